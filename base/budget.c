@@ -1,0 +1,43 @@
+#include "base/budget.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+
+/* What a block really takes, with the allocator's own header. */
+static size_t footprint(void *memory)
+{
+    return memory ? malloc_usable_size(memory) + sizeof(size_t) : 0;
+}
+
+static void *charge(struct budget *budget, void *memory, size_t size, size_t refund)
+{
+    if (!memory) {
+        log_say("the system refused %zu bytes of memory; raise `ulimit -v` or lower --memory", size);
+        abort();
+    }
+    size_t cost = budget ? footprint(memory) : 0;
+    for (; budget; budget = budget->parent)
+        budget->used += cost - refund;
+    return memory;
+}
+
+void *budget_alloc(struct budget *budget, size_t size)
+{
+    return charge(budget, calloc(1, size ? size : 1), size, 0);
+}
+
+void *budget_resize(struct budget *budget, void *memory, size_t size)
+{
+    size_t refund = footprint(memory);
+    return charge(budget, realloc(memory, size ? size : 1), size, refund);
+}
+
+void budget_free(struct budget *budget, void *memory)
+{
+    size_t refund = footprint(memory);
+    for (; budget; budget = budget->parent)
+        budget->used -= refund;
+    free(memory);
+}

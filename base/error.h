@@ -1,0 +1,23 @@
+/* A function that can fail returns a negative errno, or NULL, and leaves a sentence for the user in the caller's
+ * `struct error`: what happened, where, and what to do. */
+#ifndef BASE_ERROR_H
+#define BASE_ERROR_H
+
+enum exit_status { EXIT_DONE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_REJECTED_INPUT = 3 };
+
+struct error {
+    char text[1024];
+};
+
+/* The old text may be one of the arguments, so that a caller can add what it knows. */
+void error_format(struct error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Yields -code: `return error_set(error, ENOENT, ...)`. */
+#define error_set(error, code, ...)        \
+    __extension__({                        \
+        int error_code = (code);           \
+        error_format(error, __VA_ARGS__);  \
+        error_code > 0 ? -error_code : -1; \
+    })
+
+#endif

@@ -1,0 +1,49 @@
+#include "base/map.h"
+
+#include <assert.h>
+#include <string.h>
+
+static void grow(struct map *map)
+{
+    struct map old = *map;
+    map->capacity = old.capacity ? 2 * old.capacity : 8;
+    map->slots = budget_resize(map->budget, NULL, map->capacity * sizeof *map->slots);
+    memset(map->slots, 0xff, map->capacity * sizeof *map->slots);
+    for (uint32_t i = 0; i < old.capacity; i++)
+        if (old.slots[i].value != MAP_ABSENT)
+            *map_probe(map, old.slots[i].key) = old.slots[i];
+    budget_free(map->budget, old.slots);
+}
+
+void map_put(struct map *map, uint64_t key, uint32_t value)
+{
+    assert(value != MAP_ABSENT);
+    if (map->count >= map->capacity / 8 * 5)
+        grow(map);
+    struct map_slot *slot = map_probe(map, key);
+    map->count += slot->value == MAP_ABSENT;
+    *slot = (struct map_slot){key, value};
+}
+
+void map_remove(struct map *map, uint64_t key)
+{
+    if (map_get(map, key) == MAP_ABSENT)
+        return;
+    uint32_t mask = map->capacity - 1;
+    uint32_t hole = (uint32_t)(map_probe(map, key) - map->slots);
+    /* Pull back each later entry whose search would otherwise stop at the hole. */
+    for (uint32_t at = (hole + 1) & mask; map->slots[at].value != MAP_ABSENT; at = (at + 1) & mask) {
+        if (((at - map_home(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {
+            map->slots[hole] = map->slots[at];
+            hole = at;
+        }
+    }
+    map->slots[hole].value = MAP_ABSENT;
+    map->count--;
+}
+
+void map_free(struct map *map)
+{
+    budget_free(map->budget, map->slots);
+    *map = (struct map){.budget = map->budget};
+}

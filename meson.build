@@ -1,0 +1,26 @@
+project('perfweir', 'c', version: '0.1.0', license: 'MIT', meson_version: '>= 0.63',
+        default_options: ['c_std=c11', 'warning_level=2', 'buildtype=release', 'debug=true', 'b_ndebug=false'])
+
+cc = meson.get_compiler('c')
+add_project_arguments('-D_GNU_SOURCE', '-D_FILE_OFFSET_BITS=64',
+                      '-DPERFWEIR_VERSION="@0@"'.format(meson.project_version()),
+                      '-Wshadow', '-Wstrict-prototypes', '-Wformat=2', '-Wvla', '-fno-math-errno',
+                      '-ffunction-sections', '-fdata-sections', language: 'c')
+add_project_link_arguments('-Wl,--gc-sections', language: 'c')
+strict = ['-Wconversion', '-Wmissing-prototypes']
+root = include_directories('.')
+
+libm = cc.find_library('m')
+lz4 = dependency('liblz4')
+msgpack = dependency('msgpack-c', 'msgpack', include_type: 'system')
+uv = dependency('libuv', include_type: 'system')
+xxhash = dependency('libxxhash', version: '>= 0.8')
+zmq = dependency('libzmq', version: '>= 4.3', include_type: 'system')
+
+# Each layer may use those above it, except that agent and aggregator know nothing of each other.
+subdir('base')
+subdir('proto')
+subdir('agent')
+subdir('aggregator')
+subdir('cli')
+subdir('tests')

@@ -1,0 +1,27 @@
+/* A batch: what one stream saw in one interval. It is applied whole or not at all. docs/protocol.md has the format. */
+#ifndef PROTO_BATCH_H
+#define PROTO_BATCH_H
+
+#include "proto/message.h"
+#include "proto/records.h"
+
+#define FRAME_SIZE_MAX MIB     /* of any message to the aggregator */
+#define BATCH_UNPACKED_MAX MIB /* of a batch's compressed columns, once unpacked */
+#define FRAME_VALUES_MAX (32 * KIB)
+
+enum { STREAM_KEY_LENGTH_MAX = 64, POSITION_SIZE_MAX = 64 };
+
+struct batch_header {
+    struct text stream;
+    uint64_t sequence;      /* 1, 2, 3, ... */
+    int64_t from_ns, to_ns; /* on the agent's monotonic clock; equal for a source that covers no time, such as a file */
+    bool merged;            /* holds several intervals */
+    bool forget;            /* the stream's earlier ids are void */
+    struct text position;   /* how far the source has read, in a form of its own; the aggregator only keeps it */
+};
+
+/* Opens the message and writes the header; the caller adds `parts` and ends it. */
+void batch_header_pack(struct packer *packer, const struct batch_header *header);
+int batch_header_read(const msgpack_object *message, struct batch_header *header, struct error *error);
+
+#endif

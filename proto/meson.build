@@ -1,0 +1,8 @@
+proto = declare_dependency(
+  link_with: static_library('proto', files(
+    'pack.c',
+    'query.c',
+    'records.c',
+    'unpack.c',
+  ), c_args: strict, include_directories: root, dependencies: [base, lz4, msgpack, uv, zmq]),
+  include_directories: root, dependencies: [base, lz4, msgpack, uv, zmq])

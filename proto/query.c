@@ -1,0 +1,48 @@
+#include "proto/query.h"
+
+#include "proto/records.h"
+
+static void pack_if_given(struct packer *packer, const char *key, struct text text)
+{
+    if (text.length)
+        pack_text(packer, key, text);
+}
+
+void query_pack(struct buffer *frame, const struct query *query)
+{
+    struct packer packer = {.out = frame};
+    pack_message(&packer, "query");
+    pack_if_given(&packer, "job", query->job);
+    pack_if_given(&packer, "window", query->window);
+    pack_if_given(&packer, "node", query->node);
+    pack_if_given(&packer, "device", query->device);
+    pack_if_given(&packer, "site", query->site);
+    if (query->has_from)
+        pack_int(&packer, "from", query->from_ns);
+    if (query->has_to)
+        pack_int(&packer, "to", query->to_ns);
+    if (query->has_rank)
+        pack_uint(&packer, "rank", query->rank);
+    pack_uint(&packer, "top", query->top);
+    pack_end(&packer);
+}
+
+int query_read(const msgpack_object *message, struct query *query, struct error *error)
+{
+    struct checker checker = {.error = error};
+    *query = (struct query){
+        .job = check_text(&checker, message, "job", LABEL_LENGTH_MAX),
+        .window = check_text(&checker, message, "window", LABEL_LENGTH_MAX),
+        .node = check_text(&checker, message, "node", LABEL_LENGTH_MAX),
+        .device = check_text(&checker, message, "device", LABEL_LENGTH_MAX),
+        .site = check_text(&checker, message, "site", NAME_LENGTH_MAX),
+        .has_from = field(message, "from") != NULL,
+        .from_ns = check_int(&checker, message, "from", 0, INT64_MAX / 4, 0),
+        .has_to = field(message, "to") != NULL,
+        .to_ns = check_int(&checker, message, "to", 0, INT64_MAX / 4, 0),
+        .has_rank = field(message, "rank") != NULL,
+        .rank = (uint32_t)check_int(&checker, message, "rank", 0, INT32_MAX, 0),
+        .top = (uint32_t)check_int(&checker, message, "top", 0, UINT32_MAX, 0),
+    };
+    return checker.status;
+}

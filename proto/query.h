@@ -1,0 +1,24 @@
+/* What a viewer asks for. docs/snapshot.md describes the answer. */
+#ifndef PROTO_QUERY_H
+#define PROTO_QUERY_H
+
+#include "proto/message.h"
+
+/* All zeros asks for everything, over the whole of every job. */
+struct query {
+    struct text job;
+    struct text window;     /* "total" or the length of one of the aggregator's windows */
+    bool has_from, has_to;  /* either one asks for a stretch of the history instead of a window */
+    int64_t from_ns, to_ns; /* since the job's start */
+    uint32_t top;           /* rows in each list; 0 is all */
+    struct text node, device;
+    struct text site; /* a part of the name */
+    bool has_rank;
+    uint32_t rank;
+};
+
+/* A whole message. The same query always gives the same bytes. */
+void query_pack(struct buffer *frame, const struct query *query);
+int query_read(const msgpack_object *message, struct query *query, struct error *error);
+
+#endif

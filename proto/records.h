@@ -1,0 +1,97 @@
+/* What records speak of. Agents describe each of these once, and name it by a small number afterwards. */
+#ifndef PROTO_RECORDS_H
+#define PROTO_RECORDS_H
+
+#include "base/text.h"
+
+enum {
+    NAME_LENGTH_MAX = 65535, /* a site's name */
+    LABEL_LENGTH_MAX = 1024, /* every other text */
+    NAME_ID_COUNT = 65536,   /* ids of each kind, for one job and node of one stream */
+    DEVICE_COUNT_MAX = 4096, /* on one node */
+    CPU_COUNT_MAX = 16384,
+    CHANNEL_COUNT_MAX = 1024,
+    NANOS_PER_UNIT = 1000000000,
+};
+
+enum category {
+    CATEGORY_APP,
+    CATEGORY_MATH,
+    CATEGORY_MEMORY,
+    CATEGORY_STRING,
+    CATEGORY_IO,
+    CATEGORY_SYSTEM,
+    CATEGORY_OTHER,
+    CATEGORY_OPENMP, /* from here on, time is waiting */
+    CATEGORY_MPI,
+    CATEGORY_PTHREAD,
+    CATEGORY_GPU, /* on a GPU, a collective kernel */
+    CATEGORY_COUNT
+};
+extern const char *const category_names[CATEGORY_COUNT];
+
+static inline bool category_is_waiting(enum category category)
+{
+    return category >= CATEGORY_OPENMP;
+}
+
+/* A record on a loop is detail: it adds to no total, so the source also gives that time to the loop's function. */
+enum site_kind { SITE_FUNCTION, SITE_LOOP, SITE_REGION, SITE_KERNEL, SITE_KIND_COUNT };
+extern const char *const site_kind_names[SITE_KIND_COUNT];
+
+/* The site of this name, with no module and no key, holds a category's time that is not listed by name. */
+#define OTHER_SITE_NAME "(other)"
+
+struct site {
+    uint64_t key; /* its identity within a job, on every node; 0 stands for site_default_key */
+    enum site_kind kind;
+    enum category category;
+    struct text name, module;
+    struct text source; /* "solver.c:40-77" */
+    uint32_t parent;    /* of a loop: the id of its function, or of the loop around it */
+};
+
+/* From the kind, category, module and name. */
+uint64_t site_default_key(const struct site *site);
+
+/* ROLE_UNKNOWN leaves it to the rule in docs/metrics.md. */
+enum thread_role { ROLE_UNKNOWN, ROLE_WORKER, ROLE_HELPER, ROLE_COUNT };
+extern const char *const thread_role_names[ROLE_COUNT];
+
+/* Identified, on its node, by pid and tid. */
+struct thread {
+    uint32_t pid, tid; /* a pid of 0 is unknown */
+    struct text name;
+    bool has_rank;
+    uint32_t rank;
+    enum thread_role role;
+    bool ended;
+};
+
+/* Where a CPU, as the kernel numbers them, lies in its node. */
+struct cpu_place {
+    uint32_t cpu, core;
+    bool has_package;
+    uint32_t package;
+};
+
+/* What is known of a job as a whole. 0 or empty is unknown. */
+struct run_facts {
+    struct text unit;       /* of weights: "ns" unless given; "cycles", "samples", "shares" or an event's name */
+    uint64_t sample_weight; /* the usual weight of one sample; 0 if weights are measured, not sampled */
+    uint64_t workers;       /* at least this many, also if fewer threads are listed */
+    uint64_t longest;       /* the largest total weight of any thread, for summary records */
+    uint64_t elapsed_ns;
+    bool partial; /* light threads are left out, so that balance is an estimate */
+};
+
+enum loss_kind {
+    LOSS_LOST,      /* happened, but could not be recorded */
+    LOSS_REJECTED,  /* was malformed */
+    LOSS_DUPLICATE, /* came again, and was counted only the first time */
+    LOSS_FOLDED,    /* is counted, but under (other) */
+    LOSS_KIND_COUNT
+};
+extern const char *const loss_kind_names[LOSS_KIND_COUNT];
+
+#endif

@@ -1,0 +1,12 @@
+cmocka = dependency('cmocka', required: get_option('tests'))
+if not cmocka.found()
+  subdir_done()
+endif
+
+# tests/test_unit.py runs every program built here.
+unit_tests = {
+  'base': [base],
+}
+foreach name, layers : unit_tests
+  executable('unit-' + name, 'unit' / name + '.c', dependencies: layers + [cmocka])
+endforeach
