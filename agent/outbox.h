@@ -1,0 +1,51 @@
+/* An agent's streams, as its sources see them.
+ *
+ *   source -> batcher -> stream_flush -> spool -> uplink        (perfweir agent)
+ *                                     -> deliver                (perfweir report FILE)
+ *
+ * Nothing here blocks or calls back into a source: sources ask. */
+#ifndef AGENT_OUTBOX_H
+#define AGENT_OUTBOX_H
+
+#include "agent/batcher.h"
+
+struct outbox;
+struct stream;
+
+/* Keeps up to `spool_size` bytes of batches, for all its streams, until an uplink reports them safe. */
+struct outbox *outbox_create(struct budget *budget, size_t spool_size);
+
+/* Hands each batch to `deliver` at once. Its streams are always ready, and start from the beginning. */
+typedef int deliver_function(void *context, struct text frame, struct error *error);
+struct outbox *outbox_create_direct(struct budget *budget, deliver_function *deliver, void *context);
+
+void outbox_destroy(struct outbox *outbox);
+
+/* Every stream has been closed, and all that they held is safe. */
+bool outbox_is_done(const struct outbox *outbox);
+
+/* A stream with an `identity` (job, node and path, say) carries on where any earlier agent's stream of that identity
+ * ended, and is not ready until the aggregator has said where that is. An empty identity makes a new stream, which is
+ * ready at once. */
+struct stream *stream_open(struct outbox *outbox, struct text identity);
+
+struct batcher *stream_batcher(struct stream *stream);
+
+/* True when the source must go to `position`, that of the last batch which the aggregator holds, or to its beginning
+ * if that is empty. It happens to streams with an identity only: once before they are first ready, and again if the
+ * aggregator has lost batches that the spool no longer has. The position lasts until the next call. */
+bool stream_take_rewind(struct stream *stream, struct text *position);
+
+/* Whether stream_flush would take a batch now. A source that can wait reads nothing meanwhile. */
+bool stream_is_ready(const struct stream *stream);
+
+/* Seals the open batch, which covers `from_ns` to `to_ns` on the monotonic clock. If the stream is not ready this
+ * returns -EAGAIN and the batch stays open; a later flush then covers both intervals, as a merged batch. Any other
+ * failure is final: the aggregator refused the stream, or another agent took it over. */
+int stream_flush(struct stream *stream, int64_t from_ns, int64_t to_ns, struct text position, struct error *error);
+
+/* Ends the stream, which the source must not use again. A batch that a flush left open goes out however full the spool
+ * is. Takes NULL. */
+void stream_close(struct stream *stream);
+
+#endif

@@ -1,0 +1,110 @@
+/* The model: batches in, snapshots out. It does no I/O and reads no clock; `now_ns` is Unix time that never steps. */
+#ifndef AGGREGATOR_MODEL_MODEL_H
+#define AGGREGATOR_MODEL_MODEL_H
+
+#include "proto/batch.h"
+#include "proto/query.h"
+
+enum { WINDOW_COUNT_MAX = 8 };
+
+/* Besides "total". Ascending. */
+struct windows {
+    size_t count;
+    int64_t length_ns[WINDOW_COUNT_MAX];
+};
+
+#define DEFAULT_WINDOWS "10s,1m,10m"
+int windows_parse(const char *list, struct windows *windows, struct error *error);
+
+/* The model's state at one instant, as runs of bytes that stay unchanged until image_destroy, so that another thread
+ * can write them while the model goes on. Each run is one entry; a loader needs the same entries in the same order. */
+struct image;
+size_t image_entry_count(const struct image *image);
+struct text image_entry(const struct image *image, size_t index);
+void image_destroy(struct image *image);
+
+/* Gives 1 and the next entry, which lasts until the next call; 0 at the end; or an error. */
+typedef int entry_source(void *context, struct text *entry, struct error *error);
+
+/* Where ended jobs go when memory is short. A number is written once, though a crash can leave one behind that is then
+ * written again. Without a shelf, or when it fails, they stay in memory with less detail. */
+struct shelf {
+    void *context;
+    int (*put)(void *context, uint64_t number, const struct image *job, struct error *error);
+    /* Calls `load` with a source of the entries that were put, and returns what it returns. */
+    int (*get)(void *context, uint64_t number,
+               int (*load)(void *loader, entry_source *next, void *source, struct error *error), void *loader,
+               struct error *error);
+};
+
+struct model;
+
+/* The model keeps all that it holds, images and the work on a snapshot included, within the budget's limit, which the
+ * owner may lower at any time. `shelf` may be NULL. */
+struct model *model_create(struct budget *budget, const struct windows *windows, const struct shelf *shelf);
+void model_destroy(struct model *model);
+
+/* Ages the slices and gives up detail as the budget requires. Call it a few times a second. */
+void model_advance(struct model *model, int64_t now_ns);
+
+/* True while an image pins so much memory that batches should wait for image_destroy. */
+bool model_is_pinned(const struct model *model);
+
+/* The part of a stream that a checkpoint holds. The model sets the first group; the server sets the rest. */
+struct model_stream {
+    char key[STREAM_KEY_LENGTH_MAX];
+    size_t key_length;
+    uint64_t applied; /* the last sequence number */
+    uint64_t records; /* in batches 1 to `applied` */
+    char position[POSITION_SIZE_MAX];
+    size_t position_size;
+
+    uint64_t session;  /* of the agent that sends it */
+    bool resumable;    /* is remembered after its end, so that the same file adds nothing twice */
+    int64_t heard_ns;  /* the agent is late after 5 s of silence, and gone after 60 s */
+    bool disconnected; /* the agent is gone already; true of every stream of a loaded model */
+    void *link;        /* the server's; never saved */
+};
+
+struct model_stream *model_find_stream(struct model *model, struct text key);
+
+/* Finds or makes a stream, and takes back its end if it had one. NULL if there is no room for another. */
+struct model_stream *model_open_stream(struct model *model, struct text key, int64_t now_ns, struct error *error);
+
+/* The source has ended. The marks stay; the ids do not. */
+void model_end_stream(struct model *model, struct model_stream *stream, int64_t now_ns);
+
+/* Ends the stream and frees it. */
+void model_drop_stream(struct model *model, struct model_stream *stream, int64_t now_ns);
+
+/* Applies the stream's next batch, whose header the caller has read and moved to the model's clock. A batch that is
+ * malformed (-EBADMSG) or that there is no room for (-ENOSPC) changes no figure, and is noted in the ledger. */
+int model_apply(struct model *model, struct model_stream *stream, const struct batch_header *header,
+                const msgpack_object *message, int64_t now_ns, struct error *error);
+
+/* For what the server itself turns away. */
+void model_note_loss(struct model *model, enum loss_kind kind, const char *cause, uint64_t count);
+
+/* Something that every viewer should know, such as that checkpoints fail. NULL takes it back. Never saved. */
+void model_set_warning(struct model *model, const char *warning);
+
+/* Appends the snapshot, one msgpack map, to `out`. It takes at most an eighth of the budget; lists are cut to fit. */
+int model_snapshot(struct model *model, const struct query *query, int64_t now_ns, struct buffer *out,
+                   struct error *error);
+
+/* Grows with every change, so that a snapshot can be cached and an idle model need not be saved. */
+uint64_t model_revision(const struct model *model);
+
+/* Roughly how many threads a budget of this size holds with the detail of 16 sites each. */
+size_t model_thread_capacity(size_t limit);
+
+struct image *model_save(struct model *model, int64_t now_ns);
+
+/* Whether the state that was saved or loaded last refers to this place on the shelf, or the present state does. */
+bool model_needs_shelved(const struct model *model, uint64_t number);
+
+/* Fills a new model, which keeps its own windows unless it was made with none, and gives the time of the save. After
+ * a failure the model can only be destroyed. */
+int model_load(struct model *model, entry_source *next, void *source, int64_t *saved_ns, struct error *error);
+
+#endif
