@@ -1,8 +1,11 @@
 agent_sources = files(
   'batcher.c',
+  'categories.c',
+  'naming.c',
 )
 agent_libraries = [
   proto,
+  cc.find_library('stdc++'), # for its demangler
 ]
 
 agent = declare_dependency(

@@ -1,0 +1,22 @@
+/* The rules that tell what kind of work a function does. Sources reach them through agent/naming.h. */
+#ifndef AGENT_CATEGORIES_H
+#define AGENT_CATEGORIES_H
+
+#include "proto/records.h"
+
+/* Both lists hold shell patterns and end in NULL; a missing list matches anything. Modules are matched by file name,
+ * in any letter case. */
+struct category_rule {
+    enum category category;
+    const char *const *modules, *const *symbols;
+};
+
+/* The first of `rules` that matches, or NULL. */
+const struct category_rule *category_rules_match(const struct category_rule *rules, size_t count, struct text module,
+                                                 struct text symbol);
+
+/* By the built-in rules. */
+enum category category_of_function(struct text module, struct text symbol);
+enum category category_of_kernel(struct text name);
+
+#endif
