@@ -23,4 +23,9 @@ subdir('proto')
 subdir('agent')
 subdir('aggregator')
 subdir('cli')
+
+foreach name, parts : executables
+  executable(name, parts['sources'], dependencies: parts['libraries'], c_args: strict, install: true)
+endforeach
+
 subdir('tests')

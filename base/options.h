@@ -1,0 +1,85 @@
+/* Command-line options, from const tables.
+ *
+ * An option's value comes from the first of: the command line, the variable PERFWEIR_<NAME>, the configuration file,
+ * and its `fallback`. With none of these its field keeps what the caller put there, which is how to tell "not given".
+ *
+ *     struct settings { struct state_options state; size_t memory; };
+ *     static const struct option_spec own[] = {
+ *         {"memory", OPTION_SIZE, offsetof(struct settings, memory), "SIZE", "the ceiling", .fallback = "256M"},
+ *         {0},
+ *     };
+ *     static const struct command_spec spec = {
+ *         .name = "serve", .about = "...", .groups = {{own}, {state_option_table, offsetof(struct settings, state)}},
+ *     };
+ */
+#ifndef BASE_OPTIONS_H
+#define BASE_OPTIONS_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/array.h"
+#include "base/error.h"
+
+/* Each with the type of its field. */
+enum option_type {
+    OPTION_FLAG,     /* bool */
+    OPTION_TEXT,     /* const char * */
+    OPTION_COUNT,    /* int64_t, a whole number from `min` to `max` */
+    OPTION_LIMIT,    /* int64_t, a whole number from 1 to `max`, or "all", which gives 0 */
+    OPTION_SIZE,     /* size_t, at least `min` */
+    OPTION_DURATION, /* int64_t nanoseconds, at least `min` */
+    OPTION_CHOICE,   /* unsigned, the place in `choices` */
+    OPTION_LIST,     /* struct word_list: one word for each time that the option is given */
+};
+
+struct word_list {
+    char **items;
+    size_t count;
+};
+
+/* A table of these ends with `{0}`. */
+struct option_spec {
+    const char *name;
+    enum option_type type;
+    size_t offset;              /* of its field, within its group's struct */
+    const char *value_name;     /* "SIZE"; NULL for a flag or a choice */
+    const char *help;           /* NULL hides an option that only perfweir itself passes */
+    const char *fallback;       /* as a user would type it */
+    const char *const *choices; /* ends with NULL */
+    int64_t min, max;           /* a `max` of 0 is INT32_MAX */
+};
+
+enum { OPTION_GROUPS_MAX = 6, COMMAND_EXAMPLES_MAX = 6 };
+
+struct command_spec {
+    const char *name;
+    const char *operands; /* for the usage line, as in "[PATH...]"; NULL if it takes none */
+    bool wraps_command;   /* options end at the first operand */
+    const char *about;    /* sentences, which the help wraps; a newline starts a new line */
+    struct option_group {
+        const struct option_spec *table;
+        size_t offset; /* of the group's struct, within the settings */
+    } groups[OPTION_GROUPS_MAX];
+    struct {
+        const char *command, *comment;
+    } examples[COMMAND_EXAMPLES_MAX];
+};
+
+/* Owns what the settings point at. */
+struct arguments {
+    struct word_list operands; /* the tail of argv, so a NULL follows them */
+    int exit_status;
+    ARRAY(void *) owned;
+};
+
+/* Fills `settings`; argv[0] is skipped. False if the command should end with `arguments->exit_status` instead of
+ * running, because the help or a usage error has been printed; then there is nothing to free. */
+bool options_parse(const struct command_spec *command, int argc, char **argv, void *settings,
+                   struct arguments *arguments);
+void arguments_free(struct arguments *arguments);
+
+/* For what only the command can check: says it, points at --help, and returns EXIT_USAGE. */
+int usage_error(const struct command_spec *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+#endif

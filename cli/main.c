@@ -1,0 +1,73 @@
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/help.h"
+#include "base/log.h"
+#include "base/paths.h"
+#include "cli/commands.h"
+
+/* The daemons are executables of their own, so that they do not carry the viewers' libraries. */
+static const struct command {
+    const char *name, *summary;
+    int (*run)(int argc, char **argv);
+    const char *executable;
+} commands[] = {
+    {"serve", "run an aggregator, for agents and viewers to connect to", .executable = "perfweir-aggregator"},
+    {"agent", "stream profilers' files or running processes to an aggregator", .executable = "perfweir-agent"},
+};
+
+static void print_help(FILE *file)
+{
+    struct buffer help = {0};
+    buffer_printf(&help, "usage: perfweir COMMAND [OPTION...]\n\n"
+                         "Shows where a running HPC job spends its time, who is holding it up, and which\n"
+                         "GPU cache channels are hot.\n\nCommands:\n");
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        help_write_entry(&help, commands[i].name, 8, commands[i].summary);
+    buffer_printf(&help, "\nExamples:\n"
+                         "  perfweir run -- ./app            one machine; the report comes at the end\n"
+                         "  srun perfweir run -- ./app       a cluster; meanwhile, from a login node:\n"
+                         "  perfweir tail --job 81723\n"
+                         "  perfweir report results.csv      a file from rocprof, MAQAO, VTune or perf\n"
+                         "  perfweir compare before/ after/  what became faster or slower\n\n"
+                         "'perfweir COMMAND --help' lists a command's options.\n");
+    fputs(buffer_string(&help), file);
+    buffer_free(&help);
+}
+
+static int start(const struct command *command, int argc, char **argv)
+{
+    if (command->run)
+        return command->run(argc, argv);
+    char path[PATH_MAX] = "";
+    if (path_beside_executable(path, command->executable)) {
+        argv[0] = path;
+        execv(path, argv);
+    }
+    log_say("cannot start %s: %m; it must be installed beside perfweir", *path ? path : command->executable);
+    return EXIT_FAILED;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    struct text word = text_of(argv[1]);
+    if (text_is(word, "--version")) {
+        puts("perfweir " PERFWEIR_VERSION);
+        return EXIT_DONE;
+    }
+    if (text_is(word, "help") || text_is(word, "--help") || text_is(word, "-h")) {
+        if (argc > 2 && argv[2][0] != '-')
+            return main(3, (char *[]){argv[0], argv[2], "--help", NULL});
+        print_help(stdout);
+        return EXIT_DONE;
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (text_is(word, commands[i].name))
+            return start(&commands[i], argc - 1, argv + 1);
+    log_say("there is no command '%s'; see 'perfweir --help'", argv[1]);
+    return EXIT_USAGE;
+}

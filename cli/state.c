@@ -1,0 +1,215 @@
+#include "cli/state.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/paths.h"
+#include "base/text.h"
+
+#define DIR_OPTION                                                                                           \
+    {                                                                                                        \
+        "dir", OPTION_TEXT, offsetof(struct state_options, dir), "DIR",                                      \
+            .help = "the state directory, which ties an aggregator to its agents and viewers (default: one " \
+                    "under ~/.local/state/perfweir)"                                                         \
+    }
+
+const struct option_spec state_dir_option_table[] = {DIR_OPTION, {0}};
+
+const struct option_spec state_option_table[] = {
+    DIR_OPTION,
+    {"endpoint", OPTION_TEXT, offsetof(struct state_options, endpoint), "FILE",
+     .help = "a copy of the directory's endpoint file, where no file system is shared"},
+    {0},
+};
+
+enum { ESCAPED_LENGTH_MAX = 200 };
+
+/* Job ids are any string. One that is too long for a file name ends in its hash. */
+static void escape_name(const char *name, char escaped[NAME_MAX])
+{
+    size_t length = 0;
+    const char *byte = name;
+    for (; *byte && length < ESCAPED_LENGTH_MAX; byte++) {
+        bool is_plain = isascii(*byte) && (isalnum(*byte) || *byte == '_' || (byte > name && strchr(".-", *byte)));
+        length += (size_t)sprintf(escaped + length, is_plain ? "%c" : "%%%02X", (unsigned char)*byte);
+    }
+    escaped[length] = '\0';
+    if (*byte)
+        sprintf(escaped + length, "-%016" PRIx64, text_hash(text_of(name), 0));
+}
+
+static int find_root(char root[PATH_MAX], struct error *error)
+{
+    if (path_of_user(root, "XDG_STATE_HOME", ".local/state", "perfweir"))
+        return 0;
+    return error_set(error, ENOENT, "neither XDG_STATE_HOME nor HOME is set; name a state directory with --dir");
+}
+
+static int make_directories(const char *dir, struct error *error)
+{
+    char path[PATH_MAX];
+    for (size_t length = 0; dir[length];) {
+        length += strcspn(dir + length + 1, "/") + 1;
+        snprintf(path, sizeof path, "%.*s", (int)length, dir);
+        if (access(path, F_OK) < 0 && mkdir(path, 0700) < 0 && errno != EEXIST)
+            return error_set(error, errno, "cannot make the state directory %s: %m; choose another with --dir", dir);
+    }
+    return 0;
+}
+
+static bool is_empty(const char *dir)
+{
+    DIR *listing = opendir(dir);
+    if (!listing)
+        return false;
+    size_t count = 0;
+    while (count <= 2 && readdir(listing))
+        count++;
+    closedir(listing);
+    return count <= 2;
+}
+
+/* A directory that holds other things, such as a home, keeps its mode: the files that we put there are private. */
+static int make_private(const char *dir, struct error *error)
+{
+    struct stat status;
+    if (stat(dir, &status) < 0 || !S_ISDIR(status.st_mode))
+        return error_set(error, ENOTDIR, "%s is not a directory; choose another with --dir", dir);
+    if (status.st_uid != geteuid())
+        return error_set(error, EPERM, "the state directory %s belongs to another user; choose another with --dir",
+                         dir);
+    if ((status.st_mode & (S_IRWXG | S_IRWXO)) && !(status.st_mode & S_ISVTX) && is_empty(dir))
+        chmod(dir, 0700);
+    if (stat(dir, &status) < 0 || (status.st_mode & (S_IWGRP | S_IWOTH)))
+        return error_set(error, EPERM,
+                         "others can write to the state directory %s; chmod 700 it, or choose another "
+                         "with --dir",
+                         dir);
+    return 0;
+}
+
+static int fill_state(const char *dir, const char *endpoint, struct state *state, struct error *error)
+{
+    *state = (struct state){0};
+    if (dir && !realpath(dir, state->dir))
+        return error_set(error, errno, "cannot open the state directory %s: %m", dir);
+    if (endpoint ? !path_format(state->endpoint, "%s", endpoint)
+                 : !path_format(state->endpoint, "%s/endpoint", state->dir))
+        return error_set(error, ENAMETOOLONG, "the path of the endpoint file is too long");
+    return 0;
+}
+
+int state_for_run(const struct state_options *options, const char *name, struct state *state, struct error *error)
+{
+    char root[PATH_MAX], named[PATH_MAX], escaped[NAME_MAX];
+    const char *dir = options->dir;
+    if (!dir) {
+        escape_name(name, escaped);
+        if (find_root(root, error) < 0)
+            return -ENOENT;
+        if (!path_format(named, "%s/%s", root, escaped))
+            return error_set(error, ENAMETOOLONG, "%s is too long a path; name a state directory with --dir", root);
+        dir = named;
+    }
+    int status = make_directories(dir, error);
+    if (status == 0)
+        status = make_private(dir, error);
+    return status < 0 ? status : fill_state(dir, options->endpoint, state, error);
+}
+
+int state_for_daemon(const struct state_options *options, struct state *state, struct error *error)
+{
+    static const char *const variables[] = {"FLUX_ENCLOSING_ID", "FLUX_JOB_ID", "LSB_JOBID", "PBS_JOBID",
+                                            "SLURM_JOB_ID"};
+    if (options->endpoint && !options->dir)
+        return fill_state(NULL, options->endpoint, state, error);
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *job = getenv(variables[i]);
+        if (job && *job)
+            return state_for_run(options, job, state, error);
+    }
+    return state_for_run(options, "default", state, error);
+}
+
+void state_name_lone_run(const char *job, char name[NAME_MAX])
+{
+    char when[32];
+    struct tm local;
+    strftime(when, sizeof when, "%Y%m%d-%H%M%S", localtime_r(&(time_t){time(NULL)}, &local));
+    snprintf(name, NAME_MAX, "%.64s.%s-%d", job, when, (int)getpid());
+}
+
+static int compare_entries(const void *left, const void *right, void *escaped_job)
+{
+    const struct state_entry *entries[] = {left, right};
+    size_t length = strlen(escaped_job);
+    bool is_named[2];
+    for (size_t i = 0; i < 2; i++)
+        is_named[i] = strncmp(entries[i]->name, escaped_job, length) == 0 && strchr(".", entries[i]->name[length]);
+    if (is_named[0] != is_named[1])
+        return is_named[0] ? -1 : 1;
+    return ORDER(entries[1]->started_ns, entries[0]->started_ns);
+}
+
+/* The endpoint is written once a start, whereas the others change as long as a job runs. */
+static void add_entry(struct state_list *list, const char *root, const char *name)
+{
+    static const char *const witnesses[] = {"endpoint", "checkpoint"};
+    char path[PATH_MAX];
+    struct stat status;
+    for (size_t i = 0; i < COUNT_OF(witnesses); i++)
+        if (path_format(path, "%s/%s/%s", root, name, witnesses[i]) && stat(path, &status) == 0) {
+            char *dir = text_copy(NULL, text_head(text_of(path), strlen(root) + 1 + strlen(name)));
+            int64_t started_ns = status.st_mtim.tv_sec * SECOND_NS + status.st_mtim.tv_nsec;
+            *array_push(NULL, &list->entries) = (struct state_entry){dir, dir + strlen(root) + 1, started_ns};
+            return;
+        }
+}
+
+int state_list(const char *job, struct state_list *list, struct error *error)
+{
+    *list = (struct state_list){0};
+    char root[PATH_MAX], escaped[NAME_MAX];
+    if (find_root(root, error) < 0)
+        return -ENOENT;
+    DIR *listing = opendir(root);
+    if (!listing)
+        return errno == ENOENT ? 0 : error_set(error, errno, "cannot list %s: %m", root);
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (entry->d_name[0] != '.')
+            add_entry(list, root, entry->d_name);
+    closedir(listing);
+    escape_name(job ? job : "", escaped);
+    if (list->entries.count)
+        qsort_r(list->entries.items, list->entries.count, sizeof *list->entries.items, compare_entries, escaped);
+    return 0;
+}
+
+void state_list_free(struct state_list *list)
+{
+    array_each (entry, &list->entries)
+        budget_free(NULL, entry->dir);
+    array_free(NULL, &list->entries);
+}
+
+int state_for_viewer(const struct state_options *options, const char *job, struct state *state, struct error *error)
+{
+    if (options->dir || options->endpoint)
+        return fill_state(options->dir, options->endpoint, state, error);
+    struct state_list list;
+    int status = state_list(job, &list, error);
+    if (status == 0 && list.entries.count == 0)
+        status = error_set(error, ENOENT,
+                           "nothing has been monitored yet; start with 'perfweir run -- COMMAND' or "
+                           "'perfweir serve', or name a state directory with --dir");
+    if (status == 0)
+        status = fill_state(list.entries.items[0].dir, NULL, state, error);
+    state_list_free(&list);
+    return status;
+}
