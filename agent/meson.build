@@ -1,5 +1,6 @@
 agent_sources = files(
   'batcher.c',
+  'outbox.c',
   'categories.c',
   'naming.c',
 )

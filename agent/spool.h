@@ -1,0 +1,90 @@
+/* The outbox from the other side: the batches that its streams keep, as the uplink sees them.
+ *
+ *   sequence   ... released | first ........ applied | ........ | unsent ........ sealed | the open batch
+ *              safe, freed    in the aggregator's RAM  under way
+ */
+#ifndef AGENT_SPOOL_H
+#define AGENT_SPOOL_H
+
+#include "agent/outbox.h"
+#include "proto/control.h"
+
+struct spooled {
+    struct spooled *next;
+    uint64_t sequence;
+    size_t size;
+    char frame[];
+};
+
+struct position {
+    char bytes[POSITION_SIZE_MAX];
+    size_t size;
+};
+
+/* How far a stream has got on the present connection. */
+enum stream_phase { PHASE_UNANNOUNCED, PHASE_OPENING, PHASE_OPEN, PHASE_ENDING };
+
+struct stream {
+    struct outbox *outbox;
+    char key[STREAM_KEY_LENGTH_MAX + 1];
+    bool is_resumable;
+    struct batcher *batcher; /* NULL once the source has closed the stream */
+    int status;              /* a failure, which is final */
+    char *failure;
+
+    /* The interval of flushes that found the stream not ready. */
+    bool is_held, is_held_merged;
+    int64_t held_from_ns, held_to_ns;
+    struct position held_position;
+
+    /* Where this agent took the stream up. */
+    bool has_start, must_rewind, has_sealed;
+    uint64_t start;
+    struct position start_position;
+
+    struct spooled *first, *last, *unsent;
+    uint64_t released, applied, sealed; /* sequence numbers */
+    uint64_t records;                   /* in batches 1 to `sealed` */
+
+    enum stream_phase phase;
+    uint64_t saving; /* the last batch for which a checkpoint was asked on this connection */
+};
+
+struct outbox {
+    struct budget *budget;
+    ARRAY(struct stream *) streams; /* oldest first */
+    struct buffer frame;
+    size_t spool_size, spooled_size;
+
+    deliver_function *deliver;
+    void (*wake)(void *context); /* the uplink has something to do */
+    void *context;
+
+    int status; /* of the first stream that failed */
+    struct error failure;
+    bool has_given_up;
+};
+
+struct stream *outbox_find(struct outbox *outbox, struct text key);
+
+/* Fails every stream, and those that are opened later. */
+void outbox_give_up(struct outbox *outbox, int status, const char *cause);
+
+/* Whether the source is done with the stream. */
+static inline bool stream_is_closed(const struct stream *stream)
+{
+    return !stream->batcher;
+}
+
+/* Lines the stream up with what the aggregator holds: resends, rewinds, notes a loss or fails. */
+void stream_resume(struct stream *stream, const struct opened *opened);
+
+/* Frees the batches up to this one. */
+void stream_release(struct stream *stream, uint64_t sequence);
+
+void stream_fail(struct stream *stream, int status, const char *cause);
+
+/* Frees a closed stream. */
+void stream_destroy(struct stream *stream);
+
+#endif
