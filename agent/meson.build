@@ -3,6 +3,10 @@ agent_sources = files(
   'outbox.c',
   'categories.c',
   'naming.c',
+  'readers/formats.c',
+  'readers/input.c',
+  'readers/number.c',
+  'readers/table.c',
 )
 agent_libraries = [
   proto,

@@ -1,0 +1,36 @@
+/* What the readers of GPU dispatches share, so that they agree on names and count a folder's dispatches once. */
+#ifndef AGENT_READERS_DISPATCHES_H
+#define AGENT_READERS_DISPATCHES_H
+
+#include "agent/readers/number.h"
+#include "agent/readers/reader.h"
+
+struct dispatch {
+    struct text device; /* "8" or "Agent 2"; empty if unknown */
+    struct text kernel; /* as the profiler wrote it */
+    bool counters_only; /* of a dispatch that is counted elsewhere in the file */
+    bool has_duration;
+    uint64_t duration_ns;
+};
+
+struct dispatches;
+
+/* Also selects the node, if the path is rocprofv3's <host>/<pid>_<kind>. */
+struct dispatches *dispatches_create(struct input *input);
+void dispatches_destroy(struct dispatches *dispatches);
+
+/* Notes a counter of the next dispatch by the profiler's name for it, such as "TCC_EA0_RDREQ[17]" or "L2CacheHit".
+ * Values of one name are added up. False, and the row is rejected, if the name or the number of them is past a limit.
+ */
+bool dispatches_note(struct dispatches *dispatches, struct text counter, struct number value);
+
+/* Adds a dispatch with the counters noted since the last. */
+void dispatches_add(struct dispatches *dispatches, const struct dispatch *dispatch);
+
+/* Sets the duration from two timestamps. False, and the row is rejected, if the end lies before the start. */
+bool dispatch_set_times(struct dispatch *dispatch, struct input *input, struct number start, struct number end);
+
+/* The `relate` of every format of dispatches. It goes by the names of the file and its folders. */
+struct kinship dispatches_relate(const struct preview *preview);
+
+#endif

@@ -1,0 +1,20 @@
+#include "agent/readers/reader.h"
+
+/* In the order in which they are tried: those with a sure sign come before those that go by the look of a line. */
+static const struct format *const formats[] = {
+    NULL,
+};
+
+const struct format *format_find(const struct preview *preview)
+{
+    const struct format *const *format = formats;
+    while (*format && !(*format)->recognise(preview))
+        format++;
+    return *format;
+}
+
+void format_list(struct buffer *list)
+{
+    for (const struct format *const *format = formats; *format; format++)
+        buffer_printf(list, "%s%s", format == formats ? "" : ", ", (*format)->title);
+}

@@ -1,0 +1,110 @@
+/* Input formats. A format is one file, which defines a `struct format`, a line below and a row in formats.c.
+ *
+ *   file -> lines.h (gzip, UTF-16, line ends) -> format [-> table.h, number.h] [-> dispatches.h] -> batcher
+ *
+ * A reader is a state machine that is handed its input. The same input must give the same calls to the batcher, since a
+ * restarted agent finds its place by reading again from the start with the batcher muted. Batches are sealed between
+ * any two calls, so ids last only as batcher.h says, and one call adds a few hundred records at most. */
+#ifndef AGENT_READERS_READER_H
+#define AGENT_READERS_READER_H
+
+#include "agent/batcher.h"
+#include "base/log.h"
+
+/* How far the recorded time has run ahead of the clock. */
+struct pacer {
+    bool enabled, started;
+    uint64_t first_ns; /* the first recorded time */
+    int64_t start_ns;  /* and when it was read, on the monotonic clock */
+    int64_t due_ns;    /* of the record that is being held back; 0 if none is */
+};
+
+/* One file, as its reader sees it. */
+struct input {
+    struct budget *budget;
+    struct batcher *batcher; /* starts with `job` and `node` selected */
+    const char *path;        /* as the user wrote it, or "standard input" */
+    uint64_t line;           /* the number of the latest line; 0 if the format has none */
+    struct text job, node;
+
+    /* The rest belongs to the functions below, to dispatches.h and to the feeder. */
+    bool job_is_chosen, node_is_chosen, among_others, muted;
+    bool counters_only; /* another file of its family gives the calls and times */
+    struct map *claims; /* counter -> the turn of the family's files that give it; NULL without a family */
+    uint32_t turn;
+    uint64_t rejected;
+    char *job_copy, *node_copy; /* what is selected instead, or NULL */
+    struct log_limit *log_limit;
+    struct pacer pacer;
+};
+
+/* Skips the latest line: says "PATH:LINE: DETAIL; row skipped", within a rate limit, and counts `cause` in the ledger.
+ * The cause is a constant phrase, such as "wrong number of fields". */
+void input_reject(struct input *input, const char *cause, const char *detail_format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Selects a job of its own for one run of a summary table. `run` is its name in the file, and is empty if the file is
+ * one run. Runs of different files never share a job. */
+void input_select_run(struct input *input, struct text run);
+
+/* Selects, in the same job, a node that the file or its name gives, unless the user has chosen one. */
+void input_select_node(struct input *input, struct text node);
+
+/* For --pace: whether the time has come for a record made at `recorded_ns`, on any clock. If not, `line` and `settle`
+ * return 0 having changed nothing, and get the same call again later. `chunk` carries on; the next chunk waits. */
+bool input_is_due(struct input *input, uint64_t recorded_ns);
+
+void input_free(struct input *input);
+
+/* What a format is recognised by. */
+struct preview {
+    const char *path; /* absolute; "" for a pipe */
+    struct text name; /* its last part, without ".gz" */
+
+    /* The first 256 KiB, as UTF-8. Of input that is still arriving, the whole lines so far; the question is then put
+     * again as more come. line_next in lines.h walks through it. */
+    struct text head;
+};
+
+/* Files of one family describe the same run, in the same format or not. Those with the lowest precedence are read. The
+ * others are passed over, or with `adds_counters` give just the counters that no file before them has. */
+struct kinship {
+    uint64_t family; /* a hash, usually of the directory; 0 for a file that stands alone */
+    uint64_t precedence;
+    bool adds_counters;
+};
+
+/* A negative errno from a reader ends the file; what it has added stays. The feeder puts the path and line before the
+ * error's text. */
+struct format {
+    const char *title; /* in the list of what is read: "rocprof v1 text" */
+    bool (*recognise)(const struct preview *preview);
+    struct kinship (*relate)(const struct preview *preview); /* may be NULL */
+
+    void *(*create)(struct input *input); /* the input outlasts the reader */
+    void (*destroy)(void *reader);
+
+    /* A format has one of these two, or neither if it opens `input->path` itself, in `settle`. Blank lines are passed
+     * on; line ends and byte-order marks are not. Chunks have at most 32 KiB. Neither outlasts the call. */
+    int (*line)(void *reader, struct text line, struct error *error);
+    int (*chunk)(void *reader, struct text chunk, struct error *error);
+
+    /* The input has ended: adds the records that are still pending. Returns 1 to be called again, which is how long
+     * work is cut into steps, and 0 when done. May be NULL. */
+    int (*settle)(void *reader, struct error *error);
+
+    /* Whether it is written while the program runs. If so, `settle` is also called when the input pauses, and more
+     * lines may follow. If not, a followed file is read once it has stopped changing. */
+    bool grows;
+};
+
+extern const struct format dispatch_csv_format;
+extern const struct format rocprof_text_format;
+
+/* The first format that recognises it, or NULL. */
+const struct format *format_find(const struct preview *preview);
+
+/* Appends the titles, with commas between them. */
+void format_list(struct buffer *list);
+
+#endif
