@@ -155,8 +155,8 @@ static int adopt_header(struct table *table, struct text line, char separator, s
 /* A quick sign that a line is no header, whose names do not start with digits. */
 static bool has_number(const text_list *cells)
 {
-    array_each (cell, cells)
-        if (cell->length && is_digit(cell->bytes[0]))
+    for (size_t i = 0; i < cells->count; i++)
+        if (cells->items[i].length && is_digit(cells->items[i].bytes[0]))
             return true;
     return false;
 }
