@@ -8,9 +8,11 @@ base = declare_dependency(
     'map.c',
     'options.c',
     'paths.c',
+    'shorten.c',
     'tally.c',
     'text.c',
     'units.c',
     'wide.c',
+    'width.c',
   ), c_args: strict, include_directories: root, dependencies: [libm, xxhash]),
   include_directories: root, dependencies: [libm, xxhash])

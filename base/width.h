@@ -1,0 +1,17 @@
+/* How many columns of a terminal text takes. A character that the locale does not know takes one. */
+#ifndef BASE_WIDTH_H
+#define BASE_WIDTH_H
+
+#include "base/buffer.h"
+
+#define ELLIPSIS "…"
+
+size_t text_width(struct text text);
+
+/* The longest start of `text`, in whole characters, that fits. */
+struct text text_within(struct text text, size_t width);
+
+/* Appends `text`, or as much as fits and an ellipsis. */
+void buffer_append_cut(struct buffer *buffer, struct text text, size_t width);
+
+#endif
