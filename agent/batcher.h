@@ -12,7 +12,10 @@
 
 #include "proto/batch.h"
 
-enum { COUNTER_VALUES_MAX = 32768 }; /* in one record */
+enum { COUNTER_COUNT_MAX = 4096, COUNTER_VALUES_MAX = 32768 }; /* in one record */
+
+/* As a record's site. Its counters are the thread's or the job's alone, and its weight only says where a thread ran. */
+#define SITE_NONE UINT32_MAX
 
 struct counter {
     struct text name;
@@ -66,6 +69,9 @@ struct batcher;
 struct batcher *batcher_create(struct budget *budget);
 void batcher_destroy(struct batcher *batcher);
 
+/* For batches that never leave the process: they are not compressed, and are full only at `size` bytes. */
+void batcher_keep_local(struct batcher *batcher, size_t size);
+
 /* Whom the following calls are about. Going back and forth is cheap. Longer labels than the protocol's are cut. */
 void batcher_select(struct batcher *batcher, struct text job, struct text node);
 
@@ -104,6 +110,9 @@ bool batcher_is_full(const struct batcher *batcher);
 /* Appends the open batch to `frame` and starts the next. The header's `forget` is the batcher's to set. A selected job
  * and node cover the header's interval even if they have no records. */
 void batcher_seal(struct batcher *batcher, const struct batch_header *header, struct buffer *frame);
+
+/* Has the next seal empty the name tables, for a receiver that is short of memory. */
+void batcher_renew_names(struct batcher *batcher);
 
 /* Drops the open batch and all ids, for a receiver that has lost track. Jobs keep their facts. */
 void batcher_restart(struct batcher *batcher);

@@ -1,5 +1,8 @@
 agent_sources = files(
-  'batcher.c',
+  'batch/batcher.c',
+  'batch/counter_set.c',
+  'batch/open_table.c',
+  'batch/scope.c',
   'outbox.c',
   'categories.c',
   'naming.c',

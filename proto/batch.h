@@ -7,7 +7,7 @@
 
 #define FRAME_SIZE_MAX MIB     /* of any message to the aggregator */
 #define BATCH_UNPACKED_MAX MIB /* of a batch's compressed columns, once unpacked */
-#define FRAME_VALUES_MAX (32 * KIB)
+#define FRAME_VALUES_MAX (64 * KIB)
 
 enum { STREAM_KEY_LENGTH_MAX = 64, POSITION_SIZE_MAX = 64 };
 

@@ -1,6 +1,9 @@
 proto = declare_dependency(
   link_with: static_library('proto', files(
+    'batch.c',
+    'column.c',
     'pack.c',
+    'table.c',
     'query.c',
     'records.c',
     'unpack.c',

@@ -40,6 +40,12 @@ void pack_wide(struct packer *packer, const char *key, struct wide value);
 void pack_text(struct packer *packer, const char *key, struct text value);
 void pack_bytes(struct packer *packer, const char *key, struct text value);
 
+/* Writes nothing for the empty text. */
+void pack_if_given(struct packer *packer, const char *key, struct text value);
+
+/* Adds `count` values that were packed beforehand to the open array. */
+void pack_items(struct packer *packer, struct text items, uint32_t count);
+
 /* These write nil for what is unknown: NULL, or a number that is not finite. */
 void pack_string(struct packer *packer, const char *key, const char *value);
 void pack_double(struct packer *packer, const char *key, double value);

@@ -113,6 +113,18 @@ void pack_bytes(struct packer *packer, const char *key, struct text value)
     msgpack_pack_bin_with_body(&writer, value.bytes, value.length);
 }
 
+void pack_if_given(struct packer *packer, const char *key, struct text value)
+{
+    if (value.length)
+        pack_text(packer, key, value);
+}
+
+void pack_items(struct packer *packer, struct text items, uint32_t count)
+{
+    packer->open[packer->depth - 1].count += count;
+    buffer_append(packer->out, items.bytes, items.length);
+}
+
 void pack_string(struct packer *packer, const char *key, const char *value)
 {
     if (value)

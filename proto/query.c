@@ -2,12 +2,6 @@
 
 #include "proto/records.h"
 
-static void pack_if_given(struct packer *packer, const char *key, struct text text)
-{
-    if (text.length)
-        pack_text(packer, key, text);
-}
-
 void query_pack(struct buffer *frame, const struct query *query)
 {
     struct packer packer = {.out = frame};

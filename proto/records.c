@@ -19,3 +19,116 @@ uint64_t site_default_key(const struct site *site)
 {
     return text_hash(site->name, text_hash(site->module, (uint64_t)site->kind << 8 | site->category));
 }
+
+static void pack_label(struct packer *packer, const char *key, struct text label)
+{
+    pack_if_given(packer, key, text_head(label, LABEL_LENGTH_MAX));
+}
+
+static void pack_if_known(struct packer *packer, const char *key, uint64_t value)
+{
+    if (value)
+        pack_uint(packer, key, value);
+}
+
+static void pack_if_true(struct packer *packer, const char *key, bool value)
+{
+    if (value)
+        pack_bool(packer, key, true);
+}
+
+void site_pack(struct packer *packer, const struct site *site)
+{
+    pack_if_known(packer, "key", site->key);
+    if (site->kind != SITE_FUNCTION)
+        pack_string(packer, "kind", site_kind_names[site->kind]);
+    if (site->category != CATEGORY_APP)
+        pack_string(packer, "category", category_names[site->category]);
+    pack_text(packer, "name", text_head(site->name, NAME_LENGTH_MAX));
+    pack_label(packer, "module", site->module);
+    pack_label(packer, "source", site->source);
+    if (site->kind == SITE_LOOP)
+        pack_uint(packer, "parent", site->parent);
+}
+
+struct site site_read(struct checker *checker, const msgpack_object *map, enum site_kind usual_kind)
+{
+    struct site site = {
+        .key = check_uint(checker, map, "key", 0),
+        .kind = check_choice(checker, map, "kind", site_kind_names, SITE_KIND_COUNT, usual_kind),
+        .category = check_choice(checker, map, "category", category_names, CATEGORY_COUNT, CATEGORY_APP),
+        .name = check_text(checker, map, "name", NAME_LENGTH_MAX),
+        .module = check_text(checker, map, "module", LABEL_LENGTH_MAX),
+        .source = check_text(checker, map, "source", LABEL_LENGTH_MAX),
+    };
+    if (site.kind == SITE_LOOP)
+        site.parent = (uint32_t)check_int(checker, map, "parent", 0, UINT32_MAX, REQUIRED);
+    return site;
+}
+
+void thread_pack(struct packer *packer, const struct thread *thread)
+{
+    pack_if_known(packer, "pid", thread->pid);
+    pack_uint(packer, "tid", thread->tid);
+    pack_label(packer, "name", thread->name);
+    if (thread->has_rank)
+        pack_uint(packer, "rank", thread->rank);
+    if (thread->role != ROLE_UNKNOWN)
+        pack_string(packer, "role", thread_role_names[thread->role]);
+    pack_if_true(packer, "ended", thread->ended);
+}
+
+struct thread thread_read(struct checker *checker, const msgpack_object *map)
+{
+    return (struct thread){
+        .pid = (uint32_t)check_int(checker, map, "pid", 0, UINT32_MAX, 0),
+        .tid = (uint32_t)check_int(checker, map, "tid", 0, UINT32_MAX, REQUIRED),
+        .name = check_text(checker, map, "name", LABEL_LENGTH_MAX),
+        .has_rank = field(map, "rank") != NULL,
+        .rank = (uint32_t)check_int(checker, map, "rank", 0, UINT32_MAX, 0),
+        .role = check_choice(checker, map, "role", thread_role_names, ROLE_COUNT, ROLE_UNKNOWN),
+        .ended = check_bool(checker, map, "ended"),
+    };
+}
+
+void cpu_place_pack(struct packer *packer, const struct cpu_place *place)
+{
+    pack_uint(packer, "cpu", place->cpu);
+    pack_uint(packer, "core", place->core);
+    if (place->has_package)
+        pack_uint(packer, "package", place->package);
+}
+
+struct cpu_place cpu_place_read(struct checker *checker, const msgpack_object *map)
+{
+    return (struct cpu_place){
+        .cpu = (uint32_t)check_int(checker, map, "cpu", 0, CPU_COUNT_MAX - 1, REQUIRED),
+        .core = (uint32_t)check_int(checker, map, "core", 0, UINT32_MAX, REQUIRED),
+        .has_package = field(map, "package") != NULL,
+        .package = (uint32_t)check_int(checker, map, "package", 0, UINT32_MAX, 0),
+    };
+}
+
+void run_facts_pack(struct packer *packer, const struct run_facts *facts)
+{
+    pack_label(packer, "unit", facts->unit);
+    pack_if_known(packer, "sample_weight", facts->sample_weight);
+    pack_if_known(packer, "workers", facts->workers);
+    pack_if_known(packer, "longest", facts->longest);
+    pack_if_known(packer, "elapsed_ns", facts->elapsed_ns);
+    pack_if_true(packer, "cpu_time_only", facts->cpu_time_only);
+    pack_if_true(packer, "partial", facts->partial);
+}
+
+struct run_facts run_facts_read(struct checker *checker, const msgpack_object *map)
+{
+    return (struct run_facts){
+        .unit = check_text(checker, map, "unit", LABEL_LENGTH_MAX),
+        .sample_weight = check_uint(checker, map, "sample_weight", 0),
+        .workers = check_uint(checker, map, "workers", 0),
+        .longest = check_uint(checker, map, "longest", 0),
+        .elapsed_ns = check_uint(checker, map, "elapsed_ns", 0),
+        .cpu_time_only = check_bool(checker, map, "cpu_time_only"),
+        .partial = check_bool(checker, map, "partial"),
+    };
+}

@@ -2,7 +2,7 @@
 #ifndef PROTO_RECORDS_H
 #define PROTO_RECORDS_H
 
-#include "base/text.h"
+#include "proto/message.h"
 
 enum {
     NAME_LENGTH_MAX = 65535, /* a site's name */
@@ -58,6 +58,10 @@ uint64_t site_default_key(const struct site *site);
 enum thread_role { ROLE_UNKNOWN, ROLE_WORKER, ROLE_HELPER, ROLE_COUNT };
 extern const char *const thread_role_names[ROLE_COUNT];
 
+/* The helper with this tid and no pid holds the time of threads that there was no room to tell apart. */
+#define POOL_TID UINT32_MAX
+#define POOL_THREAD_NAME "(other threads)"
+
 /* Identified, on its node, by pid and tid. */
 struct thread {
     uint32_t pid, tid; /* a pid of 0 is unknown */
@@ -82,7 +86,8 @@ struct run_facts {
     uint64_t workers;       /* at least this many, also if fewer threads are listed */
     uint64_t longest;       /* the largest total weight of any thread, for summary records */
     uint64_t elapsed_ns;
-    bool partial; /* light threads are left out, so that balance is an estimate */
+    bool cpu_time_only; /* there are no samples, so waiting cannot be told from work */
+    bool partial;       /* light threads are left out, so that balance is an estimate */
 };
 
 enum loss_kind {
@@ -93,5 +98,19 @@ enum loss_kind {
     LOSS_KIND_COUNT
 };
 extern const char *const loss_kind_names[LOSS_KIND_COUNT];
+
+/* Stands for all causes past the number that are kept apart. */
+#define OTHER_CAUSES "other causes"
+
+/* Each writes or reads its fields within a map, so that batches and checkpoints can add their own. Texts are cut to the
+ * limits above when written, and borrowed when read. */
+void site_pack(struct packer *packer, const struct site *site);
+struct site site_read(struct checker *checker, const msgpack_object *map, enum site_kind usual_kind);
+void thread_pack(struct packer *packer, const struct thread *thread);
+struct thread thread_read(struct checker *checker, const msgpack_object *map);
+void cpu_place_pack(struct packer *packer, const struct cpu_place *place);
+struct cpu_place cpu_place_read(struct checker *checker, const msgpack_object *map);
+void run_facts_pack(struct packer *packer, const struct run_facts *facts);
+struct run_facts run_facts_read(struct checker *checker, const msgpack_object *map);
 
 #endif

@@ -58,6 +58,7 @@ struct model_stream {
     uint64_t records; /* in batches 1 to `applied` */
     char position[POSITION_SIZE_MAX];
     size_t position_size;
+    bool wants_renewal; /* some of its ids stand for (other) now, so the agent should forget them all */
 
     uint64_t session;  /* of the agent that sends it */
     bool resumable;    /* is remembered after its end, so that the same file adds nothing twice */

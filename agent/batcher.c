@@ -1,1 +1,0 @@
-#include "agent/batcher.h"

@@ -1,0 +1,32 @@
+#include "proto/batch.h"
+
+void batch_header_pack(struct packer *packer, const struct batch_header *header)
+{
+    pack_message(packer, "batch");
+    pack_bytes(packer, "stream", header->stream);
+    pack_uint(packer, "seq", header->sequence);
+    pack_int(packer, "from", header->from_ns);
+    pack_int(packer, "to", header->to_ns);
+    if (header->merged)
+        pack_bool(packer, "merged", true);
+    if (header->forget)
+        pack_bool(packer, "forget", true);
+    if (header->position.length)
+        pack_bytes(packer, "position", header->position);
+}
+
+int batch_header_read(const msgpack_object *message, struct batch_header *header, struct error *error)
+{
+    const int64_t latest_ns = INT64_MAX / 4; /* so that differences of times cannot overflow */
+    struct checker checker = {.error = error};
+    *header = (struct batch_header){
+        .stream = check_text(&checker, message, "stream", STREAM_KEY_LENGTH_MAX),
+        .sequence = (uint64_t)check_int(&checker, message, "seq", 1, INT64_MAX, REQUIRED),
+        .to_ns = check_int(&checker, message, "to", -latest_ns, latest_ns, REQUIRED),
+        .merged = check_bool(&checker, message, "merged"),
+        .forget = check_bool(&checker, message, "forget"),
+        .position = check_text(&checker, message, "position", POSITION_SIZE_MAX),
+    };
+    header->from_ns = check_int(&checker, message, "from", -latest_ns, header->to_ns, header->to_ns);
+    return checker.status;
+}

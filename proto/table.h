@@ -1,0 +1,58 @@
+/* The records of a batch: tables of columns, each of one kind and with one set of counters. */
+#ifndef PROTO_TABLE_H
+#define PROTO_TABLE_H
+
+#include "proto/column.h"
+
+enum table_kind { TABLE_THREADS, TABLE_DISPATCHES, TABLE_SUMMARIES, TABLE_KIND_COUNT };
+extern const char *const table_kind_names[TABLE_KIND_COUNT];
+
+/* Sites and kernels are numbered apart, so that no record can name the wrong kind. */
+enum name_kind { NAME_SITE, NAME_KERNEL, NAME_THREAD, NAME_DEVICE, NAME_COUNTER, NAME_KIND_COUNT };
+extern const char *const name_list_keys[NAME_KIND_COUNT];
+
+enum column_name {
+    COLUMN_THREAD,
+    COLUMN_SITE,
+    COLUMN_CPU,
+    COLUMN_WEIGHT,
+    COLUMN_DEVICE,
+    COLUMN_KERNEL,
+    COLUMN_DURATION,
+    COLUMN_CALLS,
+    COLUMN_MIN,
+    COLUMN_MAX,
+    COLUMN_THREADS,
+    COLUMN_DEVIATION,
+    COLUMN_SHARE_DEVIATION, /* in billionths of a percentage point */
+    COLUMN_MEASURED,
+    COLUMN_NAME_COUNT
+};
+extern const char *const column_keys[COLUMN_NAME_COUNT];
+
+struct channel_counter {
+    uint32_t counter;
+    size_t count;
+    struct column channels; /* absent for 0, 1, 2, ... */
+    struct column values;   /* row after row */
+};
+
+struct table {
+    enum table_kind kind;
+    size_t rows;
+    uint64_t records;  /* how many of the source's the rows stand for */
+    uint64_t scale;    /* of the weights */
+    uint64_t heaviest; /* weight, scaled */
+    struct column columns[COLUMN_NAME_COUNT];
+
+    size_t scalar_count;
+    struct column scalar_counters, scalar_values, scalar_nanos; /* the values row after row */
+    ARRAY(struct channel_counter) channel_counters;
+};
+
+/* Checks all of a table, its ids included, against how many names of each kind are defined. Free it also on failure. */
+struct table table_read(struct column_reader *reader, struct checker *checker, const msgpack_object *map,
+                        const size_t name_counts[NAME_KIND_COUNT]);
+void table_free(struct column_reader *reader, struct table *table);
+
+#endif
