@@ -78,6 +78,9 @@ struct stream *stream_open(struct outbox *outbox, struct text identity)
     struct stream *stream = budget_alloc(outbox->budget, sizeof *stream);
     stream->outbox = outbox;
     stream->batcher = batcher_create(outbox->budget);
+    if (outbox->deliver)
+        batcher_keep_local(stream->batcher,
+                           outbox->budget && outbox->budget->limit ? MIN(outbox->budget->limit / 8, 4 * MIB) : 4 * MIB);
     stream->is_resumable = identity.length && !outbox->deliver;
     stream->has_start = !stream->is_resumable;
     snprintf(stream->key, sizeof stream->key, "%016" PRIx64 "%016" PRIx64,
@@ -155,8 +158,8 @@ bool stream_take_rewind(struct stream *stream, struct text *position)
 bool stream_is_ready(const struct stream *stream)
 {
     /* A source that waits must come to flush, to learn of a failure. */
-    return stream->status || (stream->has_start && !stream->must_rewind &&
-                              stream->outbox->spooled_size < stream->outbox->spool_size);
+    return stream->status ||
+           (stream->has_start && !stream->must_rewind && stream->outbox->spooled_size < stream->outbox->spool_size);
 }
 
 static void spool(struct stream *stream, struct text frame)

@@ -23,7 +23,7 @@
 
 /* Runs the next statement with `item` pointing at each element in turn. */
 #define array_each(item, array) \
-    for (__typeof__((array)->items) item = (array)->items; item && item < (array)->items + (array)->count; item++)
+    for (__typeof__((array)->items + 0) item = (array)->items; item && item < (array)->items + (array)->count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 #define array_reserve(budget, array, wanted) \
