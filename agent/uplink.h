@@ -29,11 +29,12 @@ struct uplink_options {
 
 struct uplink;
 
-/* Keeps the loop running until uplink_destroy. NULL if ZeroMQ cannot start. */
+/* Keeps the loop running until uplink_destroy. NULL if the options are unusable. */
 struct uplink *uplink_create(uv_loop_t *loop, struct budget *budget, struct outbox *outbox,
                              const struct uplink_options *options, struct error *error);
 
-/* Before the outbox is destroyed. It never waits. Run the loop afterwards, so that its handles close. Takes NULL. */
+/* Before the outbox is destroyed. It waits 50 ms at most. Run the loop afterwards, so that its handles close. Takes
+ * NULL. */
 void uplink_destroy(struct uplink *uplink);
 
 /* After a signal: gives up 0.4 s from now, whatever remains. Flush and close the streams as well. */

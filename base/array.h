@@ -4,12 +4,11 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h> /* MIN and MAX */
 
 #include "base/budget.h"
 
 #define COUNT_OF(fixed) (sizeof(fixed) / sizeof((fixed)[0]))
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
 
 /* -1, 0 or 1, for comparison functions. */
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))

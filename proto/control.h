@@ -45,6 +45,7 @@ struct ack {
     uint64_t applied, durable;
     uint64_t credit;
     bool ended;          /* and a checkpoint holds the end, unless none can be written */
+    bool renew;          /* the agent should forget its ids */
     struct text unsaved; /* why checkpoints fail; empty if they do not */
 };
 

@@ -8,12 +8,14 @@
 /* Its name in the state directory. An aggregator that stops cleanly removes it; one that is killed leaves it. */
 #define ENDPOINT_FILE "endpoint"
 
-enum { ADDRESS_COUNT_MAX = 8, ADDRESS_SIZE = 64, KEY_LENGTH = 40 };
+enum { ADDRESS_COUNT_MAX = 8, ADDRESS_SIZE = 64, KEY_SIZE = 32, KEY_LENGTH = 40 };
 
 /* A CURVE key in Z85. */
 struct key {
     char text[KEY_LENGTH + 1];
 };
+
+bool key_parse(const char *text, struct key *key);
 
 struct endpoint {
     size_t address_count;

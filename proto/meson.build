@@ -2,10 +2,15 @@ proto = declare_dependency(
   link_with: static_library('proto', files(
     'batch.c',
     'column.c',
+    'client.c',
+    'connection.c',
+    'control.c',
+    'endpoint.c',
     'pack.c',
     'table.c',
     'query.c',
     'records.c',
+    'socket.c',
     'unpack.c',
   ), c_args: strict, include_directories: root, dependencies: [base, lz4, msgpack, uv, zmq]),
   include_directories: root, dependencies: [base, lz4, msgpack, uv, zmq])
