@@ -12,6 +12,7 @@ struct checkpoint {
     struct model *model;
     int64_t saved_ns; /* the time to take its snapshots at; 0 if it was never saved */
     char *directory;
+    bool is_read_only;
     struct shelf shelf;
 };
 

@@ -9,6 +9,7 @@ base = declare_dependency(
     'options.c',
     'paths.c',
     'shorten.c',
+    'replace.c',
     'tally.c',
     'text.c',
     'units.c',

@@ -1,0 +1,14 @@
+/* From --listen to the addresses that others connect to. Those are literals, since a node's name can resolve to an
+ * address that nobody else can use. */
+#ifndef AGGREGATOR_ADDRESSES_H
+#define AGGREGATOR_ADDRESSES_H
+
+#include "proto/endpoint.h"
+
+/* Turns HOST:PORT into ZeroMQ's form. HOST is a name, a literal, an interface, or `*` or nothing for all IPv4 ones. */
+int address_resolve(const char *listen, char address[ADDRESS_SIZE], struct error *error);
+
+/* Lists the bound address or, if that is a wildcard, the machine's addresses with loopback last. */
+void addresses_list(const char *bound, struct endpoint *endpoint);
+
+#endif

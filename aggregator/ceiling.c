@@ -1,0 +1,103 @@
+#include "aggregator/ceiling.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/array.h"
+#include "proto/batch.h"
+
+#define BASELINE_SIZE (7 * MIB)
+#define PEER_SIZE (72 * KIB) /* in ZeroMQ, after long use */
+#define STRANGER_SIZE (16 * KIB)
+#define MODEL_SIZE_MIN (3 * MIB / 2)
+
+enum {
+    OWN_DESCRIPTORS = 32,
+    MODEL_SHARE_PCT = 75, /* the rest is for snapshots on their way out, and for holes in the heap */
+    LOOKS_PER_TRIM = 5,
+};
+
+size_t ceiling_default(size_t node_count)
+{
+    size_t step = 64 * MIB, needed = step + node_count * 256 * KIB;
+    return MAX(256 * MIB, (needed + step - 1) / step * step);
+}
+
+static size_t raise_descriptor_limit(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return (size_t)MIN(limit.rlim_cur, INT32_MAX);
+}
+
+/* One heap, so that what ZeroMQ's thread frees is there for the model. Fixed thresholds, so that frames come from the
+ * heap, which is not given back and taken again for each of them. */
+static void tune_malloc(size_t cap)
+{
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, (int)MIN(cap / 32, 2 * FRAME_SIZE_MAX));
+    mallopt(M_TRIM_THRESHOLD, (int)MIN(cap / 16, 16 * MIB));
+}
+
+void ceiling_init(struct ceiling *ceiling, size_t cap)
+{
+    tune_malloc(cap);
+    size_t descriptors = raise_descriptor_limit();
+    descriptors = MAX(descriptors, OWN_DESCRIPTORS + 8) - OWN_DESCRIPTORS;
+    *ceiling = (struct ceiling){
+        .cap = cap,
+        .credit_size = (cap - 12 * MIB) / 16,
+        .stranger_count_max = MIN(cap / (512 * KIB), descriptors / 4),
+        .statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC),
+    };
+    ceiling->fixed_size = BASELINE_SIZE + FRAME_VALUES_MAX * sizeof(msgpack_object) + FRAME_SIZE_MAX +
+                          ceiling->credit_size + ceiling->stranger_count_max * STRANGER_SIZE;
+
+    size_t room = cap - ceiling->fixed_size;
+    size_t by_memory = (room - MAX(room / 3, MODEL_SIZE_MIN * 100 / MODEL_SHARE_PCT)) / PEER_SIZE;
+    ceiling->peer_count_max = MIN(by_memory, descriptors - ceiling->stranger_count_max);
+    ceiling->is_short_of_descriptors = ceiling->peer_count_max < by_memory;
+}
+
+void ceiling_free(struct ceiling *ceiling)
+{
+    if (ceiling->statm >= 0)
+        close(ceiling->statm);
+}
+
+static size_t resident_size(const struct ceiling *ceiling)
+{
+#ifdef __SANITIZE_ADDRESS__
+    (void)ceiling;
+    return 0; /* it would be the sanitizer's */
+#else
+    char numbers[128] = "";
+    const char *second = pread(ceiling->statm, numbers, sizeof numbers - 1, 0) > 0 ? strchr(numbers, ' ') : NULL;
+    return second ? strtoul(second, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE) : 0;
+#endif
+}
+
+void ceiling_measure(struct ceiling *ceiling)
+{
+    size_t mark = ceiling->cap - ceiling->cap / 8, resident = resident_size(ceiling);
+    if (resident > mark && ceiling->looks_until_trim-- == 0) {
+        ceiling->looks_until_trim = LOOKS_PER_TRIM;
+        malloc_trim(0);
+        resident = resident_size(ceiling);
+    }
+    ceiling->excess = resident > mark ? resident - mark : 0;
+}
+
+/* Not all that the model frees goes back to the system, hence the factor. Since the correction follows the excess and
+ * does not add up, holes in the heap cannot drive the model to nothing. */
+size_t ceiling_model_limit(const struct ceiling *ceiling, size_t peer_count)
+{
+    size_t taken = ceiling->fixed_size + peer_count * PEER_SIZE + 4 * ceiling->excess;
+    size_t left = ceiling->cap - MIN(taken, ceiling->cap);
+    return MAX(MODEL_SIZE_MIN, left / 100 * MODEL_SHARE_PCT);
+}

@@ -1,0 +1,17 @@
+/* Replacing a file so that a reader, or a crash, finds either the old one or the whole of the new one. */
+#ifndef BASE_REPLACE_H
+#define BASE_REPLACE_H
+
+#include <stdio.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+/* Returns once the file is on disk, readable by its owner alone. `fill` need not check its writes. One writer at a time
+ * for each path. */
+int file_replace(const char *path, void (*fill)(FILE *file, const void *context), const void *context,
+                 struct error *error);
+
+int file_replace_text(const char *path, struct text content, struct error *error);
+
+#endif
