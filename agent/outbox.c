@@ -272,6 +272,8 @@ static void start_with_loss(struct stream *stream, const struct opened *opened)
     struct batcher *batcher = stream->batcher ? stream->batcher : batcher_create(stream->outbox->budget);
     uint64_t records = stream->records + batcher_record_count(batcher);
     uint64_t lost = records - MIN(records, opened->records);
+    if (opened->marks.applied < stream->loss_sequence)
+        lost += stream->loss_count;
     log_say("the aggregator has lost %" PRIu64 " records that this agent no longer holds", lost);
     start_from(stream, opened);
     batcher_restart(batcher);
@@ -280,6 +282,8 @@ static void start_with_loss(struct stream *stream, const struct opened *opened)
     int64_t now_ns = clock_monotonic_ns();
     hold(stream, now_ns, now_ns, TEXT(""));
     seal(stream, batcher);
+    stream->loss_sequence = stream->sealed;
+    stream->loss_count = lost;
     if (stream_is_closed(stream))
         batcher_destroy(batcher);
 }

@@ -45,6 +45,7 @@ struct stream {
     struct spooled *first, *last, *unsent;
     uint64_t released, applied, sealed; /* sequence numbers */
     uint64_t records;                   /* in batches 1 to `sealed` */
+    uint64_t loss_sequence, loss_count; /* the last batch that reported lost ones, which may be lost in turn */
 
     enum stream_phase phase;
     uint64_t saving; /* the last batch for which a checkpoint was asked on this connection */
