@@ -7,10 +7,18 @@ agent_sources = files(
   'uplink.c',
   'categories.c',
   'naming.c',
+  'readers/counters.c',
+  'readers/dispatch_csv.c',
+  'readers/dispatches.c',
+  'readers/folders.c',
   'readers/formats.c',
+  'readers/id_ranges.c',
   'readers/input.c',
   'readers/number.c',
+  'readers/rocprof_text.c',
+  'readers/scan.c',
   'readers/table.c',
+  'readers/wide_columns.c',
 )
 agent_libraries = [
   proto,

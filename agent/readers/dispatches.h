@@ -2,8 +2,7 @@
 #ifndef AGENT_READERS_DISPATCHES_H
 #define AGENT_READERS_DISPATCHES_H
 
-#include "agent/readers/number.h"
-#include "agent/readers/reader.h"
+#include "agent/readers/counters.h"
 
 struct dispatch {
     struct text device; /* "8" or "Agent 2"; empty if unknown */
@@ -26,6 +25,18 @@ bool dispatches_note(struct dispatches *dispatches, struct text counter, struct 
 
 /* Adds a dispatch with the counters noted since the last. */
 void dispatches_add(struct dispatches *dispatches, const struct dispatch *dispatch);
+
+/* For formats whose counters follow their dispatch: adds the dispatch that was held, and holds a copy of this one. */
+void dispatches_hold(struct dispatches *dispatches, const struct dispatch *dispatch);
+
+/* Adds the dispatch that is held, if any. Counters that are noted afterwards still belong to it. */
+void dispatches_settle(struct dispatches *dispatches);
+
+/* The same as dispatches_note and dispatches_add, for a reader that looks its counters up once. */
+struct counter_names *dispatches_counter_names(struct dispatches *dispatches);
+bool dispatches_note_slot(struct dispatches *dispatches, uint32_t slot, struct number value);
+void dispatches_add_laid_out(struct dispatches *dispatches, const struct dispatch *dispatch,
+                             const struct counter_layout *layout);
 
 /* Sets the duration from two timestamps. False, and the row is rejected, if the end lies before the start. */
 bool dispatch_set_times(struct dispatch *dispatch, struct input *input, struct number start, struct number end);

@@ -2,6 +2,8 @@
 
 /* In the order in which they are tried: those with a sure sign come before those that go by the look of a line. */
 static const struct format *const formats[] = {
+    &rocprof_text_format,
+    &dispatch_csv_format,
     NULL,
 };
 

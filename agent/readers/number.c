@@ -3,7 +3,7 @@
 #include "agent/readers/lines.h"
 #include "base/array.h"
 
-enum { FRACTION_DIGITS = 9, EXPONENT_MAX = 9999 };
+enum { FRACTION_DIGITS = 9, SAFE_DIGITS = 19, EXPONENT_MAX = 9999 };
 
 static const char *const absent_words[] = {"", "None", "NA", "N/A", "null", "nan", "-nan"};
 
@@ -89,9 +89,27 @@ static bool is_absent(struct text text)
     return false;
 }
 
+/* Nearly every cell is a whole number that cannot overflow, perhaps with a point and zeros. */
+static bool parse_whole(struct text text, uint64_t *whole)
+{
+    size_t at = 0, safe_length = MIN(text.length, SAFE_DIGITS);
+    uint64_t value = 0;
+    for (; at < safe_length && is_digit(text.bytes[at]); at++)
+        value = value * 10 + (uint64_t)(text.bytes[at] - '0');
+    if (at > 0 && at < text.length && text.bytes[at] == '.')
+        for (at++; at < text.length && text.bytes[at] == '0';)
+            at++;
+    if (at == 0 || at < text.length)
+        return false;
+    *whole = value;
+    return true;
+}
+
 enum number_status number_parse(struct text text, bool decimal_comma, struct number *number)
 {
     *number = (struct number){0};
+    if (parse_whole(text, &number->whole))
+        return NUMBER_VALID;
     struct text rest = text;
     bool negative = take_sign(&rest);
     struct decimal decimal = {.whole = take_digits(&rest)};

@@ -10,6 +10,12 @@
 
 #include "agent/batcher.h"
 #include "base/log.h"
+#include "base/map.h"
+
+enum {
+    LINE_LENGTH_MAX = 1024 * 1024,
+    LINE_PADDING = 64, /* this many bytes before and after a line can be read */
+};
 
 /* How far the recorded time has run ahead of the clock. */
 struct pacer {
@@ -22,16 +28,16 @@ struct pacer {
 /* One file, as its reader sees it. */
 struct input {
     struct budget *budget;
-    struct batcher *batcher; /* starts with `job` and `node` selected */
-    const char *path;        /* as the user wrote it, or "standard input" */
-    uint64_t line;           /* the number of the latest line; 0 if the format has none */
+    struct batcher *batcher;   /* starts with `job` and `node` selected */
+    const char *path;          /* as the user wrote it, or "standard input" */
+    const char *absolute_path; /* "" for a pipe */
+    uint64_t line;             /* the number of the latest line; 0 if the format has none */
     struct text job, node;
 
     /* The rest belongs to the functions below, to dispatches.h and to the feeder. */
     bool job_is_chosen, node_is_chosen, among_others, muted;
-    bool counters_only; /* another file of its family gives the calls and times */
     struct map *claims; /* counter -> the turn of the family's files that give it; NULL without a family */
-    uint32_t turn;
+    uint32_t turn;      /* in its family; only 0 gives calls and times */
     uint64_t rejected;
     char *job_copy, *node_copy; /* what is selected instead, or NULL */
     struct log_limit *log_limit;

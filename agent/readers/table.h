@@ -7,7 +7,7 @@
 #include "agent/readers/number.h"
 #include "agent/readers/reader.h"
 
-enum { TABLE_COLUMNS_MAX = 16384, TABLE_FIELDS_MAX = 32, FIELD_ALIASES_MAX = 6 };
+enum { TABLE_COLUMNS_MAX = 16384, TABLE_FIELDS_MAX = 32, FIELD_ALIASES_MAX = 8 };
 #define NO_COLUMN SIZE_MAX
 
 /* Something that a reader wants from a table, and the names that its column goes by. Letter case does not matter. Of

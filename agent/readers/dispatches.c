@@ -1,0 +1,188 @@
+#include "agent/readers/dispatches.h"
+
+#include <inttypes.h>
+
+#include "agent/naming.h"
+#include "agent/readers/folders.h"
+#include "agent/readers/lines.h"
+
+#define UNKNOWN_DEVICE "(unknown)"
+
+enum { NOTES_MAX = COUNTER_VALUES_MAX / 2, LAYOUTS_MAX = 256, LAID_OUT_SLOTS_MAX = 2 * NOTES_MAX };
+
+struct dispatches {
+    struct input *input;
+    struct naming *naming;
+    struct counter_names names;
+
+    ARRAY(uint32_t) slots; /* what has been noted */
+    ARRAY(struct number) values;
+
+    struct map layout_places; /* by the hash of a list of slots */
+    ARRAY(struct counter_layout) layouts;
+    size_t laid_out_slots;
+
+    bool is_holding;
+    struct dispatch held;
+    struct buffer held_names;
+};
+
+struct dispatches *dispatches_create(struct input *input)
+{
+    struct dispatches *dispatches = budget_alloc(input->budget, sizeof *dispatches);
+    dispatches->input = input;
+    dispatches->naming = naming_create(input->budget);
+    dispatches->names = counter_names_make(input);
+    dispatches->layout_places.budget = dispatches->held_names.budget = input->budget;
+    input_select_node(input, folder_host(text_of(input->absolute_path)));
+    return dispatches;
+}
+
+static void forget_layouts(struct dispatches *dispatches)
+{
+    array_each (layout, &dispatches->layouts)
+        counter_layout_free(dispatches->input->budget, layout);
+    array_free(dispatches->input->budget, &dispatches->layouts);
+    map_free(&dispatches->layout_places);
+    dispatches->laid_out_slots = 0;
+}
+
+void dispatches_destroy(struct dispatches *dispatches)
+{
+    if (!dispatches)
+        return;
+    struct budget *budget = dispatches->input->budget;
+    forget_layouts(dispatches);
+    naming_destroy(dispatches->naming);
+    counter_names_free(&dispatches->names);
+    array_free(budget, &dispatches->slots);
+    array_free(budget, &dispatches->values);
+    buffer_free(&dispatches->held_names);
+    budget_free(budget, dispatches);
+}
+
+struct counter_names *dispatches_counter_names(struct dispatches *dispatches)
+{
+    return &dispatches->names;
+}
+
+bool dispatches_note_slot(struct dispatches *dispatches, uint32_t slot, struct number value)
+{
+    if (dispatches->slots.count == NOTES_MAX) {
+        input_reject(dispatches->input, "too many counters", "the dispatch has more than %d counter values", NOTES_MAX);
+        return false;
+    }
+    *array_push(dispatches->input->budget, &dispatches->slots) = slot;
+    *array_push(dispatches->input->budget, &dispatches->values) = value;
+    return true;
+}
+
+bool dispatches_note(struct dispatches *dispatches, struct text counter, struct number value)
+{
+    uint32_t slot;
+    struct error error;
+    if (counter_names_find(&dispatches->names, counter, &slot, &error) == 0)
+        return dispatches_note_slot(dispatches, slot, value);
+    input_reject(dispatches->input, "unusable counter name", "%s", error.text);
+    return false;
+}
+
+static const struct counter_layout *layout_of_notes(struct dispatches *dispatches)
+{
+    const uint32_t *slots = dispatches->slots.items;
+    size_t count = dispatches->slots.count;
+    uint64_t hash = text_hash((struct text){(const char *)slots, count * sizeof *slots}, 0);
+    uint32_t place = map_get(&dispatches->layout_places, hash);
+    if (place == MAP_ABSENT) {
+        if (dispatches->layouts.count == LAYOUTS_MAX || dispatches->laid_out_slots + count > LAID_OUT_SLOTS_MAX)
+            forget_layouts(dispatches);
+        place = (uint32_t)dispatches->layouts.count;
+        map_put(&dispatches->layout_places, hash, place);
+        *array_push(dispatches->input->budget, &dispatches->layouts) =
+            counter_layout_make(&dispatches->names, slots, count);
+        dispatches->laid_out_slots += count;
+    }
+    return &dispatches->layouts.items[place];
+}
+
+/* "Agent 2" is "2", and so is the "2.0" of a column that pandas took for real numbers. */
+static struct text device_label(struct text written)
+{
+    const struct text prefix = TEXT("Agent ");
+    struct text label =
+        text_is_like(text_head(written, prefix.length), prefix) ? text_skip(written, prefix.length) : written;
+    struct number number;
+    enum number_status status = number_parse(label, true, &number);
+    if (status == NUMBER_ABSENT)
+        return TEXT(UNKNOWN_DEVICE);
+    if (status == NUMBER_VALID && (text_ends_with(label, ".0") || text_ends_with(label, ",0")))
+        label.length -= strlen(".0");
+    return label;
+}
+
+void dispatches_add_laid_out(struct dispatches *dispatches, const struct dispatch *dispatch,
+                             const struct counter_layout *layout)
+{
+    struct input *input = dispatches->input;
+    bool counters_only = dispatch->counters_only || input->turn > 0;
+    if (input->muted || (counters_only && !layout->set))
+        return;
+    struct dispatch_record record = {
+        .device = batcher_device(input->batcher, device_label(dispatch->device)),
+        .kernel = naming_kernel(dispatches->naming, input->batcher, dispatch->kernel),
+        .counters_only = counters_only,
+        .has_duration = dispatch->has_duration && !counters_only,
+        .duration_ns = counters_only ? 0 : dispatch->duration_ns,
+        .readings = {.set = layout->set, .values = layout->values},
+    };
+    batcher_add_dispatch(input->batcher, &record);
+}
+
+void dispatches_add(struct dispatches *dispatches, const struct dispatch *dispatch)
+{
+    const struct counter_layout *layout = layout_of_notes(dispatches);
+    counter_layout_clear(layout);
+    for (size_t i = 0; i < dispatches->slots.count; i++)
+        counter_layout_add(layout, i, dispatches->slots.items[i], dispatches->values.items[i]);
+    dispatches->slots.count = dispatches->values.count = 0;
+    dispatches_add_laid_out(dispatches, dispatch, layout);
+}
+
+void dispatches_settle(struct dispatches *dispatches)
+{
+    if (dispatches->is_holding && (!dispatches->held.counters_only || dispatches->slots.count))
+        dispatches_add(dispatches, &dispatches->held);
+    dispatches->held.counters_only = true;
+}
+
+void dispatches_hold(struct dispatches *dispatches, const struct dispatch *dispatch)
+{
+    dispatches_settle(dispatches);
+    struct buffer *names = &dispatches->held_names;
+    names->length = 0;
+    buffer_append(names, dispatch->device.bytes, dispatch->device.length);
+    buffer_append(names, dispatch->kernel.bytes, dispatch->kernel.length);
+    dispatches->is_holding = true;
+    dispatches->held = *dispatch;
+    dispatches->held.device = text_head(buffer_text(names), dispatch->device.length);
+    dispatches->held.kernel = text_skip(buffer_text(names), dispatch->device.length);
+}
+
+bool dispatch_set_times(struct dispatch *dispatch, struct input *input, struct number start, struct number end)
+{
+    bool borrow = end.billionths < start.billionths;
+    if (end.whole < start.whole || (end.whole == start.whole && borrow)) {
+        input_reject(input, "end before start", "the dispatch ends at %" PRIu64 ", before its start at %" PRIu64,
+                     end.whole, start.whole);
+        return false;
+    }
+    dispatch->has_duration = true;
+    dispatch->duration_ns = number_round((struct number){
+        end.whole - start.whole - borrow, end.billionths + (borrow ? NANOS_PER_UNIT : 0U) - start.billionths});
+    return true;
+}
+
+struct kinship dispatches_relate(const struct preview *preview)
+{
+    return folder_kinship(text_of(preview->path));
+}
