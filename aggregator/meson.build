@@ -4,6 +4,7 @@ aggregator_sources = files(
   'ceiling.c',
   'checkpoint.c',
   'credit.c',
+  'model/comparison.c',
   'keys.c',
   'listener.c',
   'lock.c',

@@ -2,4 +2,8 @@
 #ifndef CLI_COMMANDS_H
 #define CLI_COMMANDS_H
 
+int command_compare(int argc, char **argv);
+int command_report(int argc, char **argv);
+int command_tail(int argc, char **argv);
+
 #endif

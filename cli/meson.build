@@ -1,8 +1,20 @@
 cli_shared = declare_dependency(
   link_with: static_library('cli_shared', files(
     'state.c',
-  ), c_args: strict, dependencies: [base]),
-  dependencies: [base])
+  ), c_args: strict, dependencies: [proto]),
+  dependencies: [proto])
+
+subdir('views')
+
+viewers = declare_dependency(
+  link_with: static_library('viewers', files(
+    'compare.c',
+    'report.c',
+    'source.c',
+    'tail.c',
+    'viewer.c',
+  ), c_args: strict, dependencies: [agent, aggregator, cli_shared, views]),
+  dependencies: [agent, aggregator, cli_shared, views])
 
 cli_sources = files(
   'main.c',
@@ -10,6 +22,7 @@ cli_sources = files(
 cli_libraries = [
   agent,
   cli_shared,
+  viewers,
 ]
 
 # The top meson.build makes these, so that they lie side by side in the build directory, as they do once installed.

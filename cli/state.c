@@ -8,9 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "aggregator/checkpoint.h"
 #include "base/clock.h"
 #include "base/paths.h"
-#include "base/text.h"
+#include "proto/endpoint.h"
 
 #define DIR_OPTION                                                                                           \
     {                                                                                                        \
@@ -100,7 +101,7 @@ static int fill_state(const char *dir, const char *endpoint, struct state *state
     if (dir && !realpath(dir, state->dir))
         return error_set(error, errno, "cannot open the state directory %s: %m", dir);
     if (endpoint ? !path_format(state->endpoint, "%s", endpoint)
-                 : !path_format(state->endpoint, "%s/endpoint", state->dir))
+                 : !path_format(state->endpoint, "%s/" ENDPOINT_FILE, state->dir))
         return error_set(error, ENAMETOOLONG, "the path of the endpoint file is too long");
     return 0;
 }
@@ -145,31 +146,41 @@ void state_name_lone_run(const char *job, char name[NAME_MAX])
     snprintf(name, NAME_MAX, "%.64s.%s-%d", job, when, (int)getpid());
 }
 
-static int compare_entries(const void *left, const void *right, void *escaped_job)
+/* The endpoint is written once a start, whereas the checkpoint changes as long as a job runs. */
+static bool find_start(const char *dir, int64_t *started_ns)
 {
-    const struct state_entry *entries[] = {left, right};
-    size_t length = strlen(escaped_job);
-    bool is_named[2];
-    for (size_t i = 0; i < 2; i++)
-        is_named[i] = strncmp(entries[i]->name, escaped_job, length) == 0 && strchr(".", entries[i]->name[length]);
-    if (is_named[0] != is_named[1])
-        return is_named[0] ? -1 : 1;
-    return ORDER(entries[1]->started_ns, entries[0]->started_ns);
-}
-
-/* The endpoint is written once a start, whereas the others change as long as a job runs. */
-static void add_entry(struct state_list *list, const char *root, const char *name)
-{
-    static const char *const witnesses[] = {"endpoint", "checkpoint"};
+    static const char *const witnesses[] = {ENDPOINT_FILE, CHECKPOINT_FILE};
     char path[PATH_MAX];
     struct stat status;
     for (size_t i = 0; i < COUNT_OF(witnesses); i++)
-        if (path_format(path, "%s/%s/%s", root, name, witnesses[i]) && stat(path, &status) == 0) {
-            char *dir = text_copy(NULL, text_head(text_of(path), strlen(root) + 1 + strlen(name)));
-            int64_t started_ns = status.st_mtim.tv_sec * SECOND_NS + status.st_mtim.tv_nsec;
-            *array_push(NULL, &list->entries) = (struct state_entry){dir, dir + strlen(root) + 1, started_ns};
-            return;
+        if (path_format(path, "%s/%s", dir, witnesses[i]) && stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
+            *started_ns = status.st_mtim.tv_sec * SECOND_NS + status.st_mtim.tv_nsec;
+            return true;
         }
+    return false;
+}
+
+bool state_is_directory(const char *path)
+{
+    return find_start(path, &(int64_t){0});
+}
+
+static void add_entry(struct state_list *list, const char *root, const char *name, const char *escaped_job)
+{
+    char dir[PATH_MAX];
+    struct state_entry entry;
+    if (!path_format(dir, "%s/%s", root, name) || !find_start(dir, &entry.started_ns))
+        return;
+    entry.dir = text_copy(NULL, text_of(dir));
+    entry.name = entry.dir + strlen(root) + 1;
+    entry.is_named = text_starts_with(text_of(name), escaped_job) && strchr(".", name[strlen(escaped_job)]);
+    *array_push(NULL, &list->entries) = entry;
+}
+
+static int compare_entries(const void *left, const void *right)
+{
+    const struct state_entry *a = left, *b = right;
+    return a->is_named != b->is_named ? ORDER(b->is_named, a->is_named) : ORDER(b->started_ns, a->started_ns);
 }
 
 int state_list(const char *job, struct state_list *list, struct error *error)
@@ -181,13 +192,12 @@ int state_list(const char *job, struct state_list *list, struct error *error)
     DIR *listing = opendir(root);
     if (!listing)
         return errno == ENOENT ? 0 : error_set(error, errno, "cannot list %s: %m", root);
+    escape_name(job ? job : "", escaped);
     for (const struct dirent *entry; (entry = readdir(listing));)
         if (entry->d_name[0] != '.')
-            add_entry(list, root, entry->d_name);
+            add_entry(list, root, entry->d_name, escaped);
     closedir(listing);
-    escape_name(job ? job : "", escaped);
-    if (list->entries.count)
-        qsort_r(list->entries.items, list->entries.count, sizeof *list->entries.items, compare_entries, escaped);
+    array_sort(&list->entries, compare_entries);
     return 0;
 }
 
@@ -198,12 +208,12 @@ void state_list_free(struct state_list *list)
     array_free(NULL, &list->entries);
 }
 
-int state_for_viewer(const struct state_options *options, const char *job, struct state *state, struct error *error)
+int state_for_viewer(const struct state_options *options, struct state *state, struct error *error)
 {
     if (options->dir || options->endpoint)
         return fill_state(options->dir, options->endpoint, state, error);
     struct state_list list;
-    int status = state_list(job, &list, error);
+    int status = state_list(NULL, &list, error);
     if (status == 0 && list.entries.count == 0)
         status = error_set(error, ENOENT,
                            "nothing has been monitored yet; start with 'perfweir run -- COMMAND' or "

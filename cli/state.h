@@ -36,12 +36,16 @@ int state_for_run(const struct state_options *options, const char *name, struct 
 /* A name for a run that has no launcher: `job` and a dot, then the time and the process. */
 void state_name_lone_run(const char *job, char name[NAME_MAX]);
 
-/* For a viewer: the newest directory that is named after `job`, or else the newest of all. `job` may be NULL. */
-int state_for_viewer(const struct state_options *options, const char *job, struct state *state, struct error *error);
+/* For a viewer, which without options takes the newest. */
+int state_for_viewer(const struct state_options *options, struct state *state, struct error *error);
+
+/* Whether an aggregator runs there or has left its checkpoint. */
+bool state_is_directory(const char *path);
 
 struct state_entry {
     char *dir;
     const char *name; /* the last part of `dir` */
+    bool is_named;    /* after the job that was asked for */
     int64_t started_ns;
 };
 

@@ -50,6 +50,7 @@ void pack_items(struct packer *packer, struct text items, uint32_t count);
 void pack_string(struct packer *packer, const char *key, const char *value);
 void pack_double(struct packer *packer, const char *key, double value);
 void pack_rounded(struct packer *packer, const char *key, double value);
+void pack_copy(struct packer *packer, const char *key, const msgpack_object *value);
 
 /* Holds the tree of one document at a time, and keeps its memory for the next. All zeros is a new one. */
 struct unpacker {

@@ -150,3 +150,9 @@ void pack_rounded(struct packer *packer, const char *key, double value)
     else
         pack_nil(packer, key);
 }
+
+void pack_copy(struct packer *packer, const char *key, const msgpack_object *value)
+{
+    msgpack_packer writer = begin_value(packer, key);
+    msgpack_pack_object(&writer, value ? *value : (msgpack_object){.type = MSGPACK_OBJECT_NIL});
+}

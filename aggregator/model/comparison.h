@@ -1,0 +1,16 @@
+/* Runs side by side: snapshots in, one msgpack document out. docs/commands.md describes it. */
+#ifndef AGGREGATOR_MODEL_COMPARISON_H
+#define AGGREGATOR_MODEL_COMPARISON_H
+
+#include "proto/message.h"
+
+struct compared_run {
+    struct text name;
+    const msgpack_object *snapshot, *job; /* with all its rows */
+};
+
+/* The first run is the reference. Sites match by key if all runs come from one snapshot, and otherwise by module and
+ * full name, since addresses change between builds. Each list gets its `top` heaviest rows, or all for 0. */
+void comparison_pack(struct buffer *out, const struct compared_run *runs, size_t run_count, uint32_t top);
+
+#endif

@@ -1,0 +1,158 @@
+#include <errno.h>
+#include <unistd.h>
+
+#include "aggregator/model/comparison.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/viewer.h"
+#include "cli/views/comparison.h"
+#include "cli/views/json.h"
+#include "cli/views/view.h"
+
+struct settings {
+    struct viewer_options viewer;
+    struct state_options state;
+    unsigned format;
+    size_t memory;
+};
+
+#define FIELD(name) offsetof(struct settings, name)
+
+static const struct option_spec options[] = {
+    {"format", OPTION_CHOICE, FIELD(format), NULL, "text shows 12 rows of each list unless --top says, json all",
+     .fallback = "text", .choices = (const char *const[]){[VIEW_TEXT] = "text", [VIEW_JSON] = "json", NULL}},
+    {0},
+};
+
+static const struct command_spec command = {
+    .name = "compare",
+    .operands = "RUN...",
+    .about = "Sets runs against the first: the speed-up and efficiency of each, and of each function and kernel. A RUN "
+             "is a profiler's file or directory, a state directory, a job, or a stretch of one as JOB@FROM..TO. One "
+             "file may hold several runs.",
+    .groups = {{options, 0},
+               {viewer_option_table, FIELD(viewer)},
+               {source_memory_option_table, FIELD(memory)},
+               {state_option_table, FIELD(state)}},
+    .examples = {{"perfweir compare before/ after/", "two results of a profiler"},
+                 {"perfweir compare functions.md", "a MAQAO table of several runs"},
+                 {"perfweir compare 81723@2h..3h 81723@19h..20h", "what changed in a long job"}},
+};
+
+struct input {
+    const char *operand;
+    struct snapshot snapshot;
+};
+
+/* Takes "@FROM..TO" off the end of `name`; either time may be left out. */
+static int take_stretch(char *name, struct query *query, struct error *error)
+{
+    char *at = strrchr(name, '@'), *dots = at ? strstr(at, "..") : NULL;
+    if (!at)
+        return 0;
+    query->has_from = dots && dots > at + 1;
+    query->has_to = dots && dots[2];
+    if (!dots || at == name ||
+        (query->has_from && !duration_parse((struct text){at + 1, (size_t)(dots - at - 1)}, &query->from_ns)) ||
+        (query->has_to && (!duration_parse(text_of(dots + 2), &query->to_ns) || query->to_ns <= query->from_ns)))
+        return error_set(error, EINVAL, "%s is neither a file nor a stretch of a job such as 81723@2h..3h", name);
+    *at = '\0';
+    return 0;
+}
+
+static struct source *open_job(const struct settings *settings, const char *name, struct query *query,
+                               struct error *error)
+{
+    if (state_is_directory(name))
+        return source_open_state(&(struct state_options){.dir = name}, NULL, settings->memory, error);
+    query->job = text_of(name);
+    return source_open_state(&settings->state, name, settings->memory, error);
+}
+
+/* Says what goes wrong. */
+static enum exit_status read_input(const struct settings *settings, struct input *input)
+{
+    struct query query = viewer_query(&settings->viewer, "total", 0);
+    query.top = 0;
+    char *name = text_copy(NULL, text_of(input->operand));
+    bool exists = access(name, F_OK) == 0 || strcmp(name, "-") == 0, is_files = exists && !state_is_directory(name);
+    struct error error;
+    enum exit_status status = EXIT_DONE;
+    struct source *source = NULL;
+    int result = exists ? 0 : take_stretch(name, &query, &error);
+    if (result == 0)
+        source = is_files ? source_open_files((struct word_list){&name, 1}, settings->memory, &status)
+                          : open_job(settings, name, &query, &error);
+    if (result == 0)
+        result = source ? source_query(source, &query, &input->snapshot, &error) : -ENOENT;
+    source_close(source);
+    if (result == 0)
+        result = snapshot_unpack(&input->snapshot, &error);
+    if (result == 0 && !item_count(field(input->snapshot.root, "jobs")))
+        result = error_set(&error, ENOENT, "no such job");
+    if (result < 0 && (source || !is_files))
+        log_say("cannot compare %s: %s%s", input->operand, exists ? "" : "no such file, and ", error.text);
+    budget_free(NULL, name);
+    return result == 0 ? status : result == -EINVAL ? EXIT_USAGE : EXIT_FAILED;
+}
+
+static enum exit_status print_comparison(const struct settings *settings, const struct input *inputs, size_t count)
+{
+    ARRAY(struct compared_run) runs = {0};
+    for (const struct input *input = inputs; input < inputs + count; input++) {
+        const msgpack_object *root = input->snapshot.root, *jobs = field(root, "jobs");
+        each_item (job, jobs) {
+            struct text name = item_count(jobs) == 1 ? text_of(input->operand) : as_text(field(job, "name"));
+            *array_push(NULL, &runs) = (struct compared_run){name, root, job};
+        }
+    }
+    enum exit_status status = EXIT_USAGE;
+    struct snapshot comparison = {0};
+    if (runs.count < 2) {
+        usage_error(&command, "%s holds one run, so name another to compare it with", inputs->operand);
+    } else {
+        uint32_t top = viewer_query(&settings->viewer, "total", views[settings->format].report_top).top;
+        comparison_pack(&comparison.bytes, runs.items, runs.count, top);
+        snapshot_unpack(&comparison, &(struct error){{0}});
+        (settings->format == VIEW_JSON ? json_write_line : text_write_comparison)(stdout, comparison.root);
+        status = view_finish(stdout);
+    }
+    snapshot_free(&comparison);
+    array_free(NULL, &runs);
+    return status;
+}
+
+static int compare(const struct settings *settings, struct word_list operands)
+{
+    if (operands.count == 0)
+        return usage_error(&command, "name the runs to compare");
+    struct input *inputs = budget_alloc(NULL, operands.count * sizeof *inputs);
+    enum exit_status status = EXIT_DONE;
+    bool has_rejected = false;
+    for (size_t i = 0; i < operands.count && status == EXIT_DONE; i++) {
+        inputs[i].operand = operands.items[i];
+        status = read_input(settings, &inputs[i]);
+        if (status == EXIT_REJECTED_INPUT) {
+            has_rejected = true;
+            status = EXIT_DONE;
+        }
+    }
+    if (status == EXIT_DONE)
+        status = print_comparison(settings, inputs, operands.count);
+    for (size_t i = 0; i < operands.count; i++)
+        snapshot_free(&inputs[i].snapshot);
+    budget_free(NULL, inputs);
+    return status == EXIT_DONE && has_rejected ? EXIT_REJECTED_INPUT : (int)status;
+}
+
+int command_compare(int argc, char **argv)
+{
+    struct settings settings = {.viewer = VIEWER_OPTIONS_UNSET};
+    struct arguments arguments;
+    if (!options_parse(&command, argc, argv, &settings, &arguments))
+        return arguments.exit_status;
+    int status = compare(&settings, arguments.operands);
+    arguments_free(&arguments);
+    return status;
+}

@@ -1,0 +1,115 @@
+#include "cli/report.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "cli/viewer.h"
+#include "cli/views/view.h"
+
+struct settings {
+    struct viewer_options viewer;
+    struct state_options state;
+    unsigned format;
+    size_t memory;
+    int64_t from_ns, to_ns;
+};
+
+#define FIELD(name) offsetof(struct settings, name)
+
+static const struct option_spec options[] = {
+    {"format", OPTION_CHOICE, FIELD(format), NULL, "text shows 12 rows of each list unless --top says, the others all",
+     .fallback = "text", .choices = view_format_names},
+    {"from", OPTION_DURATION, FIELD(from_ns), "TIME", .help = "only from this long after the job began, such as 19h"},
+    {"to", OPTION_DURATION, FIELD(to_ns), "TIME", .help = "only up to this long after it began"},
+    {0},
+};
+
+static const struct command_spec command = {
+    .name = "report",
+    .operands = "[PATH...]",
+    .about = "Says where a job's time went. A PATH is a file or directory from rocprof, Omniperf, MAQAO, VTune or "
+             "perf, or - for standard input, or a state directory. With none, it asks the newest job's aggregator, or "
+             "reads its checkpoint.",
+    .groups = {{options, 0},
+               {viewer_option_table, FIELD(viewer)},
+               {source_memory_option_table, FIELD(memory)},
+               {state_option_table, FIELD(state)}},
+    .examples = {{"perfweir report", "the newest job, running or not"},
+                 {"perfweir report workloads/vcopy/MI300X/", "a profiler's results"},
+                 {"perfweir report --site gemm results.csv", "the channels and counters of some kernels"},
+                 {"perfweir report --job 81723 --from 19h --to 20h", "one hour of a long job"},
+                 {"perf script | perfweir report --format csv - > hotspots.csv", NULL}},
+};
+
+/* Closes the source. */
+static int print_report(FILE *file, struct source *source, const struct query *query, const struct view *view,
+                        struct error *error)
+{
+    struct snapshot snapshot = {0};
+    int status = source_query(source, query, &snapshot, error);
+    source_close(source);
+    if (status == 0)
+        status = snapshot_unpack(&snapshot, error);
+    if (status == 0 && query->job.length && !item_count(field(snapshot.root, "jobs")))
+        status = error_set(error, ENOENT, "there is no job '%.*s' here; leave out --job to see which there are",
+                           TEXT_ARGS(query->job));
+    if (status == 0 && view->begin)
+        view->begin(file);
+    if (status == 0)
+        view->report(file, snapshot.root, query);
+    snapshot_free(&snapshot);
+    return status;
+}
+
+int report_directory(FILE *file, const char *dir, struct error *error)
+{
+    struct source *source = source_open_state(&(struct state_options){.dir = dir}, NULL, 0, error);
+    if (!source)
+        return -ENOENT;
+    struct query query = viewer_query(&VIEWER_OPTIONS_UNSET, "total", views[VIEW_TEXT].report_top);
+    return print_report(file, source, &query, &views[VIEW_TEXT], error);
+}
+
+static int report(struct settings *settings, struct word_list paths)
+{
+    const struct view *view = &views[settings->format];
+    struct query query = viewer_query(&settings->viewer, "total", view->report_top);
+    query.has_from = settings->from_ns != NOT_GIVEN;
+    query.has_to = settings->to_ns != NOT_GIVEN;
+    query.from_ns = MAX(settings->from_ns, 0);
+    query.to_ns = MAX(settings->to_ns, 0);
+    if (paths.count == 1 && state_is_directory(paths.items[0])) {
+        settings->state = (struct state_options){.dir = paths.items[0]};
+        paths.count = 0;
+    }
+    if (query.has_to && query.to_ns <= query.from_ns)
+        return usage_error(&command, "--to must be later than --from");
+    if (paths.count && (query.has_from || query.has_to))
+        return usage_error(&command, "--from and --to need a monitored job, since a file is read all at once");
+
+    struct error error;
+    enum exit_status status = EXIT_DONE;
+    struct source *source = paths.count
+                                ? source_open_files(paths, settings->memory, &status)
+                                : source_open_state(&settings->state, settings->viewer.job, settings->memory, &error);
+    if (!source && paths.count)
+        return EXIT_FAILED;
+    int printed = source ? print_report(stdout, source, &query, view, &error) : -ENOENT;
+    if (printed < 0) {
+        log_say("%s", error.text);
+        return printed == -EINVAL ? EXIT_USAGE : EXIT_FAILED;
+    }
+    return view_finish(stdout) == EXIT_DONE ? (int)status : EXIT_FAILED;
+}
+
+int command_report(int argc, char **argv)
+{
+    struct settings settings = {.viewer = VIEWER_OPTIONS_UNSET, .from_ns = NOT_GIVEN, .to_ns = NOT_GIVEN};
+    struct arguments arguments;
+    if (!options_parse(&command, argc, argv, &settings, &arguments))
+        return arguments.exit_status;
+    int status = report(&settings, arguments.operands);
+    arguments_free(&arguments);
+    return status;
+}

@@ -1,0 +1,199 @@
+#include "cli/source.h"
+
+#include <errno.h>
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include "agent/feeder.h"
+#include "aggregator/checkpoint.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "proto/client.h"
+
+/* A ceiling is no reservation, so the default is high enough that ordinary files keep all their detail. */
+const struct option_spec source_memory_option_table[] = {
+    {"memory", OPTION_SIZE, 0, "SIZE", "the most that this process may use; near it, detail goes and totals stay",
+     .fallback = "2G", .min = 16 * MIB},
+    {0},
+};
+
+struct source {
+    struct budget budget;
+
+    struct state state;
+    struct client *client;
+
+    struct model *model; /* of files */
+    ARRAY(struct model_stream *) streams;
+    struct unpacker unpacker;
+    int64_t clock_offset_ns; /* from the monotonic clock to the model's */
+};
+
+int snapshot_unpack(struct snapshot *snapshot, struct error *error)
+{
+    snapshot->root = unpack(&snapshot->unpacker, buffer_text(&snapshot->bytes), snapshot->bytes.length, error);
+    return snapshot->root ? 0 : -EBADMSG;
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+    buffer_free(&snapshot->bytes);
+    unpacker_free(&snapshot->unpacker);
+    *snapshot = (struct snapshot){0};
+}
+
+/* What is left of the ceiling after the libraries, the code that is yet to be touched, and the allocator's waste. */
+static size_t budget_within(size_t memory)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    size_t taken = (size_t)usage.ru_maxrss * KIB + 2 * MIB;
+    return memory ? (MAX(memory, taken + 4 * MIB) - taken) / 4 * 3 : SIZE_MAX / 2;
+}
+
+static struct source *source_create(size_t memory)
+{
+    struct source *source = budget_alloc(NULL, sizeof *source);
+    source->budget.limit = budget_within(memory);
+    return source;
+}
+
+void source_close(struct source *source)
+{
+    if (!source)
+        return;
+    if (source->client)
+        client_destroy(source->client);
+    if (source->model)
+        model_destroy(source->model);
+    unpacker_free(&source->unpacker);
+    budget_free(NULL, source);
+    malloc_trim(0);
+}
+
+const char *source_directory(const struct source *source)
+{
+    return source->state.dir;
+}
+
+static struct source *open_directory(const struct state_options *options, size_t memory, struct error *error)
+{
+    struct source *source = source_create(memory);
+    if (state_for_viewer(options, &source->state, error) < 0) {
+        source_close(source);
+        return NULL;
+    }
+    source->client = client_create(source->state.endpoint);
+    return source;
+}
+
+static bool has_job(struct source *source, const char *job)
+{
+    struct snapshot snapshot = {0};
+    struct error ignored;
+    bool found = source_query(source, &(struct query){.job = text_of(job), .top = 1}, &snapshot, &ignored) == 0 &&
+                 snapshot_unpack(&snapshot, &ignored) == 0 && item_count(field(snapshot.root, "jobs"));
+    snapshot_free(&snapshot);
+    return found;
+}
+
+struct source *source_open_state(const struct state_options *options, const char *job, size_t memory,
+                                 struct error *error)
+{
+    if (!job || options->dir || options->endpoint)
+        return open_directory(options, memory, error);
+    struct state_list list;
+    if (state_list(job, &list, error) < 0)
+        return NULL;
+    struct source *source = NULL;
+    array_each (entry, &list.entries) {
+        source = open_directory(&(struct state_options){.dir = entry->dir}, memory, error);
+        if (source && (entry->is_named || has_job(source, job)))
+            break;
+        source_close(source);
+        source = NULL;
+    }
+    state_list_free(&list);
+    if (!source)
+        error_format(error, "there is no job '%s'; 'perfweir jobs' lists them", job);
+    return source;
+}
+
+static int64_t model_time_ns(const struct source *source)
+{
+    return clock_monotonic_ns() + source->clock_offset_ns;
+}
+
+static int apply_batch(void *context, struct text frame, struct error *error)
+{
+    struct source *source = context;
+    struct batch_header header;
+    const msgpack_object *message = unpack(&source->unpacker, frame, FRAME_VALUES_MAX, error);
+    if (!message || batch_header_read(message, &header, error) < 0)
+        return -EBADMSG;
+    header.from_ns += source->clock_offset_ns;
+    header.to_ns += source->clock_offset_ns;
+    int64_t now_ns = model_time_ns(source);
+    struct model_stream *stream = model_open_stream(source->model, header.stream, now_ns, error);
+    if (!stream)
+        return -ENOSPC;
+    if (stream->applied == 0)
+        *array_push(&source->budget, &source->streams) = stream;
+    int status = model_apply(source->model, stream, &header, message, now_ns, error);
+    model_advance(source->model, now_ns);
+    return status;
+}
+
+struct source *source_open_files(struct word_list paths, size_t memory, enum exit_status *status)
+{
+    struct source *source = source_create(memory);
+    struct windows windows;
+    windows_parse(DEFAULT_WINDOWS, &windows, &(struct error){{0}});
+    source->model = model_create(&source->budget, &windows, NULL);
+    source->clock_offset_ns = clock_unix_ns() - clock_monotonic_ns();
+
+    struct feeder_options options = {
+        .paths = (const char *const *)paths.items, .path_count = paths.count, .progress = true};
+    struct outbox *outbox = outbox_create_direct(&source->budget, apply_batch, source);
+    struct feeder_outcome outcome = feeder_run(&source->budget, outbox, &options);
+    outbox_destroy(outbox);
+    array_each (stream, &source->streams)
+        model_end_stream(source->model, *stream, model_time_ns(source));
+    array_free(&source->budget, &source->streams);
+    *status = outcome.status;
+    if (outcome.files_read)
+        return source;
+    *status = EXIT_FAILED;
+    source_close(source);
+    return NULL;
+}
+
+int source_query_live(struct source *source, const struct query *query, struct snapshot *snapshot, struct error *error)
+{
+    snapshot->bytes.length = 0;
+    snapshot->root = NULL;
+    snapshot->is_live = source->client;
+    if (source->client)
+        return client_query(source->client, query, &snapshot->bytes, error);
+    return model_snapshot(source->model, query, model_time_ns(source), &snapshot->bytes, error);
+}
+
+int source_query(struct source *source, const struct query *query, struct snapshot *snapshot, struct error *error)
+{
+    int status = source_query_live(source, query, snapshot, error);
+    if (!source->client || !*source->state.dir || (status != -ENOTCONN && status != -ETIMEDOUT))
+        return status;
+    struct checkpoint checkpoint;
+    struct error silence = *error;
+    int opened = checkpoint_open(&checkpoint, &source->budget, source->state.dir, error);
+    if (opened == -ENOENT) {
+        opened = error_set(error, -status, "%s", silence.text);
+    } else if (opened == 0) {
+        if (status == -ETIMEDOUT)
+            log_say("%s; showing its last checkpoint", silence.text);
+        snapshot->is_live = false;
+        opened = model_snapshot(checkpoint.model, query, checkpoint.saved_ns, &snapshot->bytes, error);
+    }
+    checkpoint_close(&checkpoint);
+    return opened;
+}

@@ -1,0 +1,139 @@
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/paths.h"
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "cli/viewer.h"
+#include "cli/views/view.h"
+
+enum { TEXT_TOP = 5, DATA_TOP = 20 };
+
+struct settings {
+    struct viewer_options viewer;
+    struct state_options state;
+    unsigned format;
+    int64_t interval_ns, count;
+};
+
+#define FIELD(name) offsetof(struct settings, name)
+
+static const struct option_spec options[] = {
+    {"interval", OPTION_DURATION, FIELD(interval_ns), "TIME", "between snapshots", .fallback = "1s",
+     .min = 10 * MILLISECOND_NS},
+    {"count", OPTION_COUNT, FIELD(count), "N", "stop after this many", .min = 1},
+    {"format", OPTION_CHOICE, FIELD(format), NULL, "text shows 5 rows of each list unless --top says, the others 20",
+     .fallback = "text", .choices = view_format_names},
+    {0},
+};
+
+static const struct command_spec command = {
+    .name = "tail",
+    .about = "Prints a running job's last minute, again and again. It waits for an aggregator that is restarted, and "
+             "ends with a job that 'perfweir run' started.",
+    .groups = {{options, 0}, {viewer_option_table, FIELD(viewer)}, {state_option_table, FIELD(state)}},
+    .examples = {{"perfweir tail --job 81723", "watch a job from a login node"},
+                 {"perfweir tail --window 10s --rank 3", NULL},
+                 {"perfweir tail --format json | jq '.jobs[0].summary.load_balance'", "one document a line"}},
+};
+
+struct tail {
+    struct source *source;
+    struct query query;
+    const struct view *view;
+    struct snapshot snapshot;
+    int64_t printed;
+    time_t started;
+    bool is_waiting, is_over;
+};
+
+/* Whether `run` has left its report since we began. */
+static bool has_run_ended(const struct tail *tail)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    return path_format(path, "%s/" REPORT_FILE, source_directory(tail->source)) && stat(path, &status) == 0 &&
+           status.st_mtime >= tail->started - 1;
+}
+
+/* 1 with a snapshot, 0 while the aggregator is away. Its checkpoint is older than what has been printed, so that is
+ * shown only as the first snapshot or the last. */
+static int fetch(struct tail *tail, struct error *error)
+{
+    bool takes_checkpoint = tail->printed == 0 || has_run_ended(tail);
+    int status =
+        (takes_checkpoint ? source_query : source_query_live)(tail->source, &tail->query, &tail->snapshot, error);
+    if (status == 0)
+        status = snapshot_unpack(&tail->snapshot, error);
+    if (status < 0 && (tail->printed == 0 || status == -EINVAL))
+        return status;
+    if (status < 0 && !tail->is_waiting)
+        log_say("%s; waiting for it", error->text);
+    tail->is_waiting = status < 0;
+    tail->is_over = status == 0 && !tail->snapshot.is_live;
+    return status == 0;
+}
+
+/* False at once if the reader goes away meanwhile. */
+static bool sleep_until(int64_t due_ns)
+{
+    for (int64_t left_ns; (left_ns = due_ns - clock_monotonic_ns()) > 0;) {
+        struct timespec left = {(time_t)(left_ns / SECOND_NS), (long)(left_ns % SECOND_NS)};
+        if (ppoll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, &left, NULL) > 0)
+            return false;
+    }
+    return true;
+}
+
+static int follow(struct tail *tail, const struct settings *settings)
+{
+    int64_t due_ns = clock_monotonic_ns();
+    do {
+        struct error error;
+        int fetched = fetch(tail, &error);
+        if (fetched < 0) {
+            log_say("%s", error.text);
+            return fetched == -EINVAL ? EXIT_USAGE : EXIT_FAILED;
+        }
+        if (fetched && tail->printed++ == 0 && tail->view->begin)
+            tail->view->begin(stdout);
+        if (fetched)
+            tail->view->update(stdout, tail->snapshot.root, &tail->query);
+        enum exit_status status = view_finish(stdout);
+        if (tail->is_over)
+            log_say("no aggregator is running any more; that was its last checkpoint");
+        if (ferror(stdout) || tail->is_over || tail->printed == settings->count)
+            return (int)status;
+        due_ns = MAX(due_ns + settings->interval_ns, clock_monotonic_ns());
+    } while (sleep_until(due_ns));
+    return EXIT_DONE;
+}
+
+int command_tail(int argc, char **argv)
+{
+    struct settings settings = {.viewer = VIEWER_OPTIONS_UNSET, .count = NOT_GIVEN};
+    struct arguments arguments;
+    if (!options_parse(&command, argc, argv, &settings, &arguments))
+        return arguments.exit_status;
+    signal(SIGPIPE, SIG_IGN);
+
+    struct error error;
+    struct tail tail = {
+        .source = source_open_state(&settings.state, settings.viewer.job, 0, &error),
+        .query = viewer_query(&settings.viewer, "1m", settings.format == VIEW_TEXT ? TEXT_TOP : DATA_TOP),
+        .view = &views[settings.format],
+        .started = time(NULL),
+    };
+    int status = tail.source ? follow(&tail, &settings) : EXIT_FAILED;
+    if (!tail.source)
+        log_say("%s", error.text);
+    snapshot_free(&tail.snapshot);
+    source_close(tail.source);
+    arguments_free(&arguments);
+    return status;
+}

@@ -1,0 +1,171 @@
+#include "cli/views/canvas.h"
+
+#include <langinfo.h>
+#include <locale.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+#include <wchar.h>
+
+#include "base/width.h"
+
+enum { WIDTH_MIN = 60, WIDTH_OF_FILES = 100, WIDTH_MAX = 160, HEADING_WIDTH = 11 };
+
+static const char *const escapes[STYLE_COUNT] = {
+    [STYLE_STRONG] = "\033[1m", [STYLE_FAINT] = "\033[2m", [STYLE_ALERT] = "\033[1;31m",
+    [STYLE_WORK] = "\033[36m",  [STYLE_WAIT] = "\033[33m",
+};
+
+/* One for one, so that the layout holds. */
+static const wchar_t drawn[] = L"█▉▊▋▌▍▎▏░▁▂▃▄▅▆▇·…×µ├└│─→";
+static const char plain[] = "#####|||:_,-=+*%.~xu+`|->";
+
+static size_t width_of(FILE *file)
+{
+    const char *columns = getenv("COLUMNS");
+    size_t width = columns ? strtoul(columns, NULL, 10) : 0;
+    struct winsize size;
+    if (!width && ioctl(fileno(file), TIOCGWINSZ, &size) == 0)
+        width = size.ws_col;
+    return width ? MIN(MAX(width, WIDTH_MIN), WIDTH_MAX) : WIDTH_OF_FILES;
+}
+
+struct canvas canvas_of(FILE *file)
+{
+    setlocale(LC_CTYPE, "");
+    return (struct canvas){
+        .file = file,
+        .width = width_of(file),
+        .has_colour =
+            isatty(fileno(file)) && !text_of(getenv("NO_COLOR")).length && !text_is(text_of(getenv("TERM")), "dumb"),
+        .has_unicode = strcmp(nl_langinfo(CODESET), "UTF-8") == 0,
+    };
+}
+
+static void write_ascii(FILE *file, struct text valid)
+{
+    while (valid.length) {
+        uint32_t character;
+        valid = text_skip(valid, text_decode(valid, &character));
+        const wchar_t *found = character < 0x80 ? NULL : wcschr(drawn, (wchar_t)character);
+        putc(character < 0x80 ? (char)character : found ? plain[found - drawn] : '?', file);
+    }
+}
+
+void canvas_put(struct canvas *canvas, enum style style, struct text text)
+{
+    struct buffer printable = {0};
+    buffer_append_printable(&printable, text);
+    struct text shown = buffer_text(&printable);
+    canvas->column += text_width(shown);
+    while (text_ends_with(shown, " "))
+        shown.length--;
+    if (shown.length) {
+        const char *escape = canvas->has_colour ? escapes[style] : NULL;
+        fprintf(canvas->file, "%*s%s", (int)canvas->owed_spaces, "", escape ? escape : "");
+        if (canvas->has_unicode)
+            fwrite(shown.bytes, 1, shown.length, canvas->file);
+        else
+            write_ascii(canvas->file, shown);
+        fputs(escape ? "\033[0m" : "", canvas->file);
+        canvas->owed_spaces = 0;
+    }
+    canvas->owed_spaces += printable.length - shown.length;
+    buffer_free(&printable);
+}
+
+void canvas_skip_to(struct canvas *canvas, size_t column)
+{
+    if (column <= canvas->column)
+        return;
+    canvas->owed_spaces += column - canvas->column;
+    canvas->column = column;
+}
+
+void canvas_indent(struct canvas *canvas, size_t column)
+{
+    canvas_skip_to(canvas, column);
+    canvas->margin = canvas->column;
+}
+
+void canvas_end_line(struct canvas *canvas)
+{
+    putc('\n', canvas->file);
+    canvas->column = canvas->owed_spaces = canvas->margin = 0;
+}
+
+static void wrap(struct canvas *canvas)
+{
+    size_t margin = canvas->margin;
+    canvas_end_line(canvas);
+    canvas_indent(canvas, margin);
+}
+
+static void put_flowing(struct canvas *canvas, enum style style, struct text rest)
+{
+    while (rest.length) {
+        struct text line = text_within(rest, canvas->width - MIN(canvas->column, canvas->width));
+        if (line.length < rest.length) {
+            const char *space = memrchr(rest.bytes, ' ', line.length + 1);
+            if (space || canvas->column > canvas->margin)
+                line.length = space ? (size_t)(space - rest.bytes) : 0;
+        }
+        canvas_put(canvas, style, line);
+        rest = text_skip(rest, line.length);
+        rest = text_skip(rest, text_starts_with(rest, " "));
+        if (rest.length)
+            wrap(canvas);
+    }
+}
+
+static void put_item(struct canvas *canvas, enum style style, struct text text)
+{
+    struct text dot = canvas->has_unicode ? TEXT(" · ") : TEXT(" | ");
+    if (canvas->column > canvas->margin && canvas->column + text_width(dot) + text_width(text) > canvas->width)
+        wrap(canvas);
+    if (canvas->column > canvas->margin)
+        canvas_put(canvas, STYLE_FAINT, dot);
+    put_flowing(canvas, style, text);
+}
+
+__attribute__((format(printf, 4, 0))) static void put_formatted(void (*put)(struct canvas *, enum style, struct text),
+                                                                struct canvas *canvas, enum style style,
+                                                                const char *format, va_list arguments)
+{
+    struct buffer raw = {0}, printable = {0};
+    buffer_vprintf(&raw, format, arguments);
+    buffer_append_printable(&printable, buffer_text(&raw));
+    put(canvas, style, buffer_text(&printable));
+    buffer_free(&raw);
+    buffer_free(&printable);
+}
+
+void canvas_printf(struct canvas *canvas, enum style style, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    put_formatted(canvas_put, canvas, style, format, arguments);
+    va_end(arguments);
+}
+
+void canvas_flow(struct canvas *canvas, enum style style, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    put_formatted(put_flowing, canvas, style, format, arguments);
+    va_end(arguments);
+}
+
+void canvas_item(struct canvas *canvas, enum style style, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    put_formatted(put_item, canvas, style, format, arguments);
+    va_end(arguments);
+}
+
+void canvas_heading(struct canvas *canvas, const char *heading)
+{
+    canvas_end_line(canvas);
+    canvas_printf(canvas, STYLE_STRONG, " %s ", heading);
+    canvas_indent(canvas, HEADING_WIDTH + 1);
+}

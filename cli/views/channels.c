@@ -1,0 +1,170 @@
+/* The L2 channels of a GPU as heat strips. */
+#include "cli/views/sections.h"
+
+enum {
+    XCD_CHANNELS = 16,
+    ONE_DIE_CHANNELS_MAX = 32, /* a GPU with more is made of XCDs */
+    INDENT = 3,
+    LABEL_WIDTH = 9,
+};
+
+/* Below this the channels are called even, and none is marked. */
+static const double NOTABLE_SKEW = 1.25;
+
+struct counters {
+    ARRAY(const msgpack_object_kv *) skewed; /* those that had traffic */
+    size_t traffic_count, channel_count;
+};
+
+static double skew_of(const msgpack_object_kv *counter)
+{
+    return number_at(&counter->val, "skew");
+}
+
+static int compare_skews(const void *left, const void *right)
+{
+    const msgpack_object_kv *a = *(const msgpack_object_kv *const *)left, *b = *(const msgpack_object_kv *const *)right;
+    return skew_of(a) != skew_of(b) ? ORDER(skew_of(b), skew_of(a)) : ORDER(a, b);
+}
+
+static struct counters sort_counters(const msgpack_object *owner)
+{
+    struct counters counters = {0};
+    each_entry (counter, field(owner, "channels")) {
+        counters.channel_count = MAX(counters.channel_count, item_count(field(&counter->val, "totals")));
+        if (!as_bool(field(&counter->val, "traffic")))
+            continue;
+        counters.traffic_count++;
+        if (skew_of(counter) > 0)
+            *array_push(NULL, &counters.skewed) = counter;
+    }
+    array_sort(&counters.skewed, compare_skews);
+    return counters;
+}
+
+double channels_worst_skew(const msgpack_object *owner)
+{
+    struct counters counters = sort_counters(owner);
+    double skew = counters.skewed.count ? skew_of(counters.skewed.items[0]) : 0;
+    array_free(NULL, &counters.skewed);
+    return skew;
+}
+
+static void draw_skew(struct canvas *canvas, const msgpack_object_kv *counter, bool has_xcds)
+{
+    size_t hottest = (size_t)as_uint(field(&counter->val, "hottest"), 0);
+    struct label total = amount_label(as_double(item_at(field(&counter->val, "totals"), hottest)));
+    bool is_skewed = skew_of(counter) >= NOTABLE_SKEW;
+    canvas_item(canvas, STYLE_STRONG, "%.*s", TEXT_ARGS(as_text(&counter->key)));
+    canvas_item(canvas, is_skewed ? STYLE_ALERT : STYLE_PLAIN, "skew %s", ratio_label(skew_of(counter)).text);
+    if (!is_skewed)
+        canvas_item(canvas, STYLE_PLAIN, "even, at most %s a channel", total.text);
+    else if (has_xcds)
+        canvas_item(canvas, STYLE_PLAIN, "hottest is channel %zu (XCD %zu) with %s", hottest, hottest / XCD_CHANNELS,
+                    total.text);
+    else
+        canvas_item(canvas, STYLE_PLAIN, "hottest is channel %zu with %s", hottest, total.text);
+}
+
+/* Channels `first` up to `end`, on one line. Only the hottest get a full block, and only when they stand out. */
+static void draw_strip_line(struct canvas *canvas, const msgpack_object_kv *counter, size_t first, size_t end)
+{
+    const msgpack_object *totals = field(&counter->val, "totals");
+    size_t hottest = (size_t)as_uint(field(&counter->val, "hottest"), 0), mark_column = 0;
+    double largest = as_double(item_at(totals, hottest));
+    bool is_skewed = skew_of(counter) >= NOTABLE_SKEW;
+    canvas_skip_to(canvas, INDENT + LABEL_WIDTH);
+    for (size_t channel = first; channel < end; channel++) {
+        double total = as_double(item_at(totals, channel));
+        bool is_hot = is_skewed && total == largest;
+        canvas_skip_to(canvas, canvas->column + (channel > first && channel % XCD_CHANNELS == 0));
+        if (is_hot && channel == hottest)
+            mark_column = canvas->column;
+        canvas_put(canvas,
+                   is_hot      ? STYLE_ALERT
+                   : total > 0 ? STYLE_WORK
+                               : STYLE_FAINT,
+                   text_of(is_hot         ? "█"
+                           : isnan(total) ? "?"
+                                          : height_glyph(total / largest)));
+    }
+    canvas_end_line(canvas);
+    if (mark_column) {
+        canvas_skip_to(canvas, mark_column);
+        canvas_put(canvas, STYLE_ALERT, TEXT("^"));
+        canvas_end_line(canvas);
+    }
+}
+
+static void draw_strip(struct canvas *canvas, const msgpack_object_kv *counter, bool has_xcds)
+{
+    size_t count = item_count(field(&counter->val, "totals")), groups = 8;
+    while (INDENT + LABEL_WIDTH + groups * (XCD_CHANNELS + 1) - 1 > canvas->width)
+        groups /= 2;
+    canvas_indent(canvas, INDENT);
+    draw_skew(canvas, counter, has_xcds);
+    canvas_end_line(canvas);
+    for (size_t first = 0; first < count; first += groups * XCD_CHANNELS) {
+        size_t end = MIN(first + groups * XCD_CHANNELS, count), unit = has_xcds ? XCD_CHANNELS : 1;
+        canvas_skip_to(canvas, INDENT);
+        canvas_printf(canvas, STYLE_FAINT, "%s %zu-%zu ", has_xcds ? "XCD" : "ch.", first / unit, (end - 1) / unit);
+        draw_strip_line(canvas, counter, first, end);
+    }
+}
+
+static bool has_holes(const msgpack_object_kv *counter)
+{
+    each_item (total, field(&counter->val, "totals"))
+        if (isnan(as_double(total)))
+            return true;
+    return false;
+}
+
+static void draw_rest(struct canvas *canvas, const struct counters *counters, size_t drawn)
+{
+    size_t count = counters->skewed.count;
+    bool holes = false;
+    for (size_t i = 0; i < drawn; i++)
+        holes |= has_holes(counters->skewed.items[i]);
+    if (!holes && drawn == counters->traffic_count)
+        return;
+    canvas_indent(canvas, INDENT);
+    if (holes)
+        canvas_item(canvas, STYLE_FAINT, "? marks a channel that the data lacks");
+    if (drawn < count)
+        canvas_item(canvas, STYLE_FAINT, "… and %zu more, skewed %s at most", count - drawn,
+                    ratio_label(skew_of(counters->skewed.items[drawn])).text);
+    if (count < counters->traffic_count)
+        canvas_item(canvas, STYLE_FAINT, "%s at 0 on every channel",
+                    counted_label((double)(counters->traffic_count - count), "counter").text);
+    canvas_end_line(canvas);
+}
+
+void draw_channel_verdict(struct canvas *canvas, const msgpack_object *owner)
+{
+    struct counters counters = sort_counters(owner);
+    if (counters.skewed.count)
+        draw_skew(canvas, counters.skewed.items[0], counters.channel_count > ONE_DIE_CHANNELS_MAX);
+    else if (counters.traffic_count)
+        canvas_item(canvas, STYLE_PLAIN, "no traffic: every traffic counter is 0 on all %zu channels",
+                    counters.channel_count);
+    else
+        canvas_item(canvas, STYLE_PLAIN, "only clocks and levels were counted by channel, which show no skew");
+    array_free(NULL, &counters.skewed);
+}
+
+void draw_channels(struct canvas *canvas, const msgpack_object *owner, size_t top)
+{
+    struct counters counters = sort_counters(owner);
+    size_t drawn = MIN(counters.skewed.count, top);
+    for (size_t i = 0; i < drawn; i++)
+        draw_strip(canvas, counters.skewed.items[i], counters.channel_count > ONE_DIE_CHANNELS_MAX);
+    if (drawn) {
+        draw_rest(canvas, &counters, drawn);
+    } else {
+        canvas_indent(canvas, INDENT);
+        draw_channel_verdict(canvas, owner);
+        canvas_end_line(canvas);
+    }
+    array_free(NULL, &counters.skewed);
+}

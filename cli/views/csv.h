@@ -1,0 +1,12 @@
+/* Snapshots as one table with fixed columns, whose `kind` says what each row is. docs/commands.md has the layout. */
+#ifndef CLI_VIEWS_CSV_H
+#define CLI_VIEWS_CSV_H
+
+#include <stdio.h>
+
+#include "proto/message.h"
+
+void csv_write_header(FILE *file);
+void csv_write_rows(FILE *file, const msgpack_object *snapshot);
+
+#endif

@@ -1,0 +1,79 @@
+/* How a job went over its window, as sparklines on one axis of time. */
+#include "cli/views/sections.h"
+
+enum { INDENT = 3, LABEL_WIDTH = 9, SCALE_WIDTH = 22, STRETCHES_MIN = 3, COLUMNS_PER_STRETCH_MAX = 3 };
+
+static const struct series {
+    const char *label, *key;
+    const char *busy_noun; /* for a time, which is drawn over the length of its stretch; NULL for a fraction */
+    enum style style;
+} all_series[] = {
+    {"useful", "useful_ns", "core", STYLE_WORK},
+    {"waiting", "wait_ns", "core", STYLE_WAIT},
+    {"GPU", "gpu_ns", "GPU", STYLE_WORK},
+    {"balance", "load_balance", NULL, STYLE_PLAIN},
+};
+
+struct axis {
+    const msgpack_object *history;
+    double from, step_s;
+    size_t columns;
+};
+
+/* The mean over a column's time of the stretches that reach into it; NAN in a gap. */
+static double height_at(const struct axis *axis, const struct series *series, size_t column)
+{
+    double from = axis->from + (double)column * axis->step_s, sum = 0, covered_s = 0;
+    each_item (stretch, axis->history) {
+        double start = number_at(stretch, "from"), end = number_at(stretch, "to");
+        double overlap_s = fmin(end, from + axis->step_s) - fmax(start, from);
+        double value = number_at(stretch, series->key) / (series->busy_noun ? (end - start) * 1e9 : 1);
+        if (overlap_s > 0 && isfinite(value)) {
+            sum += value * overlap_s;
+            covered_s += overlap_s;
+        }
+    }
+    return covered_s > 0 ? sum / covered_s : NAN;
+}
+
+static void draw_series(struct canvas *canvas, const struct axis *axis, const struct series *series)
+{
+    double lowest = INFINITY, highest = 0;
+    for (size_t column = 0; column < axis->columns; column++) {
+        lowest = fmin(lowest, height_at(axis, series, column));
+        highest = fmax(highest, height_at(axis, series, column));
+    }
+    if (highest == 0)
+        return;
+    struct buffer line = {0};
+    for (size_t column = 0; column < axis->columns; column++)
+        buffer_printf(&line, "%s", height_glyph(height_at(axis, series, column) / (series->busy_noun ? highest : 1)));
+    canvas_printf(canvas, STYLE_PLAIN, "%*s%-*s", INDENT, "", LABEL_WIDTH, series->label);
+    canvas_put(canvas, series->style, buffer_text(&line));
+    if (series->busy_noun)
+        canvas_printf(canvas, STYLE_FAINT, "  up to %s",
+                      counted_label(round(highest * 100) / 100, series->busy_noun).text);
+    else
+        canvas_printf(canvas, STYLE_FAINT, "  %s to %s", fraction_label(lowest).text, fraction_label(highest).text);
+    canvas_end_line(canvas);
+    buffer_free(&line);
+}
+
+void draw_history(struct canvas *canvas, const msgpack_object *job)
+{
+    const msgpack_object *history = field(job, "history");
+    size_t count = item_count(history);
+    double from = number_at(item_at(history, 0), "from"), to = number_at(item_at(history, count - 1), "to");
+    /* A file that was read at once has no course of time. */
+    if (count < STRETCHES_MIN || !(to > from) || !(number_at(field(job, "summary"), "elapsed_ns") > 0))
+        return;
+    size_t columns = MIN(canvas->width - INDENT - LABEL_WIDTH - SCALE_WIDTH, count * COLUMNS_PER_STRETCH_MAX);
+    struct axis axis = {history, from, (to - from) / (double)columns, columns};
+    bool has_date = to - from > 12 * 3600;
+    canvas_heading(canvas, "HISTORY");
+    canvas_printf(canvas, STYLE_FAINT, "%s to %s", clock_label(from, has_date).text, clock_label(to, has_date).text);
+    canvas_end_line(canvas);
+    for (const struct series *series = all_series; series < all_series + COUNT_OF(all_series); series++)
+        if (series->busy_noun || number_at(field(job, "summary"), "threads") > 1)
+            draw_series(canvas, &axis, series);
+}

@@ -1,0 +1,289 @@
+#include "cli/views/table.h"
+
+#include <inttypes.h>
+
+#include "base/shorten.h"
+#include "base/width.h"
+#include "cli/views/figures.h"
+#include "proto/records.h"
+
+enum { GAP = 2, BAR_WIDTH = 10, TEXT_WIDTH_MAX = 24, PATH_WIDTH_MAX = 32, SITE_WIDTH_MAX = 64, DEPTH_SHOWN_MAX = 4 };
+
+static const double NOTABLY_UNEVEN = 1.1;
+
+static const char *const waiting_tags[CATEGORY_COUNT] = {
+    [CATEGORY_OPENMP] = "(OpenMP wait) ",
+    [CATEGORY_MPI] = "(MPI wait) ",
+    [CATEGORY_PTHREAD] = "(lock wait) ",
+    [CATEGORY_GPU] = "(GPU wait) ",
+};
+
+struct cell {
+    const msgpack_object *row, *value;
+    double largest; /* in its column */
+    bool is_noise;  /* the row's imbalance is */
+    struct buffer text;
+    enum style style;
+};
+
+/* A column as it will be drawn; a width of 0 leaves it out. */
+struct strip {
+    const struct column *column;
+    struct cell *cells;
+    size_t width;
+};
+
+static const char *waiting_tag(const msgpack_object *row)
+{
+    for (size_t category = 0; category < CATEGORY_COUNT; category++)
+        if (text_is(text_at(row, "category"), category_names[category]))
+            return waiting_tags[category];
+    return NULL;
+}
+
+static void write_text(struct cell *cell)
+{
+    struct buffer printable = {0};
+    buffer_append_printable(&printable, as_text(cell->value));
+    buffer_append_cut(&cell->text, buffer_text(&printable), TEXT_WIDTH_MAX);
+    buffer_free(&printable);
+}
+
+static void write_path(struct cell *cell)
+{
+    struct text path = as_text(cell->value);
+    while (text_width(path) > PATH_WIDTH_MAX)
+        path = text_skip(path, text_within(path, MAX(text_width(path) - PATH_WIDTH_MAX, 2)).length);
+    buffer_printf(&cell->text, "%s", path.length < as_text(cell->value).length ? ELLIPSIS : "");
+    buffer_append_printable(&cell->text, path);
+}
+
+static void write_id(struct cell *cell)
+{
+    if (as_int(cell->value, -1) >= 0)
+        buffer_printf(&cell->text, "%" PRId64, as_int(cell->value, 0));
+}
+
+static void write_error(struct cell *cell)
+{
+    if (as_double(cell->value) > 0)
+        buffer_printf(&cell->text, "+%s", time_label(as_double(cell->value)).text);
+}
+
+static void write_imbalance(struct cell *cell)
+{
+    bool is_noise = cell->is_noise;
+    if (!cell->value || waiting_tag(cell->row))
+        return;
+    buffer_printf(&cell->text, "%s%s", is_noise ? "~" : "", ratio_label(as_double(cell->value)).text);
+    cell->style = is_noise ? STYLE_FAINT : as_double(cell->value) >= NOTABLY_UNEVEN ? STYLE_ALERT : STYLE_PLAIN;
+}
+
+static void write_after_bar(struct cell *cell, struct label label, bool is_waiting)
+{
+    write_bar(&cell->text, as_double(cell->value) / cell->largest, BAR_WIDTH, is_waiting);
+    buffer_printf(&cell->text, "%*s%s", (int)(7 - MIN(text_width(text_of(label.text)), 6)), "", label.text);
+    cell->style = is_waiting ? STYLE_WAIT : STYLE_WORK;
+}
+
+static void write_share(struct cell *cell)
+{
+    if (cell->value)
+        write_after_bar(cell, percent_label(as_double(cell->value)), waiting_tag(cell->row));
+}
+
+static void write_load(struct cell *cell)
+{
+    if (cell->value) {
+        write_after_bar(cell, ratio_label(as_double(cell->value)), false);
+    } else if (field(cell->row, "worker") && !as_bool(field(cell->row, "worker"))) {
+        buffer_printf(&cell->text, "helper");
+        cell->style = STYLE_FAINT;
+    }
+}
+
+static void write_thread(struct cell *cell)
+{
+    const msgpack_object *rank = field(cell->value, "rank"), *tid = field(cell->value, "tid");
+    if (!tid || waiting_tag(cell->row) || cell->is_noise)
+        return;
+    if (rank)
+        buffer_printf(&cell->text, "rank %" PRId64 " ", as_int(rank, 0));
+    buffer_printf(&cell->text, "tid %" PRId64, as_int(tid, 0));
+}
+
+/* A kind has either a label of its number or a function of its own. */
+static const struct {
+    struct label (*label)(double);
+    void (*write)(struct cell *);
+    bool is_left_aligned;
+} kinds[CELL_KIND_COUNT] = {
+    [CELL_SITE] = {.is_left_aligned = true},
+    [CELL_TEXT] = {.write = write_text, .is_left_aligned = true},
+    [CELL_PATH] = {.write = write_path, .is_left_aligned = true},
+    [CELL_ID] = {.write = write_id},
+    [CELL_AMOUNT] = {.label = amount_label},
+    [CELL_TIME] = {.label = time_label},
+    [CELL_ERROR] = {.write = write_error},
+    [CELL_PERCENT] = {.label = percent_label},
+    [CELL_FRACTION] = {.label = fraction_label},
+    [CELL_RATIO] = {.label = ratio_label},
+    [CELL_IMBALANCE] = {.write = write_imbalance},
+    [CELL_SHARE] = {.write = write_share, .is_left_aligned = true},
+    [CELL_LOAD] = {.write = write_load, .is_left_aligned = true},
+    [CELL_THREAD] = {.write = write_thread, .is_left_aligned = true},
+};
+
+static const msgpack_object *value_of(const struct column *column, const msgpack_object *row)
+{
+    const msgpack_object *value = field(row, column->key);
+    if (column->inner_key)
+        value = field(value, column->inner_key);
+    if (item_count(value))
+        value = item_at(value, column->index);
+    return value && value->type != MSGPACK_OBJECT_NIL ? value : NULL;
+}
+
+static void measure(struct strip *strip, size_t row_count)
+{
+    strip->width = 0;
+    for (size_t i = 0; i < row_count; i++)
+        strip->width = MAX(strip->width, text_width(buffer_text(&strip->cells[i].text)));
+    if (strip->width)
+        strip->width = MAX(strip->width, text_width(text_of(strip->column->heading)));
+}
+
+static struct strip make_strip(const struct table *table, const struct column *column)
+{
+    struct strip strip = {.column = column, .cells = budget_alloc(NULL, table->rows.count * sizeof *strip.cells)};
+    if (column->needs & ~table->traits)
+        return strip;
+    double largest = 0;
+    array_each (row, &table->rows)
+        largest = fmax(largest, as_double(value_of(column, row->map)));
+    for (size_t i = 0; i < table->rows.count; i++) {
+        const msgpack_object *row = table->rows.items[i].map;
+        struct cell *cell = &strip.cells[i];
+        *cell = (struct cell){.row = row, .value = value_of(column, row), .largest = largest};
+        cell->is_noise =
+            as_bool(value_of(&(struct column){.key = "imbalance_within_noise", .index = column->index}, row));
+        if (kinds[column->kind].label)
+            buffer_printf(&cell->text, "%s", kinds[column->kind].label(as_double(cell->value)).text);
+        else if (kinds[column->kind].write)
+            kinds[column->kind].write(cell);
+    }
+    measure(&strip, table->rows.count);
+    return strip;
+}
+
+static void write_site(struct cell *cell, unsigned depth, struct text shortened, size_t width)
+{
+    const char *tag = waiting_tag(cell->row);
+    cell->text.length = 0;
+    cell->style = depth ? STYLE_FAINT : tag ? STYLE_WAIT : STYLE_PLAIN;
+    if (depth)
+        buffer_printf(&cell->text, "%*s└ ", 2 * (int)MIN(depth, DEPTH_SHOWN_MAX) - 1, "");
+    else if (tag)
+        buffer_printf(&cell->text, "%s", tag);
+    size_t room = width - text_width(buffer_text(&cell->text));
+    if (depth || text_width(shortened) > room)
+        name_shorten(&cell->text, as_text(cell->value), room);
+    else
+        buffer_append(&cell->text, shortened.bytes, shortened.length);
+}
+
+static void write_sites(const struct table *table, struct strip *strip, size_t width)
+{
+    size_t count = table->rows.count;
+    struct text *names = budget_alloc(NULL, count * sizeof *names);
+    struct buffer *shortened = budget_alloc(NULL, count * sizeof *shortened);
+    for (size_t i = 0; i < count; i++)
+        names[i] = as_text(strip->cells[i].value);
+    names_shorten(shortened, names, count, width);
+    for (size_t i = 0; i < count; i++) {
+        /* Each category has an (other) of its own, which is no look-alike. */
+        struct text shown = text_is(names[i], OTHER_SITE_NAME) ? names[i] : buffer_text(&shortened[i]);
+        write_site(&strip->cells[i], table->rows.items[i].depth, shown, width);
+        buffer_free(&shortened[i]);
+    }
+    budget_free(NULL, shortened);
+    budget_free(NULL, names);
+    measure(strip, count);
+}
+
+static size_t total_width(const struct strip *strips, size_t count)
+{
+    size_t width = 0;
+    for (size_t i = 0; i < count; i++)
+        width += strips[i].width ? strips[i].width + (width ? GAP : 1) : 0;
+    return width;
+}
+
+static void drop_spare_columns(struct strip *strips, size_t count, size_t width)
+{
+    while (total_width(strips, count) > width) {
+        struct strip *least = NULL;
+        for (struct strip *strip = strips; strip < strips + count; strip++)
+            if (strip->width && strip->column->spare >= (least ? least->column->spare : 1))
+                least = strip;
+        if (!least)
+            return;
+        least->width = 0;
+    }
+}
+
+/* Names are sure of two fifths of the line before any spare column stays, and then get what is left over. */
+static void fit(const struct table *table, struct strip *strips, size_t width)
+{
+    bool has_sites = table->columns[0].kind == CELL_SITE;
+    if (has_sites)
+        write_sites(table, strips, MAX(width * 2 / 5, 36));
+    drop_spare_columns(strips, table->column_count, width);
+    if (has_sites) {
+        size_t others = total_width(strips, table->column_count) - strips->width;
+        write_sites(table, strips, MIN(MAX(width, others + 20) - others, SITE_WIDTH_MAX));
+    }
+}
+
+/* The row past the last is that of the headings. */
+static void draw_line(const struct table *table, const struct strip *strips, size_t row, struct canvas *canvas)
+{
+    size_t start = 1;
+    for (const struct strip *strip = strips; strip < strips + table->column_count; strip++) {
+        if (!strip->width)
+            continue;
+        bool is_heading = row == table->rows.count;
+        struct text text = is_heading ? text_of(strip->column->heading) : buffer_text(&strip->cells[row].text);
+        canvas_skip_to(canvas,
+                       kinds[strip->column->kind].is_left_aligned ? start : start + strip->width - text_width(text));
+        canvas_put(canvas, is_heading ? STYLE_STRONG : strip->cells[row].style, text);
+        start += strip->width + GAP;
+    }
+    canvas_end_line(canvas);
+}
+
+void table_add(struct table *table, const msgpack_object *map, unsigned depth)
+{
+    *array_push(NULL, &table->rows) = (struct table_row){map, depth};
+}
+
+void table_draw(struct table *table, struct canvas *canvas)
+{
+    if (!table->rows.count)
+        return;
+    struct strip *strips = budget_alloc(NULL, table->column_count * sizeof *strips);
+    for (size_t i = 0; i < table->column_count; i++)
+        strips[i] = make_strip(table, &table->columns[i]);
+    fit(table, strips, canvas->width);
+    draw_line(table, strips, table->rows.count, canvas);
+    for (size_t row = 0; row < table->rows.count; row++)
+        draw_line(table, strips, row, canvas);
+
+    for (size_t i = 0; i < table->column_count; i++) {
+        for (size_t row = 0; row < table->rows.count; row++)
+            buffer_free(&strips[i].cells[row].text);
+        budget_free(NULL, strips[i].cells);
+    }
+    budget_free(NULL, strips);
+    array_free(NULL, &table->rows);
+}

@@ -1,0 +1,57 @@
+/* A list of a snapshot as aligned columns, fitted to the canvas: names are shortened, then the columns that matter
+ * least are left out. A column in which no row has a value is never drawn. */
+#ifndef CLI_VIEWS_TABLE_H
+#define CLI_VIEWS_TABLE_H
+
+#include "cli/views/canvas.h"
+#include "proto/message.h"
+
+enum cell_kind {
+    CELL_SITE, /* a function's or kernel's name; only the first column can be one */
+    CELL_TEXT,
+    CELL_PATH, /* a text whose end says most */
+    CELL_ID,
+    CELL_AMOUNT,
+    CELL_TIME,
+    CELL_ERROR, /* how much a time may be short; empty for 0 */
+    CELL_PERCENT,
+    CELL_FRACTION,
+    CELL_RATIO,
+    CELL_IMBALANCE, /* a ratio, marked if the row says that it is within noise; empty for waiting */
+    CELL_SHARE,     /* a percentage, after a bar on which the largest is full */
+    CELL_LOAD,      /* a ratio, after such a bar; or that the row is a helper */
+    CELL_THREAD,    /* a map that names one */
+    CELL_KIND_COUNT
+};
+
+struct column {
+    const char *heading;
+    enum cell_kind kind;
+    const char *key;
+    const char *inner_key; /* if the value is a map */
+    size_t index;          /* if it is an array */
+    unsigned spare;        /* the highest goes first; 0 always stays */
+    unsigned needs;        /* bits that the table's `traits` must have */
+};
+
+struct table_row {
+    const msgpack_object *map;
+    unsigned depth; /* 1 and more for a part of the row above */
+};
+
+struct table {
+    const struct column *columns;
+    size_t column_count;
+    unsigned traits;
+    ARRAY(struct table_row) rows;
+};
+
+#define TABLE_OF(fixed_columns, table_traits) \
+    ((struct table){.columns = (fixed_columns), .column_count = COUNT_OF(fixed_columns), .traits = (table_traits)})
+
+void table_add(struct table *table, const msgpack_object *map, unsigned depth);
+
+/* Draws the headings and the rows, if there are any, and frees them. */
+void table_draw(struct table *table, struct canvas *canvas);
+
+#endif

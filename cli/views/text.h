@@ -1,0 +1,13 @@
+/* The views for people. */
+#ifndef CLI_VIEWS_TEXT_H
+#define CLI_VIEWS_TEXT_H
+
+#include "cli/views/view.h"
+
+/* All there is to say, the answer first. */
+view_function text_write_report;
+
+/* A few lines, to be read as they scroll past. */
+view_function text_write_update;
+
+#endif

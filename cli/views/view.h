@@ -1,0 +1,25 @@
+/* The forms in which a snapshot is printed. None computes a figure; docs/snapshot.md says what there is to draw. */
+#ifndef CLI_VIEWS_VIEW_H
+#define CLI_VIEWS_VIEW_H
+
+#include <stdio.h>
+
+#include "proto/query.h"
+
+enum view_format { VIEW_TEXT, VIEW_JSON, VIEW_CSV, VIEW_FORMAT_COUNT };
+extern const char *const view_format_names[VIEW_FORMAT_COUNT + 1];
+
+/* `query` is the one that the snapshot answers. */
+typedef void view_function(FILE *file, const msgpack_object *snapshot, const struct query *query);
+
+struct view {
+    void (*begin)(FILE *file); /* once, before any snapshot; may be NULL */
+    view_function *report, *update;
+    uint32_t report_top; /* the rows of each list unless the user says; 0 is all */
+};
+extern const struct view views[VIEW_FORMAT_COUNT];
+
+/* Flushes the file, and says why if not all was written. A reader that has gone is no failure. */
+enum exit_status view_finish(FILE *file);
+
+#endif
