@@ -149,7 +149,7 @@ bool stream_take_rewind(struct stream *stream, struct text *position)
 {
     if (!stream->must_rewind || !has_safe_start(stream))
         return false;
-    stream->must_rewind = stream->is_held = false;
+    stream->must_rewind = stream->is_held = stream->is_draining = false;
     batcher_restart(stream->batcher);
     *position = position_text(&stream->start_position);
     return true;
@@ -223,6 +223,14 @@ int stream_flush(struct stream *stream, int64_t from_ns, int64_t to_ns, struct t
     if (!stream->status)
         seal(stream, stream->batcher);
     return stream->status ? error_set(error, -stream->status, "%s", stream->failure) : 0;
+}
+
+bool stream_drain(struct stream *stream)
+{
+    if (!stream->is_draining)
+        wake(stream->outbox);
+    stream->is_draining = true;
+    return stream->status || stream->outbox->deliver || (!stream->must_rewind && stream->released >= stream->sealed);
 }
 
 static void fail_to_rewind(struct stream *stream)

@@ -44,6 +44,10 @@ bool stream_is_ready(const struct stream *stream);
  * failure is final: the aggregator refused the stream, or another agent took it over. */
 int stream_flush(struct stream *stream, int64_t from_ns, int64_t to_ns, struct text position, struct error *error);
 
+/* Asks for a checkpoint, and says whether all that was flushed is in one. A source that can rewind waits for that
+ * before it closes the stream, since a closed stream cannot be rewound. */
+bool stream_drain(struct stream *stream);
+
 /* Ends the stream, which the source must not use again. A batch that a flush left open goes out however full the spool
  * is. Takes NULL. */
 void stream_close(struct stream *stream);

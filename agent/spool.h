@@ -38,7 +38,7 @@ struct stream {
     struct position held_position;
 
     /* Where this agent took the stream up. */
-    bool has_start, must_rewind, has_sealed;
+    bool has_start, must_rewind, has_sealed, is_draining;
     uint64_t start;
     struct position start_position;
 

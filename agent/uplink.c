@@ -125,7 +125,8 @@ static void advance(struct uplink *uplink, struct stream *stream)
     }
     uint64_t sent = stream->unsent ? stream->unsent->sequence - 1 : stream->sealed;
     bool is_pressed = uplink->outbox->spooled_size > uplink->outbox->spool_size / 2 || stream->released < stream->start;
-    if (is_pressed && sent > stream->released && stream->saving <= stream->released) {
+    if ((is_pressed || (stream->is_draining && !stream->unsent)) && sent > stream->released &&
+        stream->saving <= stream->released) {
         send_note(uplink, MESSAGE_SAVE, stream, NULL, 0);
         stream->saving = sent;
     }
