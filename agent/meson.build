@@ -7,6 +7,13 @@ agent_sources = files(
   'uplink.c',
   'categories.c',
   'naming.c',
+  'feed/families.c',
+  'feed/feed.c',
+  'feed/feeder.c',
+  'feed/listing.c',
+  'feed/progress.c',
+  'feed/reading.c',
+  'feed/source.c',
   'readers/counters.c',
   'readers/dispatch_csv.c',
   'readers/dispatches.c',
@@ -22,6 +29,8 @@ agent_sources = files(
 )
 agent_libraries = [
   proto,
+  dependency('zlib'),
+  xxhash,
   cc.find_library('stdc++'), # for its demangler
 ]
 

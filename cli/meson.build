@@ -25,7 +25,13 @@ cli_libraries = [
   viewers,
 ]
 
+agent_main_sources = files(
+  'agent_files.c',
+  'agent_main.c',
+)
+
 # The top meson.build makes these, so that they lie side by side in the build directory, as they do once installed.
 executables = {
+  'perfweir-agent': {'sources': agent_main_sources, 'libraries': [agent, cli_shared]},
   'perfweir': {'sources': cli_sources, 'libraries': cli_libraries},
 }

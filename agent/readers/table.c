@@ -195,12 +195,3 @@ enum number_status table_number(const struct table *table, struct input *input, 
                  status == NUMBER_NEGATIVE ? "negative" : "not a plain number below 2^64");
     return NUMBER_INVALID;
 }
-
-void table_free(struct table *table)
-{
-    array_free(table->budget, &table->names);
-    array_free(table->budget, &table->cells);
-    buffer_free(&table->header);
-    buffer_free(&table->unquoted);
-    *table = table_make(table->budget, table->layout);
-}

@@ -42,7 +42,14 @@ static inline struct table table_make(struct budget *budget, const struct table_
 }
 
 /* Leaves a table that waits for a header. */
-void table_free(struct table *table);
+static inline void table_free(struct table *table)
+{
+    array_free(table->budget, &table->names);
+    array_free(table->budget, &table->cells);
+    buffer_free(&table->header);
+    buffer_free(&table->unquoted);
+    *table = table_make(table->budget, table->layout);
+}
 
 /* For `recognise`: whether one of these lines is a header of the layout. */
 bool table_has_header(const struct table_layout *layout, struct text lines);

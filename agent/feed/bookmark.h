@@ -1,0 +1,43 @@
+/* How far a file has been read. It travels as a batch's position, and the aggregator keeps it. */
+#ifndef AGENT_FEED_BOOKMARK_H
+#define AGENT_FEED_BOOKMARK_H
+
+#include <endian.h>
+
+#include "proto/batch.h"
+
+/* All zeros is the beginning. */
+struct bookmark {
+    uint64_t offset, hash;  /* of the text that the reader has had */
+    uint64_t settle_offset; /* where it was last told to settle */
+    uint64_t settle_steps;  /* and how many calls it has had for that; 0 if never */
+    uint64_t turn;          /* the file's, in its family */
+    uint64_t sender;        /* tells one agent's bookmarks from an earlier agent's */
+};
+
+union packed_bookmark {
+    struct bookmark bookmark;
+    uint64_t words[sizeof(struct bookmark) / sizeof(uint64_t)];
+    char bytes[sizeof(struct bookmark)];
+};
+_Static_assert(sizeof(struct bookmark) <= POSITION_SIZE_MAX, "a bookmark must fit a position");
+
+static inline struct text bookmark_pack(struct bookmark bookmark, union packed_bookmark *packed)
+{
+    packed->bookmark = bookmark;
+    for (size_t i = 0; i < COUNT_OF(packed->words); i++)
+        packed->words[i] = htole64(packed->words[i]);
+    return (struct text){packed->bytes, sizeof packed->bytes};
+}
+
+static inline struct bookmark bookmark_unpack(struct text position)
+{
+    union packed_bookmark packed = {0};
+    if (position.length == sizeof packed.bytes)
+        memcpy(packed.bytes, position.bytes, position.length);
+    for (size_t i = 0; i < COUNT_OF(packed.words); i++)
+        packed.words[i] = le64toh(packed.words[i]);
+    return packed.bookmark;
+}
+
+#endif
