@@ -10,6 +10,7 @@ add_project_link_arguments('-Wl,--gc-sections', language: 'c')
 strict = ['-Wconversion', '-Wmissing-prototypes']
 root = include_directories('.')
 
+libconfig = dependency('libconfig', include_type: 'system')
 libm = cc.find_library('m')
 lz4 = dependency('liblz4')
 msgpack = dependency('msgpack-c', 'msgpack', include_type: 'system')

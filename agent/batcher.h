@@ -10,6 +10,7 @@
 #ifndef AGENT_BATCHER_H
 #define AGENT_BATCHER_H
 
+#include "agent/rules.h"
 #include "proto/batch.h"
 
 enum { COUNTER_COUNT_MAX = 4096, COUNTER_VALUES_MAX = 32768 }; /* in one record */
@@ -68,6 +69,9 @@ struct batcher;
 
 struct batcher *batcher_create(struct budget *budget);
 void batcher_destroy(struct batcher *batcher);
+
+/* Sites get their category from the first of these that matches them, if any does. The rules must outlast it. */
+void batcher_set_rules(struct batcher *batcher, struct word_list rules);
 
 /* For batches that never leave the process: they are not compressed, and are full only at `size` bytes. */
 void batcher_keep_local(struct batcher *batcher, size_t size);

@@ -4,6 +4,7 @@ agent_sources = files(
   'batch/open_table.c',
   'batch/scope.c',
   'outbox.c',
+  'rules.c',
   'uplink.c',
   'categories.c',
   'naming.c',

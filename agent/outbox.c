@@ -34,6 +34,11 @@ void outbox_destroy(struct outbox *outbox)
     budget_free(outbox->budget, outbox);
 }
 
+void outbox_set_rules(struct outbox *outbox, struct word_list rules)
+{
+    outbox->rules = rules;
+}
+
 bool outbox_is_done(const struct outbox *outbox)
 {
     return outbox->streams.count == 0;
@@ -78,6 +83,7 @@ struct stream *stream_open(struct outbox *outbox, struct text identity)
     struct stream *stream = budget_alloc(outbox->budget, sizeof *stream);
     stream->outbox = outbox;
     stream->batcher = batcher_create(outbox->budget);
+    batcher_set_rules(stream->batcher, outbox->rules);
     if (outbox->deliver)
         batcher_keep_local(stream->batcher,
                            outbox->budget && outbox->budget->limit ? MIN(outbox->budget->limit / 8, 4 * MIB) : 4 * MIB);

@@ -21,6 +21,9 @@ struct outbox *outbox_create_direct(struct budget *budget, deliver_function *del
 
 void outbox_destroy(struct outbox *outbox);
 
+/* The user's category rules, for every stream opened from now on. They must outlast the outbox. */
+void outbox_set_rules(struct outbox *outbox, struct word_list rules);
+
 /* Every stream has been closed, and all that they held is safe. */
 bool outbox_is_done(const struct outbox *outbox);
 

@@ -56,6 +56,7 @@ struct outbox {
     ARRAY(struct stream *) streams; /* oldest first */
     struct buffer frame;
     size_t spool_size, spooled_size;
+    struct word_list rules;
 
     deliver_function *deliver;
     void (*wake)(void *context); /* the uplink has something to do */

@@ -61,6 +61,7 @@ void help_write_command(struct buffer *out, const struct command_spec *command)
         for (const struct option_spec *option = command->groups[i].table; option->name; option++)
             if (option->help)
                 write_option(out, option);
+    write_option(out, &config_option);
 
     for (size_t i = 0; i < COMMAND_EXAMPLES_MAX && command->examples[i].command; i++) {
         buffer_printf(out, "%s  %s\n", i ? "" : "\nExamples:\n", command->examples[i].command);

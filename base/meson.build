@@ -2,6 +2,7 @@ base = declare_dependency(
   link_with: static_library('base', files(
     'budget.c',
     'buffer.c',
+    'config.c',
     'error.c',
     'help.c',
     'log.c',
@@ -15,5 +16,5 @@ base = declare_dependency(
     'units.c',
     'wide.c',
     'width.c',
-  ), c_args: strict, include_directories: root, dependencies: [libm, xxhash]),
-  include_directories: root, dependencies: [libm, xxhash])
+  ), c_args: strict, include_directories: root, dependencies: [libconfig, libm, xxhash]),
+  include_directories: root, dependencies: [libconfig, libm, xxhash])

@@ -8,17 +8,23 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/config.h"
 #include "base/help.h"
 #include "base/log.h"
 #include "base/units.h"
 
 enum { OPTIONS_MAX = 48, FIRST_OPTION_CODE = 256, HELP_CODE = 'h' };
 
+const struct option_spec config_option = {"config", OPTION_TEXT, 0, "FILE",
+                                          .help = "options from a file; the command line and PERFWEIR_<OPTION> win "
+                                                  "over it (default: ~/.config/perfweir/perfweir.conf)"};
+
 /* An option of the command at hand. */
 struct slot {
     const struct option_spec *option;
     void *field;
     bool is_set;
+    const char *config_key; /* of the setting in the configuration file that set it */
 };
 
 struct parser {
@@ -128,7 +134,10 @@ static int (*const setters[])(struct parser *, struct slot *, const char *) = {
 static int set(struct parser *parser, struct slot *slot, const char *value, const char *prefix, const char *name)
 {
     slot->is_set = true;
-    if (setters[slot->option->type](parser, slot, value) == 0)
+    const char *wanted = slot->option->check ? slot->option->check(value) : NULL;
+    if (wanted)
+        error_format(&parser->error, "%s", wanted);
+    else if (setters[slot->option->type](parser, slot, value) == 0)
         return 0;
     return error_set(&parser->error, EINVAL, "%s%s takes %s, not '%s'", prefix, name, parser->error.text, value);
 }
@@ -180,6 +189,27 @@ static int read_variable(struct parser *parser, struct slot *slot)
     return value && *value ? set(parser, slot, value, "", name) : 0;
 }
 
+static int read_config_entry(void *context, const struct config_entry *entry, struct error *error)
+{
+    struct parser *parser = context;
+    struct slot *slot = parser->slots + 1, *end = parser->slots + parser->slot_count; /* the first is --config */
+    while (slot < end && strcmp(slot->option->name, entry->key) != 0)
+        slot++;
+    if (slot == end)
+        return entry->is_shared
+                   ? 0
+                   : error_set(error, EINVAL, "unknown key '%s' for %s", entry->key, parser->command->name);
+    if (entry->is_in_array && slot->option->type != OPTION_LIST)
+        return error_set(error, EINVAL, "%s takes one value, not a list", entry->key);
+    /* libconfig wraps what does not fit 32 bits, and a job 007 would become 7. */
+    if (entry->is_number && (slot->option->type == OPTION_SIZE || slot->option->type == OPTION_TEXT))
+        return error_set(error, EINVAL, "the value of %s needs double quotes", entry->key);
+    if (slot->is_set && slot->config_key != entry->key)
+        return 0;
+    slot->config_key = entry->key;
+    return set(parser, slot, entry->value, "", entry->key);
+}
+
 static int read_fallback(struct parser *parser, struct slot *slot)
 {
     return slot->option->fallback ? set(parser, slot, slot->option->fallback, "--", slot->option->name) : 0;
@@ -198,6 +228,7 @@ bool options_parse(const struct command_spec *command, int argc, char **argv, vo
 {
     *arguments = (struct arguments){0};
     struct parser parser = {.command = command, .arguments = arguments};
+    parser.slots[parser.slot_count++] = (struct slot){.option = &config_option, .field = &arguments->config};
     for (size_t i = 0; i < OPTION_GROUPS_MAX && command->groups[i].table; i++)
         for (const struct option_spec *option = command->groups[i].table; option->name; option++) {
             assert(parser.slot_count < OPTIONS_MAX);
@@ -205,6 +236,7 @@ bool options_parse(const struct command_spec *command, int argc, char **argv, vo
             parser.slots[parser.slot_count++] = (struct slot){.option = option, .field = field};
         }
     if (read_command_line(&parser, argc, argv) == 0 && fill_unset(&parser, read_variable) == 0 &&
+        config_visit(arguments->config, command->name, read_config_entry, &parser, &parser.error) == 0 &&
         fill_unset(&parser, read_fallback) == 0)
         return true;
 

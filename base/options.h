@@ -42,13 +42,17 @@ struct word_list {
 struct option_spec {
     const char *name;
     enum option_type type;
-    size_t offset;              /* of its field, within its group's struct */
-    const char *value_name;     /* "SIZE"; NULL for a flag or a choice */
-    const char *help;           /* NULL hides an option that only perfweir itself passes */
-    const char *fallback;       /* as a user would type it */
-    const char *const *choices; /* ends with NULL */
-    int64_t min, max;           /* a `max` of 0 is INT32_MAX */
+    size_t offset;                           /* of its field, within its group's struct */
+    const char *value_name;                  /* "SIZE"; NULL for a flag or a choice */
+    const char *help;                        /* NULL hides an option that only perfweir itself passes */
+    const char *fallback;                    /* as a user would type it */
+    const char *const *choices;              /* ends with NULL */
+    int64_t min, max;                        /* a `max` of 0 is INT32_MAX */
+    const char *(*check)(const char *value); /* if given: NULL for a good value, or else what the option takes */
 };
+
+/* Every command has it. */
+extern const struct option_spec config_option;
 
 enum { OPTION_GROUPS_MAX = 6, COMMAND_EXAMPLES_MAX = 6 };
 
@@ -69,6 +73,7 @@ struct command_spec {
 /* Owns what the settings point at. */
 struct arguments {
     struct word_list operands; /* the tail of argv, so a NULL follows them */
+    const char *config;        /* the file that --config named, or NULL */
     int exit_status;
     ARRAY(void *) owned;
 };

@@ -3,6 +3,7 @@
 #define CLI_COMMANDS_H
 
 int command_compare(int argc, char **argv);
+int command_jobs(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_tail(int argc, char **argv);
 

@@ -14,14 +14,14 @@ struct settings {
     struct viewer_options viewer;
     struct state_options state;
     unsigned format;
-    size_t memory;
+    struct reading_options reading;
 };
 
 #define FIELD(name) offsetof(struct settings, name)
 
 static const struct option_spec options[] = {
     {"format", OPTION_CHOICE, FIELD(format), NULL, "text shows 12 rows of each list unless --top says, json all",
-     .fallback = "text", .choices = (const char *const[]){[VIEW_TEXT] = "text", [VIEW_JSON] = "json", NULL}},
+     .fallback = "text", .choices = view_plain_format_names},
     {0},
 };
 
@@ -33,7 +33,8 @@ static const struct command_spec command = {
              "file may hold several runs.",
     .groups = {{options, 0},
                {viewer_option_table, FIELD(viewer)},
-               {source_memory_option_table, FIELD(memory)},
+               {reading_option_table, FIELD(reading)},
+               {rule_option_table, FIELD(reading.rules)},
                {state_option_table, FIELD(state)}},
     .examples = {{"perfweir compare before/ after/", "two results of a profiler"},
                  {"perfweir compare functions.md", "a MAQAO table of several runs"},
@@ -65,9 +66,9 @@ static struct source *open_job(const struct settings *settings, const char *name
                                struct error *error)
 {
     if (state_is_directory(name))
-        return source_open_state(&(struct state_options){.dir = name}, NULL, settings->memory, error);
+        return source_open_state(&(struct state_options){.dir = name}, NULL, settings->reading.memory, error);
     query->job = text_of(name);
-    return source_open_state(&settings->state, name, settings->memory, error);
+    return source_open_state(&settings->state, name, settings->reading.memory, error);
 }
 
 /* Says what goes wrong. */
@@ -82,7 +83,7 @@ static enum exit_status read_input(const struct settings *settings, struct input
     struct source *source = NULL;
     int result = exists ? 0 : take_stretch(name, &query, &error);
     if (result == 0)
-        source = is_files ? source_open_files((struct word_list){&name, 1}, settings->memory, &status)
+        source = is_files ? source_open_files((struct word_list){&name, 1}, &settings->reading, &status)
                           : open_job(settings, name, &query, &error);
     if (result == 0)
         result = source ? source_query(source, &query, &input->snapshot, &error) : -ENOENT;

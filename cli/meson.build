@@ -9,6 +9,7 @@ subdir('views')
 viewers = declare_dependency(
   link_with: static_library('viewers', files(
     'compare.c',
+    'jobs.c',
     'report.c',
     'source.c',
     'tail.c',

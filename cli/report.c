@@ -11,7 +11,7 @@ struct settings {
     struct viewer_options viewer;
     struct state_options state;
     unsigned format;
-    size_t memory;
+    struct reading_options reading;
     int64_t from_ns, to_ns;
 };
 
@@ -33,7 +33,8 @@ static const struct command_spec command = {
              "reads its checkpoint.",
     .groups = {{options, 0},
                {viewer_option_table, FIELD(viewer)},
-               {source_memory_option_table, FIELD(memory)},
+               {reading_option_table, FIELD(reading)},
+               {rule_option_table, FIELD(reading.rules)},
                {state_option_table, FIELD(state)}},
     .examples = {{"perfweir report", "the newest job, running or not"},
                  {"perfweir report workloads/vcopy/MI300X/", "a profiler's results"},
@@ -90,9 +91,9 @@ static int report(struct settings *settings, struct word_list paths)
 
     struct error error;
     enum exit_status status = EXIT_DONE;
-    struct source *source = paths.count
-                                ? source_open_files(paths, settings->memory, &status)
-                                : source_open_state(&settings->state, settings->viewer.job, settings->memory, &error);
+    struct source *source =
+        paths.count ? source_open_files(paths, &settings->reading, &status)
+                    : source_open_state(&settings->state, settings->viewer.job, settings->reading.memory, &error);
     if (!source && paths.count)
         return EXIT_FAILED;
     int printed = source ? print_report(stdout, source, &query, view, &error) : -ENOENT;

@@ -11,9 +11,9 @@
 #include "proto/client.h"
 
 /* A ceiling is no reservation, so the default is high enough that ordinary files keep all their detail. */
-const struct option_spec source_memory_option_table[] = {
-    {"memory", OPTION_SIZE, 0, "SIZE", "the most that this process may use; near it, detail goes and totals stay",
-     .fallback = "2G", .min = 16 * MIB},
+const struct option_spec reading_option_table[] = {
+    {"memory", OPTION_SIZE, offsetof(struct reading_options, memory), "SIZE",
+     "the most that this process may use; near it, detail goes and totals stay", .fallback = "2G", .min = 16 * MIB},
     {0},
 };
 
@@ -144,9 +144,10 @@ static int apply_batch(void *context, struct text frame, struct error *error)
     return status;
 }
 
-struct source *source_open_files(struct word_list paths, size_t memory, enum exit_status *status)
+struct source *source_open_files(struct word_list paths, const struct reading_options *reading,
+                                 enum exit_status *status)
 {
-    struct source *source = source_create(memory);
+    struct source *source = source_create(reading->memory);
     struct windows windows;
     windows_parse(DEFAULT_WINDOWS, &windows, &(struct error){{0}});
     source->model = model_create(&source->budget, &windows, NULL);
@@ -155,6 +156,7 @@ struct source *source_open_files(struct word_list paths, size_t memory, enum exi
     struct feeder_options options = {
         .paths = (const char *const *)paths.items, .path_count = paths.count, .progress = true};
     struct outbox *outbox = outbox_create_direct(&source->budget, apply_batch, source);
+    outbox_set_rules(outbox, reading->rules);
     struct feeder_outcome outcome = feeder_run(&source->budget, outbox, &options);
     outbox_destroy(outbox);
     array_each (stream, &source->streams)

@@ -2,11 +2,16 @@
 #ifndef CLI_SOURCE_H
 #define CLI_SOURCE_H
 
+#include "agent/rules.h"
 #include "cli/state.h"
 #include "proto/query.h"
 
-/* --memory, for a size_t. */
-extern const struct option_spec source_memory_option_table[];
+/* How files are read. */
+struct reading_options {
+    size_t memory;          /* from this table */
+    struct word_list rules; /* from rule_option_table */
+};
+extern const struct option_spec reading_option_table[];
 
 /* All zeros is an empty one, and each query reuses its memory. */
 struct snapshot {
@@ -29,7 +34,8 @@ struct source *source_open_state(const struct state_options *options, const char
 
 /* Reads the files, saying on standard error what is wrong with any of them, and gives the exit status that this calls
  * for. NULL if none could be read. */
-struct source *source_open_files(struct word_list paths, size_t memory, enum exit_status *status);
+struct source *source_open_files(struct word_list paths, const struct reading_options *reading,
+                                 enum exit_status *status);
 
 void source_close(struct source *source);
 

@@ -21,6 +21,7 @@ struct batcher {
     struct budget *budget;
     size_t full_bytes;
     bool local, muted;
+    struct word_list rules;
 
     struct map scope_places;
     ARRAY(struct scope *) scopes;
@@ -168,9 +169,17 @@ static uint32_t overflow_site(struct batcher *batcher, enum site_kind kind, enum
     return define_site(batcher->scope, ~site_default_key(&other), &other, NOTE_IS_OVERFLOW);
 }
 
+void batcher_set_rules(struct batcher *batcher, struct word_list rules)
+{
+    batcher->rules = rules;
+}
+
 uint32_t batcher_site(struct batcher *batcher, const struct site *site)
 {
     uint64_t key = site->key ? site->key : site_default_key(site);
+    struct site ruled = *site;
+    ruled.category = rules_category(batcher->rules, site);
+    site = &ruled;
     if (is_overfull(batcher) && map_get(&batcher->scope->names[name_kind_of(site->kind)].ids, key) == MAP_ABSENT)
         return site->kind == SITE_LOOP ? SITE_NONE : overflow_site(batcher, site->kind, site->category);
     if (site->kind == SITE_LOOP && site->parent == SITE_NONE)

@@ -64,13 +64,6 @@ static unsigned traits_of(const msgpack_object *runs)
     return traits;
 }
 
-static void draw_sites(struct canvas *canvas, struct table table, const msgpack_object *sites)
-{
-    each_item (site, sites)
-        table_add(&table, site, 0);
-    table_draw(&table, canvas);
-}
-
 static void draw_last_run(struct canvas *canvas, const msgpack_object *comparison, const struct family *family)
 {
     const msgpack_object *runs = field(comparison, "runs");
@@ -80,8 +73,8 @@ static void draw_last_run(struct canvas *canvas, const msgpack_object *compariso
         columns[i].index *= item_count(runs) - 1;
     }
     canvas_end_line(canvas);
-    draw_sites(canvas, (struct table){columns, family->column_count, .traits = traits_of(runs)},
-               field(comparison, family->key));
+    table_draw_list((struct table){columns, family->column_count, .traits = traits_of(runs)}, canvas,
+                    field(comparison, family->key));
     draw_omitted(canvas, comparison, family->key, family->noun);
     budget_free(NULL, columns);
 }
@@ -106,7 +99,7 @@ static void draw_every_run(struct canvas *canvas, const msgpack_object *comparis
                                        is_scaled ? "efficiency" : "speedup", .index = run, .spare = run + 1 < count};
     }
     canvas_end_line(canvas);
-    draw_sites(canvas, (struct table){columns, count, .traits = 0}, field(comparison, family->key));
+    table_draw_list((struct table){columns, count, .traits = 0}, canvas, field(comparison, family->key));
     budget_free(NULL, headings);
     budget_free(NULL, columns);
 }
@@ -145,7 +138,7 @@ void text_write_comparison(FILE *file, const msgpack_object *comparison)
         }
     draw_headline(&canvas, runs);
     canvas_end_line(&canvas);
-    draw_sites(&canvas, TABLE_OF(run_columns, traits_of(runs)), runs);
+    table_draw_list(TABLE_OF(run_columns, traits_of(runs)), &canvas, runs);
     for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
         if (!item_count(field(comparison, family->key)))
             continue;

@@ -2,19 +2,22 @@
 #include "cli/views/sections.h"
 #include "cli/views/table.h"
 
-enum trait { SEVERAL_THREADS = 1, SEVERAL_NODES = 2, SEVERAL_PROCESSES = 4, UNTIMED = 8, SEVERAL_DEVICES = 16 };
+enum trait { SEVERAL_THREADS = 1, SEVERAL_NODES = 2, SEVERAL_PROCESSES = 4, UNTIMED = 8, LISTING = 16 };
 
 /* A short report shows the loops that hold this much of their function. */
 static const double NOTABLE_LOOP_SHARE = 0.1;
 
 static const struct column job_columns[] = {
     {"JOB", CELL_TEXT, .key = "name"},
+    {"STATE", CELL_TEXT, .key = "state", .needs = LISTING},
+    {"STARTED", CELL_DATE, .key = "started", .needs = LISTING},
     {"WORKERS", CELL_AMOUNT, .key = "summary", .inner_key = "threads"},
     {"ELAPSED", CELL_TIME, .key = "summary", .inner_key = "elapsed_ns", .spare = 2},
-    {"CPU TIME", CELL_TIME, .key = "summary", .inner_key = "cpu_ns"},
-    {"WAITING", CELL_PERCENT, .key = "summary", .inner_key = "wait_pct"},
+    {"CPU TIME", CELL_TIME, .key = "summary", .inner_key = "cpu_ns", .spare = 4},
+    {"WAITING", CELL_PERCENT, .key = "summary", .inner_key = "wait_pct", .spare = 4},
     {"BALANCE", CELL_FRACTION, .key = "summary", .inner_key = "load_balance", .spare = 1},
-    {"GPU TIME", CELL_TIME, .key = "summary", .inner_key = "gpu_ns", .spare = 1},
+    {"GPU TIME", CELL_TIME, .key = "summary", .inner_key = "gpu_ns", .spare = 4},
+    {"DIRECTORY", CELL_PATH, .key = "dir", .spare = 3},
 };
 
 static const struct column function_columns[] = {
@@ -100,11 +103,9 @@ static unsigned traits_of(const msgpack_object *job)
 
 static void draw_list(struct canvas *canvas, struct table table, const msgpack_object *list)
 {
-    each_item (row, list)
-        table_add(&table, row, 0);
-    if (table.rows.count)
+    if (item_count(list))
         canvas_end_line(canvas);
-    table_draw(&table, canvas);
+    table_draw_list(table, canvas, list);
 }
 
 void draw_omitted(struct canvas *canvas, const msgpack_object *job, const char *key, const char *noun)
@@ -119,6 +120,11 @@ void draw_omitted(struct canvas *canvas, const msgpack_object *job, const char *
 void draw_jobs(struct canvas *canvas, const msgpack_object *jobs)
 {
     draw_list(canvas, TABLE_OF(job_columns, 0), jobs);
+}
+
+void draw_job_listing(struct canvas *canvas, const msgpack_object *jobs)
+{
+    table_draw_list(TABLE_OF(job_columns, LISTING), canvas, jobs);
 }
 
 static void draw_note(struct canvas *canvas, const char *note)
@@ -162,14 +168,11 @@ void draw_functions(struct canvas *canvas, const msgpack_object *job, size_t top
 
 void draw_kernels(struct canvas *canvas, const msgpack_object *job, bool is_brief)
 {
-    struct table table = TABLE_OF(kernel_columns, 0);
-    each_item (kernel, field(job, "kernels"))
-        table_add(&table, kernel, 0);
-    if (table.rows.count && !is_brief)
-        canvas_end_line(canvas);
-    table_draw(&table, canvas);
-    if (is_brief)
+    if (is_brief) {
+        table_draw_list(TABLE_OF(kernel_columns, 0), canvas, field(job, "kernels"));
         return;
+    }
+    draw_list(canvas, TABLE_OF(kernel_columns, 0), field(job, "kernels"));
     draw_omitted(canvas, job, "kernels", "kernel");
     draw_error_note(canvas, field(job, "kernels"));
 }

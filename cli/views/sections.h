@@ -26,6 +26,9 @@ void draw_kernels(struct canvas *canvas, const msgpack_object *job, bool is_brie
 void draw_devices(struct canvas *canvas, const msgpack_object *job);
 void draw_workers(struct canvas *canvas, const msgpack_object *job);
 
+/* The same as draw_jobs, with no line before it, and with when and where each ran. */
+void draw_job_listing(struct canvas *canvas, const msgpack_object *jobs);
+
 /* "… and 12 more functions", if the list under `key` was cut. */
 void draw_omitted(struct canvas *canvas, const msgpack_object *job, const char *key, const char *noun);
 

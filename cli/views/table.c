@@ -58,6 +58,11 @@ static void write_path(struct cell *cell)
     buffer_append_printable(&cell->text, path);
 }
 
+static struct label date_label(double unix_s)
+{
+    return clock_label(unix_s, true);
+}
+
 static void write_id(struct cell *cell)
 {
     if (as_int(cell->value, -1) >= 0)
@@ -124,6 +129,7 @@ static const struct {
     [CELL_ID] = {.write = write_id},
     [CELL_AMOUNT] = {.label = amount_label},
     [CELL_TIME] = {.label = time_label},
+    [CELL_DATE] = {.label = date_label, .is_left_aligned = true},
     [CELL_ERROR] = {.write = write_error},
     [CELL_PERCENT] = {.label = percent_label},
     [CELL_FRACTION] = {.label = fraction_label},
@@ -286,4 +292,11 @@ void table_draw(struct table *table, struct canvas *canvas)
     }
     budget_free(NULL, strips);
     array_free(NULL, &table->rows);
+}
+
+void table_draw_list(struct table table, struct canvas *canvas, const msgpack_object *list)
+{
+    each_item (row, list)
+        table_add(&table, row, 0);
+    table_draw(&table, canvas);
 }

@@ -13,6 +13,7 @@ enum cell_kind {
     CELL_ID,
     CELL_AMOUNT,
     CELL_TIME,
+    CELL_DATE,
     CELL_ERROR, /* how much a time may be short; empty for 0 */
     CELL_PERCENT,
     CELL_FRACTION,
@@ -53,5 +54,8 @@ void table_add(struct table *table, const msgpack_object *map, unsigned depth);
 
 /* Draws the headings and the rows, if there are any, and frees them. */
 void table_draw(struct table *table, struct canvas *canvas);
+
+/* The same, with a row for each item of the list. */
+void table_draw_list(struct table table, struct canvas *canvas, const msgpack_object *list);
 
 #endif

@@ -200,3 +200,14 @@ void text_write_update(FILE *file, const msgpack_object *snapshot, const struct 
     if (draw_health(&canvas, snapshot, MIN(top_of(query), BRIEF_FINDINGS)) || item_count(field(snapshot, "jobs")))
         canvas_end_line(&canvas);
 }
+
+void text_write_jobs(FILE *file, const msgpack_object *listing)
+{
+    struct canvas canvas = canvas_of(file);
+    if (!item_count(field(listing, "jobs"))) {
+        canvas_flow(&canvas, STYLE_PLAIN, "no jobs yet; 'perfweir run -- COMMAND' monitors one");
+        canvas_end_line(&canvas);
+    }
+    draw_job_listing(&canvas, field(listing, "jobs"));
+    draw_omitted(&canvas, listing, "runs", "run");
+}

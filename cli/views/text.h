@@ -10,4 +10,7 @@ view_function text_write_report;
 /* A few lines, to be read as they scroll past. */
 view_function text_write_update;
 
+/* What `perfweir jobs` gathers. */
+void text_write_jobs(FILE *file, const msgpack_object *listing);
+
 #endif

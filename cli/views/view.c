@@ -20,6 +20,7 @@ static void write_csv_rows(FILE *file, const msgpack_object *snapshot, const str
 }
 
 const char *const view_format_names[] = {[VIEW_TEXT] = "text", [VIEW_JSON] = "json", [VIEW_CSV] = "csv", NULL};
+const char *const view_plain_format_names[] = {[VIEW_TEXT] = "text", [VIEW_JSON] = "json", NULL};
 
 const struct view views[] = {
     [VIEW_TEXT] = {.report = text_write_report, .update = text_write_update, .report_top = 12},

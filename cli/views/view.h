@@ -8,6 +8,7 @@
 
 enum view_format { VIEW_TEXT, VIEW_JSON, VIEW_CSV, VIEW_FORMAT_COUNT };
 extern const char *const view_format_names[VIEW_FORMAT_COUNT + 1];
+extern const char *const view_plain_format_names[]; /* for documents other than snapshots: text and JSON */
 
 /* `query` is the one that the snapshot answers. */
 typedef void view_function(FILE *file, const msgpack_object *snapshot, const struct query *query);
