@@ -22,10 +22,25 @@ agent_sources = files(
   'readers/formats.c',
   'readers/id_ranges.c',
   'readers/input.c',
+  'readers/lprof.c',
+  'readers/maqao.c',
+  'readers/maqao_functions.c',
+  'readers/maqao_topology.c',
   'readers/number.c',
+  'readers/perf_events.c',
+  'readers/perf_sample.c',
+  'readers/perf_script.c',
+  'readers/perf_stat.c',
+  'readers/profiles.c',
+  'readers/rocpd.c',
+  'readers/rocprof_json.c',
   'readers/rocprof_text.c',
   'readers/scan.c',
   'readers/table.c',
+  'readers/vtune.c',
+  'readers/vtune_figures.c',
+  'readers/vtune_summary.c',
+  'readers/vtune_table.c',
   'readers/wide_columns.c',
 )
 agent_libraries = [
@@ -34,6 +49,15 @@ agent_libraries = [
   xxhash,
   cc.find_library('stdc++'), # for its demangler
 ]
+
+sqlite = dependency('sqlite3', required: get_option('sqlite'))
+yajl = dependency('yajl', version: '>= 2', required: get_option('yajl'), include_type: 'system')
+agent_libraries += declare_dependency(
+  dependencies: [sqlite, yajl],
+  compile_args: ['-DHAVE_SQLITE=@0@'.format(sqlite.found().to_int()), '-DHAVE_YAJL=@0@'.format(yajl.found().to_int())])
+if yajl.found()
+  agent_sources += files('readers/json_walk.c', 'readers/name_store.c')
+endif
 
 agent = declare_dependency(
   link_with: static_library('agent', agent_sources, c_args: strict, dependencies: agent_libraries),

@@ -40,17 +40,27 @@ static void select_names(struct input *input, struct text job, struct text node)
     batcher_select(input->batcher, text_of(job_copy), text_of(node_copy));
 }
 
-void input_select_run(struct input *input, struct text run)
+static void select_run(struct input *input, struct text path, struct text run)
 {
     struct buffer name = {.budget = input->budget};
     bool path_is_needed = input->among_others || (!run.length && !input->job_is_chosen);
     if (input->job_is_chosen)
         append_part(&name, input->job);
     if (path_is_needed)
-        append_part(&name, text_of(input->path));
+        append_part(&name, path);
     append_part(&name, run);
     select_names(input, buffer_text(&name), input->node_copy ? text_of(input->node_copy) : input->node);
     buffer_free(&name);
+}
+
+void input_select_run(struct input *input, struct text run)
+{
+    select_run(input, text_of(input->path), run);
+}
+
+void input_select_folder(struct input *input, struct text directory)
+{
+    select_run(input, directory, TEXT(""));
 }
 
 void input_select_node(struct input *input, struct text node)

@@ -53,6 +53,9 @@ void input_reject(struct input *input, const char *cause, const char *detail_for
  * one run. Runs of different files never share a job. */
 void input_select_run(struct input *input, struct text run);
 
+/* The same for a run that is all the files of one directory. */
+void input_select_folder(struct input *input, struct text directory);
+
 /* Selects, in the same job, a node that the file or its name gives, unless the user has chosen one. */
 void input_select_node(struct input *input, struct text node);
 
@@ -102,10 +105,21 @@ struct format {
     /* Whether it is written while the program runs. If so, `settle` is also called when the input pauses, and more
      * lines may follow. If not, a followed file is read once it has stopped changing. */
     bool grows;
+
+    /* The library that this build was made without. The format is then recognised, and has no reader. */
+    const char *lacks;
 };
 
 extern const struct format dispatch_csv_format;
+extern const struct format lprof_format;
+extern const struct format maqao_functions_format;
+extern const struct format maqao_topology_format;
+extern const struct format perf_script_format;
+extern const struct format perf_stat_format;
+extern const struct format rocpd_format;
+extern const struct format rocprof_json_format;
 extern const struct format rocprof_text_format;
+extern const struct format vtune_format;
 
 /* The first format that recognises it, or NULL. */
 const struct format *format_find(const struct preview *preview);

@@ -1,0 +1,52 @@
+/* What MAQAO's tables share. They give rounded shares and rounded seconds but no totals, so the totals are worked out
+ * from the row with the largest share, where rounding matters least. */
+#ifndef AGENT_READERS_MAQAO_H
+#define AGENT_READERS_MAQAO_H
+
+#include "agent/readers/profiles.h"
+#include "agent/readers/table.h"
+#include "agent/readers/words.h"
+
+enum maqao_figure {
+    MAQAO_COVERAGE_PCT,
+    MAQAO_WALL_S,
+    MAQAO_MEAN_S, /* over the threads that ran the site */
+    MAQAO_MAX_S,
+    MAQAO_DEVIATION_S,
+    MAQAO_SHARE_DEVIATION_PCT,
+    MAQAO_THREADS,
+    MAQAO_FIGURE_COUNT
+};
+
+/* One site in one run; what the table lacks is 0. */
+struct maqao_row {
+    double figures[MAQAO_FIGURE_COUNT];
+};
+
+/* False if the row was rejected. */
+bool maqao_row_read(const struct table *table, struct input *input, const size_t columns[MAQAO_FIGURE_COUNT],
+                    struct maqao_row *row);
+
+/* One run, or one thread of it. Start it as all zeros, and set `workers` if that is known. */
+struct maqao_run {
+    uint32_t workers;
+    double largest_pct;
+    double longest_s, total_s; /* of the longest thread, and of all together */
+    double listed_s;
+};
+
+/* The row's time over all threads, in nanoseconds. A function's counts as listed. */
+uint64_t maqao_run_weigh(struct maqao_run *run, const struct maqao_row *row, enum site_kind kind);
+
+/* What the functions so far leave of the total. */
+uint64_t maqao_run_rest_ns(const struct maqao_run *run);
+
+void maqao_add_summary(struct input *input, uint32_t site, uint64_t weight_ns, const struct maqao_row *row);
+
+/* Adds the rest as (other), and says what is known of the selected run. */
+void maqao_end_summary(struct input *input, const struct maqao_run *run);
+
+/* Takes off the sign by which a report's tree shows whether a row has children; false if there is none. */
+bool maqao_take_marker(struct text *name);
+
+#endif

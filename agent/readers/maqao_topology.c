@@ -1,0 +1,176 @@
+/* The topology page of a MAQAO ONE View report: for each run a tree of nodes, cores, PUs and threads, each with its
+ * share of its parent, and no seconds. */
+#include <errno.h>
+#include <inttypes.h>
+
+#include "agent/readers/maqao.h"
+
+#define WHOLE_WEIGHT 1e12
+
+enum { FIELD_ID, FIELD_SHARE };
+
+static const struct field fields[] = {
+    [FIELD_ID] = {{"ID"}, .required = true},
+    [FIELD_SHARE] = {{"%(Time)"}, .required = true},
+};
+static const struct table_layout layout = {fields, COUNT_OF(fields), .separators = "\t|;,", .ragged = true};
+
+enum level { LEVEL_NODE, LEVEL_CORE, LEVEL_PU, LEVEL_THREAD };
+
+struct reader {
+    struct input *input;
+    struct table table;
+    uint32_t run_count;
+    uint32_t depth;              /* how many levels of the latest branch are known */
+    double shares[LEVEL_THREAD]; /* of the whole run, along that branch */
+    uint32_t numbers[LEVEL_THREAD];
+
+    /* Threads under 1% of the busiest are left out, but the OpenMP numbers of the others show some of them. */
+    uint64_t workers_elsewhere, workers_on_node;
+};
+
+static bool recognise(const struct preview *preview)
+{
+    return table_has_header(&layout, preview->head);
+}
+
+static void *create(struct input *input)
+{
+    struct reader *reader = budget_alloc(input->budget, sizeof *reader);
+    *reader = (struct reader){.input = input, .table = table_make(input->budget, &layout)};
+    return reader;
+}
+
+static void destroy(void *state)
+{
+    struct reader *reader = state;
+    table_free(&reader->table);
+    budget_free(reader->input->budget, reader);
+}
+
+static void describe_run(struct reader *reader)
+{
+    struct run_facts facts = {
+        .unit = TEXT("shares"), .workers = reader->workers_elsewhere + reader->workers_on_node, .partial = true};
+    batcher_describe_run(reader->input->batcher, &facts);
+}
+
+static int begin_run(struct reader *reader, struct error *error)
+{
+    if (reader->run_count == RUN_COUNT_MAX)
+        return error_set(error, E2BIG, TOO_MANY_RUNS);
+    reader->run_count++;
+    reader->workers_elsewhere = reader->workers_on_node = reader->depth = 0;
+    return 0;
+}
+
+static void begin_node(struct reader *reader, struct text name)
+{
+    struct buffer run = {.budget = reader->input->budget};
+    buffer_printf(&run, "run_%" PRIu32, reader->run_count - 1);
+    input_select_run(reader->input, buffer_text(&run));
+    input_select_node(reader->input, name);
+    buffer_free(&run);
+    reader->workers_elsewhere += reader->workers_on_node;
+    reader->workers_on_node = 0;
+    describe_run(reader);
+}
+
+static void add_thread(struct reader *reader, struct text name, uint32_t tid, double share)
+{
+    struct input *input = reader->input;
+    uint32_t number;
+    if (id_after(name, "OMP #", &number) && number >= reader->workers_on_node) {
+        reader->workers_on_node = (uint64_t)number + 1;
+        describe_run(reader);
+    }
+    struct text rest = name;
+    take_through(&rest, " (TID", &name);
+    struct thread_record record = {.thread = profile_thread(input, 0, tid, name),
+                                   .site = profile_other_site(input),
+                                   .has_cpu = true,
+                                   .cpu = reader->numbers[LEVEL_PU],
+                                   .weight = (uint64_t)(share * WHOLE_WEIGHT + 0.5)};
+    batcher_add_thread(input->batcher, &record);
+}
+
+static enum level level_of(struct text name, uint32_t *number)
+{
+    if (take_prefix(&name, "core #") && take_id(&name, number))
+        return LEVEL_CORE;
+    if (take_prefix(&name, "PU #") && take_id(&name, number))
+        return LEVEL_PU;
+    return id_after(name, "TID", number) ? LEVEL_THREAD : LEVEL_NODE;
+}
+
+/* False if the row was rejected. */
+static bool read_share(struct reader *reader, struct text name, enum level level, double *share)
+{
+    struct number number;
+    enum number_status status =
+        table_number(&reader->table, reader->input, reader->table.columns[FIELD_SHARE], &number);
+    if (status == NUMBER_INVALID)
+        return false;
+    name = text_head(name, LABEL_LENGTH_MAX);
+    if (status == NUMBER_ABSENT || number.whole > 100) {
+        input_reject(reader->input, "malformed number", "%.*s has no share from 0 to 100", TEXT_ARGS(name));
+        return false;
+    }
+    if (level > reader->depth || (level == LEVEL_NODE && text_contains(name, TEXT(" #")))) {
+        input_reject(reader->input, "row out of place", "%.*s does not fit the order node, core, PU, thread with TID",
+                     TEXT_ARGS(name));
+        return false;
+    }
+    *share = number_to_double(number) / 100 * (level ? reader->shares[level - 1] : 1);
+    return true;
+}
+
+static void read_row(struct reader *reader)
+{
+    struct text name = table_field(&reader->table, FIELD_ID);
+    bool marked = maqao_take_marker(&name);
+    struct text cell = table_field(&reader->table, FIELD_SHARE);
+    if (!marked && !(cell.length && is_digit(cell.bytes[0])))
+        return; /* the page's other text */
+    take_suffix(&name, "–");
+    name = text_trim(name);
+
+    uint32_t number = 0;
+    enum level level = level_of(name, &number);
+    double share;
+    if (!read_share(reader, name, level, &share)) {
+        reader->depth = MIN(reader->depth, level);
+        return;
+    }
+    if (level == LEVEL_THREAD) {
+        add_thread(reader, name, number, share);
+        return;
+    }
+    reader->shares[level] = share;
+    reader->numbers[level] = number;
+    reader->depth = level + 1;
+    if (level == LEVEL_NODE)
+        begin_node(reader, name);
+    else if (level == LEVEL_PU)
+        batcher_place_cpu(reader->input->batcher,
+                          &(struct cpu_place){.cpu = number, .core = reader->numbers[LEVEL_CORE]});
+}
+
+static int read_line(void *state, struct text line, struct error *error)
+{
+    struct reader *reader = state;
+    int kind = table_take(&reader->table, reader->input, line, error);
+    if (kind == TABLE_HEADER)
+        return begin_run(reader, error);
+    if (kind == TABLE_ROW)
+        read_row(reader);
+    return MIN(kind, 0);
+}
+
+const struct format maqao_topology_format = {
+    .title = "MAQAO topology table",
+    .recognise = recognise,
+    .create = create,
+    .destroy = destroy,
+    .line = read_line,
+};

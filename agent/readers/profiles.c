@@ -1,0 +1,112 @@
+#include "agent/readers/profiles.h"
+
+enum { SETS_MAX = 64 }; /* then they are dropped, and made again as they come */
+
+uint32_t profile_thread(struct input *input, uint32_t pid, uint32_t tid, struct text name)
+{
+    return batcher_thread(input->batcher, &(struct thread){.pid = pid, .tid = tid, .name = name, .role = ROLE_WORKER});
+}
+
+uint32_t profile_other_site(struct input *input)
+{
+    return batcher_site(input->batcher, &(struct site){.category = CATEGORY_OTHER, .name = TEXT(OTHER_SITE_NAME)});
+}
+
+uint32_t profile_function(struct input *input, struct naming *naming, const struct listed_site *function)
+{
+    uint32_t id;
+    if (batcher_find_site(input->batcher, function->key, &id))
+        return id;
+    struct site site = naming_describe_function(naming, function->module, function->name);
+    site.key = function->key;
+    site.source = function->source;
+    return batcher_site(input->batcher, &site);
+}
+
+uint32_t profile_loop(struct input *input, struct naming *naming, const struct listed_site *function,
+                      const struct listed_site *loop)
+{
+    uint32_t id;
+    if (batcher_find_site(input->batcher, loop->key, &id))
+        return id;
+    struct site site = {.key = loop->key,
+                        .kind = SITE_LOOP,
+                        .category = naming_category(naming, function->module, function->name),
+                        .name = loop->name,
+                        .module = module_short_name(function->module),
+                        .source = loop->source,
+                        .parent = profile_function(input, naming, function)};
+    return batcher_site(input->batcher, &site);
+}
+
+void scalars_init(struct scalars *scalars, struct budget *budget)
+{
+    *scalars = (struct scalars){.budget = budget, .places.budget = budget, .shapes.budget = budget};
+}
+
+static void drop_sets(struct scalars *scalars)
+{
+    array_each (set, &scalars->sets)
+        counter_set_destroy(*set);
+    array_free(scalars->budget, &scalars->sets);
+    map_free(&scalars->shapes);
+}
+
+void scalars_free(struct scalars *scalars)
+{
+    drop_sets(scalars);
+    array_each (counter, &scalars->counters)
+        budget_free(scalars->budget, (char *)counter->name.bytes);
+    array_free(scalars->budget, &scalars->counters);
+    map_free(&scalars->places);
+    scalars->shape = scalars->noted_count = 0;
+}
+
+uint32_t scalars_define(struct scalars *scalars, struct text name, bool is_mean)
+{
+    name = text_head(name, LABEL_LENGTH_MAX);
+    uint64_t key = text_hash(name, 0);
+    uint32_t place = (uint32_t)scalars->counters.count;
+    if (place == SCALAR_COUNT_MAX || map_get(&scalars->places, key) != MAP_ABSENT)
+        return NO_SCALAR;
+    map_put(&scalars->places, key, place);
+    *array_push(scalars->budget, &scalars->counters) =
+        (struct counter){.name = {text_copy(scalars->budget, name), name.length}, .is_mean = is_mean};
+    return place;
+}
+
+static const struct counter_set *noted_set(struct scalars *scalars)
+{
+    uint32_t place = map_get(&scalars->shapes, scalars->shape);
+    if (place != MAP_ABSENT)
+        return scalars->sets.items[place];
+    if (scalars->sets.count == SETS_MAX)
+        drop_sets(scalars);
+    struct counter chosen[SCALAR_COUNT_MAX];
+    for (size_t i = 0; i < scalars->noted_count; i++)
+        chosen[i] = scalars->counters.items[scalars->noted[i]];
+    map_put(&scalars->shapes, scalars->shape, (uint32_t)scalars->sets.count);
+    return *array_push(scalars->budget, &scalars->sets) =
+               counter_set_create(scalars->budget, chosen, scalars->noted_count);
+}
+
+/* With a weight below 2^32, and a mean that is, this is exact. */
+static void multiply(uint64_t *value, uint32_t weight)
+{
+    uint64_t billionths = value[1] * weight;
+    value[0] = MIN(value[0], UINT32_MAX) * weight + billionths / NANOS_PER_UNIT;
+    value[1] = billionths % NANOS_PER_UNIT;
+}
+
+struct readings scalars_take(struct scalars *scalars, uint64_t weight)
+{
+    if (!scalars->noted_count)
+        return (struct readings){0};
+    uint32_t times = (uint32_t)MIN(MAX(weight, 1), UINT32_MAX);
+    for (size_t i = 0; times > 1 && i < scalars->noted_count; i++)
+        if (scalars->counters.items[scalars->noted[i]].is_mean)
+            multiply(&scalars->values[2 * i], times);
+    struct readings readings = {noted_set(scalars), scalars->values, times};
+    scalars->shape = scalars->noted_count = 0;
+    return readings;
+}

@@ -1,0 +1,69 @@
+/* What the readers of CPU profiles share: threads, sites and counters. */
+#ifndef AGENT_READERS_PROFILES_H
+#define AGENT_READERS_PROFILES_H
+
+#include "agent/naming.h"
+#include "agent/readers/number.h"
+#include "agent/readers/reader.h"
+
+enum { RUN_COUNT_MAX = 1024 }; /* in one file */
+#define TOO_MANY_RUNS "the file holds more than 1024 runs; split it"
+
+/* In a file, every thread that appears is a worker. */
+uint32_t profile_thread(struct input *input, uint32_t pid, uint32_t tid, struct text name);
+
+/* The site of time that no listed function has. */
+uint32_t profile_other_site(struct input *input);
+
+/* Functions and loops as a table lists them. Rows that print alike are kept apart by their keys. */
+struct listed_site {
+    uint64_t key;
+    struct text module, name, source;
+};
+
+uint32_t profile_function(struct input *input, struct naming *naming, const struct listed_site *function);
+
+/* A loop has the module and the category of its function, which need not have been listed. */
+uint32_t profile_loop(struct input *input, struct naming *naming, const struct listed_site *function,
+                      const struct listed_site *loop);
+
+/* The counters of one record after another, each of which may have any of them. */
+enum { SCALAR_COUNT_MAX = 512 };
+#define NO_SCALAR UINT32_MAX
+
+struct scalars {
+    struct budget *budget;
+    ARRAY(struct counter) counters;
+    struct map places; /* from the hash of a name to its counter */
+    struct map shapes; /* from the hash of a choice of counters to its set */
+    ARRAY(struct counter_set *) sets;
+    uint64_t shape;
+    size_t noted_count;
+    uint32_t noted[SCALAR_COUNT_MAX];
+    uint64_t values[2 * SCALAR_COUNT_MAX];
+};
+
+void scalars_init(struct scalars *scalars, struct budget *budget);
+
+/* Leaves it as it was after scalars_init. */
+void scalars_free(struct scalars *scalars);
+
+/* Returns NO_SCALAR for a name that is taken, or for one too many. */
+uint32_t scalars_define(struct scalars *scalars, struct text name, bool is_mean);
+
+/* At most once a record for each counter. NO_SCALAR is ignored. */
+static inline void scalars_note(struct scalars *scalars, uint32_t counter, struct number value)
+{
+    if (counter == NO_SCALAR)
+        return;
+    scalars->shape = (scalars->shape + counter + 1) * 0x9e3779b97f4a7c15U;
+    scalars->shape ^= scalars->shape >> 32;
+    scalars->values[2 * scalars->noted_count] = value.whole;
+    scalars->values[2 * scalars->noted_count + 1] = value.billionths;
+    scalars->noted[scalars->noted_count++] = counter;
+}
+
+/* What was noted since the last call, good until the next note. Means count `weight` times, from 1 to 2^32 - 1. */
+struct readings scalars_take(struct scalars *scalars, uint64_t weight);
+
+#endif
