@@ -125,6 +125,7 @@ enum exit_status agent_send_files(const struct agent_link *link, const struct fe
         return EXIT_FAILED;
     }
     struct outbox *outbox = outbox_create(&budget, budget.limit / 4);
+    outbox_set_rules(outbox, link->rules);
     struct uplink_options uplink_options = {.endpoint_path = link->endpoint_path,
                                             .patience_ns = link->patience_ns,
                                             .is_live = options->follow,

@@ -8,6 +8,7 @@ struct agent_link {
     const char *endpoint_path;
     int64_t patience_ns;
     size_t memory; /* the ceiling on the whole process */
+    struct word_list rules;
 };
 
 /* Returns once everything is safe with the aggregator, or after SIGINT or SIGTERM. */

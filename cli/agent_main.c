@@ -33,7 +33,9 @@ static const struct command_spec command = {
     .about = "Streams files from rocprof, Omniperf, MAQAO, VTune or perf to an aggregator, and ends once all is safe "
              "there. A PATH is a file, a directory, or - for standard input. The aggregator remembers how much of each "
              "file it has, so the same command carries on after an interruption and counts nothing twice.",
-    .groups = {{own_options}, {state_option_table, offsetof(struct settings, state)}},
+    .groups = {{own_options},
+               {rule_option_table, offsetof(struct settings, link.rules)},
+               {state_option_table, offsetof(struct settings, state)}},
     .examples =
         {
             {"perfweir agent results.csv", "to the aggregator that 'perfweir serve' started"},
