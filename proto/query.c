@@ -11,12 +11,16 @@ void query_pack(struct buffer *frame, const struct query *query)
     pack_if_given(&packer, "node", query->node);
     pack_if_given(&packer, "device", query->device);
     pack_if_given(&packer, "site", query->site);
+    pack_if_given(&packer, "key", query->key);
+    pack_if_given(&packer, "uncut", query->uncut);
     if (query->has_from)
         pack_int(&packer, "from", query->from_ns);
     if (query->has_to)
         pack_int(&packer, "to", query->to_ns);
     if (query->has_rank)
         pack_uint(&packer, "rank", query->rank);
+    if (query->has_tid)
+        pack_uint(&packer, "tid", query->tid);
     pack_uint(&packer, "top", query->top);
     pack_end(&packer);
 }
@@ -30,12 +34,16 @@ int query_read(const msgpack_object *message, struct query *query, struct error 
         .node = check_text(&checker, message, "node", LABEL_LENGTH_MAX),
         .device = check_text(&checker, message, "device", LABEL_LENGTH_MAX),
         .site = check_text(&checker, message, "site", NAME_LENGTH_MAX),
+        .key = check_text(&checker, message, "key", LABEL_LENGTH_MAX),
+        .uncut = check_text(&checker, message, "uncut", LABEL_LENGTH_MAX),
         .has_from = field(message, "from") != NULL,
         .from_ns = check_int(&checker, message, "from", 0, INT64_MAX / 4, 0),
         .has_to = field(message, "to") != NULL,
         .to_ns = check_int(&checker, message, "to", 0, INT64_MAX / 4, 0),
         .has_rank = field(message, "rank") != NULL,
         .rank = (uint32_t)check_int(&checker, message, "rank", 0, INT32_MAX, 0),
+        .has_tid = field(message, "tid") != NULL,
+        .tid = (uint32_t)check_int(&checker, message, "tid", 0, UINT32_MAX, 0),
         .top = (uint32_t)check_int(&checker, message, "top", 0, UINT32_MAX, 0),
     };
     return checker.status;

@@ -11,10 +11,12 @@ struct query {
     bool has_from, has_to;  /* either one asks for a stretch of the history instead of a window */
     int64_t from_ns, to_ns; /* since the job's start */
     uint32_t top;           /* rows in each list; 0 is all */
+    struct text uncut;      /* the name of one list that `top` does not cut, such as "nodes" */
     struct text node, device;
     struct text site; /* a part of the name */
-    bool has_rank;
-    uint32_t rank;
+    struct text key;  /* of one function or kernel, as a snapshot gives it */
+    bool has_rank, has_tid;
+    uint32_t rank, tid;
 };
 
 /* A whole message. The same query always gives the same bytes. */
