@@ -23,6 +23,21 @@
 /* Runs the next statement with `item` pointing at each element in turn. */
 #define array_each(item, array) \
     for (__typeof__((array)->items + 0) item = (array)->items; item && item < (array)->items + (array)->count; item++)
+
+/* In a sorted array, how many elements come first because `is_before`, a condition on the pointer `item`, holds. */
+#define array_bisect(item, array, is_before)                                  \
+    __extension__({                                                           \
+        size_t bisect_low = 0, bisect_high = (array)->count;                  \
+        while (bisect_low < bisect_high) {                                    \
+            size_t bisect_middle = (bisect_low + bisect_high) / 2;            \
+            __typeof__((array)->items) item = (array)->items + bisect_middle; \
+            if (is_before)                                                    \
+                bisect_low = bisect_middle + 1;                               \
+            else                                                              \
+                bisect_high = bisect_middle;                                  \
+        }                                                                     \
+        bisect_low;                                                           \
+    })
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 #define array_reserve(budget, array, wanted) \
