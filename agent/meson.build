@@ -8,6 +8,19 @@ agent_sources = files(
   'uplink.c',
   'categories.c',
   'naming.c',
+  'identity.c',
+  'sampler/accounts.c',
+  'sampler/address_space.c',
+  'sampler/eh_frame.c',
+  'sampler/elf_file.c',
+  'sampler/module_files.c',
+  'sampler/modules.c',
+  'sampler/probe.c',
+  'sampler/procfs.c',
+  'sampler/rings.c',
+  'sampler/sampler.c',
+  'sampler/symbols.c',
+  'sampler/tasks.c',
   'feed/families.c',
   'feed/feed.c',
   'feed/feeder.c',
@@ -47,6 +60,7 @@ agent_libraries = [
   proto,
   dependency('zlib'),
   xxhash,
+  dependency('libelf'),
   cc.find_library('stdc++'), # for its demangler
 ]
 

@@ -1,0 +1,249 @@
+#include "agent/sampler/accounts.h"
+
+#include "agent/identity.h"
+#include "base/clock.h"
+
+#define KERNEL_SITE_NAME "(kernel)"
+#define UNSAMPLED_SITE_NAME "(unsampled)"
+#define STAND_IN_THREAD_NAME "(ended threads)"
+
+/* A poll costs some tens of microseconds. This much of the job's CPU time pays for one, and so does a part of each
+ * second, so that an idle job's threads have their turns too. */
+#define POLL_PRICE_NS (250 * MILLISECOND_NS)
+enum { FREE_POLLS_PER_SECOND = 8 };
+
+/* A smaller share is what whole periods and clock ticks leave over. */
+enum { MISSING_SHARE_DIVISOR = 20, MISSING_PERIODS_MIN = 10 };
+
+static const char *const counter_names[TASK_COUNTER_COUNT] = {
+    [TASK_USER_NS] = "user_ns",
+    [TASK_SYSTEM_NS] = "system_ns",
+    [TASK_RUNQUEUE_NS] = "runqueue_ns",
+    [TASK_OFF_CPU_NS] = "off_cpu_ns",
+    [TASK_CONTEXT_SWITCHES] = "context_switches",
+    [TASK_MIGRATIONS] = "migrations",
+    [TASK_PAGE_FAULTS] = "page_faults",
+    [TASK_READ_BYTES] = "read_bytes",
+    [TASK_WRITTEN_BYTES] = "written_bytes",
+};
+
+void accounts_open(struct accounts *accounts)
+{
+    struct counter counters[TASK_COUNTER_COUNT];
+    for (size_t i = 0; i < TASK_COUNTER_COUNT; i++)
+        counters[i] = (struct counter){.name = text_of(counter_names[i])};
+    accounts->counters = counter_set_create(accounts->tasks->budget, counters, TASK_COUNTER_COUNT);
+    accounts->polled_ns = clock_monotonic_ns();
+}
+
+void accounts_close(struct accounts *accounts)
+{
+    counter_set_destroy(accounts->counters);
+}
+
+static uint64_t excess(uint64_t value, uint64_t over)
+{
+    return value > over ? value - over : 0;
+}
+
+uint32_t accounts_announce(struct accounts *accounts, struct task *task)
+{
+    struct process *process = task->process;
+    struct identity identity;
+    if (process->is_rank_stale && identity_of_process(process->pid, &identity) && identity.has_rank) {
+        process->has_rank = true;
+        process->rank = identity.rank;
+    }
+    process->is_rank_stale = false;
+    task->is_announced = true;
+    batcher_select(accounts->batcher, text_of(process->watch->job), text_of(accounts->node));
+    return batcher_thread(accounts->batcher, &(struct thread){.pid = process->pid,
+                                                              .tid = task->tid,
+                                                              .name = text_of(task->name),
+                                                              .has_rank = process->has_rank,
+                                                              .rank = process->rank,
+                                                              .ended = task->has_ended});
+}
+
+/* Records the whole periods of `*time_ns`, and leaves the rest there. */
+static void add_time(struct accounts *accounts, struct watch *watch, uint32_t thread, const char *name,
+                     enum category category, uint64_t *time_ns)
+{
+    uint64_t weight = *time_ns - *time_ns % accounts->tasks->period_ns;
+    if (weight == 0)
+        return;
+    uint32_t site = batcher_site(accounts->batcher, &(struct site){.name = text_of(name), .category = category});
+    batcher_add_thread(accounts->batcher, &(struct thread_record){.thread = thread, .site = site, .weight = weight});
+    watch->counted_ns += weight;
+    *time_ns -= weight;
+}
+
+/* False if the thread is gone. If it has not run since the last reading, one file is enough, and `status` is zeros. */
+static bool take_reading(const struct task *task, struct task_reading *reading, struct task_status *status)
+{
+    uint32_t pid = task->process->pid;
+    uint64_t *counters = reading->counters;
+    struct task_schedule schedule = {0};
+    *reading = task->reading;
+    *status = (struct task_status){0};
+    reading->time_ns = clock_monotonic_ns();
+    bool has_schedule = procfs_read_schedule(pid, task->tid, &schedule);
+    if (has_schedule && schedule.run_ns == reading->run_ns)
+        return true;
+    if (!procfs_read_status(pid, task->tid, status))
+        return false;
+    reading->run_ns = has_schedule ? schedule.run_ns : status->user_ns + status->system_ns;
+    counters[TASK_USER_NS] = status->user_ns;
+    counters[TASK_SYSTEM_NS] = status->system_ns;
+    counters[TASK_RUNQUEUE_NS] = schedule.runqueue_ns;
+    counters[TASK_CONTEXT_SWITCHES] = schedule.turns;
+    counters[TASK_PAGE_FAULTS] = status->page_faults;
+    procfs_read_migrations(pid, task->tid, &counters[TASK_MIGRATIONS]);
+    procfs_read_transfers(pid, task->tid, &counters[TASK_READ_BYTES], &counters[TASK_WRITTEN_BYTES]);
+    return true;
+}
+
+/* Records the difference from the task's last reading, and returns the CPU time in it. */
+static uint64_t record_reading(struct accounts *accounts, struct task *task, const struct task_reading *reading)
+{
+    uint64_t values[TASK_COUNTER_COUNT][2] = {0}; /* whole parts and fractions */
+    for (size_t i = 0; i < TASK_COUNTER_COUNT; i++)
+        values[i][0] = excess(reading->counters[i], task->reading.counters[i]);
+    uint64_t run_ns = excess(reading->run_ns, task->reading.run_ns);
+    uint64_t elapsed_ns = (uint64_t)(reading->time_ns - task->reading.time_ns);
+    values[TASK_OFF_CPU_NS][0] = excess(elapsed_ns, run_ns + values[TASK_RUNQUEUE_NS][0]);
+
+    task->kernel_ns += values[TASK_SYSTEM_NS][0];
+    if (!task->probe || task->was_unseen)
+        task->unsampled_ns += excess(values[TASK_USER_NS][0], task->sampled_ns);
+    task->is_busy = run_ns >= elapsed_ns / (SECOND_NS / POLL_PRICE_NS);
+    task->was_unseen = false;
+    task->sampled_ns = 0;
+    task->reading = *reading;
+
+    struct watch *watch = task->process->watch;
+    uint32_t thread = accounts_announce(accounts, task);
+    add_time(accounts, watch, thread, KERNEL_SITE_NAME, CATEGORY_SYSTEM, &task->kernel_ns);
+    add_time(accounts, watch, thread, UNSAMPLED_SITE_NAME, CATEGORY_OTHER, &task->unsampled_ns);
+    batcher_add_thread(
+        accounts->batcher,
+        &(struct thread_record){.thread = thread, .site = SITE_NONE, .readings = {accounts->counters, values[0]}});
+    return run_ns;
+}
+
+/* Returns the CPU time that it found. It may add tasks. */
+static uint64_t poll_task(struct accounts *accounts, struct task *task)
+{
+    struct task_reading reading;
+    struct task_status status;
+    if (!take_reading(task, &reading, &status)) {
+        task->has_ended = true;
+        return POLL_PRICE_NS; /* after an overflow there may be many such, and they must not linger */
+    }
+    task->has_ended |= status.has_ended;
+    if (*status.name)
+        memcpy(task->name, status.name, sizeof task->name);
+    if (status.thread_count && !task->has_ended) {
+        if (task->probe)
+            tasks_follow_affinity(accounts->tasks, task);
+        else if (status.thread_count != task->process->task_count)
+            tasks_discover(accounts->tasks, task->process->watch, task->process->pid);
+        else
+            tasks_discover_children(accounts->tasks, task);
+    }
+    return record_reading(accounts, task, &reading);
+}
+
+void accounts_poll(struct accounts *accounts)
+{
+    const struct tasks *tasks = accounts->tasks;
+    int64_t start_ns = clock_monotonic_ns();
+    int64_t credit_ns = (start_ns - accounts->polled_ns) / (SECOND_NS / POLL_PRICE_NS) * FREE_POLLS_PER_SECOND;
+    accounts->polled_ns = start_ns;
+
+    for (size_t i = 0; i < tasks->all.count; i++)
+        if (tasks->all.items[i]->is_busy || tasks->all.items[i]->sampled_ns >= POLL_PRICE_NS)
+            poll_task(accounts, tasks->all.items[i]);
+    for (size_t turns = 0; turns < tasks->all.count && credit_ns > 0; turns++) {
+        accounts->next_turn = (accounts->next_turn + 1) % tasks->all.count;
+        struct task *task = tasks->all.items[accounts->next_turn];
+        if (task->reading.time_ns < start_ns)
+            credit_ns += (int64_t)poll_task(accounts, task) - POLL_PRICE_NS;
+    }
+}
+
+void accounts_retire(struct accounts *accounts, struct task *task)
+{
+    /* A main thread can still be read until its parent has waited for it. */
+    if (task->is_announced && task->tid == task->process->pid)
+        poll_task(accounts, task);
+    if (task->is_announced)
+        accounts_announce(accounts, task);
+}
+
+static uint64_t spent_by_process(uint32_t pid)
+{
+    struct task_status status;
+    return procfs_read_status(pid, 0, &status) ? status.user_ns + status.system_ns + status.children_ns : 0;
+}
+
+/* Too low if processes have ended and were not, or not yet, waited for by one that is watched. */
+static uint64_t spent_by_watch(const struct tasks *tasks, const struct watch *watch)
+{
+    uint64_t spent_ns = spent_by_process(watch->pid);
+    array_each (process, &tasks->processes)
+        if ((*process)->watch == watch && (*process)->pid != watch->pid)
+            spent_ns += spent_by_process((*process)->pid);
+    return spent_ns;
+}
+
+void accounts_begin_watch(struct accounts *accounts, struct watch *watch)
+{
+    watch->counted_ns = watch->settled_ns = spent_by_watch(accounts->tasks, watch);
+    array_each (each, &accounts->tasks->all) {
+        struct task *task = *each;
+        struct task_reading reading;
+        struct task_status status;
+        if (task->process->watch == watch && take_reading(task, &reading, &status)) {
+            task->reading = reading;
+            task->was_unseen = false;
+        }
+    }
+}
+
+static void poll_watch(struct accounts *accounts, const struct watch *watch)
+{
+    for (size_t i = 0; i < accounts->tasks->all.count; i++)
+        if (accounts->tasks->all.items[i]->process->watch == watch)
+            poll_task(accounts, accounts->tasks->all.items[i]);
+}
+
+static bool is_much_missing(const struct tasks *tasks, const struct watch *watch, uint64_t spent_ns)
+{
+    uint64_t missing_ns = excess(spent_ns, watch->counted_ns);
+    return missing_ns > (MISSING_PERIODS_MIN + watch->task_count) * tasks->period_ns &&
+           missing_ns > excess(spent_ns, watch->settled_ns) / MISSING_SHARE_DIVISOR;
+}
+
+void accounts_settle(struct accounts *accounts, struct watch *watch, bool is_last_time)
+{
+    const struct tasks *tasks = accounts->tasks;
+    uint64_t spent_ns = spent_by_watch(tasks, watch);
+    watch->has_lost_tasks = false;
+    if (!is_last_time && !is_much_missing(tasks, watch, spent_ns))
+        return;
+    poll_watch(accounts, watch);
+    /* A child that is waited for during one pass counts twice in it. */
+    uint64_t spent_again_ns = spent_by_watch(tasks, watch);
+    spent_ns = MIN(spent_ns, spent_again_ns);
+    if (!is_much_missing(tasks, watch, spent_ns))
+        return;
+
+    batcher_select(accounts->batcher, text_of(watch->job), text_of(accounts->node));
+    uint32_t thread = batcher_thread(accounts->batcher, &(struct thread){.pid = watch->pid,
+                                                                         .name = TEXT(STAND_IN_THREAD_NAME),
+                                                                         .role = ROLE_HELPER,
+                                                                         .ended = is_last_time});
+    add_time(accounts, watch, thread, UNSAMPLED_SITE_NAME, CATEGORY_OTHER, &(uint64_t){spent_ns - watch->counted_ns});
+    watch->settled_ns = spent_ns;
+}

@@ -1,0 +1,42 @@
+/* Makes the sampler's records, and adds from procfs the time that samples cannot see. Private to the sampler.
+ *
+ *   (kernel)     a thread's system time
+ *   (unsampled)  the time of a thread that has no probe or ran outside it; and, on one stand-in thread for each
+ *                watch, what threads spent between their last sample or poll and their end
+ *
+ * Every weight is a whole number of periods. */
+#ifndef AGENT_SAMPLER_ACCOUNTS_H
+#define AGENT_SAMPLER_ACCOUNTS_H
+
+#include "agent/sampler/tasks.h"
+
+struct accounts {
+    struct tasks *tasks;
+    struct batcher *batcher;
+    const char *node;
+
+    struct counter_set *counters;
+    size_t next_turn; /* the place of the next quiet task to poll */
+    int64_t polled_ns;
+};
+
+/* After the caller has set the first three fields. */
+void accounts_open(struct accounts *accounts);
+void accounts_close(struct accounts *accounts);
+
+/* Leaves out what a new watch's tasks have done so far. */
+void accounts_begin_watch(struct accounts *accounts, struct watch *watch);
+
+/* Selects the task's job in the batcher, and returns its id there. */
+uint32_t accounts_announce(struct accounts *accounts, struct task *task);
+
+/* Polls the busy tasks, and as many others as their CPU time pays for. */
+void accounts_poll(struct accounts *accounts);
+
+/* The last word on a task that has ended. */
+void accounts_retire(struct accounts *accounts, struct task *task);
+
+/* Compares what has been counted with what the watch's processes have spent. The last time, every task is polled. */
+void accounts_settle(struct accounts *accounts, struct watch *watch, bool is_last_time);
+
+#endif

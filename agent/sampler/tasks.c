@@ -1,0 +1,244 @@
+#include "agent/sampler/tasks.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "base/clock.h"
+
+enum { TASK_COUNT_MAX = 32768 }; /* the time of further threads is counted together, as unsampled */
+
+static struct task *find_task(const struct tasks *tasks, uint32_t tid)
+{
+    uint32_t place = map_get(&tasks->task_places, tid);
+    return place == MAP_ABSENT ? NULL : tasks->all.items[place];
+}
+
+static struct process *find_process(const struct tasks *tasks, uint32_t pid)
+{
+    uint32_t place = map_get(&tasks->process_places, pid);
+    return place == MAP_ABSENT ? NULL : tasks->processes.items[place];
+}
+
+/* Ids are used again, so a newer item may have taken over the key of one that is still in its array. */
+static void move_place(struct map *places, uint32_t key, size_t from, uint32_t to)
+{
+    if (map_get(places, key) != from)
+        return;
+    if (to == MAP_ABSENT)
+        map_remove(places, key);
+    else
+        map_put(places, key, to);
+}
+
+static struct process *add_process(struct tasks *tasks, struct watch *watch, uint32_t pid, const struct process *parent)
+{
+    struct process *process = budget_alloc(tasks->budget, sizeof *process);
+    *process = (struct process){.watch = watch, .pid = pid, .is_rank_stale = true};
+    if (parent) {
+        process->has_rank = parent->has_rank;
+        process->rank = parent->rank;
+        process->is_rank_stale = parent->is_rank_stale;
+        address_space_copy(tasks->budget, &process->space, &parent->space);
+    }
+    process->place = (uint32_t)tasks->processes.count;
+    map_put(&tasks->process_places, pid, process->place);
+    *array_push(tasks->budget, &tasks->processes) = process;
+    return process;
+}
+
+static void remove_process(struct tasks *tasks, struct process *process)
+{
+    struct process *last = tasks->processes.items[--tasks->processes.count];
+    move_place(&tasks->process_places, process->pid, process->place, MAP_ABSENT);
+    move_place(&tasks->process_places, last->pid, last->place, process->place);
+    tasks->processes.items[process->place] = last;
+    last->place = process->place;
+    address_space_clear(tasks->budget, &process->space);
+    budget_free(tasks->budget, process);
+}
+
+/* NULL if there is no room. A new process starts as a copy of `parent`'s, which may be NULL. */
+static struct task *add_task(struct tasks *tasks, struct watch *watch, uint32_t pid, uint32_t tid,
+                             const struct task *parent, int64_t now_ns)
+{
+    if (tasks->all.count == TASK_COUNT_MAX) {
+        watch->has_lost_tasks = true;
+        return NULL;
+    }
+    struct process *process = find_process(tasks, pid);
+    if (!process || (parent && pid == tid))
+        process = add_process(tasks, watch, pid, parent ? parent->process : NULL);
+    struct task *task = budget_alloc(tasks->budget, sizeof *task);
+    *task = (struct task){.process = process, .tid = tid, .reading.time_ns = now_ns};
+    if (parent)
+        memcpy(task->name, parent->name, sizeof task->name);
+    process->task_count++;
+    process->watch->task_count++;
+    map_put(&tasks->task_places, tid, (uint32_t)tasks->all.count);
+    *array_push(tasks->budget, &tasks->all) = task;
+    return task;
+}
+
+void tasks_remove(struct tasks *tasks, size_t place)
+{
+    struct task *task = tasks->all.items[place], *last = tasks->all.items[--tasks->all.count];
+    move_place(&tasks->task_places, task->tid, place, MAP_ABSENT);
+    move_place(&tasks->task_places, last->tid, tasks->all.count, (uint32_t)place);
+    tasks->all.items[place] = last;
+
+    task->process->watch->task_count--;
+    task->process->watch->has_lost_tasks = true;
+    if (--task->process->task_count == 0)
+        remove_process(tasks, task->process);
+    probe_release(task->probe);
+    budget_free(tasks->budget, task);
+}
+
+void tasks_end_process(struct tasks *tasks, uint32_t pid)
+{
+    array_each (task, &tasks->all)
+        if ((*task)->process->pid == pid) {
+            (*task)->has_ended = true;
+            map_remove(&tasks->task_places, (*task)->tid);
+        }
+    map_remove(&tasks->process_places, pid);
+}
+
+static void load_space(struct tasks *tasks, struct process *process)
+{
+    address_space_load(tasks->budget, &process->space, tasks->modules, process->pid);
+    process->space_loaded_ns = clock_monotonic_ns();
+    process->is_rank_stale = true;
+}
+
+static int discover_thread(struct tasks *tasks, struct watch *watch, uint32_t pid, uint32_t tid)
+{
+    struct task_status status;
+    if (find_task(tasks, tid) || !procfs_read_status(pid, tid, &status) || status.has_ended)
+        return 0;
+    struct task *task = add_task(tasks, watch, pid, tid, NULL, clock_monotonic_ns());
+    if (!task)
+        return 0;
+    memcpy(task->name, status.name, sizeof task->name);
+    task->is_busy = task->was_unseen = true;
+    if (!watch->is_sampled)
+        return 0;
+    int result = probe_open(tasks->budget, tasks->rings, tid, tasks->period_ns, NULL, &task->probe);
+    if (!watch->probe)
+        watch->probe = probe_hold(task->probe);
+    return result == -ESRCH ? 0 : result;
+}
+
+/* Works through `pending`, to which the children of each process are added. */
+static int discover(struct tasks *tasks, struct watch *watch, struct id_list *pending)
+{
+    struct id_list threads = {0};
+    int first_failure = 0;
+    for (size_t next = 0; next < pending->ids.count; next++) {
+        uint32_t pid = pending->ids.items[next];
+        struct process *process = find_process(tasks, pid);
+        if (process && process->watch != watch)
+            continue;
+        threads.ids.count = 0;
+        procfs_list_threads(tasks->budget, pid, &threads);
+        array_each (tid, &threads.ids) {
+            int status = discover_thread(tasks, watch, pid, *tid);
+            first_failure = first_failure ? first_failure : status;
+            procfs_list_children(tasks->budget, pid, *tid, pending);
+        }
+        if (!process && watch->probe && (process = find_process(tasks, pid)))
+            load_space(tasks, process);
+    }
+    array_free(tasks->budget, &threads.ids);
+    array_free(tasks->budget, &pending->ids);
+    return first_failure;
+}
+
+int tasks_discover(struct tasks *tasks, struct watch *watch, uint32_t pid)
+{
+    struct id_list pending = {0};
+    *array_push(tasks->budget, &pending.ids) = pid;
+    return discover(tasks, watch, &pending);
+}
+
+void tasks_discover_children(struct tasks *tasks, const struct task *task)
+{
+    struct id_list children = {0};
+    procfs_list_children(tasks->budget, task->process->pid, task->tid, &children);
+    size_t unknown_count = 0;
+    array_each (pid, &children.ids)
+        if (!find_process(tasks, *pid))
+            children.ids.items[unknown_count++] = *pid;
+    children.ids.count = unknown_count;
+    discover(tasks, task->process->watch, &children);
+}
+
+void tasks_follow_affinity(struct tasks *tasks, struct task *task)
+{
+    if (probe_covers(task->probe, task->tid))
+        return;
+    struct probe *narrower = task->probe;
+    task->probe = NULL;
+    task->was_unseen = true;
+    probe_open(tasks->budget, tasks->rings, task->tid, tasks->period_ns, narrower, &task->probe);
+    probe_release(narrower);
+    load_space(tasks, task->process);
+    tasks_discover(tasks, task->process->watch, task->process->pid);
+}
+
+/* For a thread that first shows in a record. It has its parent's probe, or if that is not known, the record's. */
+static struct task *adopt(struct tasks *tasks, const struct event *event, const struct task *parent)
+{
+    struct watch *watch = parent ? parent->process->watch : NULL;
+    struct probe *probe = parent ? parent->probe : NULL;
+    for (size_t i = 0; !watch && i < tasks->watches.count; i++)
+        if (probe_wrote(tasks->watches.items[i]->probe, event)) {
+            watch = tasks->watches.items[i];
+            probe = watch->probe;
+        }
+    for (size_t i = 0; !watch && i < tasks->all.count; i++)
+        if (probe_wrote(tasks->all.items[i]->probe, event)) {
+            watch = tasks->all.items[i]->process->watch;
+            probe = tasks->all.items[i]->probe;
+        }
+    struct task *task = watch ? add_task(tasks, watch, event->pid, event->tid, parent, event->time_ns) : NULL;
+    if (task)
+        task->probe = probe_hold(probe);
+    return task;
+}
+
+struct task *tasks_apply(struct tasks *tasks, const struct event *event)
+{
+    /* A thread under two probes has each of its records twice. */
+    struct task *task = find_task(tasks, event->tid);
+    if (event->kind == EVENT_FORK && (!task || task->has_ended))
+        task = adopt(tasks, event, find_task(tasks, event->parent_tid));
+    else if (event->kind != EVENT_EXIT && (!task || (task->has_ended && event->kind == EVENT_EXEC)))
+        task = adopt(tasks, event, NULL);
+    if (!task || !probe_wrote(task->probe, event))
+        return NULL;
+
+    struct process *process = task->process;
+    if (event->kind == EVENT_EXEC) {
+        address_space_clear(tasks->budget, &process->space);
+        process->is_rank_stale = true;
+    }
+    if (event->kind == EVENT_EXEC || event->kind == EVENT_NAME)
+        snprintf(task->name, sizeof task->name, "%s", event->name);
+    if (event->kind == EVENT_MAP)
+        address_space_map(tasks->budget, &process->space,
+                          (struct mapping){event->map.start, event->map.start + event->map.size, event->map.offset,
+                                           modules_get(tasks->modules, event->pid, event->map.path, event->map.device,
+                                                       event->map.inode)});
+    task->has_ended |= event->kind == EVENT_EXIT;
+    return task;
+}
+
+const struct mapping *tasks_find_mapping(struct tasks *tasks, struct process *process, const struct event *sample)
+{
+    const struct mapping *mapping = address_space_find(&process->space, sample->address);
+    if (mapping || sample->time_ns < process->space_loaded_ns)
+        return mapping;
+    load_space(tasks, process);
+    return address_space_find(&process->space, sample->address);
+}

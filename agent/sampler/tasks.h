@@ -1,0 +1,109 @@
+/* The processes and threads that are watched, kept up to date from perf records and procfs. Private to the sampler.
+ *
+ *   watch      what one sampler_watch asked for: a process and its descendants
+ *     process  an address space and a rank
+ *       task   a thread, with the probe whose samples count for it
+ *
+ * A task that has ended stays until tasks_remove, so that its last samples can still be named. */
+#ifndef AGENT_SAMPLER_TASKS_H
+#define AGENT_SAMPLER_TASKS_H
+
+#include "agent/sampler/address_space.h"
+#include "agent/sampler/probe.h"
+#include "agent/sampler/procfs.h"
+#include "base/map.h"
+
+struct watch {
+    uint32_t pid;
+    char *job;
+    bool is_sampled;
+    struct probe *probe; /* its first, held for descendants whose start was lost in a full ring */
+    size_t task_count;
+
+    uint64_t counted_ns; /* the CPU time that is in records, or was spent before the watch */
+    uint64_t settled_ns; /* what it was when missing time was last added */
+    bool has_lost_tasks; /* since it was last checked against procfs */
+};
+
+struct process {
+    struct watch *watch;
+    uint32_t pid;
+    uint32_t place; /* in `processes` */
+    size_t task_count;
+    bool has_rank, is_rank_stale;
+    uint32_t rank;
+    struct address_space space;
+    int64_t space_loaded_ns;
+};
+
+enum task_counter {
+    TASK_USER_NS,
+    TASK_SYSTEM_NS,
+    TASK_RUNQUEUE_NS,
+    TASK_OFF_CPU_NS,
+    TASK_CONTEXT_SWITCHES,
+    TASK_MIGRATIONS,
+    TASK_PAGE_FAULTS,
+    TASK_READ_BYTES,
+    TASK_WRITTEN_BYTES,
+    TASK_COUNTER_COUNT
+};
+
+/* What procfs said at the last poll. */
+struct task_reading {
+    int64_t time_ns;
+    uint64_t run_ns;
+    uint64_t counters[TASK_COUNTER_COUNT];
+};
+
+struct task {
+    struct process *process;
+    struct probe *probe; /* NULL if it is not sampled */
+    uint32_t tid;
+    char name[TASK_NAME_SIZE];
+    bool has_ended;
+    bool is_announced; /* to the batcher */
+    bool is_busy;      /* enough to be polled every time */
+    bool was_unseen;   /* it ran where no probe saw it, since the last poll */
+
+    struct task_reading reading;
+    uint64_t sampled_ns;              /* since that reading */
+    uint64_t kernel_ns, unsampled_ns; /* the remainders, less than a period each, that are in no record yet */
+};
+
+struct tasks {
+    struct budget *budget;
+    struct rings *rings;
+    struct modules *modules;
+    uint64_t period_ns;
+
+    ARRAY(struct watch *) watches;
+    ARRAY(struct task *) all;
+    struct map task_places; /* by tid */
+    ARRAY(struct process *) processes;
+    struct map process_places; /* by pid */
+};
+
+/* Adds the threads and descendants of `pid` that are not known yet, each with a probe if the watch is sampled. Returns
+ * 0, or how the first probe that failed did. */
+int tasks_discover(struct tasks *tasks, struct watch *watch, uint32_t pid);
+
+/* The same, for the children of one thread. */
+void tasks_discover_children(struct tasks *tasks, const struct task *task);
+
+/* If a task may now run outside its probe, gives it a wider one and catches up on what it did there. */
+void tasks_follow_affinity(struct tasks *tasks, struct task *task);
+
+/* Learns from an event, and returns the task that it counts for, or NULL. */
+struct task *tasks_apply(struct tasks *tasks, const struct event *event);
+
+/* Looks in procfs for a mapping that no record told of. NULL if there is none. */
+const struct mapping *tasks_find_mapping(struct tasks *tasks, struct process *process, const struct event *sample);
+
+/* Makes a process and its threads unknown, so that another watch can discover them. */
+void tasks_end_process(struct tasks *tasks, uint32_t pid);
+
+/* Removes `all.items[place]`, and moves the last task there. */
+void tasks_remove(struct tasks *tasks, size_t place);
+
+#endif
