@@ -15,7 +15,7 @@
 
 enum {
     OWN_DESCRIPTORS = 32,
-    MODEL_SHARE_PCT = 75, /* the rest is for snapshots on their way out, and for holes in the heap */
+    MODEL_SHARE_PCT = 90, /* the rest is for holes in the heap */
     LOOKS_PER_TRIM = 5,
 };
 
@@ -91,6 +91,7 @@ void ceiling_measure(struct ceiling *ceiling)
         resident = resident_size(ceiling);
     }
     ceiling->excess = resident > mark ? resident - mark : 0;
+    ceiling->is_reached = resident > ceiling->cap;
 }
 
 /* Not all that the model frees goes back to the system, hence the factor. Since the correction follows the excess and

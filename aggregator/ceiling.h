@@ -19,6 +19,7 @@ struct ceiling {
 
     int statm;
     size_t excess; /* of the resident size over its mark, at the last look */
+    bool is_reached;
     unsigned looks_until_trim;
 };
 

@@ -27,13 +27,13 @@ struct marks {
     bool ended;
 };
 
-/* Ties a stream to the connection that may write to it. */
-struct link {
+/* A connection's right to write to a stream, whose `link` points here. */
+struct lease {
     struct peer *peer;
     struct model_stream *stream;
     bool has_ended, awaits_checkpoint;
     struct marks saving, durable;
-    LIST_ENTRY(link) siblings;
+    LIST_ENTRY(lease) siblings;
 };
 
 /* A connection that has sent a message. */
@@ -46,7 +46,7 @@ struct peer {
     int64_t granted_ns;
     unsigned ticks_closed;
     struct offset offset;
-    LIST_HEAD(, link) links;
+    LIST_HEAD(, lease) leases;
 
     struct buffer question; /* a packed query, not yet answered */
     size_t answer_size;     /* of an answer that has not yet left */
@@ -106,7 +106,7 @@ struct server {
 
     ARRAY(struct peer *) peers;
     struct map peer_places; /* by the hash of the routing id */
-    size_t agent_count, link_count;
+    size_t agent_count, lease_count;
     size_t agents_seen;
     int64_t joined_ns, interrupted_ns; /* when the last agent came, and when the last vanished in mid-stream */
     struct credit credit;
@@ -164,7 +164,7 @@ void peers_grant(struct server *server);
 /* streams.c */
 
 request_handler streams_take_open, streams_take_batch, streams_take_save, streams_take_end, streams_take_leave;
-void link_destroy(struct server *server, struct link *link);
+void lease_destroy(struct server *server, struct lease *lease);
 
 /* Around each attempt at a checkpoint. */
 void streams_note_image(struct server *server);

@@ -84,9 +84,9 @@ struct peer *peer_of(struct server *server, zmq_msg_t *frames, bool is_agent)
     peer->heard_ns = server->now_ns;
     if (server->now_ns - peer->marked_ns >= MARK_INTERVAL_NS) {
         peer->marked_ns = server->now_ns;
-        struct link *link;
-        LIST_FOREACH (link, &peer->links, siblings)
-            link->stream->heard_ns = server->now_ns;
+        struct lease *lease;
+        LIST_FOREACH (lease, &peer->leases, siblings)
+            lease->stream->heard_ns = server->now_ns;
     }
     return peer;
 }
@@ -98,8 +98,8 @@ void peer_on_closed(void *peer)
 
 void peer_destroy(struct server *server, struct peer *peer)
 {
-    while (!LIST_EMPTY(&peer->links))
-        link_destroy(server, LIST_FIRST(&peer->links));
+    while (!LIST_EMPTY(&peer->leases))
+        lease_destroy(server, LIST_FIRST(&peer->leases));
     answers_forget(server, peer);
     credit_close(&server->credit, &peer->account);
     listener_hang_up(server->listener, peer->descriptor);
@@ -123,7 +123,8 @@ static bool is_over(struct server *server, struct peer *peer)
 
 void peers_sweep(struct server *server)
 {
-    listener_expire(server->listener, STRANGER_LIMIT_NS);
+    /* A stranger can make ZeroMQ hold a frame's worth of handshake. */
+    listener_expire(server->listener, server->ceiling.is_reached ? 0 : STRANGER_LIMIT_NS);
     for (size_t i = server->peers.count; i-- > 0;)
         if (is_over(server, server->peers.items[i]))
             peer_destroy(server, server->peers.items[i]);

@@ -83,7 +83,7 @@ static void on_lock_renewed(uv_work_t *renewal, int status)
 
 static bool is_job_over(const struct server *server)
 {
-    if (!server->options.expected_agents || server->link_count ||
+    if (!server->options.expected_agents || server->lease_count ||
         server->now_ns - server->interrupted_ns < RETURN_WAIT_NS)
         return false;
     return server->agents_seen >= server->options.expected_agents ||
@@ -94,7 +94,7 @@ static bool should_stop(const struct service *service)
 {
     const struct server *server = &service->server;
     bool has_drained =
-        server->now_ns >= service->stop_by_ns || (!server->link_count && socket_is_drained(server->socket));
+        server->now_ns >= service->stop_by_ns || (!server->lease_count && socket_is_drained(server->socket));
     return service->has_lost_lock || is_job_over(server) || (service->stop_by_ns && has_drained);
 }
 

@@ -1,4 +1,4 @@
-/* Exactly once: a stream has at most one link, and a link takes only the batch after the last that was applied. The
+/* Exactly once: a stream has at most one lease, and a lease takes only the batch after the last that was applied. The
  * sequence number is part of the model, so a checkpoint holds the totals and the mark of one instant. */
 #include <errno.h>
 #include <inttypes.h>
@@ -10,47 +10,48 @@ static struct text key_of(const struct model_stream *stream)
     return (struct text){stream->key, stream->key_length};
 }
 
-static struct ack marks_of(struct server *server, const struct link *link)
+static struct ack marks_of(struct server *server, const struct lease *lease)
 {
     return (struct ack){
-        .stream = key_of(link->stream),
-        .applied = link->stream->applied,
-        .durable = link->durable.applied,
-        .credit = credit_top_up(&server->credit, &link->peer->account, server->agent_count),
-        .ended = link->durable.ended,
-        .renew = link->stream->wants_renewal,
+        .stream = key_of(lease->stream),
+        .applied = lease->stream->applied,
+        .durable = lease->durable.applied,
+        .credit = credit_top_up(&server->credit, &lease->peer->account, server->agent_count),
+        .ended = lease->durable.ended,
+        .renew = lease->stream->wants_renewal,
         .unsaved = server->saver.is_failing ? text_of(server->saver.failure.text) : TEXT(""),
     };
 }
 
-static void acknowledge(struct server *server, const struct link *link)
+static void acknowledge(struct server *server, const struct lease *lease)
 {
-    struct ack ack = marks_of(server, link);
+    struct ack ack = marks_of(server, lease);
     ack_pack(&server->reply, &ack);
-    peer_reply(server, link->peer);
+    peer_reply(server, lease->peer);
 }
 
-void link_destroy(struct server *server, struct link *link)
+void lease_destroy(struct server *server, struct lease *lease)
 {
-    if (!link->has_ended)
+    if (!lease->has_ended)
         server->interrupted_ns = server->now_ns;
-    link->stream->link = NULL;
-    link->stream->disconnected = true;
-    LIST_REMOVE(link, siblings);
-    server->link_count--;
-    budget_free(NULL, link);
+    lease->stream->link = NULL;
+    lease->stream->disconnected = true;
+    LIST_REMOVE(lease, siblings);
+    server->lease_count--;
+    budget_free(NULL, lease);
 }
 
-static struct link *link_create(struct server *server, struct peer *peer, struct model_stream *stream, uint64_t durable)
+static struct lease *lease_create(struct server *server, struct peer *peer, struct model_stream *stream,
+                                  uint64_t durable)
 {
-    struct link *link = budget_alloc(NULL, sizeof *link);
-    *link = (struct link){.peer = peer, .stream = stream, .saving.applied = durable, .durable.applied = durable};
-    LIST_INSERT_HEAD(&peer->links, link, siblings);
-    server->link_count++;
-    stream->link = link;
+    struct lease *lease = budget_alloc(NULL, sizeof *lease);
+    *lease = (struct lease){.peer = peer, .stream = stream, .saving.applied = durable, .durable.applied = durable};
+    LIST_INSERT_HEAD(&peer->leases, lease, siblings);
+    server->lease_count++;
+    stream->link = lease;
     stream->disconnected = false;
     stream->heard_ns = server->now_ns;
-    return link;
+    return lease;
 }
 
 static void refuse_superseded(struct server *server, struct peer *peer, struct text key)
@@ -63,18 +64,18 @@ static void refuse_unopened(struct server *server, struct peer *peer, struct tex
     peer_refuse(server, peer, REFUSAL_REOPEN, key, "the stream is not open on this connection; send `open` first");
 }
 
-/* Takes the stream from its present link, if the newcomer has the better claim. */
-static bool displace(struct server *server, struct link *link, struct peer *peer, const struct open *open)
+/* Takes the stream from its present lease, if the newcomer has the better claim. */
+static bool displace(struct server *server, struct lease *lease, struct peer *peer, const struct open *open)
 {
-    bool is_same_agent = link->stream->session == open->session;
-    bool is_stale = peer->descriptor < 0 || (open->resume && !is_same_agent && link->peer->descriptor >= 0);
+    bool is_same_agent = lease->stream->session == open->session;
+    bool is_stale = peer->descriptor < 0 || (open->resume && !is_same_agent && lease->peer->descriptor >= 0);
     if (is_stale) {
         refuse_superseded(server, peer, open->stream);
         return false;
     }
     if (!is_same_agent)
-        refuse_superseded(server, link->peer, open->stream);
-    link_destroy(server, link);
+        refuse_superseded(server, lease->peer, open->stream);
+    lease_destroy(server, lease);
     return true;
 }
 
@@ -97,28 +98,28 @@ int streams_take_open(struct server *server, const struct request *request, stru
         return 0;
     }
     bool same_session = stream->session == open.session;
-    if (!same_session && LIST_EMPTY(&peer->links)) {
+    if (!same_session && LIST_EMPTY(&peer->leases)) {
         server->agents_seen++;
         server->joined_ns = server->now_ns;
     }
     stream->session = open.session;
     stream->resumable = open.resumable;
-    struct opened opened = {marks_of(server, link_create(server, peer, stream, durable)), same_session, stream->records,
-                            (struct text){stream->position, stream->position_size}};
+    struct opened opened = {marks_of(server, lease_create(server, peer, stream, durable)), same_session,
+                            stream->records, (struct text){stream->position, stream->position_size}};
     opened_pack(&server->reply, &opened);
     peer_reply(server, peer);
     return 0;
 }
 
 /* NULL if the peer does not own the stream. */
-static struct link *find_link(struct server *server, const struct peer *peer, struct text key)
+static struct lease *find_lease(struct server *server, const struct peer *peer, struct text key)
 {
-    struct link *link = LIST_FIRST(&peer->links);
-    if (link && text_equals(key_of(link->stream), key))
-        return link;
+    struct lease *lease = LIST_FIRST(&peer->leases);
+    if (lease && text_equals(key_of(lease->stream), key))
+        return lease;
     struct model_stream *stream = model_find_stream(server->model, key);
-    link = stream ? stream->link : NULL;
-    return link && link->peer == peer ? link : NULL;
+    lease = stream ? stream->link : NULL;
+    return lease && lease->peer == peer ? lease : NULL;
 }
 
 /* An agent's times are never later than now, whatever its clock has done since the last ping. */
@@ -136,12 +137,12 @@ int streams_take_batch(struct server *server, const struct request *request, str
     struct batch_header header;
     if (batch_header_read(request->message, &header, error) < 0)
         return -EBADMSG;
-    struct link *link = find_link(server, peer, header.stream);
-    if (!link || link->has_ended) {
+    struct lease *lease = find_lease(server, peer, header.stream);
+    if (!lease || lease->has_ended) {
         refuse_unopened(server, peer, header.stream);
         return 0;
     }
-    struct model_stream *stream = link->stream;
+    struct model_stream *stream = lease->stream;
     if (header.sequence > stream->applied + 1)
         return error_set(error, EBADMSG, "batch %" PRIu64 " cannot follow batch %" PRIu64, header.sequence,
                          stream->applied);
@@ -153,33 +154,33 @@ int streams_take_batch(struct server *server, const struct request *request, str
         error_format(error, "batch %" PRIu64 " is refused: %s", header.sequence, error->text);
         log_limited(&server->complaints, "%s", error->text);
         peer_refuse(server, peer, REFUSAL_REFUSED, header.stream, error->text);
-        link_destroy(server, link);
+        lease_destroy(server, lease);
         return 0;
     }
-    acknowledge(server, link);
+    acknowledge(server, lease);
     return 0;
 }
 
-static struct link *link_named_in(struct server *server, const struct request *request)
+static struct lease *lease_named_in(struct server *server, const struct request *request)
 {
     struct text key = text_head(as_text(field(request->message, "stream")), STREAM_KEY_LENGTH_MAX + 1);
-    struct link *link = find_link(server, request->peer, key);
-    if (!link)
+    struct lease *lease = find_lease(server, request->peer, key);
+    if (!lease)
         refuse_unopened(server, request->peer, key);
-    return link;
+    return lease;
 }
 
 int streams_take_save(struct server *server, const struct request *request, struct error *error)
 {
     (void)error;
-    struct link *link = link_named_in(server, request);
-    if (!link)
+    struct lease *lease = lease_named_in(server, request);
+    if (!lease)
         return 0;
-    bool is_saved = link->durable.applied == link->stream->applied;
+    bool is_saved = lease->durable.applied == lease->stream->applied;
     if (is_saved || server->saver.is_failing)
-        acknowledge(server, link);
+        acknowledge(server, lease);
     else
-        link->awaits_checkpoint = true;
+        lease->awaits_checkpoint = true;
     if (!is_saved)
         saver_request(server, URGENCY_SPOOL);
     return 0;
@@ -188,12 +189,12 @@ int streams_take_save(struct server *server, const struct request *request, stru
 int streams_take_end(struct server *server, const struct request *request, struct error *error)
 {
     (void)error;
-    struct link *link = link_named_in(server, request);
-    if (!link)
+    struct lease *lease = lease_named_in(server, request);
+    if (!lease)
         return 0;
-    if (!link->has_ended)
-        model_end_stream(server->model, link->stream, server->now_ns);
-    link->has_ended = link->awaits_checkpoint = true;
+    if (!lease->has_ended)
+        model_end_stream(server->model, lease->stream, server->now_ns);
+    lease->has_ended = lease->awaits_checkpoint = true;
     saver_request(server, URGENCY_END);
     return 0;
 }
@@ -202,12 +203,12 @@ int streams_take_end(struct server *server, const struct request *request, struc
 int streams_take_leave(struct server *server, const struct request *request, struct error *error)
 {
     (void)error;
-    struct link *link = find_link(server, request->peer, as_text(field(request->message, "stream")));
-    if (!link)
+    struct lease *lease = find_lease(server, request->peer, as_text(field(request->message, "stream")));
+    if (!lease)
         return 0;
-    struct model_stream *stream = link->stream;
-    bool is_spent = link->durable.ended && !stream->resumable;
-    link_destroy(server, link);
+    struct model_stream *stream = lease->stream;
+    bool is_spent = lease->durable.ended && !stream->resumable;
+    lease_destroy(server, lease);
     if (is_spent)
         model_drop_stream(server->model, stream, server->now_ns);
     return 0;
@@ -215,24 +216,24 @@ int streams_take_leave(struct server *server, const struct request *request, str
 
 void streams_note_image(struct server *server)
 {
-    struct link *link;
+    struct lease *lease;
     array_each (peer, &server->peers)
-        LIST_FOREACH (link, &(*peer)->links, siblings)
-            link->saving = (struct marks){link->stream->applied, link->has_ended};
+        LIST_FOREACH (lease, &(*peer)->leases, siblings)
+            lease->saving = (struct marks){lease->stream->applied, lease->has_ended};
 }
 
 void streams_note_outcome(struct server *server, bool is_saved)
 {
-    struct link *link;
+    struct lease *lease;
     array_each (peer, &server->peers)
-        LIST_FOREACH (link, &(*peer)->links, siblings) {
+        LIST_FOREACH (lease, &(*peer)->leases, siblings) {
             if (is_saved)
-                link->durable.applied = link->saving.applied;
-            link->durable.ended = link->saving.ended;
-            if (link->awaits_checkpoint)
-                acknowledge(server, link);
+                lease->durable.applied = lease->saving.applied;
+            lease->durable.ended = lease->saving.ended;
+            if (lease->awaits_checkpoint)
+                acknowledge(server, lease);
             /* One who asked while this checkpoint was being written hears of the next as well. */
-            link->awaits_checkpoint &=
-                link->saving.applied < link->stream->applied || link->saving.ended != link->has_ended;
+            lease->awaits_checkpoint &=
+                lease->saving.applied < lease->stream->applied || lease->saving.ended != lease->has_ended;
         }
 }
