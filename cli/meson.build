@@ -34,5 +34,6 @@ agent_main_sources = files(
 # The top meson.build makes these, so that they lie side by side in the build directory, as they do once installed.
 executables = {
   'perfweir-agent': {'sources': agent_main_sources, 'libraries': [agent, cli_shared]},
+  'perfweir-aggregator': {'sources': files('aggregator_main.c'), 'libraries': [aggregator, cli_shared]},
   'perfweir': {'sources': cli_sources, 'libraries': cli_libraries},
 }
