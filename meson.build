@@ -4,8 +4,8 @@ project('perfweir', 'c', version: '0.1.0', license: 'MIT', meson_version: '>= 0.
 cc = meson.get_compiler('c')
 add_project_arguments('-D_GNU_SOURCE', '-D_FILE_OFFSET_BITS=64',
                       '-DPERFWEIR_VERSION="@0@"'.format(meson.project_version()),
-                      '-Wshadow', '-Wstrict-prototypes', '-Wformat=2', '-Wvla', '-fno-math-errno',
-                      '-ffunction-sections', '-fdata-sections', language: 'c')
+                      '-Wshadow', '-Wstrict-prototypes', '-Wformat=2', '-Wvla', '-Wno-missing-field-initializers',
+                      '-fno-math-errno', '-ffunction-sections', '-fdata-sections', language: 'c')
 add_project_link_arguments('-Wl,--gc-sections', language: 'c')
 strict = ['-Wconversion', '-Wmissing-prototypes']
 root = include_directories('.')

@@ -6,7 +6,10 @@ endif
 # tests/test_unit.py runs every program built here.
 unit_tests = {
   'base': [base],
+  'readers': [agent],
 }
 foreach name, layers : unit_tests
   executable('unit-' + name, 'unit' / name + '.c', dependencies: layers + [cmocka])
 endforeach
+
+subdir('fuzz')

@@ -1,0 +1,13 @@
+# See target.h.
+fuzz_programs = {
+  'reader': [agent],
+}
+
+if get_option('libfuzzer')
+  fuzz_driver = declare_dependency(link_args: '-fsanitize=fuzzer')
+else
+  fuzz_driver = declare_dependency(link_whole: static_library('mutate', 'mutate.c', dependencies: [base, cmocka]))
+endif
+foreach name, layers : fuzz_programs
+  executable('fuzz-' + name, name + '.c', dependencies: layers + [fuzz_driver])
+endforeach
