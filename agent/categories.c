@@ -71,11 +71,19 @@ static const struct category_rule kernel_rules[] = {
     {CATEGORY_GPU, .symbols = ANY_OF("[nr]ccl*", "msccl*", "void [nr]ccl*", "void msccl*")},
 };
 
+/* A quick look at the pattern's first letters, which spares nearly every call of fnmatch. */
+static bool may_match(const char *pattern, const char *name, int flags)
+{
+    if (pattern[0] != '*')
+        return pattern[0] == '?' || pattern[0] == '[' || pattern[0] == '\\' || (pattern[0] | ' ') == (name[0] | ' ');
+    return flags & FNM_CASEFOLD || memmem(name, strlen(name), pattern + 1, strcspn(pattern + 1, "*?[\\"));
+}
+
 static bool matches_any(const char *const *patterns, const char *name, int flags)
 {
     if (!patterns)
         return true;
-    while (*patterns && fnmatch(*patterns, name, flags) != 0)
+    while (*patterns && (!may_match(*patterns, name, flags) || fnmatch(*patterns, name, flags) != 0))
         patterns++;
     return *patterns != NULL;
 }
