@@ -38,6 +38,7 @@ agent_sources = files(
   'readers/lprof.c',
   'readers/maqao.c',
   'readers/maqao_functions.c',
+  'readers/maqao_threads.c',
   'readers/maqao_topology.c',
   'readers/number.c',
   'readers/perf_events.c',

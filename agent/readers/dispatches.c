@@ -87,6 +87,29 @@ bool dispatches_note(struct dispatches *dispatches, struct text counter, struct 
     return false;
 }
 
+bool dispatches_note_instance(struct dispatches *dispatches, struct text counter, struct number value)
+{
+    if (!dispatches_note(dispatches, counter, value))
+        return false;
+    if (dispatches->slots.count == 1 || !text_starts_with(counter, "TCC_"))
+        return true;
+    uint32_t *slot = &dispatches->slots.items[dispatches->slots.count - 1], *before = slot - 1;
+    uint32_t place = *slot / SLOTS_PER_COUNTER;
+    if (slot_channel(*slot) != SLOT_SCALAR || *before / SLOTS_PER_COUNTER != place ||
+        dispatches->names.known.items[place].is_mean)
+        return true;
+    if (*before == *slot)
+        *before -= SLOT_SCALAR;
+    if (slot_channel(*before) + 1 < CHANNEL_COUNT_MAX) {
+        *slot = *before + 1;
+        return true;
+    }
+    dispatches->slots.count = --dispatches->values.count;
+    input_reject(dispatches->input, "too many counters", "%.*s has more than %d channels", TEXT_ARGS(counter),
+                 CHANNEL_COUNT_MAX);
+    return false;
+}
+
 static const struct counter_layout *layout_of_notes(struct dispatches *dispatches)
 {
     const uint32_t *slots = dispatches->slots.items;

@@ -23,6 +23,10 @@ void dispatches_destroy(struct dispatches *dispatches);
  */
 bool dispatches_note(struct dispatches *dispatches, struct text counter, struct number value);
 
+/* The same where a counter has a value for each instance of its block, one after another. rocprofiler-sdk lists them
+ * XCC by XCC, so a TCC counter's values are its channels in order. */
+bool dispatches_note_instance(struct dispatches *dispatches, struct text counter, struct number value);
+
 /* Adds a dispatch with the counters noted since the last. */
 void dispatches_add(struct dispatches *dispatches, const struct dispatch *dispatch);
 

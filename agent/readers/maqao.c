@@ -1,5 +1,7 @@
 #include "agent/readers/maqao.h"
 
+#include <inttypes.h>
+
 #include "base/wide.h"
 
 /* Both shares and seconds have two decimals, so in a longer run the seconds are the finer measure. */
@@ -82,9 +84,22 @@ void maqao_end_summary(struct input *input, const struct maqao_run *run)
                             &(struct summary_record){.site = profile_other_site(input), .weight = rest_ns});
 }
 
+void maqao_select_numbered_run(struct input *input, uint32_t number, struct text node)
+{
+    struct buffer run = {.budget = input->budget};
+    buffer_printf(&run, "run_%" PRIu32, number);
+    input_select_run(input, buffer_text(&run));
+    input_select_node(input, node);
+    buffer_free(&run);
+}
+
 bool maqao_take_marker(struct text *name)
 {
-    bool marked = take_prefix(name, "○") || take_prefix(name, "►") || take_prefix(name, "▼");
+    bool has_children = take_prefix(name, "►") || take_prefix(name, "▼");
+    bool marked = has_children || take_prefix(name, "○");
+    bool is_operator = text_ends_with(*name, "operator+") || text_ends_with(*name, "operator++");
+    if (has_children && !take_suffix(name, "–") && !is_operator)
+        take_suffix(name, "+");
     *name = text_trim(*name);
     return marked;
 }

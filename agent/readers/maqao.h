@@ -46,7 +46,11 @@ void maqao_add_summary(struct input *input, uint32_t site, uint64_t weight_ns, c
 /* Adds the rest as (other), and says what is known of the selected run. */
 void maqao_end_summary(struct input *input, const struct maqao_run *run);
 
-/* Takes off the sign by which a report's tree shows whether a row has children; false if there is none. */
+/* A copy of the topology page lacks the runs' names, so they get those that MAQAO gives by default. */
+void maqao_select_numbered_run(struct input *input, uint32_t number, struct text node);
+
+/* Takes off the sign by which a report's tree shows whether a row has children, and the button that folds them; false
+ * if there is no sign. */
 bool maqao_take_marker(struct text *name);
 
 #endif

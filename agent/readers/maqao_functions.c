@@ -25,6 +25,7 @@ static const struct heading {
     {"Time w.r.t. Wall Time", MAQAO_WALL_S, false},
     {"Inclusive Time w.r.t. Wall Time", MAQAO_WALL_S, false},
     {"Exclusive Time w.r.t. Wall Time", MAQAO_WALL_S, .for_loops = true},
+    {"Time (s)", MAQAO_WALL_S, false},
     {"Max Time Over Threads", MAQAO_MAX_S, false},
     {"Max Inclusive Time Over Threads", MAQAO_MAX_S, false},
     {"Max Exclusive Time Over Threads", MAQAO_MAX_S, .for_loops = true},
@@ -48,7 +49,7 @@ struct reader {
     ARRAY(struct run) runs;
     size_t last_column; /* that any run reads */
     uint64_t row_count;
-    struct listed_site function; /* the latest, whose loops follow it; its key is 0 if there is none */
+    struct site function; /* the latest, whose loops follow it; its key is 0 if there is none */
     struct buffer function_name, function_module, joined_name;
 };
 
@@ -68,13 +69,21 @@ static const struct heading *take_heading(struct text *name)
 
 static bool recognise(const struct preview *preview)
 {
+    struct table table = table_make(NULL, &layout);
     struct text rest = preview->head;
-    for (struct text line; line_next(&rest, &line);) {
-        bool has_wall_time = text_contains(line, TEXT("w.r.t.")) || text_contains(line, TEXT("W.R.T."));
-        if (has_wall_time && table_has_header(&layout, line))
-            return true;
+    bool has_coverage = false, has_time = false;
+    for (struct text line; !(has_coverage && has_time) && line_next(&rest, &line); table_free(&table)) {
+        struct error error;
+        has_coverage = has_time = false;
+        if (table_take(&table, NULL, line, &error) != TABLE_HEADER)
+            continue;
+        array_each (name, &table.names) {
+            const struct heading *heading = take_heading(name);
+            has_coverage |= heading && heading->figure == MAQAO_COVERAGE_PCT;
+            has_time |= heading && heading->figure == MAQAO_WALL_S;
+        }
     }
-    return false;
+    return has_coverage && has_time;
 }
 
 static void *create(struct input *input)
@@ -253,8 +262,9 @@ static void keep_function(struct reader *reader, struct text name, uint64_t key)
     reader->function_name.length = reader->function_module.length = 0;
     append_name(&reader->function_name, name);
     buffer_append(&reader->function_module, module.bytes, module.length);
-    reader->function = (struct listed_site){
+    struct listed_site function = {
         .key = key, .name = buffer_text(&reader->function_name), .module = buffer_text(&reader->function_module)};
+    reader->function = profile_describe(reader->naming, &function);
 }
 
 /* "Loop 768 - ForEach.hpp:202-279 - picongpu [...]", in which the source may be missing. */
@@ -280,8 +290,8 @@ static void add_row(struct reader *reader, const struct listed_site *loop)
         if (!weight_ns && run->row.figures[MAQAO_THREADS] < 1)
             continue;
         input_select_run(input, text_of(run->name));
-        uint32_t site = loop ? profile_loop(input, reader->naming, &reader->function, loop)
-                             : profile_function(input, reader->naming, &reader->function);
+        uint32_t site =
+            loop ? profile_loop_of(input, &reader->function, loop) : batcher_site(input->batcher, &reader->function);
         maqao_add_summary(input, site, weight_ns, &run->row);
     }
 }

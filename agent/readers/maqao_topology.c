@@ -1,7 +1,6 @@
 /* The topology page of a MAQAO ONE View report: for each run a tree of nodes, cores, PUs and threads, each with its
  * share of its parent, and no seconds. */
 #include <errno.h>
-#include <inttypes.h>
 
 #include "agent/readers/maqao.h"
 
@@ -55,8 +54,18 @@ static void describe_run(struct reader *reader)
     batcher_describe_run(reader->input->batcher, &facts);
 }
 
+static int end_run(void *state, struct error *error)
+{
+    (void)error;
+    struct reader *reader = state;
+    if (reader->workers_on_node)
+        describe_run(reader);
+    return 0;
+}
+
 static int begin_run(struct reader *reader, struct error *error)
 {
+    end_run(reader, error);
     if (reader->run_count == RUN_COUNT_MAX)
         return error_set(error, E2BIG, TOO_MANY_RUNS);
     reader->run_count++;
@@ -66,11 +75,7 @@ static int begin_run(struct reader *reader, struct error *error)
 
 static void begin_node(struct reader *reader, struct text name)
 {
-    struct buffer run = {.budget = reader->input->budget};
-    buffer_printf(&run, "run_%" PRIu32, reader->run_count - 1);
-    input_select_run(reader->input, buffer_text(&run));
-    input_select_node(reader->input, name);
-    buffer_free(&run);
+    maqao_select_numbered_run(reader->input, reader->run_count - 1, name);
     reader->workers_elsewhere += reader->workers_on_node;
     reader->workers_on_node = 0;
     describe_run(reader);
@@ -80,13 +85,9 @@ static void add_thread(struct reader *reader, struct text name, uint32_t tid, do
 {
     struct input *input = reader->input;
     uint32_t number;
-    if (id_after(name, "OMP #", &number) && number >= reader->workers_on_node) {
-        reader->workers_on_node = (uint64_t)number + 1;
-        describe_run(reader);
-    }
-    struct text rest = name;
-    take_through(&rest, " (TID", &name);
-    struct thread_record record = {.thread = profile_thread(input, 0, tid, name),
+    if (id_after(name, "OMP #", &number))
+        reader->workers_on_node = MAX(reader->workers_on_node, (uint64_t)number + 1);
+    struct thread_record record = {.thread = profile_thread(input, 0, tid, profile_thread_name(name)),
                                    .site = profile_other_site(input),
                                    .has_cpu = true,
                                    .cpu = reader->numbers[LEVEL_PU],
@@ -132,8 +133,6 @@ static void read_row(struct reader *reader)
     struct text cell = table_field(&reader->table, FIELD_SHARE);
     if (!marked && !(cell.length && is_digit(cell.bytes[0])))
         return; /* the page's other text */
-    take_suffix(&name, "–");
-    name = text_trim(name);
 
     uint32_t number = 0;
     enum level level = level_of(name, &number);
@@ -173,4 +172,5 @@ const struct format maqao_topology_format = {
     .create = create,
     .destroy = destroy,
     .line = read_line,
+    .settle = end_run,
 };

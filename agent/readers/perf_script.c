@@ -269,7 +269,9 @@ static void read_comment(struct reader *reader, struct text line)
 
 static void read_other_line(struct reader *reader, struct text line)
 {
-    bool is_detail = text_starts_with(line, "  ") && line.length > 2 && !is_blank(line.bytes[2]); /* -F +srcline */
+    /* -F +srccode and -F +srcline */
+    bool is_detail =
+        line.bytes[0] == '|' || (text_starts_with(line, "  ") && line.length > 2 && !is_blank(line.bytes[2]));
     if (!reader->started || (is_detail && reader->progress != BETWEEN_SAMPLES) ||
         text_contains(line, TEXT("PERF_RECORD_")))
         return;

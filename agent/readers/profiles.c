@@ -1,5 +1,7 @@
 #include "agent/readers/profiles.h"
 
+#include "agent/readers/words.h"
+
 enum { SETS_MAX = 64 }; /* then they are dropped, and made again as they come */
 
 uint32_t profile_thread(struct input *input, uint32_t pid, uint32_t tid, struct text name)
@@ -7,9 +9,24 @@ uint32_t profile_thread(struct input *input, uint32_t pid, uint32_t tid, struct 
     return batcher_thread(input->batcher, &(struct thread){.pid = pid, .tid = tid, .name = name, .role = ROLE_WORKER});
 }
 
+struct text profile_thread_name(struct text label)
+{
+    struct text rest = label;
+    take_through(&rest, "(TID", &label);
+    return text_trim(label);
+}
+
 uint32_t profile_other_site(struct input *input)
 {
     return batcher_site(input->batcher, &(struct site){.category = CATEGORY_OTHER, .name = TEXT(OTHER_SITE_NAME)});
+}
+
+struct site profile_describe(struct naming *naming, const struct listed_site *function)
+{
+    struct site site = naming_describe_function(naming, function->module, function->name);
+    site.key = function->key;
+    site.source = function->source;
+    return site;
 }
 
 uint32_t profile_function(struct input *input, struct naming *naming, const struct listed_site *function)
@@ -17,9 +34,19 @@ uint32_t profile_function(struct input *input, struct naming *naming, const stru
     uint32_t id;
     if (batcher_find_site(input->batcher, function->key, &id))
         return id;
-    struct site site = naming_describe_function(naming, function->module, function->name);
-    site.key = function->key;
-    site.source = function->source;
+    struct site site = profile_describe(naming, function);
+    return batcher_site(input->batcher, &site);
+}
+
+uint32_t profile_loop_of(struct input *input, const struct site *function, const struct listed_site *loop)
+{
+    struct site site = {.key = loop->key,
+                        .kind = SITE_LOOP,
+                        .category = function->category,
+                        .name = loop->name,
+                        .module = function->module,
+                        .source = loop->source,
+                        .parent = batcher_site(input->batcher, function)};
     return batcher_site(input->batcher, &site);
 }
 
@@ -29,14 +56,8 @@ uint32_t profile_loop(struct input *input, struct naming *naming, const struct l
     uint32_t id;
     if (batcher_find_site(input->batcher, loop->key, &id))
         return id;
-    struct site site = {.key = loop->key,
-                        .kind = SITE_LOOP,
-                        .category = naming_category(naming, function->module, function->name),
-                        .name = loop->name,
-                        .module = module_short_name(function->module),
-                        .source = loop->source,
-                        .parent = profile_function(input, naming, function)};
-    return batcher_site(input->batcher, &site);
+    struct site site = profile_describe(naming, function);
+    return profile_loop_of(input, &site, loop);
 }
 
 void scalars_init(struct scalars *scalars, struct budget *budget)

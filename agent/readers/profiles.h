@@ -12,6 +12,9 @@ enum { RUN_COUNT_MAX = 1024 }; /* in one file */
 /* In a file, every thread that appears is a worker. */
 uint32_t profile_thread(struct input *input, uint32_t pid, uint32_t tid, struct text name);
 
+/* "OMP #1" of "OMP #1 (TID 42)". */
+struct text profile_thread_name(struct text label);
+
 /* The site of time that no listed function has. */
 uint32_t profile_other_site(struct input *input);
 
@@ -26,6 +29,10 @@ uint32_t profile_function(struct input *input, struct naming *naming, const stru
 /* A loop has the module and the category of its function, which need not have been listed. */
 uint32_t profile_loop(struct input *input, struct naming *naming, const struct listed_site *function,
                       const struct listed_site *loop);
+
+/* For a function that is in several runs. Its name lasts until `naming` is used again. */
+struct site profile_describe(struct naming *naming, const struct listed_site *function);
+uint32_t profile_loop_of(struct input *input, const struct site *function, const struct listed_site *loop);
 
 /* The counters of one record after another, each of which may have any of them. */
 enum { SCALAR_COUNT_MAX = 512 };

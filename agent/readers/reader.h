@@ -113,6 +113,7 @@ struct format {
 extern const struct format dispatch_csv_format;
 extern const struct format lprof_format;
 extern const struct format maqao_functions_format;
+extern const struct format maqao_threads_format;
 extern const struct format maqao_topology_format;
 extern const struct format perf_script_format;
 extern const struct format perf_stat_format;

@@ -18,12 +18,20 @@ enum { COLUMN_HOST, COLUMN_DEVICE, COLUMN_KERNEL, COLUMN_START, COLUMN_END };
 enum { COLUMN_GUID = COLUMN_KERNEL + 1, COLUMN_DISPATCH, COLUMN_COUNTER, COLUMN_VALUE };
 enum stage { STAGE_KERNELS, STAGE_COUNTERS, STAGE_COUNT };
 
-/* Every dispatch that has counters is among the kernels too. */
-#define HOST "(SELECT hostname FROM rocpd_info_node AS node WHERE node.id = nid)"
+/* Every dispatch that has counters is among the kernels too. The view counters_collection would add a counter's
+ * instances up, so the counters come from the views that it is made of. */
+#define HOST "(SELECT hostname FROM rocpd_info_node AS node WHERE node.id = dispatch.nid)"
 static const char *const queries[STAGE_COUNT] = {
-    [STAGE_KERNELS] = "SELECT " HOST ", agent_log_index, name, start, \"end\" FROM kernels",
-    [STAGE_COUNTERS] = "SELECT " HOST ", agent_log_index, kernel_name, guid, dispatch_id, counter_name, value "
-                       "FROM counters_collection ORDER BY guid, dispatch_id",
+    [STAGE_KERNELS] = "SELECT " HOST ", agent_log_index, name, start, \"end\" FROM kernels AS dispatch",
+    [STAGE_COUNTERS] =
+        "SELECT " HOST ", agent.logical_index, symbol.display_name, reading.guid, dispatch.dispatch_id, counter.name,"
+        " reading.value FROM rocpd_pmc_event AS reading"
+        " JOIN rocpd_info_pmc AS counter ON counter.id = reading.pmc_id AND counter.guid = reading.guid"
+        " JOIN rocpd_kernel_dispatch AS dispatch ON dispatch.event_id = reading.event_id"
+        " AND dispatch.guid = reading.guid"
+        " JOIN rocpd_info_agent AS agent ON agent.id = dispatch.agent_id AND agent.guid = reading.guid"
+        " JOIN rocpd_info_kernel_symbol AS symbol ON symbol.id = dispatch.kernel_id AND symbol.guid = reading.guid"
+        " ORDER BY reading.guid, reading.id",
 };
 
 struct reader {
@@ -113,7 +121,7 @@ static void read_counter(struct reader *reader)
     }
     struct number value;
     if (column_number(reader, COLUMN_VALUE, &value) == NUMBER_VALID)
-        dispatches_note(reader->dispatches, column_text(reader, COLUMN_COUNTER), value);
+        dispatches_note_instance(reader->dispatches, column_text(reader, COLUMN_COUNTER), value);
 }
 
 static int open_database(struct reader *reader, struct error *error)

@@ -191,7 +191,7 @@ static void note_reading(struct reader *reader)
     if (!name.length)
         input_reject(reader->input, "unknown counter", "a value is of a counter that the file has not listed");
     else if (status == NUMBER_VALID)
-        dispatches_note(reader->dispatches, name, reader->numbers[READING_VALUE]);
+        dispatches_note_instance(reader->dispatches, name, reader->numbers[READING_VALUE]);
     else if (status != NUMBER_ABSENT)
         input_reject(reader->input, "malformed number", "%.*s is not a number from 0 to 2^64", TEXT_ARGS(name));
     forget(reader, READING_HANDLE, READING_VALUE);

@@ -21,6 +21,8 @@ struct reader {
 
     struct vtune_summary *summary;
     bool summary_has_job, summary_has_table;
+    uint64_t listed_ns;   /* by the latest table */
+    struct table figures; /* of a summary as CSV */
 
     struct table table;
     struct vtune_rows *rows; /* NULL outside a table */
@@ -31,13 +33,13 @@ struct reader {
     struct buffer previous; /* the latest line of other text, which a rule may show to be a header */
     uint64_t other_lines;
     bool interrupted; /* other text has come since the latest header or row */
-    bool after_top_hotspots;
+    bool is_top_list; /* by its title, the next table is a summary's list of the heaviest functions */
 };
 
 /* Progress goes to standard error with no line end, so a capture of both streams has it in front of the report. */
 static struct text without_progress(struct text line)
 {
-    struct text rest = line;
+    struct text rest = text_skip(line, text_starts_with(line, "\r"));
     if (!take_prefix(&rest, "vtune: ") && !take_prefix(&rest, "amplxe: "))
         return line;
     bool found = false;
@@ -70,7 +72,7 @@ static bool recognise(const struct preview *preview)
     bool after_elapsed_time = false;
     for (struct text line; line_next(&rest, &line); previous = line.length ? line : previous) {
         line = text_trim(without_progress(line));
-        if (table_has_header(&vtune_layout, line))
+        if (table_has_header(&vtune_layout, line) || table_has_header(&vtune_summary_layout, line))
             return true;
         if (is_rule(line) &&
             (text_contains(previous, TEXT("  CPU Time")) || text_contains(previous, TEXT("  Clockticks"))) &&
@@ -91,6 +93,7 @@ static void *create(struct input *input)
     reader->input = input;
     reader->naming = naming_create(input->budget);
     reader->table = table_make(input->budget, &vtune_layout);
+    reader->figures = table_make(input->budget, &vtune_summary_layout);
     reader->result.budget = reader->separated.budget = reader->previous.budget = input->budget;
     return reader;
 }
@@ -102,6 +105,7 @@ static void destroy(void *state)
     vtune_rows_destroy(reader->rows);
     naming_destroy(reader->naming);
     table_free(&reader->table);
+    table_free(&reader->figures);
     array_free(reader->input->budget, &reader->spans);
     buffer_free(&reader->result);
     buffer_free(&reader->separated);
@@ -130,7 +134,7 @@ static int begin_run(struct reader *reader, bool has_threads, struct error *erro
 static void end_summary(struct reader *reader)
 {
     if (reader->summary_has_job)
-        vtune_summary_add(reader->summary, reader->summary_has_table);
+        vtune_summary_add(reader->summary, reader->summary_has_table ? reader->listed_ns : 0);
     vtune_summary_destroy(reader->summary);
     reader->summary = NULL;
     reader->summary_has_job = reader->summary_has_table = false;
@@ -156,10 +160,17 @@ static int begin_table(struct reader *reader, struct error *error)
     if (continues)
         return 0;
 
+    /* A summary's further lists are other cuts of the same time. */
+    bool is_of_summary = reader->is_top_list && reader->summary_has_job;
+    if (is_of_summary && reader->summary_has_table) {
+        end_table(reader);
+        return 0;
+    }
     vtune_rows_destroy(reader->rows);
     reader->rows = vtune_rows_create(reader->input, reader->naming, &reader->table);
-    if (reader->after_top_hotspots && reader->summary_has_job && !reader->summary_has_table) {
+    if (is_of_summary) {
         reader->summary_has_table = true;
+        reader->listed_ns = 0;
         return 0;
     }
     end_summary(reader);
@@ -231,7 +242,7 @@ static int read_other_text(struct reader *reader, struct text line, struct error
         return 0;
     reader->other_lines++;
     reader->interrupted = true;
-    reader->after_top_hotspots = text_is(buffer_text(&reader->previous), "Top Hotspots");
+    reader->is_top_list = text_starts_with(buffer_text(&reader->previous), "Top ");
     struct text content = text_trim(line);
     reader->previous.length = 0;
     buffer_append(&reader->previous, content.bytes, content.length);
@@ -268,6 +279,21 @@ static bool row_fits(const struct reader *reader)
     return (!reader->interrupted && !reader->spans.count) || vtune_rows_match(reader->rows);
 }
 
+/* Returns 1 if the line is one of a CSV summary's own. */
+static int read_figure_row(struct reader *reader, struct text line, struct error *error)
+{
+    if (!reader->figures.separator && reader->rows && !reader->interrupted)
+        return 0;
+    int kind = table_take(&reader->figures, reader->input, line, error);
+    if (kind != TABLE_ROW)
+        return kind < 0 ? kind : kind == TABLE_HEADER;
+    if (!vtune_summary_unfold(&reader->figures, &reader->separated))
+        return 0;
+    end_table(reader);
+    int status = read_other_text(reader, buffer_text(&reader->separated), error);
+    return status < 0 ? status : 1;
+}
+
 static int read_line(void *state, struct text line, struct error *error)
 {
     struct reader *reader = state;
@@ -278,18 +304,22 @@ static int read_line(void *state, struct text line, struct error *error)
     if (content.bytes[0] == '-' && is_rule(content))
         return read_rule(reader, line, error);
 
+    int status = read_figure_row(reader, line, error);
+    if (status != 0)
+        return MIN(status, 0);
+
     bool aligned = reader->spans.count && separate(reader, line, 0);
     int kind = table_take(&reader->table, reader->input, aligned ? buffer_text(&reader->separated) : line, error);
     if (kind == TABLE_HEADER && !aligned) {
         reader->spans.count = 0;
-        reader->after_top_hotspots = false;
+        reader->is_top_list = reader->figures.separator && text_starts_with(buffer_text(&reader->previous), "Top ");
         return begin_table(reader, error);
     }
     if (kind < 0 || (kind == TABLE_NOTHING && reader->rows))
         return MIN(kind, 0);
     if (kind == TABLE_ROW && (aligned || !reader->spans.count) && row_fits(reader)) {
         reader->interrupted = false;
-        vtune_rows_add(reader->rows);
+        reader->listed_ns += vtune_rows_add(reader->rows);
         return 0;
     }
     bool is_only_table = !reader->spans.count && reader->other_lines <= TITLE_LINES_MAX;
@@ -311,7 +341,7 @@ static int settle(void *state, struct error *error)
 }
 
 const struct format vtune_format = {
-    .title = "VTune hotspots, top-down and summary reports",
+    .title = "VTune summary and reports by function or thread",
     .recognise = recognise,
     .create = create,
     .destroy = destroy,

@@ -57,8 +57,8 @@ bool vtune_rows_are_cycles(const struct vtune_rows *rows);
 /* Whether the table's latest row has a number where its time belongs. */
 bool vtune_rows_match(const struct vtune_rows *rows);
 
-/* Adds the table's latest row to the selected job, or rejects it. */
-void vtune_rows_add(struct vtune_rows *rows);
+/* Adds the table's latest row to the selected job and returns its weight, or rejects it. */
+uint64_t vtune_rows_add(struct vtune_rows *rows);
 
 /* vtune_summary.c: the figures of a whole run, one a line */
 
@@ -71,7 +71,13 @@ void vtune_summary_destroy(struct vtune_summary *summary);
 /* Keeps what the line says. False if it holds no figure that is read. */
 bool vtune_summary_read(struct vtune_summary *summary, struct text line);
 
-/* Adds what was kept to the selected job; its CPU time too, unless a table has listed that. */
-void vtune_summary_add(struct vtune_summary *summary, bool time_is_listed);
+/* Adds what was kept to the selected job, with the CPU time that its table has not listed. */
+void vtune_summary_add(struct vtune_summary *summary, uint64_t listed_ns);
+
+/* A summary as CSV: a depth, a label and a value in each row, with the rows of tables in between. */
+extern const struct table_layout vtune_summary_layout;
+
+/* Writes the latest row as the text form has it. False for a row of one of those tables. */
+bool vtune_summary_unfold(const struct table *table, struct buffer *line);
 
 #endif

@@ -1,4 +1,18 @@
 #include "agent/readers/vtune.h"
+#include "base/clock.h"
+
+#define ROUNDING_NS (5 * MILLISECOND_NS) /* of a few rows together */
+enum { DEPTH_MAX = 16, INDENT = 4 };
+
+enum { FIELD_DEPTH, FIELD_LABEL, FIELD_VALUE };
+
+static const struct field fields[] = {
+    [FIELD_DEPTH] = {{"Hierarchy Level"}, .required = true},
+    [FIELD_LABEL] = {{"Metric Name"}, .required = true},
+    [FIELD_VALUE] = {{"Metric Value"}, .required = true},
+};
+
+const struct table_layout vtune_summary_layout = {fields, COUNT_OF(fields), .separators = ",\t;^|", .ragged = true};
 
 /* The percentages that are read, by the ends of their labels. Most others mean nothing without the lines above them,
  * and a log loses the indentation that would tell which those are. */
@@ -10,6 +24,32 @@ static const struct percentage {
     {"Memory Bandwidth", true}, {"Memory Latency", true}, {"Microarchitecture Usage", false},
     {" Utilization", false},    {"Vectorization", false},
 };
+
+static const struct percentage *percentage_of(struct text label)
+{
+    for (size_t i = 0; i < COUNT_OF(percentages); i++)
+        if (text_ends_with(label, percentages[i].ending))
+            return &percentages[i];
+    return NULL;
+}
+
+bool vtune_summary_unfold(const struct table *table, struct buffer *line)
+{
+    struct text label = table_field(table, FIELD_LABEL), value = table_field(table, FIELD_VALUE);
+    uint32_t depth;
+    if (!id_parse(table_field(table, FIELD_DEPTH), &depth) || table_cell(table, table->names.count).length)
+        return false;
+
+    /* Of the percentages, only a utilisation keeps its sign here. */
+    struct number number;
+    bool lacks_sign = percentage_of(label) && !text_ends_with(label, " Utilization") &&
+                      number_parse(value, true, &number) == NUMBER_VALID;
+    line->length = 0;
+    buffer_printf(line, "%*s%.*s", (int)MIN(depth, DEPTH_MAX) * INDENT, "", TEXT_ARGS(label));
+    if (value.length)
+        buffer_printf(line, ": %.*s%s", TEXT_ARGS(value), lacks_sign ? "%" : "");
+    return true;
+}
 
 struct vtune_summary {
     struct input *input;
@@ -79,10 +119,8 @@ static bool write_title(struct vtune_summary *summary, struct text label, bool i
     }
     label = buffer_text(&summary->label); /* "P-Core: 0.402" divides the figure above it */
 
-    const struct percentage *percentage = percentages, *end = percentages + COUNT_OF(percentages);
-    while (percentage < end && !text_ends_with(label, percentage->ending))
-        percentage++;
-    if (is_percentage && percentage == end)
+    const struct percentage *percentage = percentage_of(label);
+    if (is_percentage && !percentage)
         return false;
     if (is_percentage && percentage->per_core && core == VTUNE_ANY_CORE)
         core = summary->core;
@@ -150,13 +188,13 @@ static void note_cpi(struct vtune_summary *summary, enum vtune_core core)
         scalars_note(scalars, scalars_define(scalars, text_of(names[core]), true), summary->cpi[core]);
 }
 
-void vtune_summary_add(struct vtune_summary *summary, bool time_is_listed)
+void vtune_summary_add(struct vtune_summary *summary, uint64_t listed_ns)
 {
     struct batcher *batcher = summary->input->batcher;
     batcher_describe_run(batcher, &summary->facts);
-    if (summary->cpu_ns && !time_is_listed)
-        batcher_add_summary(
-            batcher, &(struct summary_record){.site = profile_other_site(summary->input), .weight = summary->cpu_ns});
+    if (summary->cpu_ns > listed_ns && (!listed_ns || summary->cpu_ns - listed_ns > ROUNDING_NS))
+        batcher_add_summary(batcher, &(struct summary_record){.site = profile_other_site(summary->input),
+                                                              .weight = summary->cpu_ns - listed_ns});
     for (enum vtune_core core = 0; core < VTUNE_CORE_COUNT; core++)
         note_cpi(summary, core);
     struct readings readings = scalars_take(&summary->scalars, 1);

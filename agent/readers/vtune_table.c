@@ -38,7 +38,7 @@ static const struct field fields[] = {
     [FIELD_ADDRESS] = {{"Start Address"}},
 };
 
-const struct table_layout vtune_layout = {fields, COUNT_OF(fields), .separators = ",\t;^", .ragged = true};
+const struct table_layout vtune_layout = {fields, COUNT_OF(fields), .separators = ",\t;^|", .ragged = true};
 
 struct column {
     size_t place;
@@ -226,23 +226,22 @@ static uint32_t find_sites(struct vtune_rows *rows, uint32_t *loop_site)
 /* "OMP Worker Thread #1 (TID: 42220)". False if the row was rejected. */
 static bool find_thread(struct vtune_rows *rows, uint32_t *thread)
 {
-    struct text name = table_field(rows->table, FIELD_THREAD), rest = name;
+    struct text name = table_field(rows->table, FIELD_THREAD);
     uint32_t pid = 0, tid;
     if (!id_after(name, "(TID:", &tid) && !id_parse(table_field(rows->table, FIELD_TID), &tid)) {
         input_reject(rows->input, "thread without an id", "the thread has no \"(TID: N)\"");
         return false;
     }
-    take_through(&rest, "(TID:", &name);
     id_parse(table_field(rows->table, FIELD_PID), &pid);
-    *thread = profile_thread(rows->input, pid, tid, text_trim(name));
+    *thread = profile_thread(rows->input, pid, tid, profile_thread_name(name));
     return true;
 }
 
-void vtune_rows_add(struct vtune_rows *rows)
+uint64_t vtune_rows_add(struct vtune_rows *rows)
 {
     /* In a report of call stacks, the rows below a function repeat its time for each caller. */
     if (has(rows, FIELD_STACK) && !table_field(rows->table, FIELD_SUBJECT).length)
-        return;
+        return 0;
     struct number weight;
     bool any = false;
     uint32_t thread = 0;
@@ -254,7 +253,7 @@ void vtune_rows_add(struct vtune_rows *rows)
     struct readings readings = scalars_take(&rows->scalars, weight.whole / MILLISECOND_NS);
     bool only_calls = has(rows, FIELD_STACK) && !weight.whole && !any;
     if (!valid || only_calls)
-        return;
+        return 0;
 
     uint32_t sites[2];
     sites[0] = find_sites(rows, &sites[1]);
@@ -268,4 +267,5 @@ void vtune_rows_add(struct vtune_rows *rows)
                 rows->input->batcher,
                 &(struct summary_record){.site = sites[i], .weight = weight.whole, .readings = readings});
     }
+    return weight.whole;
 }

@@ -17,7 +17,8 @@ static inline const char *text_end(struct text text)
 /* These two ignore the case of letters. */
 static inline bool take_prefix(struct text *text, const char *prefix)
 {
-    if (!text_is_like(text_head(*text, strlen(prefix)), text_of(prefix)))
+    bool may_be = text->length && (text->bytes[0] | ' ') == (prefix[0] | ' ');
+    if (!may_be || !text_is_like(text_head(*text, strlen(prefix)), text_of(prefix)))
         return false;
     *text = text_skip(*text, strlen(prefix));
     return true;
@@ -35,7 +36,9 @@ static inline bool take_suffix(struct text *text, const char *suffix)
 /* Leaves what follows the first `mark`. What precedes it goes to `before`, unless that is NULL. */
 static inline bool take_through(struct text *text, const char *mark, struct text *before)
 {
-    const char *found = text->length ? memmem(text->bytes, text->length, mark, strlen(mark)) : NULL;
+    const char *found = text->length ? memchr(text->bytes, mark[0], text->length) : NULL;
+    if (found && !text_starts_with(text_between(found, text_end(*text)), mark))
+        found = memmem(found, (size_t)(text_end(*text) - found), mark, strlen(mark));
     if (!found)
         return false;
     if (before)

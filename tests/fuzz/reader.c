@@ -21,6 +21,7 @@ static const struct variant {
      .format = &lprof_format,
      .paths = {"run/lprof_functions.csv", "run/lprof_functions_host_10_11.csv", "run/lprof_loops_host_10_11.csv"}},
     {.name = "maqao_functions", .format = &maqao_functions_format},
+    {.name = "maqao_threads", .format = &maqao_threads_format},
     {.name = "maqao_topology", .format = &maqao_topology_format},
     {.name = "perf_script", .format = &perf_script_format},
     {.name = "perf_stat", .format = &perf_stat_format},

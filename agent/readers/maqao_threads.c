@@ -1,0 +1,99 @@
+/* The other tree of MAQAO's topology page: for each run its nodes, processes and threads, each with its time. */
+#include <errno.h>
+
+#include "agent/readers/maqao.h"
+
+enum { FIELD_ID, FIELD_THREADS, FIELD_TIME };
+
+static const struct field fields[] = {
+    [FIELD_ID] = {{"ID"}, .required = true},
+    [FIELD_THREADS] = {{"Observed Threads"}, .required = true},
+    [FIELD_TIME] = {{"Time(s)", "Time (s)"}, .required = true},
+};
+static const struct table_layout layout = {fields, COUNT_OF(fields), .separators = "\t|;,", .ragged = true};
+
+struct reader {
+    struct input *input;
+    struct table table;
+    uint32_t run_count, pid;
+};
+
+static bool recognise(const struct preview *preview)
+{
+    return table_has_header(&layout, preview->head);
+}
+
+static void *create(struct input *input)
+{
+    struct reader *reader = budget_alloc(input->budget, sizeof *reader);
+    *reader = (struct reader){.input = input, .table = table_make(input->budget, &layout)};
+    return reader;
+}
+
+static void destroy(void *state)
+{
+    struct reader *reader = state;
+    table_free(&reader->table);
+    budget_free(reader->input->budget, reader);
+}
+
+/* The counts before a thread's time are empty, and a copy of the page may lack them. */
+static void add_thread(struct reader *reader, struct text name, uint32_t tid)
+{
+    const struct table *table = &reader->table;
+    struct input *input = reader->input;
+    size_t column = table->columns[FIELD_ID] + 1;
+    while (column < table->columns[FIELD_TIME] && !table_cell(table, column).length)
+        column++;
+    struct number seconds;
+    struct thread_record record = {0};
+    enum number_status status = table_number(table, input, column, &seconds);
+    if (status == NUMBER_INVALID)
+        return;
+    if (status == NUMBER_ABSENT || !number_to_billionths(seconds, &record.weight)) {
+        input_reject(input, "malformed number", "the thread has no time in seconds");
+        return;
+    }
+    record.thread = profile_thread(input, reader->pid, tid, profile_thread_name(name));
+    record.site = profile_other_site(input);
+    batcher_add_thread(input->batcher, &record);
+}
+
+static void read_row(struct reader *reader)
+{
+    struct input *input = reader->input;
+    struct text name = table_field(&reader->table, FIELD_ID);
+    bool marked = maqao_take_marker(&name);
+    uint32_t id;
+    if (take_prefix(&name, "Node ")) {
+        maqao_select_numbered_run(input, reader->run_count - 1, name);
+        batcher_describe_run(input->batcher, &(struct run_facts){.cpu_time_only = true});
+        reader->pid = 0;
+    } else if (id_after(name, "PID", &id) || id_after(name, "Process", &id)) {
+        reader->pid = id;
+    } else if (reader->pid && (id_after(name, "TID", &id) || id_after(name, "Thread", &id))) {
+        add_thread(reader, name, id);
+    } else if (marked) {
+        input_reject(input, "row out of place", "%.*s does not fit the order node, process, thread",
+                     TEXT_ARGS(text_head(name, LABEL_LENGTH_MAX)));
+    }
+}
+
+static int read_line(void *state, struct text line, struct error *error)
+{
+    struct reader *reader = state;
+    int kind = table_take(&reader->table, reader->input, line, error);
+    if (kind == TABLE_HEADER && reader->run_count++ == RUN_COUNT_MAX)
+        return error_set(error, E2BIG, TOO_MANY_RUNS);
+    if (kind == TABLE_ROW)
+        read_row(reader);
+    return MIN(kind, 0);
+}
+
+const struct format maqao_threads_format = {
+    .title = "MAQAO table of threads",
+    .recognise = recognise,
+    .create = create,
+    .destroy = destroy,
+    .line = read_line,
+};
