@@ -70,12 +70,6 @@ void naming_destroy(struct naming *naming)
     budget_free(naming->budget, naming);
 }
 
-enum category naming_category(const struct naming *naming, struct text module, struct text symbol)
-{
-    (void)naming;
-    return category_of_function(module_short_name(module), symbol);
-}
-
 static struct text plain_name(struct naming *naming, struct text symbol)
 {
     naming->name.length = 0;
@@ -87,7 +81,7 @@ struct site naming_describe_function(struct naming *naming, struct text module, 
 {
     struct text name = plain_name(naming, symbol);
     return (struct site){.kind = SITE_FUNCTION,
-                         .category = naming_category(naming, module, name),
+                         .category = category_of_function(module_short_name(module), name),
                          .name = name,
                          .module = module_short_name(module)};
 }

@@ -19,9 +19,6 @@ struct naming;
 struct naming *naming_create(struct budget *budget);
 void naming_destroy(struct naming *naming);
 
-/* The module may be a path or empty, and the symbol mangled or not. This walks the rules: once a site, not a record. */
-enum category naming_category(const struct naming *naming, struct text module, struct text symbol);
-
 /* A function's site, demangled and classified, for a source that adds a key or a source line of its own. Its texts
  * last until the next call, and no longer than `module`. */
 struct site naming_describe_function(struct naming *naming, struct text module, struct text symbol);
