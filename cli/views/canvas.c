@@ -8,7 +8,7 @@
 
 #include "base/width.h"
 
-enum { WIDTH_MIN = 60, WIDTH_OF_FILES = 100, WIDTH_MAX = 160, HEADING_WIDTH = 11 };
+enum { WIDTH_MIN = 60, WIDTH_OF_FILES = 100, WIDTH_MAX = 160, HEADING_WIDTH = 11, FLOW_WIDTH_MIN = 16 };
 
 static const char *const escapes[STYLE_COUNT] = {
     [STYLE_STRONG] = "\033[1m", [STYLE_FAINT] = "\033[2m", [STYLE_ALERT] = "\033[1;31m",
@@ -16,8 +16,8 @@ static const char *const escapes[STYLE_COUNT] = {
 };
 
 /* One for one, so that the layout holds. */
-static const wchar_t drawn[] = L"█▉▊▋▌▍▎▏░▁▂▃▄▅▆▇·…×µ├└│─→";
-static const char plain[] = "#####|||:_,-=+*%.~xu+`|->";
+static const wchar_t drawn[] = L"█▉▊▋▌▍▎▏░▁▂▃▄▅▆▇·…×µ├└│─→↑↓";
+static const char plain[] = "#####|||:_,-=+*%.~xu+`|->^v";
 
 static size_t width_of(FILE *file)
 {
@@ -26,50 +26,72 @@ static size_t width_of(FILE *file)
     struct winsize size;
     if (!width && ioctl(fileno(file), TIOCGWINSZ, &size) == 0)
         width = size.ws_col;
-    return width ? MIN(MAX(width, WIDTH_MIN), WIDTH_MAX) : WIDTH_OF_FILES;
+    return width ? width : WIDTH_OF_FILES;
 }
 
-struct canvas canvas_of(FILE *file)
+struct canvas canvas_on_page(struct page *page, size_t width)
 {
     setlocale(LC_CTYPE, "");
     return (struct canvas){
-        .file = file,
-        .width = width_of(file),
-        .has_colour =
-            isatty(fileno(file)) && !text_of(getenv("NO_COLOR")).length && !text_is(text_of(getenv("TERM")), "dumb"),
+        .page = page,
+        .width = MIN(MAX(width, WIDTH_MIN), WIDTH_MAX),
+        .has_colour = !text_of(getenv("NO_COLOR")).length && !text_is(text_of(getenv("TERM")), "dumb"),
         .has_unicode = strcmp(nl_langinfo(CODESET), "UTF-8") == 0,
     };
 }
 
-static void write_ascii(FILE *file, struct text valid)
+struct canvas canvas_of(FILE *file)
 {
-    while (valid.length) {
+    struct canvas canvas = canvas_on_page(NULL, width_of(file));
+    canvas.file = file;
+    canvas.has_colour &= isatty(fileno(file));
+    return canvas;
+}
+
+void canvas_mark(struct canvas *canvas, const msgpack_object *subject)
+{
+    if (!canvas->page)
+        return;
+    canvas->page->open.subject = subject;
+    canvas->page->open.is_heading = !subject;
+}
+
+/* In place, since no character grows. */
+static void make_ascii(struct buffer *valid)
+{
+    struct text rest = buffer_text(valid);
+    for (valid->length = 0; rest.length; valid->length++) {
         uint32_t character;
-        valid = text_skip(valid, text_decode(valid, &character));
+        rest = text_skip(rest, text_decode(rest, &character));
         const wchar_t *found = character < 0x80 ? NULL : wcschr(drawn, (wchar_t)character);
-        putc(character < 0x80 ? (char)character : found ? plain[found - drawn] : '?', file);
+        valid->bytes[valid->length] = (char)(character < 0x80 ? (char)character : found ? plain[found - drawn] : '?');
     }
+}
+
+static void write_run(struct canvas *canvas, enum style style, struct text run)
+{
+    const char *escape = canvas->has_colour ? escapes[style] : NULL;
+    if (canvas->page)
+        page_add_run(canvas->page, canvas->column, style, run);
+    else
+        fprintf(canvas->file, "%*s%s%.*s%s", (int)canvas->owed_spaces, "", escape ? escape : "", TEXT_ARGS(run),
+                escape ? "\033[0m" : "");
+    canvas->owed_spaces = 0;
 }
 
 void canvas_put(struct canvas *canvas, enum style style, struct text text)
 {
     struct buffer printable = {0};
     buffer_append_printable(&printable, text);
-    struct text shown = buffer_text(&printable);
-    canvas->column += text_width(shown);
-    while (text_ends_with(shown, " "))
-        shown.length--;
-    if (shown.length) {
-        const char *escape = canvas->has_colour ? escapes[style] : NULL;
-        fprintf(canvas->file, "%*s%s", (int)canvas->owed_spaces, "", escape ? escape : "");
-        if (canvas->has_unicode)
-            fwrite(shown.bytes, 1, shown.length, canvas->file);
-        else
-            write_ascii(canvas->file, shown);
-        fputs(escape ? "\033[0m" : "", canvas->file);
-        canvas->owed_spaces = 0;
-    }
-    canvas->owed_spaces += printable.length - shown.length;
+    if (!canvas->has_unicode)
+        make_ascii(&printable);
+    struct text run = buffer_text(&printable);
+    while (text_ends_with(run, " "))
+        run.length--;
+    if (run.length)
+        write_run(canvas, style, run);
+    canvas->column += text_width(buffer_text(&printable));
+    canvas->owed_spaces += printable.length - run.length;
     buffer_free(&printable);
 }
 
@@ -84,12 +106,15 @@ void canvas_skip_to(struct canvas *canvas, size_t column)
 void canvas_indent(struct canvas *canvas, size_t column)
 {
     canvas_skip_to(canvas, column);
-    canvas->margin = canvas->column;
+    canvas->margin = MIN(canvas->column, canvas->width - FLOW_WIDTH_MIN);
 }
 
 void canvas_end_line(struct canvas *canvas)
 {
-    putc('\n', canvas->file);
+    if (canvas->page)
+        page_end_line(canvas->page);
+    else
+        putc('\n', canvas->file);
     canvas->column = canvas->owed_spaces = canvas->margin = 0;
 }
 

@@ -5,12 +5,11 @@
 
 #include <stdio.h>
 
-#include "base/buffer.h"
-
-enum style { STYLE_PLAIN, STYLE_STRONG, STYLE_FAINT, STYLE_ALERT, STYLE_WORK, STYLE_WAIT, STYLE_COUNT };
+#include "cli/views/page.h"
 
 struct canvas {
     FILE *file;
+    struct page *page; /* if given, it gets the lines instead */
     size_t width;
     bool has_colour, has_unicode;
     size_t column;
@@ -20,6 +19,12 @@ struct canvas {
 
 /* Takes up the user's locale. */
 struct canvas canvas_of(FILE *file);
+
+/* The same, for a page that a terminal of this width will show. */
+struct canvas canvas_on_page(struct page *page, size_t width);
+
+/* Says which row of the snapshot the current line shows, or with NULL that it holds a table's headings. */
+void canvas_mark(struct canvas *canvas, const msgpack_object *subject);
 
 void canvas_put(struct canvas *canvas, enum style style, struct text text);
 void canvas_printf(struct canvas *canvas, enum style style, const char *format, ...)

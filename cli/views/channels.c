@@ -6,6 +6,7 @@ enum {
     ONE_DIE_CHANNELS_MAX = 32, /* a GPU with more is made of XCDs */
     INDENT = 3,
     LABEL_WIDTH = 9,
+    GRID_PITCH_MAX = 6,
 };
 
 /* Below this the channels are called even, and none is marked. */
@@ -42,12 +43,28 @@ static struct counters sort_counters(const msgpack_object *owner)
     return counters;
 }
 
-double channels_worst_skew(const msgpack_object *owner)
+static double worst_skew(const msgpack_object *owner)
 {
     struct counters counters = sort_counters(owner);
     double skew = counters.skewed.count ? skew_of(counters.skewed.items[0]) : 0;
     array_free(NULL, &counters.skewed);
     return skew;
+}
+
+void draw_device_name(struct canvas *canvas, const msgpack_object *device)
+{
+    canvas_item(canvas, STYLE_PLAIN, "%.*s GPU %.*s", TEXT_ARGS(text_at(device, "node")),
+                TEXT_ARGS(text_at(device, "device")));
+}
+
+const msgpack_object *most_skewed_device(const msgpack_object *job)
+{
+    const msgpack_object *chosen = item_at(field(job, "devices"), 0);
+    each_item (device, field(job, "devices"))
+        if (worst_skew(device) > worst_skew(chosen) ||
+            (entry_count(field(device, "channels")) && !entry_count(field(chosen, "channels"))))
+            chosen = device;
+    return chosen;
 }
 
 static void draw_skew(struct canvas *canvas, const msgpack_object_kv *counter, bool has_xcds)
@@ -66,27 +83,32 @@ static void draw_skew(struct canvas *canvas, const msgpack_object_kv *counter, b
         canvas_item(canvas, STYLE_PLAIN, "hottest is channel %zu with %s", hottest, total.text);
 }
 
-/* Channels `first` up to `end`, on one line. Only the hottest get a full block, and only when they stand out. */
-static void draw_strip_line(struct canvas *canvas, const msgpack_object_kv *counter, size_t first, size_t end)
+/* Only the hottest get a full block, and only when they stand out. True for those. */
+static bool draw_channel(struct canvas *canvas, const msgpack_object_kv *counter, size_t channel, size_t width)
 {
     const msgpack_object *totals = field(&counter->val, "totals");
-    size_t hottest = (size_t)as_uint(field(&counter->val, "hottest"), 0), mark_column = 0;
-    double largest = as_double(item_at(totals, hottest));
-    bool is_skewed = skew_of(counter) >= NOTABLE_SKEW;
-    canvas_skip_to(canvas, INDENT + LABEL_WIDTH);
-    for (size_t channel = first; channel < end; channel++) {
-        double total = as_double(item_at(totals, channel));
-        bool is_hot = is_skewed && total == largest;
-        canvas_skip_to(canvas, canvas->column + (channel > first && channel % XCD_CHANNELS == 0));
-        if (is_hot && channel == hottest)
-            mark_column = canvas->column;
+    double total = as_double(item_at(totals, channel));
+    double largest = as_double(item_at(totals, (size_t)as_uint(field(&counter->val, "hottest"), 0)));
+    bool is_hot = skew_of(counter) >= NOTABLE_SKEW && total == largest;
+    const char *glyph = is_hot ? "█" : isnan(total) ? "?" : height_glyph(total / largest);
+    for (size_t i = 0; i < width; i++)
         canvas_put(canvas,
                    is_hot      ? STYLE_ALERT
                    : total > 0 ? STYLE_WORK
                                : STYLE_FAINT,
-                   text_of(is_hot         ? "█"
-                           : isnan(total) ? "?"
-                                          : height_glyph(total / largest)));
+                   text_of(total > 0 || i == width / 2 ? glyph : " "));
+    return is_hot;
+}
+
+/* Channels `first` up to `end`, on one line. */
+static void draw_strip_line(struct canvas *canvas, const msgpack_object_kv *counter, size_t first, size_t end)
+{
+    size_t hottest = (size_t)as_uint(field(&counter->val, "hottest"), 0), mark_column = 0;
+    canvas_skip_to(canvas, INDENT + LABEL_WIDTH);
+    for (size_t channel = first; channel < end; channel++) {
+        canvas_skip_to(canvas, canvas->column + (channel > first && channel % XCD_CHANNELS == 0));
+        if (draw_channel(canvas, counter, channel, 1) && channel == hottest)
+            mark_column = canvas->column - 1;
     }
     canvas_end_line(canvas);
     if (mark_column) {
@@ -110,6 +132,30 @@ static void draw_strip(struct canvas *canvas, const msgpack_object_kv *counter, 
         canvas_printf(canvas, STYLE_FAINT, "%s %zu-%zu ", has_xcds ? "XCD" : "ch.", first / unit, (end - 1) / unit);
         draw_strip_line(canvas, counter, first, end);
     }
+}
+
+static void draw_grid(struct canvas *canvas, const msgpack_object_kv *counter, bool has_xcds)
+{
+    size_t count = item_count(field(&counter->val, "totals"));
+    size_t pitch = MIN((canvas->width - INDENT - LABEL_WIDTH) / XCD_CHANNELS, GRID_PITCH_MAX);
+    canvas_indent(canvas, INDENT);
+    draw_skew(canvas, counter, has_xcds);
+    canvas_end_line(canvas);
+    canvas_skip_to(canvas, INDENT + LABEL_WIDTH);
+    for (size_t column = 0; column < XCD_CHANNELS; column++)
+        canvas_printf(canvas, STYLE_FAINT, "%*zu%*s", (int)(pitch + 1) / 2, column, (int)pitch / 2, "");
+    canvas_end_line(canvas);
+    for (size_t channel = 0; channel < count; channel++) {
+        size_t column = channel % XCD_CHANNELS;
+        if (column == 0)
+            canvas_printf(canvas, STYLE_FAINT, "%*s%s %zu%s", INDENT, "", has_xcds ? "XCD" : "ch.",
+                          has_xcds ? channel / XCD_CHANNELS : channel, has_xcds ? "" : "+");
+        canvas_skip_to(canvas, INDENT + LABEL_WIDTH + column * pitch);
+        draw_channel(canvas, counter, channel, pitch - 1);
+        if (column + 1 == XCD_CHANNELS || channel + 1 == count)
+            canvas_end_line(canvas);
+    }
+    canvas_end_line(canvas);
 }
 
 static bool has_holes(const msgpack_object_kv *counter)
@@ -140,31 +186,34 @@ static void draw_rest(struct canvas *canvas, const struct counters *counters, si
     canvas_end_line(canvas);
 }
 
-void draw_channel_verdict(struct canvas *canvas, const msgpack_object *owner)
+typedef void map_drawer(struct canvas *canvas, const msgpack_object_kv *counter, bool has_xcds);
+
+static void draw_maps(struct canvas *canvas, const msgpack_object *owner, size_t top, map_drawer *draw)
 {
     struct counters counters = sort_counters(owner);
-    if (counters.skewed.count)
-        draw_skew(canvas, counters.skewed.items[0], counters.channel_count > ONE_DIE_CHANNELS_MAX);
-    else if (counters.traffic_count)
-        canvas_item(canvas, STYLE_PLAIN, "no traffic: every traffic counter is 0 on all %zu channels",
-                    counters.channel_count);
-    else
-        canvas_item(canvas, STYLE_PLAIN, "only clocks and levels were counted by channel, which show no skew");
+    size_t drawn = MIN(counters.skewed.count, top);
+    for (size_t i = 0; i < drawn; i++)
+        draw(canvas, counters.skewed.items[i], counters.channel_count > ONE_DIE_CHANNELS_MAX);
+    if (drawn) {
+        draw_rest(canvas, &counters, drawn);
+    } else if (counters.channel_count) {
+        canvas_indent(canvas, INDENT);
+        if (counters.traffic_count)
+            canvas_item(canvas, STYLE_PLAIN, "no traffic: every traffic counter is 0 on all %zu channels",
+                        counters.channel_count);
+        else
+            canvas_item(canvas, STYLE_PLAIN, "only clocks and levels were counted by channel, which show no skew");
+        canvas_end_line(canvas);
+    }
     array_free(NULL, &counters.skewed);
 }
 
 void draw_channels(struct canvas *canvas, const msgpack_object *owner, size_t top)
 {
-    struct counters counters = sort_counters(owner);
-    size_t drawn = MIN(counters.skewed.count, top);
-    for (size_t i = 0; i < drawn; i++)
-        draw_strip(canvas, counters.skewed.items[i], counters.channel_count > ONE_DIE_CHANNELS_MAX);
-    if (drawn) {
-        draw_rest(canvas, &counters, drawn);
-    } else {
-        canvas_indent(canvas, INDENT);
-        draw_channel_verdict(canvas, owner);
-        canvas_end_line(canvas);
-    }
-    array_free(NULL, &counters.skewed);
+    draw_maps(canvas, owner, top, draw_strip);
+}
+
+void draw_channel_grids(struct canvas *canvas, const msgpack_object *owner, size_t top)
+{
+    draw_maps(canvas, owner, top, draw_grid);
 }

@@ -75,7 +75,7 @@ static void draw_last_run(struct canvas *canvas, const msgpack_object *compariso
     canvas_end_line(canvas);
     table_draw_list((struct table){columns, family->column_count, .traits = traits_of(runs)}, canvas,
                     field(comparison, family->key));
-    draw_omitted(canvas, comparison, family->key, family->noun);
+    draw_omitted(canvas, number_at(field(comparison, "omitted"), family->key), family->noun);
     budget_free(NULL, columns);
 }
 

@@ -45,6 +45,7 @@ static const char *const keys[] = {
     "load",
     "load_balance",
     "saving_ns",
+    "id",
 };
 enum { NAMING_KEY_COUNT = 10 };
 
@@ -238,4 +239,18 @@ void csv_write_rows(FILE *file, const msgpack_object *snapshot)
     row.value = field(snapshot, "jobs_omitted");
     if (as_uint(row.value, 0))
         write_row(&row);
+}
+
+void csv_write_event(FILE *file, const msgpack_object *event)
+{
+    write_row(&(struct row){
+        .file = file,
+        .time = field(event, "time"),
+        .job = field(event, "job"),
+        .window = field(event, "window"),
+        .kind = text_is(as_text(field(event, "event")), "begin") ? "finding_begin" : "finding_end",
+        .thing = event,
+        .measure = as_text(field(event, "kind")),
+        .text = field(event, "text"),
+    });
 }

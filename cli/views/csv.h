@@ -8,5 +8,6 @@
 
 void csv_write_header(FILE *file);
 void csv_write_rows(FILE *file, const msgpack_object *snapshot);
+void csv_write_event(FILE *file, const msgpack_object *event);
 
 #endif

@@ -9,6 +9,13 @@ static void start_alert(struct canvas *canvas)
     canvas_indent(canvas, 2);
 }
 
+void draw_alert(struct canvas *canvas, enum style style, struct text sentence)
+{
+    start_alert(canvas);
+    canvas_flow(canvas, style, "%.*s", TEXT_ARGS(sentence));
+    canvas_end_line(canvas);
+}
+
 static void draw_causes(struct canvas *canvas, const msgpack_object *causes, size_t top)
 {
     for (size_t i = 0; i < MIN(item_count(causes), top); i++) {
@@ -73,11 +80,8 @@ static bool draw_agents(struct canvas *canvas, const msgpack_object *agents, siz
 bool draw_health(struct canvas *canvas, const msgpack_object *snapshot, size_t top)
 {
     struct text warning = text_at(snapshot, "warning");
-    if (warning.length) {
-        start_alert(canvas);
-        canvas_flow(canvas, STYLE_ALERT, "%.*s", TEXT_ARGS(warning));
-        canvas_end_line(canvas);
-    }
+    if (warning.length)
+        draw_alert(canvas, STYLE_ALERT, warning);
     bool has_losses = draw_ledger(canvas, field(snapshot, "ledger"), top);
     return draw_agents(canvas, field(snapshot, "agents"), top) || has_losses || warning.length;
 }
@@ -116,6 +120,20 @@ void draw_identity(struct canvas *canvas, const msgpack_object *job)
     struct text state = text_at(job, "state");
     if (state.length && !text_is(state, "ended"))
         canvas_item(canvas, text_is(state, "live") ? STYLE_WORK : STYLE_ALERT, "%.*s", TEXT_ARGS(state));
+}
+
+void draw_narrowing(struct canvas *canvas, const struct query *query)
+{
+    if (query->node.length)
+        canvas_item(canvas, STYLE_WAIT, "only node %.*s", TEXT_ARGS(query->node));
+    if (query->has_rank)
+        canvas_item(canvas, STYLE_WAIT, "only rank %u", (unsigned)query->rank);
+    if (query->has_tid)
+        canvas_item(canvas, STYLE_WAIT, "only tid %u", (unsigned)query->tid);
+    if (query->device.length)
+        canvas_item(canvas, STYLE_WAIT, "only GPU %.*s", TEXT_ARGS(query->device));
+    if (query->site.length)
+        canvas_item(canvas, STYLE_WAIT, "only names with '%.*s'", TEXT_ARGS(query->site));
 }
 
 static void draw_gpu_verdict(struct canvas *canvas, const msgpack_object *summary)
@@ -159,11 +177,21 @@ void draw_verdict(struct canvas *canvas, const msgpack_object *job)
 
 void draw_findings(struct canvas *canvas, const msgpack_object *findings, size_t top)
 {
-    for (size_t i = 0; i < MIN(item_count(findings), top); i++) {
-        start_alert(canvas);
-        canvas_flow(canvas, STYLE_PLAIN, "%.*s", TEXT_ARGS(text_at(item_at(findings, i), "text")));
-        canvas_end_line(canvas);
-    }
+    for (size_t i = 0; i < MIN(item_count(findings), top); i++)
+        draw_alert(canvas, STYLE_PLAIN, text_at(item_at(findings, i), "text"));
+}
+
+void draw_spread(struct canvas *canvas, const msgpack_object *function)
+{
+    if (!(number_at(function, "threads") > 1))
+        return;
+    canvas_indent(canvas, 1);
+    canvas_item(canvas, STYLE_PLAIN, "on %s", counted_label(number_at(function, "threads"), "thread").text);
+    if (field(function, "max_ns"))
+        canvas_item(canvas, STYLE_PLAIN, "at most %s", time_label(number_at(function, "max_ns")).text);
+    if (field(function, "stddev_ns"))
+        canvas_item(canvas, STYLE_PLAIN, "standard deviation %s", time_label(number_at(function, "stddev_ns")).text);
+    canvas_end_line(canvas);
 }
 
 void draw_categories(struct canvas *canvas, const msgpack_object *job)

@@ -36,30 +36,41 @@ static double height_at(const struct axis *axis, const struct series *series, si
     return covered_s > 0 ? sum / covered_s : NAN;
 }
 
-static void draw_series(struct canvas *canvas, const struct axis *axis, const struct series *series)
+/* What a bar of this height, in lines, puts on one of them. */
+static const char *chart_glyph(double height, size_t line, size_t line_count)
 {
-    double lowest = INFINITY, highest = 0;
-    for (size_t column = 0; column < axis->columns; column++) {
-        lowest = fmin(lowest, height_at(axis, series, column));
-        highest = fmax(highest, height_at(axis, series, column));
-    }
-    if (highest == 0)
-        return;
-    struct buffer line = {0};
-    for (size_t column = 0; column < axis->columns; column++)
-        buffer_printf(&line, "%s", height_glyph(height_at(axis, series, column) / (series->busy_noun ? highest : 1)));
-    canvas_printf(canvas, STYLE_PLAIN, "%*s%-*s", INDENT, "", LABEL_WIDTH, series->label);
-    canvas_put(canvas, series->style, buffer_text(&line));
-    if (series->busy_noun)
-        canvas_printf(canvas, STYLE_FAINT, "  up to %s",
-                      counted_label(round(highest * 100) / 100, series->busy_noun).text);
-    else
-        canvas_printf(canvas, STYLE_FAINT, "  %s to %s", fraction_label(lowest).text, fraction_label(highest).text);
-    canvas_end_line(canvas);
-    buffer_free(&line);
+    double part = height - (double)line;
+    return part > 1 || (part == 1 && line_count > 1) ? "█" : line == 0 || part > 0 ? height_glyph(part) : " ";
 }
 
-void draw_history(struct canvas *canvas, const msgpack_object *job)
+static void draw_series(struct canvas *canvas, const struct axis *axis, const struct series *series, size_t line_count)
+{
+    double *heights = budget_alloc(NULL, axis->columns * sizeof *heights), lowest = INFINITY, highest = 0;
+    for (size_t column = 0; column < axis->columns; column++) {
+        heights[column] = height_at(axis, series, column);
+        lowest = fmin(lowest, heights[column]);
+        highest = fmax(highest, heights[column]);
+    }
+    double full = series->busy_noun ? highest : fmax(highest, 1);
+    for (size_t line = line_count; highest > 0 && line-- > 0;) {
+        bool is_first = line + 1 == line_count;
+        canvas_printf(canvas, STYLE_PLAIN, "%*s%-*s", INDENT, "", LABEL_WIDTH, is_first ? series->label : "");
+        for (size_t column = 0; column < axis->columns; column++)
+            canvas_put(canvas, series->style,
+                       text_of(chart_glyph(heights[column] / full * (double)line_count, line, line_count)));
+        if (is_first && series->busy_noun)
+            canvas_printf(canvas, STYLE_FAINT, "  up to %s",
+                          counted_label(round(highest * 100) / 100, series->busy_noun).text);
+        else if (is_first)
+            canvas_printf(canvas, STYLE_FAINT, "  %s to %s", fraction_label(lowest).text, fraction_label(highest).text);
+        canvas_end_line(canvas);
+    }
+    if (highest > 0 && line_count > 1)
+        canvas_end_line(canvas);
+    budget_free(NULL, heights);
+}
+
+void draw_history(struct canvas *canvas, const msgpack_object *job, size_t height)
 {
     const msgpack_object *history = field(job, "history");
     size_t count = item_count(history);
@@ -75,5 +86,5 @@ void draw_history(struct canvas *canvas, const msgpack_object *job)
     canvas_end_line(canvas);
     for (const struct series *series = all_series; series < all_series + COUNT_OF(all_series); series++)
         if (series->busy_noun || number_at(field(job, "summary"), "threads") > 1)
-            draw_series(canvas, &axis, series);
+            draw_series(canvas, &axis, series, height);
 }

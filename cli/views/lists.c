@@ -1,8 +1,8 @@
-/* Which columns each list of a snapshot gets. */
-#include "cli/views/sections.h"
-#include "cli/views/table.h"
+#include "cli/views/lists.h"
 
-enum trait { SEVERAL_THREADS = 1, SEVERAL_NODES = 2, SEVERAL_PROCESSES = 4, UNTIMED = 8, LISTING = 16 };
+#include "cli/views/sections.h"
+
+enum trait { SEVERAL_THREADS = 1, SEVERAL_NODES = 2, SEVERAL_PROCESSES = 4, UNTIMED = 8, LISTING = 16, HAS_GPUS = 32 };
 
 /* A short report shows the loops that hold this much of their function. */
 static const double NOTABLE_LOOP_SHARE = 0.1;
@@ -91,6 +91,26 @@ static const struct column node_columns[] = {
     {"COVERED", CELL_TIME, .key = "covered_ns", .spare = 2},
 };
 
+static const struct column history_columns[] = {
+    {"FROM", CELL_CLOCK, .key = "from"},
+    {"TO", CELL_CLOCK, .key = "to"},
+    {"USEFUL", CELL_TIME, .key = "useful_ns"},
+    {"WAITING", CELL_TIME, .key = "wait_ns"},
+    {"GPU TIME", CELL_TIME, .key = "gpu_ns", .needs = HAS_GPUS},
+    {"BALANCE", CELL_FRACTION, .key = "load_balance", .needs = SEVERAL_THREADS},
+};
+
+const struct list_spec list_specs[] = {
+    [LIST_FUNCTIONS] = {"functions", "function", function_columns, COUNT_OF(function_columns)},
+    [LIST_KERNELS] = {"kernels", "kernel", kernel_columns, COUNT_OF(kernel_columns)},
+    [LIST_DEVICES] = {"devices", "GPU", device_columns, COUNT_OF(device_columns)},
+    [LIST_NODES] = {"nodes", "node", node_columns, COUNT_OF(node_columns)},
+    [LIST_RANKS] = {"ranks", "rank", rank_columns, COUNT_OF(rank_columns)},
+    [LIST_THREADS] = {"threads", "thread", thread_columns, COUNT_OF(thread_columns)},
+    [LIST_HISTORY] = {"history", "stretch", history_columns, COUNT_OF(history_columns)},
+    [LIST_JOBS] = {"jobs", "job", job_columns, COUNT_OF(job_columns)},
+};
+
 static unsigned traits_of(const msgpack_object *job)
 {
     const msgpack_object *summary = field(job, "summary");
@@ -98,104 +118,82 @@ static unsigned traits_of(const msgpack_object *job)
     return (number_at(summary, "threads") != 1 ? SEVERAL_THREADS : 0U) |
            (number_at(summary, "nodes") > 1 ? SEVERAL_NODES : 0U) |
            (number_at(summary, "processes") > 1 ? SEVERAL_PROCESSES : 0U) |
-           (text_is(unit, "ns") || text_is(unit, "shares") ? 0U : UNTIMED);
+           (number_at(summary, "devices") > 0 ? HAS_GPUS : 0U) |
+           (text_is(unit, "ns") || text_is(unit, "shares") ? 0U : UNTIMED) |
+           (field(item_at(field(job, "jobs"), 0), "served") ? LISTING : 0U);
 }
 
-static void draw_list(struct canvas *canvas, struct table table, const msgpack_object *list)
+struct table list_table(const msgpack_object *job, enum list list)
 {
-    if (item_count(list))
-        canvas_end_line(canvas);
-    table_draw_list(table, canvas, list);
+    return (struct table){list_specs[list].columns, list_specs[list].column_count, .traits = traits_of(job)};
 }
 
-void draw_omitted(struct canvas *canvas, const msgpack_object *job, const char *key, const char *noun)
+size_t list_add_loops(struct table *table, const msgpack_object *function, double least_share)
 {
-    double count = number_at(field(job, "omitted"), key);
+    size_t left_out = 0;
+    each_item (loop, field(function, "loops"))
+        if (number_at(loop, "coverage_pct") < least_share * number_at(function, "coverage_pct"))
+            left_out++;
+        else
+            table_add(table, loop, (unsigned)as_uint(field(loop, "depth"), 1));
+    return left_out;
+}
+
+void draw_omitted(struct canvas *canvas, double count, const char *noun)
+{
     if (!(count > 0))
         return;
     canvas_printf(canvas, STYLE_FAINT, " … and %s more %s%s", amount_label(count).text, noun, count == 1 ? "" : "s");
     canvas_end_line(canvas);
 }
 
-void draw_jobs(struct canvas *canvas, const msgpack_object *jobs)
-{
-    draw_list(canvas, TABLE_OF(job_columns, 0), jobs);
-}
-
-void draw_job_listing(struct canvas *canvas, const msgpack_object *jobs)
-{
-    table_draw_list(TABLE_OF(job_columns, LISTING), canvas, jobs);
-}
-
-static void draw_note(struct canvas *canvas, const char *note)
+void draw_note(struct canvas *canvas, const char *note)
 {
     canvas_indent(canvas, 1);
     canvas_flow(canvas, STYLE_FAINT, "%s", note);
     canvas_end_line(canvas);
 }
 
-static void draw_error_note(struct canvas *canvas, const msgpack_object *sites)
+void draw_list_notes(struct canvas *canvas, const msgpack_object *job, enum list list, size_t also_omitted)
 {
-    each_item (site, sites)
-        if (number_at(site, "error_ns") > 0) {
-            draw_note(canvas, "ERROR: up to this much more went to (other), to stay within --memory");
-            return;
-        }
-}
-
-void draw_functions(struct canvas *canvas, const msgpack_object *job, size_t top, bool is_brief)
-{
-    struct table table = TABLE_OF(function_columns, traits_of(job));
-    bool has_noise = false;
-    each_item (function, field(job, "functions")) {
-        table_add(&table, function, 0);
-        has_noise |= as_bool(field(function, "imbalance_within_noise"));
-        double least_pct = top == TOP_ALL ? 0 : NOTABLE_LOOP_SHARE * number_at(function, "coverage_pct");
-        each_item (loop, is_brief ? NULL : field(function, "loops"))
-            if (number_at(loop, "coverage_pct") >= least_pct)
-                table_add(&table, loop, (unsigned)as_uint(field(loop, "depth"), 1));
+    bool has_noise = false, has_error = false;
+    each_item (row, list_rows(job, list)) {
+        has_noise |= as_bool(field(row, "imbalance_within_noise"));
+        has_error |= number_at(row, "error_ns") > 0;
     }
-    if (table.rows.count && !is_brief)
-        canvas_end_line(canvas);
-    table_draw(&table, canvas);
-    if (is_brief)
-        return;
-    draw_omitted(canvas, job, "functions", "function");
-    if (has_noise && table.traits & SEVERAL_THREADS)
+    double omitted = fmax(number_at(field(job, "omitted"), list_specs[list].key), 0);
+    draw_omitted(canvas, omitted + (double)also_omitted, list_specs[list].noun);
+    if (has_noise && traits_of(job) & SEVERAL_THREADS)
         draw_note(canvas, "~ within sampling noise");
-    draw_error_note(canvas, field(job, "functions"));
+    if (has_error)
+        draw_note(canvas, "ERROR: up to this much more went to (other), to stay within --memory");
 }
 
-void draw_kernels(struct canvas *canvas, const msgpack_object *job, bool is_brief)
+void draw_brief_list(struct canvas *canvas, const msgpack_object *job, enum list list)
 {
-    if (is_brief) {
-        table_draw_list(TABLE_OF(kernel_columns, 0), canvas, field(job, "kernels"));
+    table_draw_list(list_table(job, list), canvas, list_rows(job, list));
+}
+
+void draw_list(struct canvas *canvas, const msgpack_object *job, enum list list, bool has_all_loops)
+{
+    const msgpack_object *rows = list_rows(job, list);
+    /* One thread, node or GPU says nothing that the headline has not. */
+    size_t least_count = list <= LIST_KERNELS || field(field(job, "omitted"), list_specs[list].key) ? 1 : 2;
+    if (item_count(rows) < least_count)
         return;
+    struct table table = list_table(job, list);
+    bool has_folded = false;
+    each_item (row, rows) {
+        size_t place = table.rows.count;
+        table_add(&table, row, 0);
+        if (list_add_loops(&table, row, has_all_loops ? 0 : NOTABLE_LOOP_SHARE)) {
+            table.rows.items[place].mark = '+';
+            has_folded = true;
+        }
     }
-    draw_list(canvas, TABLE_OF(kernel_columns, 0), field(job, "kernels"));
-    draw_omitted(canvas, job, "kernels", "kernel");
-    draw_error_note(canvas, field(job, "kernels"));
-}
-
-/* A list of one says nothing that the headline has not. */
-static void draw_peers(struct canvas *canvas, struct table table, const msgpack_object *job, const char *key,
-                       const char *noun)
-{
-    if (item_count(field(job, key)) < 2 && !(number_at(field(job, "omitted"), key) > 0))
-        return;
-    draw_list(canvas, table, field(job, key));
-    draw_omitted(canvas, job, key, noun);
-}
-
-void draw_devices(struct canvas *canvas, const msgpack_object *job)
-{
-    draw_peers(canvas, TABLE_OF(device_columns, traits_of(job)), job, "devices", "GPU");
-}
-
-void draw_workers(struct canvas *canvas, const msgpack_object *job)
-{
-    unsigned traits = traits_of(job);
-    draw_peers(canvas, TABLE_OF(node_columns, traits), job, "nodes", "node");
-    draw_peers(canvas, TABLE_OF(rank_columns, traits), job, "ranks", "rank");
-    draw_peers(canvas, TABLE_OF(thread_columns, traits), job, "threads", "thread");
+    canvas_end_line(canvas);
+    table_draw(&table, canvas);
+    draw_list_notes(canvas, job, list, 0);
+    if (has_folded)
+        draw_note(canvas, "+ has smaller loops too; --site NAME or --top all shows them");
 }

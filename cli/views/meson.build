@@ -7,6 +7,7 @@ views = declare_dependency(
     'csv.c',
     'figures.c',
     'headline.c',
+    'heat.c',
     'history.c',
     'json.c',
     'lists.c',

@@ -4,6 +4,8 @@
 
 #include "cli/views/canvas.h"
 #include "cli/views/figures.h"
+#include "cli/views/lists.h"
+#include "proto/query.h"
 
 /* Wherever a section takes `top`, that is the most lines or things that it should show. */
 #define TOP_ALL SIZE_MAX
@@ -15,22 +17,30 @@ bool draw_health(struct canvas *canvas, const msgpack_object *snapshot, size_t t
 void draw_identity(struct canvas *canvas, const msgpack_object *job);
 void draw_verdict(struct canvas *canvas, const msgpack_object *job);
 
+/* A sentence after a `!`. */
+void draw_alert(struct canvas *canvas, enum style style, struct text sentence);
+
+void draw_spread(struct canvas *canvas, const msgpack_object *function);
 void draw_findings(struct canvas *canvas, const msgpack_object *findings, size_t top);
 void draw_categories(struct canvas *canvas, const msgpack_object *job);
 void draw_balance(struct canvas *canvas, const msgpack_object *job);
 
-/* Tables, each after an empty line. `is_brief` leaves out loops and all notes. */
-void draw_jobs(struct canvas *canvas, const msgpack_object *jobs);
-void draw_functions(struct canvas *canvas, const msgpack_object *job, size_t top, bool is_brief);
-void draw_kernels(struct canvas *canvas, const msgpack_object *job, bool is_brief);
-void draw_devices(struct canvas *canvas, const msgpack_object *job);
-void draw_workers(struct canvas *canvas, const msgpack_object *job);
+/* What the query leaves out, as items. */
+void draw_narrowing(struct canvas *canvas, const struct query *query);
 
-/* The same as draw_jobs, with no line before it, and with when and where each ran. */
-void draw_job_listing(struct canvas *canvas, const msgpack_object *jobs);
+/* An empty line, a table, and its notes. */
+void draw_list(struct canvas *canvas, const msgpack_object *job, enum list list, bool has_all_loops);
 
-/* "… and 12 more functions", if the list under `key` was cut. */
-void draw_omitted(struct canvas *canvas, const msgpack_object *job, const char *key, const char *noun);
+/* The table alone, without loops. */
+void draw_brief_list(struct canvas *canvas, const msgpack_object *job, enum list list);
+
+/* "… and 12 more functions", unless there are none. */
+void draw_omitted(struct canvas *canvas, double count, const char *noun);
+
+void draw_note(struct canvas *canvas, const char *note);
+
+/* The `load` of each row in at most so many lines, and a legend. Where they do not fit, a cell stands for several. */
+void draw_heat_map(struct canvas *canvas, const msgpack_object *rows, const char *noun, size_t lines);
 
 /* The `metrics` and `counters` of a job's summary, a site or a device. */
 void draw_counters(struct canvas *canvas, const msgpack_object *owner, size_t top);
@@ -38,13 +48,18 @@ void draw_counters(struct canvas *canvas, const msgpack_object *owner, size_t to
 /* The `channels` of a device or kernel as heat strips, the most skewed first. */
 void draw_channels(struct canvas *canvas, const msgpack_object *owner, size_t top);
 
-/* The skew of the first of those; 0 if there is none. */
-double channels_worst_skew(const msgpack_object *owner);
+/* The same with a line for each XCD. */
+void draw_channel_grids(struct canvas *canvas, const msgpack_object *owner, size_t top);
 
-/* One item that says it. */
-void draw_channel_verdict(struct canvas *canvas, const msgpack_object *owner);
+/* Of the devices that have channels, or else of all, the one most worth a closer look. */
+const msgpack_object *most_skewed_device(const msgpack_object *job);
+
+/* An item. */
+void draw_device_name(struct canvas *canvas, const msgpack_object *device);
 
 void draw_topology(struct canvas *canvas, const msgpack_object *job, size_t top);
-void draw_history(struct canvas *canvas, const msgpack_object *job);
+
+/* Each chart is `height` lines high. */
+void draw_history(struct canvas *canvas, const msgpack_object *job, size_t height);
 
 #endif

@@ -1,6 +1,7 @@
 #include "cli/views/table.h"
 
 #include <inttypes.h>
+#include <strings.h>
 
 #include "base/shorten.h"
 #include "base/width.h"
@@ -31,6 +32,7 @@ struct strip {
     const struct column *column;
     struct cell *cells;
     size_t width;
+    const char *arrow; /* after the heading */
 };
 
 static const char *waiting_tag(const msgpack_object *row)
@@ -61,6 +63,11 @@ static void write_path(struct cell *cell)
 static struct label date_label(double unix_s)
 {
     return clock_label(unix_s, true);
+}
+
+static struct label time_of_day_label(double unix_s)
+{
+    return clock_label(unix_s, false);
 }
 
 static void write_id(struct cell *cell)
@@ -130,6 +137,7 @@ static const struct {
     [CELL_AMOUNT] = {.label = amount_label},
     [CELL_TIME] = {.label = time_label},
     [CELL_DATE] = {.label = date_label, .is_left_aligned = true},
+    [CELL_CLOCK] = {.label = time_of_day_label, .is_left_aligned = true},
     [CELL_ERROR] = {.write = write_error},
     [CELL_PERCENT] = {.label = percent_label},
     [CELL_FRACTION] = {.label = fraction_label},
@@ -156,12 +164,13 @@ static void measure(struct strip *strip, size_t row_count)
     for (size_t i = 0; i < row_count; i++)
         strip->width = MAX(strip->width, text_width(buffer_text(&strip->cells[i].text)));
     if (strip->width)
-        strip->width = MAX(strip->width, text_width(text_of(strip->column->heading)));
+        strip->width = MAX(strip->width, text_width(text_of(strip->column->heading)) + (*strip->arrow != 0));
 }
 
 static struct strip make_strip(const struct table *table, const struct column *column)
 {
     struct strip strip = {.column = column, .cells = budget_alloc(NULL, table->rows.count * sizeof *strip.cells)};
+    strip.arrow = column != table->sorted_by ? "" : table->is_ascending ? "↑" : "↓";
     if (column->needs & ~table->traits)
         return strip;
     double largest = 0;
@@ -230,7 +239,7 @@ static void drop_spare_columns(struct strip *strips, size_t count, size_t width)
     while (total_width(strips, count) > width) {
         struct strip *least = NULL;
         for (struct strip *strip = strips; strip < strips + count; strip++)
-            if (strip->width && strip->column->spare >= (least ? least->column->spare : 1))
+            if (strip->width && !*strip->arrow && strip->column->spare >= (least ? least->column->spare : 1))
                 least = strip;
         if (!least)
             return;
@@ -254,23 +263,61 @@ static void fit(const struct table *table, struct strip *strips, size_t width)
 /* The row past the last is that of the headings. */
 static void draw_line(const struct table *table, const struct strip *strips, size_t row, struct canvas *canvas)
 {
+    bool is_heading = row == table->rows.count;
+    if (is_heading || !table->rows.items[row].depth)
+        canvas_mark(canvas, is_heading ? NULL : table->rows.items[row].map);
+    if (!is_heading && table->rows.items[row].mark)
+        canvas_printf(canvas, STYLE_FAINT, "%c", table->rows.items[row].mark);
     size_t start = 1;
     for (const struct strip *strip = strips; strip < strips + table->column_count; strip++) {
         if (!strip->width)
             continue;
-        bool is_heading = row == table->rows.count;
         struct text text = is_heading ? text_of(strip->column->heading) : buffer_text(&strip->cells[row].text);
-        canvas_skip_to(canvas,
-                       kinds[strip->column->kind].is_left_aligned ? start : start + strip->width - text_width(text));
+        struct text arrow = text_of(is_heading ? strip->arrow : "");
+        size_t slack = strip->width - text_width(text) - text_width(arrow);
+        canvas_skip_to(canvas, kinds[strip->column->kind].is_left_aligned ? start : start + slack);
         canvas_put(canvas, is_heading ? STYLE_STRONG : strip->cells[row].style, text);
+        canvas_put(canvas, STYLE_STRONG, arrow);
         start += strip->width + GAP;
     }
     canvas_end_line(canvas);
 }
 
+static int compare_values(const msgpack_object *a, const msgpack_object *b)
+{
+    if (a->type == MSGPACK_OBJECT_MAP)
+        return ORDER(number_at(a, "tid"), number_at(b, "tid"));
+    struct text left = as_text(a), right = as_text(b);
+    int order = left.length && right.length ? strncasecmp(left.bytes, right.bytes, MIN(left.length, right.length)) : 0;
+    return order ? order : ORDER(left.length, right.length) + ORDER(as_double(a), as_double(b));
+}
+
+/* The figure by which a row is sorted is one that it shows. */
+static const msgpack_object *sort_value(const struct column *column, const msgpack_object *row)
+{
+    return column->kind == CELL_IMBALANCE && waiting_tag(row) ? NULL : value_of(column, row);
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+    const struct table *table = context;
+    const struct table_row *a = left, *b = right;
+    const msgpack_object *first = sort_value(table->sorted_by, a->map), *second = sort_value(table->sorted_by, b->map);
+    int order = !first || !second ? !first - !second : compare_values(first, second) * (table->is_ascending ? 1 : -1);
+    return order ? order : ORDER(a->map, b->map);
+}
+
+void table_sort(struct table *table, const struct column *column, bool is_reversed)
+{
+    table->sorted_by = column;
+    table->is_ascending = (column->kind <= CELL_ID) != is_reversed;
+    if (table->rows.count)
+        qsort_r(table->rows.items, table->rows.count, sizeof *table->rows.items, compare_rows, table);
+}
+
 void table_add(struct table *table, const msgpack_object *map, unsigned depth)
 {
-    *array_push(NULL, &table->rows) = (struct table_row){map, depth};
+    *array_push(NULL, &table->rows) = (struct table_row){.map = map, .depth = depth};
 }
 
 void table_draw(struct table *table, struct canvas *canvas)
@@ -286,6 +333,7 @@ void table_draw(struct table *table, struct canvas *canvas)
         draw_line(table, strips, row, canvas);
 
     for (size_t i = 0; i < table->column_count; i++) {
+        table->drawn |= i < 32 && strips[i].width ? 1U << i : 0;
         for (size_t row = 0; row < table->rows.count; row++)
             buffer_free(&strips[i].cells[row].text);
         budget_free(NULL, strips[i].cells);

@@ -10,10 +10,11 @@ enum cell_kind {
     CELL_SITE, /* a function's or kernel's name; only the first column can be one */
     CELL_TEXT,
     CELL_PATH, /* a text whose end says most */
-    CELL_ID,
+    CELL_ID,   /* up to here, a column is sorted upwards */
     CELL_AMOUNT,
     CELL_TIME,
     CELL_DATE,
+    CELL_CLOCK,
     CELL_ERROR, /* how much a time may be short; empty for 0 */
     CELL_PERCENT,
     CELL_FRACTION,
@@ -38,6 +39,7 @@ struct column {
 struct table_row {
     const msgpack_object *map;
     unsigned depth; /* 1 and more for a part of the row above */
+    char mark;      /* stands before the row, unless it is 0 */
 };
 
 struct table {
@@ -45,12 +47,18 @@ struct table {
     size_t column_count;
     unsigned traits;
     ARRAY(struct table_row) rows;
+    const struct column *sorted_by; /* if table_sort has been called */
+    bool is_ascending;
+    uint32_t drawn; /* table_draw leaves a bit for each of the first 32 columns that it drew */
 };
 
 #define TABLE_OF(fixed_columns, table_traits) \
     ((struct table){.columns = (fixed_columns), .column_count = COUNT_OF(fixed_columns), .traits = (table_traits)})
 
 void table_add(struct table *table, const msgpack_object *map, unsigned depth);
+
+/* Texts from A and figures from the largest, or the other way round. What is unknown comes last. */
+void table_sort(struct table *table, const struct column *column, bool is_reversed);
 
 /* Draws the headings and the rows, if there are any, and frees them. */
 void table_draw(struct table *table, struct canvas *canvas);

@@ -16,35 +16,6 @@ static size_t blocks_of(size_t top)
     return top == TOP_ALL ? TOP_ALL : MAX(top / ROWS_PER_BLOCK, 1);
 }
 
-static void draw_narrowing(struct canvas *canvas, const struct query *query)
-{
-    if (query->node.length)
-        canvas_item(canvas, STYLE_WAIT, "only node %.*s", TEXT_ARGS(query->node));
-    if (query->has_rank)
-        canvas_item(canvas, STYLE_WAIT, "only rank %u", (unsigned)query->rank);
-    if (query->device.length)
-        canvas_item(canvas, STYLE_WAIT, "only GPU %.*s", TEXT_ARGS(query->device));
-    if (query->site.length)
-        canvas_item(canvas, STYLE_WAIT, "only names with '%.*s'", TEXT_ARGS(query->site));
-}
-
-static void draw_device_name(struct canvas *canvas, const msgpack_object *device)
-{
-    canvas_item(canvas, STYLE_PLAIN, "%.*s GPU %.*s", TEXT_ARGS(text_at(device, "node")),
-                TEXT_ARGS(text_at(device, "device")));
-}
-
-/* Of the devices that have channels, or else of all, the one most worth a closer look. */
-static const msgpack_object *most_skewed_device(const msgpack_object *job)
-{
-    const msgpack_object *chosen = item_at(field(job, "devices"), 0);
-    each_item (device, field(job, "devices"))
-        if (channels_worst_skew(device) > channels_worst_skew(chosen) ||
-            (entry_count(field(device, "channels")) && !entry_count(field(chosen, "channels"))))
-            chosen = device;
-    return chosen;
-}
-
 static bool has_counters(const msgpack_object *owner)
 {
     return entry_count(field(owner, "metrics")) || entry_count(field(owner, "counters"));
@@ -86,8 +57,8 @@ static void draw_site_details(struct canvas *canvas, const msgpack_object *sites
         if (text_at(site, "source").length)
             canvas_item(canvas, STYLE_PLAIN, "%.*s", TEXT_ARGS(text_at(site, "source")));
         canvas_end_line(canvas);
-        if (entry_count(field(site, "channels")))
-            draw_channels(canvas, site, blocks_of(top));
+        draw_spread(canvas, site);
+        draw_channels(canvas, site, blocks_of(top));
         draw_counters(canvas, site, top);
     }
 }
@@ -104,9 +75,9 @@ static void draw_job(struct canvas *canvas, const msgpack_object *job, const str
         canvas_end_line(canvas);
     draw_findings(canvas, field(job, "findings"), top);
 
-    draw_kernels(canvas, job, false);
-    draw_devices(canvas, job);
-    draw_functions(canvas, job, top, false);
+    draw_list(canvas, job, LIST_KERNELS, false);
+    draw_list(canvas, job, LIST_DEVICES, false);
+    draw_list(canvas, job, LIST_FUNCTIONS, top == TOP_ALL || query->site.length);
     if (query->site.length) {
         draw_site_details(canvas, field(job, "kernels"), "KERNEL", top);
         draw_site_details(canvas, field(job, "functions"), "FUNCTION", top);
@@ -114,7 +85,8 @@ static void draw_job(struct canvas *canvas, const msgpack_object *job, const str
     }
     draw_categories(canvas, job);
     draw_balance(canvas, job);
-    draw_workers(canvas, job);
+    for (enum list list = LIST_NODES; list <= LIST_THREADS; list++)
+        draw_list(canvas, job, list, false);
     if (has_counters(field(job, "summary"))) {
         canvas_heading(canvas, "COUNTERS");
         canvas_item(canvas, STYLE_PLAIN, "all CPUs");
@@ -123,7 +95,7 @@ static void draw_job(struct canvas *canvas, const msgpack_object *job, const str
     }
     draw_device_details(canvas, job, top);
     draw_topology(canvas, job, top);
-    draw_history(canvas, job);
+    draw_history(canvas, job, 1);
 }
 
 static void draw_rule(struct canvas *canvas)
@@ -154,7 +126,7 @@ void text_write_report(FILE *file, const msgpack_object *snapshot, const struct 
         if (item_count(jobs))
             canvas_item(&canvas, STYLE_FAINT, "--job NAME shows one, and 'perfweir compare' sets runs side by side");
         canvas_end_line(&canvas);
-        draw_jobs(&canvas, jobs);
+        draw_list(&canvas, snapshot, LIST_JOBS, false);
     }
     each_item (job, jobs) {
         if (has_overview)
@@ -172,7 +144,7 @@ static void draw_job_update(struct canvas *canvas, const msgpack_object *job, co
     draw_verdict(canvas, job);
     canvas_end_line(canvas);
     draw_findings(canvas, field(job, "findings"), MIN(top_of(query), BRIEF_FINDINGS));
-    draw_kernels(canvas, job, true);
+    draw_brief_list(canvas, job, LIST_KERNELS);
     const msgpack_object *device = most_skewed_device(job);
     if (entry_count(field(device, "channels"))) {
         canvas_put(canvas, STYLE_STRONG, TEXT(" L2 CHANNELS "));
@@ -181,7 +153,7 @@ static void draw_job_update(struct canvas *canvas, const msgpack_object *job, co
         canvas_end_line(canvas);
         draw_channels(canvas, device, 1);
     }
-    draw_functions(canvas, job, top_of(query), true);
+    draw_brief_list(canvas, job, LIST_FUNCTIONS);
 }
 
 void text_write_update(FILE *file, const msgpack_object *snapshot, const struct query *query)
@@ -201,6 +173,21 @@ void text_write_update(FILE *file, const msgpack_object *snapshot, const struct 
         canvas_end_line(&canvas);
 }
 
+void text_write_event(FILE *file, const msgpack_object *event)
+{
+    struct canvas canvas = canvas_of(file);
+    bool has_ended = field(event, "to");
+    canvas_printf(&canvas, STYLE_FAINT, "%s ", clock_label(number_at(event, "time"), true).text);
+    canvas_printf(&canvas, STYLE_STRONG, "job %.*s ", TEXT_ARGS(text_at(event, "job")));
+    if (has_ended)
+        canvas_printf(&canvas, STYLE_WORK,
+                      "over after %s: ", time_label((number_at(event, "to") - number_at(event, "from")) * 1e9).text);
+    else
+        canvas_printf(&canvas, STYLE_ALERT, "begins: ");
+    canvas_put(&canvas, has_ended ? STYLE_FAINT : STYLE_PLAIN, text_at(event, "text"));
+    canvas_end_line(&canvas);
+}
+
 void text_write_jobs(FILE *file, const msgpack_object *listing)
 {
     struct canvas canvas = canvas_of(file);
@@ -208,6 +195,6 @@ void text_write_jobs(FILE *file, const msgpack_object *listing)
         canvas_flow(&canvas, STYLE_PLAIN, "no jobs yet; 'perfweir run -- COMMAND' monitors one");
         canvas_end_line(&canvas);
     }
-    draw_job_listing(&canvas, field(listing, "jobs"));
-    draw_omitted(&canvas, listing, "runs", "run");
+    draw_brief_list(&canvas, listing, LIST_JOBS);
+    draw_omitted(&canvas, number_at(field(listing, "omitted"), "runs"), "run");
 }

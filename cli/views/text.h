@@ -10,6 +10,9 @@ view_function text_write_report;
 /* A few lines, to be read as they scroll past. */
 view_function text_write_update;
 
+/* A finding that begins or ends, on one line. */
+void text_write_event(FILE *file, const msgpack_object *event);
+
 /* What `perfweir jobs` gathers. */
 void text_write_jobs(FILE *file, const msgpack_object *listing);
 

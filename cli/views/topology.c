@@ -159,6 +159,8 @@ static void draw_node(struct tree tree, struct cores cores, bool is_outline)
 {
     for (size_t i = 0; i < cores.count; i++)
         tree.largest_pct = fmax(tree.largest_pct, share_of(cores.first + i));
+    if (is_outline)
+        canvas_mark(tree.canvas, cores.first);
     canvas_printf(tree.canvas, STYLE_PLAIN, "   %.*s", TEXT_ARGS(text_head(text_at(cores.first, "node"), 32)));
     if (is_outline || id_of(cores.first, "package") == id_of(cores.first + cores.count - 1, "package")) {
         draw_strip(&tree, cores);
@@ -185,9 +187,10 @@ void draw_topology(struct canvas *canvas, const msgpack_object *job, size_t top)
     take_run(&others, false);
     bool is_outline = others.count && top != TOP_ALL;
     canvas_heading(canvas, "TOPOLOGY");
-    canvas_flow(canvas, STYLE_FAINT,
-                is_outline ? "each core's share of its node; --node NAME opens one"
-                           : "each core's share of its node, and who ran there");
+    canvas_flow(canvas, STYLE_FAINT, "each core's share of its node%s",
+                !is_outline    ? ", and who ran there"
+                : canvas->page ? "; Enter opens one"
+                               : "; --node NAME opens one");
     canvas_end_line(canvas);
     while (cores.count)
         draw_node((struct tree){.canvas = canvas, .top = top, .trunk = "   "}, take_run(&cores, false), is_outline);

@@ -23,9 +23,15 @@ const char *const view_format_names[] = {[VIEW_TEXT] = "text", [VIEW_JSON] = "js
 const char *const view_plain_format_names[] = {[VIEW_TEXT] = "text", [VIEW_JSON] = "json", NULL};
 
 const struct view views[] = {
-    [VIEW_TEXT] = {.report = text_write_report, .update = text_write_update, .report_top = 12},
-    [VIEW_JSON] = {.report = write_json_line, .update = write_json_line},
-    [VIEW_CSV] = {.begin = csv_write_header, .report = write_csv_rows, .update = write_csv_rows},
+    [VIEW_TEXT] = {.report = text_write_report,
+                   .update = text_write_update,
+                   .event = text_write_event,
+                   .report_top = 12},
+    [VIEW_JSON] = {.report = write_json_line, .update = write_json_line, .event = json_write_line},
+    [VIEW_CSV] = {.begin = csv_write_header,
+                  .report = write_csv_rows,
+                  .update = write_csv_rows,
+                  .event = csv_write_event},
 };
 
 enum exit_status view_finish(FILE *file)

@@ -16,7 +16,8 @@ typedef void view_function(FILE *file, const msgpack_object *snapshot, const str
 struct view {
     void (*begin)(FILE *file); /* once, before any snapshot; may be NULL */
     view_function *report, *update;
-    uint32_t report_top; /* the rows of each list unless the user says; 0 is all */
+    void (*event)(FILE *file, const msgpack_object *event); /* a finding that begins or ends */
+    uint32_t report_top;                                    /* the rows of each list unless the user says; 0 is all */
 };
 extern const struct view views[VIEW_FORMAT_COUNT];
 
