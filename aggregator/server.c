@@ -108,6 +108,8 @@ static void on_tick(uv_timer_t *tick)
     ceiling_measure(&server->ceiling);
     server->budget.limit = ceiling_model_limit(&server->ceiling, server->peers.count);
     model_advance(server->model, server->now_ns);
+    if (server->options.watcher)
+        server->options.watcher(server->options.watcher_context, server->model, server->now_ns);
     if (!server->saver.image && model_revision(server->model) != server->saver.saved_revision)
         saver_request(server, URGENCY_ROUTINE);
     if (!service->is_renewing && server->now_ns - service->renewed_ns >= LOCK_RENEWAL_NS) {

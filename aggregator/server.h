@@ -4,6 +4,9 @@
 
 #include "aggregator/model/model.h"
 
+/* Is called about ten times a second, on the loop. It may take snapshots, and must not block. */
+typedef void model_watcher(void *context, struct model *model, int64_t now_ns);
+
 struct server_options {
     const char *directory;
     const char *address; /* from address_resolve */
@@ -11,6 +14,8 @@ struct server_options {
     struct windows windows;
     size_t expected_agents; /* if not 0, it stops when that many have come, and all have ended or gone */
     bool is_quiet;          /* says only what is wrong */
+    model_watcher *watcher; /* may be NULL */
+    void *watcher_context;
 };
 
 /* Serves until SIGTERM, SIGINT or SIGHUP, and leaves a checkpoint. -EBUSY if another aggregator has the directory. */

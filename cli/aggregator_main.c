@@ -6,12 +6,14 @@
 #include "aggregator/ceiling.h"
 #include "aggregator/server.h"
 #include "base/log.h"
+#include "cli/episodes.h"
+#include "cli/finding_hook.h"
 #include "cli/state.h"
 
 struct settings {
-    const char *listen, *windows;
+    const char *listen, *windows, *on_finding;
     size_t memory;
-    int64_t until_done;
+    int64_t until_done, settle_ns;
     bool quiet;
     struct state_options state;
 };
@@ -30,6 +32,8 @@ static const struct option_spec own_options[] = {
      .help = "stop once this many agents have come and all have ended or gone; missing ones are awaited for 10 s",
      .min = 1},
     {"quiet", OPTION_FLAG, offsetof(struct settings, quiet), .help = "say only what is wrong"},
+    {"on-finding", OPTION_TEXT, offsetof(struct settings, on_finding), "COMMAND",
+     .help = "a shell command to run when a finding begins or ends; it gets the finding as JSON on standard input"},
     {0},
 };
 
@@ -38,12 +42,15 @@ static const struct command_spec command = {
     .about = "Runs an aggregator in the foreground. Agents and viewers find it through the state directory, where it "
              "also keeps its checkpoint. SIGTERM or Ctrl-C stops it cleanly; started again, it carries on.\n"
              "The exit status is 4 if another aggregator has the directory.",
-    .groups = {{own_options}, {state_dir_option_table, offsetof(struct settings, state)}},
+    .groups = {{own_options},
+               {settle_option_table, offsetof(struct settings, settle_ns)},
+               {state_dir_option_table, offsetof(struct settings, state)}},
     .examples =
         {
             {"perfweir serve", "for this machine; then 'perfweir agent FILE' and 'perfweir tail'"},
             {"perfweir serve --dir ~/run7 --listen ib0:0", "for a cluster that shares the directory"},
             {"perfweir serve --memory 2G --windows 30s,1h", "for 10,000 nodes"},
+            {"perfweir serve --on-finding 'jq -r .text | mail -s perfweir $USER'", NULL},
         },
 };
 
@@ -98,8 +105,13 @@ static int serve(const struct settings *settings)
     if (windows_parse(settings->windows, &options.windows, &error) < 0 || address_resolve(listen, address, &error) < 0)
         return usage_error(&command, "%s", error.text);
     int status = state_for_daemon(&settings->state, &state, &error);
+    if (settings->on_finding) {
+        options.watcher = finding_hook_watch;
+        options.watcher_context = finding_hook_create(settings->on_finding, &options.windows, settings->settle_ns);
+    }
     if (status == 0)
         status = server_run(&options, &error);
+    finding_hook_destroy(options.watcher_context);
     if (status < 0 && !(status == -EBUSY && settings->quiet))
         log_say("%s", error.text);
     return status == 0 ? EXIT_DONE : status == -EBUSY ? EXIT_DIRECTORY_TAKEN : EXIT_FAILED;

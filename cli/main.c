@@ -14,6 +14,11 @@ static const struct command {
 } commands[] = {
     {"serve", "run an aggregator, for agents and viewers to connect to", .executable = "perfweir-aggregator"},
     {"agent", "stream profilers' files or running processes to an aggregator", .executable = "perfweir-agent"},
+    {"report", "say where the time went, in a job or in profilers' files", .run = command_report},
+    {"top", "watch and explore a job in the terminal", .run = command_top},
+    {"tail", "print a running job's last minute, or its findings, as it goes", .run = command_tail},
+    {"compare", "set runs, or stretches of one, against each other", .run = command_compare},
+    {"jobs", "list live and finished jobs", .run = command_jobs},
 };
 
 static void print_help(FILE *file)
@@ -27,7 +32,7 @@ static void print_help(FILE *file)
     buffer_printf(&help, "\nExamples:\n"
                          "  perfweir run -- ./app            one machine; the report comes at the end\n"
                          "  srun perfweir run -- ./app       a cluster; meanwhile, from a login node:\n"
-                         "  perfweir tail --job 81723\n"
+                         "  perfweir top --job 81723\n"
                          "  perfweir report results.csv      a file from rocprof, MAQAO, VTune or perf\n"
                          "  perfweir compare before/ after/  what became faster or slower\n\n"
                          "'perfweir COMMAND --help' lists a command's options.\n");

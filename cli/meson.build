@@ -1,5 +1,6 @@
 cli_shared = declare_dependency(
   link_with: static_library('cli_shared', files(
+    'episodes.c',
     'state.c',
   ), c_args: strict, dependencies: [proto]),
   dependencies: [proto])
@@ -10,6 +11,7 @@ viewers = declare_dependency(
   link_with: static_library('viewers', files(
     'compare.c',
     'jobs.c',
+    'listing.c',
     'report.c',
     'source.c',
     'tail.c',
@@ -17,12 +19,15 @@ viewers = declare_dependency(
   ), c_args: strict, dependencies: [agent, aggregator, cli_shared, views]),
   dependencies: [agent, aggregator, cli_shared, views])
 
+subdir('top')
+
 cli_sources = files(
   'main.c',
 )
 cli_libraries = [
   agent,
   cli_shared,
+  top,
   viewers,
 ]
 
@@ -34,6 +39,7 @@ agent_main_sources = files(
 # The top meson.build makes these, so that they lie side by side in the build directory, as they do once installed.
 executables = {
   'perfweir-agent': {'sources': agent_main_sources, 'libraries': [agent, cli_shared]},
-  'perfweir-aggregator': {'sources': files('aggregator_main.c'), 'libraries': [aggregator, cli_shared]},
+  'perfweir-aggregator': {'sources': files('aggregator_main.c', 'finding_hook.c'),
+                          'libraries': [aggregator, cli_shared, views]},
   'perfweir': {'sources': cli_sources, 'libraries': cli_libraries},
 }

@@ -80,27 +80,20 @@ static int report(struct settings *settings, struct word_list paths)
     query.has_to = settings->to_ns != NOT_GIVEN;
     query.from_ns = MAX(settings->from_ns, 0);
     query.to_ns = MAX(settings->to_ns, 0);
-    if (paths.count == 1 && state_is_directory(paths.items[0])) {
-        settings->state = (struct state_options){.dir = paths.items[0]};
-        paths.count = 0;
-    }
+    viewer_take_state_operand(&paths, &settings->state);
     if (query.has_to && query.to_ns <= query.from_ns)
         return usage_error(&command, "--to must be later than --from");
     if (paths.count && (query.has_from || query.has_to))
         return usage_error(&command, "--from and --to need a monitored job, since a file is read all at once");
 
     struct error error;
-    enum exit_status status = EXIT_DONE;
-    struct source *source =
-        paths.count ? source_open_files(paths, &settings->reading, &status)
-                    : source_open_state(&settings->state, settings->viewer.job, settings->reading.memory, &error);
-    if (!source && paths.count)
-        return EXIT_FAILED;
-    int printed = source ? print_report(stdout, source, &query, view, &error) : -ENOENT;
-    if (printed < 0) {
-        log_say("%s", error.text);
-        return printed == -EINVAL ? EXIT_USAGE : EXIT_FAILED;
-    }
+    enum exit_status status;
+    struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->reading, &status);
+    if (!source)
+        return (int)status;
+    int printed = print_report(stdout, source, &query, view, &error);
+    if (printed < 0)
+        return viewer_fail(printed, &error);
     return view_finish(stdout) == EXIT_DONE ? (int)status : EXIT_FAILED;
 }
 

@@ -7,7 +7,6 @@
 #include "agent/feeder.h"
 #include "aggregator/checkpoint.h"
 #include "base/clock.h"
-#include "base/log.h"
 #include "proto/client.h"
 
 /* A ceiling is no reservation, so the default is high enough that ordinary files keep all their detail. */
@@ -191,8 +190,9 @@ int source_query(struct source *source, const struct query *query, struct snapsh
     if (opened == -ENOENT) {
         opened = error_set(error, -status, "%s", silence.text);
     } else if (opened == 0) {
+        error_format(&silence, "%s; this is its last checkpoint", silence.text);
         if (status == -ETIMEDOUT)
-            log_say("%s; showing its last checkpoint", silence.text);
+            model_set_warning(checkpoint.model, silence.text);
         snapshot->is_live = false;
         opened = model_snapshot(checkpoint.model, query, checkpoint.saved_ns, &snapshot->bytes, error);
     }

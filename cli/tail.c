@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "cli/commands.h"
+#include "cli/episodes.h"
 #include "cli/report.h"
 #include "cli/viewer.h"
 #include "cli/views/view.h"
@@ -18,7 +19,8 @@ struct settings {
     struct viewer_options viewer;
     struct state_options state;
     unsigned format;
-    int64_t interval_ns, count;
+    int64_t interval_ns, count, settle_ns;
+    bool only_findings;
 };
 
 #define FIELD(name) offsetof(struct settings, name)
@@ -26,9 +28,10 @@ struct settings {
 static const struct option_spec options[] = {
     {"interval", OPTION_DURATION, FIELD(interval_ns), "TIME", "between snapshots", .fallback = "1s",
      .min = 10 * MILLISECOND_NS},
-    {"count", OPTION_COUNT, FIELD(count), "N", "stop after this many", .min = 1},
+    {"count", OPTION_COUNT, FIELD(count), "N", "stop after this many snapshots", .min = 1},
     {"format", OPTION_CHOICE, FIELD(format), NULL, "text shows 5 rows of each list unless --top says, the others 20",
      .fallback = "text", .choices = view_format_names},
+    {"findings", OPTION_FLAG, FIELD(only_findings), .help = "print only findings, as they begin and end"},
     {0},
 };
 
@@ -36,9 +39,13 @@ static const struct command_spec command = {
     .name = "tail",
     .about = "Prints a running job's last minute, again and again. It waits for an aggregator that is restarted, and "
              "ends with a job that 'perfweir run' started.",
-    .groups = {{options, 0}, {viewer_option_table, FIELD(viewer)}, {state_option_table, FIELD(state)}},
+    .groups = {{options, 0},
+               {settle_option_table, FIELD(settle_ns)},
+               {viewer_option_table, FIELD(viewer)},
+               {state_option_table, FIELD(state)}},
     .examples = {{"perfweir tail --job 81723", "watch a job from a login node"},
                  {"perfweir tail --window 10s --rank 3", NULL},
+                 {"perfweir tail --findings >> findings.log", "what goes wrong, and when"},
                  {"perfweir tail --format json | jq '.jobs[0].summary.load_balance'", "one document a line"}},
 };
 
@@ -47,6 +54,7 @@ struct tail {
     struct query query;
     const struct view *view;
     struct snapshot snapshot;
+    struct episodes episodes;
     int64_t printed;
     time_t started;
     bool is_waiting, is_over;
@@ -90,20 +98,33 @@ static bool sleep_until(int64_t due_ns)
     return true;
 }
 
+static void print_event(void *context, const msgpack_object *event)
+{
+    const struct tail *tail = context;
+    tail->view->event(stdout, event);
+}
+
+static void print(struct tail *tail, bool only_findings)
+{
+    bool is_first = tail->printed++ == 0;
+    if (is_first && tail->view->begin)
+        tail->view->begin(stdout);
+    if (only_findings)
+        episodes_update(&tail->episodes, tail->snapshot.root, is_first);
+    else
+        tail->view->update(stdout, tail->snapshot.root, &tail->query);
+}
+
 static int follow(struct tail *tail, const struct settings *settings)
 {
     int64_t due_ns = clock_monotonic_ns();
     do {
         struct error error;
         int fetched = fetch(tail, &error);
-        if (fetched < 0) {
-            log_say("%s", error.text);
-            return fetched == -EINVAL ? EXIT_USAGE : EXIT_FAILED;
-        }
-        if (fetched && tail->printed++ == 0 && tail->view->begin)
-            tail->view->begin(stdout);
+        if (fetched < 0)
+            return viewer_fail(fetched, &error);
         if (fetched)
-            tail->view->update(stdout, tail->snapshot.root, &tail->query);
+            print(tail, settings->only_findings);
         enum exit_status status = view_finish(stdout);
         if (tail->is_over)
             log_say("no aggregator is running any more; that was its last checkpoint");
@@ -125,13 +146,16 @@ int command_tail(int argc, char **argv)
     struct error error;
     struct tail tail = {
         .source = source_open_state(&settings.state, settings.viewer.job, 0, &error),
-        .query = viewer_query(&settings.viewer, "1m", settings.format == VIEW_TEXT ? TEXT_TOP : DATA_TOP),
+        .query = viewer_query(&settings.viewer, "1m",
+                              settings.only_findings         ? 1
+                              : settings.format == VIEW_TEXT ? TEXT_TOP
+                                                             : DATA_TOP),
         .view = &views[settings.format],
+        .episodes = {.settle_ns = settings.settle_ns, .listener = print_event, .context = &tail},
         .started = time(NULL),
     };
-    int status = tail.source ? follow(&tail, &settings) : EXIT_FAILED;
-    if (!tail.source)
-        log_say("%s", error.text);
+    int status = tail.source ? follow(&tail, &settings) : viewer_fail(-ENOENT, &error);
+    episodes_free(&tail.episodes);
     snapshot_free(&tail.snapshot);
     source_close(tail.source);
     arguments_free(&arguments);

@@ -1,0 +1,18 @@
+/* `serve --on-finding`: the user's command, run for each finding that begins or ends, one at a time and in order. The
+ * aggregator never waits for it. */
+#ifndef CLI_FINDING_HOOK_H
+#define CLI_FINDING_HOOK_H
+
+#include "aggregator/server.h"
+
+struct finding_hook;
+
+/* Findings are those of the first window of a minute or more, or else of the longest. */
+struct finding_hook *finding_hook_create(const char *command, const struct windows *windows, int64_t settle_ns);
+
+model_watcher finding_hook_watch;
+
+/* Gives the commands that are still due a few seconds. Takes NULL. */
+void finding_hook_destroy(struct finding_hook *hook);
+
+#endif

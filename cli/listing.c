@@ -1,0 +1,53 @@
+#include "cli/listing.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "cli/source.h"
+
+static int pack_jobs_of(struct packer *packer, const struct state_options *place, struct error *error)
+{
+    static const char *const copied[] = {"name", "state", "started", "summary"};
+    struct snapshot snapshot = {0};
+    struct source *source = source_open_state(place, NULL, 0, error);
+    int status = source ? source_query(source, &(struct query){.top = 1}, &snapshot, error) : -ENOENT;
+    if (status == 0)
+        status = snapshot_unpack(&snapshot, error);
+    const msgpack_object *jobs = field(snapshot.root, "jobs");
+    for (size_t i = item_count(jobs); i-- > 0;) {
+        pack_map(packer, NULL);
+        for (size_t key = 0; key < COUNT_OF(copied); key++)
+            pack_copy(packer, copied[key], field(item_at(jobs, i), copied[key]));
+        pack_if_given(packer, "dir", text_of(source_directory(source)));
+        pack_bool(packer, "served", snapshot.is_live);
+        pack_end(packer);
+    }
+    snapshot_free(&snapshot);
+    source_close(source);
+    return status;
+}
+
+int listing_pack(struct buffer *out, const struct state_options *place, size_t top, bool is_quiet, struct error *error)
+{
+    struct state_list states = {0};
+    struct packer packer = {.out = out};
+    pack_map(&packer, NULL);
+    pack_uint(&packer, "schema", 1);
+    pack_array(&packer, "jobs");
+    int status = place->dir || place->endpoint ? pack_jobs_of(&packer, place, error) : state_list(NULL, &states, error);
+    size_t count = states.entries.count, opened = top ? MIN(count, top) : count;
+    for (size_t i = 0; i < opened; i++) {
+        if (pack_jobs_of(&packer, &(struct state_options){.dir = states.entries.items[i].dir}, error) == 0)
+            continue;
+        status++;
+        if (!is_quiet)
+            log_say("%s", error->text);
+    }
+    pack_end(&packer);
+    pack_map(&packer, "omitted");
+    pack_uint(&packer, "runs", count - opened);
+    pack_end(&packer);
+    pack_end(&packer);
+    state_list_free(&states);
+    return status;
+}
