@@ -49,6 +49,7 @@ agent_sources = files(
   'readers/rocpd.c',
   'readers/rocprof_json.c',
   'readers/rocprof_text.c',
+  'readers/row_frame.c',
   'readers/scan.c',
   'readers/table.c',
   'readers/vtune.c',

@@ -4,6 +4,7 @@
 
 #include "agent/readers/dispatches.h"
 #include "agent/readers/id_ranges.h"
+#include "agent/readers/row_frame.h"
 #include "agent/readers/scan.h"
 #include "agent/readers/wide_columns.h"
 
@@ -57,6 +58,7 @@ struct reader {
     struct dispatch_key key;
     uint64_t xcds; /* a bit for each that it has had */
     struct id_ranges seen;
+    struct row_frame frame; /* around the counter of its latest long row */
 };
 
 static bool recognise(const struct preview *preview)
@@ -70,7 +72,7 @@ static void *create(struct input *input)
     reader->input = input;
     reader->dispatches = dispatches_create(input);
     reader->table = table_make(input->budget, &layout);
-    reader->seen.budget = input->budget;
+    reader->seen.budget = reader->frame.text.budget = input->budget;
     reader->scan_line = scan_choose();
     return reader;
 }
@@ -94,6 +96,7 @@ static void destroy(void *context)
     wide_columns_free(budget, &reader->counters);
     array_free(budget, &reader->row);
     id_ranges_free(&reader->seen);
+    buffer_free(&reader->frame.text);
     budget_free(budget, reader);
 }
 
@@ -114,6 +117,7 @@ static int take_header(struct reader *reader, struct error *error)
     close_quick_way(reader);
     id_ranges_free(&reader->seen);
     reader->has_key = false;
+    reader->frame.separator = 0;
     if (has_field(reader, COUNTER_NAME) || has_field(reader, COUNTER_VALUE)) {
         reader->form = FORM_LONG;
         if (has_field(reader, COUNTER_NAME) && has_field(reader, COUNTER_VALUE) && has_field(reader, DISPATCH))
@@ -167,7 +171,7 @@ static void hold(struct reader *reader, struct dispatch_key key, const struct di
     reader->xcds = 0;
 }
 
-static int take_long_row(struct reader *reader, struct error *error)
+static int take_long_row(struct reader *reader, struct text line, struct error *error)
 {
     struct dispatch dispatch;
     struct dispatch_key key;
@@ -187,7 +191,21 @@ static int take_long_row(struct reader *reader, struct error *error)
     }
     if (status == NUMBER_VALID)
         dispatches_note(reader->dispatches, table_field(&reader->table, COUNTER_NAME), value);
+    if (reader->table.columns[COUNTER_VALUE] == reader->table.columns[COUNTER_NAME] + 1)
+        row_frame_learn(&reader->frame, &reader->table, line, reader->table.columns[COUNTER_NAME]);
     return 0;
+}
+
+/* Takes a long row that only adds a counter to the dispatch before it. Otherwise it returns false. */
+static bool take_further_counter(struct reader *reader, struct text line)
+{
+    struct text cells[2];
+    struct number value;
+    if (!row_frame_fits(&reader->frame, line, cells) ||
+        number_parse(cells[1], reader->frame.separator != ',', &value) != NUMBER_VALID)
+        return false;
+    dispatches_note(reader->dispatches, cells[0], value);
+    return true;
 }
 
 /* Words in a column that is not the hardware's are somebody's remarks. */
@@ -261,6 +279,8 @@ static void open_quick_way(struct reader *reader)
                                  .cell_count = cell_count,
                                  .bounds = budget_alloc(budget, (cell_count + SCAN_SLACK) * sizeof(uint32_t)),
                                  .values = budget_alloc(budget, (cell_count + SCAN_SLACK) * sizeof(uint64_t))};
+    array_each (column, &reader->counters.columns)
+        scan_learn_zeros(&reader->scan, table_cell(&reader->table, *column));
 }
 
 static void take_wide_row(struct reader *reader)
@@ -278,14 +298,10 @@ static void take_wide_row(struct reader *reader)
         open_quick_way(reader);
 }
 
-/* False if the cell has quotes other than one pair around it. */
 static bool scanned_text(const struct reader *reader, struct text line, size_t column, struct text *text)
 {
     *text = column == NO_COLUMN ? TEXT("") : scan_cell(&reader->scan, line, column);
-    if (text->length >= 2 && text->bytes[0] == '"' && text->bytes[text->length - 1] == '"')
-        *text = (struct text){text->bytes + 1, text->length - 2};
-    *text = text_trim(*text);
-    return !memchr(text->bytes, '"', text->length);
+    return table_unwrap(text);
 }
 
 static bool scanned_number(const struct reader *reader, struct text line, size_t column, struct number *number)
@@ -337,13 +353,13 @@ static bool take_quickly(struct reader *reader, struct text line)
 static int take_line(void *context, struct text line, struct error *error)
 {
     struct reader *reader = context;
-    if (reader->scan.cell_count && take_quickly(reader, line))
+    if (reader->scan.cell_count ? take_quickly(reader, line) : take_further_counter(reader, line))
         return 0;
     int kind = table_take(&reader->table, reader->input, line, error);
     if (kind != TABLE_ROW)
         return kind == TABLE_HEADER ? take_header(reader, error) : MIN(kind, 0);
     if (reader->form == FORM_LONG)
-        return take_long_row(reader, error);
+        return take_long_row(reader, line, error);
     if (reader->form == FORM_XCD_ROWS)
         take_xcd_row(reader);
     else

@@ -1,5 +1,6 @@
 #include "agent/readers/number.h"
 
+#include "agent/readers/digits.h"
 #include "agent/readers/lines.h"
 #include "base/array.h"
 
@@ -89,17 +90,24 @@ static bool is_absent(struct text text)
     return false;
 }
 
-/* Nearly every cell is a whole number that cannot overflow, perhaps with a point and zeros. */
+/* Nearly every cell is a whole number that cannot overflow, perhaps with a point and zeros. rocprofv3 writes 0 as
+ * 0.00000000e+00. */
 static bool parse_whole(struct text text, uint64_t *whole)
 {
     size_t at = 0, safe_length = MIN(text.length, SAFE_DIGITS);
     uint64_t value = 0;
+    for (; at + WORD_SIZE <= safe_length; at += WORD_SIZE) {
+        uint64_t digits = load_word(text.bytes + at) ^ EVERY_BYTE('0');
+        if (!are_digits(digits))
+            break;
+        value = value * 100000000 + join_digits(digits);
+    }
     for (; at < safe_length && is_digit(text.bytes[at]); at++)
         value = value * 10 + (uint64_t)(text.bytes[at] - '0');
     if (at > 0 && at < text.length && text.bytes[at] == '.')
         for (at++; at < text.length && text.bytes[at] == '0';)
             at++;
-    if (at == 0 || at < text.length)
+    if (at == 0 || (at < text.length && !text_equals(text_skip(text, at), TEXT("e+00"))))
         return false;
     *whole = value;
     return true;

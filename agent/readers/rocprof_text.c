@@ -4,7 +4,7 @@
  *     TCC_HIT[0] (10)
  */
 #include "agent/readers/dispatches.h"
-#include "agent/readers/lines.h"
+#include "agent/readers/words.h"
 
 #define DISPATCH_MARK "dispatch["
 #define KERNEL_MARK "kernel-name(\""
@@ -43,24 +43,13 @@ static void destroy(void *context)
     budget_free(reader->input->budget, reader);
 }
 
-/* Takes what precedes the first `mark` off `rest`, and the mark too. */
-static bool take_until(struct text *rest, const char *mark, struct text *before)
-{
-    const char *found = rest->length ? memmem(rest->bytes, rest->length, mark, strlen(mark)) : NULL;
-    if (!found)
-        return false;
-    *before = text_head(*rest, (size_t)(found - rest->bytes));
-    *rest = text_skip(*rest, before->length + strlen(mark));
-    return true;
-}
-
 static bool parse_times(struct text rest, struct number times[TIME_COUNT])
 {
     struct text part;
-    if (!take_until(&rest, "time(", &part))
+    if (!take_through(&rest, "time(", NULL))
         return false;
     for (int i = 0; i < TIME_COUNT; i++)
-        if (!take_until(&rest, i == TIME_COMPLETE ? ")" : ",", &part) ||
+        if (!take_through(&rest, i == TIME_COMPLETE ? ")" : ",", &part) ||
             number_parse(text_trim(part), false, &times[i]) != NUMBER_VALID)
             return false;
     return true;
@@ -69,15 +58,15 @@ static bool parse_times(struct text rest, struct number times[TIME_COUNT])
 /* The name is not escaped, so it ends at the line's last quote. `tail` is what follows it. */
 static bool parse_names(struct text line, struct dispatch *dispatch, struct text *tail)
 {
-    struct text head, skipped;
-    if (!take_until(&line, KERNEL_MARK, &head))
+    struct text head;
+    if (!take_through(&line, KERNEL_MARK, &head))
         return false;
     const char *quote = memrchr(line.bytes, '"', line.length);
     if (!quote)
         return false;
     dispatch->kernel = text_head(line, (size_t)(quote - line.bytes));
     *tail = text_skip(line, dispatch->kernel.length);
-    return !take_until(&head, "gpu-id(", &skipped) || take_until(&head, ")", &dispatch->device);
+    return !take_through(&head, "gpu-id(", NULL) || take_through(&head, ")", &dispatch->device);
 }
 
 static void take_dispatch(struct reader *reader, struct text line)

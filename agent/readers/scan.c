@@ -1,15 +1,14 @@
 #include "agent/readers/scan.h"
 
-#include <endian.h>
+#include "agent/readers/digits.h"
 
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
-#define EVERY_BYTE(byte) (UINT64_C(0x0101010101010101) * (uint8_t)(byte))
 
-enum { BLOCK_SIZE = 64, WORD_SIZE = 8 };
+enum { BLOCK_SIZE = 64 };
 
 /* A bit for each byte of a block that equals `byte`. */
 typedef uint64_t match_function(const char *block, char byte);
@@ -59,13 +58,6 @@ INLINE bool find_bounds(const struct scan *scan, struct text line, match_functio
     return count == wanted && !quoted;
 }
 
-INLINE uint64_t load_word(const char *bytes)
-{
-    uint64_t word;
-    memcpy(&word, bytes, sizeof word);
-    return le64toh(word);
-}
-
 INLINE uint64_t match_portably(const char *block, char byte)
 {
     uint64_t bits = 0;
@@ -77,18 +69,38 @@ INLINE uint64_t match_portably(const char *block, char byte)
     return bits;
 }
 
-/* Loads the word that ends with the cell, clears what precedes the cell, and joins the digits in pairs, fours and
- * eights. */
-INLINE uint64_t read_digits(const char *end, uint32_t length)
+void scan_learn_zeros(struct scan *scan, struct text cell)
 {
+    uint32_t length = 1;
+    while (length < cell.length && cell.bytes[cell.length - length] == '0')
+        length++;
+    if (scan->zeros_length || length == 1 || length > WORD_SIZE)
+        return;
+    char point = cell.bytes[cell.length - length];
+    if (point != '.' && (point != ',' || scan->separator == ','))
+        return;
+    scan->zeros = (EVERY_BYTE('0') << 8 | (uint8_t)point) << (WORD_SIZE - length) * 8;
+    scan->zeros_length = length;
+}
+
+/* Of a word, its last 1 to 8. */
+INLINE uint64_t last_bytes(uint32_t count)
+{
+    return UINT64_MAX << (WORD_SIZE - count) * 8;
+}
+
+/* Loads the word that ends with the cell's digits, and clears what precedes them. */
+INLINE uint64_t read_digits(const struct scan *scan, const char *end, uint32_t length)
+{
+    uint32_t zeros = scan->zeros_length;
+    if (zeros && length > zeros && (load_word(end - WORD_SIZE) & last_bytes(zeros)) == scan->zeros) {
+        end -= zeros;
+        length -= zeros;
+    }
     if (length - 1 >= WORD_SIZE)
         return SCAN_NOT_PLAIN;
-    uint64_t digits = (load_word(end - WORD_SIZE) ^ EVERY_BYTE('0')) & UINT64_MAX << (WORD_SIZE - length) * 8;
-    if (((digits + EVERY_BYTE(0x7f - 9)) | digits) & EVERY_BYTE(0x80))
-        return SCAN_NOT_PLAIN;
-    digits = (digits * (10 << 8 | 1)) >> 8 & UINT64_C(0x00ff00ff00ff00ff);
-    digits = (digits * (100 << 16 | 1)) >> 16 & UINT64_C(0x0000ffff0000ffff);
-    return (digits * (UINT64_C(10000) << 32 | 1)) >> 32;
+    uint64_t digits = (load_word(end - WORD_SIZE) ^ EVERY_BYTE('0')) & last_bytes(length);
+    return are_digits(digits) ? join_digits(digits) : SCAN_NOT_PLAIN;
 }
 
 bool scan_portably(const struct scan *scan, struct text line)
@@ -97,7 +109,7 @@ bool scan_portably(const struct scan *scan, struct text line)
         return false;
     const uint32_t *bounds = scan->bounds;
     for (size_t i = 0, count = scan->cell_count; i < count; i++)
-        scan->values[i] = read_digits(line.bytes + bounds[i + 1], bounds[i + 1] - bounds[i] - 1);
+        scan->values[i] = read_digits(scan, line.bytes + bounds[i + 1], bounds[i + 1] - bounds[i] - 1);
     return true;
 }
 
@@ -114,18 +126,32 @@ AVX2 INLINE uint64_t match_with_avx2(const char *block, char byte)
     return (uint32_t)_mm256_movemask_epi8(low) | (uint64_t)(uint32_t)_mm256_movemask_epi8(high) << 32;
 }
 
-/* read_digits for four cells. */
-AVX2 INLINE __m256i read_digits_with_avx2(const char *line, const uint32_t *bounds)
+/* The words that end where four cells do. */
+AVX2 INLINE __m256i load_words(const char *line, const uint32_t *bounds)
 {
     const char *words = line - WORD_SIZE;
+    return _mm256_setr_epi64x((int64_t)load_word(words + bounds[1]), (int64_t)load_word(words + bounds[2]),
+                              (int64_t)load_word(words + bounds[3]), (int64_t)load_word(words + bounds[4]));
+}
+
+/* read_digits for four cells. A stride is a cell with its separator. */
+AVX2 INLINE __m256i read_digits_with_avx2(const char *line, const uint32_t *bounds, uint64_t zeros, uint32_t length)
+{
     const __m256i zero = _mm256_setzero_si256(), ones = _mm256_set1_epi8(-1);
-    __m256i digits = _mm256_setr_epi64x((int64_t)load_word(words + bounds[1]), (int64_t)load_word(words + bounds[2]),
-                                        (int64_t)load_word(words + bounds[3]), (int64_t)load_word(words + bounds[4]));
-    __m128i strides = _mm_sub_epi32(_mm_loadu_si128((const void *)(bounds + 1)), _mm_loadu_si128((const void *)bounds));
+    __m256i digits = load_words(line, bounds);
+    __m256i strides = _mm256_cvtepu32_epi64(
+        _mm_sub_epi32(_mm_loadu_si128((const void *)(bounds + 1)), _mm_loadu_si128((const void *)bounds)));
+    if (length) {
+        __m256i ends = _mm256_and_si256(digits, _mm256_set1_epi64x((int64_t)last_bytes(length)));
+        __m256i has_zeros = _mm256_and_si256(_mm256_cmpeq_epi64(ends, _mm256_set1_epi64x((int64_t)zeros)),
+                                             _mm256_cmpgt_epi64(strides, _mm256_set1_epi64x(length + 1)));
+        digits = _mm256_blendv_epi8(digits, load_words(line - length, bounds), has_zeros);
+        strides = _mm256_sub_epi64(strides, _mm256_and_si256(has_zeros, _mm256_set1_epi64x(length)));
+    }
 
     /* An empty cell shifts by 64 and a long one by more, so that neither keeps a byte. */
-    __m128i shifts = _mm_slli_epi32(_mm_sub_epi32(_mm_set1_epi32(WORD_SIZE + 1), strides), 3);
-    __m256i kept = _mm256_sllv_epi64(ones, _mm256_cvtepu32_epi64(shifts));
+    __m256i shifts = _mm256_slli_epi64(_mm256_sub_epi64(_mm256_set1_epi64x(WORD_SIZE + 1), strides), 3);
+    __m256i kept = _mm256_sllv_epi64(ones, shifts);
     digits = _mm256_and_si256(_mm256_xor_si256(digits, _mm256_set1_epi8('0')), kept);
     __m256i all_digits = _mm256_cmpeq_epi64(_mm256_subs_epu8(digits, _mm256_set1_epi8(9)), zero);
     __m256i not_plain = _mm256_or_si256(_mm256_cmpeq_epi64(kept, zero), _mm256_xor_si256(all_digits, ones));
@@ -140,13 +166,13 @@ AVX2 static bool scan_with_avx2(const struct scan *scan, struct text line)
 {
     if (!find_bounds(scan, line, match_with_avx2))
         return false;
-    uint32_t *bounds = scan->bounds;
-    uint64_t *values = scan->values;
+    uint32_t *bounds = scan->bounds, zeros_length = scan->zeros_length;
+    uint64_t *values = scan->values, zeros = scan->zeros;
     size_t count = scan->cell_count;
     for (size_t i = 1; i < LANES; i++)
         bounds[count + i] = 0;
     for (size_t i = 0; i < count; i += LANES)
-        _mm256_storeu_si256((void *)(values + i), read_digits_with_avx2(line.bytes, bounds + i));
+        _mm256_storeu_si256((void *)(values + i), read_digits_with_avx2(line.bytes, bounds + i, zeros, zeros_length));
     return true;
 }
 #endif

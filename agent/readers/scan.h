@@ -16,8 +16,15 @@ struct scan {
     char separator;
     size_t cell_count; /* that a row must have */
     uint32_t *bounds;  /* cell i lies between bounds[i] and bounds[i + 1], without them; the first is -1 */
-    uint64_t *values;  /* of each cell that is one to eight digits, else SCAN_NOT_PLAIN */
+    uint64_t *values;  /* of each cell that is one to eight digits, perhaps with the zeros; else SCAN_NOT_PLAIN */
+
+    /* How the file ends whole numbers, as ".0" or ".000000": the last bytes of a little-endian word. */
+    uint64_t zeros;
+    uint32_t zeros_length; /* 0 if it does not */
 };
+
+/* Takes `zeros` from this cell, if it has some and none are known yet. */
+void scan_learn_zeros(struct scan *scan, struct text cell);
 
 /* False if the line has another number of cells, or an odd number of quotes. A separator between a pair of quotes is
  * none. The line must have LINE_PADDING readable bytes on both sides. */

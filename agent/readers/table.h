@@ -67,6 +67,16 @@ int table_take(struct table *table, struct input *input, struct text line, struc
  * TABLE_COLUMNS_MAX + 1 of them. */
 void table_split(struct table *table, struct text line);
 
+/* For a cell that was cut out in another way: takes off its spaces and quotes. False if it has quotes other than one
+ * pair around it. */
+static inline bool table_unwrap(struct text *cell)
+{
+    if (cell->length >= 2 && cell->bytes[0] == '"' && cell->bytes[cell->length - 1] == '"')
+        *cell = (struct text){cell->bytes + 1, cell->length - 2};
+    *cell = text_trim(*cell);
+    return !cell->length || !memchr(cell->bytes, '"', cell->length);
+}
+
 /* Empty if there is no such column. */
 static inline struct text table_cell(const struct table *table, size_t column)
 {

@@ -63,6 +63,8 @@ static bool is_among(struct text name, const char *const *words, size_t count)
 
 static bool is_description(const struct table_layout *layout, struct text name)
 {
+    if (text_ends_with(name, "]"))
+        return false;
     for (size_t field = 0; field < layout->field_count; field++)
         if (is_among(name, layout->fields[field].aliases, FIELD_ALIASES_MAX))
             return true;

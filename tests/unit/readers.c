@@ -19,6 +19,9 @@ TEST(numbers_are_read_exactly)
         {"18446744073709551616", NUMBER_INVALID, {0}},
         {"13386742234691895.5", NUMBER_VALID, {13386742234691895, 500000000}},
         {"8.1097E+14", NUMBER_VALID, {810970000000000, 0}},
+        {"0.00000000e+00", NUMBER_VALID, {0}},
+        {"1234567890123456.0e+00", NUMBER_VALID, {1234567890123456, 0}},
+        {"1234567:", NUMBER_INVALID, {0}},
         {"12,25", NUMBER_VALID, {12, 250000000}},
         {"25e-3", NUMBER_VALID, {0, 25000000}},
         {".9999999996", NUMBER_VALID, {1, 0}},
@@ -40,30 +43,38 @@ TEST(numbers_are_read_exactly)
     }
 }
 
+static uint64_t plain_value(struct text cell, const char *zeros)
+{
+    if (text_ends_with(cell, zeros))
+        cell.length -= strlen(zeros);
+    uint64_t value = 0;
+    for (size_t at = 0; at < cell.length; at++) {
+        if (cell.bytes[at] < '0' || cell.bytes[at] > '9')
+            return SCAN_NOT_PLAIN;
+        value = value * 10 + (uint64_t)(cell.bytes[at] - '0');
+    }
+    return cell.length >= 1 && cell.length <= 8 ? value : SCAN_NOT_PLAIN;
+}
+
 /* Returns the number of cells, or 0 if a quote is left open. */
-static size_t scan_bytewise(struct text line, uint32_t *bounds, uint64_t *values)
+static size_t scan_bytewise(struct text line, const char *zeros, uint32_t *bounds, uint64_t *values)
 {
     size_t count = 0, start = 0;
-    bool is_quoted = false, is_plain = true;
-    uint64_t value = 0;
+    bool is_quoted = false;
     for (size_t at = 0; at <= line.length; at++) {
         if (at < line.length && (line.bytes[at] != ',' || is_quoted)) {
             is_quoted ^= line.bytes[at] == '"';
-            is_plain &= line.bytes[at] >= '0' && line.bytes[at] <= '9';
-            value = value * 10 + (uint64_t)(line.bytes[at] - '0');
             continue;
         }
-        values[count] = is_plain && at > start && at - start <= 8 ? value : SCAN_NOT_PLAIN;
+        values[count] = plain_value((struct text){line.bytes + start, at - start}, zeros);
         bounds[++count] = (uint32_t)at;
         start = at + 1;
-        is_plain = true;
-        value = 0;
     }
     bounds[0] = UINT32_MAX;
     return is_quoted ? 0 : count;
 }
 
-static void fill_randomly(uint64_t *seed, char *bytes, size_t size)
+static void fill_randomly(uint64_t *seed, char *bytes, size_t size, const char *zeros)
 {
     static const char awkward[] = "\"/:.\xb0\xac";
     uint64_t cell_length = 1 + random_below(seed, 10);
@@ -71,6 +82,8 @@ static void fill_randomly(uint64_t *seed, char *bytes, size_t size)
         bytes[i] = (char)('0' + random_below(seed, 10));
         if (random_below(seed, cell_length) == 0)
             bytes[i] = ',';
+        if (bytes[i] == ',' && i >= strlen(zeros) && random_below(seed, 2))
+            memcpy(bytes + i - strlen(zeros), zeros, strlen(zeros));
         if (random_below(seed, 30) == 0)
             bytes[i] = awkward[random_below(seed, sizeof awkward)];
     }
@@ -78,18 +91,21 @@ static void fill_randomly(uint64_t *seed, char *bytes, size_t size)
 
 TEST(every_scan_agrees_with_a_bytewise_one)
 {
+    static const char *const endings[] = {"", ".0", ".000000", ".0000000"};
     scan_function *const functions[] = {scan_portably, scan_choose()};
     uint64_t seed = 1;
     for (int round = 0; round < 20000; round++) {
         size_t length = random_below(&seed, LINE_SIZE), size = length + (size_t)2 * LINE_PADDING;
         char *bytes = budget_alloc(NULL, size);
-        fill_randomly(&seed, bytes, size);
+        const char *zeros = endings[random_below(&seed, COUNT_OF(endings))];
+        fill_randomly(&seed, bytes, size, zeros);
         struct text line = {bytes + LINE_PADDING, length};
         uint32_t bounds[LINE_SIZE + 2];
         uint64_t values[LINE_SIZE + 1];
-        size_t count = scan_bytewise(line, bounds, values);
+        size_t count = scan_bytewise(line, zeros, bounds, values);
 
         struct scan scan = {.separator = ',', .cell_count = round % 4 && count ? count : 1 + random_below(&seed, 200)};
+        scan_learn_zeros(&scan, text_of(zeros));
         scan.bounds = budget_alloc(NULL, (scan.cell_count + SCAN_SLACK) * sizeof *scan.bounds);
         scan.values = budget_alloc(NULL, (scan.cell_count + SCAN_SLACK) * sizeof *scan.values);
         for (size_t i = 0; i < COUNT_OF(functions); i++) {
