@@ -4,7 +4,6 @@ aggregator_sources = files(
   'ceiling.c',
   'checkpoint.c',
   'credit.c',
-  'model/comparison.c',
   'keys.c',
   'listener.c',
   'lock.c',

@@ -22,7 +22,16 @@ char *text_copy(struct budget *budget, struct text text)
 
 char *text_copy_valid(struct budget *budget, struct text text)
 {
-    char *copy = text_copy(budget, text);
+    char *copy = budget_alloc(budget, text.length + 1);
+    text_write_valid(copy, text);
+    return copy;
+}
+
+void text_write_valid(char *copy, struct text text)
+{
+    if (text.length)
+        memcpy(copy, text.bytes, text.length);
+    copy[text.length] = '\0';
     for (size_t at = 0; at < text.length;) {
         uint32_t character = (unsigned char)copy[at];
         size_t length = character < 0x80 ? 1 : text_decode(text_skip(text, at), &character);
@@ -31,7 +40,6 @@ char *text_copy_valid(struct budget *budget, struct text text)
         else
             at += length;
     }
-    return copy;
 }
 
 /* mbrtowc would do this only in a UTF-8 locale, which a cluster's nodes often lack. */

@@ -132,3 +132,12 @@ struct run_facts run_facts_read(struct checker *checker, const msgpack_object *m
         .partial = check_bool(checker, map, "partial"),
     };
 }
+
+void loss_pack(struct packer *packer, enum loss_kind kind, const char *cause, uint64_t count)
+{
+    pack_map(packer, NULL);
+    pack_string(packer, "kind", loss_kind_names[kind]);
+    pack_string(packer, "cause", cause);
+    pack_if_known(packer, "count", count);
+    pack_end(packer);
+}

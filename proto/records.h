@@ -113,4 +113,7 @@ struct cpu_place cpu_place_read(struct checker *checker, const msgpack_object *m
 void run_facts_pack(struct packer *packer, const struct run_facts *facts);
 struct run_facts run_facts_read(struct checker *checker, const msgpack_object *map);
 
+/* A whole map. A count of 0 is one that nobody knows. */
+void loss_pack(struct packer *packer, enum loss_kind kind, const char *cause, uint64_t count);
+
 #endif

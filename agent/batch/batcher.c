@@ -409,13 +409,8 @@ void batcher_restart(struct batcher *batcher)
 static void pack_losses(const struct batcher *batcher, struct packer *packer)
 {
     pack_array(packer, "losses");
-    array_each (loss, &batcher->losses) {
-        pack_map(packer, NULL);
-        pack_string(packer, "kind", loss_kind_names[loss->kind]);
-        pack_string(packer, "cause", loss->cause);
-        pack_uint(packer, "count", loss->count);
-        pack_end(packer);
-    }
+    array_each (loss, &batcher->losses)
+        loss_pack(packer, loss->kind, loss->cause, loss->count);
     pack_end(packer);
 }
 

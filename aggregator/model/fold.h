@@ -1,0 +1,39 @@
+/* Ways to make a sheet smaller. Each keeps the totals of the job, the categories, the threads and the devices. */
+#ifndef AGGREGATOR_MODEL_FOLD_H
+#define AGGREGATOR_MODEL_FOLD_H
+
+#include "aggregator/model/catalog.h"
+#include "aggregator/model/sheet.h"
+#include "base/tally.h"
+
+struct fold_rule {
+    /* A site that is stripped keeps its total, but not its time by thread; a kernel, not its counters. */
+    const uint8_t *is_hot; /* by site, up to `site_count`: the others are stripped. NULL strips and shields none. */
+    size_t site_count;
+    bool strip_all;
+
+    /* Sites that are not hot fold into (other), as many as keeps every site's error within 2 / `error_divisor` of the
+     * sheet's weight however often this is done. 0 folds none. */
+    unsigned error_divisor;
+    size_t listed_max; /* folds all but this many of each family, whatever the error; 0 for no limit */
+
+    bool drop_placement;
+    bool thin; /* drops placement, and all counters but the job's */
+};
+
+/* Returns how many sites it folded or stripped. */
+size_t fold_sites(struct catalog *catalog, struct sheet **sheet, const struct fold_rule *rule);
+
+/* Moves the threads in `victims`, a mask for each block, to the pool thread. Their sites are stripped of them. */
+void fold_threads(struct budget *budget, struct sheet **sheet, const uint64_t *victims, uint32_t pool);
+
+/* What a row adds to its site's weight. A call that was not timed weighs as one nanosecond. */
+struct wide row_weight(const struct packed_row *packed);
+
+/* Fills an empty tally, of any width, with each site of the sheet and, in the first cell, its weight. */
+void weigh_sites(const struct sheet *sheet, struct tally *weights);
+
+/* Whether the site field of a row of this kind is a site. */
+bool kind_has_site(enum row_kind kind);
+
+#endif

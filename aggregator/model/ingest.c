@@ -1,0 +1,283 @@
+/* A batch is read twice: first to find any fault, with nothing changed, and then to be applied, which cannot fail. */
+#include <errno.h>
+
+#include "aggregator/model/records.h"
+#include "aggregator/model/workers.h"
+#include "base/clock.h"
+
+struct part {
+    const msgpack_object *map;
+    struct text job, node, unit;
+    size_t first_table, table_count;
+    bool has_weights;
+};
+
+struct batch {
+    struct model *model;
+    struct stream_entry *entry;
+    const struct batch_header *header;
+    int64_t now_ns;
+    struct checker checker;
+    ARRAY(struct part) parts;
+    ARRAY(struct table) tables;
+};
+
+static struct site read_site(struct checker *checker, const msgpack_object *map, enum name_kind kind)
+{
+    struct site site = site_read(checker, map, kind == NAME_KERNEL ? SITE_KERNEL : SITE_FUNCTION);
+    if ((site.kind == SITE_KERNEL) != (kind == NAME_KERNEL))
+        check_fail(checker, "kernels, and nothing else, are defined under `kernels`");
+    return site;
+}
+
+/* Returns how many ids there are after the list. A new id must be the next one, so that a table's check is one maximum.
+ */
+static size_t check_names(struct checker *checker, const msgpack_object *list, enum name_kind kind, size_t count)
+{
+    each_item (item, list) {
+        size_t id = (size_t)check_int(checker, item, "id", 0, (int64_t)MIN(count, NAME_ID_COUNT - 1), REQUIRED);
+        if (kind == NAME_SITE || kind == NAME_KERNEL) {
+            struct site site = read_site(checker, item, kind);
+            if (site.kind == SITE_LOOP && site.parent >= count)
+                check_fail(checker, "a loop's `parent` must be defined before it");
+        } else if (kind == NAME_THREAD) {
+            thread_read(checker, item);
+        } else {
+            check_text(checker, item, "name", LABEL_LENGTH_MAX);
+            check_bool(checker, item, "mean");
+            check_int(checker, item, "rank", 0, UINT32_MAX, 0);
+        }
+        count = MAX(count, id + 1);
+    }
+    return count;
+}
+
+static void check_unit(struct batch *batch, const struct part *part)
+{
+    const struct job *job = model_find_job(batch->model, part->job);
+    struct text unit = job && job->unit ? text_of(job->unit) : part->unit;
+    array_each (earlier, &batch->parts)
+        if (earlier->has_weights && text_equals(earlier->job, part->job))
+            unit = earlier->unit;
+    if (shown_name_key(unit) != shown_name_key(part->unit))
+        check_fail(&batch->checker,
+                   "job %.*s is weighed in %.*s, and these records in %.*s; give them a --job of their own",
+                   TEXT_ARGS(part->job), TEXT_ARGS(unit), TEXT_ARGS(part->unit));
+}
+
+/* Brings the job back from the shelf, and sees that there is room for what is new. */
+static void check_room(struct batch *batch, const struct part *part)
+{
+    struct checker *checker = &batch->checker;
+    struct shelved_job *shelved = model_find_shelved(batch->model, part->job);
+    if (shelved && !checker->status)
+        checker->status = model_unshelve(batch->model, shelved, batch->now_ns, checker->error);
+    if (!checker->status && model_is_crowded(batch->model))
+        checker->status =
+            error_set(checker->error, ENOSPC,
+                      "the aggregator has no room for another job or node; restart it with a larger --memory");
+}
+
+static void check_part(struct batch *batch, const msgpack_object *map)
+{
+    struct checker *checker = &batch->checker;
+    struct part part = {
+        .map = map,
+        .job = check_text(checker, map, "job", LABEL_LENGTH_MAX),
+        .node = check_text(checker, map, "node", LABEL_LENGTH_MAX),
+        .first_table = batch->tables.count,
+    };
+    if (!part.job.length)
+        check_fail(checker, "each part must name its `job`");
+    array_each (earlier, &batch->parts)
+        if (earlier->node.length == part.node.length && shown_name_key(earlier->node) == shown_name_key(part.node) &&
+            shown_name_key(earlier->job) == shown_name_key(part.job))
+            check_fail(checker, "two parts have the same `job` and `node`");
+    const struct link *link = stream_find_link(batch->entry, part.job, part.node);
+    if (!link)
+        check_room(batch, &part);
+    part.unit = field(map, "run") ? run_facts_read(checker, field(map, "run")).unit : text_of(link ? link->unit : NULL);
+    part.unit = part.unit.length ? part.unit : TEXT("ns");
+
+    size_t counts[NAME_KIND_COUNT];
+    for (enum name_kind kind = 0; kind < NAME_KIND_COUNT; kind++) {
+        size_t known = link && !batch->header->forget ? link->numbers[kind].count : 0;
+        counts[kind] = check_names(checker, check_array(checker, map, name_list_keys[kind]), kind, known);
+    }
+    each_item (item, check_array(checker, map, "cpus"))
+        cpu_place_read(checker, item);
+    check_uint(checker, map, "unseen_weight", 0);
+    check_uint(checker, map, "unseen_gpu_ns", 0);
+    each_item (item, check_array(checker, map, "tables")) {
+        struct table table = table_read(&batch->model->columns, checker, item, counts);
+        *array_push(batch->model->budget, &batch->tables) = table;
+        part.table_count++;
+        part.has_weights |= table.kind != TABLE_DISPATCHES && table.heaviest;
+    }
+    if (part.has_weights)
+        check_unit(batch, &part);
+    *array_push(batch->model->budget, &batch->parts) = part;
+}
+
+static uint32_t define_site(struct link *link, struct site site)
+{
+    struct catalog *catalog = &link->job->catalog;
+    if (site.kind == SITE_LOOP)
+        site.parent = link->numbers[NAME_SITE].items[site.parent] >> LINK_SHIFT;
+    return site_link_of(catalog, catalog_site(catalog, &site));
+}
+
+static uint32_t define_device(struct node *node, const msgpack_object *map)
+{
+    uint32_t number = node_device(node, as_text(field(map, "name")));
+    if (field(map, "rank")) {
+        node->devices.items[number].has_rank = true;
+        node->devices.items[number].rank = (uint32_t)as_uint(field(map, "rank"), 0);
+    }
+    return number;
+}
+
+/* What an id stands for from now on. */
+static uint32_t define(struct batch *batch, struct link *link, enum name_kind kind, const msgpack_object *map)
+{
+    struct job *job = link->job;
+    if (kind == NAME_DEVICE)
+        return define_device(link->node, map);
+    if (kind == NAME_COUNTER)
+        return catalog_counter(&job->catalog, as_text(field(map, "name")), as_bool(field(map, "mean")));
+    if (kind != NAME_THREAD)
+        return define_site(link, read_site(&batch->checker, map, kind));
+    struct thread thread = thread_read(&batch->checker, map);
+    job->has_ranks |= thread.has_rank;
+    int64_t to_ns = batch->header->to_ns - job->origin_ns;
+    return node_thread(link->node, &thread, batch->header->merged ? batch->header->from_ns - job->origin_ns : to_ns,
+                       to_ns);
+}
+
+static struct link *link_for(struct batch *batch, const struct part *part)
+{
+    struct model *model = batch->model;
+    struct link *link = stream_find_link(batch->entry, part->job, part->node);
+    if (link)
+        return link;
+    struct job *job = model_find_job(model, part->job);
+    if (!job) {
+        job = job_create(model->budget, part->job, &model->windows, batch->header->from_ns);
+        model_add_job(model, job);
+    }
+    return stream_add_link(model, batch->entry, job, job_node(job, part->node));
+}
+
+static void take_descriptions(struct batch *batch, const struct part *part, struct link *link)
+{
+    struct budget *budget = batch->model->budget;
+    if (part->has_weights && !link->job->unit)
+        link->job->unit = text_copy_valid(budget, part->unit);
+    if (field(part->map, "run")) {
+        struct run_facts facts = run_facts_read(&batch->checker, field(part->map, "run"));
+        job_take_facts(link->job, &facts);
+        budget_free(budget, link->unit);
+        link->unit = text_copy_valid(budget, facts.unit);
+    }
+    for (enum name_kind kind = 0; kind < NAME_KIND_COUNT; kind++) {
+        each_item (item, field(part->map, name_list_keys[kind])) {
+            size_t id = (size_t)as_uint(field(item, "id"), 0);
+            uint32_t number = define(batch, link, kind, item);
+            array_extend(budget, &link->numbers[kind], id + 1);
+            link->numbers[kind].items[id] = number;
+        }
+    }
+    each_item (item, field(part->map, "cpus")) {
+        struct cpu_place place = cpu_place_read(&batch->checker, item);
+        node_place_cpu(link->node, &place);
+    }
+}
+
+static void add_fact(struct intake *intake, enum fact fact, uint64_t value)
+{
+    if (value)
+        journal_add(&intake->journal, row_key(ROW_FACTS, 0, 0, 0), fact, value);
+}
+
+static void apply_part(struct batch *batch, const struct part *part)
+{
+    struct link *link = link_for(batch, part);
+    struct job *job = link->job;
+    struct node *node = link->node;
+    take_descriptions(batch, part, link);
+
+    int64_t from_ns = batch->header->from_ns - job->origin_ns, to_ns = batch->header->to_ns - job->origin_ns;
+    job->first_ns = MIN(job->first_ns, from_ns);
+    job->last_ns = MAX(job->last_ns, to_ns);
+    struct timeline timeline = job_timeline(job, batch->now_ns);
+    if (timeline_is_history(&timeline, to_ns))
+        job->aged_ns = NEVER_NS;
+    struct intake *intake = node_intake(node, timeline_start(&timeline, batch->header->merged ? from_ns : to_ns),
+                                        timeline_start(&timeline, to_ns));
+
+    /* Where several streams report on one node, each instant is covered once. */
+    if (from_ns < to_ns && node->covered_until_ns < to_ns) {
+        add_fact(intake, FACT_COVERED_NS, (uint64_t)(to_ns - MAX(from_ns, node->covered_until_ns)));
+        node->covered_until_ns = to_ns;
+    }
+    add_fact(intake, FACT_UNSEEN + FAMILY_CPU, as_uint(field(part->map, "unseen_weight"), 0));
+    add_fact(intake, FACT_UNSEEN + FAMILY_GPU, as_uint(field(part->map, "unseen_gpu_ns"), 0));
+
+    for (size_t i = 0; i < part->table_count; i++) {
+        const struct table *table = &batch->tables.items[part->first_table + i];
+        records_add(batch->model, link, intake, table);
+        wide_add(&batch->model->ledger.records, wide_of(table->records));
+        batch->entry->stream.records += table->records;
+    }
+    if (part->has_weights)
+        workers_promote(node, job->facts.sample_weight);
+}
+
+static void apply(struct batch *batch, const msgpack_object *message)
+{
+    struct model_stream *stream = &batch->entry->stream;
+    if (batch->header->forget)
+        stream_forget_ids(batch->model, batch->entry);
+    array_each (part, &batch->parts)
+        apply_part(batch, part);
+    ledger_read_causes(&batch->model->ledger, &batch->checker, field(message, "losses"));
+
+    stream->applied = batch->header->sequence;
+    stream->position_size = batch->header->position.length;
+    if (stream->position_size)
+        memcpy(stream->position, batch->header->position.bytes, stream->position_size);
+    batch->entry->ended = false;
+    batch->model->revision++;
+}
+
+int model_apply(struct model *model, struct model_stream *stream, const struct batch_header *header,
+                const msgpack_object *message, int64_t now_ns, struct error *error)
+{
+    enum { PART_COUNT_MAX = 1024 };
+    const int64_t earliest_ns = now_ns - 3650 * 86400 * SECOND_NS;
+    struct batch_header timed = *header;
+    timed.to_ns = MAX(MIN(header->to_ns, now_ns), earliest_ns);
+    timed.from_ns = MAX(MIN(header->from_ns, timed.to_ns), earliest_ns);
+    model_shed(model, now_ns);
+
+    struct batch batch = {model, stream_entry_of(stream), &timed, now_ns, .checker.error = error};
+    const msgpack_object *parts = check_array(&batch.checker, message, "parts");
+    if (item_count(parts) > PART_COUNT_MAX)
+        check_fail(&batch.checker, "it has more than %d parts", PART_COUNT_MAX);
+    ledger_read_causes(NULL, &batch.checker, check_array(&batch.checker, message, "losses"));
+    for (size_t i = 0; i < item_count(parts) && !batch.checker.status; i++)
+        check_part(&batch, item_at(parts, i));
+
+    if (batch.checker.status)
+        model_note_loss(
+            model, LOSS_REJECTED,
+            batch.checker.status == -EBADMSG ? "a batch was malformed" : "a batch found no room in --memory", 1);
+    else
+        apply(&batch, message);
+    array_each (table, &batch.tables)
+        table_free(&model->columns, table);
+    array_free(model->budget, &batch.tables);
+    array_free(model->budget, &batch.parts);
+    model->columns.space.length = 0;
+    return batch.checker.status;
+}

@@ -1,0 +1,402 @@
+/* Reads what save.c writes. Every number that will be used as an index is checked here, and nowhere later. */
+#include <errno.h>
+
+#include "aggregator/model/fold.h"
+#include "aggregator/model/state.h"
+
+/* Sums of a few times cannot overflow. */
+#define TIME_MAX_NS (INT64_MAX / 4)
+#define JOB_TIME_MAX_NS (INT64_MAX / 16)
+
+struct loader {
+    struct budget *budget;
+    struct checker checker;
+    entry_source *next;
+    void *source;
+
+    struct model *model; /* NULL when one job is read */
+    int64_t saved_ns;
+    bool has_model_item;
+    struct job *job;
+    struct node *node;
+    struct stream_entry *stream;
+    size_t sheets_to_come;
+    bool older_to_come;
+};
+
+static void expect(struct loader *loader, bool condition, const char *what)
+{
+    if (!condition)
+        check_fail(&loader->checker, "it holds a wrong %s", what);
+}
+
+static int64_t read_job_time(struct loader *loader, const msgpack_object *item, const char *key, int64_t absent_ns)
+{
+    return field(item, key) ? check_int(&loader->checker, item, key, -JOB_TIME_MAX_NS, JOB_TIME_MAX_NS, 0) : absent_ns;
+}
+
+static struct text read_label(struct loader *loader, const msgpack_object *item, const char *key)
+{
+    return check_text(&loader->checker, item, key, LABEL_LENGTH_MAX);
+}
+
+static struct windows read_windows(struct loader *loader, const msgpack_object *item)
+{
+    struct windows windows = {0};
+    each_item (length, field(item, "windows")) {
+        int64_t length_ns = as_int(length, 0), previous_ns = windows.count ? windows.length_ns[windows.count - 1] : 0;
+        bool valid = window_length_is_valid(length_ns) && length_ns > previous_ns && windows.count < WINDOW_COUNT_MAX;
+        expect(loader, valid, "window");
+        if (valid)
+            windows.length_ns[windows.count++] = length_ns;
+    }
+    expect(loader, windows.count > 0, "list of windows");
+    return windows;
+}
+
+static void load_model(struct loader *loader, const msgpack_object *item)
+{
+    struct model *model = loader->model;
+    struct windows windows = read_windows(loader, item);
+    if (model->windows.count == 0)
+        model->windows = windows;
+    loader->has_model_item = true;
+    loader->saved_ns = check_int(&loader->checker, item, "saved", 0, TIME_MAX_NS, REQUIRED);
+    model->ledger.records = as_wide(field(item, "records"));
+    ledger_read_causes(&model->ledger, &loader->checker, field(item, "causes"));
+    model->dropped_stream_count = check_uint(&loader->checker, item, "dropped_streams", 0);
+    model->next_shelf_number = check_uint(&loader->checker, item, "next_shelf_number", 1);
+}
+
+static void load_shelved(struct loader *loader, const msgpack_object *item)
+{
+    struct shelved_job shelved = {
+        .name = text_copy_valid(loader->budget, read_label(loader, item, "name")),
+        .number = check_uint(&loader->checker, item, "number", 0),
+        .origin_ns = check_int(&loader->checker, item, "origin", -TIME_MAX_NS, TIME_MAX_NS, REQUIRED),
+    };
+    *array_push(loader->budget, &loader->model->shelved) = shelved;
+    *array_push(loader->budget, &loader->model->shelved_at_save) = shelved.number;
+}
+
+static void check_loops(struct loader *loader)
+{
+    const struct catalog *catalog = loader->job ? &loader->job->catalog : NULL;
+    unsigned depth;
+    for (uint32_t number = 0; catalog && number < catalog->sites.count; number++)
+        if (catalog->sites.items[number] && catalog->sites.items[number]->kind == SITE_LOOP)
+            expect(loader, catalog_function_of(catalog, number, &depth) != MAP_ABSENT, "loop");
+}
+
+static void load_job(struct loader *loader, const msgpack_object *item)
+{
+    struct checker *checker = &loader->checker;
+    struct windows windows = read_windows(loader, item);
+    struct text name = read_label(loader, item, "name");
+    int64_t origin_ns = check_int(checker, item, "origin", -TIME_MAX_NS, TIME_MAX_NS, REQUIRED);
+    check_loops(loader);
+    expect(loader, loader->model ? loader->has_model_item && !model_find_job(loader->model, name) : !loader->job,
+           "job");
+    if (checker->status)
+        return;
+    struct job *job = loader->job = job_create(loader->budget, name, &windows, origin_ns);
+    loader->node = NULL;
+    if (loader->model)
+        model_add_job(loader->model, job);
+
+    struct run_facts facts = run_facts_read(checker, item);
+    job_take_facts(job, &facts);
+    job->unit = facts.unit.length ? text_copy_valid(loader->budget, facts.unit) : NULL;
+    job->has_ranks = check_bool(checker, item, "has_ranks");
+    job->first_ns = read_job_time(loader, item, "first", 0);
+    job->last_ns = read_job_time(loader, item, "last", 0);
+    job->windows_from_ns = read_job_time(loader, item, "windows_from", NEVER_NS);
+    int64_t step_ns = job->history_step_ns;
+    job->history_step_ns = check_int(checker, item, "history_step", step_ns, JOB_TIME_MAX_NS, REQUIRED);
+    expect(loader, job->history_step_ns % step_ns == 0, "history step");
+    job->history_slices_max = (unsigned)check_int(checker, item, "history_slices", 2, UINT16_MAX, REQUIRED);
+    job->history_is_lean = check_bool(checker, item, "history_is_lean");
+    job->catalog.has_dropped_folded_site = check_bool(checker, item, "dropped_folded_site");
+}
+
+static void load_site(struct loader *loader, const msgpack_object *item)
+{
+    struct catalog *catalog = &loader->job->catalog;
+    uint32_t number = (uint32_t)check_int(&loader->checker, item, "id", 0, SITE_COUNT_MAX / 2, REQUIRED);
+    struct site site = site_read(&loader->checker, item, SITE_FUNCTION);
+    expect(loader, catalog_restore_site(catalog, number, &site), "site");
+    if (!loader->checker.status)
+        catalog->sites.items[number]->was_folded = check_bool(&loader->checker, item, "folded");
+}
+
+static void load_counter(struct loader *loader, const msgpack_object *item)
+{
+    struct catalog *catalog = &loader->job->catalog;
+    size_t next = catalog->counters.count;
+    expect(loader, catalog_counter(catalog, read_label(loader, item, "name"), as_bool(field(item, "mean"))) == next,
+           "counter");
+}
+
+static void load_column(struct loader *loader, const msgpack_object *item)
+{
+    struct checker *checker = &loader->checker;
+    struct catalog *catalog = &loader->job->catalog;
+    size_t next = catalog->columns.count;
+    uint32_t counter = (uint32_t)check_int(checker, item, "counter", 0, (int64_t)catalog->counters.count - 1, REQUIRED);
+    uint16_t pairing = (uint16_t)check_int(checker, item, "pairing", 0, UINT16_MAX, 0);
+    size_t channel_count = (size_t)check_int(checker, item, "channels", 0, CHANNEL_COUNT_MAX, 0);
+    if (!checker->status)
+        expect(loader, catalog_column(catalog, counter, pairing, channel_count) == next, "column");
+}
+
+static void load_node(struct loader *loader, const msgpack_object *item)
+{
+    struct text name = read_label(loader, item, "name");
+    expect(loader, !job_find_node(loader->job, name), "node");
+    loader->node = job_node(loader->job, name);
+    loader->node->covered_until_ns = read_job_time(loader, item, "covered_until", NEVER_NS);
+}
+
+static void load_thread(struct loader *loader, const msgpack_object *item)
+{
+    uint32_t number = (uint32_t)check_int(&loader->checker, item, "id", 0, THREAD_COUNT_MAX - 1, REQUIRED);
+    struct thread thread = thread_read(&loader->checker, item);
+    expect(loader, node_restore_thread(loader->node, number, &thread), "thread");
+    if (loader->checker.status)
+        return;
+    struct thread_entry *entry = &loader->node->threads.items[number];
+    entry->promoted = check_bool(&loader->checker, item, "promoted");
+    entry->began_ns = read_job_time(loader, item, "from", 0);
+    entry->ended_ns = read_job_time(loader, item, "to", FOREVER_NS);
+    for (size_t class = 0; class < CLASS_COUNT; class ++)
+        entry->lifetime[class] = wide_to_double(as_wide(item_at(field(item, "time"), class)));
+}
+
+static void load_device(struct loader *loader, const msgpack_object *item)
+{
+    size_t next = loader->node->devices.count;
+    uint32_t number = node_device(loader->node, read_label(loader, item, "name"));
+    expect(loader, number == next, "device");
+    loader->node->devices.items[number].has_rank = field(item, "rank") != NULL;
+    loader->node->devices.items[number].rank = (uint32_t)check_int(&loader->checker, item, "rank", 0, UINT32_MAX, 0);
+}
+
+static void load_cpu(struct loader *loader, const msgpack_object *item)
+{
+    struct cpu_place place = cpu_place_read(&loader->checker, item);
+    node_place_cpu(loader->node, &place);
+}
+
+static void load_slices(struct loader *loader, const msgpack_object *item)
+{
+    struct node *node = loader->node;
+    expect(loader, node->slices.count == 0 && !node->older && !loader->older_to_come, "list of slices");
+    each_item (each, field(item, "list")) {
+        struct slice slice = {.start_ns = read_job_time(loader, each, "start", 0),
+                              .thinned = as_bool(field(each, "thinned"))};
+        slice.reach_ns = read_job_time(loader, each, "reach", slice.start_ns);
+        expect(loader,
+               slice.reach_ns >= slice.start_ns &&
+                   (node->slices.count == 0 || slice_compare(&node->slices.items[node->slices.count - 1], &slice) < 0),
+               "slice");
+        *array_push(loader->budget, &node->slices) = slice;
+    }
+    loader->older_to_come = as_bool(field(item, "older"));
+    loader->sheets_to_come = node->slices.count;
+}
+
+static const struct site_entry *site_at(const struct catalog *catalog, uint32_t number)
+{
+    return number < catalog->sites.count ? catalog->sites.items[number] : NULL;
+}
+
+static bool thread_exists(const struct node *node, uint64_t number)
+{
+    return number < node->threads.count && node->threads.items[number].name;
+}
+
+static bool accept_counter_row(const struct catalog *catalog, const struct packed_row *row)
+{
+    enum row_kind kind = key_kind(row->key);
+    if (key_column(row->key) >= catalog->columns.count)
+        return false;
+    uint32_t part = kind == ROW_KERNEL_COUNTER ? key_device_part(row->key) : 0;
+    uint32_t last_lane = (uint32_t)(LANE_COUNT - 1 - __builtin_clzll(row->mask));
+    if (part)
+        return (part - 1) * LANE_COUNT + last_lane < catalog->columns.items[key_column(row->key)].channel_count;
+    return kind == ROW_THREAD_COUNTER || last_lane < COUNTER_LANE_COUNT;
+}
+
+static bool accept_row(const void *context, const struct packed_row *row)
+{
+    static const uint32_t site_field_ends[ROW_KIND_COUNT] = {[ROW_FACTS] = 1,
+                                                             [ROW_THREAD_TIME] = CLASS_COUNT,
+                                                             [ROW_PLACEMENT] = CPU_COUNT_MAX,
+                                                             [ROW_THREAD_COUNTER] = COUNTER_LANE_COUNT,
+                                                             [ROW_JOB_COUNTER] = JOB_COUNTER_COUNT};
+    const struct loader *loader = context;
+    const struct catalog *catalog = &loader->job->catalog;
+    enum row_kind kind = key_kind(row->key);
+    if (kind >= ROW_KIND_COUNT)
+        return false;
+    bool on_gpu = kind >= ROW_KERNEL && kind <= ROW_KERNEL_RANGE;
+    const struct site_entry *site = site_at(catalog, key_site(row->key));
+    if (kind_has_site(kind) ? !site || (kind != ROW_SITE_TOTAL && (site->kind == SITE_KERNEL) != on_gpu)
+                            : key_site(row->key) >= site_field_ends[kind])
+        return false;
+    if (on_gpu && key_device(row->key) >= loader->node->devices.count)
+        return false;
+    each_lane (lane, kind_is_by_thread(kind) ? row->mask : 0)
+        if (!thread_exists(loader->node, (uint64_t)key_block(row->key) * LANE_COUNT + lane))
+            return false;
+    bool is_counter =
+        kind == ROW_THREAD_COUNTER || kind == ROW_SITE_COUNTER || kind == ROW_JOB_COUNTER || kind == ROW_KERNEL_COUNTER;
+    return !is_counter || accept_counter_row(catalog, row);
+}
+
+static void load_sheet(struct loader *loader, struct text bytes)
+{
+    struct node *node = loader->node;
+    struct sheet *sheet = sheet_load(loader->budget, bytes, accept_row, loader);
+    expect(loader, sheet != NULL, "sheet");
+    if (loader->older_to_come)
+        node->older = sheet;
+    else
+        node->slices.items[node->slices.count - loader->sheets_to_come--].sheet = sheet;
+    loader->older_to_come = false;
+}
+
+static void copy_bytes(char *to, size_t *size, struct text bytes)
+{
+    *size = bytes.length;
+    if (bytes.length)
+        memcpy(to, bytes.bytes, bytes.length);
+}
+
+static void load_stream(struct loader *loader, const msgpack_object *item)
+{
+    struct checker *checker = &loader->checker;
+    struct text key = check_text(checker, item, "key", STREAM_KEY_LENGTH_MAX);
+    expect(loader, !model_find_stream(loader->model, key), "stream");
+    if (checker->status)
+        return;
+    loader->stream = model_add_stream(loader->model, key);
+    struct model_stream *stream = &loader->stream->stream;
+    stream->applied = check_uint(checker, item, "applied", 0);
+    stream->records = check_uint(checker, item, "records", 0);
+    copy_bytes(stream->position, &stream->position_size, check_text(checker, item, "position", POSITION_SIZE_MAX));
+    stream->session = check_uint(checker, item, "session", 0);
+    stream->resumable = check_bool(checker, item, "resumable");
+    stream->wants_renewal = check_bool(checker, item, "renew");
+    stream->heard_ns = check_int(checker, item, "heard", 0, TIME_MAX_NS, 0);
+    stream->disconnected = true;
+    loader->stream->ended = check_bool(checker, item, "ended");
+}
+
+static bool accept_number(struct link *link, enum name_kind kind, uint32_t number)
+{
+    const struct catalog *catalog = &link->job->catalog;
+    if (kind == NAME_THREAD)
+        return thread_exists(link->node, number);
+    if (kind == NAME_DEVICE)
+        return number < link->node->devices.count;
+    if (kind == NAME_COUNTER)
+        return number < catalog->counters.count || number == MAP_ABSENT;
+    const struct site_entry *site = site_at(catalog, number >> LINK_SHIFT);
+    link->has_blind_sites |= (number & LINK_BLIND) != 0;
+    return site && (site->kind == SITE_KERNEL) == (kind == NAME_KERNEL);
+}
+
+static void load_link(struct loader *loader, const msgpack_object *item)
+{
+    struct text job_name = read_label(loader, item, "job"), node_name = read_label(loader, item, "node");
+    struct job *job = model_find_job(loader->model, job_name);
+    struct node *node = job ? job_find_node(job, node_name) : NULL;
+    expect(loader, node && !stream_find_link(loader->stream, job_name, node_name), "link");
+    if (!node || loader->checker.status)
+        return;
+    struct link *link = stream_add_link(loader->model, loader->stream, job, node);
+    link->unit = text_copy_valid(loader->budget, read_label(loader, item, "unit"));
+    for (enum name_kind kind = 0; kind < NAME_KIND_COUNT; kind++) {
+        struct text bytes = check_text(&loader->checker, item, name_list_keys[kind], NAME_ID_COUNT * sizeof(uint32_t));
+        for (size_t id = 0; id < bytes.length / sizeof(uint32_t); id++) {
+            uint32_t number = (uint32_t)column_at((struct column){(const uint8_t *)bytes.bytes, sizeof number}, id);
+            expect(loader, accept_number(link, kind, number), "id");
+            *array_push(loader->budget, &link->numbers[kind]) = number;
+        }
+    }
+}
+
+enum owner { OF_NOTHING, OF_MODEL, OF_JOB, OF_NODE, OF_STREAM };
+
+static const struct item_type {
+    const char *name;
+    enum owner owner;
+    void (*load)(struct loader *loader, const msgpack_object *item);
+} item_types[] = {
+    {"site", OF_JOB, load_site},         {"thread", OF_NODE, load_thread}, {"model", OF_MODEL, load_model},
+    {"shelved", OF_MODEL, load_shelved}, {"job", OF_NOTHING, load_job},    {"counter", OF_JOB, load_counter},
+    {"column", OF_JOB, load_column},     {"node", OF_JOB, load_node},      {"device", OF_NODE, load_device},
+    {"cpu", OF_NODE, load_cpu},          {"slices", OF_NODE, load_slices}, {"stream", OF_MODEL, load_stream},
+    {"link", OF_STREAM, load_link},
+};
+
+static void load_item(struct loader *loader, const msgpack_object *item)
+{
+    const void *owners[] = {loader, loader->model, loader->job, loader->node, loader->stream};
+    struct text name = as_text(field(item, "type"));
+    const struct item_type *type = item_types;
+    while (type < item_types + COUNT_OF(item_types) && !text_is(name, type->name))
+        type++;
+    bool known = type < item_types + COUNT_OF(item_types) && owners[type->owner];
+    expect(loader, known && !loader->sheets_to_come && !loader->older_to_come, "item");
+    if (known && !loader->checker.status)
+        type->load(loader, item);
+}
+
+static int load_entries(struct loader *loader)
+{
+    struct checker *checker = &loader->checker;
+    struct unpacker unpacker = {0};
+    struct text entry;
+    int more = 0;
+    while (!checker->status && (more = loader->next(loader->source, &entry, checker->error)) > 0) {
+        if (loader->older_to_come || loader->sheets_to_come) {
+            load_sheet(loader, entry);
+            continue;
+        }
+        const msgpack_object *items = unpack(&unpacker, entry, FRAME_VALUES_MAX, checker->error);
+        checker->status = items ? 0 : -EBADMSG;
+        each_item (item, items)
+            load_item(loader, item);
+    }
+    unpacker_free(&unpacker);
+    if (more < 0)
+        return more;
+    check_loops(loader);
+    expect(loader,
+           !loader->older_to_come && !loader->sheets_to_come &&
+               (loader->model ? loader->has_model_item : loader->job != NULL),
+           "end");
+    return checker->status;
+}
+
+struct job *job_load(struct budget *budget, entry_source *next, void *source, struct error *error)
+{
+    struct loader loader = {.budget = budget, .checker.error = error, .next = next, .source = source};
+    if (load_entries(&loader) == 0)
+        return loader.job;
+    job_destroy(loader.job);
+    return NULL;
+}
+
+int model_load(struct model *model, entry_source *next, void *source, int64_t *saved_ns, struct error *error)
+{
+    struct loader loader = {
+        .budget = model->budget, .checker.error = error, .next = next, .source = source, .model = model};
+    int status = load_entries(&loader);
+    for (size_t i = 0; status == 0 && i < model->jobs.count; i++)
+        job_change_windows(model->jobs.items[i], &model->windows, loader.saved_ns);
+    *saved_ns = loader.saved_ns;
+    return status;
+}

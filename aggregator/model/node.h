@@ -1,0 +1,102 @@
+/* One node of a job: its threads, its devices and its slices of time. Times count from the job's origin. */
+#ifndef AGGREGATOR_MODEL_NODE_H
+#define AGGREGATOR_MODEL_NODE_H
+
+#include "aggregator/model/dispatch_sums.h"
+#include "proto/records.h"
+
+#define NEVER_NS INT64_MIN
+#define FOREVER_NS INT64_MAX
+
+struct thread_entry {
+    char *name; /* NULL where a number is free */
+    uint32_t pid, tid, rank;
+    bool has_rank;
+    uint8_t role;
+    bool promoted; /* has once met the rule for workers */
+    int64_t began_ns, ended_ns;
+    double lifetime[CLASS_COUNT];
+};
+
+static inline bool thread_is_pool(const struct thread_entry *thread)
+{
+    return thread->tid == POOL_TID && thread->pid == 0;
+}
+
+static inline bool thread_lives_in(const struct thread_entry *thread, int64_t from_ns, int64_t to_ns)
+{
+    return thread->began_ns < to_ns && thread->ended_ns >= from_ns;
+}
+
+struct device_entry {
+    char *name;
+    bool has_rank;
+    uint32_t rank;
+};
+
+/* What is still being added to a slice. */
+struct intake {
+    struct journal journal;
+    struct dispatch_sums dispatches;
+};
+
+struct slice {
+    /* The first and the last step of the timeline that its batches touch. They differ only for merged batches, and a
+     * span holds the slice if it holds both. */
+    int64_t start_ns, reach_ns;
+    bool thinned; /* is history: has lost detail, and is counted in `older` */
+    struct sheet *sheet;
+    struct intake *intake; /* while there is one, it has the sheet */
+};
+
+/* Best first. */
+enum agent_state { AGENT_LIVE, AGENT_LATE, AGENT_GONE, AGENT_ENDED, AGENT_STATE_COUNT };
+extern const char *const agent_state_names[AGENT_STATE_COUNT];
+
+struct node {
+    struct budget *budget;
+    char *name;
+    ARRAY(struct thread_entry) threads;
+    struct map thread_numbers;
+    size_t first_free_thread;
+    ARRAY(struct device_entry) devices;
+    ARRAY(struct cpu_place) places;
+
+    ARRAY(struct slice) slices; /* by start, reach and `thinned` */
+    struct sheet *older;        /* the sum of the thinned slices as they were before */
+    int64_t covered_until_ns;   /* NEVER_NS for a node that only files speak of */
+
+    size_t link_count;      /* how many streams report on it */
+    enum agent_state state; /* the best of theirs, as of the last snapshot */
+};
+
+struct node *node_create(struct budget *budget, struct text name);
+void node_destroy(struct node *node);
+
+/* Finds or adds a thread, and takes what is said of it. */
+uint32_t node_thread(struct node *node, const struct thread *thread, int64_t from_ns, int64_t to_ns);
+uint32_t node_pool_thread(struct node *node);
+void node_drop_thread(struct node *node, uint32_t number);
+struct thread thread_of(const struct thread_entry *entry);
+
+/* For a loader: false if the number, or the pid and tid, are taken. */
+bool node_restore_thread(struct node *node, uint32_t number, const struct thread *thread);
+
+/* Past DEVICE_COUNT_MAX, the last device stands for the rest. */
+uint32_t node_device(struct node *node, struct text name);
+void node_place_cpu(struct node *node, const struct cpu_place *place);
+
+int slice_compare(const void *left, const void *right);
+
+/* Finds or adds the slice, and opens it. */
+struct intake *node_intake(struct node *node, int64_t start_ns, int64_t reach_ns);
+void slice_close(struct slice *slice);
+void node_close_slices(struct node *node);
+
+/* Runs `visit` on the place of every sheet of a node, whose slices must be closed. */
+void node_each_sheet(struct node *node, void (*visit)(void *context, struct sheet **sheet), void *context);
+
+/* Bytes, near enough to tell the largest job. */
+size_t node_size(const struct node *node);
+
+#endif

@@ -1,0 +1,261 @@
+#include "aggregator/model/records.h"
+
+#include "aggregator/model/metrics.h"
+#include "base/vector.h"
+
+enum { CHUNK_ROWS = 256, SLOT_COUNT = 128, SLOT_SUM_COUNT = LINK_BLIND };
+
+/* Sums each thread's time by class and by whether it is OpenMP's, so that this costs a journal cell for each thread
+ * rather than for each record. Threads whose numbers collide take turns. */
+struct class_sums {
+    struct node *node;
+    struct journal *journal;
+    uint64_t scale;
+    uint32_t threads[SLOT_COUNT];
+    uint64_t sums[SLOT_COUNT][SLOT_SUM_COUNT];
+};
+
+static void flush_slot(struct class_sums *classes, size_t slot)
+{
+    uint64_t *sums = classes->sums[slot];
+    uint32_t number = classes->threads[slot];
+    for (uint32_t class = 0; class < CLASS_COUNT; class ++) {
+        uint64_t sum = sums[class] + sums[class | LINK_OPENMP];
+        if (!sum)
+            continue;
+        struct thread_entry *thread = &classes->node->threads.items[number];
+        thread->lifetime[class] += (double)sum;
+        thread->promoted |= sums[class | LINK_OPENMP] > 0;
+        journal_add(classes->journal, row_key(ROW_THREAD_TIME, class, 0, 0), number, sum);
+        journal_note_scale(classes->journal, classes->scale);
+    }
+    memset(sums, 0, sizeof classes->sums[slot]);
+}
+
+/* The hot loop: a thread record becomes one journal cell. */
+VECTORISED static void add_weights(struct node *node, struct journal *journal, const struct resolved_table *resolved)
+{
+    const struct table *table = resolved->table;
+    struct class_sums classes = {.node = node, .journal = journal, .scale = table->scale};
+    bool sums_could_wrap = table->heaviest > UINT64_MAX / table->rows;
+
+    for (size_t first = 0; first < table->rows; first += CHUNK_ROWS) {
+        size_t count = MIN(table->rows - first, CHUNK_ROWS);
+        uint64_t threads[CHUNK_ROWS], sites[CHUNK_ROWS], weights[CHUNK_ROWS];
+        column_widen(column_from(table->columns[COLUMN_THREAD], first), count, threads);
+        column_widen(column_from(table->columns[COLUMN_SITE], first), count, sites);
+        column_widen(column_from(table->columns[COLUMN_WEIGHT], first), count, weights);
+
+        struct journal_cell *cells = journal_extend(journal, count);
+        journal_note_scale(journal, table->scale);
+        for (size_t i = 0; i < count; i++) {
+            threads[i] = resolved->owners[threads[i]];
+            sites[i] = resolved->sites[sites[i]];
+            weights[i] *= table->scale;
+            uint64_t key = row_key(ROW_SITE, (uint32_t)sites[i] >> LINK_SHIFT, 0, 0);
+            cells[i] = (struct journal_cell){journal_key(key, (uint32_t)threads[i]), weights[i]};
+        }
+        for (size_t i = 0; i < count; i++) {
+            size_t slot = threads[i] % SLOT_COUNT;
+            if (classes.threads[slot] != threads[i] || sums_could_wrap) {
+                flush_slot(&classes, slot);
+                classes.threads[slot] = (uint32_t)threads[i];
+            }
+            classes.sums[slot][sites[i] % SLOT_SUM_COUNT] += weights[i];
+        }
+    }
+    for (size_t slot = 0; slot < MIN(node->threads.count, SLOT_COUNT); slot++)
+        flush_slot(&classes, slot);
+}
+
+static uint64_t weight_at(const struct table *table, size_t row)
+{
+    return column_at_or(table->columns[COLUMN_WEIGHT], row, 0) * table->scale;
+}
+
+static bool has_sites(const struct table *table)
+{
+    return table->columns[COLUMN_SITE].width != 0;
+}
+
+static uint32_t link_at(const struct resolved_table *resolved, size_t row)
+{
+    return resolved->sites[column_at(resolved->table->columns[COLUMN_SITE], row)];
+}
+
+static bool is_on_loop(const struct resolved_table *resolved, size_t row)
+{
+    return has_sites(resolved->table) && (link_at(resolved, row) & LINK_CLASS) == LINK_LOOP;
+}
+
+static uint32_t thread_at(const struct resolved_table *resolved, size_t row)
+{
+    return resolved->owners[column_at(resolved->table->columns[COLUMN_THREAD], row)];
+}
+
+static void add_placement(struct journal *journal, const struct resolved_table *resolved)
+{
+    const struct table *table = resolved->table;
+    for (size_t row = 0; row < table->rows; row++) {
+        if (is_on_loop(resolved, row))
+            continue;
+        uint32_t cpu = (uint32_t)column_at(table->columns[COLUMN_CPU], row);
+        journal_add(journal, row_key(ROW_PLACEMENT, cpu, 0, 0), thread_at(resolved, row), weight_at(table, row));
+        journal_note_scale(journal, table->scale);
+    }
+}
+
+static void add_summaries(struct journal *journal, const struct resolved_table *resolved)
+{
+    static const enum column_name stated_columns[STATED_LANE_COUNT] = {[STATED_THREADS] = COLUMN_THREADS,
+                                                                       [STATED_MAX] = COLUMN_MAX,
+                                                                       [STATED_DEVIATION] = COLUMN_DEVIATION,
+                                                                       [STATED_SHARE_DEVIATION] =
+                                                                           COLUMN_SHARE_DEVIATION};
+    const struct table *table = resolved->table;
+    for (size_t row = 0; row < table->rows; row++) {
+        uint32_t site = link_at(resolved, row) >> LINK_SHIFT;
+        uint64_t total_key = row_key(ROW_SITE_TOTAL, site, 0, 0);
+        journal_add(journal, total_key, TOTAL_WEIGHT, weight_at(table, row));
+        bool is_stated = column_at_or(table->columns[COLUMN_THREADS], row, 0) > 0;
+        /* A spread is shown where this comes to exactly 1, so weight without one counts for two. */
+        if (is_stated || weight_at(table, row))
+            journal_add(journal, total_key, TOTAL_STATED_SPREADS, is_stated ? 1 : 2);
+        for (uint32_t lane = 0; is_stated && lane < STATED_LANE_COUNT; lane++)
+            journal_add(journal, row_key(ROW_STATED_SPREAD, site, 0, 0), lane,
+                        column_at_or(table->columns[stated_columns[lane]], row, 0));
+    }
+}
+
+/* A CPU counter adds up by thread, by site and for the job, but not by thread and site. */
+static void add_cpu_counter(struct journal *journal, const struct resolved_table *resolved, size_t scalar, bool is_mean)
+{
+    const struct table *table = resolved->table;
+    uint32_t column = resolved->columns[scalar];
+    bool by_thread = table->kind == TABLE_THREADS;
+    struct wide totals[COUNTER_LANE_COUNT] = {0};
+    for (size_t row = 0; row < table->rows; row++) {
+        size_t at = row * table->scalar_count + scalar;
+        uint64_t values[COUNTER_LANE_COUNT] = {
+            [COUNTER_WHOLE] = column_at(table->scalar_values, at),
+            [COUNTER_NANOS] = column_at_or(table->scalar_nanos, at, 0),
+            [COUNTER_MEASURED] = column_at_or(table->columns[COLUMN_MEASURED], row, 1),
+        };
+        for (uint32_t lane = 0; lane < COUNTER_LANE_COUNT; lane++) {
+            if (!values[lane])
+                continue;
+            if (has_sites(table))
+                journal_add(journal, row_key(ROW_SITE_COUNTER, link_at(resolved, row) >> LINK_SHIFT, column, 0), lane,
+                            values[lane]);
+            if (is_on_loop(resolved, row))
+                continue;
+            if (by_thread)
+                journal_add(journal, row_key(ROW_THREAD_COUNTER, lane, column, 0), thread_at(resolved, row),
+                            values[lane]);
+            wide_add(&totals[lane], wide_of(values[lane]));
+        }
+    }
+    enum job_counter which = is_mean && !by_thread && !has_sites(table) ? JOB_COUNTER_STATED : JOB_COUNTER_SUMMED;
+    for (uint32_t lane = 0; lane < COUNTER_LANE_COUNT; lane++)
+        journal_add_wide(journal, row_key(ROW_JOB_COUNTER, which, column, 0), lane, totals[lane]);
+}
+
+/* Weight on an id whose name was given up may belong to any site. */
+static void add_unseen(struct journal *journal, const struct resolved_table *resolved)
+{
+    const struct table *table = resolved->table;
+    bool gpu = table->kind == TABLE_DISPATCHES;
+    struct column ids = table->columns[gpu ? COLUMN_KERNEL : COLUMN_SITE];
+    struct wide unseen = {0};
+    for (size_t row = 0; ids.width && row < table->rows; row++)
+        if (resolved->sites[column_at(ids, row)] & LINK_BLIND)
+            wide_add(&unseen,
+                     wide_of(gpu ? column_at_or(table->columns[COLUMN_DURATION], row, 1) : weight_at(table, row)));
+    if (!wide_is_zero(unseen))
+        journal_add_wide(journal, row_key(ROW_FACTS, 0, 0, 0), FACT_UNSEEN + (gpu ? FAMILY_GPU : FAMILY_CPU), unseen);
+}
+
+static uint32_t counter_at(const struct link *link, const struct table *table, size_t place)
+{
+    uint64_t id = place < table->scalar_count ? column_at(table->scalar_counters, place)
+                                              : table->channel_counters.items[place - table->scalar_count].counter;
+    return link->numbers[NAME_COUNTER].items[id];
+}
+
+static size_t channels_spanned(const struct table *table, size_t place)
+{
+    if (place < table->scalar_count)
+        return 0;
+    const struct channel_counter *counter = &table->channel_counters.items[place - table->scalar_count];
+    return (size_t)column_at_or(counter->channels, counter->count - 1, counter->count - 1) + 1;
+}
+
+/* The column of each of the table's counters, for the caller to free. */
+static uint32_t *resolve_columns(struct model *model, struct link *link, const struct table *table)
+{
+    struct catalog *catalog = &link->job->catalog;
+    size_t count = table->scalar_count + table->channel_counters.count;
+    if (count == 0)
+        return NULL;
+    uint64_t all_roles = 0;
+    for (size_t i = 0; i < count; i++)
+        if (counter_at(link, table, i) != MAP_ABSENT)
+            all_roles |= catalog->counters.items[counter_at(link, table, i)].roles;
+
+    uint32_t *columns = budget_alloc(model->budget, count * sizeof *columns);
+    uint8_t taken[COLUMN_COUNT_MAX / 8] = {0};
+    for (size_t i = 0; i < count; i++) {
+        uint32_t counter = counter_at(link, table, i), column = MAP_ABSENT;
+        if (counter != MAP_ABSENT)
+            column =
+                catalog_column(catalog, counter, counter_pairing(catalog->counters.items[counter].roles, all_roles),
+                               channels_spanned(table, i));
+        if (column == MAP_ABSENT) {
+            model_note_loss(model, LOSS_LOST, "values of a counter past the 16,384 that a job can have", table->rows);
+        } else if (taken[column / 8] & 1U << column % 8) {
+            model_note_loss(model, LOSS_DUPLICATE, "values of a counter that one table names twice", table->rows);
+            column = MAP_ABSENT;
+        } else {
+            taken[column / 8] |= (uint8_t)(1U << column % 8);
+        }
+        columns[i] = column;
+    }
+    return columns;
+}
+
+static void add_cpu_records(struct link *link, struct journal *journal, const struct resolved_table *resolved)
+{
+    const struct table *table = resolved->table;
+    const struct catalog *catalog = &link->job->catalog;
+    bool has_weights = table->columns[COLUMN_WEIGHT].width != 0;
+    if (table->kind == TABLE_SUMMARIES && has_sites(table))
+        add_summaries(journal, resolved);
+    if (table->kind == TABLE_THREADS && has_weights && has_sites(table))
+        add_weights(link->node, journal, resolved);
+    if (table->kind == TABLE_THREADS && has_weights && table->columns[COLUMN_CPU].width)
+        add_placement(journal, resolved);
+    for (size_t i = 0; i < table->scalar_count; i++)
+        if (resolved->columns[i] != MAP_ABSENT)
+            add_cpu_counter(journal, resolved, i, catalog->counters.items[counter_at(link, table, i)].is_mean);
+}
+
+void records_add(struct model *model, struct link *link, struct intake *intake, const struct table *table)
+{
+    if (table->rows == 0)
+        return;
+    bool gpu = table->kind == TABLE_DISPATCHES;
+    uint32_t *columns = resolve_columns(model, link, table);
+    struct resolved_table resolved = {
+        .table = table,
+        .sites = link->numbers[gpu ? NAME_KERNEL : NAME_SITE].items,
+        .owners = link->numbers[gpu ? NAME_DEVICE : NAME_THREAD].items,
+        .columns = columns,
+    };
+    if (gpu)
+        dispatch_sums_add(&intake->dispatches, &intake->journal, &resolved);
+    else
+        add_cpu_records(link, &intake->journal, &resolved);
+    if (link->has_blind_sites)
+        add_unseen(&intake->journal, &resolved);
+    budget_free(model->budget, columns);
+}

@@ -1,0 +1,271 @@
+/* The model as entries. An entry is a msgpack array of items, each a map with a `type`, and an item belongs to the job,
+ * node or stream that came last before it. A `slices` item ends its entry, and one entry of raw bytes follows for each
+ * sheet that it lists. load.c reads all of this, and must go on reading what any release wrote. */
+#include "aggregator/model/state.h"
+
+#define ENTRY_SIZE_USUAL (16 * KIB)
+
+struct image_entry {
+    struct sheet *sheet; /* or else: */
+    char *bytes;
+    size_t size;
+};
+
+struct image {
+    struct model *model;
+    ARRAY(struct image_entry) entries;
+    struct buffer open;
+    struct packer packer;
+};
+
+size_t image_entry_count(const struct image *image)
+{
+    return image->entries.count;
+}
+
+struct text image_entry(const struct image *image, size_t index)
+{
+    const struct image_entry *entry = &image->entries.items[index];
+    return entry->sheet ? (struct text){(const char *)entry->sheet->bytes, entry->sheet->size}
+                        : (struct text){entry->bytes, entry->size};
+}
+
+void image_destroy(struct image *image)
+{
+    if (!image)
+        return;
+    struct budget *budget = image->model->budget;
+    image->model->image_count--;
+    array_each (entry, &image->entries) {
+        sheet_release(budget, entry->sheet);
+        budget_free(budget, entry->bytes);
+    }
+    array_free(budget, &image->entries);
+    buffer_free(&image->open);
+    budget_free(budget, image);
+}
+
+static struct image *image_create(struct model *model)
+{
+    struct image *image = budget_alloc(model->budget, sizeof *image);
+    *image = (struct image){.model = model, .open.budget = model->budget, .packer.out = &image->open};
+    model->image_count++;
+    return image;
+}
+
+static void end_entry(struct image *image)
+{
+    if (image->packer.depth == 0)
+        return;
+    while (image->packer.depth)
+        pack_end(&image->packer);
+    struct budget *budget = image->model->budget;
+    *array_push(budget, &image->entries) =
+        (struct image_entry){NULL, text_copy(budget, buffer_text(&image->open)), image->open.length};
+    image->open.length = 0;
+}
+
+/* Ends the item before, and opens the map of the next. */
+static struct packer *begin_item(struct image *image, const char *type)
+{
+    if (image->open.length > ENTRY_SIZE_USUAL)
+        end_entry(image);
+    if (image->packer.depth)
+        pack_end(&image->packer);
+    else
+        pack_array(&image->packer, NULL);
+    pack_map(&image->packer, NULL);
+    pack_string(&image->packer, "type", type);
+    return &image->packer;
+}
+
+static void pack_windows(struct packer *packer, const struct windows *windows)
+{
+    pack_array(packer, "windows");
+    for (size_t i = 0; i < windows->count; i++)
+        pack_int(packer, NULL, windows->length_ns[i]);
+    pack_end(packer);
+}
+
+static void pack_time(struct packer *packer, const char *key, int64_t time_ns)
+{
+    if (time_ns != NEVER_NS && time_ns != FOREVER_NS)
+        pack_int(packer, key, time_ns);
+}
+
+static void save_catalog(struct image *image, const struct catalog *catalog)
+{
+    for (size_t number = 0; number < catalog->sites.count; number++) {
+        const struct site_entry *entry = catalog->sites.items[number];
+        if (!entry)
+            continue;
+        struct packer *packer = begin_item(image, "site");
+        struct site site = site_of(entry);
+        pack_uint(packer, "id", number);
+        pack_bool(packer, "folded", entry->was_folded);
+        site_pack(packer, &site);
+    }
+    array_each (counter, &catalog->counters) {
+        struct packer *packer = begin_item(image, "counter");
+        pack_string(packer, "name", counter->name);
+        pack_bool(packer, "mean", counter->is_mean);
+    }
+    array_each (column, &catalog->columns) {
+        struct packer *packer = begin_item(image, "column");
+        pack_uint(packer, "counter", column->counter);
+        pack_uint(packer, "pairing", column->pairing);
+        pack_uint(packer, "channels", column->channel_count);
+    }
+}
+
+static void save_thread(struct image *image, const struct thread_entry *entry, size_t number)
+{
+    struct packer *packer = begin_item(image, "thread");
+    struct thread thread = thread_of(entry);
+    pack_uint(packer, "id", number);
+    thread_pack(packer, &thread);
+    pack_bool(packer, "promoted", entry->promoted);
+    pack_time(packer, "from", entry->began_ns);
+    pack_time(packer, "to", entry->ended_ns);
+    pack_array(packer, "time");
+    for (size_t class = 0; class < CLASS_COUNT; class ++)
+        pack_rounded(packer, NULL, entry->lifetime[class]);
+    pack_end(packer);
+}
+
+static void add_sheet(struct image *image, struct sheet *sheet)
+{
+    if (sheet)
+        *array_push(image->model->budget, &image->entries) = (struct image_entry){.sheet = sheet_share(sheet)};
+}
+
+static void save_slices(struct image *image, struct node *node)
+{
+    struct packer *packer = begin_item(image, "slices");
+    pack_bool(packer, "older", node->older != NULL);
+    pack_array(packer, "list");
+    array_each (slice, &node->slices) {
+        slice_close(slice);
+        if (!slice->sheet)
+            continue;
+        pack_map(packer, NULL);
+        pack_int(packer, "start", slice->start_ns);
+        if (slice->reach_ns != slice->start_ns)
+            pack_int(packer, "reach", slice->reach_ns);
+        if (slice->thinned)
+            pack_bool(packer, "thinned", true);
+        pack_end(packer);
+    }
+    end_entry(image);
+    add_sheet(image, node->older);
+    array_each (slice, &node->slices)
+        add_sheet(image, slice->sheet);
+}
+
+static void save_node(struct image *image, struct node *node)
+{
+    struct packer *packer = begin_item(image, "node");
+    pack_string(packer, "name", node->name);
+    pack_time(packer, "covered_until", node->covered_until_ns);
+    for (size_t number = 0; number < node->threads.count; number++)
+        if (node->threads.items[number].name)
+            save_thread(image, &node->threads.items[number], number);
+    array_each (device, &node->devices) {
+        pack_string(begin_item(image, "device"), "name", device->name);
+        if (device->has_rank)
+            pack_uint(packer, "rank", device->rank);
+    }
+    array_each (place, &node->places)
+        cpu_place_pack(begin_item(image, "cpu"), place);
+    save_slices(image, node);
+}
+
+static void save_job(struct image *image, struct job *job)
+{
+    struct packer *packer = begin_item(image, "job");
+    struct run_facts facts = job->facts;
+    facts.unit = text_of(job->unit);
+    pack_string(packer, "name", job->name);
+    run_facts_pack(packer, &facts);
+    pack_bool(packer, "has_ranks", job->has_ranks);
+    pack_int(packer, "origin", job->origin_ns);
+    pack_int(packer, "first", job->first_ns);
+    pack_int(packer, "last", job->last_ns);
+    pack_windows(packer, &job->windows);
+    pack_time(packer, "windows_from", job->windows_from_ns);
+    pack_int(packer, "history_step", job->history_step_ns);
+    pack_uint(packer, "history_slices", job->history_slices_max);
+    pack_bool(packer, "history_is_lean", job->history_is_lean);
+    pack_bool(packer, "dropped_folded_site", job->catalog.has_dropped_folded_site);
+    save_catalog(image, &job->catalog);
+    array_each (node, &job->nodes)
+        save_node(image, *node);
+}
+
+static void save_link(struct image *image, const struct link *link)
+{
+    struct packer *packer = begin_item(image, "link");
+    pack_string(packer, "job", link->job->name);
+    pack_string(packer, "node", link->node->name);
+    pack_string(packer, "unit", link->unit);
+    for (size_t kind = 0; kind < NAME_KIND_COUNT; kind++) {
+        struct buffer numbers = {.budget = image->model->budget};
+        array_each (number, &link->numbers[kind])
+            buffer_append(&numbers, &(uint32_t){htole32(*number)}, sizeof *number);
+        pack_bytes(packer, name_list_keys[kind], buffer_text(&numbers));
+        buffer_free(&numbers);
+    }
+}
+
+static void save_stream(struct image *image, const struct stream_entry *entry)
+{
+    const struct model_stream *stream = &entry->stream;
+    struct packer *packer = begin_item(image, "stream");
+    pack_bytes(packer, "key", (struct text){stream->key, stream->key_length});
+    pack_uint(packer, "applied", stream->applied);
+    pack_uint(packer, "records", stream->records);
+    pack_bytes(packer, "position", (struct text){stream->position, stream->position_size});
+    pack_uint(packer, "session", stream->session);
+    pack_bool(packer, "resumable", stream->resumable);
+    pack_bool(packer, "renew", stream->wants_renewal);
+    pack_int(packer, "heard", stream->heard_ns);
+    pack_bool(packer, "ended", entry->ended);
+    array_each (link, &entry->links)
+        save_link(image, link);
+}
+
+struct image *job_save(struct model *model, struct job *job)
+{
+    struct image *image = image_create(model);
+    save_job(image, job);
+    end_entry(image);
+    return image;
+}
+
+struct image *model_save(struct model *model, int64_t now_ns)
+{
+    struct image *image = image_create(model);
+    struct packer *packer = begin_item(image, "model");
+    pack_int(packer, "saved", now_ns);
+    pack_windows(packer, &model->windows);
+    pack_wide(packer, "records", model->ledger.records);
+    pack_array(packer, "causes");
+    ledger_pack_causes(&model->ledger, packer);
+    pack_end(packer);
+    pack_uint(packer, "dropped_streams", model->dropped_stream_count);
+    pack_uint(packer, "next_shelf_number", model->next_shelf_number);
+
+    model->shelved_at_save.count = 0;
+    array_each (shelved, &model->shelved) {
+        pack_string(begin_item(image, "shelved"), "name", shelved->name);
+        pack_uint(packer, "number", shelved->number);
+        pack_int(packer, "origin", shelved->origin_ns);
+        *array_push(model->budget, &model->shelved_at_save) = shelved->number;
+    }
+    array_each (job, &model->jobs)
+        save_job(image, *job);
+    array_each (entry, &model->streams)
+        save_stream(image, *entry);
+    end_entry(image);
+    return image;
+}

@@ -1,0 +1,338 @@
+/* Keeps the model within its budget.
+ *
+ * What the model stores may take SHED_ABOVE of the budget. The rest is for work in passing, each piece of which can be
+ * as large as what it works on: a merged sheet, an image, the sums behind a snapshot. Past that mark it frees what
+ * costs nothing, then shelves ended jobs, and then takes detail from whichever job is largest, one level at a time, so
+ * that no job can crowd out a smaller one. */
+#include "aggregator/model/fold.h"
+#include "aggregator/model/state.h"
+
+#define SHED_ABOVE 0.45
+#define SHED_DOWN_TO 0.33
+#define CROWDED_ABOVE 0.5
+#define PINNED_ABOVE 0.7
+#define SHELVED_JOB_MAX 0.15 /* since a query reads it back whole */
+
+#define ALL SIZE_MAX
+
+static const struct level {
+    size_t hot_sites;       /* of each family keep their detail */
+    unsigned error_divisor; /* 256 and up lists every site above 1% */
+    size_t listed_max;
+    size_t ended_threads, threads; /* stay apart on each node */
+    unsigned history_slices;
+    bool lean;  /* no placement, and no detail in the history */
+    bool blind; /* ids that streams still hold lose their names too */
+} levels[] = {
+    {1024, 0, 0, 1024, ALL, HISTORY_SLICES_MAX, false, false},
+    {256, 4096, 0, 256, ALL, HISTORY_SLICES_MAX, false, false},
+    {64, 1024, 0, 64, ALL, HISTORY_SLICES_MAX, true, false},
+    {16, 256, 0, 16, ALL, 72, true, false},
+    {16, 256, 0, 0, 4096, 24, true, true},
+    {0, 256, 0, 0, 1024, 8, true, true},
+    {0, 256, 8, 0, 256, 2, true, true},
+};
+
+static bool uses_more_than(const struct model *model, double share)
+{
+    return (double)model->budget->used > share * (double)model->budget->limit;
+}
+
+bool model_is_crowded(const struct model *model)
+{
+    return model->used_after_shedding && uses_more_than(model, CROWDED_ABOVE);
+}
+
+bool model_is_pinned(const struct model *model)
+{
+    return model->image_count && uses_more_than(model, PINNED_ABOVE);
+}
+
+size_t model_thread_capacity(size_t limit)
+{
+    enum { SLICES = 30, BYTES_PER_CELL = 2, ROWS = 16 + CLASS_COUNT, THREAD_SIZE = 130 };
+    return (size_t)(SHED_ABOVE * (double)limit) / (SLICES * ROWS * BYTES_PER_CELL + THREAD_SIZE);
+}
+
+/* A site or thread, and how much speaks for keeping it. */
+struct ranked {
+    uint32_t number;
+    double heat;
+};
+
+static int hottest_first(const void *a, const void *b)
+{
+    return ORDER(((const struct ranked *)b)->heat, ((const struct ranked *)a)->heat);
+}
+
+struct shedding {
+    struct model *model;
+    struct job *job;
+    struct ranked *sites;
+    uint8_t *marks;
+    struct fold_rule rule;
+    const uint64_t *victims;
+    uint32_t pool;
+    uint64_t folded;
+};
+
+/* Each sheet has the same say, so a site that has just turned hot stands beside one that was hot for a week. */
+static void add_heat(void *context, struct sheet **sheet)
+{
+    struct shedding *shedding = context;
+    struct site_entry **entries = shedding->job->catalog.sites.items;
+    struct tally weights = tally_make(shedding->model->budget, 1);
+    weigh_sites(*sheet, &weights);
+    double totals[FAMILY_COUNT] = {1, 1};
+    for (size_t i = 0; i < weights.keys.count; i++)
+        totals[site_family(entries[weights.keys.items[i]])] += (double)weights.numbers.items[i];
+    for (size_t i = 0; i < weights.keys.count; i++) {
+        uint64_t site = weights.keys.items[i];
+        shedding->sites[site].heat += (double)weights.numbers.items[i] / totals[site_family(entries[site])];
+    }
+    tally_free(&weights);
+}
+
+static void mark_hot_sites(struct shedding *shedding, size_t hot_count)
+{
+    const struct catalog *catalog = &shedding->job->catalog;
+    shedding->sites = budget_alloc(catalog->budget, catalog->sites.count * sizeof *shedding->sites);
+    for (uint32_t i = 0; i < catalog->sites.count; i++)
+        shedding->sites[i].number = i;
+    array_each (node, &shedding->job->nodes)
+        node_each_sheet(*node, add_heat, shedding);
+    qsort(shedding->sites, catalog->sites.count, sizeof *shedding->sites, hottest_first);
+
+    size_t marked[FAMILY_COUNT] = {0};
+    for (const struct ranked *site = shedding->sites; site < shedding->sites + catalog->sites.count && site->heat > 0;
+         site++) {
+        const struct site_entry *entry = catalog->sites.items[site->number];
+        shedding->marks[site->number] = !entry->is_other && marked[site_family(entry)]++ < hot_count;
+    }
+    budget_free(catalog->budget, shedding->sites);
+}
+
+static void fold_sheet(void *context, struct sheet **sheet)
+{
+    struct shedding *shedding = context;
+    shedding->folded += fold_sites(&shedding->job->catalog, sheet, &shedding->rule);
+}
+
+static void shed_site_detail(struct shedding *shedding, const struct level *level)
+{
+    struct job *job = shedding->job;
+    shedding->marks = budget_alloc(job->budget, job->catalog.sites.count);
+    mark_hot_sites(shedding, level->hot_sites);
+    shedding->rule = (struct fold_rule){
+        .is_hot = shedding->marks,
+        .site_count = job->catalog.sites.count,
+        .error_divisor = level->error_divisor,
+        .listed_max = level->listed_max,
+        .drop_placement = level->lean,
+    };
+    array_each (node, &job->nodes) {
+        shedding->rule.strip_all = false;
+        fold_sheet(shedding, &(*node)->older);
+        array_each (slice, &(*node)->slices) {
+            shedding->rule.strip_all = slice->thinned && level->lean;
+            fold_sheet(shedding, &slice->sheet);
+        }
+    }
+    budget_free(job->budget, shedding->marks);
+}
+
+static void mark_stored_sites(void *context, struct sheet **sheet)
+{
+    uint8_t *marks = context;
+    for (struct sheet_cursor cursor = sheet_begin(*sheet); sheet_next(&cursor);)
+        if (kind_has_site(key_kind(cursor.row.key)))
+            marks[key_site(cursor.row.key)] = true;
+}
+
+/* Marks the sites that a link's ids stand for or, with `blind`, turns those that are not marked into (other). */
+static bool visit_site_ids(struct link *link, uint8_t *marks, bool blind)
+{
+    struct catalog *catalog = &link->job->catalog;
+    bool changed = false;
+    for (size_t kind = NAME_SITE; kind <= NAME_KERNEL; kind++) {
+        array_each (id, &link->numbers[kind]) {
+            uint32_t number = *id >> LINK_SHIFT;
+            const struct site_entry *site = catalog->sites.items[number];
+            if (site->is_other || marks[number])
+                continue;
+            if (!blind || site->kind == SITE_LOOP) {
+                marks[number] = true;
+                continue;
+            }
+            *id = catalog_other(catalog, site_family(site), site->category) << LINK_SHIFT | (*id & (LINK_BLIND - 1)) |
+                  LINK_BLIND;
+            changed = link->has_blind_sites = true;
+        }
+    }
+    return changed;
+}
+
+static void drop_unused_sites(struct model *model, struct job *job, bool blind)
+{
+    uint8_t *marks = budget_alloc(job->budget, job->catalog.sites.count + FAMILY_COUNT * CATEGORY_COUNT);
+    array_each (node, &job->nodes)
+        node_each_sheet(*node, mark_stored_sites, marks);
+    for (size_t i = 0; job->link_count && i < model->streams.count; i++)
+        array_each (link, &model->streams.items[i]->links)
+            if (link->job == job)
+                model->streams.items[i]->stream.wants_renewal |= visit_site_ids(link, marks, blind);
+    catalog_sweep(&job->catalog, marks);
+    budget_free(job->budget, marks);
+}
+
+static void fold_victims(void *context, struct sheet **sheet)
+{
+    struct shedding *shedding = context;
+    fold_threads(shedding->model->budget, sheet, shedding->victims, shedding->pool);
+}
+
+/* The threads that a level has no room for, lightest last: those that have ended, and then any. Returns their number.
+ */
+static size_t choose_victims(const struct node *node, const struct level *level, uint64_t *victims)
+{
+    ARRAY(struct ranked) threads = {0};
+    array_each (thread, &node->threads) {
+        double time = thread->lifetime[CLASS_WORK] + thread->lifetime[CLASS_SYSTEM] + thread->lifetime[CLASS_WAIT];
+        if (thread->name && !thread_is_pool(thread))
+            *array_push(node->budget, &threads) = (struct ranked){(uint32_t)(thread - node->threads.items), time};
+    }
+    array_sort(&threads, hottest_first);
+    size_t ended = 0, kept = 0;
+    array_each (thread, &threads) {
+        /* A job that has ended is all ended threads, and they are no less its workers for it. */
+        bool has_ended = node->link_count && node->threads.items[thread->number].ended_ns != FOREVER_NS;
+        if ((has_ended && ended++ >= level->ended_threads) || kept >= level->threads)
+            victims[thread->number / LANE_COUNT] |= UINT64_C(1) << thread->number % LANE_COUNT;
+        else
+            kept++;
+    }
+    size_t count = threads.count - kept;
+    array_free(node->budget, &threads);
+    return count;
+}
+
+static size_t shed_threads(struct shedding *shedding, struct node *node, const struct level *level)
+{
+    size_t block_count = node->threads.count / LANE_COUNT + 2;
+    uint64_t *victims = budget_alloc(node->budget, block_count * sizeof *victims);
+    size_t count = choose_victims(node, level, victims);
+    if (count) {
+        shedding->victims = victims;
+        shedding->pool = node_pool_thread(node);
+        node_each_sheet(node, fold_victims, shedding);
+        for (size_t block = 0; block < block_count; block++)
+            each_lane (lane, victims[block])
+                node_drop_thread(node, (uint32_t)(block * LANE_COUNT + lane));
+    }
+    budget_free(node->budget, victims);
+    return count;
+}
+
+static void point_dropped_threads_at_pool(struct model *model, const struct job *job)
+{
+    array_each (entry, &model->streams) {
+        array_each (link, &(*entry)->links) {
+            for (size_t id = 0; link->job == job && id < link->numbers[NAME_THREAD].count; id++) {
+                uint32_t *number = &link->numbers[NAME_THREAD].items[id];
+                if (!link->node->threads.items[*number].name) {
+                    *number = node_pool_thread(link->node);
+                    (*entry)->stream.wants_renewal = true;
+                }
+            }
+        }
+    }
+}
+
+static void shed_job(struct model *model, struct job *job, const struct level *level, int64_t now_ns)
+{
+    struct shedding shedding = {.model = model, .job = job};
+    job->history_is_lean |= level->lean;
+    job->history_slices_max = MIN(job->history_slices_max, level->history_slices);
+    job_age(job, now_ns);
+
+    uint64_t threads = 0;
+    array_each (node, &job->nodes)
+        threads += shed_threads(&shedding, *node, level);
+    if (threads)
+        point_dropped_threads_at_pool(model, job);
+    shed_site_detail(&shedding, level);
+    drop_unused_sites(model, job, level->blind);
+    model_note_loss(model, LOSS_FOLDED, "threads were pooled to stay within --memory", threads);
+    model_note_loss(model, LOSS_FOLDED, "cold sites lost detail in a slice of time to stay within --memory",
+                    shedding.folded);
+}
+
+static void shelve_ended_jobs(struct model *model)
+{
+    for (size_t place = 0; model->shelf.put && place < model->jobs.count && uses_more_than(model, SHED_DOWN_TO);) {
+        const struct job *job = model->jobs.items[place];
+        if (job->link_count || (double)job_size(job) > SHELVED_JOB_MAX * (double)model->budget->limit)
+            place++;
+        else if (model_shelve(model, place) < 0)
+            return;
+    }
+}
+
+/* An agent that has gone keeps its job and its ids in memory. If it comes back after this, it starts afresh. */
+static void give_up_on_gone_agents(struct model *model, int64_t now_ns)
+{
+    array_each (entry, &model->streams) {
+        struct model_stream *stream = &(*entry)->stream;
+        if ((*entry)->ended || !stream->disconnected || now_ns - stream->heard_ns < GONE_AFTER_NS)
+            continue;
+        model_end_stream(model, stream, now_ns);
+        stream->session = 0;
+        if (!stream->resumable)
+            model_note_loss(model, LOSS_LOST, "agents went away for good, with whatever they had not sent", 1);
+    }
+}
+
+/* Each job starts one level below where it last stopped, so that a job which has calmed down gets its detail back. */
+static void shed_largest_jobs(struct model *model, int64_t now_ns)
+{
+    size_t *sizes = budget_alloc(model->budget, model->jobs.count * sizeof *sizes);
+    for (size_t i = 0; i < model->jobs.count; i++) {
+        struct job *job = model->jobs.items[i];
+        sizes[i] = job_size(job);
+        job->shed_level -= MIN(job->shed_level, 2);
+    }
+    while (model->jobs.count && uses_more_than(model, SHED_DOWN_TO)) {
+        size_t largest = 0;
+        for (size_t i = 1; i < model->jobs.count; i++)
+            largest = sizes[i] > sizes[largest] ? i : largest;
+        if (sizes[largest] == 0)
+            break;
+        struct job *job = model->jobs.items[largest];
+        shed_job(model, job, &levels[job->shed_level++], now_ns);
+        sizes[largest] = job->shed_level < COUNT_OF(levels) ? job_size(job) : 0;
+    }
+    budget_free(model->budget, sizes);
+}
+
+void model_shed(struct model *model, int64_t now_ns)
+{
+    if (!uses_more_than(model, SHED_ABOVE)) {
+        model->used_after_shedding = 0;
+        return;
+    }
+    /* An image keeps the old sheets alive, so nothing would be gained. Nor would it be, so soon after a failure. */
+    if (model->image_count ||
+        (model->used_after_shedding && model->budget->used < model->used_after_shedding + model->budget->limit / 32))
+        return;
+    array_each (job, &model->jobs)
+        job_close_slices(*job);
+    for (size_t i = 0; i < model->jobs.count && uses_more_than(model, SHED_DOWN_TO); i++)
+        drop_unused_sites(model, model->jobs.items[i], false);
+    if (uses_more_than(model, SHED_DOWN_TO))
+        give_up_on_gone_agents(model, now_ns);
+    shelve_ended_jobs(model);
+    /* Closing the slices is often enough to go on with, and detail once lost does not come back. */
+    if (uses_more_than(model, (SHED_ABOVE + SHED_DOWN_TO) / 2))
+        shed_largest_jobs(model, now_ns);
+    model->used_after_shedding = uses_more_than(model, SHED_ABOVE) ? model->budget->used : 0;
+}

@@ -1,0 +1,277 @@
+#include "aggregator/model/sheet.h"
+
+#include <assert.h>
+
+#include "base/vector.h"
+
+enum { WIDTH_BITS = 7, WIDE_CODE = 4, MASK_FIRST = 1 << 3, MASK_SINGLE = 2 << 3, NEW_SCALE = 1 << 5 };
+
+/* A sheet ends in this many zeros, so that a header can be read before it is known to fit. */
+enum { HEADER_SIZE_MAX = 48 };
+
+#define NO_KEY UINT64_MAX
+
+struct sheet *sheet_share(struct sheet *sheet)
+{
+    if (sheet)
+        sheet->references++;
+    return sheet;
+}
+
+void sheet_release(struct budget *budget, struct sheet *sheet)
+{
+    if (sheet && --sheet->references == 0)
+        budget_free(budget, sheet);
+}
+
+static inline uint64_t take_varint(const uint8_t **at)
+{
+    uint64_t value = *(*at)++;
+    if (value < 0x80)
+        return value;
+    value &= 0x7f;
+    for (unsigned shift = 7; shift < 64; shift += 7) {
+        uint8_t byte = *(*at)++;
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            break;
+    }
+    return value;
+}
+
+static inline uint8_t *put_varint(uint8_t *at, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    return at;
+}
+
+struct sheet_cursor sheet_begin(const struct sheet *sheet)
+{
+    return sheet ? (struct sheet_cursor){sheet->bytes, sheet->bytes + sheet->size, {.scale = 1}}
+                 : (struct sheet_cursor){0};
+}
+
+VECTORISED bool sheet_next(struct sheet_cursor *cursor)
+{
+    const uint8_t *at = cursor->at;
+    struct packed_row *row = &cursor->row;
+    if (at == cursor->end)
+        return false;
+    uint64_t upper = (row->key >> KEY_SITE_SHIFT) + take_varint(&at);
+    row->key = upper << KEY_SITE_SHIFT | take_varint(&at) << KEY_BLOCK_SHIFT;
+    unsigned flags = *at++;
+    if (flags & MASK_FIRST) {
+        row->mask = first_lanes(*at++ % LANE_COUNT + 1U);
+    } else if (flags & MASK_SINGLE) {
+        row->mask = UINT64_C(1) << *at++ % LANE_COUNT;
+    } else {
+        row->mask = column_at((struct column){at, sizeof row->mask}, 0);
+        at += sizeof row->mask;
+    }
+    if (flags & NEW_SCALE)
+        row->scale = take_varint(&at);
+
+    bool is_wide = (flags & WIDTH_BITS) >= WIDE_CODE;
+    row->count = (size_t)__builtin_popcountll(row->mask);
+    row->low = (struct column){at, is_wide ? 8 : 1U << (flags & WIDTH_BITS)};
+    size_t size = row->count * row->low.width;
+    if (at > cursor->end || size << is_wide > (size_t)(cursor->end - at))
+        return false;
+    row->high = (struct column){at + size, is_wide ? 8 : 0};
+    cursor->at = at + (size << is_wide);
+    return true;
+}
+
+/* Writes a row's header and points at the room for its values. */
+static uint8_t *begin_row(struct sheet_writer *writer, uint64_t key, uint64_t mask, uint64_t scale, size_t count,
+                          unsigned width)
+{
+    assert(writer->cells == 0 || key > writer->key);
+    if (writer->cells == 0) {
+        buffer_append(&writer->out, &(struct sheet){0}, sizeof(struct sheet));
+        writer->scale = 1;
+    }
+    uint8_t *start = (uint8_t *)buffer_reserve(&writer->out, HEADER_SIZE_MAX + count * width);
+    uint8_t *at = put_varint(start, (key >> KEY_SITE_SHIFT) - (writer->key >> KEY_SITE_SHIFT));
+    at = put_varint(at, (key & ((UINT64_C(1) << KEY_SITE_SHIFT) - 1)) >> KEY_BLOCK_SHIFT);
+    uint8_t *flags = at++;
+    *flags = (uint8_t)__builtin_ctz(width);
+    if (mask == first_lanes(count)) {
+        *flags |= MASK_FIRST;
+        *at++ = (uint8_t)(count - 1);
+    } else if (count == 1) {
+        *flags |= MASK_SINGLE;
+        *at++ = (uint8_t)__builtin_ctzll(mask);
+    } else {
+        mask = htole64(mask);
+        memcpy(at, &mask, sizeof mask);
+        at += sizeof mask;
+    }
+    if (scale != writer->scale) {
+        *flags |= NEW_SCALE;
+        at = put_varint(at, scale);
+    }
+    writer->key = key;
+    writer->scale = scale;
+    writer->cells += count;
+    writer->out.length += (size_t)(at - start) + count * width;
+    return at;
+}
+
+void sheet_write_packed(struct sheet_writer *writer, const struct packed_row *row)
+{
+    unsigned width = row->low.width + row->high.width;
+    memcpy(begin_row(writer, row->key, row->mask, row->scale, row->count, width), row->low.bytes, row->count * width);
+}
+
+/* Dividing by a number that is known to divide is a shift and one multiplication. */
+static void prepare_division(struct sheet_writer *writer, uint64_t divisor)
+{
+    uint64_t odd = divisor >> __builtin_ctzll(divisor);
+    writer->divisor = divisor;
+    writer->inverse = odd;
+    for (int round = 0; round < 5; round++) /* Newton's method doubles the right bits, from three */
+        writer->inverse *= 2 - odd * writer->inverse;
+}
+
+static bool write_if_wide(struct sheet_writer *writer, const struct row *row)
+{
+    uint64_t low[LANE_COUNT], high[LANE_COUNT], bits = 0;
+    size_t count = 0;
+    each_lane (lane, row->mask) {
+        low[count] = row->low[lane];
+        bits |= high[count++] = row->high[lane];
+    }
+    if (!bits)
+        return false;
+    uint8_t *values = begin_row(writer, row->key, row->mask, 1, count, 16);
+    column_narrow(low, count, 8, values);
+    column_narrow(high, count, 8, values + 8 * count);
+    return true;
+}
+
+VECTORISED void sheet_write(struct sheet_writer *writer, const struct row *row)
+{
+    if (!row->mask || (row->is_wide && write_if_wide(writer, row)))
+        return;
+    if (row->scale != writer->divisor)
+        prepare_division(writer, row->scale);
+    uint64_t values[LANE_COUNT], bits = 0, inverse = writer->inverse;
+    int shift = __builtin_ctzll(row->scale);
+    size_t count = 0;
+    each_lane (lane, row->mask)
+        bits |= values[count++] = (row->low[lane] >> shift) * inverse;
+    unsigned width = column_width_for(bits);
+    column_narrow(values, count, width, begin_row(writer, row->key, row->mask, row->scale, count, width));
+}
+
+struct sheet *sheet_finish(struct sheet_writer *writer)
+{
+    if (writer->cells == 0)
+        return NULL;
+    size_t size = writer->out.length - sizeof(struct sheet);
+    struct sheet *sheet = budget_resize(writer->out.budget, writer->out.bytes, writer->out.length + HEADER_SIZE_MAX);
+    *sheet = (struct sheet){.references = 1, .cells = writer->cells, .size = size};
+    memset(sheet->bytes + size, 0, HEADER_SIZE_MAX);
+    return sheet;
+}
+
+struct sheet *sheet_load(struct budget *budget, struct text bytes,
+                         bool (*accept)(const void *context, const struct packed_row *row), const void *context)
+{
+    struct sheet *sheet = budget_alloc(budget, sizeof *sheet + bytes.length + HEADER_SIZE_MAX);
+    *sheet = (struct sheet){.references = 1, .size = bytes.length};
+    if (bytes.length)
+        memcpy(sheet->bytes, bytes.bytes, bytes.length);
+
+    struct sheet_cursor cursor = sheet_begin(sheet);
+    bool valid = true;
+    for (uint64_t previous = 0; valid && sheet_next(&cursor); previous = cursor.row.key) {
+        const struct packed_row *row = &cursor.row;
+        valid = row->mask && row->scale && (sheet->cells == 0 || row->key > previous) && accept(context, row);
+        sheet->cells += row->count;
+    }
+    if (valid && cursor.at == cursor.end)
+        return sheet;
+    sheet_release(budget, sheet);
+    return NULL;
+}
+
+static void advance(struct sheet_cursor *cursor)
+{
+    if (!sheet_next(cursor))
+        cursor->row.key = NO_KEY;
+}
+
+void sheet_absorb(struct budget *budget, struct sheet **sheet, struct sheet *other)
+{
+    if (!*sheet || !other) {
+        *sheet = other ? other : *sheet;
+        return;
+    }
+    struct sheet_writer writer = {.out.budget = budget};
+    buffer_reserve(&writer.out, sizeof **sheet + (*sheet)->size + other->size + HEADER_SIZE_MAX);
+    struct sheet_cursor a = sheet_begin(*sheet), b = sheet_begin(other);
+    advance(&a);
+    advance(&b);
+    while (a.row.key != NO_KEY || b.row.key != NO_KEY) {
+        if (a.row.key != b.row.key) {
+            struct sheet_cursor *first = a.row.key < b.row.key ? &a : &b;
+            sheet_write_packed(&writer, &first->row);
+            advance(first);
+            continue;
+        }
+        struct row row;
+        row_begin(&row, a.row.key, a.row.scale);
+        row_add_packed(&row, &a.row);
+        row_add_packed(&row, &b.row);
+        sheet_write(&writer, &row);
+        advance(&a);
+        advance(&b);
+    }
+    sheet_release(budget, *sheet);
+    sheet_release(budget, other);
+    *sheet = sheet_finish(&writer);
+    if (!*sheet)
+        buffer_free(&writer.out);
+}
+
+void merge_reset(struct merge *merge)
+{
+    merge->cursors.count = 0;
+    merge->key = NO_KEY;
+}
+
+void merge_add(struct merge *merge, const struct sheet *sheet)
+{
+    struct sheet_cursor cursor = sheet_begin(sheet);
+    if (sheet_next(&cursor))
+        *array_push(merge->budget, &merge->cursors) = cursor;
+}
+
+bool merge_next(struct merge *merge)
+{
+    uint64_t smallest = NO_KEY;
+    array_each (cursor, &merge->cursors) {
+        if (cursor->row.key == merge->key)
+            advance(cursor);
+        smallest = MIN(smallest, cursor->row.key);
+    }
+    merge->key = smallest;
+    return smallest != NO_KEY;
+}
+
+void merge_unpack(const struct merge *merge, struct row *row)
+{
+    row_begin(row, merge->key, 1);
+    array_each (cursor, &merge->cursors)
+        if (cursor->row.key == merge->key)
+            row_add_packed(row, &cursor->row);
+}
+
+void merge_free(struct merge *merge)
+{
+    array_free(merge->budget, &merge->cursors);
+}

@@ -1,0 +1,84 @@
+#include <errno.h>
+
+#include "aggregator/model/state.h"
+
+int model_shelve(struct model *model, size_t job_place)
+{
+    struct job *job = model->jobs.items[job_place];
+    struct image *image = job_save(model, job);
+    struct error error;
+    int status = model->shelf.put(model->shelf.context, model->next_shelf_number, image, &error);
+    image_destroy(image);
+    if (status < 0)
+        return status;
+
+    *array_push(model->budget, &model->shelved) =
+        (struct shelved_job){job->name, model->next_shelf_number++, job->origin_ns};
+    job->name = NULL;
+    job_destroy(job);
+    model->jobs.count--;
+    memmove(&model->jobs.items[job_place], &model->jobs.items[job_place + 1],
+            (model->jobs.count - job_place) * sizeof job);
+    model->revision++;
+    return 0;
+}
+
+struct shelved_job *model_find_shelved(const struct model *model, struct text name)
+{
+    char valid[LABEL_LENGTH_MAX + 1];
+    text_write_valid(valid, text_head(name, LABEL_LENGTH_MAX));
+    array_each (shelved, &model->shelved)
+        if (strcmp(shelved->name, valid) == 0)
+            return shelved;
+    return NULL;
+}
+
+struct reading {
+    struct budget *budget;
+    struct job *job;
+};
+
+static int read_job(void *loader, entry_source *next, void *source, struct error *error)
+{
+    struct reading *reading = loader;
+    reading->job = job_load(reading->budget, next, source, error);
+    return reading->job ? 0 : -EBADMSG;
+}
+
+struct job *model_read_shelved(struct model *model, const struct shelved_job *shelved, int64_t now_ns,
+                               struct error *error)
+{
+    struct reading reading = {model->budget, NULL};
+    error_format(error, "there is no shelf");
+    if (!model->shelf.get || model->shelf.get(model->shelf.context, shelved->number, read_job, &reading, error) < 0) {
+        error_format(error, "job %s was moved to disk and cannot be read back: %s", shelved->name, error->text);
+        job_destroy(reading.job);
+        return NULL;
+    }
+    job_change_windows(reading.job, &model->windows, now_ns);
+    job_age(reading.job, now_ns);
+    return reading.job;
+}
+
+int model_unshelve(struct model *model, struct shelved_job *shelved, int64_t now_ns, struct error *error)
+{
+    struct job *job = model_read_shelved(model, shelved, now_ns, error);
+    if (!job)
+        return -EIO;
+    model_add_job(model, job);
+    budget_free(model->budget, shelved->name);
+    size_t later = --model->shelved.count - (size_t)(shelved - model->shelved.items);
+    memmove(shelved, shelved + 1, later * sizeof *shelved);
+    return 0;
+}
+
+bool model_needs_shelved(const struct model *model, uint64_t number)
+{
+    array_each (shelved, &model->shelved)
+        if (shelved->number == number)
+            return true;
+    array_each (saved, &model->shelved_at_save)
+        if (*saved == number)
+            return true;
+    return false;
+}

@@ -1,0 +1,185 @@
+/* One job: its window, its summary, and the order of its lists. */
+#include "aggregator/model/snapshot/page.h"
+
+static void pack_window(struct page *page)
+{
+    const struct survey *survey = page->survey;
+    size_t incomplete = 0;
+    array_each (node, &survey->nodes)
+        incomplete += node->incomplete;
+    pack_map(page->packer, "window");
+    if (survey->span.kind == SPAN_WINDOW)
+        pack_text(page->packer, "name", survey->query->window);
+    else
+        pack_string(page->packer, "name", survey->span.kind == SPAN_TOTAL ? "total" : "stretch");
+    page_instant(page, "from", survey->span.from_ns);
+    page_instant(page, "to", survey->span.to_ns);
+    pack_uint(page->packer, "incomplete_nodes", incomplete);
+    pack_end(page->packer);
+}
+
+/* Summary records speak of threads without saying how many. */
+static double count_if_known(const struct survey *survey, size_t count)
+{
+    return count || survey->helper_count || (wide_is_zero(survey->usage.weight) && !survey->counters[0].columns.count)
+               ? (double)count
+               : NAN;
+}
+
+static void pack_balance(struct page *page, const struct history *history)
+{
+    const struct survey *survey = page->survey;
+    struct packer *packer = page->packer;
+    const struct peers *threads = &survey->among_threads;
+    double balance = survey_load_balance(survey), mean = peers_mean(threads);
+    pack_double(packer, "load_balance", balance);
+    if (isnan(balance)) {
+        pack_nil(packer, "parallel_efficiency");
+        return;
+    }
+    page_estimated_time(page, "useful_mean_ns", mean);
+    page_estimated_time(page, "useful_max_ns", threads->max);
+    if (survey->noise.sample_weight > 0) {
+        pack_double(packer, "load_balance_even", mean / noise_usual_max(&survey->noise, mean, survey->ceiling));
+        pack_bool(packer, "load_balance_within_noise",
+                  noise_explains(&survey->noise, threads->max, mean, survey->ceiling));
+    }
+    pack_bool(packer, "load_balance_estimated", survey->job->facts.partial);
+    double node_balance = survey->nodes.count > 1 ? fmin(mean / survey->among_nodes.max, 1) : 1;
+    pack_double(packer, "node_balance", node_balance);
+    pack_double(packer, "within_node_balance", balance / node_balance);
+    pack_double(packer, "rank_balance", peers_balance(&survey->among_ranks));
+    pack_double(packer, "slice_balance", survey->job->facts.partial ? NAN : history->balance);
+    double elapsed_ns = survey->is_time ? survey->elapsed_ns : NAN;
+    pack_double(packer, "communication_efficiency", threads->max / elapsed_ns);
+    pack_double(packer, "parallel_efficiency", mean / elapsed_ns);
+}
+
+static void pack_gpu_summary(struct page *page)
+{
+    const struct survey *survey = page->survey;
+    struct packer *packer = page->packer;
+    pack_wide(packer, "dispatches", survey->gpu.calls);
+    page_gpu_time(page, "gpu_ns", &survey->gpu, survey->gpu.usage.weight);
+    page_gpu_time(page, "gpu_wait_ns", &survey->gpu, usage_wait(survey->gpu.usage));
+    pack_double(packer, "gpu_load_balance", peers_balance(&survey->among_devices));
+    if (survey->among_devices.max > 0) {
+        pack_rounded(packer, "gpu_useful_mean_ns", peers_mean(&survey->among_devices));
+        pack_rounded(packer, "gpu_useful_max_ns", survey->among_devices.max);
+    }
+    if (survey->device_count == 0)
+        return;
+    struct counter_table counters = {survey, .kind = OWNER_ALL_GPUS};
+    counter_table_add(&counters, 0);
+    pack_map(packer, "gpu");
+    gpu_counters_pack(page, counter_table_at(&counters, 0), &survey->gpu);
+    pack_end(packer);
+    counter_table_free(&counters);
+}
+
+static void pack_summary(struct page *page, const struct history *history)
+{
+    const struct survey *survey = page->survey;
+    struct packer *packer = page->packer;
+    pack_map(packer, "summary");
+    pack_uint(packer, "nodes", survey->nodes.count);
+    pack_rounded(packer, "processes", count_if_known(survey, survey->process_count));
+    pack_uint(packer, "ranks", survey->ranks.count);
+    pack_uint(packer, "devices", survey->device_count);
+    pack_rounded(packer, "threads", count_if_known(survey, survey->worker_count));
+    pack_uint(packer, "helpers", survey->helper_count);
+    page_usage(page, survey->usage);
+    pack_double(packer, "wait_pct", percent_of(usage_wait(survey->usage), survey->usage.weight));
+    pack_bool(packer, "cpu_time_only", survey->job->facts.cpu_time_only);
+    if (!wide_is_zero(survey->longest)) {
+        pack_wide(packer, "longest_weight", survey->longest);
+        page_time(page, "longest_ns", survey->longest);
+    }
+    pack_rounded(packer, "elapsed_ns", survey->elapsed_ns);
+    pack_balance(page, history);
+
+    pack_gpu_summary(page);
+    cpu_counters_pack(page, &survey->counters[JOB_COUNTER_SUMMED], &survey->counters[JOB_COUNTER_STATED]);
+    pack_end(packer);
+}
+
+static void pack_categories(struct page *page)
+{
+    const struct survey *survey = page->survey;
+    struct ranking ranking = {survey->budget, .limit = CATEGORY_COUNT};
+    for (size_t category = 0; category < CATEGORY_COUNT; category++)
+        if (!wide_is_zero(survey->categories[category]))
+            ranking_offer(&ranking, wide_to_double(survey->categories[category]), category);
+    ranking_sort(&ranking);
+    pack_array(page->packer, "categories");
+    array_each (ranked, &ranking.best) {
+        struct wide weight = survey->categories[ranked->number];
+        pack_map(page->packer, NULL);
+        pack_string(page->packer, "name", category_names[ranked->number]);
+        pack_bool(page->packer, "waiting", category_is_waiting((enum category)ranked->number));
+        pack_wide(page->packer, "weight", weight);
+        page_time(page, "time_ns", weight);
+        pack_double(page->packer, "coverage_pct", percent_of(weight, survey->usage.weight));
+        pack_end(page->packer);
+    }
+    pack_end(page->packer);
+    ranking_free(&ranking);
+}
+
+static void pack_history(struct page *page, const struct history *history)
+{
+    page_open_list(page, "history");
+    size_t row = 0;
+    for (; row < history->steps.count && page_has_room(page); row++) {
+        const struct history_step *step = &history->steps.items[row];
+        pack_map(page->packer, NULL);
+        page_instant(page, "from", step->from_ns);
+        page_instant(page, "to", step->to_ns);
+        page_estimated_time(page, "cpu_ns", step->weight);
+        page_estimated_time(page, "useful_ns", step->useful);
+        page_estimated_time(page, "wait_ns", step->weight - step->useful);
+        pack_rounded(page->packer, "gpu_ns", step->gpu_ns);
+        pack_double(page->packer, "load_balance", peers_balance(&step->rates));
+        pack_end(page->packer);
+    }
+    page_close_list(page, history->steps.count - row);
+}
+
+void job_pack(struct packer *packer, const struct job *job, const struct query *query, int64_t now_ns, size_t room)
+{
+    struct survey survey;
+    survey_take(&survey, job, query, span_of(job, query, now_ns));
+    struct history history = history_of(&survey);
+    struct page page = {packer, &survey, .end = packer->out->length + room};
+    enum agent_state state = AGENT_ENDED;
+    array_each (node, &job->nodes)
+        state = MIN(state, (*node)->state);
+
+    pack_map(packer, NULL);
+    pack_string(packer, "name", job->name);
+    page_instant(&page, "started", job->first_ns);
+    pack_string(packer, "state", agent_state_names[state]);
+    pack_string(packer, "unit", job->unit ? job->unit : "ns");
+    pack_window(&page);
+    pack_summary(&page, &history);
+    pack_array(packer, "findings");
+    pack_end(packer);
+    pack_categories(&page);
+    functions_pack(&page);
+    kernels_pack(&page);
+    survey_focus(&survey);
+    devices_pack(&page);
+    threads_pack(&page);
+    ranks_pack(&page);
+    nodes_pack(&page);
+    pack_history(&page, &history);
+    cores_pack(&page);
+    pack_map(packer, "omitted");
+    for (size_t i = 0; i < page.list_count; i++)
+        if (page.lists[i].omitted)
+            pack_uint(packer, page.lists[i].name, page.lists[i].omitted);
+    pack_end(packer);
+    pack_end(packer);
+    history_free(&history);
+    survey_free(&survey);
+}

@@ -1,0 +1,187 @@
+/* The lists of functions, with their loops, and of kernels. */
+#include "aggregator/model/survey/sites.h"
+
+#include "aggregator/model/snapshot/page.h"
+
+/* A function or one of its loops, in the order of the list. */
+struct line {
+    const struct site_figures *site;
+    unsigned depth;
+};
+
+struct loop {
+    uint32_t site, parent;
+    double weight; /* with the loops inside it */
+};
+
+struct outline {
+    const struct survey *survey;
+    ARRAY(struct loop) loops; /* by parent, heaviest first */
+    struct map first_loops;   /* of each parent */
+    ARRAY(struct line) lines;
+    struct counter_table counters;
+};
+
+static int compare_loops(const void *left, const void *right)
+{
+    const struct loop *a = left, *b = right;
+    if (a->parent != b->parent)
+        return ORDER(a->parent, b->parent);
+    return a->weight != b->weight ? ORDER(b->weight, a->weight) : ORDER(a->site, b->site);
+}
+
+/* A loop around one that has records is listed too, even if it has none. */
+static void gather_loops(struct outline *outline)
+{
+    const struct survey *survey = outline->survey;
+    struct site_entry *const *entries = survey->job->catalog.sites.items;
+    struct map places = {.budget = survey->budget};
+    array_each (figures, &survey->sites) {
+        for (uint32_t site = figures->site; figures->has_records && entries[site]->kind == SITE_LOOP;
+             site = entries[site]->parent) {
+            if (map_get(&places, site) == MAP_ABSENT) {
+                map_put(&places, site, (uint32_t)outline->loops.count);
+                *array_push(survey->budget, &outline->loops) = (struct loop){site, entries[site]->parent, 0};
+            }
+            outline->loops.items[map_get(&places, site)].weight += wide_to_double(figures->weight);
+        }
+    }
+    map_free(&places);
+    array_sort(&outline->loops, compare_loops);
+    for (size_t i = outline->loops.count; i--;)
+        map_put(&outline->first_loops, outline->loops.items[i].parent, (uint32_t)i);
+}
+
+static void add_lines(struct outline *outline, uint32_t site, unsigned depth)
+{
+    *array_push(outline->survey->budget, &outline->lines) = (struct line){survey_figures(outline->survey, site), depth};
+    counter_table_add(&outline->counters, counter_owner(site, 0));
+    for (size_t i = map_get(&outline->first_loops, site);
+         i < outline->loops.count && outline->loops.items[i].parent == site; i++)
+        add_lines(outline, outline->loops.items[i].site, depth + 1);
+}
+
+static void pack_identity(struct packer *packer, const struct site_entry *entry)
+{
+    pack_text(packer, "name", site_of(entry).name);
+    pack_string(packer, "key", site_key_label(entry).text);
+    pack_string(packer, "category", category_names[entry->category]);
+}
+
+static void pack_spread(struct page *page, const struct site_figures *figures)
+{
+    struct packer *packer = page->packer;
+    struct site_spread spread = site_spread_of(page->survey, figures);
+    if (spread.known)
+        page_time(page, "max_ns", spread.max);
+    else
+        pack_nil(packer, "max_ns");
+    pack_rounded(packer, "threads", spread.threads);
+    page_estimated_time(page, "stddev_ns", spread.deviation);
+    pack_double(packer, "stddev_coverage_pct", spread.share_deviation_pct);
+    pack_double(packer, "imbalance", spread.imbalance);
+    if (page->survey->noise.sample_weight > 0 && !isnan(spread.imbalance)) {
+        pack_double(packer, "imbalance_even", spread.even_imbalance);
+        pack_bool(packer, "imbalance_within_noise", spread.within_noise);
+    }
+    if (spread.has_slowest) {
+        pack_map(packer, "slowest");
+        page_thread_identity(page, figures->slowest);
+        pack_end(packer);
+    }
+}
+
+/* Leaves the row's map open. */
+static void pack_line(struct page *page, struct outline *outline, size_t row)
+{
+    const struct survey *survey = page->survey;
+    struct packer *packer = page->packer;
+    const struct line *line = &outline->lines.items[row];
+    const struct site_figures idle = {.site = (uint32_t)(outline->counters.owners.items[row] >> 32)};
+    const struct site_figures *figures = line->site ? line->site : &idle;
+    struct site site = site_of(survey_site(survey, figures));
+    double coverage_pct = percent_of(figures->weight, survey->usage.weight), longest = wide_to_double(survey->longest);
+
+    pack_map(packer, NULL);
+    pack_identity(packer, survey_site(survey, figures));
+    pack_string(packer, "module", site.module.length ? site.module.bytes : NULL);
+    pack_string(packer, "source", site.source.length ? site.source.bytes : NULL);
+    pack_string(packer, "kind", site_kind_names[site.kind]);
+    if (line->depth)
+        pack_uint(packer, "depth", line->depth);
+    pack_wide(packer, "weight", figures->weight);
+    page_time(page, "time_ns", figures->weight);
+    pack_double(packer, "coverage_pct", coverage_pct);
+    page_estimated_time(page, "wall_ns", longest > 0 ? coverage_pct / 100 * longest : NAN);
+    pack_spread(page, figures);
+    page_time(page, "error_ns", site_error(survey, figures));
+    cpu_counters_pack(page, counter_table_at(&outline->counters, row), NULL);
+}
+
+void functions_pack(struct page *page)
+{
+    const struct survey *survey = page->survey;
+    page_open_list(page, "functions");
+    struct ranking ranking = sites_rank(survey, FAMILY_CPU, page_row_limit(page));
+    struct outline outline = {survey, .first_loops.budget = survey->budget, .counters = {survey, OWNER_FUNCTION}};
+    gather_loops(&outline);
+    array_each (ranked, &ranking.best)
+        add_lines(&outline, survey->sites.items[ranked->number].site, 0);
+
+    size_t listed = 0;
+    for (size_t row = 0; row < outline.lines.count && page_has_room(page); listed++) {
+        pack_line(page, &outline, row++);
+        pack_array(page->packer, "loops");
+        for (; row < outline.lines.count && outline.lines.items[row].depth && page_has_room(page); row++) {
+            pack_line(page, &outline, row);
+            pack_end(page->packer);
+        }
+        pack_end(page->packer);
+        pack_end(page->packer);
+    }
+    page_close_list(page, ranking.offered - listed);
+    ranking_free(&ranking);
+    array_free(survey->budget, &outline.loops);
+    array_free(survey->budget, &outline.lines);
+    map_free(&outline.first_loops);
+    counter_table_free(&outline.counters);
+}
+
+static void pack_kernel(struct page *page, const struct site_figures *kernel, const struct counter_sums *counters)
+{
+    const struct survey *survey = page->survey;
+    struct packer *packer = page->packer;
+    double mean_ns = wide_to_double(kernel->weight) / wide_to_double(kernel->timed_calls);
+    pack_map(packer, NULL);
+    pack_identity(packer, survey_site(survey, kernel));
+    pack_wide(packer, "calls", kernel->calls);
+    if (wide_is_zero(kernel->timed_calls)) {
+        pack_nil(packer, "time_ns");
+    } else {
+        pack_wide(packer, "time_ns", kernel->weight);
+        pack_double(packer, "coverage_pct", percent_of(kernel->weight, survey->gpu.usage.weight));
+        pack_uint(packer, "min_ns", ~kernel->inverted_min_ns);
+        pack_wide(packer, "max_ns", kernel->max);
+        pack_rounded(packer, "mean_ns", mean_ns);
+    }
+    pack_wide(packer, "error_ns", site_error(survey, kernel));
+    gpu_counters_pack(page, kernel->lacks_counters ? NULL : counters,
+                      &(struct device_work){kernel->calls, kernel->timed_calls, {.weight = kernel->weight}});
+    pack_end(packer);
+}
+
+void kernels_pack(struct page *page)
+{
+    const struct survey *survey = page->survey;
+    page_open_list(page, "kernels");
+    struct ranking ranking = sites_rank(survey, FAMILY_GPU, page_row_limit(page));
+    struct counter_table counters = {survey, .kind = OWNER_KERNEL};
+    array_each (ranked, &ranking.best)
+        counter_table_add(&counters, counter_owner(survey->sites.items[ranked->number].site, 0));
+    size_t row = 0;
+    for (; row < ranking.best.count && page_has_room(page); row++)
+        pack_kernel(page, &survey->sites.items[ranking.best.items[row].number], counter_table_at(&counters, row));
+    page_close_list(page, ranking.offered - row);
+    ranking_free(&ranking);
+    counter_table_free(&counters);
+}

@@ -1,0 +1,96 @@
+/* The inside of the model, for its own files.
+ *
+ *   model -> job -> node -> slice -> sheet -> row
+ *     |       ^      ^
+ *   stream -> link --+       a link holds one stream's ids for one job and node
+ */
+#ifndef AGGREGATOR_MODEL_STATE_H
+#define AGGREGATOR_MODEL_STATE_H
+
+#include "aggregator/model/job.h"
+#include "aggregator/model/ledger.h"
+#include "base/clock.h"
+
+#define LATE_AFTER_NS (5 * SECOND_NS)
+#define GONE_AFTER_NS (60 * SECOND_NS)
+
+struct link {
+    struct job *job;
+    struct node *node;
+    char *unit;                               /* of the weights that this stream sends */
+    ARRAY(uint32_t) numbers[NAME_KIND_COUNT]; /* by id; for sites and kernels, `site_link`s */
+    bool has_blind_sites;
+};
+
+struct stream_entry {
+    struct model_stream stream; /* first, so that each leads to the other */
+    bool ended;
+    ARRAY(struct link) links;
+    struct map link_places;
+};
+
+struct shelved_job {
+    char *name;
+    uint64_t number;
+    int64_t origin_ns;
+};
+
+struct model {
+    struct budget *budget;
+    struct windows windows;
+    uint64_t revision;
+    char *warning;
+    struct ledger ledger;
+
+    ARRAY(struct job *) jobs; /* by origin */
+    ARRAY(struct stream_entry *) streams;
+    struct map stream_places;
+    uint64_t dropped_stream_count;
+
+    struct shelf shelf; /* `put` is NULL without one */
+    ARRAY(struct shelved_job) shelved;
+    ARRAY(uint64_t) shelved_at_save;
+    uint64_t next_shelf_number;
+
+    size_t image_count;
+    size_t used_after_shedding; /* if that was still too much */
+    struct column_reader columns;
+};
+
+static inline struct stream_entry *stream_entry_of(struct model_stream *stream)
+{
+    return (struct stream_entry *)stream;
+}
+
+/* model.c */
+struct job *model_find_job(const struct model *model, struct text name);
+void model_add_job(struct model *model, struct job *job);
+
+/* stream.c */
+struct link *stream_find_link(const struct stream_entry *entry, struct text job, struct text node);
+struct link *stream_add_link(struct model *model, struct stream_entry *entry, struct job *job, struct node *node);
+void stream_forget_ids(struct model *model, struct stream_entry *entry);
+struct stream_entry *model_add_stream(struct model *model, struct text key);
+enum agent_state stream_state(const struct stream_entry *entry, int64_t now_ns);
+uint32_t site_link_of(const struct catalog *catalog, uint32_t site);
+
+/* shed.c: gives up detail until the model is well within its budget. */
+void model_shed(struct model *model, int64_t now_ns);
+
+/* Whether so much cannot be given up that nothing new should be admitted. */
+bool model_is_crowded(const struct model *model);
+
+/* shelf.c */
+int model_shelve(struct model *model, size_t job_place);
+struct shelved_job *model_find_shelved(const struct model *model, struct text name);
+
+/* A copy of a shelved job, for the caller to destroy. */
+struct job *model_read_shelved(struct model *model, const struct shelved_job *shelved, int64_t now_ns,
+                               struct error *error);
+int model_unshelve(struct model *model, struct shelved_job *shelved, int64_t now_ns, struct error *error);
+
+/* save.c and load.c */
+struct image *job_save(struct model *model, struct job *job);
+struct job *job_load(struct budget *budget, entry_source *next, void *source, struct error *error);
+
+#endif

@@ -1,0 +1,23 @@
+/* A survey's span, step by step of the timeline. */
+#ifndef AGGREGATOR_MODEL_SURVEY_HISTORY_H
+#define AGGREGATOR_MODEL_SURVEY_HISTORY_H
+
+#include "aggregator/model/survey/survey.h"
+
+struct history_step {
+    int64_t from_ns, to_ns;
+    double weight, useful, gpu_ns; /* for the eye; a stretch that is asked for by itself is exact */
+    double covered_ns;             /* by the node that covered most */
+    struct peers rates;            /* of the workers' useful time, for each nanosecond that their node covered */
+};
+
+struct history {
+    struct budget *budget;
+    ARRAY(struct history_step) steps;
+    double balance, even_balance; /* the sum of the steps' means over the sum of their maxima */
+};
+
+struct history history_of(const struct survey *survey);
+void history_free(struct history *history);
+
+#endif

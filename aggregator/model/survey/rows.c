@@ -1,0 +1,245 @@
+#include "aggregator/model/survey/rows.h"
+
+#include "aggregator/model/survey/sites.h"
+#include "aggregator/model/workers.h"
+
+struct usage usage_of(const struct wide classes[CLASS_COUNT])
+{
+    struct wide system = classes[CLASS_SYSTEM];
+    struct usage usage = {wide_sum(wide_sum(classes[CLASS_WORK], system), classes[CLASS_WAIT]), classes[CLASS_WORK]};
+    if (!wide_is_zero(system) && !wide_is_zero(classes[CLASS_WAIT])) {
+        double share = useful_share_of_system(wide_to_double(classes[CLASS_WORK]), wide_to_double(classes[CLASS_WAIT]));
+        system = wide_difference(system, wide_from_double(wide_to_double(system) * (1 - share)));
+    }
+    wide_add(&usage.useful, system);
+    return usage;
+}
+
+static void take_facts(struct row_reader *reader, const struct row *row)
+{
+    each_lane (lane, row->mask & first_lanes(FACT_COUNT))
+        wide_add(&reader->survey->facts[lane], row_at(row, lane));
+    reader->node->covered_ns = row_at(row, FACT_COVERED_NS).low;
+}
+
+static void take_thread_time(struct row_reader *reader, const struct row *row)
+{
+    struct wide *classes = reader->thread_classes.items + (size_t)key_block(row->key) * LANE_COUNT * CLASS_COUNT;
+    each_lane (lane, row->mask)
+        classes[lane * CLASS_COUNT + key_site(row->key)] = row_at(row, lane);
+}
+
+/* A node whose agents have ended is known to be idle from then on; a node that is silent is not. */
+static void settle_scale(struct row_reader *reader)
+{
+    const struct span *span = &reader->survey->span;
+    struct node_figures *figures = reader->node;
+    const struct node *node = figures->node;
+    double known_ns = (double)figures->covered_ns;
+    if (node->covered_until_ns == NEVER_NS) {
+        figures->scale = 1;
+        return;
+    }
+    if (node->link_count == 0)
+        known_ns +=
+            (double)MAX(MIN(reader->covered_until_ns, span->to_ns) - MAX(node->covered_until_ns, span->from_ns), 0);
+    figures->scale = known_ns > 0 ? (double)MAX(span->to_ns - span->from_ns, 1) / known_ns : 0;
+}
+
+/* Comes between the rows of the threads' time and those of the sites, which need it. */
+static void settle_threads(struct row_reader *reader)
+{
+    struct node_figures *node = reader->node;
+    settle_scale(reader);
+    for (size_t number = 0; number < node->node->threads.count; number++) {
+        struct thread_figures *thread = &reader->survey->threads.items[node->first_thread + number];
+        thread->usage = usage_of(reader->thread_classes.items + number * CLASS_COUNT);
+        reader->inverse_totals.items[number] =
+            wide_is_zero(thread->usage.weight) ? 0 : 100 / wide_to_double(thread->usage.weight);
+        usage_add(&node->usage, thread->usage);
+    }
+}
+
+static void add_weight(struct row_reader *reader, uint32_t number, struct site_figures *site, struct wide weight)
+{
+    const struct site_entry *entry = reader->survey->job->catalog.sites.items[number];
+    if (entry->kind != SITE_LOOP) {
+        wide_add(&reader->survey->categories[entry->category], weight);
+        wide_add(&reader->site_classes[class_of(entry->category)], weight);
+    }
+    if (!site)
+        return;
+    site->has_records = true;
+    wide_add(&site->weight, weight);
+    site->scaled_sum += wide_to_double(weight) * reader->node->scale;
+}
+
+static void take_site(struct row_reader *reader, const struct row *row)
+{
+    struct survey *survey = reader->survey;
+    struct site_figures *site = sites_open(survey, key_site(row->key));
+    size_t first = (size_t)key_block(row->key) * LANE_COUNT;
+    add_weight(reader, key_site(row->key), site, row_total(row, UINT64_MAX));
+    if (!site)
+        return;
+    site_add_threads(site, row, reader->node->first_thread + first, reader->inverse_totals.items + first,
+                     reader->node->scale);
+    bool is_wanted = survey->matched_weights && site->matches &&
+                     (survey->query->key.length || survey_site(survey, site)->kind != SITE_LOOP);
+    each_lane (lane, is_wanted ? row->mask : 0)
+        wide_add(&survey->matched_weights[reader->node->first_thread + first + lane], row_at(row, lane));
+}
+
+static void take_site_total(struct row_reader *reader, const struct row *row)
+{
+    struct survey *survey = reader->survey;
+    struct site_figures *site = sites_open(survey, key_site(row->key));
+    struct wide weight = row_at(row, TOTAL_WEIGHT);
+    bool on_cpu = site_family(survey->job->catalog.sites.items[key_site(row->key)]) == FAMILY_CPU;
+    if (on_cpu && (row->mask & 1U << TOTAL_WEIGHT) && !survey_is_by_thread(survey))
+        add_weight(reader, key_site(row->key), site, weight);
+    if (!site)
+        return;
+    wide_add(&site->spared, row_at(row, TOTAL_SPARED));
+    site->lacks_counters |= !wide_is_zero(row_at(row, TOTAL_COUNTERS_MOVED));
+    if (!on_cpu)
+        return;
+    site->lacks_threads |= !wide_is_zero(weight);
+    site->stated_count += MIN(row_at(row, TOTAL_STATED_SPREADS).low, 2);
+    if (survey_is_by_thread(survey) && !wide_is_zero(weight)) {
+        wide_add(&site->unplaced, weight);
+        site->has_records = true;
+    }
+}
+
+static void take_stated_spread(struct row_reader *reader, const struct row *row)
+{
+    struct site_figures *site = sites_open(reader->survey, key_site(row->key));
+    for (size_t lane = 0; site && lane < STATED_LANE_COUNT; lane++)
+        site->stated[lane] = row_at(row, lane).low;
+}
+
+static void take_thread_counter(struct row_reader *reader, const struct row *row)
+{
+    counter_sums_add(&reader->survey->counters[JOB_COUNTER_SUMMED], key_column(row->key), key_site(row->key),
+                     row_total(row, UINT64_MAX));
+}
+
+static void take_job_counter(struct row_reader *reader, const struct row *row)
+{
+    counter_sums_add_row(&reader->survey->counters[key_site(row->key)], row);
+}
+
+static void take_kernel(struct row_reader *reader, const struct row *row)
+{
+    struct survey *survey = reader->survey;
+    uint32_t number = key_site(row->key);
+    size_t place = reader->node->first_device + key_device(row->key);
+    struct device_figures *device = &survey->devices.items[place];
+    struct wide time_ns = row_at(row, KERNEL_TIME_NS);
+    bool is_waiting = category_is_waiting(survey->job->catalog.sites.items[number]->category);
+    struct device_work work = {
+        row_at(row, KERNEL_CALLS), row_at(row, KERNEL_TIMED_CALLS), {time_ns, is_waiting ? wide_of(0) : time_ns}};
+    device_work_add(&device->work, &work);
+
+    struct site_figures *kernel = sites_open(survey, number);
+    if (!kernel)
+        return;
+    kernel->has_records = true;
+    wide_add(&kernel->calls, row_at(row, KERNEL_CALLS));
+    wide_add(&kernel->timed_calls, row_at(row, KERNEL_TIMED_CALLS));
+    wide_add(&kernel->weight, time_ns);
+    ranking_offer(&survey->kernels_on_devices, wide_to_double(wide_sum(time_ns, row_at(row, KERNEL_CALLS))),
+                  counter_owner(number, place));
+    work.usage.useful = time_ns;
+    if (kernel->matches)
+        device_work_add(&device->matched, &work);
+}
+
+static void take_kernel_range(struct row_reader *reader, const struct row *row)
+{
+    struct site_figures *kernel = sites_open(reader->survey, key_site(row->key));
+    if (!kernel)
+        return;
+    kernel->max = wide_max(kernel->max, row_at(row, RANGE_MAX_NS));
+    kernel->inverted_min_ns = MAX(kernel->inverted_min_ns, row_at(row, RANGE_INVERTED_MIN_NS).low);
+}
+
+/* The rows that have no function here are read later, and only for what is listed. */
+static void (*const takers[ROW_KIND_COUNT])(struct row_reader *reader, const struct row *row) = {
+    [ROW_FACTS] = take_facts,
+    [ROW_THREAD_TIME] = take_thread_time,
+    [ROW_SITE] = take_site,
+    [ROW_SITE_TOTAL] = take_site_total,
+    [ROW_THREAD_COUNTER] = take_thread_counter,
+    [ROW_JOB_COUNTER] = take_job_counter,
+    [ROW_KERNEL] = take_kernel,
+    [ROW_KERNEL_RANGE] = take_kernel_range,
+    [ROW_STATED_SPREAD] = take_stated_spread,
+};
+
+static void read_row(struct row_reader *reader)
+{
+    struct survey *survey = reader->survey;
+    uint64_t key = reader->merge.key;
+    enum row_kind kind = key_kind(key);
+    reader->node->row_kinds |= 1U << kind;
+    if (kind == ROW_SITE_COUNTER && !survey_is_by_thread(survey)) {
+        struct site_figures *site = sites_open(survey, key_site(key));
+        if (site)
+            site->has_records = true;
+    }
+    if (!takers[kind] || kind == (survey_is_by_thread(survey) ? ROW_JOB_COUNTER : ROW_THREAD_COUNTER))
+        return;
+    if ((kind == ROW_KERNEL || kind == ROW_KERNEL_RANGE) &&
+        !survey->devices.items[reader->node->first_device + key_device(key)].shown)
+        return;
+    struct row row;
+    merge_unpack(&reader->merge, &row);
+    if (kind_is_by_thread(kind))
+        row.mask &= reader->shown_masks.items[key_block(key)];
+    if (row.mask)
+        takers[kind](reader, &row);
+}
+
+/* What summary records put on no thread. */
+static void add_unthreaded(struct row_reader *reader)
+{
+    struct wide *rest = reader->site_classes;
+    for (size_t i = 0; i < reader->thread_classes.count; i++)
+        rest[i % CLASS_COUNT] = wide_difference(rest[i % CLASS_COUNT], reader->thread_classes.items[i]);
+    usage_add(&reader->node->usage, usage_of(rest));
+}
+
+void rows_read(struct row_reader *reader, struct node_figures *node)
+{
+    struct survey *survey = reader->survey;
+    size_t thread_count = node->node->threads.count;
+    reader->node = node;
+    memset(reader->site_classes, 0, sizeof reader->site_classes);
+    reader->thread_classes.count = reader->shown_masks.count = 0;
+    array_extend(survey->budget, &reader->thread_classes, thread_count * CLASS_COUNT);
+    array_extend(survey->budget, &reader->inverse_totals, thread_count);
+    array_extend(survey->budget, &reader->shown_masks, thread_count / LANE_COUNT + 1);
+    for (size_t number = 0; number < thread_count; number++)
+        reader->shown_masks.items[number / LANE_COUNT] |=
+            (uint64_t)survey->threads.items[node->first_thread + number].shown << number % LANE_COUNT;
+
+    bool more = merge_next(&reader->merge);
+    for (; more && key_kind(reader->merge.key) <= ROW_THREAD_TIME; more = merge_next(&reader->merge))
+        read_row(reader);
+    settle_threads(reader);
+    for (; more; more = merge_next(&reader->merge))
+        read_row(reader);
+    if ((node->row_kinds & 1U << ROW_SITE_TOTAL) && !survey_is_by_thread(survey))
+        add_unthreaded(reader);
+}
+
+void row_reader_free(struct row_reader *reader)
+{
+    struct budget *budget = reader->survey->budget;
+    merge_free(&reader->merge);
+    array_free(budget, &reader->thread_classes);
+    array_free(budget, &reader->inverse_totals);
+    array_free(budget, &reader->shown_masks);
+}

@@ -1,0 +1,170 @@
+#include "aggregator/model/survey/sites.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "aggregator/model/fold.h"
+
+#define NOT_CHOSEN MAP_ABSENT
+
+struct label site_key_label(const struct site_entry *entry)
+{
+    struct label label;
+    snprintf(label.text, sizeof label.text, "%016" PRIx64, entry->key);
+    return label;
+}
+
+bool site_matches(const struct site_entry *entry, const struct query *query)
+{
+    return (!query->key.length || text_is(query->key, site_key_label(entry).text)) &&
+           (!query->site.length || text_contains(site_of(entry).name, query->site));
+}
+
+static void weigh_node(const struct survey *survey, const struct node *node, struct merge *merge, float *weights)
+{
+    span_merge(&survey->span, node, merge);
+    array_each (start, &merge->cursors) {
+        struct sheet_cursor cursor = *start;
+        do {
+            if (kind_has_site(key_kind(cursor.row.key)))
+                weights[key_site(cursor.row.key)] += (float)wide_to_double(row_weight(&cursor.row));
+        } while (sheet_next(&cursor));
+    }
+}
+
+static void choose_heaviest(struct survey *survey, size_t count_max)
+{
+    const struct catalog *catalog = &survey->job->catalog;
+    float *weights = budget_alloc(survey->budget, catalog->sites.count * sizeof *weights);
+    struct merge merge = {.budget = survey->budget};
+    array_each (node, &survey->job->nodes)
+        if (!survey->query->node.length || text_is(survey->query->node, (*node)->name))
+            weigh_node(survey, *node, &merge, weights);
+    merge_free(&merge);
+
+    struct ranking rankings[FAMILY_COUNT] = {{survey->budget, .limit = count_max / 2},
+                                             {survey->budget, .limit = count_max / 2}};
+    for (uint32_t site = 0; site < catalog->sites.count; site++) {
+        const struct site_entry *entry = catalog->sites.items[site];
+        survey->site_places[site] = NOT_CHOSEN;
+        if (weights[site] > 0 && site_matches(entry, survey->query)) {
+            ranking_offer(&rankings[site_family(entry)], weights[site], site);
+            survey->site_counts[site_family(entry)] += entry->kind != SITE_LOOP;
+        }
+    }
+    for (struct ranking *ranking = rankings; ranking < rankings + FAMILY_COUNT; ranking++) {
+        ranking_sort(ranking);
+        array_each (ranked, &ranking->best)
+            survey->site_places[ranked->number] = 0;
+        ranking_free(ranking);
+    }
+    budget_free(survey->budget, weights);
+}
+
+void sites_prepare(struct survey *survey)
+{
+    size_t count = survey->job->catalog.sites.count;
+    size_t count_max = MAX(survey->budget->limit / 16 / sizeof(struct site_figures), 512);
+    survey->site_places = budget_alloc(survey->budget, count * sizeof *survey->site_places);
+    if (count > count_max)
+        choose_heaviest(survey, count_max);
+}
+
+struct site_figures *sites_open(struct survey *survey, uint32_t site)
+{
+    uint32_t *place = &survey->site_places[site];
+    if (*place == NOT_CHOSEN)
+        return NULL;
+    if (*place == 0) {
+        array_extend(survey->budget, &survey->sites, survey->sites.count + 1);
+        *place = (uint32_t)survey->sites.count;
+        survey->sites.items[*place - 1].site = site;
+        survey->sites.items[*place - 1].matches = site_matches(survey->job->catalog.sites.items[site], survey->query);
+    }
+    return &survey->sites.items[*place - 1];
+}
+
+void site_add_threads(struct site_figures *site, const struct row *row, size_t first, const double *inverse_totals,
+                      double scale)
+{
+    double times[LANE_COUNT], shares[LANE_COUNT], max = -1;
+    size_t count = 0, slowest = 0;
+    bool is_small = !row->is_wide && row->bound <= INT64_MAX; /* which converts faster */
+    each_lane (lane, row->mask) {
+        double time = is_small ? (double)(int64_t)row->low[lane] : wide_to_double(row_at(row, lane));
+        times[count] = time;
+        shares[count++] = time * inverse_totals[lane];
+        slowest = time > max ? (size_t)lane : slowest;
+        max = time > max ? time : max;
+    }
+    if (count == 0)
+        return;
+    if (site->times.count == 0 || wide_compare(row_at(row, slowest), site->max) > 0)
+        site->max = row_at(row, slowest);
+    if (site->times.count == 0 || max * scale > site->scaled_max) {
+        site->scaled_max = max * scale;
+        site->slowest = first + slowest;
+    }
+    spread_add(&site->times, times, count);
+    spread_add(&site->shares, shares, count);
+}
+
+struct ranking sites_rank(const struct survey *survey, enum family family, size_t limit)
+{
+    struct ranking ranking = {survey->budget, .limit = limit};
+    array_each (site, &survey->sites) {
+        const struct site_entry *entry = survey_site(survey, site);
+        if (!site->matches || !site->has_records || site_family(entry) != family || entry->kind == SITE_LOOP)
+            continue;
+        double untimed = family == FAMILY_GPU ? wide_to_double(wide_difference(site->calls, site->timed_calls)) : 0;
+        ranking_offer(&ranking, wide_to_double(site->weight) + untimed, (uint64_t)(site - survey->sites.items));
+    }
+    ranking_sort(&ranking);
+    ranking.offered = MAX(ranking.offered, survey->site_counts[family]);
+    return ranking;
+}
+
+struct wide site_error(const struct survey *survey, const struct site_figures *site)
+{
+    const struct site_entry *entry = survey_site(survey, site);
+    enum family family = site_family(entry);
+    struct wide error = site->unplaced;
+    if (entry->is_other)
+        return error;
+    if (entry->was_folded)
+        wide_add(&error, wide_difference(survey->facts[FACT_EVICTED + family], site->spared));
+    return wide_sum(error, survey->facts[FACT_UNSEEN + family]);
+}
+
+struct site_spread site_spread_of(const struct survey *survey, const struct site_figures *site)
+{
+    struct site_spread spread = {
+        .threads = NAN, .deviation = NAN, .share_deviation_pct = NAN, .imbalance = NAN, .even_imbalance = NAN};
+    double sum = site->scaled_sum, max = site->scaled_max;
+    if (!wide_is_zero(site_error(survey, site)))
+        return spread;
+    if (site->stated_count == 1 && site->times.count == 0) {
+        spread.max = wide_of(site->stated[STATED_MAX]);
+        spread.threads = (double)site->stated[STATED_THREADS];
+        spread.deviation = (double)site->stated[STATED_DEVIATION];
+        spread.share_deviation_pct = (double)site->stated[STATED_SHARE_DEVIATION] / NANOS_PER_UNIT;
+        sum = wide_to_double(site->weight);
+        max = wide_to_double(spread.max);
+    } else if (site->times.count > 0 && !site->lacks_threads) {
+        spread.has_slowest = true;
+        spread.max = site->max;
+        spread.threads = site->times.count;
+        spread.deviation = spread_deviation(&site->times);
+        spread.share_deviation_pct = spread_deviation(&site->shares);
+    } else {
+        return spread;
+    }
+    spread.known = true;
+    double mean = sum / survey->noise.peer_count;
+    if (mean > 0 && isfinite(mean)) {
+        spread.imbalance = max / mean;
+        spread.even_imbalance = noise_usual_max(&survey->noise, mean, survey->ceiling) / mean;
+        spread.within_noise = noise_explains(&survey->noise, max, mean, survey->ceiling);
+    }
+    return spread;
+}
