@@ -24,7 +24,7 @@ void reading_free(struct reading *reading)
 {
     if (reading->reader)
         reading->format->destroy(reading->reader);
-    source_close(reading->source);
+    source_release(reading->source);
     input_free(&reading->input);
     *reading = (struct reading){0};
 }
@@ -103,7 +103,7 @@ static void mute(struct reading *reading, bool muted)
 static int begin(struct reading *reading, struct error *error)
 {
     if (reading->options.may_grow && reading->format->grows) {
-        source_close(reading->source);
+        source_release(reading->source);
         reading->source_state = SOURCE_FLOWING;
         int status = source_open(reading->input.budget, &reading->options, &reading->source, error);
         if (status < 0)

@@ -65,12 +65,12 @@ int source_open(struct budget *budget, const struct source_options *options, str
     if (status == 0 && options->is_hashed && XXH3_64bits_reset(source->hash = XXH3_createState()) != XXH_OK)
         status = error_set(error, ENOMEM, "there is no memory to read it");
     if (status < 0)
-        source_close(source);
+        source_release(source);
     *opened = status < 0 ? NULL : source;
     return status;
 }
 
-void source_close(struct source *source)
+void source_release(struct source *source)
 {
     if (!source)
         return;

@@ -16,7 +16,7 @@ struct source;
 /* Returns a negative errno and no source if it cannot be opened. */
 int source_open(struct budget *budget, const struct source_options *options, struct source **opened,
                 struct error *error);
-void source_close(struct source *source);
+void source_release(struct source *source);
 
 enum source_state {
     SOURCE_FLOWING,
