@@ -1,0 +1,96 @@
+"""What every benchmark needs: the executables, and the CPU time and memory of a process."""
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+PERFWEIR = BUILD / "perfweir"
+PATIENCE_S = 120
+
+Command = Sequence[str | Path]
+
+
+@dataclass
+class Cost:
+    cpu_s: float
+    peak_mib: float
+    wall_s: float = 0
+
+
+def timed(command: Command, output: Path, environment: Mapping[str, str] = {}) -> Cost:
+    """Runs a command to its end. Through GNU time, because a direct child's peak would start at this process's."""
+    peak = output.with_suffix(".peak")
+    start = time.monotonic()
+    with output.open("w") as file:
+        child = subprocess.Popen(["time", "-f", "%M", "-o", peak, *command], stdout=file,
+                                 env={**os.environ, **environment})
+    _, child.returncode, usage = os.wait4(child.pid, 0)
+    if child.returncode:
+        sys.exit(f"{' '.join(map(str, command))} failed")
+    return Cost(usage.ru_utime + usage.ru_stime, int(peak.read_text()) / 1024, time.monotonic() - start)
+
+
+def cpu_seconds(pid: int) -> float:
+    """Of a running process, with all its threads: the kernel's CPU clock for it."""
+    return time.clock_gettime((~pid << 3) | 2)
+
+
+def memory_mib(pid: int, field: str = "VmHWM") -> float:
+    """A line of /proc/PID/status; by default the peak resident size."""
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+
+def wait_until(condition: Callable[[], object], what: str) -> None:
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        if time.monotonic() > deadline:
+            sys.exit(f"gave up waiting for {what}")
+        time.sleep(0.02)
+
+
+@contextlib.contextmanager
+def running(command: Command, **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
+    """A process that ends with the block."""
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+@contextlib.contextmanager
+def serving(directory: Path, *options: str) -> Iterator["subprocess.Popen[bytes]"]:
+    """An aggregator on a new state directory."""
+    with running([PERFWEIR, "serve", "--dir", directory, *options], stderr=subprocess.DEVNULL) as server:
+        wait_until((directory / "endpoint").exists, "the aggregator")
+        yield server
+
+
+def snapshot(*arguments: str | Path) -> Any:
+    return json.loads(subprocess.check_output([PERFWEIR, "report", "--format", "json", *arguments]))
+
+
+def built(target: str) -> Path:
+    """A program of bench/meson.build."""
+    subprocess.run(["ninja", "-C", BUILD, "--quiet", f"bench/{target}"], check=True)
+    return BUILD / "bench" / target
+
+
+def conda_environment(name: str, *packages: str) -> Path | None:
+    """The directory of executables of these packages from conda-forge, or None without micromamba."""
+    prefix = BUILD / name
+    if not (prefix / "bin").exists():
+        if not shutil.which("micromamba"):
+            return None
+        subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *packages],
+                       stdout=subprocess.DEVNULL, check=True)
+    return prefix / "bin"
