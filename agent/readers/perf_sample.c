@@ -107,18 +107,21 @@ bool perf_heading_parse(struct text line, struct perf_heading *heading)
 {
     *heading = (struct perf_heading){0};
     struct text rest = line;
+    bool after_time = false;
     for (size_t i = 0; i < HEADING_WORDS_MAX && rest.length; i++) {
         struct text word = take_word(&rest);
         if (i == 0 || !ends_in_colon(word))
             continue;
         struct text before = text_between(line.bytes, word.bytes);
         word.length--;
-        if (time_parse(word, &heading->sample.time_ns) && thread_parse(before, heading)) {
+        bool is_time = time_parse(word, &heading->sample.time_ns);
+        after_time |= is_time;
+        if (is_time && thread_parse(before, heading)) {
             heading->sample.has_time = true;
             event_parse(rest, heading);
             return true;
         }
-        if (!is_digit(word.bytes[0]) && untimed_parse(before, heading)) {
+        if (!after_time && !is_digit(word.bytes[0]) && untimed_parse(before, heading)) {
             heading->event = word;
             heading->rest = rest;
             return true;
