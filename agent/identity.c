@@ -1,29 +1,33 @@
 #include "agent/identity.h"
 
+#include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "agent/sampler/procfs.h"
 
-/* Each field names variables. Of a list, the first that is set counts. */
+/* The fields name variables. Of the steps, the first that is set counts. */
 struct launcher {
-    const char *rank, *size;
-    const char *proof; /* is set too, where the rank's variable alone says too little */
+    const char *rank, *size, *local_size, *node_count;
     const char *steps[2];
-    bool has_peers_without_step;
+    bool needs_size; /* since the rank's variable alone says too little */
+    bool is_slurm;
 };
 
-/* Innermost launcher first: mpirun under sbatch inherits SLURM_PROCID. Open MPI starts only its remote ranks inside a
- * Slurm step, so that they cannot go by the step's number. */
+/* Innermost launcher first: mpirun under sbatch inherits SLURM_PROCID. Open MPI 4 has only 16 bits of its own in
+ * PMIX_NAMESPACE, so that comes second. */
 static const struct launcher launchers[] = {
-    {"RANK", "WORLD_SIZE", .proof = "WORLD_SIZE", {"SLURM_STEP_ID", "TORCHELASTIC_RUN_ID"}, true},
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", .steps = {"PMIX_NAMESPACE"}, true},
-    {"PALS_RANKID", .steps = {"PALS_APID"}, true},
-    {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", .steps = {"SLURM_STEP_ID"}, true},
-    {"PMI_RANK", "PMI_SIZE", .steps = {"FLUX_JOB_ID", "SLURM_STEP_ID"}, true},
-    {"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", .steps = {"PMIX_NAMESPACE"}, true},
-    {"FLUX_TASK_RANK", "FLUX_JOB_SIZE", .steps = {"FLUX_JOB_ID"}, true},
-    {"PMIX_RANK", .steps = {"SLURM_STEP_ID", "PMIX_NAMESPACE"}, true},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", .steps = {"SLURM_STEP_ID"}}, /* the batch shell is in no step */
+    {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "GROUP_WORLD_SIZE", {"TORCHELASTIC_RUN_ID"}, .needs_size = true},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_MCA_orte_num_nodes",
+     .steps = {"OMPI_MCA_orte_precondition_transports", "PMIX_NAMESPACE"}},
+    {"PALS_RANKID", .local_size = "PALS_LOCAL_SIZE", .steps = {"PALS_APID"}},
+    {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", .local_size = "MV2_COMM_WORLD_LOCAL_SIZE"},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", .steps = {"I_MPI_HYDRA_UUID"}},
+    {"JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", "JSM_NAMESPACE_LOCAL_SIZE", .steps = {"PMIX_NAMESPACE"}},
+    {"FLUX_TASK_RANK", "FLUX_JOB_SIZE", .node_count = "FLUX_JOB_NNODES", .steps = {"FLUX_JOB_ID"}},
+    {"PMIX_RANK", .steps = {"PMIX_NAMESPACE"}},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", .node_count = "SLURM_STEP_NUM_NODES", .steps = {"SLURM_STEP_ID"},
+     .is_slurm = true},
 };
 
 static const char *const job_variables[] = {
@@ -52,37 +56,42 @@ static struct text first_value_of(struct text environment, const char *const *na
     return value;
 }
 
-static bool parse_rank(struct text text, uint32_t *rank)
+static bool parse_number(struct text text, uint32_t *number)
 {
     char digits[10];
     if (text.length == 0 || (size_t)snprintf(digits, sizeof digits, "%.*s", TEXT_ARGS(text)) >= sizeof digits ||
         strspn(digits, "0123456789") < text.length)
         return false;
-    *rank = (uint32_t)strtoul(digits, NULL, 10);
+    *number = (uint32_t)strtoul(digits, NULL, 10);
     return true;
 }
 
-struct identity identity_parse(struct text environment)
+/* 0 if it is not set. */
+static uint32_t count_of(struct text environment, const char *name)
 {
-    struct identity identity = {0};
-    struct text job = first_value_of(environment, job_variables, COUNT_OF(job_variables));
-    snprintf(identity.job, sizeof identity.job, "%.*s", TEXT_ARGS(job));
+    uint32_t count = 0;
+    parse_number(value_of(environment, name), &count);
+    return count;
+}
 
-    for (const struct launcher *launcher = launchers; launcher < launchers + COUNT_OF(launchers); launcher++) {
-        if ((launcher->proof && value_of(environment, launcher->proof).length == 0) ||
-            !parse_rank(value_of(environment, launcher->rank), &identity.rank))
-            continue;
-        struct text step = first_value_of(environment, launcher->steps, COUNT_OF(launcher->steps));
-        struct text restarts = value_of(environment, "SLURM_RESTART_COUNT");
-        if (!text_equals(step, job))
-            snprintf(identity.step, sizeof identity.step, "%.*s%s%.*s", TEXT_ARGS(step), restarts.length ? "-r" : "",
-                     TEXT_ARGS(restarts));
-        identity.has_rank = true;
-        identity.has_peers = (identity.rank > 0 || step.length || launcher->has_peers_without_step) &&
-                             !text_is(value_of(environment, launcher->size), "1");
-        break;
-    }
-    return identity;
+static bool read_rank(struct text environment, const struct launcher *launcher, uint32_t *rank)
+{
+    return (!launcher->needs_size || count_of(environment, launcher->size)) &&
+           parse_number(value_of(environment, launcher->rank), rank);
+}
+
+/* Returns the innermost launcher, or NULL. */
+static const struct launcher *identify(struct text environment, struct identity *identity)
+{
+    *identity = (struct identity){0};
+    struct text job = first_value_of(environment, job_variables, COUNT_OF(job_variables));
+    snprintf(identity->job, sizeof identity->job, "%.*s", TEXT_ARGS(job));
+    for (const struct launcher *launcher = launchers; launcher < launchers + COUNT_OF(launchers); launcher++)
+        if (read_rank(environment, launcher, &identity->rank)) {
+            identity->has_rank = true;
+            return launcher;
+        }
+    return NULL;
 }
 
 bool identity_of_process(uint32_t pid, struct identity *identity)
@@ -90,19 +99,112 @@ bool identity_of_process(uint32_t pid, struct identity *identity)
     struct buffer environment = {0};
     bool is_read = procfs_read(pid, 0, "environ", &environment);
     if (is_read)
-        *identity = identity_parse(buffer_text(&environment));
+        identify(buffer_text(&environment), identity);
     buffer_free(&environment);
     return is_read;
 }
 
-uint32_t identity_find_launcher(uint32_t pid, const struct identity *identity)
+/* srun and Flux also set PMI_RANK or PMIX_RANK, but only their own variables say where the ranks are. */
+static const struct launcher *find_placer(struct text environment, const struct launcher *innermost, uint32_t rank)
 {
-    struct task_status status;
-    struct identity above;
-    while (procfs_read_status(pid, 0, &status)) {
-        pid = status.parent;
-        if (!identity_of_process(pid, &above) || !above.has_peers || above.rank != identity->rank)
+    uint32_t own_rank;
+    for (const struct launcher *launcher = innermost; launcher < launchers + COUNT_OF(launchers); launcher++)
+        if (read_rank(environment, launcher, &own_rank) && own_rank == rank &&
+            (count_of(environment, launcher->local_size) || count_of(environment, launcher->node_count)))
+            return launcher;
+    return innermost;
+}
+
+/* From a list such as "4(x3),2". */
+static uint32_t count_slurm_tasks_here(struct text environment)
+{
+    char *list = text_copy(NULL, value_of(environment, "SLURM_STEP_TASKS_PER_NODE")), *at = list;
+    unsigned long node = count_of(environment, "SLURM_NODEID"), tasks;
+    while ((tasks = strtoul(at, &at, 10))) {
+        unsigned long nodes = text_starts_with(text_of(at), "(x") ? strtoul(at + strlen("(x"), &at, 10) : 1;
+        if (node < nodes)
             break;
+        node -= nodes;
+        at += strspn(at, "),");
     }
+    budget_free(NULL, list);
+    return (uint32_t)tasks;
+}
+
+/* The nearest ancestor that is not this rank itself, as a script around the program is. */
+static uint32_t find_launcher_process(const struct launcher *launcher, uint32_t rank)
+{
+    struct buffer environment = {0};
+    struct task_status status;
+    uint32_t pid = (uint32_t)getppid(), its_rank;
+    while (procfs_read(pid, 0, "environ", &environment) && read_rank(buffer_text(&environment), launcher, &its_rank) &&
+           its_rank == rank && procfs_read_status(pid, 0, &status))
+        pid = status.parent;
+    buffer_free(&environment);
     return pid;
+}
+
+/* For launchers that put no step in the environment; 0 if nothing else tells. Hydra gives each of its proxies the
+ * address of mpiexec, and on one node any launcher is one process. */
+static uint64_t hash_launcher_process(const struct launcher *launcher, const struct launch *launch)
+{
+    static const char option[] = "--control-port";
+    uint32_t pid = find_launcher_process(launcher, launch->identity.rank);
+    struct task_status status;
+    if (launch->node_count == 1 && procfs_read_status(pid, 0, &status))
+        return status.start_ticks << 32 ^ pid;
+
+    struct buffer words = {0};
+    procfs_read(pid, 0, "cmdline", &words);
+    const char *found = memmem(buffer_string(&words), words.length, option, sizeof option);
+    uint64_t hash = found ? text_hash(text_of(found + sizeof option), 0) : 0;
+    buffer_free(&words);
+    return hash;
+}
+
+static void name_step(struct text environment, const struct launcher *launcher, struct launch *launch)
+{
+    enum { READABLE_LENGTH_MAX = 12 };
+    struct text step = first_value_of(environment, launcher->steps, COUNT_OF(launcher->steps));
+    uint64_t hash = step.length ? 0 : hash_launcher_process(launcher, launch);
+    if (!step.length && !hash)
+        step = value_of(environment, "SLURM_STEP_ID");
+    struct text restarts = value_of(environment, "SLURM_RESTART_COUNT");
+    if (hash || step.length > READABLE_LENGTH_MAX)
+        snprintf(launch->step, sizeof launch->step, "%010" PRIx64, text_hash(step, hash) >> 24);
+    else
+        snprintf(launch->step, sizeof launch->step, "%.*s%s%.*s", TEXT_ARGS(step), restarts.length ? "-r" : "",
+                 TEXT_ARGS(restarts));
+}
+
+static void place_ranks(struct text environment, const struct launcher *launcher, struct launch *launch)
+{
+    uint32_t size = count_of(environment, launcher->size);
+    bool has_step = first_value_of(environment, launcher->steps, COUNT_OF(launcher->steps)).length > 0;
+    launch->has_peers = launch->identity.rank > 0 || size > 1 || (size == 0 && has_step);
+    launch->is_patient = launcher->is_slurm;
+    if (!launch->has_peers)
+        return;
+    launch->node_count = count_of(environment, launcher->node_count);
+    launch->local_count =
+        launcher->is_slurm ? count_slurm_tasks_here(environment) : count_of(environment, launcher->local_size);
+    if (!launch->node_count && launch->local_count)
+        launch->node_count = (size + launch->local_count - 1) / launch->local_count;
+    if (!launch->local_count && launch->node_count == 1)
+        launch->local_count = size;
+    name_step(environment, launcher, launch);
+}
+
+struct launch identity_own_launch(void)
+{
+    struct buffer variables = {0};
+    for (char **variable = environ; *variable; variable++)
+        buffer_append(&variables, *variable, strlen(*variable) + 1);
+    struct text environment = buffer_text(&variables);
+    struct launch launch = {.node_count = 1, .local_count = 1};
+    const struct launcher *innermost = identify(environment, &launch.identity);
+    if (innermost)
+        place_ranks(environment, find_placer(environment, innermost, launch.identity.rank), &launch);
+    buffer_free(&variables);
+    return launch;
 }

@@ -10,18 +10,21 @@ enum { IDENTITY_TEXT_SIZE = 128 };
 struct identity {
     bool has_rank;
     uint32_t rank;
-    bool has_peers;                /* a launcher started it as one of several */
-    char job[IDENTITY_TEXT_SIZE];  /* the scheduler's id, or else the launcher's */
-    char step[IDENTITY_TEXT_SIZE]; /* tells the launches within one job apart */
+    char job[IDENTITY_TEXT_SIZE]; /* the scheduler's id, or else the launcher's */
 };
-
-/* `environment` is NAME=VALUE entries, each ended by a NUL. */
-struct identity identity_parse(struct text environment);
 
 /* False if the environment cannot be read, or is empty, as it is for an instant during exec. */
 bool identity_of_process(uint32_t pid, struct identity *identity);
 
-/* The nearest ancestor of a rank that is not that rank itself, as a script around the program is. */
-uint32_t identity_find_launcher(uint32_t pid, const struct identity *identity);
+/* How this process was started. A count of 0 is unknown. */
+struct launch {
+    struct identity identity;
+    bool has_peers;                /* a launcher started it as one of several */
+    char step[IDENTITY_TEXT_SIZE]; /* what its peers share and other launches of the job do not */
+    uint32_t node_count, local_count;
+    bool is_patient; /* its launcher leaves many seconds between SIGTERM and SIGKILL */
+};
+
+struct launch identity_own_launch(void);
 
 #endif

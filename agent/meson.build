@@ -11,6 +11,7 @@ agent_sources = files(
   'identity.c',
   'sampler/accounts.c',
   'sampler/address_space.c',
+  'sampler/counters.c',
   'sampler/eh_frame.c',
   'sampler/elf_file.c',
   'sampler/module_files.c',
@@ -21,6 +22,7 @@ agent_sources = files(
   'sampler/sampler.c',
   'sampler/symbols.c',
   'sampler/tasks.c',
+  'sampler/topology.c',
   'feed/families.c',
   'feed/feed.c',
   'feed/feeder.c',
@@ -74,6 +76,10 @@ agent_libraries += declare_dependency(
 if yajl.found()
   agent_sources += files('readers/json_walk.c', 'readers/name_store.c')
 endif
+
+hwloc = dependency('hwloc', version: '>= 2.1', required: get_option('hwloc'), include_type: 'system')
+agent_libraries += declare_dependency(dependencies: hwloc,
+                                      compile_args: '-DHAVE_HWLOC=@0@'.format(hwloc.found().to_int()))
 
 agent = declare_dependency(
   link_with: static_library('agent', agent_sources, c_args: strict, dependencies: agent_libraries),

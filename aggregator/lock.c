@@ -107,7 +107,7 @@ int lock_take(struct lock *lock, const char *directory, struct error *error)
 
     *lock = (struct lock){0};
     struct bid bid = {.owner = owner};
-    if (!path_format(lock->path, "%s/lock", directory) ||
+    if (!path_format(lock->path, "%s/" LOCK_FILE, directory) ||
         !path_format(bid.path, "%s.%016" PRIx64, lock->path, random_number()))
         return error_set(error, ENAMETOOLONG, "%s is too long a path for a state directory", directory);
     int file = open(bid.path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), status = 0;

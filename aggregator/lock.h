@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 
+#define LOCK_FILE "lock"
 #define LOCK_RENEWAL_NS (2 * SECOND_NS)
 
 enum { LOCK_OWNER_SIZE = 256 };

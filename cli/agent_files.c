@@ -6,8 +6,6 @@
 #include "base/log.h"
 #include "proto/loop.h"
 
-#define UNCOUNTED_SIZE (10 * MIB) /* the libraries, the stacks and ZeroMQ's buffers */
-
 static const int stop_signals[] = {SIGINT, SIGTERM};
 
 struct sender {
@@ -50,17 +48,6 @@ static void on_signal(uv_signal_t *signal, int number)
     wake(sender);
 }
 
-static void watch_pipe(struct sender *sender, int descriptor)
-{
-    uv_poll_t *pipe = handle_alloc(UV_POLL, sender);
-    if (uv_poll_init(&sender->loop, pipe, descriptor) < 0) {
-        handle_free((uv_handle_t *)pipe);
-        return;
-    }
-    sender->pipe = pipe;
-    uv_poll_start(pipe, UV_READABLE, on_readable);
-}
-
 static void finish(struct sender *sender)
 {
     struct error error;
@@ -90,7 +77,7 @@ static void on_idle(uv_idle_t *idle)
     if (is_feeding) {
         timer_start(sender->timer, on_timer, wait.duration_ns);
         if (wait.descriptor >= 0)
-            watch_pipe(sender, wait.descriptor);
+            sender->pipe = loop_poll(&sender->loop, wait.descriptor, on_readable, sender);
     } else if (uplink_is_finished(sender->uplink)) {
         finish(sender);
     }
@@ -117,15 +104,14 @@ static enum exit_status run(struct sender *sender, bool follow)
 
 enum exit_status agent_send_files(const struct agent_link *link, const struct feeder_options *options)
 {
-    struct budget budget = {.limit = link->memory - UNCOUNTED_SIZE};
+    struct budget budget = agent_budget(link);
     struct sender sender = {0};
     int status = uv_loop_init(&sender.loop);
     if (status < 0) {
         log_say("cannot start an event loop: %s", uv_strerror(status));
         return EXIT_FAILED;
     }
-    struct outbox *outbox = outbox_create(&budget, budget.limit / 4);
-    outbox_set_rules(outbox, link->rules);
+    struct outbox *outbox = agent_outbox(link, &budget);
     struct uplink_options uplink_options = {.endpoint_path = link->endpoint_path,
                                             .patience_ns = link->patience_ns,
                                             .is_live = options->follow,

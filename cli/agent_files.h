@@ -3,13 +3,7 @@
 #define CLI_AGENT_FILES_H
 
 #include "agent/feeder.h"
-
-struct agent_link {
-    const char *endpoint_path;
-    int64_t patience_ns;
-    size_t memory; /* the ceiling on the whole process */
-    struct word_list rules;
-};
+#include "cli/agent_link.h"
 
 /* Returns once everything is safe with the aggregator, or after SIGINT or SIGTERM. */
 enum exit_status agent_send_files(const struct agent_link *link, const struct feeder_options *options);

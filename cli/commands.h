@@ -5,6 +5,7 @@
 int command_compare(int argc, char **argv);
 int command_jobs(int argc, char **argv);
 int command_report(int argc, char **argv);
+int command_run(int argc, char **argv);
 int command_tail(int argc, char **argv);
 int command_top(int argc, char **argv);
 

@@ -12,6 +12,7 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *executable;
 } commands[] = {
+    {"run", "monitor a program, alone or behind srun or mpirun", .run = command_run},
     {"serve", "run an aggregator, for agents and viewers to connect to", .executable = "perfweir-aggregator"},
     {"agent", "stream profilers' files or running processes to an aggregator", .executable = "perfweir-agent"},
     {"report", "say where the time went, in a job or in profilers' files", .run = command_report},

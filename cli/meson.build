@@ -23,6 +23,11 @@ subdir('top')
 
 cli_sources = files(
   'main.c',
+  'run/ending.c',
+  'run/keeper.c',
+  'run/program.c',
+  'run/run.c',
+  'run/spawn.c',
 )
 cli_libraries = [
   agent,
@@ -34,6 +39,9 @@ cli_libraries = [
 agent_main_sources = files(
   'agent_files.c',
   'agent_main.c',
+  'live/monitor.c',
+  'live/processes.c',
+  'live/wrappers.c',
 )
 
 # The top meson.build makes these, so that they lie side by side in the build directory, as they do once installed.

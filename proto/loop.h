@@ -40,6 +40,18 @@ static inline void handle_free(uv_handle_t *handle)
     budget_free(NULL, handle);
 }
 
+/* Calls back while the descriptor is readable. NULL if it is not of a kind that can be polled. */
+static inline uv_poll_t *loop_poll(uv_loop_t *loop, int descriptor, uv_poll_cb on_readable, void *data)
+{
+    uv_poll_t *poll = handle_alloc(UV_POLL, data);
+    if (uv_poll_init(loop, poll, descriptor) < 0) {
+        handle_free((uv_handle_t *)poll);
+        return NULL;
+    }
+    uv_poll_start(poll, UV_READABLE, on_readable);
+    return poll;
+}
+
 /* Takes NULL. */
 static inline void handle_drop(void *handle)
 {

@@ -25,6 +25,7 @@ static const char *const counter_names[TASK_COUNTER_COUNT] = {
     [TASK_PAGE_FAULTS] = "page_faults",
     [TASK_READ_BYTES] = "read_bytes",
     [TASK_WRITTEN_BYTES] = "written_bytes",
+    [TASK_RESIDENT_BYTES] = "resident_growth_bytes",
 };
 
 void accounts_open(struct accounts *accounts)
@@ -46,6 +47,11 @@ static uint64_t excess(uint64_t value, uint64_t over)
     return value > over ? value - over : 0;
 }
 
+void accounts_select_job(const struct accounts *accounts)
+{
+    batcher_select(accounts->batcher, text_of(accounts->job), text_of(accounts->node));
+}
+
 uint32_t accounts_announce(struct accounts *accounts, struct task *task)
 {
     struct process *process = task->process;
@@ -56,7 +62,7 @@ uint32_t accounts_announce(struct accounts *accounts, struct task *task)
     }
     process->is_rank_stale = false;
     task->is_announced = true;
-    batcher_select(accounts->batcher, text_of(process->watch->job), text_of(accounts->node));
+    accounts_select_job(accounts);
     return batcher_thread(accounts->batcher, &(struct thread){.pid = process->pid,
                                                               .tid = task->tid,
                                                               .name = text_of(task->name),
@@ -69,7 +75,7 @@ uint32_t accounts_announce(struct accounts *accounts, struct task *task)
 static void add_time(struct accounts *accounts, struct watch *watch, uint32_t thread, const char *name,
                      enum category category, uint64_t *time_ns)
 {
-    uint64_t weight = *time_ns - *time_ns % accounts->tasks->period_ns;
+    uint64_t weight = *time_ns - *time_ns % accounts->tasks->plan.period_ns;
     if (weight == 0)
         return;
     uint32_t site = batcher_site(accounts->batcher, &(struct site){.name = text_of(name), .category = category});
@@ -151,6 +157,10 @@ static uint64_t poll_task(struct accounts *accounts, struct task *task)
         else
             tasks_discover_children(accounts->tasks, task);
     }
+
+    /* Counters are summed, so a size travels as the growth of its peak, on the thread that was seen to be running. */
+    reading.counters[TASK_RESIDENT_BYTES] += excess(status.resident_bytes, task->process->resident_bytes);
+    task->process->resident_bytes = MAX(task->process->resident_bytes, status.resident_bytes);
     return record_reading(accounts, task, &reading);
 }
 
@@ -221,7 +231,7 @@ static void poll_watch(struct accounts *accounts, const struct watch *watch)
 static bool is_much_missing(const struct tasks *tasks, const struct watch *watch, uint64_t spent_ns)
 {
     uint64_t missing_ns = excess(spent_ns, watch->counted_ns);
-    return missing_ns > (MISSING_PERIODS_MIN + watch->task_count) * tasks->period_ns &&
+    return missing_ns > (MISSING_PERIODS_MIN + watch->task_count) * tasks->plan.period_ns &&
            missing_ns > excess(spent_ns, watch->settled_ns) / MISSING_SHARE_DIVISOR;
 }
 
@@ -239,7 +249,7 @@ void accounts_settle(struct accounts *accounts, struct watch *watch, bool is_las
     if (!is_much_missing(tasks, watch, spent_ns))
         return;
 
-    batcher_select(accounts->batcher, text_of(watch->job), text_of(accounts->node));
+    accounts_select_job(accounts);
     uint32_t thread = batcher_thread(accounts->batcher, &(struct thread){.pid = watch->pid,
                                                                          .name = TEXT(STAND_IN_THREAD_NAME),
                                                                          .role = ROLE_HELPER,

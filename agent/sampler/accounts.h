@@ -13,21 +13,23 @@
 struct accounts {
     struct tasks *tasks;
     struct batcher *batcher;
-    const char *node;
+    const char *job, *node;
 
     struct counter_set *counters;
     size_t next_turn; /* the place of the next quiet task to poll */
     int64_t polled_ns;
 };
 
-/* After the caller has set the first three fields. */
+/* After the caller has set the first four fields. */
 void accounts_open(struct accounts *accounts);
 void accounts_close(struct accounts *accounts);
 
 /* Leaves out what a new watch's tasks have done so far. */
 void accounts_begin_watch(struct accounts *accounts, struct watch *watch);
 
-/* Selects the task's job in the batcher, and returns its id there. */
+void accounts_select_job(const struct accounts *accounts);
+
+/* Selects the job, and returns the task's id in the batcher. */
 uint32_t accounts_announce(struct accounts *accounts, struct task *task);
 
 /* Polls the busy tasks, and as many others as their CPU time pays for. */

@@ -2,27 +2,37 @@
 
 #include <errno.h>
 #include <sched.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "base/array.h"
+#include "agent/sampler/procfs.h"
+#include "base/clock.h"
 #include "proto/records.h"
 
 struct cpu_mask {
     cpu_set_t sets[CPU_COUNT_MAX / CPU_SETSIZE];
 };
 
+#define SCALE_INTERVAL_NS (500 * MILLISECOND_NS)
+
 struct cpu_event {
     uint32_t cpu;
     int descriptor;
+    uint64_t source;
+
+    /* Of a counter. */
+    bool is_counter;
+    int clock_descriptor;
+    uint64_t period;
+    struct counter_sample sample;
+    int64_t scaled_ns;
+    uint64_t counting_ns, running_ns; /* its own time and its clock's, as they were then */
 };
 
 struct probe {
     struct budget *budget;
     size_t holders;
-    uint64_t first_source, last_source; /* the kernel's ids only grow, so no other probe's lie between */
-    ARRAY(struct cpu_event) events;
+    ARRAY(struct cpu_event) events; /* by source. The kernel's ids only grow, so no other probe's lie between */
 };
 
 static bool read_affinity(uint32_t tid, struct cpu_mask *mask)
@@ -30,29 +40,44 @@ static bool read_affinity(uint32_t tid, struct cpu_mask *mask)
     return sched_getaffinity((pid_t)tid, sizeof *mask, mask->sets) == 0;
 }
 
-static int add_cpu(struct probe *probe, struct rings *rings, uint32_t tid, uint32_t cpu, uint64_t period_ns)
+static void add_event(struct probe *probe, struct cpu_event event)
 {
-    struct perf_event_attr clock = {.type = PERF_TYPE_SOFTWARE,
-                                    .config = PERF_COUNT_SW_TASK_CLOCK,
-                                    .sample_period = period_ns,
-                                    .inherit = true,
-                                    .task = true,
-                                    .comm = true,
-                                    .comm_exec = true,
-                                    .mmap = true,
-                                    .mmap2 = true};
-    int descriptor = rings_open_event(rings, clock, tid, cpu);
-    if (descriptor < 0)
-        return descriptor;
-    ioctl(descriptor, PERF_EVENT_IOC_ID, &probe->last_source);
-    if (probe->events.count == 0)
-        probe->first_source = probe->last_source;
-    *array_push(probe->budget, &probe->events) = (struct cpu_event){cpu, descriptor};
+    ioctl(event.descriptor, PERF_EVENT_IOC_ID, &event.source);
+    *array_push(probe->budget, &probe->events) = event;
+}
+
+static int add_cpu(struct probe *probe, struct probe_plan *plan, uint32_t tid, uint32_t cpu)
+{
+    struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
+                                         .config = PERF_COUNT_SW_TASK_CLOCK,
+                                         .sample_period = plan->period_ns,
+                                         .task = true,
+                                         .comm = true,
+                                         .comm_exec = true,
+                                         .mmap = true,
+                                         .mmap2 = true};
+    int clock = rings_open_event(plan->rings, attributes, tid, cpu);
+    if (clock < 0)
+        return clock;
+    add_event(probe, (struct cpu_event){.cpu = cpu, .descriptor = clock});
+
+    for (size_t place = 0; place < plan->counters.count; place++) {
+        struct cpu_event event = {.cpu = cpu,
+                                  .is_counter = true,
+                                  .clock_descriptor = clock,
+                                  .period = plan->counters.items[place].period,
+                                  .sample.place = (uint8_t)place};
+        event.descriptor = counters_open_event(&plan->counters, place, plan->rings, tid, cpu, &event.sample.core_kind);
+        if (event.descriptor >= 0)
+            add_event(probe, event);
+        else if (event.descriptor != -ESRCH)
+            plan->failed_counters++;
+    }
     return 0;
 }
 
-int probe_open(struct budget *budget, struct rings *rings, uint32_t tid, uint64_t period_ns,
-               const struct probe *narrower, struct probe **probe)
+int probe_open(struct budget *budget, struct probe_plan *plan, uint32_t tid, const struct probe *narrower,
+               struct probe **probe)
 {
     struct cpu_mask mask;
     if (!read_affinity(tid, &mask))
@@ -66,23 +91,12 @@ int probe_open(struct budget *budget, struct rings *rings, uint32_t tid, uint64_
     int status = 0;
     for (uint32_t cpu = 0; cpu < CPU_COUNT_MAX && status == 0; cpu++)
         if (CPU_ISSET_S(cpu, sizeof mask, mask.sets))
-            status = add_cpu(opened, rings, tid, cpu, period_ns);
+            status = add_cpu(opened, plan, tid, cpu);
     if (status < 0)
         probe_release(opened);
     else
         *probe = opened;
     return status;
-}
-
-static long read_paranoia(void)
-{
-    char line[32] = "";
-    FILE *setting = fopen("/proc/sys/kernel/perf_event_paranoid", "re");
-    if (!setting)
-        return 0;
-    long level = fgets(line, sizeof line, setting) ? strtol(line, NULL, 10) : 0;
-    fclose(setting);
-    return level;
 }
 
 void probe_explain(int status, struct error *error)
@@ -99,7 +113,7 @@ void probe_explain(int status, struct error *error)
          "no more memory may be locked; raise ulimit -l or kernel.perf_event_mlock_kb, or end other profilers"},
         {EMFILE, "too many descriptors are open; raise ulimit -Hn, or bind each rank to its CPUs"},
     };
-    long paranoia = read_paranoia();
+    long paranoia = procfs_read_setting("/proc/sys/kernel/perf_event_paranoid", 0);
     error_format(error, "perf_event_open failed: %s", strerror(-status));
     for (size_t i = 0; i < COUNT_OF(causes); i++)
         if (causes[i].code == -status)
@@ -130,7 +144,28 @@ void probe_release(struct probe *probe)
 
 bool probe_wrote(const struct probe *probe, const struct event *event)
 {
-    return probe && event->source >= probe->first_source && event->source <= probe->last_source;
+    return probe && event->source >= probe->events.items[0].source &&
+           event->source <= probe->events.items[probe->events.count - 1].source;
+}
+
+bool probe_weigh_counter(struct probe *probe, const struct event *event, struct counter_sample *sample)
+{
+    struct cpu_event *writer = probe->events.items + array_bisect(each, &probe->events, each->source < event->source);
+    if (!writer->is_counter)
+        return false;
+    if (event->time_ns >= writer->scaled_ns + SCALE_INTERVAL_NS) {
+        uint64_t running_ns = rings_read_counting_ns(writer->clock_descriptor);
+        uint64_t counting_ns = rings_read_counting_ns(writer->descriptor);
+        running_ns = MAX(running_ns, writer->running_ns);
+        counting_ns = MAX(counting_ns, writer->counting_ns);
+        writer->sample.amount =
+            counters_scale(writer->period, counting_ns - writer->counting_ns, running_ns - writer->running_ns);
+        writer->counting_ns = counting_ns;
+        writer->running_ns = running_ns;
+        writer->scaled_ns = clock_monotonic_ns();
+    }
+    *sample = writer->sample;
+    return true;
 }
 
 bool probe_covers(const struct probe *probe, uint32_t tid)

@@ -1,6 +1,8 @@
 #include "agent/sampler/procfs.h"
 
+#include <ctype.h>
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -33,6 +35,19 @@ bool procfs_read(uint32_t pid, uint32_t tid, const char *file, struct buffer *co
     return content->length > 0;
 }
 
+int procfs_check_process(uint32_t pid, struct error *error)
+{
+    struct task_status status;
+    if (!procfs_read_status(pid, 0, &status) || (status.has_ended && status.thread_count <= 1))
+        return error_set(error, ESRCH, "there is no process %u on this node", pid);
+    int descriptor = open_file(pid, 0, "maps");
+    if (descriptor >= 0)
+        close(descriptor);
+    else if (errno == EACCES || errno == EPERM)
+        return error_set(error, EPERM, "process %u belongs to another user, or is privileged", pid);
+    return 0;
+}
+
 /* The start of a file, in one system call. */
 static bool read_short(uint32_t pid, uint32_t tid, const char *file, char content[SHORT_FILE_SIZE])
 {
@@ -62,7 +77,9 @@ bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status)
         SYSTEM,
         CHILD_USER,
         CHILD_SYSTEM,
-        THREADS = 20
+        THREADS = 20,
+        START = 22,
+        RESIDENT = 24
     };
     char content[SHORT_FILE_SIZE];
     if (!read_short(pid, tid, "stat", content))
@@ -70,8 +87,8 @@ bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status)
     char *name = strchr(content, '('), *name_end = strrchr(content, ')');
     if (!name || !name_end || strlen(name_end) < strlen(") R "))
         return false;
-    uint64_t fields[THREADS + 1], tick_ns = (uint64_t)(SECOND_NS / sysconf(_SC_CLK_TCK));
-    parse_numbers(name_end + strlen(") R "), fields + PARENT, THREADS + 1 - PARENT);
+    uint64_t fields[RESIDENT + 1], tick_ns = (uint64_t)(SECOND_NS / sysconf(_SC_CLK_TCK));
+    parse_numbers(name_end + strlen(") R "), fields + PARENT, RESIDENT + 1 - PARENT);
     *status = (struct task_status){
         .has_ended = name_end[2] == 'Z' || name_end[2] == 'X',
         .parent = (uint32_t)fields[PARENT],
@@ -79,6 +96,8 @@ bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status)
         .user_ns = fields[USER] * tick_ns,
         .system_ns = fields[SYSTEM] * tick_ns,
         .page_faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS],
+        .resident_bytes = fields[RESIDENT] * (uint64_t)sysconf(_SC_PAGESIZE),
+        .start_ticks = fields[START],
         .children_ns = (fields[CHILD_USER] + fields[CHILD_SYSTEM]) * tick_ns,
     };
     snprintf(status->name, sizeof status->name, "%.*s", (int)(name_end - name - 1), name + 1);
@@ -120,17 +139,38 @@ void procfs_read_transfers(uint32_t pid, uint32_t tid, uint64_t *read_bytes, uin
     parse_labelled(content, "wchar", written_bytes);
 }
 
-void procfs_list_threads(struct budget *budget, uint32_t pid, struct id_list *threads)
+long procfs_read_setting(const char *path, long otherwise)
 {
-    char path[PATH_SIZE];
-    snprintf(path, sizeof path, "/proc/%u/task", pid);
+    char line[32];
+    FILE *setting = fopen(path, "re");
+    if (!setting)
+        return otherwise;
+    long value = fgets(line, sizeof line, setting) ? strtol(line, NULL, 10) : otherwise;
+    fclose(setting);
+    return value;
+}
+
+static void list_ids(struct budget *budget, const char *path, struct id_list *list)
+{
     DIR *listing = opendir(path);
     if (!listing)
         return;
     for (const struct dirent *entry; (entry = readdir(listing));)
-        if (entry->d_name[0] != '.')
-            *array_push(budget, &threads->ids) = (uint32_t)strtoul(entry->d_name, NULL, 10);
+        if (isdigit((unsigned char)entry->d_name[0]))
+            *array_push(budget, &list->ids) = (uint32_t)strtoul(entry->d_name, NULL, 10);
     closedir(listing);
+}
+
+void procfs_list_processes(struct budget *budget, struct id_list *processes)
+{
+    list_ids(budget, "/proc", processes);
+}
+
+void procfs_list_threads(struct budget *budget, uint32_t pid, struct id_list *threads)
+{
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%u/task", pid);
+    list_ids(budget, path, threads);
 }
 
 void procfs_list_children(struct budget *budget, uint32_t pid, uint32_t tid, struct id_list *children)

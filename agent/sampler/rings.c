@@ -96,8 +96,9 @@ int rings_descriptor(const struct rings *rings)
     return rings->epoll;
 }
 
-static int open_event(struct perf_event_attr attributes, uint32_t tid, uint32_t cpu)
+static int open_event(struct perf_event_attr attributes, uint32_t tid, long cpu)
 {
+    attributes.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
     attributes.size = sizeof attributes;
     attributes.sample_type = SAMPLE_TYPE;
     attributes.sample_id_all = attributes.use_clockid = attributes.exclude_kernel = attributes.exclude_hv = true;
@@ -113,7 +114,7 @@ static int add_ring_of_size(struct rings *rings, uint32_t cpu, size_t size)
                                    .disabled = true,
                                    .watermark = true,
                                    .wakeup_watermark = (uint32_t)size / 4};
-    int descriptor = open_event(idle, 0, cpu);
+    int descriptor = open_event(idle, 0, (long)cpu);
     if (descriptor < 0)
         return descriptor;
     void *control = mmap(NULL, rings->page_size + size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
@@ -143,13 +144,27 @@ static int ring_of_cpu(struct rings *rings, uint32_t cpu)
 
 int rings_open_event(struct rings *rings, struct perf_event_attr attributes, uint32_t tid, uint32_t cpu)
 {
+    attributes.inherit = true;
     int ring = ring_of_cpu(rings, cpu);
-    int descriptor = ring < 0 ? ring : open_event(attributes, tid, cpu);
+    int descriptor = ring < 0 ? ring : open_event(attributes, tid, (long)cpu);
     if (descriptor < 0 || ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, ring) == 0)
         return descriptor;
     int status = -errno;
     close(descriptor);
     return status;
+}
+
+uint64_t rings_read_counting_ns(int descriptor)
+{
+    uint64_t count_and_time[2];
+    return read(descriptor, count_and_time, sizeof count_and_time) == sizeof count_and_time ? count_and_time[1] : 0;
+}
+
+int rings_try_event(struct perf_event_attr attributes)
+{
+    attributes.disabled = true;
+    int descriptor = open_event(attributes, 0, -1);
+    return descriptor < 0 ? descriptor : close(descriptor);
 }
 
 static void copy_out(const struct rings *rings, const struct ring *ring, uint64_t position, void *bytes, size_t size)

@@ -35,9 +35,15 @@ void rings_destroy(struct rings *rings);
 /* Becomes readable when a ring is filling up, until the next drain. */
 int rings_descriptor(const struct rings *rings);
 
-/* Opens a perf event that writes to the ring of `cpu`, and returns its descriptor or a negative errno. The layout of
- * its records is set here. -ENOBUFS says that no more memory may be locked. */
+/* Opens a perf event that new threads and processes inherit and that writes to the ring of `cpu`, and returns its
+ * descriptor or a negative errno. -ENOBUFS says that no more memory may be locked. */
 int rings_open_event(struct rings *rings, struct perf_event_attr attributes, uint32_t tid, uint32_t cpu);
+
+/* For how long such an event and its heirs have been counting; 0 if that cannot be read. */
+uint64_t rings_read_counting_ns(int descriptor);
+
+/* 0 if the user may open such an event here, or else a negative errno. */
+int rings_try_event(struct perf_event_attr attributes);
 
 /* Hands over what has happened so far, on all CPUs, in order of time. An event's texts last for the call. */
 typedef void event_visitor(void *context, const struct event *event);

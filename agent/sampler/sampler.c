@@ -1,14 +1,22 @@
 #include "agent/sampler/sampler.h"
 
-#include <errno.h>
-#include <signal.h>
-
 #include "agent/sampler/accounts.h"
+#include "agent/sampler/topology.h"
 #include "base/clock.h"
 
 /* Without samples, a thread's time is known only up to its last poll. */
 #define UNSAMPLED_INTERVAL_NS (200 * MILLISECOND_NS)
 #define SETTLE_INTERVAL_NS (5 * SECOND_NS)
+
+const struct option_spec sampler_option_table[] = {
+    {"hz", OPTION_COUNT, offsetof(struct sampler_options, hz), "N", "samples for each second of a thread's CPU time",
+     .fallback = "99", .min = 1, .max = 10000},
+    {"events", OPTION_TEXT, offsetof(struct sampler_options, events), "LIST",
+     "counters to take for each function, such as cycles,cache-misses,r01c2, or none (default: cycles and "
+     "instructions, where the processor offers them)",
+     .check = counters_check_list},
+    {0},
+};
 
 /* A sample that waits for its function's name. */
 struct hit {
@@ -16,6 +24,8 @@ struct hit {
     struct module *module; /* NULL if the address is in none */
     uint64_t offset;
     uint32_t cpu;
+    bool is_counter;
+    struct counter_sample counter;
 };
 
 struct sampler {
@@ -25,21 +35,34 @@ struct sampler {
     struct accounts accounts;
     ARRAY(struct hit) hits;
     int64_t settled_ns;
+    struct buffer missing_events;
+    bool has_unsampled_watch; /* or has had one */
 };
 
-struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, const char *node, unsigned hz)
+static void place_cpu(void *batcher, const struct cpu_place *place)
+{
+    batcher_place_cpu(batcher, place);
+}
+
+struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, const char *job, const char *node,
+                               const struct sampler_options *options)
 {
     struct sampler *sampler = budget_alloc(budget, sizeof *sampler);
-    sampler->budget = budget;
+    sampler->budget = sampler->missing_events.budget = budget;
     sampler->naming = naming_create(budget);
     sampler->tasks = (struct tasks){.budget = budget,
-                                    .rings = rings_create(budget),
+                                    .plan = {rings_create(budget), .period_ns = (uint64_t)(SECOND_NS / options->hz)},
                                     .modules = modules_create(budget, sampler->naming),
-                                    .period_ns = (uint64_t)SECOND_NS / hz,
                                     .task_places.budget = budget,
                                     .process_places.budget = budget};
-    sampler->accounts = (struct accounts){.tasks = &sampler->tasks, .batcher = batcher, .node = node};
+    counters_open(&sampler->tasks.plan.counters, budget, options->events ? options->events : DEFAULT_EVENTS,
+                  (unsigned)options->hz, &sampler->missing_events);
+    if (!options->events)
+        buffer_free(&sampler->missing_events);
+    sampler->accounts = (struct accounts){.tasks = &sampler->tasks, .batcher = batcher, .job = job, .node = node};
     accounts_open(&sampler->accounts);
+    accounts_select_job(&sampler->accounts);
+    topology_walk(place_cpu, batcher);
     sampler->settled_ns = clock_monotonic_ns();
     return sampler;
 }
@@ -59,7 +82,9 @@ void sampler_destroy(struct sampler *sampler)
     map_free(&tasks->task_places);
     map_free(&tasks->process_places);
     modules_destroy(tasks->modules);
-    rings_destroy(tasks->rings);
+    rings_destroy(tasks->plan.rings);
+    counters_close(&tasks->plan.counters);
+    buffer_free(&sampler->missing_events);
     naming_destroy(sampler->naming);
     budget_free(sampler->budget, sampler);
 }
@@ -77,6 +102,7 @@ static void take_event(void *context, const struct event *event)
     if (!task || event->kind != EVENT_SAMPLE)
         return;
     struct hit hit = {.task = task, .cpu = event->cpu};
+    hit.is_counter = probe_weigh_counter(task->probe, event, &hit.counter);
     const struct mapping *mapping = tasks_find_mapping(&sampler->tasks, task->process, event);
     if (mapping) {
         hit.module = mapping->module;
@@ -90,12 +116,17 @@ static void take_event(void *context, const struct event *event)
 static void record_hit(struct sampler *sampler, const struct hit *hit)
 {
     struct batcher *batcher = sampler->accounts.batcher;
-    struct thread_record record = {.has_cpu = true, .cpu = hit->cpu, .weight = sampler->tasks.period_ns};
+    struct thread_record record = {.has_cpu = true, .cpu = hit->cpu};
     record.thread = accounts_announce(&sampler->accounts, hit->task);
     record.site = module_site(sampler->tasks.modules, hit->module, hit->offset, batcher);
-    batcher_add_thread(batcher, &record);
-    hit->task->sampled_ns += record.weight;
-    hit->task->process->watch->counted_ns += record.weight;
+    if (hit->is_counter) {
+        counters_record(&sampler->tasks.plan.counters, hit->counter, record, batcher);
+    } else {
+        record.weight = sampler->tasks.plan.period_ns;
+        batcher_add_thread(batcher, &record);
+        hit->task->sampled_ns += record.weight;
+        hit->task->process->watch->counted_ns += record.weight;
+    }
     if (hit->module)
         module_release(hit->module);
 }
@@ -115,7 +146,7 @@ static void remove_ended_tasks(struct sampler *sampler, const struct watch *endi
 
 void sampler_drain(struct sampler *sampler)
 {
-    rings_drain(sampler->tasks.rings, take_event, sampler);
+    rings_drain(sampler->tasks.plan.rings, take_event, sampler);
     modules_resolve(sampler->tasks.modules);
     array_each (hit, &sampler->hits)
         record_hit(sampler, hit);
@@ -124,65 +155,74 @@ void sampler_drain(struct sampler *sampler)
     modules_tidy(sampler->tasks.modules);
 }
 
-static void select_job(struct sampler *sampler, const struct watch *watch)
-{
-    batcher_select(sampler->accounts.batcher, text_of(watch->job), text_of(sampler->accounts.node));
-}
-
 void sampler_update(struct sampler *sampler)
 {
+    struct tasks *tasks = &sampler->tasks;
+    accounts_select_job(&sampler->accounts); /* an idle second is covered too */
     sampler_drain(sampler);
     accounts_poll(&sampler->accounts);
+    if (tasks->plan.failed_counters)
+        batcher_add_loss(
+            sampler->accounts.batcher, LOSS_LOST,
+            "event counters could not be opened for some threads; raise ulimit -Hn, or name fewer --events",
+            tasks->plan.failed_counters);
+    tasks->plan.failed_counters = 0;
+
     int64_t now_ns = clock_monotonic_ns();
     bool is_time_to_settle = now_ns - sampler->settled_ns >= SETTLE_INTERVAL_NS;
     if (is_time_to_settle)
         sampler->settled_ns = now_ns;
-    array_each (watch, &sampler->tasks.watches) {
-        select_job(sampler, *watch); /* an idle second is covered too */
-        if (is_time_to_settle && (*watch)->has_lost_tasks)
-            accounts_settle(&sampler->accounts, *watch, false);
+    for (size_t place = tasks->watches.count; place-- > 0;) {
+        struct watch *watch = tasks->watches.items[place];
+        if (watch->is_released && watch->task_count == 0)
+            sampler_unwatch(sampler, watch);
+        else if (is_time_to_settle && watch->has_lost_tasks)
+            accounts_settle(&sampler->accounts, watch, false);
     }
 }
 
-static int check_process(uint32_t pid, struct error *error)
+/* `status` is that of opening the watch's probes. */
+static void explain_shortfall(struct sampler *sampler, const struct watch *watch, int status, struct error *error)
 {
-    struct task_status status;
-    if (!procfs_read_status(pid, 0, &status) || (status.has_ended && status.thread_count <= 1))
-        return error_set(error, ESRCH, "there is no process %u on this node", pid);
-    if (kill((pid_t)pid, 0) < 0 && errno == EPERM)
-        return error_set(error, EPERM, "process %u belongs to another user", pid);
-    return 0;
+    if (status < 0) {
+        probe_explain(status, error);
+        error_format(error,
+                     watch->is_sampled ? "cannot sample some threads: %s"
+                                       : "cannot sample: %s. Showing thread times only, so that balance rests on CPU "
+                                         "time, in which waiting that spins looks like work",
+                     error->text);
+    } else if (sampler->missing_events.length) {
+        error_format(error, "this machine cannot count %s; 'perfweir doctor' says more",
+                     buffer_string(&sampler->missing_events));
+    }
 }
 
-struct watch *sampler_watch(struct sampler *sampler, uint32_t pid, const char *job, struct error *error)
+struct watch *sampler_watch(struct sampler *sampler, uint32_t pid, struct error *error)
 {
     *error->text = '\0';
-    if (check_process(pid, error) < 0)
+    if (procfs_check_process(pid, error) < 0)
         return NULL;
     struct tasks *tasks = &sampler->tasks;
     sampler_drain(sampler);
     tasks_end_process(tasks, pid);
 
     struct watch *watch = budget_alloc(sampler->budget, sizeof *watch);
-    *watch = (struct watch){.pid = pid, .job = text_copy(sampler->budget, text_of(job)), .is_sampled = true};
+    *watch = (struct watch){.pid = pid, .is_sampled = true};
     *array_push(sampler->budget, &tasks->watches) = watch;
     int status = tasks_discover(tasks, watch, pid);
-    if (status < 0)
-        probe_explain(status, error);
-    watch->is_sampled = watch->probe != NULL;
+    watch->is_sampled = status == 0 || watch->probe;
+    explain_shortfall(sampler, watch, status, error);
 
     /* Threads that started meanwhile have a record of that, unless their parent had no probe yet. */
     sampler_drain(sampler);
     tasks_discover(tasks, watch, pid);
     accounts_begin_watch(&sampler->accounts, watch);
 
-    bool is_job_sampled = true;
-    array_each (other, &tasks->watches)
-        is_job_sampled &= (*other)->is_sampled || strcmp((*other)->job, job) != 0;
-    select_job(sampler, watch);
-    batcher_describe_run(
-        sampler->accounts.batcher,
-        &(struct run_facts){.sample_weight = is_job_sampled ? tasks->period_ns : 0, .cpu_time_only = !is_job_sampled});
+    sampler->has_unsampled_watch |= !watch->is_sampled;
+    accounts_select_job(&sampler->accounts);
+    batcher_describe_run(sampler->accounts.batcher, sampler->has_unsampled_watch
+                                                        ? &(struct run_facts){.cpu_time_only = true}
+                                                        : &(struct run_facts){.sample_weight = tasks->plan.period_ns});
     return watch;
 }
 
@@ -190,31 +230,36 @@ void sampler_unwatch(struct sampler *sampler, struct watch *watch)
 {
     struct tasks *tasks = &sampler->tasks;
     sampler_drain(sampler);
-    select_job(sampler, watch);
     accounts_settle(&sampler->accounts, watch, true);
     remove_ended_tasks(sampler, watch);
     for (size_t i = 0; i < tasks->watches.count; i++)
         if (tasks->watches.items[i] == watch)
             tasks->watches.items[i] = tasks->watches.items[--tasks->watches.count];
     probe_release(watch->probe);
-    budget_free(sampler->budget, watch->job);
     budget_free(sampler->budget, watch);
 }
 
-bool watch_is_over(const struct watch *watch)
+void sampler_release(struct watch *watch)
 {
-    return watch->task_count == 0;
+    watch->is_released = true;
+}
+
+bool sampler_has_process(const struct sampler *sampler, uint32_t pid)
+{
+    return map_get(&sampler->tasks.process_places, pid) != MAP_ABSENT;
+}
+
+bool sampler_has_watches(const struct sampler *sampler)
+{
+    return sampler->tasks.watches.count > 0;
 }
 
 int64_t sampler_interval_ns(const struct sampler *sampler)
 {
-    array_each (watch, &sampler->tasks.watches)
-        if (!(*watch)->is_sampled)
-            return UNSAMPLED_INTERVAL_NS;
-    return SECOND_NS;
+    return sampler->has_unsampled_watch ? UNSAMPLED_INTERVAL_NS : SECOND_NS;
 }
 
 int sampler_descriptor(const struct sampler *sampler)
 {
-    return rings_descriptor(sampler->tasks.rings);
+    return rings_descriptor(sampler->tasks.plan.rings);
 }

@@ -1,4 +1,5 @@
-/* Samples processes, with all the threads and children that they have or will have, as an ordinary user.
+/* Samples one job's processes on this node, with all the threads and children that they have or will have, as an
+ * ordinary user.
  *
  *   probes -> rings -> tasks -> modules -> accounts -> batcher
  *                        ^--------procfs------^
@@ -8,25 +9,38 @@
 
 #include "agent/batcher.h"
 
+#define DEFAULT_EVENTS "cycles,instructions"
+
+struct sampler_options {
+    int64_t hz;
+    const char *events; /* NULL for those of DEFAULT_EVENTS that there are */
+};
+
+/* --hz and --events. */
+extern const struct option_spec sampler_option_table[];
+
 struct sampler;
 struct watch;
 
-/* `node` must outlast it. */
-struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, const char *node, unsigned hz);
+/* `job` and `node` must outlast it. */
+struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, const char *job, const char *node,
+                               const struct sampler_options *options);
 
 /* Ends the watches that remain. Takes NULL. */
 void sampler_destroy(struct sampler *sampler);
 
-/* NULL if there is no such process, or it is not the user's. Where it cannot be sampled, its threads' times are still
- * counted, and `error` says why; otherwise that is left empty. A process that is watched already moves to this watch.
- */
-struct watch *sampler_watch(struct sampler *sampler, uint32_t pid, const char *job, struct error *error);
+/* NULL if there is no such process, or it is not the user's. If less can be measured than was asked for, `error` says
+ * what and why, and is otherwise left empty. A process that is watched already moves to this watch. */
+struct watch *sampler_watch(struct sampler *sampler, uint32_t pid, struct error *error);
 
 /* Counts what is left, and ends the watch. A process's last moments can be read only until it has been waited for. */
 void sampler_unwatch(struct sampler *sampler, struct watch *watch);
 
-/* Whether all its processes had ended at the last update. */
-bool watch_is_over(const struct watch *watch);
+/* Leaves it to the sampler to end the watch, once all its processes have ended. */
+void sampler_release(struct watch *watch);
+
+bool sampler_has_process(const struct sampler *sampler, uint32_t pid);
+bool sampler_has_watches(const struct sampler *sampler);
 
 /* Brings the batcher up to date. To be called before each flush, and at least every sampler_interval_ns. */
 void sampler_update(struct sampler *sampler);

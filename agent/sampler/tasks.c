@@ -123,7 +123,7 @@ static int discover_thread(struct tasks *tasks, struct watch *watch, uint32_t pi
     task->is_busy = task->was_unseen = true;
     if (!watch->is_sampled)
         return 0;
-    int result = probe_open(tasks->budget, tasks->rings, tid, tasks->period_ns, NULL, &task->probe);
+    int result = probe_open(tasks->budget, &tasks->plan, tid, NULL, &task->probe);
     if (!watch->probe)
         watch->probe = probe_hold(task->probe);
     return result == -ESRCH ? 0 : result;
@@ -180,7 +180,7 @@ void tasks_follow_affinity(struct tasks *tasks, struct task *task)
     struct probe *narrower = task->probe;
     task->probe = NULL;
     task->was_unseen = true;
-    probe_open(tasks->budget, tasks->rings, task->tid, tasks->period_ns, narrower, &task->probe);
+    probe_open(tasks->budget, &tasks->plan, task->tid, narrower, &task->probe);
     probe_release(narrower);
     load_space(tasks, task->process);
     tasks_discover(tasks, task->process->watch, task->process->pid);

@@ -15,8 +15,7 @@
 
 struct watch {
     uint32_t pid;
-    char *job;
-    bool is_sampled;
+    bool is_sampled, is_released;
     struct probe *probe; /* its first, held for descendants whose start was lost in a full ring */
     size_t task_count;
 
@@ -32,6 +31,7 @@ struct process {
     size_t task_count;
     bool has_rank, is_rank_stale;
     uint32_t rank;
+    uint64_t resident_bytes; /* the most that records have told of */
     struct address_space space;
     int64_t space_loaded_ns;
 };
@@ -46,6 +46,7 @@ enum task_counter {
     TASK_PAGE_FAULTS,
     TASK_READ_BYTES,
     TASK_WRITTEN_BYTES,
+    TASK_RESIDENT_BYTES,
     TASK_COUNTER_COUNT
 };
 
@@ -73,9 +74,8 @@ struct task {
 
 struct tasks {
     struct budget *budget;
-    struct rings *rings;
+    struct probe_plan plan;
     struct modules *modules;
-    uint64_t period_ns;
 
     ARRAY(struct watch *) watches;
     ARRAY(struct task *) all;

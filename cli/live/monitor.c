@@ -1,0 +1,246 @@
+#include "cli/live/monitor.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "agent/uplink.h"
+#include "base/log.h"
+#include "proto/loop.h"
+
+#define SOON_NS (20 * MILLISECOND_NS)
+#define JOB_SIZE_MIN (512 * KIB)
+
+static const int stop_signals[] = {SIGINT, SIGTERM};
+
+struct job {
+    struct monitor *monitor;
+    char *name;
+    struct stream *stream;
+    struct sampler *sampler;
+    uv_poll_t *rings;
+    int64_t flushed_ns;
+};
+
+struct monitor {
+    const struct monitor_options *options;
+    const struct guide *guide;
+    char host[HOST_NAME_MAX + 1];
+    struct budget budget;
+    uv_loop_t loop;
+    struct outbox *outbox;
+    struct uplink *uplink;
+    uv_timer_t *tick;
+    uv_signal_t *signals[COUNT_OF(stop_signals)];
+    ARRAY(struct job *) jobs;
+    bool is_flush_due, is_finishing, has_failed;
+};
+
+uv_loop_t *monitor_loop(struct monitor *monitor)
+{
+    return &monitor->loop;
+}
+
+/* False if the aggregator will take no more of the job. */
+static bool flush(struct job *job)
+{
+    struct error error;
+    int64_t now_ns = clock_monotonic_ns();
+    int status = stream_flush(job->stream, job->flushed_ns, now_ns, TEXT(""), &error);
+    job->flushed_ns = now_ns;
+    return status == 0 || status == -EAGAIN;
+}
+
+static void end_job(struct monitor *monitor, size_t place)
+{
+    struct job *job = monitor->jobs.items[place];
+    monitor->jobs.items[place] = monitor->jobs.items[--monitor->jobs.count];
+    handle_drop(job->rings);
+    sampler_destroy(job->sampler);
+    flush(job);
+    stream_close(job->stream);
+    budget_free(&monitor->budget, job->name);
+    budget_free(&monitor->budget, job);
+}
+
+static void on_tick(uv_timer_t *tick)
+{
+    struct monitor *monitor = tick->data;
+    int64_t interval_ns = SECOND_NS;
+    bool is_refused = false;
+    array_each (job, &monitor->jobs) {
+        sampler_update((*job)->sampler);
+        is_refused |= !flush(*job);
+        interval_ns = MIN(interval_ns, sampler_interval_ns((*job)->sampler));
+    }
+    monitor->is_flush_due = false;
+    timer_start(tick, on_tick, interval_ns);
+    if (is_refused)
+        monitor_finish(monitor, false);
+    else
+        monitor->guide->on_tick(monitor->guide->context);
+}
+
+void monitor_flush_soon(struct monitor *monitor)
+{
+    if (!monitor->is_flush_due && !monitor->is_finishing)
+        timer_start(monitor->tick, on_tick, SOON_NS);
+    monitor->is_flush_due = true;
+}
+
+static void on_rings_filling(uv_poll_t *rings, int status, int events)
+{
+    (void)status, (void)events;
+    struct job *job = rings->data;
+    sampler_drain(job->sampler);
+    if (batcher_is_full(stream_batcher(job->stream)) && stream_is_ready(job->stream))
+        monitor_flush_soon(job->monitor);
+}
+
+struct sampler *monitor_sampler(struct monitor *monitor, const char *name)
+{
+    array_each (job, &monitor->jobs)
+        if (strcmp((*job)->name, name) == 0)
+            return (*job)->sampler;
+    if (monitor->jobs.count >= monitor->budget.limit / JOB_SIZE_MIN)
+        return NULL;
+
+    const struct monitor_options *options = monitor->options;
+    struct job *job = budget_alloc(&monitor->budget, sizeof *job);
+    *array_push(&monitor->budget, &monitor->jobs) = job;
+    job->monitor = monitor;
+    job->name = text_copy(&monitor->budget, text_of(name));
+    job->stream = stream_open(monitor->outbox, TEXT(""));
+    job->sampler = sampler_create(&monitor->budget, stream_batcher(job->stream), job->name,
+                                  options->node ? options->node : monitor->host, &options->sampling);
+    job->flushed_ns = clock_monotonic_ns();
+    job->rings = loop_poll(&monitor->loop, sampler_descriptor(job->sampler), on_rings_filling, job);
+    return job->sampler;
+}
+
+bool monitor_has_process(const struct monitor *monitor, uint32_t pid)
+{
+    array_each (job, &monitor->jobs)
+        if (sampler_has_process((*job)->sampler, pid))
+            return true;
+    return false;
+}
+
+size_t monitor_end_idle_jobs(struct monitor *monitor)
+{
+    for (size_t place = monitor->jobs.count; place-- > 0;)
+        if (!sampler_has_watches(monitor->jobs.items[place]->sampler))
+            end_job(monitor, place);
+    return monitor->jobs.count;
+}
+
+static void on_uplink_change(void *context)
+{
+    struct monitor *monitor = context;
+    struct error error;
+    if (!monitor->is_finishing || !uplink_is_finished(monitor->uplink))
+        return;
+    if (uplink_result(monitor->uplink, &error) < 0) {
+        log_say("%s", error.text);
+        monitor->has_failed = true;
+    }
+    uplink_destroy(monitor->uplink);
+    monitor->uplink = NULL;
+    handle_drop(monitor->tick);
+    /* They stay open until the loop has stopped, so that a late signal does not spoil the exit status. */
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
+        uv_unref((uv_handle_t *)monitor->signals[i]);
+}
+
+static void on_finishing(uv_timer_t *tick)
+{
+    on_uplink_change(tick->data);
+}
+
+void monitor_finish(struct monitor *monitor, bool is_hurried)
+{
+    if (!monitor->is_finishing) {
+        monitor->is_finishing = true;
+        monitor->guide->stop(monitor->guide->context);
+        while (monitor->jobs.count)
+            end_job(monitor, 0);
+        timer_start(monitor->tick, on_finishing, 0);
+    }
+    if (is_hurried && monitor->uplink)
+        uplink_hurry(monitor->uplink);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    (void)number;
+    struct monitor *monitor = handle->data;
+    if (monitor->is_finishing)
+        monitor_finish(monitor, true);
+    else
+        monitor->guide->on_signal(monitor->guide->context);
+}
+
+static void run(struct monitor *monitor)
+{
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
+        monitor->signals[i] = handle_alloc(UV_SIGNAL, monitor);
+        uv_signal_init(&monitor->loop, monitor->signals[i]);
+        uv_signal_start(monitor->signals[i], on_signal, stop_signals[i]);
+    }
+    monitor->tick = loop_timer(&monitor->loop, monitor);
+    timer_start(monitor->tick, on_tick, SECOND_NS / 5);
+    struct error error;
+    if (monitor->guide->start(monitor->guide->context, monitor, &error) < 0) {
+        log_say("%s", error.text);
+        monitor->has_failed = true;
+        monitor_finish(monitor, true);
+    }
+    uv_run(&monitor->loop, UV_RUN_DEFAULT);
+
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
+        handle_drop(monitor->signals[i]);
+    uv_run(&monitor->loop, UV_RUN_DEFAULT);
+}
+
+/* There is a descriptor for each process and CPU. */
+static void raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
+enum exit_status monitor_run(const struct monitor_options *options, const struct guide *guide)
+{
+    struct monitor monitor = {.options = options, .guide = guide, .budget = agent_budget(options->link)};
+    gethostname(monitor.host, sizeof monitor.host - 1);
+    raise_descriptor_limit();
+    signal(SIGPIPE, SIG_IGN);
+    int status = uv_loop_init(&monitor.loop);
+    if (status < 0) {
+        log_say("cannot start an event loop: %s", uv_strerror(status));
+        return EXIT_FAILED;
+    }
+    monitor.outbox = agent_outbox(options->link, &monitor.budget);
+    struct uplink_options uplink_options = {.endpoint_path = options->link->endpoint_path,
+                                            .patience_ns = options->link->patience_ns,
+                                            .is_live = true,
+                                            .is_quiet = options->is_quiet,
+                                            .on_change = on_uplink_change,
+                                            .context = &monitor};
+    struct error error;
+    monitor.uplink = uplink_create(&monitor.loop, &monitor.budget, monitor.outbox, &uplink_options, &error);
+    monitor.has_failed = !monitor.uplink;
+    if (monitor.uplink)
+        run(&monitor);
+    else
+        log_say("%s", error.text);
+    array_free(&monitor.budget, &monitor.jobs);
+    outbox_destroy(monitor.outbox);
+    uv_loop_close(&monitor.loop);
+    return monitor.has_failed ? EXIT_FAILED : EXIT_DONE;
+}

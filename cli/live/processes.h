@@ -1,0 +1,25 @@
+/* The agent for processes that are already running. */
+#ifndef CLI_LIVE_PROCESSES_H
+#define CLI_LIVE_PROCESSES_H
+
+#include "cli/live/monitor.h"
+
+#define ATTACHING_LIMITS                                                                                          \
+    "what came before is not counted, GPU dispatches need 'perfweir run', and Python shows as its interpreter's " \
+    "functions"
+
+/* One of the first three. */
+struct process_choice {
+    struct word_list pids; /* until they and their descendants have ended */
+    const char *of_job;    /* those of one scheduler job, until it has none here */
+    bool of_all_jobs;      /* those of every job, for ever */
+    const char *job;       /* what to call the job; NULL to go by each process's environment or name */
+};
+
+/* For --pid: NULL for a good value, or else what one looks like. */
+const char *check_pid(const char *value);
+
+/* SIGTERM or SIGINT ends it early, and cleanly. */
+enum exit_status agent_watch_processes(const struct monitor_options *options, const struct process_choice *choice);
+
+#endif

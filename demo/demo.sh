@@ -1,0 +1,31 @@
+#!/bin/sh
+# Monitors a small uneven OpenMP program, and streams a made-up GPU file through an agent and an aggregator.
+# usage: demo.sh BUILD_DIR
+set -eu
+PATH=$(cd "${1:?name the build directory}" && pwd):$PATH
+demo=$(dirname "$0")
+scratch=$(mktemp -d)
+trap 'wait; rm -rf "$scratch"' EXIT
+trap 'exit 130' INT TERM
+
+say() {
+    printf '\n== %s\n\n' "$*"
+}
+
+say "Two OpenMP threads, one with four times the other's work: perfweir run -- ./uneven"
+${CC:-cc} -O2 -fopenmp "$demo/uneven.c" -o "$scratch/uneven"
+OMP_WAIT_POLICY=active perfweir run --dir "$scratch/cpu" -- "$scratch/uneven" 3 2>"$scratch/said"
+grep -v '^perfweir: the report is in' "$scratch/said"
+
+say "MADE-UP GPU data with one hot L2 channel, in rocprof's format: perfweir serve, agent and report"
+awk -f "$demo/dispatches.awk" >"$scratch/made-up.csv"
+perfweir serve --dir "$scratch/gpu" --quiet --until-done 1 &
+until [ -e "$scratch/gpu/endpoint" ] || ! kill -0 $!; do sleep 0.1; done
+perfweir agent --dir "$scratch/gpu" --job made-up "$scratch/made-up.csv" || {
+    kill $!
+    exit 1
+}
+wait $!
+perfweir report --dir "$scratch/gpu"
+
+say "Now try your own program: $1/perfweir run -- ./app"
