@@ -9,6 +9,7 @@ aggregator_sources = files(
   'lock.c',
   'offset.c',
   'peers.c',
+  'requests.c',
   'saver.c',
   'server.c',
   'streams.c',

@@ -1,9 +1,9 @@
 /* What the parts of the server share. All of it belongs to the loop's thread.
  *
- *   listener -> server.c -> peers.c    who is connected
- *                           streams.c  open, batch, save, end, leave   -> model
- *                           answers.c  query                           <- model
- *                           saver.c    checkpoints, on a worker thread <- model
+ *   listener -> requests.c -> peers.c    who is connected
+ *                             streams.c  open, batch, save, end, leave   -> model
+ *                             answers.c  query                           <- model
+ *   timers ---> server.c ---> saver.c    checkpoints, on a worker thread <- model
  */
 #ifndef AGGREGATOR_PARTS_H
 #define AGGREGATOR_PARTS_H
@@ -130,6 +130,9 @@ static inline void server_pause(struct server *server, bool is_paused)
         socket_pause(server->socket, is_paused);
     server->is_paused = is_paused;
 }
+
+/* requests.c: the listener's handler, whose context is the server. */
+message_handler requests_take;
 
 /* peers.c */
 
