@@ -266,8 +266,11 @@ static bool can_resend(const struct stream *stream, const struct opened *opened)
     uint64_t applied = opened->marks.applied;
     if (!has_safe_start(stream) || applied < stream->released || applied > stream->sealed)
         return false;
-    return opened->same_session ||
-           (applied == stream->start && text_equals(opened->position, position_text(&stream->start_position)));
+    bool is_at_start =
+        applied == stream->start && text_equals(opened->position, position_text(&stream->start_position));
+    bool is_at_end = stream_is_closed(stream) && applied == stream->sealed &&
+                     text_equals(opened->position, position_text(&stream->held_position));
+    return opened->same_session || is_at_start || is_at_end;
 }
 
 static void start_from(struct stream *stream, const struct opened *opened)
@@ -288,10 +291,13 @@ static void start_with_loss(struct stream *stream, const struct opened *opened)
     uint64_t lost = records - MIN(records, opened->records);
     if (opened->marks.applied < stream->loss_sequence)
         lost += stream->loss_count;
-    log_say("the aggregator has lost %" PRIu64 " records that this agent no longer holds", lost);
+    const char *cause = opened->marks.applied < stream->released
+                            ? "the aggregator restarted without them in its checkpoint"
+                            : "the aggregator was short of memory, and gave their agent up while it was away";
+    log_say("%" PRIu64 " records are lost: %s", lost, cause);
     start_from(stream, opened);
     batcher_restart(batcher);
-    batcher_add_loss(batcher, LOSS_LOST, "the aggregator restarted without them in its checkpoint", lost);
+    batcher_add_loss(batcher, LOSS_LOST, cause, lost);
     stream->is_held = false;
     int64_t now_ns = clock_monotonic_ns();
     hold(stream, now_ns, now_ns, TEXT(""));
