@@ -18,9 +18,17 @@ enum {
 /* The frames of a ZAP request (ZeroMQ RFC 27). */
 enum { ZAP_VERSION, ZAP_REQUEST, ZAP_DOMAIN, ZAP_ADDRESS, ZAP_IDENTITY, ZAP_MECHANISM, ZAP_KEY, ZAP_FRAME_COUNT };
 
+struct lobby {
+    TAILQ_HEAD(, caller) strangers; /* oldest first */
+    size_t count;
+};
+
+enum { LOBBY_SHELTERED, LOBBY_EXPOSED, LOBBY_COUNT };
+
 struct caller {
     int descriptor;
-    void *owner; /* NULL for a stranger */
+    void *owner;         /* NULL for a stranger */
+    struct lobby *lobby; /* a stranger's */
     int64_t accepted_ns;
     TAILQ_ENTRY(caller) strangers;
 };
@@ -31,8 +39,7 @@ struct listener {
     void *zmq;
     struct socket *router, *zap;
     ARRAY(struct caller *) callers; /* by descriptor */
-    TAILQ_HEAD(, caller) strangers; /* oldest first */
-    size_t stranger_count;
+    struct lobby lobbies[LOBBY_COUNT];
     struct log_limit refusals, evictions;
 };
 
@@ -41,16 +48,16 @@ static struct caller *find(const struct listener *listener, int descriptor)
     return descriptor >= 0 && (size_t)descriptor < listener->callers.count ? listener->callers.items[descriptor] : NULL;
 }
 
-static void unlist_stranger(struct listener *listener, struct caller *caller)
+static void unlist_stranger(struct caller *caller)
 {
-    TAILQ_REMOVE(&listener->strangers, caller, strangers);
-    listener->stranger_count--;
+    TAILQ_REMOVE(&caller->lobby->strangers, caller, strangers);
+    caller->lobby->count--;
 }
 
 static void forget(struct listener *listener, struct caller *caller)
 {
     if (!caller->owner)
-        unlist_stranger(listener, caller);
+        unlist_stranger(caller);
     listener->callers.items[caller->descriptor] = NULL;
     budget_free(NULL, caller);
 }
@@ -67,23 +74,28 @@ void listener_hang_up(struct listener *listener, int descriptor)
 void listener_expire(struct listener *listener, int64_t age_ns)
 {
     int64_t latest_ns = clock_monotonic_ns() - age_ns;
-    for (struct caller *oldest; (oldest = TAILQ_FIRST(&listener->strangers)) && oldest->accepted_ns <= latest_ns;)
-        listener_hang_up(listener, oldest->descriptor);
+    for (struct lobby *lobby = listener->lobbies; lobby < listener->lobbies + LOBBY_COUNT; lobby++)
+        for (struct caller *oldest; (oldest = TAILQ_FIRST(&lobby->strangers)) && oldest->accepted_ns <= latest_ns;)
+            listener_hang_up(listener, oldest->descriptor);
 }
 
 static void accept_stranger(struct listener *listener, int descriptor)
 {
-    if (listener->stranger_count >= listener->options.stranger_count_max) {
-        log_limited(&listener->evictions, "%zu connections have yet to introduce themselves; closing the oldest",
-                    listener->stranger_count);
-        listener_hang_up(listener, TAILQ_FIRST(&listener->strangers)->descriptor);
+    size_t seats = MAX(listener->options.stranger_count_max / LOBBY_COUNT, 1);
+    struct lobby *lobby = &listener->lobbies[LOBBY_SHELTERED];
+    if (lobby->count == seats)
+        lobby = &listener->lobbies[LOBBY_EXPOSED];
+    if (lobby->count == seats) {
+        log_limited(&listener->evictions, "%zu connections have yet to introduce themselves; closing one",
+                    seats * LOBBY_COUNT);
+        listener_hang_up(listener, TAILQ_FIRST(&lobby->strangers)->descriptor);
     }
     struct caller *caller = budget_alloc(NULL, sizeof *caller);
-    *caller = (struct caller){.descriptor = descriptor, .accepted_ns = clock_monotonic_ns()};
+    *caller = (struct caller){.descriptor = descriptor, .lobby = lobby, .accepted_ns = clock_monotonic_ns()};
     array_extend(NULL, &listener->callers, (size_t)descriptor + 1);
     listener->callers.items[descriptor] = caller;
-    TAILQ_INSERT_TAIL(&listener->strangers, caller, strangers);
-    listener->stranger_count++;
+    TAILQ_INSERT_TAIL(&lobby->strangers, caller, strangers);
+    lobby->count++;
 }
 
 static void on_event(void *context, int event, int descriptor)
@@ -107,7 +119,7 @@ int listener_claim(struct listener *listener, zmq_msg_t *frame, void *owner)
     if (caller->owner)
         listener->options.on_closed(caller->owner); /* it was given the descriptor after its own had closed */
     else
-        unlist_stranger(listener, caller);
+        unlist_stranger(caller);
     caller->owner = owner;
     return caller->descriptor;
 }
@@ -178,7 +190,8 @@ struct listener *listener_create(uv_loop_t *loop, const struct listener_options 
     struct listener *listener = budget_alloc(NULL, sizeof *listener);
     listener->options = *options;
     listener->zmq = zmq_ctx_new();
-    TAILQ_INIT(&listener->strangers);
+    for (size_t i = 0; i < LOBBY_COUNT; i++)
+        TAILQ_INIT(&listener->lobbies[i].strangers);
     zmq_z85_decode(listener->client_key, options->keys->client_key.text);
     if (open_sockets(listener, loop, bound, error) == 0)
         return listener;

@@ -1,7 +1,8 @@
 /* The aggregator's door: a ROUTER socket that only key holders get through.
  *
  * A connection is a stranger until somebody claims it. Strangers cost memory and a descriptor, so there are only so
- * many, and only for so long: the oldest makes room for the newest. */
+ * many, and only for so long. In half of their seats the oldest makes room for the newest, so that idle connections
+ * cannot keep an agent out. The other half is sheltered, so that a crowd of slow agents cannot keep itself out. */
 #ifndef AGGREGATOR_LISTENER_H
 #define AGGREGATOR_LISTENER_H
 
