@@ -10,7 +10,8 @@
 
 #define HURRY_NS (400 * MILLISECOND_NS)
 #define WATCH_INTERVAL_NS SECOND_NS
-#define CLOCK_INTERVAL_NS (5 * SECOND_NS) /* between pings on a busy connection */
+#define CLOCK_INTERVAL_NS (30 * SECOND_NS) /* between pings on a busy connection */
+#define PROBE_AFTER_NS (5 * SECOND_NS)     /* without a reply */
 #define RETRY_MIN_NS (10 * MILLISECOND_NS)
 #define RETRY_MAX_NS (2 * SECOND_NS)
 
@@ -78,6 +79,7 @@ static void announce(struct uplink *uplink, struct stream *stream)
                         .session = uplink->session,
                         .resumable = stream->is_resumable,
                         .resume = stream->has_start,
+                        .sparse = true,
                         .clock_ns = clock_monotonic_ns()};
     open_pack(&uplink->frame, &open);
     send_frame(uplink, buffer_text(&uplink->frame));
@@ -241,7 +243,8 @@ static void on_watch(uv_timer_t *watch)
         return;
     if (++uplink->silent_watches > SILENCE_LIMIT_NS / WATCH_INTERVAL_NS)
         hang_up(uplink, TEXT("the aggregator has stopped answering"));
-    else if (now_ns - uplink->sent_ns >= PING_INTERVAL_NS || now_ns - uplink->pinged_ns >= CLOCK_INTERVAL_NS)
+    else if (now_ns - uplink->sent_ns >= PING_INTERVAL_NS || now_ns - uplink->pinged_ns >= CLOCK_INTERVAL_NS ||
+             uplink->silent_watches == PROBE_AFTER_NS / WATCH_INTERVAL_NS)
         ping(uplink);
 }
 

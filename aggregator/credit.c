@@ -8,7 +8,7 @@ void credit_init(struct credit *credit, size_t standing_size)
     TAILQ_INIT(&credit->queue);
 }
 
-static size_t held(const struct account *account)
+size_t credit_held(const struct account *account)
 {
     return (size_t)(account->limit - account->received);
 }
@@ -21,7 +21,7 @@ static void lend(struct credit *credit, struct account *account, size_t size)
 
 void credit_spend(struct credit *credit, struct account *account, size_t size)
 {
-    credit->lent -= MIN(size, held(account));
+    credit->lent -= MIN(size, credit_held(account));
     account->received += size;
     account->limit = MAX(account->limit, account->received);
 }
@@ -29,14 +29,16 @@ void credit_spend(struct credit *credit, struct account *account, size_t size)
 uint64_t credit_top_up(struct credit *credit, struct account *account, size_t account_count)
 {
     size_t share = MIN(credit->standing_size / MAX(account_count, 1), 2 * FRAME_SIZE_MAX);
-    if (!account->wanted && held(account) < share && credit->lent < credit->standing_size)
-        lend(credit, account, MIN(share - held(account), credit->standing_size - credit->lent));
+    if (credit->is_withheld && account->limit == 0)
+        return 0;
+    if (!account->wanted && credit_held(account) < share && credit->lent < credit->standing_size)
+        lend(credit, account, MIN(share - credit_held(account), credit->standing_size - credit->lent));
     return account->limit;
 }
 
 void credit_close(struct credit *credit, struct account *account)
 {
-    credit->lent -= held(account);
+    credit->lent -= credit_held(account);
     account->limit = account->granted = account->received;
     if (account->wanted)
         TAILQ_REMOVE(&credit->queue, account, queue);
@@ -53,7 +55,7 @@ void credit_want(struct credit *credit, struct account *account, size_t size)
 struct account *credit_grant(struct credit *credit)
 {
     struct account *account = TAILQ_FIRST(&credit->queue);
-    if (!account || credit->lent + account->wanted > credit->standing_size + FRAME_SIZE_MAX)
+    if (!account || credit->is_withheld || credit->lent + account->wanted > credit->standing_size + FRAME_SIZE_MAX)
         return NULL;
     TAILQ_REMOVE(&credit->queue, account, queue);
     lend(credit, account, account->wanted);

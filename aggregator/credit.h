@@ -21,10 +21,14 @@ struct account {
 
 struct credit {
     size_t standing_size, lent;
+    bool is_withheld; /* from new accounts, and from the queue */
     TAILQ_HEAD(, account) queue;
 };
 
 void credit_init(struct credit *credit, size_t standing_size);
+
+/* What it may still send. */
+size_t credit_held(const struct account *account);
 
 /* A batch has arrived. */
 void credit_spend(struct credit *credit, struct account *account, size_t size);

@@ -10,6 +10,7 @@ aggregator_sources = files(
   'offset.c',
   'peers.c',
   'requests.c',
+  'rush.c',
   'saver.c',
   'server.c',
   'streams.c',

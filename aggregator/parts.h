@@ -14,6 +14,7 @@
 #include "aggregator/listener.h"
 #include "aggregator/lock.h"
 #include "aggregator/offset.h"
+#include "aggregator/rush.h"
 #include "aggregator/server.h"
 #include "base/log.h"
 #include "base/map.h"
@@ -32,6 +33,7 @@ struct lease {
     struct peer *peer;
     struct model_stream *stream;
     bool has_ended, awaits_checkpoint;
+    bool is_sparse; /* its batches are acknowledged only when there is a reason */
     struct marks saving, durable;
     LIST_ENTRY(lease) siblings;
 };
@@ -43,7 +45,7 @@ struct peer {
     int descriptor; /* -1 once closed */
     bool is_agent, is_stuck;
     int64_t heard_ns, marked_ns;
-    int64_t granted_ns;
+    int64_t granted_ns, acknowledged_ns;
     unsigned ticks_closed;
     struct offset offset;
     LIST_HEAD(, lease) leases;
@@ -110,6 +112,7 @@ struct server {
     size_t agents_seen;
     int64_t joined_ns, interrupted_ns; /* when the last agent came, and when the last vanished in mid-stream */
     struct credit credit;
+    struct rush rush;
 
     struct unpacker unpacker;
     struct buffer reply;

@@ -79,7 +79,7 @@ struct peer *peer_of(struct server *server, zmq_msg_t *frames, bool is_agent)
         return NULL;
     if (is_agent && !peer->is_agent) {
         peer->is_agent = true;
-        server->agent_count++;
+        rush_note_arrival(&server->rush, ++server->agent_count, server->now_ns);
     }
     peer->heard_ns = server->now_ns;
     if (server->now_ns - peer->marked_ns >= MARK_INTERVAL_NS) {
@@ -128,6 +128,7 @@ void peers_sweep(struct server *server)
     for (size_t i = server->peers.count; i-- > 0;)
         if (is_over(server, server->peers.items[i]))
             peer_destroy(server, server->peers.items[i]);
+    server->credit.is_withheld = rush_is_on(&server->rush, server->now_ns);
     peers_grant(server);
 }
 

@@ -5,6 +5,8 @@
 
 #include "aggregator/parts.h"
 
+#define SPARSE_ACK_INTERVAL_NS (2500 * MILLISECOND_NS)
+
 static struct text key_of(const struct model_stream *stream)
 {
     return (struct text){stream->key, stream->key_length};
@@ -28,6 +30,14 @@ static void acknowledge(struct server *server, const struct lease *lease)
     struct ack ack = marks_of(server, lease);
     ack_pack(&server->reply, &ack);
     peer_reply(server, lease->peer);
+    lease->peer->acknowledged_ns = server->now_ns;
+}
+
+/* A reply costs nearly as much as a small batch. */
+static bool needs_acknowledgement(const struct server *server, const struct lease *lease, size_t batch_size)
+{
+    return !lease->is_sparse || credit_held(&lease->peer->account) < 2 * batch_size || lease->stream->wants_renewal ||
+           server->saver.is_failing || server->now_ns - lease->peer->acknowledged_ns >= SPARSE_ACK_INTERVAL_NS;
 }
 
 void lease_destroy(struct server *server, struct lease *lease)
@@ -104,8 +114,10 @@ int streams_take_open(struct server *server, const struct request *request, stru
     }
     stream->session = open.session;
     stream->resumable = open.resumable;
-    struct opened opened = {marks_of(server, lease_create(server, peer, stream, durable)), same_session,
-                            stream->records, (struct text){stream->position, stream->position_size}};
+    struct lease *lease = lease_create(server, peer, stream, durable);
+    lease->is_sparse = open.sparse;
+    struct opened opened = {marks_of(server, lease), same_session, stream->records,
+                            (struct text){stream->position, stream->position_size}};
     opened_pack(&server->reply, &opened);
     peer_reply(server, peer);
     return 0;
@@ -157,7 +169,8 @@ int streams_take_batch(struct server *server, const struct request *request, str
         lease_destroy(server, lease);
         return 0;
     }
-    acknowledge(server, lease);
+    if (needs_acknowledgement(server, lease, request->size))
+        acknowledge(server, lease);
     return 0;
 }
 
@@ -195,6 +208,8 @@ int streams_take_end(struct server *server, const struct request *request, struc
     if (!lease->has_ended)
         model_end_stream(server->model, lease->stream, server->now_ns);
     lease->has_ended = lease->awaits_checkpoint = true;
+    if (lease->is_sparse)
+        acknowledge(server, lease); /* for an agent that cannot wait for the checkpoint */
     saver_request(server, URGENCY_END);
     return 0;
 }

@@ -44,6 +44,7 @@ void open_pack(struct buffer *frame, const struct open *open)
     pack_uint(&packer, "session", open->session);
     pack_bool(&packer, "resumable", open->resumable);
     pack_bool(&packer, "resume", open->resume);
+    pack_bool(&packer, "sparse", open->sparse);
     pack_int(&packer, "clock", open->clock_ns);
     pack_end(&packer);
 }
@@ -61,6 +62,7 @@ int open_read(const msgpack_object *message, struct open *open, struct error *er
         .session = check_uint(&checker, message, "session", 0),
         .resumable = check_bool(&checker, message, "resumable"),
         .resume = check_bool(&checker, message, "resume"),
+        .sparse = check_bool(&checker, message, "sparse"),
         .clock_ns = check_clock(&checker, message),
     };
     if (!open->stream.length || !open->session)

@@ -36,7 +36,7 @@ const msgpack_object *message_read(struct unpacker *unpacker, struct text frame,
 struct open {
     struct text stream;
     uint64_t session;
-    bool resumable, resume;
+    bool resumable, resume, sparse;
     int64_t clock_ns;
 };
 
