@@ -1,9 +1,8 @@
 /* Queries wait in a list, so that snapshots take at most half of the time, viewers that ask the same share one, and
  * answers that nobody reads cannot pile up: a viewer has one under way at most, and all of them have an allowance. */
 #include <errno.h>
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
 
+#include "aggregator/outflow.h"
 #include "aggregator/parts.h"
 
 #define LOOK_INTERVAL_NS (2 * MILLISECOND_NS)
@@ -100,23 +99,22 @@ static void answer(struct server *server, struct peer *peer)
     buffer_free(&peer->question);
 }
 
-/* ZeroMQ does not say when a frame has left, but the kernel says how much of a connection's output is still here. */
 static void follow_answer(struct server *server, struct peer *peer)
 {
-    int unsent_size = 0;
     int64_t waited_ns = server->now_ns - peer->answered_ns;
     if (waited_ns < LOOK_INTERVAL_NS)
         return;
-    if (peer->descriptor < 0 || ioctl(peer->descriptor, SIOCOUTQ, &unsent_size) < 0 || unsent_size == 0) {
+    struct outflow outflow = outflow_of(peer->descriptor);
+    if (!outflow.is_pending) {
         server->answers.unsent_size -= peer->answer_size;
         peer->answer_size = 0;
-    } else if (unsent_size != peer->unsent_size) {
+    } else if (outflow.delivered_size != peer->delivered_size) {
         peer->answered_ns = server->now_ns;
     } else if (waited_ns > STALL_LIMIT_NS && !peer->is_stuck) {
         log_limited(&server->complaints, "hung up on a viewer that does not read its answers");
         peer->is_stuck = true;
     }
-    peer->unsent_size = unsent_size;
+    peer->delivered_size = outflow.delivered_size;
 }
 
 static void on_look(uv_timer_t *timer);

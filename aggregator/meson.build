@@ -8,6 +8,7 @@ aggregator_sources = files(
   'listener.c',
   'lock.c',
   'offset.c',
+  'outflow.c',
   'peers.c',
   'requests.c',
   'rush.c',

@@ -53,7 +53,7 @@ struct peer {
     struct buffer question; /* a packed query, not yet answered */
     size_t answer_size;     /* of an answer that has not yet left */
     int64_t asked_ns, answered_ns;
-    int unsent_size;
+    uint64_t delivered_size;
 
     size_t id_size;
     char id[];
