@@ -8,3 +8,12 @@ def perfweir(tmp_path):
     user = Perfweir(tmp_path)
     yield user
     user.close()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the tests of faults at length")
+
+
+@pytest.fixture
+def long_form(request):
+    return request.config.getoption("--long")

@@ -7,9 +7,12 @@ endif
 unit_tests = {
   'base': [base],
   'readers': [agent],
+  'delivery': [aggregator],
+  'outbox': [agent],
 }
 foreach name, layers : unit_tests
   executable('unit-' + name, 'unit' / name + '.c', dependencies: layers + [cmocka])
 endforeach
 
 subdir('fuzz')
+executable('ticker', 'ticker.c', dependencies: [agent])

@@ -31,7 +31,7 @@ def unpack(frame):
 class Connection:
     """One DEALER socket. `clock` gives the agent's time in nanoseconds; `overrides` replace lines of the endpoint."""
 
-    def __init__(self, endpoint_path, clock=time.monotonic_ns, overrides=None):
+    def __init__(self, endpoint_path, clock=time.monotonic_ns, overrides=None, options=None):
         endpoint = read_endpoint(endpoint_path) | (overrides or {})
         self.clock = clock
         self.session = random.SystemRandom().getrandbits(63) + 1
@@ -42,6 +42,8 @@ class Connection:
         self.socket.curve_serverkey = endpoint["server-key"].encode()
         self.socket.curve_publickey = endpoint["client-key"].encode()
         self.socket.curve_secretkey = endpoint["client-secret"].encode()
+        for option, value in (options or {}).items():
+            self.socket.set(option, value)
         self.socket.connect(endpoint["address"])
 
     def __enter__(self):

@@ -1,0 +1,13 @@
+"""The tests of faults and strangers at length: 100 rounds of SIGKILL, partitions of over a minute, 5,000 idle
+connections. The partitions need the right to make network namespaces."""
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def main() -> None:
+    tests = ["tests/test_faults.py", "tests/test_strangers.py"]
+    if subprocess.run([sys.executable, "-m", "pytest", "-qsrs", "--long", *tests], cwd=ROOT).returncode:
+        sys.exit("a promise was broken")
