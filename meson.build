@@ -29,4 +29,5 @@ foreach name, parts : executables
   executable(name, parts['sources'], dependencies: parts['libraries'], c_args: strict, install: true)
 endforeach
 
+subdir('bench')
 subdir('tests')

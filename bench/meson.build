@@ -1,0 +1,2 @@
+executable('fleet', 'fleet.c', dependencies: [agent], build_by_default: false,
+           link_args: '-Wl,--wrap=zmq_ctx_new,--wrap=zmq_ctx_term,--wrap=batcher_seal')
