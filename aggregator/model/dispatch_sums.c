@@ -135,6 +135,7 @@ static void journal_calls(struct journal *journal, const struct sorted_sums *ent
     uint32_t block = device_block(entry->device, 0);
     for (uint32_t lane = 0; lane < KERNEL_LANE_COUNT; lane++)
         journal_add(journal, row_key(ROW_KERNEL, entry->kernel, 0, block), lane, sums[SUM_KERNEL + lane]);
+    journal_add(journal, row_key(ROW_FACTS, 0, 0, 0), FACT_DISPATCHES, sums[SUM_KERNEL + KERNEL_CALLS]);
     if (!sums[SUM_KERNEL + KERNEL_TIMED_CALLS])
         return;
     for (uint32_t lane = 0; lane < RANGE_LANE_COUNT; lane++)

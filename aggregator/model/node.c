@@ -117,13 +117,32 @@ uint32_t node_device(struct node *node, struct text name)
     return (uint32_t)node->devices.count - 1;
 }
 
+static bool is_alone_on_core(const struct node *node, const struct cpu_place *place)
+{
+    array_each (other, &node->places)
+        if (other->core == place->core && other->package == place->package && other->cpu != place->cpu &&
+            other->cpu != UNPLACED_CPU)
+            return false;
+    return true;
+}
+
 void node_place_cpu(struct node *node, const struct cpu_place *place)
 {
-    while (node->places.count <= place->cpu) {
-        uint32_t cpu = (uint32_t)node->places.count;
-        *array_push(node->budget, &node->places) = (struct cpu_place){.cpu = cpu, .core = cpu};
-    }
-    node->places.items[place->cpu] = *place;
+    while (node->places.count <= place->cpu)
+        *array_push(node->budget, &node->places) = (struct cpu_place){.cpu = UNPLACED_CPU};
+    struct cpu_place *known = &node->places.items[place->cpu];
+    if (known->cpu == UNPLACED_CPU)
+        node->cpu_count++;
+    else
+        node->core_count -= is_alone_on_core(node, known);
+    *known = *place;
+    node->core_count += is_alone_on_core(node, known);
+}
+
+struct cpu_place node_cpu_place(const struct node *node, uint32_t cpu)
+{
+    bool is_placed = cpu < node->places.count && node->places.items[cpu].cpu == cpu;
+    return is_placed ? node->places.items[cpu] : (struct cpu_place){.cpu = cpu, .core = cpu};
 }
 
 int slice_compare(const void *left, const void *right)

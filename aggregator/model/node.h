@@ -7,6 +7,7 @@
 
 #define NEVER_NS INT64_MIN
 #define FOREVER_NS INT64_MAX
+#define UNPLACED_CPU UINT32_MAX
 
 struct thread_entry {
     char *name; /* NULL where a number is free */
@@ -60,7 +61,8 @@ struct node {
     struct map thread_numbers;
     size_t first_free_thread;
     ARRAY(struct device_entry) devices;
-    ARRAY(struct cpu_place) places;
+    ARRAY(struct cpu_place) places; /* by CPU */
+    size_t cpu_count, core_count;   /* among those */
 
     ARRAY(struct slice) slices; /* by start, reach and `thinned` */
     struct sheet *older;        /* the sum of the thinned slices as they were before */
@@ -68,6 +70,7 @@ struct node {
 
     size_t link_count;      /* how many streams report on it */
     enum agent_state state; /* the best of theirs, as of the last snapshot */
+    int64_t heard_ns;       /* likewise, on the model's clock */
 };
 
 struct node *node_create(struct budget *budget, struct text name);
@@ -85,6 +88,9 @@ bool node_restore_thread(struct node *node, uint32_t number, const struct thread
 /* Past DEVICE_COUNT_MAX, the last device stands for the rest. */
 uint32_t node_device(struct node *node, struct text name);
 void node_place_cpu(struct node *node, const struct cpu_place *place);
+
+/* A CPU that was never placed is a core of its own. */
+struct cpu_place node_cpu_place(const struct node *node, uint32_t cpu);
 
 int slice_compare(const void *left, const void *right);
 

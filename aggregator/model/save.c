@@ -176,7 +176,8 @@ static void save_node(struct image *image, struct node *node)
             pack_uint(packer, "rank", device->rank);
     }
     array_each (place, &node->places)
-        cpu_place_pack(begin_item(image, "cpu"), place);
+        if (place->cpu != UNPLACED_CPU)
+            cpu_place_pack(begin_item(image, "cpu"), place);
     save_slices(image, node);
 }
 

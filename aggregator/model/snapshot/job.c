@@ -1,4 +1,8 @@
 /* One job: its window, its summary, and the order of its lists. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "aggregator/model/findings/findings.h"
 #include "aggregator/model/snapshot/page.h"
 
 static void pack_window(struct page *page)
@@ -77,7 +81,17 @@ static void pack_gpu_summary(struct page *page)
     counter_table_free(&counters);
 }
 
-static void pack_summary(struct page *page, const struct history *history)
+static void pack_core_use(struct packer *packer, const struct core_use *use)
+{
+    if (use->cpus == 0)
+        return;
+    pack_rounded(packer, "cpus", use->cpus);
+    pack_rounded(packer, "cores", use->cores);
+    pack_double(packer, "cpu_utilisation_pct", 100 * use->busy_cpus / use->cpus);
+    pack_double(packer, "core_utilisation_pct", 100 * use->busy_cores / use->cores);
+}
+
+static void pack_summary(struct page *page, const struct history *history, const struct core_use *cores)
 {
     const struct survey *survey = page->survey;
     struct packer *packer = page->packer;
@@ -97,10 +111,28 @@ static void pack_summary(struct page *page, const struct history *history)
     }
     pack_rounded(packer, "elapsed_ns", survey->elapsed_ns);
     pack_balance(page, history);
-
+    pack_core_use(packer, cores);
     pack_gpu_summary(page);
     cpu_counters_pack(page, &survey->counters[JOB_COUNTER_SUMMED], &survey->counters[JOB_COUNTER_STATED]);
     pack_end(packer);
+}
+
+static void pack_findings(struct packer *packer, struct inquiry inquiry)
+{
+    findings_make(&inquiry);
+    pack_array(packer, "findings");
+    array_each (finding, &inquiry.findings) {
+        char id[48];
+        snprintf(id, sizeof id, "%s-%" PRIx64, finding_kinds[finding->kind], finding->subject);
+        pack_map(packer, NULL);
+        pack_string(packer, "kind", finding_kinds[finding->kind]);
+        pack_string(packer, "id", id);
+        pack_text(packer, "text", buffer_text(&finding->text));
+        pack_rounded(packer, "saving_ns", finding->is_time ? finding->saving : NAN);
+        pack_end(packer);
+    }
+    pack_end(packer);
+    findings_free(&inquiry);
 }
 
 static void pack_categories(struct page *page)
@@ -150,6 +182,7 @@ void job_pack(struct packer *packer, const struct job *job, const struct query *
     struct survey survey;
     survey_take(&survey, job, query, span_of(job, query, now_ns));
     struct history history = history_of(&survey);
+    struct core_use cores = core_use_of(&survey);
     struct page page = {packer, &survey, .end = packer->out->length + room};
     enum agent_state state = AGENT_ENDED;
     array_each (node, &job->nodes)
@@ -161,9 +194,8 @@ void job_pack(struct packer *packer, const struct job *job, const struct query *
     pack_string(packer, "state", agent_state_names[state]);
     pack_string(packer, "unit", job->unit ? job->unit : "ns");
     pack_window(&page);
-    pack_summary(&page, &history);
-    pack_array(packer, "findings");
-    pack_end(packer);
+    pack_summary(&page, &history, &cores);
+    pack_findings(packer, (struct inquiry){&survey, &history, &cores, .now_ns = now_ns});
     pack_categories(&page);
     functions_pack(&page);
     kernels_pack(&page);

@@ -16,8 +16,10 @@ static size_t note_agent_states(struct model *model, int64_t now_ns)
     array_each (entry, &model->streams) {
         enum agent_state state = stream_state(*entry, now_ns);
         gone_count += state == AGENT_GONE && !(*entry)->stream.resumable;
-        array_each (link, &(*entry)->links)
+        array_each (link, &(*entry)->links) {
             link->node->state = MIN(link->node->state, state);
+            link->node->heard_ns = MAX(link->node->heard_ns, (*entry)->stream.heard_ns);
+        }
     }
     return gone_count;
 }

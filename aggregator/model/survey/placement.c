@@ -30,9 +30,7 @@ bool placement_read(struct placement *placement, const struct node_figures *figu
             continue;
         struct row row;
         merge_unpack(merge, &row);
-        uint32_t cpu = key_site(row.key);
-        struct stay stay = {.place = cpu < node->places.count ? node->places.items[cpu]
-                                                              : (struct cpu_place){.cpu = cpu, .core = cpu}};
+        struct stay stay = {.place = node_cpu_place(node, key_site(row.key))};
         each_lane (lane, row.mask) {
             stay.thread = figures->first_thread + (size_t)key_block(row.key) * LANE_COUNT + (size_t)lane;
             stay.weight = wide_to_double(row_at(&row, lane));

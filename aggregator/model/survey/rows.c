@@ -130,6 +130,14 @@ static void take_job_counter(struct row_reader *reader, const struct row *row)
     counter_sums_add_row(&reader->survey->counters[key_site(row->key)], row);
 }
 
+static void offer_pair(struct survey *survey, struct kernel_on_device pair)
+{
+    if (pair.time_ns + pair.calls <= survey->heaviest_pairs.floor)
+        return;
+    ranking_offer(&survey->heaviest_pairs, pair.time_ns + pair.calls, survey->pairs.count);
+    *array_push(survey->budget, &survey->pairs) = pair;
+}
+
 static void take_kernel(struct row_reader *reader, const struct row *row)
 {
     struct survey *survey = reader->survey;
@@ -149,8 +157,8 @@ static void take_kernel(struct row_reader *reader, const struct row *row)
     wide_add(&kernel->calls, row_at(row, KERNEL_CALLS));
     wide_add(&kernel->timed_calls, row_at(row, KERNEL_TIMED_CALLS));
     wide_add(&kernel->weight, time_ns);
-    ranking_offer(&survey->kernels_on_devices, wide_to_double(wide_sum(time_ns, row_at(row, KERNEL_CALLS))),
-                  counter_owner(number, place));
+    offer_pair(survey,
+               (struct kernel_on_device){number, (uint32_t)place, wide_to_double(work.calls), wide_to_double(time_ns)});
     work.usage.useful = time_ns;
     if (kernel->matches)
         device_work_add(&device->matched, &work);

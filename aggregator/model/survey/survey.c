@@ -4,7 +4,7 @@
 #include "aggregator/model/survey/sites.h"
 #include "aggregator/model/workers.h"
 
-enum { KERNELS_ON_DEVICES_MAX = 32 };
+enum { PAIR_COUNT_MAX = 32 };
 
 static bool wants_thread(const struct query *query, const struct thread_entry *thread)
 {
@@ -237,7 +237,7 @@ void survey_take(struct survey *survey, const struct job *job, const struct quer
         .query = query,
         .span = span,
         .is_time = !job->unit || strcmp(job->unit, "ns") == 0,
-        .kernels_on_devices = {job->budget, .limit = KERNELS_ON_DEVICES_MAX},
+        .heaviest_pairs = {job->budget, .limit = PAIR_COUNT_MAX},
         .counters = {{&job->catalog}, {&job->catalog}},
     };
     sites_prepare(survey);
@@ -245,7 +245,7 @@ void survey_take(struct survey *survey, const struct job *job, const struct quer
     settle_scales(survey);
     compare_peers(survey);
     take_stated_facts(survey);
-    ranking_sort(&survey->kernels_on_devices);
+    ranking_sort(&survey->heaviest_pairs);
 }
 
 void survey_focus(struct survey *survey)
@@ -291,7 +291,8 @@ void survey_free(struct survey *survey)
     array_free(budget, &survey->sites);
     budget_free(budget, survey->matched_weights);
     budget_free(budget, survey->site_places);
-    ranking_free(&survey->kernels_on_devices);
+    ranking_free(&survey->heaviest_pairs);
+    array_free(budget, &survey->pairs);
     for (size_t which = 0; which < JOB_COUNTER_COUNT; which++)
         counter_sums_free(&survey->counters[which]);
 }

@@ -97,6 +97,11 @@ struct site_figures {
     };
 };
 
+struct kernel_on_device {
+    uint32_t kernel, device;
+    double calls, time_ns;
+};
+
 struct survey {
     struct budget *budget;
     const struct job *job;
@@ -111,10 +116,11 @@ struct survey {
     struct wide *matched_weights; /* by thread, if the query names sites */
     bool is_focused;
 
-    ARRAY(struct site_figures) sites;  /* all that have a row in the span or, if they are too many, the heaviest */
-    uint32_t *site_places;             /* by site: its place in `sites`, and 1 */
-    size_t site_counts[FAMILY_COUNT];  /* of those that could be listed, whether they have figures or not */
-    struct ranking kernels_on_devices; /* the heaviest few, by `counter_owner` */
+    ARRAY(struct site_figures) sites; /* all that have a row in the span or, if they are too many, the heaviest */
+    uint32_t *site_places;            /* by site: its place in `sites`, and 1 */
+    size_t site_counts[FAMILY_COUNT]; /* of those that could be listed, whether they have figures or not */
+    struct ranking heaviest_pairs;    /* a few, by their places in `pairs` */
+    ARRAY(struct kernel_on_device) pairs;
 
     struct usage usage;
     struct wide categories[CATEGORY_COUNT], longest;
@@ -146,6 +152,13 @@ static inline uint64_t counter_owner(uint32_t site, size_t place)
 static inline bool survey_is_by_thread(const struct survey *survey)
 {
     return survey->query->has_rank || survey->query->has_tid;
+}
+
+/* What takes another pass over a node is looked for on an even sample of a large job's nodes, and on its slowest. */
+static inline bool survey_examines(const struct survey *survey, size_t node)
+{
+    enum { SAMPLE_SIZE = 128 };
+    return node % (survey->nodes.count / SAMPLE_SIZE + 1) == 0 || node == survey->among_nodes.heaviest;
 }
 
 static inline const struct site_entry *survey_site(const struct survey *survey, const struct site_figures *figures)

@@ -1,0 +1,85 @@
+#include "aggregator/model/survey/pace.h"
+
+/* Best first. A job that has none of these is measured by its useful time. */
+static const struct measure {
+    enum fact fact;
+    const char *name;
+    enum family family;
+} measures[] = {
+    {FACT_DISPATCHES, "dispatches a second", FAMILY_GPU},
+};
+
+struct slice_head {
+    struct row facts;
+    double work;
+};
+
+static void read_head(const struct slice *slice, struct slice_head *head)
+{
+    row_begin(&head->facts, 0, 1);
+    head->work = 0;
+    for (struct sheet_cursor cursor = sheet_begin(slice->sheet);
+         sheet_next(&cursor) && cursor.row.key < row_key(ROW_THREAD_TIME, CLASS_WORK + 1, 0, 0);) {
+        struct row row;
+        row_unpack(key_kind(cursor.row.key) == ROW_FACTS ? &head->facts : &row, &cursor.row);
+        if (key_kind(cursor.row.key) != ROW_FACTS)
+            head->work += wide_to_double(row_total(&row, UINT64_MAX));
+    }
+}
+
+static struct beat *beat_at(struct pace *pace, int64_t from_ns)
+{
+    size_t place = array_bisect(beat, &pace->beats, beat->from_ns < from_ns);
+    if (place == pace->beats.count || pace->beats.items[place].from_ns != from_ns) {
+        array_extend(pace->budget, &pace->beats, pace->beats.count + 1);
+        memmove(pace->beats.items + place + 1, pace->beats.items + place,
+                (pace->beats.count - 1 - place) * sizeof *pace->beats.items);
+        pace->beats.items[place] = (struct beat){.from_ns = from_ns};
+    }
+    return &pace->beats.items[place];
+}
+
+/* Returns the sum of the amounts. */
+static double read_beats(struct pace *pace, const struct survey *survey, const struct measure *measure)
+{
+    double total = 0;
+    pace->beats.count = 0;
+    pace->node_count = 0;
+    for (size_t place = 0; place < survey->nodes.count; place++) {
+        const struct node *node = survey->nodes.items[place].node;
+        if (!survey_examines(survey, place) || node->covered_until_ns == NEVER_NS)
+            continue;
+        pace->node_count++;
+        array_each (slice, &node->slices) {
+            struct slice_head head;
+            read_head(slice, &head);
+            struct beat *beat = beat_at(pace, timeline_start(&survey->span.timeline, slice->reach_ns));
+            double amount = measure ? wide_to_double(row_at(&head.facts, measure->fact)) : head.work;
+            beat->amount += amount;
+            beat->covered_ns += wide_to_double(row_at(&head.facts, FACT_COVERED_NS));
+            total += amount;
+        }
+    }
+    return total;
+}
+
+struct pace pace_of(const struct survey *survey)
+{
+    struct pace pace = {survey->budget, .grain = 1};
+    for (const struct measure *measure = measures; measure < measures + COUNT_OF(measures); measure++) {
+        pace.name = measure->name;
+        pace.family = measure->family;
+        if (read_beats(&pace, survey, measure) > 0)
+            return pace;
+    }
+    pace.name = "useful work a second";
+    pace.family = FAMILY_CPU;
+    pace.grain = survey->noise.sample_weight;
+    read_beats(&pace, survey, NULL);
+    return pace;
+}
+
+void pace_free(struct pace *pace)
+{
+    array_free(pace->budget, &pace->beats);
+}
