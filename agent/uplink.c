@@ -15,6 +15,9 @@
 #define RETRY_MIN_NS (10 * MILLISECOND_NS)
 #define RETRY_MAX_NS (2 * SECOND_NS)
 
+/* Streams that wait to be opened or saved. The replies come all at once, and the aggregator queues only so many. */
+enum { AWAITING_MAX = 256 };
+
 struct uplink {
     struct budget *budget;
     struct outbox *outbox;
@@ -30,6 +33,7 @@ struct uplink {
     /* Of the present connection. */
     uint64_t sent_size, credit;
     bool awaits_credit;
+    size_t awaiting_count;
     int64_t sent_ns, pinged_ns;
     int silent_watches; /* counted, not timed, so that a process that was stopped does not blame the aggregator */
 
@@ -84,6 +88,7 @@ static void announce(struct uplink *uplink, struct stream *stream)
     open_pack(&uplink->frame, &open);
     send_frame(uplink, buffer_text(&uplink->frame));
     stream->phase = PHASE_OPENING;
+    uplink->awaiting_count++;
     stream->saving = 0;
 }
 
@@ -115,7 +120,7 @@ static void send_batches(struct uplink *uplink, struct stream *stream)
 
 static void advance(struct uplink *uplink, struct stream *stream)
 {
-    if (stream->phase == PHASE_UNANNOUNCED)
+    if (stream->phase == PHASE_UNANNOUNCED && uplink->awaiting_count < AWAITING_MAX)
         announce(uplink, stream);
     if (stream->phase != PHASE_OPEN)
         return;
@@ -128,7 +133,8 @@ static void advance(struct uplink *uplink, struct stream *stream)
     uint64_t sent = stream->unsent ? stream->unsent->sequence - 1 : stream->sealed;
     bool is_pressed = uplink->outbox->spooled_size > uplink->outbox->spool_size / 2 || stream->released < stream->start;
     if ((is_pressed || (stream->is_draining && !stream->unsent)) && sent > stream->released &&
-        stream->saving <= stream->released) {
+        stream->saving <= stream->released && uplink->awaiting_count < AWAITING_MAX) {
+        uplink->awaiting_count++;
         send_note(uplink, MESSAGE_SAVE, stream, NULL, 0);
         stream->saving = sent;
     }
@@ -151,6 +157,10 @@ static void on_work(uv_idle_t *work)
     for (size_t i = outbox->streams.count; i-- > 0;)
         if (outbox->streams.items[i]->status)
             leave(uplink, outbox->streams.items[i]);
+    uplink->awaiting_count = 0;
+    array_each (stream, &outbox->streams)
+        uplink->awaiting_count += (*stream)->phase == PHASE_OPENING ||
+                                  ((*stream)->phase == PHASE_OPEN && (*stream)->saving > (*stream)->released);
     array_each (stream, &outbox->streams)
         if (connection_is_up(uplink->connection) && !(*stream)->status)
             advance(uplink, *stream);
