@@ -10,6 +10,7 @@
 
 #define FLUSH_INTERVAL_NS (250 * MILLISECOND_NS)
 #define QUIET_NS SECOND_NS /* for which a file that is written at exit must not change, to pass for complete */
+#define CHEAP_REPLAY_SIZE MIB
 
 void feeding_fail(struct feeding *feeding, const char *path, uint64_t line, const char *cause)
 {
@@ -179,12 +180,14 @@ static void flush(struct feed *feed)
     int64_t now_ns = feed->flushed_ns = clock_monotonic_ns();
     if (bookmark.offset == feed->bookmark.offset && bookmark.settle_steps == feed->bookmark.settle_steps &&
         bookmark.settle_offset == feed->bookmark.settle_offset && !batcher_record_count(stream_batcher(feed->stream)) &&
-        !batcher_is_full(stream_batcher(feed->stream)))
+        !batcher_is_full(stream_batcher(feed->stream)) && !feed->is_inherited)
         return;
     bookmark.turn = feed->turn;
     bookmark.sender = feed->feeding->sender;
     feed->bookmark = bookmark;
-    feed->was_sent_before = false;
+    feed->was_sent_before = feed->is_inherited = false;
+    if (is_followed(feed))
+        trail_mark(&feed->feeding->trail, feed->inode, bookmark);
 
     union packed_bookmark packed;
     struct error error;
@@ -206,6 +209,21 @@ static void count_outcome(struct feed *feed)
     }
 }
 
+/* Sets a resting file's reader aside if memory is short, unless that would soon cost much to undo. */
+static void make_room(struct feed *feed)
+{
+    const struct budget *budget = feed->feeding->budget;
+    if (!feed->reading || !budget || !budget->limit || budget->used <= budget->limit / 2)
+        return;
+    if (feed->is_unsettled &&
+        (feed->bookmark.offset > CHEAP_REPLAY_SIZE || feed->reading->source_state == SOURCE_HOLED))
+        return;
+    if (!stream_is_ready(feed->stream) && !batcher_is_empty(stream_batcher(feed->stream)))
+        return;
+    set_aside(feed);
+    batcher_restart(stream_batcher(feed->stream));
+}
+
 /* The file has no more for now. One that is not followed keeps its stream until that is safe, to be able to rewind. */
 static void finish(struct feed *feed, bool keep_reader)
 {
@@ -221,6 +239,8 @@ static void finish(struct feed *feed, bool keep_reader)
         source_rest(feed->reading->source);
     else
         set_aside(feed);
+    feed->is_unsettled = feed->reading && !reading_is_idle(feed->reading);
+    make_room(feed);
     feed->state = is_followed(feed) ? FEED_RESTING : FEED_DRAINING;
     feed->due_ns = clock_monotonic_ns() + feed->feeding->poll_interval_ns;
     if (feed->is_pipe)
@@ -230,12 +250,15 @@ static void finish(struct feed *feed, bool keep_reader)
 static void take_failure(struct feed *feed, int status, const struct error *error)
 {
     if (status == -ESPIPE) {
-        log_limited(&feed->feeding->file_limit, "%s: is not what was sent before, so it counts as a new file",
-                    feed->path);
+        if (!feed->is_inherited)
+            log_limited(&feed->feeding->file_limit, "%s: is not what was sent before, so it counts as a new file",
+                        feed->path);
+        if (feed->bookmark.hash == feed->heritage.hash)
+            feed->heritage = (struct bookmark){0};
         set_aside(feed);
         batcher_restart(stream_batcher(feed->stream));
         feed->bookmark = (struct bookmark){0};
-        feed->was_sent_before = false;
+        feed->was_sent_before = feed->is_inherited = false;
     } else if (status == -ESTALE) {
         flush(feed);
         set_aside(feed);
@@ -247,6 +270,20 @@ static void take_failure(struct feed *feed, int status, const struct error *erro
     }
 }
 
+static void pick_up_trail(struct feed *feed)
+{
+    struct stat status;
+    if (!is_followed(feed) || stat(feed->absolute_path, &status) < 0)
+        return;
+    uint64_t inode = text_hash((struct text){(const char *)&status.st_ino, sizeof status.st_ino}, status.st_dev);
+    if (inode != feed->inode)
+        feed->heritage = trail_find(&feed->feeding->trail, inode);
+    feed->inode = inode;
+    feed->is_inherited = !feed->bookmark.offset && feed->heritage.offset;
+    if (feed->is_inherited)
+        feed->bookmark = feed->heritage;
+}
+
 static enum feed_activity read_some(struct feed *feed)
 {
     struct error error;
@@ -254,6 +291,7 @@ static enum feed_activity read_some(struct feed *feed)
     if (!feed->reading) {
         feed->reading = budget_alloc(feed->feeding->budget, sizeof *feed->reading);
         feed->flushed_ns = clock_monotonic_ns();
+        pick_up_trail(feed);
         state = open_reading(feed, feed->reading, &error);
     } else {
         state = reading_advance(feed->reading, &error);
@@ -283,7 +321,6 @@ static enum feed_activity read_some(struct feed *feed)
  * bookmark, which shows whether it is still the same. */
 static enum feed_activity rest(struct feed *feed)
 {
-    struct budget *budget = feed->feeding->budget;
     if (clock_monotonic_ns() < feed->due_ns)
         return FEED_WAITING;
     feed->due_ns = clock_monotonic_ns() + feed->feeding->poll_interval_ns;
@@ -292,15 +329,13 @@ static enum feed_activity rest(struct feed *feed)
     if (!feed->is_examined && (feed->stamp.inode != before.inode || feed->stamp.size <= before.size))
         set_aside(feed);
 
-    if ((!feed->is_examined && (feed->grows || is_quiet(feed))) || (feed->reading && !reading_is_idle(feed->reading))) {
+    bool has_news = !feed->is_examined && (feed->grows || is_quiet(feed));
+    if (has_news || (feed->is_unsettled && (feed->reading || is_quiet(feed)))) {
         feed->is_examined = true;
         feed->state = FEED_READING;
         return FEED_BUSY;
     }
-    if (feed->reading && budget && budget->limit && budget->used > budget->limit / 2) {
-        set_aside(feed);
-        batcher_restart(stream_batcher(feed->stream));
-    }
+    make_room(feed);
     return FEED_WAITING;
 }
 

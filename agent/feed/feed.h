@@ -10,6 +10,7 @@
 #define AGENT_FEED_FEED_H
 
 #include "agent/feed/reading.h"
+#include "agent/feed/trail.h"
 #include "agent/feeder.h"
 
 /* What the feeds of one feeder share. */
@@ -20,6 +21,7 @@ struct feeding {
     struct input input; /* what every file's starts as */
     uint64_t sender;
     int64_t poll_interval_ns;
+    struct trail trail;
     struct log_limit row_limit, file_limit;
     struct feeder_outcome outcome;
 };
@@ -58,6 +60,10 @@ struct feed {
     bool has_answer;
     struct bookmark bookmark; /* of the latest batch */
     struct reading *reading;  /* NULL when it is set aside */
+    uint64_t inode;           /* of a followed file, as it was when that reading began */
+    struct bookmark heritage; /* how far that inode had been read under other names */
+    bool is_inherited;        /* that is the bookmark, and this stream does not have it yet */
+    bool is_unsettled;        /* it rests, but its reader has more to do even if the file stays as it is */
     bool is_counted, was_sent_before;
     int64_t flushed_ns, due_ns;
 };

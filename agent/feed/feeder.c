@@ -22,6 +22,7 @@
 #define POLL_INTERVAL_PER_FILE_NS (MILLISECOND_NS / 2) /* spares a file server when there are thousands */
 #define OTHER_PIPES_NS (10 * MILLISECOND_NS)
 #define READING_ROOM (2 * MIB)
+#define FOLLOWING_ROOM (3 * KIB) /* for a file that rests: its feed and stream, and its share of the spool */
 
 enum { SIDE_BY_SIDE_MAX = 256 };
 
@@ -63,6 +64,7 @@ struct feeder *feeder_create(struct budget *budget, struct outbox *outbox, const
                   .log_limit = &feeding->row_limit,
                   .pacer.enabled = options->pace},
         .sender = random_number(),
+        .trail.places.budget = budget,
     };
     feeding->options.progress &= isatty(STDERR_FILENO) && !options->follow;
     feeder->listing = listing_make(feeding);
@@ -89,6 +91,7 @@ void feeder_destroy(struct feeder *feeder)
     destroy_feeds(budget, &feeder->started);
     families_free(&feeder->families);
     listing_free(&feeder->listing);
+    trail_free(&feeder->feeding.trail);
     budget_free(budget, feeder->roots);
     budget_free(budget, feeder);
 }
@@ -231,6 +234,15 @@ static bool may_start(const struct feeder *feeder, const struct feed *next)
     return active_count == 0 || (active_count < SIDE_BY_SIDE_MAX && has_room);
 }
 
+static bool can_hold(struct feeder *feeder, const struct feed *next)
+{
+    const struct budget *budget = feeder->feeding.budget;
+    if (!budget || !budget->limit || feeder->started.count < budget->limit / FOLLOWING_ROOM)
+        return true;
+    feeding_fail(&feeder->feeding, next->path, 0, "there is no room to follow more files; raise --memory");
+    return false;
+}
+
 static bool start_next(struct feeder *feeder)
 {
     struct feed **next = feeder->queue.items + feeder->dequeued;
@@ -243,7 +255,7 @@ static bool start_next(struct feeder *feeder)
     }
     if (!may_start(feeder, *next))
         return false;
-    if ((*next)->turn > 0 && !(*next)->kinship.adds_counters)
+    if (((*next)->turn > 0 && !(*next)->kinship.adds_counters) || !can_hold(feeder, *next))
         feed_destroy(*next);
     else
         *array_push(feeder->feeding.budget, &feeder->started) = *next;

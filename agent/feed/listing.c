@@ -108,6 +108,8 @@ static void walk_entry(struct walk *walk, const char *path, int depth)
         complain(walk->listing, path, false);
     else if (S_ISDIR(status.st_mode) && depth < DEPTH_MAX)
         walk_directory(walk, path, depth + 1);
+    else if (S_ISDIR(status.st_mode) && see_first(walk->listing, path, AS_MET))
+        feeding_fail(walk->listing->feeding, path, 0, "it lies more than 16 directories deep; name it by itself");
     else if (S_ISREG(status.st_mode) || (stat(path, &status) == 0 && S_ISREG(status.st_mode)))
         add_file(walk, path, false);
 }
@@ -125,6 +127,8 @@ static void walk_directory(struct walk *walk, const char *directory, int depth)
         char path[PATH_MAX];
         if (path_format(path, "%s%s%s", directory, slash, entries[i]->d_name))
             walk_entry(walk, path, depth);
+        else if (see_first(walk->listing, directory, AS_FAILED))
+            feeding_fail(walk->listing->feeding, directory, 0, "a path in it is too long; move it higher up");
         free(entries[i]);
     }
     free((void *)entries);

@@ -35,8 +35,6 @@ static int fill(struct reading *reading, struct error *error)
     if (state < 0)
         return state;
     reading->source_state = (enum source_state)state;
-    if (state == SOURCE_FLOWING)
-        reading->flowed_ns = clock_monotonic_ns();
     return 0;
 }
 
@@ -57,10 +55,24 @@ static struct preview preview_of(const char *path, struct text head)
     return (struct preview){.path = path, .name = name, .head = head};
 }
 
+/* Files that are one step away from being readable, by how they start. */
+static const struct {
+    const char *mark, *advice;
+} near_misses[] = {
+    {"PERFILE2", "this is perf's own data; pipe it in: perf script -i FILE | perfweir report -"},
+    {"PK\3\4", "this is a zip archive or a spreadsheet; unpack it, or save the sheet as CSV"},
+    {"\x28\xb5\x2f\xfd", "it is compressed with zstd; pipe it in: zstdcat FILE | perfweir report -"},
+    {"\3757zXZ", "it is compressed with xz; pipe it in: xzcat FILE | perfweir report -"},
+    {"BZh9", "it is compressed with bzip2; pipe it in: bzcat FILE | perfweir report -"},
+};
+
 static int refuse(struct text head, struct error *error)
 {
     if (!head.length)
         return error_set(error, ENOEXEC, "it is empty");
+    for (size_t i = 0; i < COUNT_OF(near_misses); i++)
+        if (text_starts_with(head, near_misses[i].mark))
+            return error_set(error, ENOEXEC, "%s", near_misses[i].advice);
     struct buffer list = {0};
     format_list(&list);
     error_format(error, "this is none of the formats that perfweir reads: %s", buffer_string(&list));
@@ -171,6 +183,8 @@ static int take(struct reading *reading, struct text text, struct error *error)
 {
     if (!reading->format->grows && reading->settle_steps)
         return error_set(error, EEXIST, "it has grown since it was sent as a whole; --again counts all of it anew");
+    if (!reading->input.muted)
+        reading->taken_ns = clock_monotonic_ns();
     int status = reading->format->line ? take_lines(reading, text, error) : take_chunk(reading, text, error);
     return status < 0 ? reader_failed(reading, status) : READING_BUSY;
 }
@@ -233,7 +247,7 @@ int reading_advance(struct reading *reading, struct error *error)
 
     int state = take_or_fill(reading, UINT64_MAX, error);
     bool has_paused =
-        state == READING_STARVED && reading->format->grows && clock_monotonic_ns() - reading->flowed_ns >= PAUSE_NS;
+        state == READING_STARVED && reading->format->grows && clock_monotonic_ns() - reading->taken_ns >= PAUSE_NS;
     return (state == READING_ENDED || has_paused) && !is_settled(reading) ? settle(reading, error) : state;
 }
 

@@ -13,7 +13,7 @@ struct reading {
     struct source_options options;
     struct source *source;
     enum source_state source_state;
-    int64_t flowed_ns; /* when the source last gave something */
+    int64_t taken_ns; /* when the reader last had something new */
 
     const struct format *format; /* NULL until it is recognised */
     struct kinship kinship;

@@ -1,0 +1,236 @@
+"""AMD's text formats and result folders, and the rules that hold for all text input."""
+import gzip
+import json
+import lzma
+import random
+import re
+
+import pytest
+
+from dispatch_files import HEADER, random_table, row, rows, totals
+from harness import named
+
+CLEAN = HEADER + row(0, "scale(float*, int)", 8, (12, 8)) + row(1, "fill", 9, (3, 0), duration=25) + row(2, "fill", 9)
+LONG_HEADER = "Dispatch_Id,Agent_Id,Process_Id,Kernel_Name,Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp\n"
+
+
+def job_of(perfweir, content, name="results.csv", **options):
+    return perfweir.job(perfweir.write(name, content), **options)
+
+
+def separated_by(separator, text=CLEAN):
+    return re.sub(r",(?! )", separator, text)
+
+
+def long_row(dispatch, counter, value, process=7, duration=10):
+    return f'{dispatch},"Agent 2",{process},"k","{counter}",{value},100,{100 + duration}\n'
+
+
+def test_a_wide_table_gives_calls_times_counters_and_channels(perfweir):
+    assert totals(job_of(perfweir, CLEAN)) == {
+        "kernels": {"scale(float*, int)": [1, 10, 10, 10, {"TCC_HIT": 20, "SQ_WAVES": 4}],
+                    "fill": [2, 35, 10, 25, {"TCC_HIT": 6, "SQ_WAVES": 8}]},
+        "devices": {"8": (1, {"TCC_HIT": [12, 8]}), "9": (2, {"TCC_HIT": [4, 2]})},
+    }
+
+
+SAVED = {
+    "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "no final newline": CLEAN.rstrip(),
+    "title and empty rows": "L2 counters, run 4\n\n" + CLEAN.replace("\n", "\n,,,,,,,\n\n"),
+    "spaces": separated_by(" , "),
+    "lower case header": HEADER.lower() + CLEAN[len(HEADER):],
+    "tabs": separated_by("\t").replace('"', ""),
+    "semicolons and decimal commas": separated_by(";").replace(";12;", ";12,0;").replace(";3;", ";0,3E1;"),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "all quoted": re.sub(r"(?m)(^|,)(\w[^,\n\"]*)(?=,|$)", r'\1"\2"', CLEAN),
+    "pandas": "," + HEADER + "".join(f"{i}," + re.sub(r",(\d+)", r",\1.0", line) + "\n"
+                                     for i, line in enumerate(CLEAN.splitlines()[1:])),
+    "remarks": CLEAN.replace("\n", ",see above\n").replace("see above", "Notes", 1),
+    "cat": CLEAN.replace('2,"fill"', "\ufeff" + HEADER + '0,"fill"'),
+    "cat of another layout": CLEAN.replace(row(2, "fill", 9), "End_Timestamp;Start_Timestamp;SQ_WAVES;TCC_HIT[1];"
+                                           "TCC_HIT[0];GPU_ID;Kernel_Name\n110;100;4;2;1;9;fill\n"),
+    "gzip": gzip.compress(CLEAN[:90].encode()) + gzip.compress(CLEAN[90:].encode()),
+    "utf-16": CLEAN.encode("utf-16"),
+    "gzipped big-endian utf-16": gzip.compress(("\ufeff" + CLEAN).encode("utf-16-be")),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(perfweir, form):
+    assert totals(job_of(perfweir, SAVED[form])) == totals(job_of(perfweir, CLEAN))
+
+
+def test_wrappings_change_nothing_where_the_buffers_end(perfweir):
+    text = random_table(1, 12000).replace("kernel_1<", "kernel_\U0001d70b<")
+    expected = totals(job_of(perfweir, text))
+    assert sum(calls for calls, _ in expected["devices"].values()) == 12000
+    assert totals(job_of(perfweir, gzip.compress(text.encode("utf-16"), 1))) == expected
+    assert totals(perfweir.job("-", input=text)) == expected
+
+
+def test_the_quick_way_through_rows_agrees_with_the_tokenizer(perfweir):
+    text = random_table(2, 3000)
+    assert totals(job_of(perfweir, text)) == totals(job_of(perfweir, text.replace("\n", ",\n")))
+
+
+@pytest.mark.parametrize("written, name", [
+    ('apply<op<"sum", 2>>(int*, int)', 'apply<op<"sum", 2>>(int*, int)'),
+    ('apply<op<""sum"", 2>>(int*, int)', 'apply<op<"sum", 2>>(int*, int)'),
+    ("quote<'\"'>(int, int)", "quote<'\"'>(int, int)"),
+    ("_Z4fillPfi.kd", "fill(float*, int)"),
+    ("", "(unnamed)"),
+])
+def test_kernel_names_are_unquoted_and_cleaned(perfweir, written, name):
+    assert named(job_of(perfweir, HEADER + rows(3, kernel=written))["kernels"], name)["calls"] == 3
+
+
+def test_absent_cells_are_not_zeros_and_large_numbers_are_exact(perfweir):
+    text = HEADER + 2 * row(hits=("None", 2 ** 64 - 1), waves="", start=2 ** 60 + 1, duration=1)
+    assert totals(job_of(perfweir, text)) == {"kernels": {"k": [2, 2, 1, 1, {"TCC_HIT": 2 ** 65 - 2}]},
+                                              "devices": {"0": (2, {"TCC_HIT": [None, 2 ** 65 - 2]})}}
+
+
+def test_only_counters_are_counted_and_percentages_are_averaged(perfweir):
+    text = ("Index,KernelName,grd,wave_size_3,Grid_Size_X,obj,SQ_WAVES,SQ_WAVES_1,TCC_EA0_RDREQ[2],FETCH_SIZE,"
+            "L2CacheHit\n0,k,9,9,9,0x7f,1,9,5,0.75,10\n1,k,9,9,9,0x7f,2,9,6,1.25,30.5\n")
+    (kernel,) = job_of(perfweir, text)["kernels"]
+    assert kernel["counters"] == {"SQ_WAVES": 3, "TCC_EA_RDREQ": 11, "FETCH_SIZE": 2}
+    assert kernel["metrics"]["L2CacheHit"] == pytest.approx(20.25)
+    assert kernel["time_ns"] is None
+
+
+@pytest.mark.parametrize("bad, cause", [
+    ('1,"k",0,1,30\n', "row has 5 fields, the header has 8"),
+    (row().replace("\n", ",1\n"), "row has 9 fields"),
+    (row(waves="many"), 'SQ_WAVES is "many"'),
+    (row(waves=-1), "negative"),
+    (row(waves=2 ** 64), "below 2^64"),
+    (row(waves='"1,234"'), '"1,234"'),
+    (row(duration=-5), "before its start"),
+])
+def test_a_malformed_row_is_named_and_counted_and_the_rest_is_read(perfweir, bad, cause):
+    perfweir.write("a.csv", HEADER + row() + bad + row())
+    done = perfweir.run("report", "--format", "json", "a.csv", status=3)
+    assert "a.csv:3: " in done.stderr and cause in done.stderr
+    snapshot = json.loads(done.stdout)
+    assert snapshot["ledger"]["rejected"] == 1
+    assert totals(snapshot["jobs"][0])["kernels"] == {"k": [2, 20, 10, 10, {"TCC_HIT": 6, "SQ_WAVES": 8}]}
+
+
+def test_many_malformed_rows_do_not_flood_the_terminal(perfweir):
+    done = perfweir.run("report", perfweir.write("a.csv", CLEAN + 500 * "1,2\n"), status=3)
+    assert len(done.stderr.splitlines()) < 15 and "490 more rows" in done.stderr
+
+
+REFUSED = {
+    "rocprof": "city,population\nLyon,522250\n",
+    "is empty": "",
+    "perf script -i": "PERFILE2h\0\0\0",
+    "xzcat": lzma.compress(CLEAN.encode()),
+    "carriage return": CLEAN.replace("\n", "\r"),
+    "a.csv:2: the line is longer than 1 MiB": HEADER + row(kernel="x" * 2 ** 20),
+    "more than 16384 columns": "Index,KernelName" + ",x" * 16384 + "\n",
+    "not below 1024": "Index,KernelName,TCC_HIT[1024]\n",
+    "ends early": gzip.compress(random_table(3, 500).encode())[:-200],
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_a_file_that_cannot_be_read_gets_its_cause(perfweir, cause):
+    perfweir.write("a.csv", REFUSED[cause])
+    said = perfweir.run("report", "a.csv", status=1).stderr
+    assert "a.csv" in said and cause in said
+
+
+def test_a_bad_path_loses_nothing_of_the_others(perfweir):
+    perfweir.write("empty/notes.txt", "nothing here\n")
+    perfweir.write("a.csv", CLEAN)
+    perfweir.write("d/" * 18 + "a.csv", CLEAN)
+    done = perfweir.run("report", "--format", "json", "missing.csv", "a.csv", "empty", "./a.csv", "d", status=1)
+    assert "more than 16 directories deep" in done.stderr
+    assert "missing.csv: cannot open it: No such file" in done.stderr and "empty: no" in done.stderr
+    assert json.loads(done.stdout)["jobs"][0]["summary"]["dispatches"] == 3
+
+
+def test_rows_of_xcds_make_one_dispatch(perfweir):
+    header = "Dispatch_ID,GPU_ID,Kernel_Name,Start_Timestamp,End_Timestamp,XCC_Index,SQ_WAVES,TCC_REQ[0],TCC_REQ[15]\n"
+    body = "\n" + "".join(f"{index},4,k,0,7,{xcd},5,{1 + xcd}.000000,9\n" for index in (0, 1, 1) for xcd in (0, 1))
+    assert totals(job_of(perfweir, header + body)) == {
+        "kernels": {"k": [3, 21, 7, 7, {"TCC_REQ": 63, "SQ_WAVES": 15}]},
+        "devices": {"4": (3, {"TCC_REQ": [3, *[None] * 14, 27, 6, *[None] * 14, 27]})},
+    }
+
+
+def test_the_long_form_counts_a_dispatch_once_with_its_first_times(perfweir):
+    first = [long_row(index, f"TCC_HIT[{channel}]", 1 + channel, process)
+             for process in (7, 8) for index in range(0, 600, 3) for channel in (1, 0)]
+    second = [long_row(index, "SQ_WAVES", "2.0", process, duration=99)
+              for process in (7, 8) for index in range(0, 600, 3)]
+    random.Random(4).shuffle(second)
+    text = LONG_HEADER + "".join(first + second)
+    assert totals(job_of(perfweir, text)) == {"kernels": {"k": [400, 4000, 10, 10, {"TCC_HIT": 1200, "SQ_WAVES": 800}]},
+                                              "devices": {"2": (400, {"TCC_HIT": [400, 800]})}}
+    assert job_of(perfweir, text + text)["summary"]["dispatches"] == 800
+
+
+@pytest.mark.parametrize("zeros", [".0", ".000000", ".00000000e+00"])
+def test_whole_numbers_may_have_a_point_and_zeros(perfweir, zeros):
+    text = random_table(5, 300)
+    assert totals(job_of(perfweir, re.sub(r"(,\d*[0-7])(?=,)", rf"\1{zeros}", text).replace(zeros, "", 1)))[
+        "kernels"] == totals(job_of(perfweir, text))["kernels"]
+
+
+def test_the_quick_way_through_long_rows_agrees_with_the_tokenizer(perfweir):
+    chance = random.Random(6)
+    names = ['"SQ_A"', "SQ_B", ' "TCC_HIT[1]" ', '"x,y"', '"x""y"', '""']
+    values = ["7", '"8.0"', " 9 ", "", "nan", "-1", "1,2", "2.5"]
+    lines = [f'{index // 9},"Agent 2",7,"k",{chance.choice(names)},{chance.choice(values)},100,110'
+             for index in range(900)]
+    alike, unlike = (perfweir.snapshot(perfweir.write("a.csv", LONG_HEADER + "".join(
+        line + " " * (step * index % 7) + "\n" for index, line in enumerate(lines))), status=3) for step in (0, 1))
+    assert (totals(alike["jobs"][0]), alike["ledger"]) == (totals(unlike["jobs"][0]), unlike["ledger"])
+
+
+def test_rocprof_text_is_read_record_by_record(perfweir):
+    def record(times):
+        return f'dispatch[0], gpu-id(2), pid(4), kernel-name("f("a") [clone .kd]"){times}\n  TCC_HIT[1] (30)\n'
+
+    text = record(", time(1,10,14,20)") + record(", time(1,10,9,20)") + record(", time(1,10,16,20)") + record("")
+    assert totals(job_of(perfweir, text, "4_results.txt", status=3)) == {
+        "kernels": {'f("a")': [3, 10, 4, 6, {"TCC_HIT": 90}]}, "devices": {"2": (3, {"TCC_HIT": [None, 90]})}}
+
+
+def table(duration, **counters):
+    return (f"Dispatch_ID,Kernel_Name,GPU_ID,Start_Timestamp,End_Timestamp{''.join(',' + name for name in counters)}\n"
+            + 2 * f"0,k,1,0,{duration}{''.join(f',{value}' for value in counters.values())}\n")
+
+
+def long_table(duration, **counters):
+    return LONG_HEADER + "".join(long_row(index, name, value, duration=duration)
+                                 for index in (1, 2) for name, value in counters.items())
+
+
+FOLDERS = {
+    "joined workload": {"pmc_perf.csv": table(5, SQ_A=1), "timestamps.csv": table(9), "sysinfo.csv": "a,b\n1,2\n",
+                        "extra.csv": table(9, SQ_A=9, SQ_B=2), "pmc_kernel_top.csv": "Kernel_Name,Count\nk,2\n",
+                        "out/pmc_1/host/3_counter_collection.csv": long_table(9, SQ_A=9)},
+    "timestamps and passes": {"timestamps.csv": table(5), "pmc_perf_2.csv": table(9, SQ_A=1),
+                              "pmc_perf_10.csv": table(9, SQ_A=9, SQ_B=2)},
+    "one process": {"x_kernel_trace.csv": table(5), "x_counter_collection.csv": long_table(9, SQ_A=1, SQ_B=2)},
+    "passes": {"pmc_2/host/31_counter_collection.csv": long_table(5, SQ_A=1),
+               "pmc_10/host/17_counter_collection.csv": long_table(9, SQ_A=9, SQ_B=2)},
+}
+
+
+@pytest.mark.parametrize("kind", FOLDERS)
+def test_a_result_folder_counts_each_dispatch_and_counter_once(perfweir, kind):
+    for name, content in FOLDERS[kind].items():
+        perfweir.write(f"run/{name}", content)
+    assert totals(perfweir.job("run"))["kernels"] == {"k": [2, 10, 5, 5, {"SQ_A": 2, "SQ_B": 4}]}
+
+
+def test_the_processes_of_a_folder_add_up_on_their_own_nodes(perfweir):
+    for name in ("node1/10", "node1/11", "node2/10"):
+        perfweir.write(f"run/{name}_kernel_trace.csv", table(5))
+    assert {device["node"]: device["calls"] for device in perfweir.job("run")["devices"]} == {"node1": 4, "node2": 2}
