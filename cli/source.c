@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <malloc.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "agent/feeder.h"
 #include "aggregator/checkpoint.h"
@@ -21,6 +22,8 @@ struct source {
 
     struct state state;
     struct client *client;
+    struct checkpoint checkpoint;
+    struct stat checkpoint_file; /* the one that is loaded; all zeros for none */
 
     struct model *model; /* of files */
     ARRAY(struct model_stream *) streams;
@@ -57,10 +60,17 @@ static struct source *source_create(size_t memory)
     return source;
 }
 
+static void drop_checkpoint(struct source *source)
+{
+    checkpoint_close(&source->checkpoint);
+    source->checkpoint_file = (struct stat){0};
+}
+
 void source_close(struct source *source)
 {
     if (!source)
         return;
+    drop_checkpoint(source);
     if (source->client)
         client_destroy(source->client);
     if (source->model)
@@ -179,23 +189,53 @@ int source_query_live(struct source *source, const struct query *query, struct s
     return model_snapshot(source->model, query, model_time_ns(source), &snapshot->bytes, error);
 }
 
+static int load_checkpoint(struct source *source, struct error *error)
+{
+    char path[PATH_MAX + sizeof CHECKPOINT_FILE];
+    snprintf(path, sizeof path, "%s/" CHECKPOINT_FILE, source->state.dir);
+    struct stat file = {0}, *loaded = &source->checkpoint_file;
+    if (stat(path, &file) == 0 && file.st_ino == loaded->st_ino &&
+        memcmp(&file.st_ctim, &loaded->st_ctim, sizeof file.st_ctim) == 0)
+        return 0;
+    drop_checkpoint(source);
+    int status = checkpoint_open(&source->checkpoint, &source->budget, source->state.dir, error);
+    if (status == 0)
+        *loaded = file;
+    return status;
+}
+
+int source_query_saved(struct source *source, const struct query *query, struct snapshot *snapshot, struct error *error)
+{
+    if (!source->client)
+        return source_query_live(source, query, snapshot, error);
+    snapshot->bytes.length = 0;
+    snapshot->root = NULL;
+    snapshot->is_live = false;
+    int status = load_checkpoint(source, error);
+    return status < 0
+               ? status
+               : model_snapshot(source->checkpoint.model, query, source->checkpoint.saved_ns, &snapshot->bytes, error);
+}
+
 int source_query(struct source *source, const struct query *query, struct snapshot *snapshot, struct error *error)
 {
     int status = source_query_live(source, query, snapshot, error);
+    if (status != -ENOTCONN)
+        drop_checkpoint(source);
     if (!source->client || !*source->state.dir || (status != -ENOTCONN && status != -ETIMEDOUT))
         return status;
-    struct checkpoint checkpoint;
     struct error silence = *error;
-    int opened = checkpoint_open(&checkpoint, &source->budget, source->state.dir, error);
-    if (opened == -ENOENT) {
-        opened = error_set(error, -status, "%s", silence.text);
-    } else if (opened == 0) {
-        error_format(&silence, "%s; this is its last checkpoint", silence.text);
-        if (status == -ETIMEDOUT)
-            model_set_warning(checkpoint.model, silence.text);
-        snapshot->is_live = false;
-        opened = model_snapshot(checkpoint.model, query, checkpoint.saved_ns, &snapshot->bytes, error);
-    }
-    checkpoint_close(&checkpoint);
-    return opened;
+    int loaded = load_checkpoint(source, error);
+    if (loaded < 0)
+        return loaded == -ENOENT ? error_set(error, -status, "%s", silence.text) : loaded;
+    error_format(&silence, "%s; this is its last checkpoint", silence.text);
+    if (status == -ETIMEDOUT)
+        model_set_warning(source->checkpoint.model, silence.text);
+    return source_query_saved(source, query, snapshot, error);
+}
+
+int source_read(struct source *source, const struct query *query, struct snapshot *snapshot, struct error *error)
+{
+    int status = source_query(source, query, snapshot, error);
+    return status < 0 ? status : snapshot_unpack(snapshot, error);
 }

@@ -45,6 +45,13 @@ int source_query(struct source *source, const struct query *query, struct snapsh
 /* The same, but never from the checkpoint. */
 int source_query_live(struct source *source, const struct query *query, struct snapshot *snapshot, struct error *error);
 
+/* The same, but never from the aggregator. The checkpoint stays loaded until it is replaced or the source closed. */
+int source_query_saved(struct source *source, const struct query *query, struct snapshot *snapshot,
+                       struct error *error);
+
+/* source_query, and then snapshot_unpack. */
+int source_read(struct source *source, const struct query *query, struct snapshot *snapshot, struct error *error);
+
 /* Empty for files, and for an aggregator that is known by its endpoint alone. */
 const char *source_directory(const struct source *source);
 
