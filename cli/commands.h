@@ -8,5 +8,6 @@ int command_report(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_tail(int argc, char **argv);
 int command_top(int argc, char **argv);
+int command_web(int argc, char **argv);
 
 #endif

@@ -17,6 +17,7 @@ static const struct command {
     {"agent", "stream profilers' files or running processes to an aggregator", .executable = "perfweir-agent"},
     {"report", "say where the time went, in a job or in profilers' files", .run = command_report},
     {"top", "watch and explore a job in the terminal", .run = command_top},
+    {"web", "serve a job as a live page, and to Prometheus", .run = command_web},
     {"tail", "print a running job's last minute, or its findings, as it goes", .run = command_tail},
     {"compare", "set runs, or stretches of one, against each other", .run = command_compare},
     {"jobs", "list live and finished jobs", .run = command_jobs},

@@ -6,6 +6,7 @@ cli_shared = declare_dependency(
   dependencies: [proto])
 
 subdir('views')
+subdir('web')
 
 viewers = declare_dependency(
   link_with: static_library('viewers', files(
@@ -16,8 +17,9 @@ viewers = declare_dependency(
     'source.c',
     'tail.c',
     'viewer.c',
-  ), c_args: strict, dependencies: [agent, aggregator, cli_shared, views]),
-  dependencies: [agent, aggregator, cli_shared, views])
+  ), html_sources, web_sources, c_args: strict + web_arguments,
+  dependencies: [agent, aggregator, cli_shared, microhttpd, views]),
+  dependencies: [agent, aggregator, cli_shared, microhttpd, views])
 
 subdir('top')
 

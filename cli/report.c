@@ -6,6 +6,8 @@
 #include "cli/commands.h"
 #include "cli/viewer.h"
 #include "cli/views/view.h"
+#include "cli/web/html.h"
+#include "cli/web/html_report.h"
 
 struct settings {
     struct viewer_options viewer;
@@ -17,9 +19,16 @@ struct settings {
 
 #define FIELD(name) offsetof(struct settings, name)
 
+/* The views, and after them the page, which takes more than one snapshot. */
+enum { FORMAT_HTML = VIEW_FORMAT_COUNT };
+static const char *const format_names[] = {
+    [VIEW_TEXT] = "text", [VIEW_JSON] = "json", [VIEW_CSV] = "csv", [FORMAT_HTML] = "html", NULL};
+
 static const struct option_spec options[] = {
-    {"format", OPTION_CHOICE, FIELD(format), NULL, "text shows 12 rows of each list unless --top says, the others all",
-     .fallback = "text", .choices = view_format_names},
+    {"format", OPTION_CHOICE, FIELD(format), NULL,
+     "text shows 12 rows of each list unless --top says, json and csv all; html is the page of 'perfweir web' as one "
+     "file",
+     .fallback = "text", .choices = format_names},
     {"from", OPTION_DURATION, FIELD(from_ns), "TIME", .help = "only from this long after the job began, such as 19h"},
     {"to", OPTION_DURATION, FIELD(to_ns), "TIME", .help = "only up to this long after it began"},
     {0},
@@ -63,6 +72,14 @@ static int print_report(FILE *file, struct source *source, const struct query *q
     return status;
 }
 
+/* Closes the source. */
+static int print_page(FILE *file, struct source *source, const struct query *query, struct error *error)
+{
+    int status = html_write_report(file, source, query, error);
+    source_close(source);
+    return status;
+}
+
 int report_directory(FILE *file, const char *dir, struct error *error)
 {
     struct source *source = source_open_state(&(struct state_options){.dir = dir}, NULL, 0, error);
@@ -74,8 +91,8 @@ int report_directory(FILE *file, const char *dir, struct error *error)
 
 static int report(struct settings *settings, struct word_list paths)
 {
-    const struct view *view = &views[settings->format];
-    struct query query = viewer_query(&settings->viewer, "total", view->report_top);
+    const struct view *view = settings->format == FORMAT_HTML ? NULL : &views[settings->format];
+    struct query query = viewer_query(&settings->viewer, "total", view ? view->report_top : HTML_TOP);
     query.has_from = settings->from_ns != NOT_GIVEN;
     query.has_to = settings->to_ns != NOT_GIVEN;
     query.from_ns = MAX(settings->from_ns, 0);
@@ -91,7 +108,8 @@ static int report(struct settings *settings, struct word_list paths)
     struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->reading, &status);
     if (!source)
         return (int)status;
-    int printed = print_report(stdout, source, &query, view, &error);
+    int printed =
+        view ? print_report(stdout, source, &query, view, &error) : print_page(stdout, source, &query, &error);
     if (printed < 0)
         return viewer_fail(printed, &error);
     return view_finish(stdout) == EXIT_DONE ? (int)status : EXIT_FAILED;

@@ -18,6 +18,11 @@ static inline struct text text_at(const msgpack_object *map, const char *key)
     return as_text(field(map, key));
 }
 
+static inline bool job_is_running(const msgpack_object *job)
+{
+    return text_is(text_at(job, "state"), "live") || text_is(text_at(job, "state"), "late");
+}
+
 struct label amount_label(double amount);     /* "0.0312", "12.5", "81,723", "1.23 M" */
 struct label time_label(double duration_ns);  /* "22.7 s" */
 struct label percent_label(double percent);   /* "24.1%", "<0.1%" */

@@ -1,0 +1,108 @@
+/* The L2 channels of a GPU as heat maps, with a line for each XCD. */
+
+const XCD_CHANNELS = 16, ONE_DIE_CHANNELS_MAX = 32, NOTABLE_SKEW = 1.25, GRIDS_AT_FIRST = 6;
+const GRID_LEFT = 44, GRID_TOP = 16, GRID_PITCH = 20;
+
+/** @param {number} channel @param {number} count */
+function channelLabel(channel, count) {
+    return `channel ${channel}${count > ONE_DIE_CHANNELS_MAX ? ` (XCD ${Math.floor(channel / XCD_CHANNELS)})` : ""}`;
+}
+
+/** Shades run from 0, so that even channels look flat.
+ * @param {Figure[]} values @param {(value: Figure) => string} label @param {boolean} isSkewed */
+function channelGrid(values, label, isSkewed) {
+    const largest = largestOf(values), lineCount = Math.ceil(values.length / XCD_CHANNELS);
+    const cells = values.map((value, channel) => svg("rect", {
+        x: GRID_LEFT + channel % XCD_CHANNELS * GRID_PITCH,
+            y: GRID_TOP + Math.floor(channel / XCD_CHANNELS) * GRID_PITCH,
+        width: GRID_PITCH - 2, height: GRID_PITCH - 2, rx: 2,
+        class: value == null ? "lacking" : !value ? "track" : isSkewed ? "hottest" : "work",
+        "fill-opacity": value ? (0.12 + (isSkewed ? 0.88 : 0.6) * value / largest).toFixed(2) : null,
+        ...tipOf(`${channelLabel(channel, values.length)}\n${label(value) || "not in the data"}`),
+    }));
+    const columns = [0, 4, 8, 12].map(column =>
+        svg("text", {x: GRID_LEFT + (column + 0.45) * GRID_PITCH, y: 7, class: "middle"}, String(column)));
+    const lines = Array.from({length: lineCount}, (_, line) =>
+        svg("text", {x: GRID_LEFT - 6, y: GRID_TOP + (line + 0.45) * GRID_PITCH, class: "end"},
+            values.length > ONE_DIE_CHANNELS_MAX ? `XCD ${line}` : `${line * XCD_CHANNELS}+`));
+    const viewBox = `0 0 ${GRID_LEFT + XCD_CHANNELS * GRID_PITCH} ${GRID_TOP + lineCount * GRID_PITCH}`;
+    return svg("svg", {class: "channels", viewBox}, columns, lines, cells);
+}
+
+/** @param {[string, Channels]} counter */
+function counterFigure([name, {totals, skew, hottest}]) {
+    const isSkewed = (skew ?? 0) >= NOTABLE_SKEW, most = amountLabel(totals[hottest]);
+    return html("figure", {},
+        html("figcaption", {}, html("b", {title: name}, name),
+            html(isSkewed ? "span.tag.gone" : "span.tag", {title: GLOSSARY.get("Skew")}, `skew ${ratioLabel(skew)}`)),
+        channelGrid(totals, amountLabel, isSkewed),
+        html("small", {}, isSkewed ? `Hottest is ${channelLabel(hottest, totals.length)}, with ${most}`
+                                   : `Even, at most ${most} a channel`));
+}
+
+/** @param {[string, Figure[]]} metric */
+function metricFigure([key, values]) {
+    const {name, label} = measureNamed(key);
+    return html("figure", {}, html("figcaption", {}, html("b", {}, name)), channelGrid(values, label, false),
+        html("small", {}, `At most ${label(largestOf(values))}`));
+}
+
+/** The counters that had traffic, the most skewed first.
+ * @param {Counted | undefined} owner */
+function skewedCounters(owner) {
+    return Object.entries(owner?.channels ?? {}).filter(([, {traffic, skew}]) => traffic && skew)
+        .sort(([, a], [, b]) => (b.skew ?? 0) - (a.skew ?? 0));
+}
+
+/** @param {Counted | undefined} owner */
+function hasChannels(owner) {
+    return Object.keys(owner?.channels ?? {}).length > 0;
+}
+
+/** @param {Counted} owner */
+function excuseForNoTraffic(owner) {
+    const traffic = Object.values(owner.channels ?? {}).filter(counter => counter.traffic);
+    return note(traffic.length ? `No traffic: every traffic counter is 0 on all ${traffic[0].totals.length} channels.`
+                               : "Only clocks and levels were counted by channel, which show no skew.");
+}
+
+/** @param {Counted} owner @param {number} count */
+function counterGrids(owner, count) {
+    const counters = skewedCounters(owner).slice(0, count);
+    return hasChannels(owner) &&
+        (counters.length ? html("div.grids", {}, counters.map(counterFigure)) : excuseForNoTraffic(owner));
+}
+
+/** @param {Counted} owner @param {Child} aside */
+function channelCards(owner, aside) {
+    const count = skewedCounters(owner).length, isOpen = choices.opened.has("channels");
+    const idle = Object.values(owner.channels ?? {}).filter(counter => counter.traffic).length - count;
+    const metrics = Object.entries(owner.channel_metrics ?? {}).filter(([, values]) => largestOf(values) > 0);
+    return [
+        card("L2 channels, the most skewed counter first", aside, counterGrids(owner, isOpen ? count : GRIDS_AT_FIRST),
+            count > GRIDS_AT_FIRST && note(foldButton("channels", {}, `${count - GRIDS_AT_FIRST} more, less skewed`)),
+            count > 0 && idle > 0 && note(`${countedLabel(idle, "counter")} at 0 on every channel.`)),
+        card("Metrics by channel", null, metrics.length > 0 && html("div.grids", {}, metrics.map(metricFigure))),
+    ];
+}
+
+/** @param {Member[]} devices @returns {Member | undefined} */
+function mostSkewed(devices) {
+    /** @param {Member} device */
+    const skewOf = device => skewedCounters(device)[0]?.[1].skew ?? 0;
+    return devices.filter(hasChannels).sort((a, b) => skewOf(b) - skewOf(a))[0];
+}
+
+/** @param {Job} job */
+function channelsView(job) {
+    const devices = job.devices.filter(hasChannels), {node, device: name} = here();
+    const named = devices.find(device => device.node === node && device.device === name);
+    const chosen = here().of === "all" ? undefined : named ?? mostSkewed(devices);
+    const options = [
+        ...devices.map(device => ({words: memberLabel("devices", device), isChosen: device === chosen,
+                                   href: linkTo({view: "channels", ...narrowingTo("devices", device)})})),
+        {words: "All GPUs, summed", isChosen: !chosen, href: linkTo({view: "channels", of: "all"})},
+    ];
+    return channelCards(chosen ?? job.summary.gpu ?? {},
+        exceeds(job.summary.devices, 1) ? menu("GPU", options) : options[0].words);
+}

@@ -1,0 +1,93 @@
+/* A snapshot's figures as people read them, in the words of the text report. What is unknown gives "". */
+
+/** @param {(value: number) => string} label @returns {(value: Figure) => string} */
+function ifKnown(label) {
+    return value => value == null ? "" : label(value);
+}
+
+/** @param {number} value */
+function threeDigits(value) {
+    return value.toFixed(Number(Math.abs(value) < 99.95) + Number(Math.abs(value) < 9.995));
+}
+
+const grouping = new Intl.NumberFormat("en-US", {maximumFractionDigits: 0});
+
+const amountLabel = ifKnown(amount => {
+    if (Math.abs(amount) < 999.5)
+        return String(Number(amount.toPrecision(3)));
+    if (Math.abs(amount) < 999999.5)
+        return grouping.format(amount);
+    const prefixes = "MGTPEZY";
+    let prefix = 0;
+    for (amount /= 1e6; Math.abs(amount) >= 999.5 && prefix + 1 < prefixes.length; prefix++)
+        amount /= 1000;
+    return `${threeDigits(amount)} ${prefixes[prefix]}`;
+});
+
+/** Each with its length, and the value from which the next takes over.
+ * @type {[string, number, number][]} */
+const TIME_UNITS = [["µs", 1e3, 999.5], ["ms", 1e6, 999.5], ["s", 1e9, 999.5], ["min", 60e9, 120],
+    ["h", 3600e9, Infinity]];
+
+const timeLabel = ifKnown(ns => {
+    if (ns < 999.5)
+        return ns > 0 ? `${ns.toFixed(0)} ns` : "0";
+    const [unit, length] = TIME_UNITS.find(([, length, limit]) => ns / length < limit) ?? TIME_UNITS[0];
+    return `${threeDigits(ns / length)} ${unit}`;
+});
+
+const percentLabel = ifKnown(percent => percent > 0 && percent < 0.05 ? "<0.1%" : `${percent.toFixed(1)}%`);
+const fractionLabel = ifKnown(fraction => `${(100 * fraction).toFixed(0)}%`);
+const ratioLabel = ifKnown(ratio => `${threeDigits(ratio)}×`);
+const idLabel = ifKnown(String);
+const clockLabel = ifKnown(seconds => new Date(1000 * seconds).toTimeString().slice(0, 8));
+
+const dateLabel = ifKnown(seconds => {
+    const date = new Date(1000 * seconds), parts = [date.getFullYear(), date.getMonth() + 1, date.getDate()];
+    return `${parts.map(part => String(part).padStart(2, "0")).join("-")} ${clockLabel(seconds).slice(0, 5)}`;
+});
+
+/** @param {Figure} count @param {string} noun */
+function countedLabel(count, noun) {
+    return count == null ? "" : `${amountLabel(count)} ${noun}${count === 1 ? "" : /(ch|s)$/.test(noun) ? "es" : "s"}`;
+}
+
+/** The end of a counter's or metric's name gives its unit.
+ * @type {[string, (value: Figure) => string][]} */
+const NAME_UNITS = [["_ns", timeLabel], ["_pct", percentLabel], ["_gb_per_s", ifKnown(n => `${amountLabel(n)} GB/s`)]];
+
+/** @param {string} key */
+function measureNamed(key) {
+    const [suffix, label] = NAME_UNITS.find(([suffix]) => key.endsWith(suffix)) ?? ["", amountLabel];
+    const bare = key.slice(0, key.length - suffix.length);
+    return {name: bare === bare.toLowerCase() ? bare.replaceAll("_", " ") : bare, label};
+}
+
+/** @param {Figure} value @param {number} bound */
+function exceeds(value, bound) {
+    return value != null && value > bound;
+}
+
+/** @param {Figure[]} values */
+function largestOf(values) {
+    let largest = 0;
+    for (const value of values)
+        largest = Math.max(largest, value ?? 0);
+    return largest;
+}
+
+/** @param {(string | false | null | undefined)[]} parts */
+function joined(...parts) {
+    return parts.filter(Boolean).join(" · ");
+}
+
+/** Puts node9 before node10. */
+const naturalOrder = new Intl.Collator("en", {numeric: true}).compare;
+
+/** @template T @param {T[]} rows @param {(row: T) => unknown} keyOf @returns {T[][]} */
+function groupsOf(rows, keyOf) {
+    const groups = new Map();
+    for (const row of rows)
+        groups.get(keyOf(row))?.push(row) ?? groups.set(keyOf(row), [row]);
+    return [...groups.values()];
+}

@@ -1,0 +1,132 @@
+/* Hotspots: the functions, their loops, and the categories that they fall in. */
+
+const WAITS = new Map([["openmp", "OpenMP wait"], ["mpi", "MPI wait"], ["pthread", "lock wait"], ["gpu", "GPU wait"]]);
+const LOOP_DEPTH_SHOWN = 4;
+
+/** @param {Site} site @param {string} view */
+function siteName(site, view) {
+    const wait = WAITS.get(site.category), title = joined(site.name.slice(0, 600), site.source);
+    if (site.depth)
+        return html(`span.site.depth-${Math.min(site.depth, LOOP_DEPTH_SHOWN)}`, {title},
+            html("span", {}, site.short_name));
+    return html("span.site", {},
+        site.loops?.length ? foldButton(site.key, {"aria-label": `Loops of ${site.short_name}`}) : html("i.fold"),
+        html("a", {href: linkTo({view, key: site.key}), title}, site.short_name || "(no name)"),
+        wait && html("span.tag.waiting", {}, view === "kernel" ? "collective" : wait),
+        Boolean(site.loops?.length) && html("span.tag", {}, countedLabel(site.loops?.length, "loop")));
+}
+
+/** @type {Column<Site>} */
+const COVERAGE_COLUMN = {
+    title: "Coverage", value: site => site.coverage_pct, label: percentLabel, style: "measure",
+    cell: (site, largest) => gauge(bar((site.coverage_pct ?? 0) / largest, WAITS.has(site.category) ? "wait" : "work"),
+                                   percentLabel(site.coverage_pct)),
+};
+
+/** @type {Column<Site>} */
+const ERROR_COLUMN = {title: "Error", value: site => site.error_ns || null, label: ns => `+${timeLabel(ns)}`};
+
+/** @param {Site} site */
+function isUneven(site) {
+    return exceeds(site.imbalance, NOTABLY_UNEVEN) && !site.imbalance_within_noise && !WAITS.has(site.category);
+}
+
+/** @param {Site} site */
+function imbalanceCell(site) {
+    if (site.imbalance_within_noise)
+        return html("span.faint", {title: "Sampling noise alone could give this"}, `~${ratioLabel(site.imbalance)}`);
+    return html(isUneven(site) && exceeds(site.coverage_pct, 1) ? "b.poor" : "span", {}, ratioLabel(site.imbalance));
+}
+
+/** @param {Job} job @param {Member} thread */
+function threadLink(job, thread) {
+    const words = joined(thread.rank != null ? `rank ${thread.rank}` : exceeds(job.summary.nodes, 1) && thread.node,
+        thread.tid == null ? thread.name : `tid ${thread.tid}`);
+    return html("a.quiet", {href: thread.tid != null && memberLink("threads", thread)}, words);
+}
+
+/** @param {Job} job @returns {Table<Site>} */
+function functionTable(job, hasSpread = job.summary.threads !== 1) {
+    const isUntimed = job.unit !== "ns" && job.unit !== "shares";
+    return {
+        name: "functions",
+        noun: "function",
+        words: site => joined(site.name, site.module, site.source, site.category),
+        inside: site => choices.opened.has(site.key) && site.loops || [],
+        columns: [
+            {title: "Function", value: site => site.short_name || " ", style: "name",
+                cell: site => siteName(site, "function")},
+            {title: "Module", value: site => site.depth ? site.source : site.module, style: "text.spare"},
+            COVERAGE_COLUMN,
+            {title: "Time", value: site => site.time_ns, label: timeLabel},
+            {title: "Count", value: site => isUntimed && site.weight, label: amountLabel},
+            ERROR_COLUMN,
+            {title: "Max", value: site => hasSpread && site.max_ns, label: timeLabel},
+            {title: "Imbalance", value: site => hasSpread && site.imbalance, label: ratioLabel, cell: imbalanceCell},
+            {title: "CPI", value: site => site.metrics?.cpi, label: amountLabel},
+            {title: "Threads", value: site => hasSpread && site.threads, label: amountLabel, style: "number.spare"},
+            {title: "Slowest", value: site => hasSpread && site.slowest && memberLabel("threads", site.slowest),
+             style: "text.spare", cell: site => site.slowest && threadLink(job, site.slowest)},
+        ],
+    };
+}
+
+/** @param {Job} job */
+function categoryCard({categories}) {
+    let left = 0;
+    const slices = categories.map(({name, coverage_pct, time_ns}) => {
+        left += coverage_pct;
+        return svg("rect", {class: `category-${name}`, x: `${left - coverage_pct}%`, width: `${coverage_pct}%`,
+                            height: "100%", ...tipOf(joined(WAITS.get(name) ?? name, timeLabel(time_ns)))});
+    });
+    return card("Where the CPU time goes", null, categories.length > 1 && html("div.body", {},
+        svg("svg", {class: "split", "aria-hidden": "true"}, slices),
+        html("div.legend", {}, categories.map(({name, coverage_pct}) =>
+            legendEntry(`category-${name}`, WAITS.get(name) ?? name, html("b", {}, percentLabel(coverage_pct)))))));
+}
+
+/** @param {Job} job */
+function hotspotsView(job) {
+    return [categoryCard(job), tableCard("Functions", functionTable(job), listingOf(job, "functions")),
+            ...counterCards(job.summary)];
+}
+
+/** The chosen site's view, or an excuse.
+ * @param {Job} job @param {"functions" | "kernels"} list @param {(site: Site) => Leaf[]} view */
+function chosenSiteView(job, list, view) {
+    const {key} = here(), first = job[list].find(site => site.key === key);
+    const listing = first ? null : listingOf(job, list, source.isFile ? {} : {key});
+    const site = first ?? listing?.rows.find(site => site.key === key);
+    if (!site)
+        return [note(listing?.excuse ?? "It did not run in this window.")];
+    return [
+        subjectHead(list === "kernels" ? "Kernel" : "Function", site.short_name,
+            html("p", {}, joined(site.module, site.source, list === "functions" &&
+                (WAITS.get(site.category) ?? site.category))),
+            site.name !== site.short_name && html("code", {tabindex: 0}, site.name)),
+        ...view(site),
+    ];
+}
+
+/** @param {Job} job */
+function functionView(job) {
+    return chosenSiteView(job, "functions", site => {
+        const hasSpread = job.summary.threads !== 1, table = functionTable(job);
+        const loops = {...table, name: "loops", columns: table.columns.map(column =>
+            ({...column, title: {Function: "Loop", Module: "Source"}[column.title] ?? column.title}))};
+        return [
+            tiles(tile("Coverage", percentLabel(site.coverage_pct), "of the job's CPU time"),
+                tile("Time", timeLabel(site.time_ns), site.error_ns ? `and up to ${timeLabel(site.error_ns)} more`
+                    : site.threads ? `on ${countedLabel(site.threads, "thread")}` : ""),
+                hasSpread && tile("Imbalance", ratioLabel(site.imbalance),
+                    site.imbalance_within_noise ? "within sampling noise" : "slowest thread over the mean",
+                        isUneven(site)),
+                hasSpread && tile("Slowest thread", timeLabel(site.max_ns), site.slowest &&
+                    memberLabel("threads", site.slowest)),
+                hasSpread && tile("Deviation", timeLabel(site.stddev_ns), "between its threads")),
+            card("Loops", null, briefTable(loops, site.loops ?? [], Infinity)),
+            ...(countOf(job, "threads") > 1 ? peerCards(job, site.key) : []),
+            ...counterCards(site),
+        ];
+    });
+}

@@ -1,0 +1,67 @@
+/* Whether the figures can be trusted: the ledger, and the agents. */
+
+const LOSSES = /** @type {const} */ ([
+    ["lost", "lost"], ["rejected", "rejected"], ["duplicates", "sent twice and counted once"],
+        ["folded", "folded into (other)"],
+]);
+
+/** What every view must show.
+ * @param {Snapshot} snapshot @param {Job | undefined} job */
+function alertsOf({warning, ledger, agents}, job) {
+    const losses = LOSSES.filter(([key]) => ledger[key]).map(([key, words]) => `${amountLabel(ledger[key])} ${words}`);
+    const silent = agents.list.filter(({state}) => state === "late" || state === "gone").slice(0, 3)
+        .map(({node, state, silent_ns}) => `${node} is ${state}, silent for ${timeLabel(silent_ns)}`);
+    const incomplete = job?.window.incomplete_nodes;
+    return [
+        warning,
+        (losses.length > 0 || ledger.causes.length > 0) &&
+            `Ledger: ${joined(`${countedLabel(ledger.records,
+                "record")} counted`, ...losses, ledger.causes[0]?.cause)}`,
+        agents.late + agents.gone > 0 && `Agents: ${joined(agents.gone > 0 && `${amountLabel(agents.gone)} gone`,
+            agents.late > 0 && `${amountLabel(agents.late)} late`, ...silent)}`,
+        exceeds(incomplete, 0) && `This window lacks part of the data of ${countedLabel(incomplete, "node")}`,
+    ].map(words => words && html("p.alert", {}, html("span", {}, words), onwardLink({view: "health"}, "Details")));
+}
+
+/** @type {Table<Cause>} */
+const CAUSE_TABLE = {
+    name: "causes",
+    noun: "cause",
+    columns: [
+        {title: "Cause", value: row => row.cause, style: "name.prose"},
+        {title: "Kind", value: row => row.kind},
+        {title: "Records", value: row => row.count ?? Infinity, label: n => n === Infinity ?
+            "unknown" : amountLabel(n)},
+    ],
+};
+
+/** @type {Table<Agent>} */
+const AGENT_TABLE = {
+    name: "agents",
+    noun: "agent",
+    words: row => joined(row.node, row.job, row.state),
+    columns: [
+        {title: "Node", value: row => row.node || " ", style: "name"},
+        {title: "Job", value: row => row.job},
+        {title: "State", value: row => row.state, cell: row => stateTag(row.state)},
+        {title: "Silent for", value: row => row.state !== "ended" && row.silent_ns, label: timeLabel},
+    ],
+};
+
+/** @param {Snapshot} snapshot */
+function healthView({ledger, agents}) {
+    const count = agents.live + agents.late + agents.gone + agents.ended;
+    return [
+        tiles(tile("Records", amountLabel(ledger.records), "counted"),
+            tile("Lost", amountLabel(ledger.lost), "could not be recorded", ledger.lost > 0),
+            tile("Rejected", amountLabel(ledger.rejected), "were malformed", ledger.rejected > 0),
+            tile("Duplicates", amountLabel(ledger.duplicates), "counted only once"),
+            tile("Folded", amountLabel(ledger.folded), "counted under (other)")),
+        tableCard("Ledger", CAUSE_TABLE, {rows: ledger.causes, omitted: 0, excuse: "It is clean."}),
+        tiles(tile("Live agents", amountLabel(agents.live)),
+            tile("Late", amountLabel(agents.late), "silent for 5 s", agents.late > 0),
+            tile("Gone", amountLabel(agents.gone), "silent for 60 s, or disconnected", agents.gone > 0),
+            tile("Ended", amountLabel(agents.ended))),
+        tableCard("Agents, the worst first", AGENT_TABLE, {rows: agents.list, omitted: count - agents.list.length}),
+    ];
+}

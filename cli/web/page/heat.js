@@ -1,0 +1,99 @@
+/* The load of threads, ranks, nodes or GPUs as a map, in the machine's order. Each has a cell of its own however many
+ * there are, and the cells of one shade are one path. */
+
+/** Fixed steps, so that an even job looks flat. */
+const SHADES = [
+    {below: 0.01, tone: "idle", meaning: "idle"},
+    {below: 0.5, tone: "coldest", meaning: "under 0.5×"},
+    {below: 0.9, tone: "cold", meaning: "under 0.9×"},
+    {below: 1.1, tone: "even", meaning: "even"},
+    {below: 1.25, tone: "hot", meaning: "over 1.1×"},
+    {below: Infinity, tone: "hottest", meaning: "over 1.25×"},
+];
+
+const MAP_WIDTH = 1160, MAP_LABEL_WIDTH = 120, MAP_HEIGHT = 420, CELL_PITCH_MAX = 34;
+const FAMILY_LINES_MAX = 32, FAMILY_SIZE_MAX = 256, RINGS_MAX = 24;
+
+/** @param {Member} member */
+function familyOf(member) {
+    return member.rank != null ? `rank ${member.rank}` : member.node ?? member.name ?? "";
+}
+
+/** @param {Member} a @param {Member} b */
+function machineOrder(a, b) {
+    return (a.rank ?? -1) - (b.rank ?? -1) || naturalOrder(a.node ?? a.name ?? "", b.node ?? b.name ?? "") ||
+        (a.tid ?? 0) - (b.tid ?? 0) || naturalOrder(a.device ?? "", b.device ?? "");
+}
+
+/** A line for each rank or node if they are few, and otherwise lines of a round length.
+ * @param {Member[]} members */
+function mapLines(members) {
+    const families = groupsOf(members, familyOf), widest = largestOf(families.map(family => family.length));
+    if (families.length <= FAMILY_LINES_MAX && widest > 1 && widest <= FAMILY_SIZE_MAX)
+        return families;
+    const least = Math.sqrt(members.length * (MAP_WIDTH - MAP_LABEL_WIDTH) / MAP_HEIGHT);
+    const length = members.length <= 1024 ? 2 ** Math.ceil(Math.log2(Math.max(least, 32))) : 50 * Math.ceil(least / 50);
+    return Array.from({length: Math.ceil(members.length / length)},
+        (_, line) => members.slice(line * length, (line + 1) * length));
+}
+
+/** @param {Member[][]} lines @param {number} pitch */
+function mapCells(lines, pitch) {
+    const side = (pitch * (pitch > 8 ? 0.88 : 0.84)).toFixed(2), paths = SHADES.map(() => "");
+    /** @type {{x: number, y: number}[]} */
+    const stragglers = [];
+    lines.forEach((line, row) => line.forEach((member, column) => {
+        const shade = SHADES.findIndex(({below}) => (member.load ?? 0) < below);
+        const x = MAP_LABEL_WIDTH + column * pitch, y = row * pitch;
+        paths[shade] += `M${x.toFixed(2)} ${y.toFixed(2)}h${side}v${side}h-${side}z`;
+        if (shade === SHADES.length - 1)
+            stragglers.push({x: x + Number(side) / 2, y: y + Number(side) / 2});
+    }));
+    const rings = pitch < 10 && stragglers.length <= RINGS_MAX ? stragglers : []; /* lest a few small cells be missed */
+    return [...SHADES.map(({tone}, shade) => svg("path", {class: tone, d: paths[shade]})),
+            ...rings.map(({x, y}) => svg("circle", {class: "ring", cx: x, cy: y, r: 9}))];
+}
+
+/** @param {Member[][]} lines @param {number} pitch */
+function mapLabels(lines, pitch) {
+    const step = [1, 2, 5, 10].find(step => step * pitch >= 16) ?? 20;
+    return lines.map(([first], row) => {
+        const label = familyOf(first);
+        return row % step === 0 && svg("text", {x: MAP_LABEL_WIDTH - 10, y: (row + 0.44) * pitch, class: "end"},
+            label.length > 16 ? `${label.slice(0, 7)}…${label.slice(-8)}` : label);
+    });
+}
+
+/** @param {MemberList} list @param {Listing<Member[]>} listing */
+function heatMap(list, {rows, omitted}) {
+    const members = rows.filter(member => member.load != null).sort(machineOrder);
+    if (members.length < 2 || omitted)
+        return null;
+    const lines = mapLines(members), noun = MEMBER_NOUNS[list];
+    const pitch = Math.min((MAP_WIDTH - MAP_LABEL_WIDTH) / largestOf(lines.map(line => line.length)),
+                           MAP_HEIGHT / lines.length, CELL_PITCH_MAX);
+    /** @param {MouseEvent} event @returns {Member | undefined} */
+    const memberAt = event => {
+        const box = /** @type {Element} */ (event.currentTarget).getBoundingClientRect(), scale = MAP_WIDTH / box.width;
+        const x = (event.clientX - box.left) * scale - MAP_LABEL_WIDTH, y = (event.clientY - box.top) * scale;
+        return lines[Math.floor(y / pitch)]?.[Math.floor(x / pitch)];
+    };
+    const attributes = {
+        class: "heat", viewBox: `0 0 ${MAP_WIDTH} ${lines.length * pitch}`, role: "img",
+        "aria-label": `The load of ${countedLabel(members.length, noun)}`, onpointerleave: hideTip,
+        /** @param {MouseEvent} event */
+        onpointermove(event) {
+            const member = memberAt(event);
+            showTip(event, member && `${memberLabel(list, member)}\n${ratioLabel(member.load)} the mean`);
+        },
+        /** @param {MouseEvent} event */
+        onclick(event) {
+            const member = memberAt(event);
+            if (member)
+                location.hash = memberLink(list, member);
+        },
+    };
+    return html("div.body", {}, svg("svg", attributes, mapLabels(lines, pitch), mapCells(lines, pitch)),
+        html("div.legend", {}, html("span", {}, `Each cell is a ${noun}, against the mean:`),
+            SHADES.map(({tone, meaning}) => legendEntry(tone, meaning))));
+}

@@ -1,0 +1,70 @@
+/* Kernels, and the GPUs that run them. */
+
+/** @type {Table<Site>} */
+const KERNEL_TABLE = {
+    name: "kernels",
+    noun: "kernel",
+    words: kernel => kernel.name,
+    columns: [
+        {title: "Kernel", value: kernel => kernel.short_name || " ", style: "name",
+            cell: kernel => siteName(kernel, "kernel")},
+        COVERAGE_COLUMN,
+        {title: "Time", value: kernel => kernel.time_ns, label: timeLabel},
+        ERROR_COLUMN,
+        {title: "Calls", value: kernel => kernel.calls, label: amountLabel},
+        {title: "Mean", value: kernel => kernel.mean_ns, label: timeLabel},
+        {title: "Shortest", value: kernel => kernel.min_ns, label: timeLabel, style: "number.spare"},
+        {title: "Longest", value: kernel => kernel.max_ns, label: timeLabel, style: "number.spare"},
+        {title: "L2 hits", value: kernel => kernel.metrics?.hit_rate_pct, label: percentLabel},
+    ],
+};
+
+/** @param {Job} job */
+function kernelsView(job) {
+    return [tableCard("Kernels", KERNEL_TABLE, listingOf(job, "kernels"))];
+}
+
+/** @param {Job} job @param {string} [key] */
+function deviceCards(job, key) {
+    const devices = membersOf(job, "devices", key ? {key} : {});
+    return [card(key ? "Its spread" : "Load", null, heatMap("devices", devices)),
+            tableCard("By GPU", memberTable(job, "devices", Boolean(key)), devices)];
+}
+
+/** @param {Job} job */
+function kernelView(job) {
+    return chosenSiteView(job, "kernels", kernel => [
+        tiles(tile("Coverage", percentLabel(kernel.coverage_pct), "of the job's GPU time"),
+            tile("Time", timeLabel(kernel.time_ns), kernel.error_ns ?
+                `and up to ${timeLabel(kernel.error_ns)} more` : ""),
+            tile("Calls", amountLabel(kernel.calls)),
+            tile("Mean", timeLabel(kernel.mean_ns), `${timeLabel(kernel.min_ns)} to ${timeLabel(kernel.max_ns)}`),
+            tile("L2 hits", percentLabel(kernel.metrics?.hit_rate_pct))),
+        ...channelCards(kernel, exceeds(job.summary.devices, 1) && "summed over the GPUs"),
+        ...(exceeds(job.summary.devices, 1) ? deviceCards(job, kernel.key) : []),
+        ...counterCards(kernel),
+    ]);
+}
+
+/** @param {Job} job */
+function gpusView(job) {
+    return [...deviceCards(job), ...counterCards(job.summary.gpu)];
+}
+
+/** @param {Job} job */
+function gpuView(job) {
+    const {node, device: name} = here(), narrowing = exceeds(job.summary.devices, 1) ? {node, device: name} : {};
+    /** @param {Member} row */
+    const isChosen = row => row.node === node && row.device === name;
+    const device = job.devices.find(isChosen) ??
+        listingOf(job, "devices", source.isFile ? {} : narrowing).rows.find(isChosen);
+    return [
+        subjectHead("GPU", `GPU ${name} on ${node}`),
+        device && tiles(tile("Time in kernels", timeLabel(device.time_ns)),
+            tile("In collectives", timeLabel(device.wait_ns || null)), tile("Calls", amountLabel(device.calls)),
+            tile("L2 hits", percentLabel(device.metrics?.hit_rate_pct))),
+        tableCard("Its kernels", KERNEL_TABLE, listingOf(job, "kernels", narrowing)),
+        ...channelCards(device ?? {}, null),
+        ...counterCards(device),
+    ];
+}

@@ -1,0 +1,145 @@
+/* Those who do the work: threads, ranks, nodes and GPUs. */
+
+/** @type {Record<MemberList, string>} */
+const MEMBER_NOUNS = {threads: "thread", ranks: "rank", nodes: "node", devices: "GPU"};
+
+/** The most of each that are asked for whole. */
+const WHOLE_MAX = {threads: 4096, ranks: 20000, nodes: Infinity, devices: 256};
+
+const NOTABLY_UNEVEN = 1.1;
+
+/** @param {MemberList} list @param {Member} member @returns {Query} */
+function narrowingTo(list, {name, node, rank, tid, device}) {
+    return {threads: {node, tid}, ranks: {rank}, nodes: {node: name}, devices: {node, device}}[list];
+}
+
+/** @param {MemberList} list @param {Member} member */
+function memberLink(list, member) {
+    return linkTo({view: list === "devices" ? "gpu" : "member", ...narrowingTo(list, member)});
+}
+
+/** @param {MemberList} list @param {Member} member */
+function memberLabel(list, {name, node, rank, tid, device}) {
+    return joined(list === "devices" && `GPU ${device}`, rank != null && `rank ${rank}`, tid != null && `tid ${tid}`,
+        name, node);
+}
+
+/** @param {Job} job @param {MemberList} list @param {boolean} isOfOneSite @returns {Table<Member>} */
+function memberTable(job, list, isOfOneSite = false) {
+    const noun = MEMBER_NOUNS[list], isUntimed = job.unit !== "ns" && job.unit !== "shares";
+    /** @param {Member} row */
+    const nameOf = row => ({
+        threads: row.name || `tid ${row.tid}`, ranks: `rank ${row.rank}`, nodes: row.name, devices: `GPU ${row.device}`,
+    })[list];
+    /** @type {Column<Member>[]} */
+    const columns = [
+        {title: noun[0].toUpperCase() + noun.slice(1), value: nameOf, style: "name", cell: row => html("span.site", {},
+            list === "threads" && row.tid == null ? nameOf(row) : html("a", {href: memberLink(list, row)}, nameOf(row)),
+            row.worker === false && html("span.tag", {}, "helper"),
+            (row.state === "late" || row.state === "gone") && stateTag(row.state))},
+        {title: "Node", value: row => exceeds(job.summary.nodes, 1) && row.node},
+        {title: "Rank", value: row => list !== "ranks" && row.rank, label: idLabel},
+        {title: "TID", value: row => row.name ? row.tid : null, label: idLabel},
+        {title: "Load", value: row => row.load, label: ratioLabel, style: "measure", cell(row, largest) {
+            const full = Math.max(largest, 1.25), load = row.load ?? 0;
+            return gauge(bar(load / full, load >= NOTABLY_UNEVEN ? "hottest" : "work", 1 / full), ratioLabel(load));
+        }},
+        {title: "Workers", value: row => row.threads || null, label: amountLabel},
+        {title: "Time", value: row => isOfOneSite && (row.cpu_ns ?? row.time_ns), label: timeLabel},
+        {title: "Useful", value: row => row.useful_ns, label: timeLabel},
+        {title: "Waiting", value: row => row.wait_ns || null, label: timeLabel},
+        {title: "Count", value: row => isUntimed && row.weight, label: amountLabel},
+        {title: "GPU time", value: row => row.gpu_ns || null, label: timeLabel},
+        {title: "Calls", value: row => row.calls, label: amountLabel},
+        {title: "Share", value: row => row.share_pct, label: percentLabel},
+        {title: "CPI", value: row => !isOfOneSite && row.metrics?.cpi, label: amountLabel},
+        {title: "L2 hits", value: row => row.metrics?.hit_rate_pct, label: percentLabel},
+    ];
+    return {name: list, noun, columns, words: row => memberLabel(list, row)};
+}
+
+/** @param {Job} job @param {MemberList} list */
+function countOf(job, list) {
+    return job[list].length + (job.omitted[list] ?? 0);
+}
+
+/** The ways to group the job's threads, and the chosen one: at first the finest that can be shown whole.
+ * @param {Job} job */
+function groupingsOf(job) {
+    const lists = /** @type {MemberList[]} */ (["threads", "ranks", "nodes"]).filter(
+        list => countOf(job, list) > (list === "threads" ? 0 : 1));
+    const whole = lists.filter(list => countOf(job, list) <= WHOLE_MAX[list]);
+    const usual = whole.find(list => !job.omitted[list] || countOf(job, list) <= WHOLE_MAX.threads) ?? whole.pop();
+    return {lists, chosen: lists.find(list => list === here().by) ?? usual ?? "threads"};
+}
+
+/** @param {Job} job @param {MemberList} list @param {Query} narrowing @returns {Listing<Member[]>} */
+function membersOf(job, list, narrowing = {}) {
+    if (countOf(job, list) <= WHOLE_MAX[list])
+        return listingOf(job, list, narrowing);
+    const excuse = `There are too many ${MEMBER_NOUNS[list]}s to list; open a node to see its own.`;
+    return narrowing.key ? {rows: [], omitted: 0, excuse} : {rows: job[list], omitted: job.omitted[list] ?? 0};
+}
+
+/** The map and the table of the job's threads, ranks or nodes; or of their time in the function with this key.
+ * @param {Job} job @param {string} [key] */
+function peerCards(job, key) {
+    const {lists, chosen} = groupingsOf(job), listing = membersOf(job, chosen, key ? {key} : {});
+    const switcher = segments(lists.map(by => ({words: by, href: linkWith({by}), isChosen: by === chosen})));
+    const isTooMany = countOf(job, chosen) > WHOLE_MAX[chosen];
+    const map = heatMap(chosen, listing) ?? (switcher && note(isTooMany ? "Too many to map; group them." : ""));
+    return [
+        card(key ? "Its spread" : "Load", switcher, map),
+        lists.length > 0 && tableCard(`By ${MEMBER_NOUNS[chosen]}`, memberTable(job, chosen, Boolean(key)), listing),
+    ];
+}
+
+/** @type {[SummaryFigure, string, SummaryFigure][]} Each with what there must be several of. */
+const BALANCES = [
+    ["load_balance", "Between workers", "threads"],
+    ["load_balance_even", "Sampling noise alone would give", "threads"],
+    ["rank_balance", "Between ranks", "ranks"],
+    ["node_balance", "Between nodes", "nodes"],
+    ["within_node_balance", "Within nodes", "nodes"],
+    ["slice_balance", "Moment by moment", "threads"],
+    ["communication_efficiency", "Communication efficiency", "threads"],
+    ["parallel_efficiency", "Parallel efficiency", "threads"],
+];
+
+/** @param {Job} job */
+function threadsView(job) {
+    const {summary} = job,
+        known = BALANCES.filter(([key, , peers]) => summary[key] != null && exceeds(summary[peers], 1));
+    const [map, table] = peerCards(job);
+    const balances = known.length > 0 && html("dl.figures.wide", {}, known.map(([key, words]) => html("div", {},
+        html("dt", {}, words), html("dd", {}, gauge(bar(summary[key] ?? 0, "work"), fractionLabel(summary[key]))))));
+    const helpers = exceeds(summary.helpers, 0) && `${countedLabel(summary.helpers, "helper")} not counted`;
+    return [map, card("Balance", helpers, balances), table];
+}
+
+/** One thread, rank or node.
+ * @param {Job} job */
+function memberView(job) {
+    const {node, rank, tid} = here(), narrowing = tid ? {node, tid} : rank ? {rank} : {node};
+    const title = tid ? `tid ${tid} on ${node}` : rank ? `rank ${rank}` : node ?? "";
+    const isAll = tid ? countOf(job, "threads") === 1 : countOf(job, rank ? "ranks" : "nodes") === 1 && !rank;
+    const functions = job.functions.length > 0 && listingOf(job, "functions", isAll ? {} : narrowing);
+    /** What is not carried for want of room is not worth a second excuse.
+     * @template {keyof Lists} List @param {List} list @returns {Listing<Lists[List]>} */
+    const its = list => ({...(tid || !job[list].length ? {rows: [], omitted: 0} : listingOf(job, list, narrowing)),
+                          excuse: undefined});
+    const threads = its("threads"), thread = job.threads.find(row => row.node === node && String(row.tid) === tid);
+    return [
+        subjectHead(tid ? "Thread" : rank ? "Rank" : "Node", thread ? memberLabel("threads", thread) : title),
+        thread && tiles(tile("Load", ratioLabel(thread.load), "of the mean worker's",
+            exceeds(thread.load, NOTABLY_UNEVEN)),
+            tile("Useful", timeLabel(thread.useful_ns)), tile("Waiting", timeLabel(thread.wait_ns))),
+        functions && tableCard("Its functions", functionTable(job, !tid), functions),
+        tableCard("Its kernels", KERNEL_TABLE, its("kernels")),
+        tableCard("Its GPUs", memberTable(job, "devices"), its("devices")),
+        card("Its load", null, heatMap("threads", threads)),
+        tableCard("Its threads", memberTable(job, "threads"), threads),
+        ...(rank ? [] : nodeCards(its("cores").rows)),
+        ...counterCards(thread),
+    ];
+}

@@ -1,0 +1,96 @@
+/* What the views are built from. */
+
+/** Nothing, if there is no content.
+ * @param {Child} heading @param {Child} aside @param {Child[]} content */
+function card(heading, aside, ...content) {
+    return content.flat(2).some(Boolean) &&
+        html("section.card", {}, html("header", {}, html("h2", {}, heading), html("div.aside", {}, aside)), ...content);
+}
+
+/** @param {Child[]} words */
+function note(...words) {
+    return html("p.note", {}, ...words);
+}
+
+/** @param {Query} view @param {string} words */
+function onwardLink(view, words) {
+    return html("a.onward", {href: linkTo(view)}, words);
+}
+
+/** @param {number} fraction @param {string} tone @param {number} [mark] where to draw a line across */
+function bar(fraction, tone, mark) {
+    const width = `${100 * Math.min(fraction || 0, 1)}%`;
+    return svg("svg", {class: "bar", "aria-hidden": "true"},
+        svg("rect", {class: "track", width: "100%", height: "100%", rx: 2}),
+        svg("rect", {class: tone, width, height: "100%", rx: 2}),
+        mark != null && svg("rect", {class: "mark", x: `${100 * mark}%`, y: -2, width: 1.5, height: 12}));
+}
+
+/** @param {Element} drawing @param {string} label */
+function gauge(drawing, label) {
+    return html("span.gauge", {}, drawing, html("span", {}, label));
+}
+
+/** One large figure; nothing if it is unknown.
+ * @param {string} title @param {string} value @param {string} remark @param {boolean} isPoor */
+function tile(title, value, remark = "", isPoor = false) {
+    return value && html(isPoor ? "div.tile.poor" : "div.tile", {},
+        html("dt", {}, title), html("dd", {}, html("b", {}, value), html("small", {}, remark)));
+}
+
+/** @param {Leaf[]} content */
+function tiles(...content) {
+    return content.some(Boolean) && html("dl.tiles", {}, content);
+}
+
+/** A few links of which one is chosen.
+ * @param {{words: string, href: string, isChosen: boolean}[]} options */
+function segments(options) {
+    return options.length > 1 && html("span.segments", {},
+        options.map(({words, href, isChosen}) => html("a", {href, "aria-current": isChosen}, words)));
+}
+
+/** @param {string} tone @param {Child[]} words */
+function legendEntry(tone, ...words) {
+    return html("span", {}, svg("svg", {class: "swatch"}, svg("rect", {class: tone, width: 10, height: 10, rx: 2})),
+        ...words);
+}
+
+/** @param {string} state */
+function stateTag(state) {
+    return html(`span.tag.${state}`, {}, state);
+}
+
+/** The head of a view of one thing.
+ * @param {string} kind @param {string} title @param {Child[]} rest */
+function subjectHead(kind, title, ...rest) {
+    return html("div.subject", {}, html("span.kind", {}, kind), html("h2", {}, title), ...rest);
+}
+
+/** @param {Figures | undefined} figures @param {Figures} sampled */
+function figureGrid(figures, sampled = {}) {
+    const known = Object.entries(figures ?? {}).filter(([, value]) => value != null);
+    return known.length > 0 && html("dl.figures", {}, known.map(([key, value]) => {
+        const {name, label} = measureNamed(key), count = Object.keys(sampled).includes(key) ? sampled[key] : null;
+        return html(value ? "div" : "div.zero",
+            {title: joined(key, count != null && `in ${countedLabel(count, "dispatch")}`)},
+            html("dt", {}, name, count != null && " *"), html("dd", {}, label(value)));
+    }));
+}
+
+/** @param {Counted | undefined} owner */
+function counterCards(owner) {
+    const isSampled = Object.keys(owner?.sampled ?? {}).length > 0;
+    return [
+        card("Metrics", null, figureGrid(owner?.metrics)),
+        card("Counters", isSampled && "* measured in only some dispatches",
+            figureGrid(owner?.counters, owner?.sampled)),
+    ];
+}
+
+/** Many links of which one is chosen.
+ * @param {string} title @param {{words: string, href: string, isChosen: boolean}[]} options */
+function menu(title, options) {
+    return html("select", {"aria-label": title, onchange: event => location.hash = event.target.value},
+        options.map(({words, href, isChosen}) => html("option", {value: href, selected: isChosen}, words)));
+}

@@ -1,0 +1,173 @@
+/* What the page reads of docs/snapshot.md, as html.c sends it: what is unknown may be null or absent. */
+
+type Figure = number | null | undefined;
+type Figures = Record<string, Figure>;
+
+interface Channels {
+    totals: Figure[];
+    skew: Figure;
+    hottest: number;
+    traffic: boolean;
+}
+
+interface Counted {
+    counters?: Figures;
+    metrics?: Figures;
+    sampled?: Figures;
+    channels?: Record<string, Channels>;
+    channel_metrics?: Record<string, Figure[]>;
+}
+
+/* A function, loop or kernel. */
+interface Site extends Counted {
+    name: string;
+    short_name: string;
+    key: string;
+    category: string;
+    module?: string;
+    source?: string;
+    depth?: number;
+    weight: Figure;
+    time_ns: Figure;
+    error_ns: Figure;
+    coverage_pct: Figure;
+    wall_ns: Figure;
+    min_ns: Figure;
+    mean_ns: Figure;
+    max_ns: Figure;
+    stddev_ns: Figure;
+    calls: Figure;
+    threads: Figure;
+    imbalance: Figure;
+    imbalance_within_noise?: boolean;
+    slowest?: Member;
+    loops?: Site[];
+}
+
+/* A thread, rank, node or GPU. */
+interface Member extends Counted {
+    name?: string | null;
+    node?: string;
+    device?: string;
+    state?: string;
+    worker?: boolean;
+    rank: Figure;
+    pid: Figure;
+    tid: Figure;
+    threads: Figure;
+    load: Figure;
+    weight: Figure;
+    cpu_ns: Figure;
+    useful_ns: Figure;
+    wait_ns: Figure;
+    gpu_ns: Figure;
+    time_ns: Figure;
+    calls: Figure;
+    share_pct: Figure;
+}
+
+interface Core {
+    node: string;
+    package: Figure;
+    core: number;
+    share_pct: Figure;
+    pus: {cpu: number; share_pct: Figure; threads: Member[]}[];
+}
+
+interface Stretch {
+    from: number;
+    to: number;
+    useful_ns: Figure;
+    wait_ns: Figure;
+    gpu_ns: Figure;
+    load_balance: Figure;
+}
+
+interface Category {
+    name: string;
+    waiting: boolean;
+    time_ns: Figure;
+    coverage_pct: number;
+}
+
+interface Finding {
+    kind: string;
+    text: string;
+    saving_ns: Figure;
+}
+
+type SummaryFigure =
+    "nodes" | "ranks" | "devices" | "threads" | "helpers" | "weight" | "cpu_ns" | "wait_ns" | "wait_pct" |
+    "elapsed_ns" | "load_balance" | "load_balance_even" | "node_balance" | "within_node_balance" | "rank_balance" |
+    "slice_balance" | "communication_efficiency" | "parallel_efficiency" | "dispatches" | "gpu_ns" | "gpu_wait_ns" |
+    "gpu_load_balance";
+
+interface Summary extends Counted, Record<SummaryFigure, Figure> {
+    load_balance_within_noise?: boolean;
+    load_balance_estimated?: boolean;
+    cpu_time_only?: boolean;
+    gpu?: Counted;
+}
+
+interface Lists {
+    functions: Site[];
+    kernels: Site[];
+    threads: Member[];
+    ranks: Member[];
+    nodes: Member[];
+    devices: Member[];
+    cores: Core[];
+}
+
+type MemberList = "threads" | "ranks" | "nodes" | "devices";
+
+interface Job extends Lists {
+    name: string;
+    started: number;
+    state: string;
+    unit: string;
+    window: {name: string; from: number; to: number; incomplete_nodes: number};
+    summary: Summary;
+    findings: Finding[];
+    categories: Category[];
+    history: Stretch[];
+    omitted: Figures;
+}
+
+interface Cause {
+    kind: string;
+    cause: string;
+    count: Figure;
+}
+
+interface Agent {
+    job: string;
+    node: string;
+    state: string;
+    silent_ns: number;
+}
+
+interface Snapshot {
+    time: number;
+    warning?: string;
+    windows: string[];
+    ledger: Record<"records" | "lost" | "rejected" | "duplicates" | "folded", number> & {causes: Cause[]};
+    agents: Record<"live" | "late" | "gone" | "ended", number> & {list: Agent[]};
+    jobs: Job[];
+    jobs_omitted: number;
+}
+
+type Query = Record<string, string | number | null | undefined>;
+
+interface Answer {
+    query: Query;
+    is_live: boolean;
+    snapshot: Snapshot;
+}
+
+/* One list of a job. `excuse` says why there are no rows. */
+interface Listing<Rows> {
+    rows: Rows;
+    omitted: number;
+    excuse?: string;
+}

@@ -1,0 +1,109 @@
+/* Tables that sort, filter and fold. A column in which no row has a value is left out. */
+
+/**
+ * @template Row
+ * @typedef {object} Column
+ * @property {string} title
+ * @property {(row: Row) => Figure | string | false} value what it is sorted by; false where it would say nothing
+ * @property {(value: Figure) => string} [label] makes it a column of numbers
+ * @property {(row: Row, largest: number) => Child} [cell] draws it some other way
+ * @property {string} [style] its classes
+ */
+
+/**
+ * @template Row
+ * @typedef {object} Table
+ * @property {string} name
+ * @property {string} noun
+ * @property {Column<Row>[]} columns
+ * @property {(row: Row) => string} [words] what a filter looks through
+ * @property {(row: Row) => Row[]} [inside] the rows to show under this one
+ */
+
+const ROWS_AT_FIRST = 50, ROWS_AT_A_TIME = 250;
+
+/** @param {string} table @param {{column?: string, isReversed?: boolean, filter?: string, limit?: number}} changes */
+function arrange(table, changes) {
+    choices.tables.set(table, {...choices.tables.get(table), ...changes});
+    draw();
+}
+
+/** @template Row @param {Column<Row>} column @param {Row} row */
+function valueIn(column, row) {
+    const value = column.value(row);
+    return value === false || value === "" || value == null ? null : value;
+}
+
+/** Numbers begin with the largest and names with the first; the unknown come last either way.
+ * @template Row @param {Table<Row>} table @param {Row[]} rows */
+function arranged(table, rows) {
+    const {column: title, isReversed, filter} = choices.tables.get(table.name) ?? {};
+    const column = table.columns.find(column => column.title === title);
+    if (filter)
+        rows = rows.filter(row => table.words?.(row).toLowerCase().includes(filter.toLowerCase()));
+    return !column ? rows : [...rows].sort((left, right) => {
+        const a = valueIn(column, left), b = valueIn(column, right);
+        if (a === null || b === null)
+            return Number(a === null) - Number(b === null);
+        const order = typeof a === "number" && typeof b === "number" ? b - a : naturalOrder(String(a), String(b));
+        return isReversed ? -order : order;
+    });
+}
+
+/** @template Row @param {Column<Row>} column */
+function styleOf(column) {
+    return column.style ?? (column.label ? "number" : "text");
+}
+
+/** @template Row @param {Table<Row>} table @param {Column<Row>} column @param {boolean} canSort */
+function headingOf(table, column, canSort) {
+    const {column: chosen, isReversed} = choices.tables.get(table.name) ?? {};
+    const isChosen = canSort && chosen === column.title, isRising = Boolean(column.label) === Boolean(isReversed);
+    const onclick = () => arrange(table.name, {column: column.title, isReversed: isChosen && !isReversed});
+    return html(`th.${styleOf(column)}`,
+        {title: GLOSSARY.get(column.title), "aria-sort": isChosen && (isRising ? "ascending" : "descending")},
+        canSort ? html("button", {onclick}, column.title) : column.title);
+}
+
+/** @template Row @param {Table<Row>} table @param {Row[]} rows @param {Row[]} shown @param {boolean} canSort */
+function tableOf(table, rows, shown, canSort) {
+    const columns = table.columns.filter(column => rows.some(row => valueIn(column, row) !== null));
+    const largest = columns.map(column => column.cell ? largestOf(rows.map(row => Number(column.value(row)) || 0)) : 0);
+    /** @param {Row} row @param {string} tag */
+    const line = (row, tag) => html(tag, {}, columns.map((column, place) => {
+        const value = valueIn(column, row), isNumber = typeof value === "number";
+        const content = value !== null &&
+            (column.cell?.(row, largest[place]) ?? (isNumber ? column.label?.(value) : value));
+        return html(`td.${styleOf(column)}`, {title: !column.cell && !isNumber && value}, content);
+    }));
+    /** @param {Row} row */
+    const lines = row => [line(row, "tr"), ...(table.inside?.(row) ?? []).map(inner => line(inner, "tr.inner"))];
+    return html("div.scroller", {}, html("table", {"data-name": table.name},
+        html("thead", {}, html("tr", {}, columns.map(column => headingOf(table, column, canSort)))),
+        html("tbody", {}, shown.map(lines))));
+}
+
+/** The first rows as they come.
+ * @template Row @param {Table<Row>} table @param {Row[]} rows @param {number} count */
+function briefTable(table, rows, count) {
+    return rows.length > 0 && tableOf(table, rows.slice(0, count), rows.slice(0, count), false);
+}
+
+/** @template Row @param {string} heading @param {Table<Row>} table @param {Listing<Row[]>} listing */
+function tableCard(heading, table, {rows, omitted, excuse}) {
+    if (!rows.length)
+        return card(heading, null, excuse && note(excuse));
+    const {filter = "", limit = ROWS_AT_FIRST} = choices.tables.get(table.name) ?? {};
+    const chosen = arranged(table, rows), rest = chosen.length - limit;
+    const filterBox = table.words && (rows.length > 8 || filter) && html("input", {
+        type: "search", placeholder: "Filter", "aria-label": `Filter ${table.noun}s`, value: filter,
+        oninput: event => arrange(table.name, {filter: event.target.value}),
+    });
+    return card(heading, [html("span", {}, countedLabel(rows.length + omitted, table.noun)), filterBox],
+        tableOf(table, rows, chosen.slice(0, limit), true),
+        !chosen.length && note("No row matches the filter."),
+        rest > 0 && note(html("button.more", {onclick: () => arrange(table.name, {limit: limit + ROWS_AT_A_TIME})},
+            `Show ${Math.min(rest, ROWS_AT_A_TIME)} more`)),
+        omitted > 0 &&
+            note(`The heaviest ${amountLabel(rows.length)} are here; sorting and filtering leave out the rest.`));
+}

@@ -1,0 +1,111 @@
+#include "cli/web/routes.h"
+
+#include <errno.h>
+
+#include "cli/views/figures.h"
+#include "cli/views/json.h"
+#include "cli/web/html.h"
+#include "cli/web/prometheus.h"
+
+enum { SNAPSHOT_TOP = 100, METRICS_TOP = 20, METRICS_TOP_MAX = 100 };
+
+static int write_page(FILE *file, struct source *source, const struct query *query, struct error *error)
+{
+    (void)source;
+    (void)query;
+    (void)error;
+    html_write_page(file, TEXT(""));
+    return 0;
+}
+
+static int write_snapshot(FILE *file, struct source *source, const struct query *query, struct error *error)
+{
+    struct snapshot snapshot = {0};
+    int status = source_read(source, query, &snapshot, error);
+    if (status == 0)
+        json_write_line(file, snapshot.root);
+    snapshot_free(&snapshot);
+    return status;
+}
+
+static int write_page_list(FILE *file, struct source *source, const struct query *query, struct error *error)
+{
+    struct snapshot snapshot = {0};
+    int status = source_read(source, query, &snapshot, error);
+    if (status == 0)
+        html_write_list(file, &snapshot, query, HTML_SITES_MAX);
+    snapshot_free(&snapshot);
+    return status;
+}
+
+static bool has_running_job(const struct snapshot *snapshot)
+{
+    each_item (job, field(snapshot->root, "jobs"))
+        if (snapshot->is_live && job_is_running(job))
+            return true;
+    return false;
+}
+
+/* Unless a time is chosen: the last minute while a job runs, and otherwise the whole. */
+static int write_page_snapshot(FILE *file, struct source *source, const struct query *query, struct error *error)
+{
+    struct snapshot snapshot = {0};
+    struct query asked = *query;
+    bool is_open = !query->window.length && !query->has_from && !query->has_to;
+    if (is_open)
+        asked.window = TEXT("1m");
+    int status = source_read(source, &asked, &snapshot, error);
+    if (is_open && (status == -EINVAL || (status == 0 && !has_running_job(&snapshot)))) {
+        asked.window = TEXT("total");
+        status = source_read(source, &asked, &snapshot, error);
+    }
+    if (status == 0)
+        html_write_snapshot(file, &snapshot, &asked);
+    snapshot_free(&snapshot);
+    return status;
+}
+
+/* The last minute, or the aggregator's shortest window if it keeps no such one. */
+static struct text usual_window(const msgpack_object *snapshot)
+{
+    each_item (window, field(snapshot, "windows"))
+        if (text_is(as_text(window), "1m"))
+            return as_text(window);
+    return as_text(item_at(field(snapshot, "windows"), 0));
+}
+
+/* A checkpoint's last minute would pass for the present, so only a running aggregator gives a rolling window. */
+static int write_metrics(FILE *file, struct source *source, const struct query *query, struct error *error)
+{
+    struct snapshot total = {0}, recent = {0};
+    struct query asked = *query;
+    asked.top = query->top ? MIN(query->top, METRICS_TOP_MAX) : METRICS_TOP_MAX;
+    asked.uncut = TEXT("");
+    asked.has_from = asked.has_to = false;
+    asked.window = TEXT("total");
+    int status = source_read(source, &asked, &total, error);
+    asked.window = query->window.length ? query->window : usual_window(total.root);
+    if (status == 0 && total.is_live && !text_is(asked.window, "total"))
+        status = source_read(source, &asked, &recent, error);
+    if (status == 0)
+        prometheus_write(file, total.root, recent.is_live ? recent.root : NULL, total.is_live);
+    snapshot_free(&total);
+    snapshot_free(&recent);
+    return status;
+}
+
+static const struct route routes[] = {
+    {"/", "text/html; charset=utf-8", HTML_TOP, false, write_page},
+    {"/api/page", "application/json", HTML_TOP, true, write_page_snapshot},
+    {"/api/list", "application/json", 1, true, write_page_list},
+    {"/api/snapshot", "application/json", SNAPSHOT_TOP, false, write_snapshot},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", METRICS_TOP, false, write_metrics},
+};
+
+const struct route *route_find(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(routes); i++)
+        if (strcmp(path, routes[i].path) == 0)
+            return &routes[i];
+    return NULL;
+}
