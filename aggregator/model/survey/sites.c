@@ -117,9 +117,13 @@ struct ranking sites_rank(const struct survey *survey, enum family family, size_
         if (!site->matches || !site->has_records || site_family(entry) != family || entry->kind == SITE_LOOP)
             continue;
         double untimed = family == FAMILY_GPU ? wide_to_double(wide_difference(site->calls, site->timed_calls)) : 0;
-        ranking_offer(&ranking, wide_to_double(site->weight) + untimed, (uint64_t)(site - survey->sites.items));
+        /* Equals go by their keys, so that the order does not depend on which came first. */
+        uint64_t place = (uint64_t)(site - survey->sites.items);
+        ranking_offer(&ranking, wide_to_double(site->weight) + untimed, entry->key * SITE_COUNT_MAX + place);
     }
     ranking_sort(&ranking);
+    array_each (ranked, &ranking.best)
+        ranked->number %= SITE_COUNT_MAX;
     ranking.offered = MAX(ranking.offered, survey->site_counts[family]);
     return ranking;
 }
