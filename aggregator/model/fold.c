@@ -71,6 +71,8 @@ struct folding {
     struct tally sites;
     uint64_t evicted[FAMILY_COUNT];
     struct rewrite rewrite;
+    struct map heir_places; /* by key */
+    ARRAY(struct row) heirs;
 };
 
 static bool is_hot(const struct fold_rule *rule, uint64_t site)
@@ -149,11 +151,29 @@ static void decide_fates(struct folding *folding, const struct sheet *sheet)
     }
 }
 
-static void move_lanes(struct journal *journal, const struct row *row, uint32_t site)
+static void release_heirs(struct folding *folding)
 {
-    uint64_t key = row_key(key_kind(row->key), site, key_column(row->key), key_block(row->key));
-    each_lane (lane, row->mask)
-        journal_add_wide(journal, key, (uint32_t)lane, row_at(row, lane));
+    array_each (row, &folding->heirs)
+        each_lane (lane, row->mask)
+            journal_add_wide(&folding->rewrite.moved, row->key, (uint32_t)lane, row_at(row, lane));
+    array_free(folding->catalog->budget, &folding->heirs);
+    map_free(&folding->heir_places);
+}
+
+/* Thousands of rows go to a few, so they are added up whole rather than through the journal lane by lane. */
+static void move_lanes(struct folding *folding, const struct packed_row *packed, uint32_t site)
+{
+    struct budget *budget = folding->catalog->budget;
+    uint64_t key = row_key(key_kind(packed->key), site, key_column(packed->key), key_block(packed->key));
+    uint32_t place = map_get(&folding->heir_places, key);
+    if (place == MAP_ABSENT) {
+        if (folding->heirs.count * sizeof(struct row) > budget->limit / 32)
+            release_heirs(folding);
+        place = (uint32_t)folding->heirs.count;
+        map_put(&folding->heir_places, key, place);
+        row_begin(array_push(budget, &folding->heirs), key, 1);
+    }
+    row_add_packed(&folding->heirs.items[place], packed);
 }
 
 /* Takes a row away from a site that is stripped or folded. */
@@ -170,12 +190,10 @@ static void move_row(struct folding *folding, const struct packed_row *packed, e
                         ? number
                         : catalog_other(folding->catalog, site_family(site), site->category);
 
-    struct row row;
-    row_unpack(&row, packed);
     if (kind == ROW_SITE || kind == ROW_SITE_TOTAL)
         journal_add_wide(journal, total_key(heir), TOTAL_WEIGHT, row_weight(packed));
     else
-        move_lanes(journal, &row, heir);
+        move_lanes(folding, packed, heir);
     if (kind == ROW_KERNEL_COUNTER && key_device_part(packed->key) == 0) {
         journal_add(journal, total_key(heir), TOTAL_COUNTERS_MOVED, 1);
         if (fate == FATE_STRIP)
@@ -210,11 +228,12 @@ static void fold_row(struct folding *folding, const struct packed_row *row)
 size_t fold_sites(struct catalog *catalog, struct sheet **sheet, const struct fold_rule *rule)
 {
     struct folding folding = {catalog, rule, tally_make(catalog->budget, SITE_CELL_COUNT),
-                              .rewrite = rewrite_begin(catalog->budget)};
+                              .rewrite = rewrite_begin(catalog->budget), .heir_places.budget = catalog->budget};
     weigh_sites(*sheet, &folding.sites);
     decide_fates(&folding, *sheet);
     for (struct sheet_cursor cursor = sheet_begin(*sheet); sheet_next(&cursor);)
         fold_row(&folding, &cursor.row);
+    release_heirs(&folding);
     for (uint32_t family = 0; family < FAMILY_COUNT; family++)
         if (folding.evicted[family])
             journal_add(&folding.rewrite.moved, row_key(ROW_FACTS, 0, 0, 0), FACT_EVICTED + family,
