@@ -105,6 +105,8 @@ static int read_file(const char *path, struct buffer *content, struct error *err
         return error_set(error, EFBIG, "%s is over 1 MiB, which no configuration file is", path);
     if (memchr(content->bytes, '\0', content->length))
         return error_set(error, EILSEQ, "%s has NUL bytes, as UTF-16 does; save it as UTF-8", path);
+    if (memchr(content->bytes, '\r', content->length) && !memchr(content->bytes, '\n', content->length))
+        return error_set(error, EILSEQ, "%s ends its lines in a carriage return alone; save it with line feeds", path);
     buffer_printf(content, "\n"); /* a last comment needs its end */
     return status;
 }

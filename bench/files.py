@@ -36,7 +36,7 @@ WORKS = {
 
 def run_perfweir(folder: Path, totals: Totals) -> Cost:
     output = folder.with_name("perfweir.json")
-    run = timed([PERFWEIR, "report", "--format", "json", "--memory", f"{TARGET_MIB}M", folder], output)
+    run = timed([PERFWEIR, "report", "--format", "json", "--top", "10", "--memory", f"{TARGET_MIB}M", folder], output)
     (job,) = json.loads(output.read_text())["jobs"]
     channels = {(device["device"], name): channel["totals"]
                 for device in job["devices"] for name, channel in (device.get("channels") or {}).items()}

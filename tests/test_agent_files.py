@@ -1,4 +1,6 @@
 """`perfweir agent PATH...` against a real aggregator."""
+import gzip
+import json
 import os
 import pty
 import resource
@@ -134,6 +136,36 @@ def test_following_waits_for_files_torn_lines_and_holes(perfweir):
         file.seek(len(HEADER + 2 * row()))
         file.write(row())
     await_dispatches(perfweir, 4)
+    stop(agent)
+    assert totals(perfweir.job()) == totals(perfweir.job(path))
+
+
+def test_followed_rows_show_in_tail_and_then_leave_its_window(perfweir):
+    perfweir.serve("--windows", "3s")
+    path = perfweir.write("a.csv", HEADER + row())
+    perfweir.start("agent", "--follow", path)
+    await_dispatches(perfweir, 1)
+    tail = perfweir.start("tail", "--format", "json", "--window", "3s", "--interval", "100ms", stdout=subprocess.PIPE)
+
+    def shown():
+        return [kernel["name"] for kernel in json.loads(tail.stdout.readline())["jobs"][0]["kernels"]]
+
+    shown()
+    append(path, row(kernel="new"))
+    wait_for(lambda: "new" in shown(), "the row to show")
+    wait_for(lambda: not shown(), "the rows to leave")
+    assert dispatches(perfweir) == 2
+
+
+def test_following_reads_a_growing_gzip_file(perfweir):
+    packed = gzip.compress(random_table(8, 2000).encode())
+    path = perfweir.write("a.csv.gz", packed[:len(packed) // 2])
+    perfweir.serve()
+    agent = perfweir.start("agent", "--follow", path)
+    wait_for(lambda: dispatches(perfweir), "the first half")
+    with path.open("ab") as file:
+        file.write(packed[len(packed) // 2:])
+    await_dispatches(perfweir, 2000)
     stop(agent)
     assert totals(perfweir.job()) == totals(perfweir.job(path))
 

@@ -108,6 +108,9 @@ def test_only_counters_are_counted_and_percentages_are_averaged(perfweir):
     (row(waves=2 ** 64), "below 2^64"),
     (row(waves='"1,234"'), '"1,234"'),
     (row(duration=-5), "before its start"),
+    (row("Total", "", 0), "the sum of the others"),
+    (row("", "total", ""), "the sum of the others"),
+    (row("", "", ""), "the sum of the others"),
 ])
 def test_a_malformed_row_is_named_and_counted_and_the_rest_is_read(perfweir, bad, cause):
     perfweir.write("a.csv", HEADER + row() + bad + row())
@@ -116,6 +119,22 @@ def test_a_malformed_row_is_named_and_counted_and_the_rest_is_read(perfweir, bad
     snapshot = json.loads(done.stdout)
     assert snapshot["ledger"]["rejected"] == 1
     assert totals(snapshot["jobs"][0])["kernels"] == {"k": [2, 20, 10, 10, {"TCC_HIT": 6, "SQ_WAVES": 8}]}
+
+
+@pytest.mark.parametrize("text, cause", [
+    ("Index;KernelName;TA_BUSY_avr;SQ_A\n0;k;1,125;2\n1;k;1;1.500\n", "thousands separators"),
+    ("Index\tKernelName\tCounter_Name\tCounter_Value\n0\tk\tSQ_A\t2\n0\tk\tSQ_B\t1,500\n", "thousands separators"),
+    ("Index,KernelName,SQ_A,FETCH_SIZE\n0,k,2,\n1,k,1,#DIV/0!\n", "#DIV/0!"),
+])
+def test_what_a_spreadsheet_made_of_a_counter_is_not_misread(perfweir, text, cause):
+    done = perfweir.run("report", "--format", "json", perfweir.write("a.csv", text), status=3)
+    assert "a.csv:3: " in done.stderr and cause in done.stderr
+    assert json.loads(done.stdout)["jobs"][0]["kernels"][0]["counters"] == {"SQ_A": 2}
+
+
+def test_a_configuration_file_with_bare_returns_is_not_taken_for_one_comment(perfweir):
+    config = perfweir.write("a.conf", "# mine\rreport = { top = 2; };\r")
+    assert "carriage return" in perfweir.run("report", "--config", config, "-", input=CLEAN, status=2).stderr
 
 
 def test_many_malformed_rows_do_not_flood_the_terminal(perfweir):
@@ -151,6 +170,20 @@ def test_a_bad_path_loses_nothing_of_the_others(perfweir):
     assert "more than 16 directories deep" in done.stderr
     assert "missing.csv: cannot open it: No such file" in done.stderr and "empty: no" in done.stderr
     assert json.loads(done.stdout)["jobs"][0]["summary"]["dispatches"] == 3
+
+
+def test_kernels_that_do_not_fit_the_memory_still_add_up_by_device(perfweir):
+    path = perfweir.write("a.csv", random_table(7, 60000, kernels=10 ** 6))
+    tight, roomy = perfweir.snapshot("--memory", "16M", path), perfweir.snapshot("--top", "4", path)
+    assert tight["ledger"]["folded"] > 0 == roomy["ledger"]["folded"]
+    assert totals(tight["jobs"][0])["devices"] == totals(roomy["jobs"][0])["devices"]
+
+
+def test_kernels_of_equal_time_are_listed_in_one_order(perfweir):
+    lines = [row(kernel=f"k{index}") for index in range(20)]
+    forwards, backwards = (list(totals(job_of(perfweir, HEADER + "".join(lines[::step])))["kernels"])
+                           for step in (1, -1))
+    assert forwards == backwards
 
 
 def test_rows_of_xcds_make_one_dispatch(perfweir):

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <errno.h>
 
-#include "agent/readers/lines.h"
+#include "agent/readers/words.h"
 
 enum { SPELLINGS_MAX = 16384, SCALAR_WIDTH = 2 };
 
@@ -34,13 +34,29 @@ static const char *const words_of_means[] = {"avg",      "average", "bandwidth",
                                              "hit_rate", "latency", "mean",      "occupancy", "pct",
                                              "percent",  "ratio_",  "_ratio",    "stall",     "util"};
 
-bool counter_is_of_block(struct text name)
+static bool is_of_block(struct text name)
 {
     const char *underscore = name.length ? memchr(name.bytes, '_', name.length) : NULL;
     for (size_t i = 0; underscore && i < COUNT_OF(blocks); i++)
         if (text_is_like(text_head(name, (size_t)(underscore - name.bytes)), text_of(blocks[i])))
             return true;
     return false;
+}
+
+bool counter_is_known(struct text name)
+{
+    for (size_t i = 0; i < COUNT_OF(derived); i++)
+        if (text_is_like(name, text_of(derived[i].name)))
+            return true;
+    return is_of_block(name);
+}
+
+bool counter_is_whole(struct text name)
+{
+    for (size_t i = 0; i < COUNT_OF(reductions); i++)
+        if (reductions[i].is_mean && take_suffix(&name, reductions[i].name))
+            return false;
+    return is_of_block(name);
 }
 
 /* These two correct the spelling in place, and return whether the counter is a mean. */
@@ -93,7 +109,7 @@ static uint32_t intern(struct counter_names *names, struct text written)
 {
     struct budget *budget = names->input->budget;
     char *name = text_copy_valid(budget, written);
-    bool is_mean = counter_is_of_block(written) ? respell_block_counter(name) : respell_derived_counter(name);
+    bool is_mean = is_of_block(written) ? respell_block_counter(name) : respell_derived_counter(name);
     uint64_t hash = text_hash(text_of(name), 0);
     if (map_get(&names->places, hash) == MAP_ABSENT && names->known.count < COUNTER_COUNT_MAX) {
         map_put(&names->places, hash, (uint32_t)names->known.count);

@@ -32,8 +32,11 @@ void counter_names_free(struct counter_names *names);
 /* "tcc_ea0_rdreq[17]" is channel 17 of TCC_EA_RDREQ. Fails for what is past a limit. */
 int counter_names_find(struct counter_names *names, struct text written, uint32_t *slot, struct error *error);
 
-/* Whether it is named after a block of the hardware, as SQ_WAVES is. */
-bool counter_is_of_block(struct text name);
+/* Whether the hardware or the profilers have a counter of this name. */
+bool counter_is_known(struct text name);
+
+/* Whether it counts events of the hardware, as SQ_WAVES does, and so has no fractions. */
+bool counter_is_whole(struct text name);
 
 /* The record that a list of slots makes, in any order and with repeats. It leaves out the counters that another file of
  * the family gives, and claims the rest. */

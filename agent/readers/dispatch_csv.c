@@ -44,6 +44,7 @@ struct reader {
     struct dispatches *dispatches;
     struct table table;
     enum form form;
+    bool has_had_id; /* in a wide row under this header */
 
     struct wide_columns counters;
     ARRAY(struct counter_cell) row;
@@ -116,7 +117,7 @@ static int take_header(struct reader *reader, struct error *error)
     dispatches_settle(reader->dispatches);
     close_quick_way(reader);
     id_ranges_free(&reader->seen);
-    reader->has_key = false;
+    reader->has_key = reader->has_had_id = false;
     reader->frame.separator = 0;
     if (has_field(reader, COUNTER_NAME) || has_field(reader, COUNTER_VALUE)) {
         reader->form = FORM_LONG;
@@ -171,6 +172,25 @@ static void hold(struct reader *reader, struct dispatch_key key, const struct di
     reader->xcds = 0;
 }
 
+/* Where commas do not part the cells, "1.500" and "1,500" may be a spreadsheet's 1500. */
+static bool may_be_thousands(const struct reader *reader, struct text cell, struct number value)
+{
+    const size_t group = strlen(".500");
+    return value.billionths && value.whole && value.whole < 1000 && reader->table.separator != ',' &&
+           cell.length > group && strchr(".,", cell.bytes[cell.length - group]);
+}
+
+static enum number_status read_counter(struct reader *reader, size_t column, struct text name, struct number *value)
+{
+    enum number_status status = table_number(&reader->table, reader->input, column, value);
+    struct text cell = table_cell(&reader->table, column);
+    if (status != NUMBER_VALID || !may_be_thousands(reader, cell, *value) || !counter_is_whole(name))
+        return status;
+    input_reject(reader->input, "malformed number", "%.*s is \"%.*s\"; save counts without thousands separators",
+                 TEXT_ARGS(name), TEXT_ARGS(cell));
+    return NUMBER_INVALID;
+}
+
 static int take_long_row(struct reader *reader, struct text line, struct error *error)
 {
     struct dispatch dispatch;
@@ -178,7 +198,8 @@ static int take_long_row(struct reader *reader, struct text line, struct error *
     struct number value;
     if (!read_dispatch(reader, &dispatch) || !read_key(reader, &key))
         return 0;
-    enum number_status status = read_field(reader, COUNTER_VALUE, &value);
+    struct text name = table_field(&reader->table, COUNTER_NAME);
+    enum number_status status = read_counter(reader, reader->table.columns[COUNTER_VALUE], name, &value);
     if (status == NUMBER_INVALID)
         return 0;
     if (!is_held(reader, key)) {
@@ -190,7 +211,7 @@ static int take_long_row(struct reader *reader, struct text line, struct error *
         hold(reader, key, &dispatch);
     }
     if (status == NUMBER_VALID)
-        dispatches_note(reader->dispatches, table_field(&reader->table, COUNTER_NAME), value);
+        dispatches_note(reader->dispatches, name, value);
     if (reader->table.columns[COUNTER_VALUE] == reader->table.columns[COUNTER_NAME] + 1)
         row_frame_learn(&reader->frame, &reader->table, line, reader->table.columns[COUNTER_NAME]);
     return 0;
@@ -202,18 +223,19 @@ static bool take_further_counter(struct reader *reader, struct text line)
     struct text cells[2];
     struct number value;
     if (!row_frame_fits(&reader->frame, line, cells) ||
-        number_parse(cells[1], reader->frame.separator != ',', &value) != NUMBER_VALID)
+        number_parse(cells[1], reader->frame.separator != ',', &value) != NUMBER_VALID ||
+        may_be_thousands(reader, cells[1], value))
         return false;
     dispatches_note(reader->dispatches, cells[0], value);
     return true;
 }
 
-/* Words in a column that is not the hardware's are somebody's remarks. */
+/* Words in a column that is no known counter's are somebody's remarks. */
 static bool is_remark(const struct table *table, size_t column)
 {
     struct text cell = table_cell(table, column), name = table->names.items[column];
     struct number number;
-    return cell.length && !is_digit(cell.bytes[0]) && !counter_is_of_block(name) &&
+    return cell.length && !is_digit(cell.bytes[0]) && !counter_is_known(name) &&
            number_parse(cell, true, &number) == NUMBER_INVALID;
 }
 
@@ -225,7 +247,7 @@ static bool read_counters(struct reader *reader)
         struct counter_cell *cell = &reader->row.items[i];
         enum number_status status = is_remark(&reader->table, column)
                                         ? NUMBER_ABSENT
-                                        : table_number(&reader->table, reader->input, column, &cell->value);
+                                        : read_counter(reader, column, reader->table.names.items[column], &cell->value);
         if (status == NUMBER_INVALID)
             return false;
         cell->is_present = status == NUMBER_VALID;
@@ -283,9 +305,30 @@ static void open_quick_way(struct reader *reader)
         scan_learn_zeros(&reader->scan, table_cell(&reader->table, *column));
 }
 
+/* The row of sums that somebody has put under the table. */
+static bool is_total(struct reader *reader)
+{
+    const struct table *table = &reader->table;
+    static const char *const labels[] = {"Total", "Totals", "Grand Total", "Sum"};
+    struct text id = table_field(table, DISPATCH), kernel = table_field(table, KERNEL);
+    if (id.length && is_digit(id.bytes[0])) {
+        reader->has_had_id = true;
+        return false;
+    }
+    bool has_device = table_field(table, DEVICE).length;
+    for (size_t i = 0; i < COUNT_OF(labels); i++)
+        if (text_is_like(id, text_of(labels[i])) || (!has_device && text_is_like(kernel, text_of(labels[i]))))
+            return true;
+    return reader->has_had_id && !id.length && !has_device && !kernel.length;
+}
+
 static void take_wide_row(struct reader *reader)
 {
     struct dispatch dispatch;
+    if (is_total(reader)) {
+        input_reject(reader->input, "row of totals", "the row looks like the sum of the others, not like a dispatch");
+        return;
+    }
     if (!read_dispatch(reader, &dispatch) || !read_counters(reader))
         return;
     size_t count = note_counters(reader, 0, true);
@@ -308,8 +351,10 @@ static bool scanned_number(const struct reader *reader, struct text line, size_t
 {
     bool decimal_comma = reader->scan.separator != ',';
     struct text cell = scan_cell(&reader->scan, line, column);
-    return number_parse(cell, decimal_comma, number) == NUMBER_VALID ||
-           (scanned_text(reader, line, column, &cell) && number_parse(cell, decimal_comma, number) == NUMBER_VALID);
+    if (number_parse(cell, decimal_comma, number) != NUMBER_VALID &&
+        (!scanned_text(reader, line, column, &cell) || number_parse(cell, decimal_comma, number) != NUMBER_VALID))
+        return false;
+    return !may_be_thousands(reader, cell, *number);
 }
 
 static bool scan_counters(struct reader *reader, struct text line)
@@ -337,6 +382,13 @@ static bool take_quickly(struct reader *reader, struct text line)
     struct dispatch dispatch = {0};
     if (!reader->scan_line(&reader->scan, line) || !scanned_text(reader, line, columns[KERNEL], &dispatch.kernel) ||
         !scanned_text(reader, line, columns[DEVICE], &dispatch.device) || !scan_counters(reader, line))
+        return false;
+    struct number id;
+    bool is_surely_dispatch = columns[DISPATCH] == NO_COLUMN
+                                  ? dispatch.device.length
+                                  : reader->scan.values[columns[DISPATCH]] != SCAN_NOT_PLAIN ||
+                                        scanned_number(reader, line, columns[DISPATCH], &id);
+    if (!is_surely_dispatch)
         return false;
     if (columns[START] != NO_COLUMN || columns[END] != NO_COLUMN) {
         struct number start, end;
@@ -375,7 +427,8 @@ static int settle(void *context, struct error *error)
 }
 
 const struct format dispatch_csv_format = {
-    .title = "CSV of dispatches from rocprof, rocprofv2, rocprofv3, Omniperf or rocprof-compute",
+    .title = "CSV of dispatches (Kernel_Name, with Dispatch_ID, GPU_ID or Start_Timestamp) from rocprof v1 to v3, "
+             "Omniperf or rocprof-compute",
     .recognise = recognise,
     .relate = dispatches_relate,
     .create = create,
