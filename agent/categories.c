@@ -1,8 +1,8 @@
 #include "agent/categories.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <limits.h>
-#include <stdio.h>
 
 #include "base/array.h"
 
@@ -71,12 +71,27 @@ static const struct category_rule kernel_rules[] = {
     {CATEGORY_GPU, .symbols = ANY_OF("[nr]ccl*", "msccl*", "void [nr]ccl*", "void msccl*")},
 };
 
+/* Whether the name starts with the pattern's letters up to its first wildcard, in either case. */
+static bool starts_alike(const char *pattern, const char *name)
+{
+    for (; *pattern && *pattern != '*' && *pattern != '?' && *pattern != '['; pattern++, name++) {
+        pattern += pattern[0] == '\\' && pattern[1];
+        if (!*name || (*pattern | ' ') != (*name | ' '))
+            return false;
+    }
+    return true;
+}
+
 /* A quick look at the pattern's first letters, which spares nearly every call of fnmatch. */
 static bool may_match(const char *pattern, const char *name, int flags)
 {
     if (pattern[0] != '*')
-        return pattern[0] == '?' || pattern[0] == '[' || pattern[0] == '\\' || (pattern[0] | ' ') == (name[0] | ' ');
-    return flags & FNM_CASEFOLD || memmem(name, strlen(name), pattern + 1, strcspn(pattern + 1, "*?[\\"));
+        return starts_alike(pattern, name);
+    if (strchr("*?[\\", pattern[1]) || (flags & FNM_CASEFOLD && isalpha((unsigned char)pattern[1])))
+        return true;
+    while ((name = strchr(name, pattern[1])) && !starts_alike(pattern + 1, name))
+        name++;
+    return name != NULL;
 }
 
 static bool matches_any(const char *const *patterns, const char *name, int flags)
@@ -88,16 +103,27 @@ static bool matches_any(const char *const *patterns, const char *name, int flags
     return *patterns != NULL;
 }
 
+/* Returns where its NUL stands. */
+static char *write_string(char *string, struct text text)
+{
+    char *end = text.length ? mempcpy(string, text.bytes, text.length) : string;
+    *end = '\0';
+    return end;
+}
+
 const struct category_rule *category_rules_match(const struct category_rule *rules, size_t count, struct text module,
                                                  struct text symbol)
 {
+    if (!count)
+        return NULL;
+
     /* Of a very long name, the start says what it is and the end which part of it the compiler split off. */
     enum { EDGE_LENGTH = 512 };
     struct text start = text_head(symbol, EDGE_LENGTH);
     struct text end = text_skip(symbol, MAX(symbol.length, 2 * (size_t)EDGE_LENGTH) - EDGE_LENGTH);
     char module_name[NAME_MAX + 1], symbol_name[2 * EDGE_LENGTH + 1];
-    snprintf(module_name, sizeof module_name, "%.*s", TEXT_ARGS(module));
-    snprintf(symbol_name, sizeof symbol_name, "%.*s%.*s", TEXT_ARGS(start), TEXT_ARGS(end));
+    write_string(module_name, text_head(module, NAME_MAX));
+    write_string(write_string(symbol_name, start), end);
 
     for (const struct category_rule *rule = rules; rule < rules + count; rule++)
         if (matches_any(rule->modules, module_name, FNM_CASEFOLD) && matches_any(rule->symbols, symbol_name, 0))

@@ -7,12 +7,23 @@ static const struct format *const formats[] = {
     &vtune_format, &perf_script_format,     &perf_stat_format,     NULL,
 };
 
-const struct format *format_find(const struct preview *preview)
+static const struct format *first_to_recognise(const struct preview *preview)
 {
     const struct format *const *format = formats;
     while (*format && !(*format)->recognise(preview))
         format++;
     return *format;
+}
+
+/* Nearly every file shows its format in its first lines, which spares each wrong format a search of the whole head. */
+const struct format *format_find(const struct preview *preview)
+{
+    enum { GLANCE_SIZE = 8192 };
+    const char *end = preview->head.length > GLANCE_SIZE ? memrchr(preview->head.bytes, '\n', GLANCE_SIZE) : NULL;
+    struct preview glance = *preview;
+    glance.head.length = end ? (size_t)(end + 1 - preview->head.bytes) : 0;
+    const struct format *format = end ? first_to_recognise(&glance) : NULL;
+    return format ? format : first_to_recognise(preview);
 }
 
 void format_list(struct buffer *list)

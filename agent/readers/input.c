@@ -26,7 +26,7 @@ void input_reject(struct input *input, const char *cause, const char *detail_for
 static void append_part(struct buffer *name, struct text part)
 {
     if (name->length && part.length)
-        buffer_printf(name, ": ");
+        buffer_append(name, ": ", strlen(": "));
     buffer_append(name, part.bytes, part.length);
 }
 

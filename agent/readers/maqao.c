@@ -95,10 +95,14 @@ void maqao_select_numbered_run(struct input *input, uint32_t number, struct text
 
 bool maqao_take_marker(struct text *name)
 {
-    bool has_children = take_prefix(name, "►") || take_prefix(name, "▼");
-    bool marked = has_children || take_prefix(name, "○");
+    bool has_children = text_starts_with(*name, "►") || text_starts_with(*name, "▼");
+    bool marked = has_children || text_starts_with(*name, "○");
+    if (marked)
+        *name = text_skip(*name, strlen("○"));
     bool is_operator = text_ends_with(*name, "operator+") || text_ends_with(*name, "operator++");
-    if (has_children && !take_suffix(name, "–") && !is_operator)
+    if (has_children && text_ends_with(*name, "–"))
+        name->length -= strlen("–");
+    else if (has_children && !is_operator)
         take_suffix(name, "+");
     *name = text_trim(*name);
     return marked;

@@ -247,8 +247,10 @@ static void append_name(struct buffer *out, struct text name)
             rest = text_skip(rest, 1);
         if (take_prefix(&rest, "St"))
             buffer_printf(out, "std");
-        for (uint32_t length; take_id(&rest, &length); rest = text_skip(rest, length))
-            buffer_printf(out, "%s%.*s", out->length > start ? "::" : "", TEXT_ARGS(text_head(rest, length)));
+        for (uint32_t length; take_id(&rest, &length); rest = text_skip(rest, length)) {
+            buffer_append(out, "::", out->length > start ? strlen("::") : 0);
+            buffer_append(out, rest.bytes, MIN(length, rest.length));
+        }
     }
     if (out->length == start)
         buffer_append(out, name.bytes, name.length);

@@ -90,9 +90,22 @@ static bool is_absent(struct text text)
     return false;
 }
 
-/* Nearly every cell is a whole number that cannot overflow, perhaps with a point and zeros. rocprofv3 writes 0 as
+/* Takes the digits from `at` on. The result is 10^9 if they round up to 1. */
+static uint32_t take_billionths(struct text text, size_t *at)
+{
+    static const uint32_t scales[] = {1000000000, 100000000, 10000000, 1000000, 100000, 10000, 1000, 100, 10, 1};
+    struct text rest = text_skip(text, *at), digits = take_digits(&rest);
+    size_t kept = MIN(digits.length, FRACTION_DIGITS);
+    uint32_t value = 0;
+    for (size_t i = 0; i < kept; i++)
+        value = value * 10 + (uint32_t)(digits.bytes[i] - '0');
+    *at += digits.length;
+    return value * scales[kept] + (digits.length > kept && digits.bytes[kept] >= '5');
+}
+
+/* Nearly every cell is a number that cannot overflow, with no sign and no exponent. rocprofv3 writes 0 as
  * 0.00000000e+00. */
-static bool parse_whole(struct text text, uint64_t *whole)
+static bool parse_plain(struct text text, struct number *number)
 {
     size_t at = 0, safe_length = MIN(text.length, SAFE_DIGITS);
     uint64_t value = 0;
@@ -104,20 +117,22 @@ static bool parse_whole(struct text text, uint64_t *whole)
     }
     for (; at < safe_length && is_digit(text.bytes[at]); at++)
         value = value * 10 + (uint64_t)(text.bytes[at] - '0');
-    if (at > 0 && at < text.length && text.bytes[at] == '.')
-        for (at++; at < text.length && text.bytes[at] == '0';)
-            at++;
+    uint32_t billionths = 0;
+    if (at > 0 && at < text.length && text.bytes[at] == '.') {
+        at++;
+        billionths = take_billionths(text, &at);
+    }
     if (at == 0 || (at < text.length && !text_equals(text_skip(text, at), TEXT("e+00"))))
         return false;
-    *whole = value;
+    *number = billionths == NANOS_PER_UNIT ? (struct number){value + 1, 0} : (struct number){value, billionths};
     return true;
 }
 
 enum number_status number_parse(struct text text, bool decimal_comma, struct number *number)
 {
-    *number = (struct number){0};
-    if (parse_whole(text, &number->whole))
+    if (parse_plain(text, number))
         return NUMBER_VALID;
+    *number = (struct number){0};
     struct text rest = text;
     bool negative = take_sign(&rest);
     struct decimal decimal = {.whole = take_digits(&rest)};

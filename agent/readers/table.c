@@ -3,6 +3,8 @@
 #include <assert.h>
 #include <errno.h>
 
+#include "agent/readers/digits.h"
+
 enum { QUOTED_CELL_MAX = 40 }; /* how much of a cell a message shows */
 
 /* The quote that closes the cell which `open` starts, or NULL. Profilers escape nothing inside a name and RFC 4180
@@ -38,6 +40,19 @@ static struct text unquote(struct buffer *unquoted, struct text inside)
     return (struct text){copy, length};
 }
 
+/* Or `end`. Most cells end within one word, which is quicker to look through than memchr is to call. */
+static const char *find_separator(const char *at, const char *end, char separator)
+{
+    if (end - at >= WORD_SIZE) {
+        uint64_t differences = load_word(at) ^ EVERY_BYTE(separator);
+        uint64_t equal = (differences - EVERY_BYTE(1)) & ~differences & EVERY_BYTE(0x80);
+        if (equal)
+            return at + __builtin_ctzll(equal) / 8;
+    }
+    const char *found = at < end ? memchr(at, separator, (size_t)(end - at)) : NULL;
+    return found ? found : end;
+}
+
 /* Returns where the cell that starts at `at` ends: at a separator, or at `end`. */
 static const char *take_cell(struct table *table, const char *at, const char *end, struct text *cell)
 {
@@ -47,12 +62,9 @@ static const char *take_cell(struct table *table, const char *at, const char *en
     if (at < end && *at == '"' && !(close = closing_quote(at, end, table->separator, false)))
         close = closing_quote(at, end, table->separator, true);
 
-    const char *stop = close ? close : at;
-    while (stop < end && *stop != table->separator)
-        stop++;
-    *cell = close ? unquote(&table->unquoted, (struct text){at + 1, (size_t)(close - at - 1)})
-                  : (struct text){at, (size_t)(stop - at)};
-    *cell = text_trim(*cell);
+    const char *stop = find_separator(close ? close : at, end, table->separator);
+    *cell = text_trim(close ? unquote(&table->unquoted, (struct text){at + 1, (size_t)(close - at - 1)})
+                            : (struct text){at, (size_t)(stop - at)});
     return stop;
 }
 
@@ -63,15 +75,15 @@ void table_split(struct table *table, struct text line)
         line = text_skip(line, text_starts_with(line, "|"));
         line.length -= text_ends_with(line, "|");
     }
-    table->cells.count = table->unquoted.length = 0;
+    table->unquoted.length = 0;
     buffer_reserve(&table->unquoted, line.length);
-    const char *at = line.bytes, *end = at + line.length;
-    while (true) {
-        at = take_cell(table, at, end, array_push(table->budget, &table->cells));
-        if (at == end || table->cells.count > TABLE_COLUMNS_MAX)
-            return;
-        at++;
+    text_list cells = {table->cells.items, 0, table->cells.capacity}; /* a copy, which can stay in registers */
+    for (const char *at = line.bytes, *end = at + line.length;; at++) {
+        at = take_cell(table, at, end, array_push(table->budget, &cells));
+        if (at == end || cells.count > TABLE_COLUMNS_MAX)
+            break;
     }
+    table->cells = cells;
 }
 
 static size_t find_column(const struct field *field, const text_list *names)

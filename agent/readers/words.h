@@ -18,7 +18,7 @@ static inline const char *text_end(struct text text)
 static inline bool take_prefix(struct text *text, const char *prefix)
 {
     bool may_be = text->length && (text->bytes[0] | ' ') == (prefix[0] | ' ');
-    if (!may_be || !text_is_like(text_head(*text, strlen(prefix)), text_of(prefix)))
+    if (!may_be || !(text_starts_with(*text, prefix) || text_is_like(text_head(*text, strlen(prefix)), text_of(prefix))))
         return false;
     *text = text_skip(*text, strlen(prefix));
     return true;
