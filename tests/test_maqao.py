@@ -204,3 +204,19 @@ def test_a_function_of_the_newest_layout_includes_its_loops(perfweir):
                    "function_id;module;function_name;inc_time_p;inc_time_s;exc_time_p;exc_time_s;\n"
                    "1;heat;relax;90;9;10;1;\n2;heat;main;10;1;10;1;\n")
     assert figures(perfweir.job("lprof_functions.csv")) == [("relax", approx(90), 9 * S), ("main", approx(10), S)]
+
+
+def test_samples_by_core_alone_are_not_taken_for_nanoseconds(perfweir):
+    job = perfweir.job(perfweir.write("lprof_CPUs.csv", CPUS + "other_host;20;20;0;100;\n"))
+    assert (job["unit"], job["summary"]["weight"]) == ("samples", 500)
+    assert {node["name"] for node in job["nodes"]} == {"my_host", "other_host"}
+
+
+def test_a_row_with_a_share_and_no_time_is_rejected(perfweir):
+    done = perfweir.run("report", perfweir.write("a.csv", SUMMARY.replace(";75;7.5;", ";75;;")), status=3)
+    assert "a.csv:2: the row needs both its coverage and its time" in done.stderr
+
+
+def test_lines_that_end_in_a_carriage_return_are_named_as_the_cause(perfweir):
+    done = perfweir.run("report", perfweir.write("topology.txt", TOPOLOGY.replace("\n", "\r")), status=1)
+    assert "carriage return" in done.stderr

@@ -1,6 +1,8 @@
 """The output of perf script and perf stat -x."""
 import json
 import subprocess
+import sys
+from collections import Counter
 
 import pytest
 from pytest import approx
@@ -120,3 +122,44 @@ def test_perf_stat_totals_are_the_same_however_they_are_grouped(perfweir, ids, v
 def test_a_decimal_comma_between_commas_is_refused_with_its_cause(perfweir):
     done = perfweir.run("report", "-", input="516,17,msec,task-clock,516167051,100,00,1,828,CPUs\n", status=None)
     assert done.returncode != 0 and "LC_ALL=C" in done.stderr
+
+
+@pytest.mark.parametrize("before", ["1.001,CPU0,", "1.001,"])
+def test_a_value_that_is_no_number_does_not_shift_the_row(perfweir, before):
+    text = "".join(f"{before}{value},msec,cpu-clock,8000000,100.00,,\n" for value in ("8.00", "#DIV/0!"))
+    summary = perfweir.job("-", input=text, status=3)["summary"]
+    assert (summary["cpu_ns"], summary["counters"]) == (8 * MS, {})
+
+
+def test_the_joined_outputs_of_two_hosts_keep_their_samples_and_their_unit(perfweir):
+    text = "".join(f"# hostname : {host}\n" + sample("cycles", period, "10 f (/a)") for host, period in ["a5", "b7"])
+    job = perfweir.job("-", input=text)
+    assert (job["unit"], [(row["node"], row["weight"]) for row in job["threads"]]) == ("cycles", [("b", 7), ("a", 5)])
+
+
+BUSY = [sys.executable, "-c", "sum(range(5_000_000))"]
+
+
+def perf(perfweir, *args):
+    done = subprocess.run(["perf", *args], stdin=subprocess.DEVNULL, capture_output=True, **perfweir.options({}, {}))
+    if done.returncode and args[0] in ("record", "stat"):
+        pytest.skip(f"perf may not count here: {done.stderr}")
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.mark.parametrize("options", [[], ["-g"]])
+def test_real_samples_add_up_by_module_as_in_perf_report(perfweir, options):
+    perf(perfweir, "record", "-N", "-o", "perf.data", "-e", "cpu-clock:u", *options, "--", *BUSY)
+    report = perf(perfweir, "report", "--stdio", "-q", "--no-children", "-g", "none", "-F", "period,dso").stdout
+    expected = {module: int(period) for period, module in map(str.split, filter(None, report.splitlines()))}
+    found = Counter()
+    for row in perfweir.job("-", input=perf(perfweir, "script", "--header", "-F", "+pid").stdout)["functions"]:
+        found[row["module"]] += row["time_ns"]
+    assert expected and found == expected
+
+
+def test_real_intervals_add_up_to_perfs_own_summary(perfweir):
+    text = perf(perfweir, "stat", "-x,", "-I", "20", "--summary", "-e", "page-faults:u", "--", *BUSY).stderr
+    (total,) = [int(line.split(",")[1]) for line in text.splitlines() if line.lstrip().startswith("summary")]
+    assert total and perfweir.job("-", input=text)["summary"]["counters"] == {"page-faults": total}

@@ -115,3 +115,8 @@ def test_a_database_that_cannot_be_opened_says_why(perfweir):
     assert "not compressed" in perfweir.run("report", packed, status=1).stderr
     assert "from a pipe" in perfweir.run("report", "-", input=content.decode("latin-1"), encoding="latin-1",
                                          status=1).stderr
+
+
+def test_json_with_sorted_keys_is_refused_since_its_kernels_would_have_no_names(perfweir):
+    text = json.dumps(json.loads(json_text(dispatches=DISPATCHES[2:])), sort_keys=True)
+    assert "without sorting its keys" in perfweir.run("report", "-", input=text, status=1).stderr

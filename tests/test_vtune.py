@@ -163,7 +163,8 @@ Hierarchy Level,Metric Name,Metric Value
 """
 
 
-@pytest.mark.parametrize("text", [SUMMARY, SUMMARY_CSV, SUMMARY_CSV.replace(",", "\t")], ids=["text", "commas", "tabs"])
+@pytest.mark.parametrize("text", [SUMMARY, SUMMARY_CSV, SUMMARY_CSV.replace(",", "\t"),
+                                  SUMMARY_CSV.replace("\n1,", "\n1.0,")], ids=["text", "commas", "tabs", "pandas"])
 def test_a_summary_gives_the_figures_of_the_run_and_its_top_hotspots(perfweir, text):
     job = perfweir.job(perfweir.write("summary.txt", text))
     summary = job["summary"]
@@ -194,3 +195,14 @@ def test_a_malformed_row_is_rejected_and_the_rest_is_read(perfweir, form, good, 
     snapshot = json.loads(done.stdout)
     assert snapshot["ledger"]["rejected"] == 1
     assert named(snapshot["jobs"][0]["functions"], "func@0x18e20")["time_ns"] == S
+
+
+def test_a_spreadsheets_row_of_totals_is_not_a_function_but_one_called_total_is(perfweir):
+    text = "Function,CPU Time,Module\nf,3.0,heat\nTotal,1.0,heat\nTotal,4.0,\n"
+    job = perfweir.job(perfweir.write("hotspots.csv", text))
+    assert [(row["name"], row["time_ns"]) for row in job["functions"]] == [("f", 3 * S), ("Total", S)]
+
+
+def test_a_summary_that_yields_nothing_says_so(perfweir):
+    path = perfweir.write("summary.csv", SUMMARY_CSV.split("0,Top")[0].replace("0,Elapsed Time,2.500000\n", ""))
+    assert "Elapsed Time" in perfweir.run("report", path, status=1).stderr

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 
 #define HEAD_SIZE (256 * KIB)
+#define BARE_RETURNS "its lines end in a carriage return alone; convert it with tr '\\r' '\\n'"
 #define CHUNK_SIZE (32 * KIB)
 #define PAUSE_NS (500 * MILLISECOND_NS) /* without input, after which a reader is told to settle */
 
@@ -66,6 +67,12 @@ static const struct {
     {"BZh9", "it is compressed with bzip2; pipe it in: bzcat FILE | perfweir report -"},
 };
 
+/* Without a line feed the whole file would pass for a header with no rows. */
+static bool has_bare_returns(struct text head)
+{
+    return head.length && !memchr(head.bytes, '\n', head.length) && memchr(head.bytes, '\r', head.length - 1);
+}
+
 static int refuse(struct text head, struct error *error)
 {
     if (!head.length)
@@ -73,17 +80,13 @@ static int refuse(struct text head, struct error *error)
     for (size_t i = 0; i < COUNT_OF(near_misses); i++)
         if (text_starts_with(head, near_misses[i].mark))
             return error_set(error, ENOEXEC, "%s", near_misses[i].advice);
+    if (has_bare_returns(head) && !memchr(head.bytes, '\0', head.length))
+        return error_set(error, ENOEXEC, BARE_RETURNS);
     struct buffer list = {0};
     format_list(&list);
     error_format(error, "this is none of the formats that perfweir reads: %s", buffer_string(&list));
     buffer_free(&list);
     return -ENOEXEC;
-}
-
-/* Without a line feed the whole file would pass for a header with no rows. */
-static bool has_bare_returns(struct text head)
-{
-    return head.length && !memchr(head.bytes, '\n', head.length) && memchr(head.bytes, '\r', head.length - 1);
 }
 
 static int recognise(struct reading *reading, struct error *error)
@@ -99,7 +102,7 @@ static int recognise(struct reading *reading, struct error *error)
     if (!format)
         return status < 0 ? status : is_complete ? refuse(head, error) : READING_STARVED;
     if (format->line && has_bare_returns(head))
-        return error_set(error, EINVAL, "its lines end in a carriage return alone; convert it with tr '\\r' '\\n'");
+        return error_set(error, EINVAL, BARE_RETURNS);
     reading->format = format;
     if (format->relate)
         reading->kinship = format->relate(&preview);

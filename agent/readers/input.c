@@ -30,14 +30,20 @@ static void append_part(struct buffer *name, struct text part)
     buffer_append(name, part.bytes, part.length);
 }
 
+/* The name may be the copy itself. */
+static void keep_name(struct input *input, char **copy, struct text name)
+{
+    if (*copy && name.bytes == *copy)
+        return;
+    budget_free(input->budget, *copy);
+    *copy = text_copy(input->budget, name);
+}
+
 static void select_names(struct input *input, struct text job, struct text node)
 {
-    char *job_copy = text_copy(input->budget, job), *node_copy = text_copy(input->budget, node);
-    budget_free(input->budget, input->job_copy);
-    budget_free(input->budget, input->node_copy);
-    input->job_copy = job_copy;
-    input->node_copy = node_copy;
-    batcher_select(input->batcher, text_of(job_copy), text_of(node_copy));
+    keep_name(input, &input->job_copy, job);
+    keep_name(input, &input->node_copy, node);
+    batcher_select(input->batcher, text_of(input->job_copy), text_of(input->node_copy));
 }
 
 static void select_run(struct input *input, struct text path, struct text run)

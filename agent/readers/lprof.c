@@ -239,6 +239,8 @@ static void read_cpu(struct reader *reader)
         if (table_number(&reader->table, input, reader->table.columns[field], &numbers[field]) == NUMBER_INVALID)
             return;
     input_select_node(input, table_field(&reader->table, FIELD_NODE));
+    if (!input->among_others)
+        batcher_describe_run(input->batcher, &(struct run_facts){.unit = TEXT("samples"), .cpu_time_only = true});
     struct thread_record record = {.thread = profile_thread(input, (uint32_t)numbers[FIELD_PID].whole,
                                                             (uint32_t)numbers[FIELD_TID].whole, TEXT("")),
                                    .site = input->among_others ? SITE_NONE : profile_other_site(input),
@@ -256,9 +258,6 @@ static int read_line(void *state, struct text line, struct error *error)
             return 0;
         reader->table.layout = &layouts[reader->content];
         select_job(reader);
-        if (reader->content == CONTENT_CPUS && !reader->input->among_others)
-            batcher_describe_run(reader->input->batcher,
-                                 &(struct run_facts){.unit = TEXT("samples"), .cpu_time_only = true});
     }
     int kind = table_take(&reader->table, reader->input, line, error);
     if (kind == TABLE_ROW)

@@ -17,11 +17,19 @@ static uint64_t nanoseconds(double seconds)
 bool maqao_row_read(const struct table *table, struct input *input, const size_t columns[MAQAO_FIGURE_COUNT],
                     struct maqao_row *row)
 {
+    bool lacks_either = false;
     for (size_t figure = 0; figure < MAQAO_FIGURE_COUNT; figure++) {
         struct number number = {0};
-        if (columns[figure] != NO_COLUMN && table_number(table, input, columns[figure], &number) == NUMBER_INVALID)
+        enum number_status status =
+            columns[figure] == NO_COLUMN ? NUMBER_ABSENT : table_number(table, input, columns[figure], &number);
+        if (status == NUMBER_INVALID)
             return false;
+        lacks_either |= status == NUMBER_ABSENT && (figure == MAQAO_COVERAGE_PCT || figure == MAQAO_WALL_S);
         row->figures[figure] = number_to_double(number);
+    }
+    if (lacks_either && row->figures[MAQAO_COVERAGE_PCT] + row->figures[MAQAO_WALL_S] > 0) {
+        input_reject(input, "malformed number", "the row needs both its coverage and its time");
+        return false;
     }
     if (row->figures[MAQAO_COVERAGE_PCT] <= COVERAGE_MAX_PCT)
         return true;

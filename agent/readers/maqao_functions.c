@@ -252,10 +252,14 @@ static void append_name(struct buffer *out, struct text name)
             buffer_append(out, rest.bytes, MIN(length, rest.length));
         }
     }
-    if (out->length == start)
+    if (out->length == start) {
         buffer_append(out, name.bytes, name.length);
-    else if (rest.length)
-        buffer_printf(out, "<%.*s>", TEXT_ARGS(text_skip(rest, rest.bytes[0] == 'I')));
+    } else if (rest.length) {
+        rest = text_skip(rest, rest.bytes[0] == 'I');
+        buffer_append(out, "<", 1);
+        buffer_append(out, rest.bytes, rest.length);
+        buffer_append(out, ">", 1);
+    }
 }
 
 static void keep_function(struct reader *reader, struct text name, uint64_t key)

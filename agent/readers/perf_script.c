@@ -260,11 +260,16 @@ static bool read_side_record(struct reader *reader, const struct perf_heading *h
 
 static void read_comment(struct reader *reader, struct text line)
 {
-    if (take_prefix(&line, "# hostname :")) {
-        finish_sample(reader);
-        if (!reader->held.count)
-            input_select_node(reader->input, text_trim(line));
-    }
+    if (!take_prefix(&line, "# hostname :"))
+        return;
+    finish_sample(reader);
+    if (reader->weighing_event == NO_EVENT && reader->held.count)
+        choose_event(reader);
+    while (release_held(reader))
+        continue;
+    input_select_node(reader->input, text_trim(line));
+    if (reader->weighing_event != NO_EVENT)
+        describe_run(reader);
 }
 
 static void read_other_line(struct reader *reader, struct text line)

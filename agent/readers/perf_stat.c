@@ -67,7 +67,7 @@ static struct text join(const struct table *table, size_t first, size_t end, str
     return text_skip(buffer_text(joined), start);
 }
 
-/* An event such as "cha/event=0x34,umask=0x1f/" goes on to its second slash. */
+/* An event such as "cha/event=0x34,umask=0x1f/" goes on to its second slash. Returns 0 if there is none. */
 static size_t event_end(const struct table *table, size_t first, size_t limit)
 {
     size_t column = first, slashes = 0;
@@ -76,7 +76,7 @@ static size_t event_end(const struct table *table, size_t first, size_t limit)
         for (size_t i = 0; i < cell.length; i++)
             slashes += cell.bytes[i] == '/';
     } while (slashes % 2 && column < limit);
-    return column;
+    return slashes % 2 ? 0 : column;
 }
 
 static bool parse_row(struct table *table, struct text line, struct buffer *joined, struct row *row)
@@ -97,9 +97,15 @@ static bool parse_row(struct table *table, struct text line, struct buffer *join
         if (value-- == 0)
             return false;
     size_t after_event = event_end(table, value + 2, run_time);
+    if (!after_event)
+        return false;
     row->unit = table->cells.items[value + 1];
     row->event = join(table, value + 2, after_event, joined);
-    if (after_event < run_time && !text_ends_with(table->cells.items[after_event], "%"))
+    size_t further = run_time - after_event;
+    further -= further && text_ends_with(table->cells.items[run_time - 1], "%"); /* the variance */
+    if (further > 1 || text_is(row->event, "msec"))
+        return false; /* the value is no number, and the time or an id was taken for it */
+    if (further)
         row->cgroup = table->cells.items[after_event];
 
     struct text first = table->cells.items[0];
@@ -196,7 +202,7 @@ static bool is_repeated(struct reader *reader, const struct row *row, int event)
 /* Old versions print a clock's milliseconds with no unit, and new ones its nanoseconds. */
 static struct number clock_ns(const struct row *row)
 {
-    if (!text_is(row->unit, "msec") && (row->unit.length || !row->value.billionths))
+    if (!text_is_like(row->unit, TEXT("msec")) && (row->unit.length || !row->value.billionths))
         return row->value;
     uint64_t whole_ms = MIN(row->value.whole, UINT64_MAX / MILLISECOND_NS - 1);
     return (struct number){.whole = whole_ms * MILLISECOND_NS + row->value.billionths / 1000};

@@ -132,7 +132,7 @@ struct reader {
 
     ARRAY(uint8_t) counted_ids;
     struct tally untimed; /* early versions give counters no times; these are calls only if nothing was traced */
-    bool has_trace;
+    bool has_trace, has_dispatches;
 };
 
 static void forget(struct reader *reader, enum place first, enum place last)
@@ -179,6 +179,10 @@ static int add_label(struct reader *reader, struct map *labels, enum place handl
 
 static int add_symbol(struct reader *reader, struct error *error)
 {
+    if (reader->has_dispatches)
+        return error_set(error, EINVAL,
+                         "the kernels' names come after their dispatches; give the JSON in the order in "
+                         "which rocprofv3 wrote it, without sorting its keys");
     struct text name = buffer_text(&reader->name);
     reader->name.length = 0;
     return name_store_put(reader->kernels, reader->numbers[SYMBOL_ID].whole, name, error);
@@ -200,6 +204,7 @@ static void note_reading(struct reader *reader)
 static int add_dispatch(struct reader *reader, uint64_t agent, uint64_t kernel, struct dispatch dispatch,
                         struct error *error)
 {
+    reader->has_dispatches = true;
     dispatch.device = label_of(reader, &reader->agents, agent);
     int status = name_store_get(reader->kernels, kernel, &dispatch.kernel, error);
     if (status == 0)
@@ -282,7 +287,7 @@ static void forget_process(struct reader *reader)
     map_free(&reader->counters);
     tally_free(&reader->untimed);
     name_store_destroy(reader->kernels);
-    reader->has_trace = false;
+    reader->has_trace = reader->has_dispatches = false;
 }
 
 static int end_process(struct reader *reader, struct error *error)

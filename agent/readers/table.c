@@ -173,12 +173,26 @@ static bool has_number(const text_list *cells)
     return false;
 }
 
+/* What a spreadsheet's user adds below the rows: a label, and no other words. */
+static bool is_total(const text_list *cells)
+{
+    struct text label = cells->items[0];
+    if (!text_is(label, "Total") && !text_is(label, "TOTAL") && !text_is(label, "Grand Total") &&
+        !text_is(label, "Sum"))
+        return false;
+    struct number number;
+    for (size_t i = 1; i < cells->count; i++)
+        if (number_parse(cells->items[i], true, &number) == NUMBER_INVALID)
+            return false;
+    return true;
+}
+
 int table_take(struct table *table, struct input *input, struct text line, struct error *error)
 {
     size_t filled = 0;
     if (table->separator) {
         table_split(table, line);
-        if (!(filled = filled_count(&table->cells)))
+        if (!(filled = filled_count(&table->cells)) || is_total(&table->cells))
             return TABLE_NOTHING;
     }
     if (!table->separator || !has_number(&table->cells)) {

@@ -55,7 +55,7 @@ static inline void table_free(struct table *table)
 bool table_has_header(const struct table_layout *layout, struct text lines);
 
 enum table_line {
-    TABLE_NOTHING, /* a title, an empty row, or a row that has been rejected */
+    TABLE_NOTHING, /* a title, an empty row, a row of totals, or a row that has been rejected */
     TABLE_HEADER,  /* the first, the same again, or another: `names` and `columns` are set anew */
     TABLE_ROW,     /* `cells` is set, with at least one for each name unless the layout is ragged */
 };

@@ -335,8 +335,12 @@ static int read_line(void *state, struct text line, struct error *error)
 
 static int settle(void *state, struct error *error)
 {
-    (void)error;
-    end_summary(state);
+    struct reader *reader = state;
+    end_summary(reader);
+    if (!reader->run_count)
+        return error_set(error, EINVAL,
+                         "it looks like VTune's, but has neither a summary's Elapsed Time nor a table of "
+                         "CPU Time; write it again with vtune -report hotspots -format csv");
     return 0;
 }
 

@@ -36,8 +36,9 @@ static const struct percentage *percentage_of(struct text label)
 bool vtune_summary_unfold(const struct table *table, struct buffer *line)
 {
     struct text label = table_field(table, FIELD_LABEL), value = table_field(table, FIELD_VALUE);
-    uint32_t depth;
-    if (!id_parse(table_field(table, FIELD_DEPTH), &depth) || table_cell(table, table->names.count).length)
+    struct number depth;
+    if (number_parse(table_field(table, FIELD_DEPTH), true, &depth) != NUMBER_VALID ||
+        table_cell(table, table->names.count).length)
         return false;
 
     /* Of the percentages, only a utilisation keeps its sign here. */
@@ -45,7 +46,7 @@ bool vtune_summary_unfold(const struct table *table, struct buffer *line)
     bool lacks_sign = percentage_of(label) && !text_ends_with(label, " Utilization") &&
                       number_parse(value, true, &number) == NUMBER_VALID;
     line->length = 0;
-    buffer_printf(line, "%*s%.*s", (int)MIN(depth, DEPTH_MAX) * INDENT, "", TEXT_ARGS(label));
+    buffer_printf(line, "%*s%.*s", (int)MIN(depth.whole, DEPTH_MAX) * INDENT, "", TEXT_ARGS(label));
     if (value.length)
         buffer_printf(line, ": %.*s%s", TEXT_ARGS(value), lacks_sign ? "%" : "");
     return true;

@@ -18,7 +18,8 @@ static inline const char *text_end(struct text text)
 static inline bool take_prefix(struct text *text, const char *prefix)
 {
     bool may_be = text->length && (text->bytes[0] | ' ') == (prefix[0] | ' ');
-    if (!may_be || !(text_starts_with(*text, prefix) || text_is_like(text_head(*text, strlen(prefix)), text_of(prefix))))
+    if (!may_be ||
+        !(text_starts_with(*text, prefix) || text_is_like(text_head(*text, strlen(prefix)), text_of(prefix))))
         return false;
     *text = text_skip(*text, strlen(prefix));
     return true;
@@ -36,9 +37,10 @@ static inline bool take_suffix(struct text *text, const char *suffix)
 /* Leaves what follows the first `mark`. What precedes it goes to `before`, unless that is NULL. */
 static inline bool take_through(struct text *text, const char *mark, struct text *before)
 {
+    /* Marks are short, and memmem takes longer to set up than this takes to search a line. */
     const char *found = text->length ? memchr(text->bytes, mark[0], text->length) : NULL;
-    if (found && !text_starts_with(text_between(found, text_end(*text)), mark))
-        found = memmem(found, (size_t)(text_end(*text) - found), mark, strlen(mark));
+    while (found && !text_starts_with(text_between(found, text_end(*text)), mark))
+        found = memchr(found + 1, mark[0], (size_t)(text_end(*text) - found - 1));
     if (!found)
         return false;
     if (before)
