@@ -26,13 +26,22 @@ def tabs(rows):
     return "war:Column filter is ON.\n" + "".join("\t".join(row) + "\n" for row in rows)
 
 
-def aligned(rows):
-    """With units and grouped digits, behind the progress that standard error leaves on the line."""
+def as_shown(rows):
+    """With units and grouped digits."""
     def shown(title, cell):
         if cell and "Time" in title:
             return cell + "s"
         return f"{int(cell):,}" if cell.isdigit() else cell + "%" * bool(cell and "%" in title)
-    cells = [rows[0]] + [list(map(shown, rows[0], row)) for row in rows[1:]]
+    return [rows[0]] + [list(map(shown, rows[0], row)) for row in rows[1:]]
+
+
+def copied(rows):
+    return tabs(as_shown(rows)).replace("Function", "Function / Call Stack").replace(":Spin", ": Spin")
+
+
+def aligned(rows):
+    """Behind the progress that standard error leaves on the line."""
+    cells = as_shown(rows)
     widths = [max(map(len, column)) for column in zip(*cells)]
     cells.insert(1, ["-" * width for width in widths])
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() + "\n" for row in cells]
@@ -40,7 +49,7 @@ def aligned(rows):
     return progress + "".join(lines) + "vtune: Executing actions 100 % done\n"
 
 
-@pytest.mark.parametrize("form", [commas, tabs, aligned])
+@pytest.mark.parametrize("form", [commas, tabs, copied, aligned])
 def test_every_form_of_a_hotspots_report_gives_pooled_figures(perfweir, form):
     job = perfweir.job(perfweir.write("hotspots.txt", form(HOTSPOTS)))
     assert [(row["name"], row["time_ns"], row["category"], row["metrics"]) for row in job["functions"]] == [

@@ -55,7 +55,7 @@ bool vtune_rows_have_threads(const struct vtune_rows *rows);
 bool vtune_rows_are_cycles(const struct vtune_rows *rows);
 
 /* Whether the table's latest row has a number where its time belongs. */
-bool vtune_rows_match(const struct vtune_rows *rows);
+bool vtune_rows_match(struct vtune_rows *rows);
 
 /* Adds the table's latest row to the selected job and returns its weight, or rejects it. */
 uint64_t vtune_rows_add(struct vtune_rows *rows);

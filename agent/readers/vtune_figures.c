@@ -68,6 +68,7 @@ static struct text append_path(struct buffer *name, struct text title, enum vtun
         struct text part = title;
         if (!take_through(&title, ":", &part))
             title.length = 0;
+        part = text_trim(part);
         if (vtune_core_of(part) != VTUNE_ANY_CORE) {
             *core = vtune_core_of(part);
         } else if (!text_is_like(part, TEXT("Self")) && !text_is_like(part, last)) {

@@ -17,9 +17,10 @@ enum {
     FIELD_ADDRESS,
 };
 
-#define FUNCTION_TITLES "Function", "Source Function", "Function / Call Stack"
+#define FUNCTION_TITLES \
+    "Function", "Source Function", "Function / Call Stack", "Source Function / Function / Call Stack"
 #define STACK_TITLES "Function Stack", "Source Function Stack"
-#define SECONDS_TITLES "CPU Time:Self", "CPU Time"
+#define SECONDS_TITLES "CPU Time:Self", "CPU Time: Self", "CPU Time"
 
 static const struct field fields[] = {
     [FIELD_SUBJECT] = {{FUNCTION_TITLES, STACK_TITLES, "Thread"}, .required = true},
@@ -61,6 +62,7 @@ struct vtune_rows {
     uint32_t derived_cycles[VTUNE_CORE_COUNT]; /* the counter, where cycles must come from the CPI */
     struct map namesake_places;
     ARRAY(struct namesake) namesakes;
+    struct buffer plain;
 };
 
 static bool has(const struct vtune_rows *rows, size_t field)
@@ -74,7 +76,7 @@ struct vtune_rows *vtune_rows_create(struct input *input, struct naming *naming,
     rows->input = input;
     rows->naming = naming;
     rows->table = table;
-    rows->namesake_places.budget = input->budget;
+    rows->namesake_places.budget = rows->plain.budget = input->budget;
     scalars_init(&rows->scalars, input->budget);
 
     struct buffer name = {.budget = input->budget};
@@ -109,6 +111,7 @@ void vtune_rows_destroy(struct vtune_rows *rows)
     array_free(budget, &rows->columns);
     array_free(budget, &rows->namesakes);
     map_free(&rows->namesake_places);
+    buffer_free(&rows->plain);
     scalars_free(&rows->scalars);
     budget_free(budget, rows);
 }
@@ -123,18 +126,39 @@ bool vtune_rows_are_cycles(const struct vtune_rows *rows)
     return !has(rows, FIELD_SECONDS);
 }
 
-bool vtune_rows_match(const struct vtune_rows *rows)
+/* Rows that were copied from VTune's window have units, and commas between the thousands of a count. */
+static bool parse_as_shown(struct vtune_rows *rows, struct text cell, enum vtune_kind kind, struct number *number)
 {
+    bool is_count = kind == VTUNE_COUNT || kind == VTUNE_CYCLES || kind == VTUNE_INSTRUCTIONS;
+    if (is_count ? cell.length < 5 || cell.bytes[cell.length - 4] != ','
+                 : !cell.length || is_digit(cell.bytes[cell.length - 1]))
+        return false;
+    rows->plain.length = 0;
+    vtune_append_plain(&rows->plain, cell);
+    return !(kind == VTUNE_SECONDS && text_ends_with(cell, "%")) &&
+           number_parse(buffer_text(&rows->plain), true, number) == NUMBER_VALID;
+}
+
+static enum vtune_kind weight_kind(const struct vtune_rows *rows)
+{
+    return vtune_rows_are_cycles(rows) ? VTUNE_CYCLES : VTUNE_SECONDS;
+}
+
+bool vtune_rows_match(struct vtune_rows *rows)
+{
+    struct text cell = table_field(rows->table, FIELD_WEIGHT);
     struct number number;
-    return number_parse(table_field(rows->table, FIELD_WEIGHT), true, &number) == NUMBER_VALID;
+    return parse_as_shown(rows, cell, weight_kind(rows), &number) || number_parse(cell, true, &number) == NUMBER_VALID;
 }
 
 /* Reads a time as nanoseconds. */
-static enum number_status read_cell(struct vtune_rows *rows, size_t place, bool is_time, struct number *number)
+static enum number_status read_cell(struct vtune_rows *rows, size_t place, enum vtune_kind kind, struct number *number)
 {
-    enum number_status status = table_number(rows->table, rows->input, place, number);
+    enum number_status status = parse_as_shown(rows, table_cell(rows->table, place), kind, number)
+                                    ? NUMBER_VALID
+                                    : table_number(rows->table, rows->input, place, number);
     uint64_t time_ns;
-    if (status != NUMBER_VALID || !is_time)
+    if (status != NUMBER_VALID || kind != VTUNE_SECONDS)
         return status;
     if (!number_to_billionths(*number, &time_ns)) {
         input_reject(rows->input, "malformed number", "a time is longer than 500 years");
@@ -150,7 +174,7 @@ static bool note_counters(struct vtune_rows *rows, bool *any)
     struct number cpi[VTUNE_CORE_COUNT] = {0}, instructions[VTUNE_CORE_COUNT] = {0};
     array_each (column, &rows->columns) {
         struct number value;
-        enum number_status status = read_cell(rows, column->place, column->figure.kind == VTUNE_SECONDS, &value);
+        enum number_status status = read_cell(rows, column->place, column->figure.kind, &value);
         if (status == NUMBER_INVALID)
             return false;
         if (status == NUMBER_ABSENT)
@@ -245,9 +269,8 @@ uint64_t vtune_rows_add(struct vtune_rows *rows)
     struct number weight;
     bool any = false;
     uint32_t thread = 0;
-    bool valid =
-        read_cell(rows, rows->table->columns[FIELD_WEIGHT], has(rows, FIELD_SECONDS), &weight) != NUMBER_INVALID &&
-        note_counters(rows, &any) && (!vtune_rows_have_threads(rows) || find_thread(rows, &thread));
+    bool valid = read_cell(rows, rows->table->columns[FIELD_WEIGHT], weight_kind(rows), &weight) != NUMBER_INVALID &&
+                 note_counters(rows, &any) && (!vtune_rows_have_threads(rows) || find_thread(rows, &thread));
 
     /* Percentages are averaged by time, in steps that let 2^32 of them last for weeks. */
     struct readings readings = scalars_take(&rows->scalars, weight.whole / MILLISECOND_NS);
