@@ -19,19 +19,20 @@ enum { COLUMN_GUID = COLUMN_KERNEL + 1, COLUMN_DISPATCH, COLUMN_COUNTER, COLUMN_
 enum stage { STAGE_KERNELS, STAGE_COUNTERS, STAGE_COUNT };
 
 /* Every dispatch that has counters is among the kernels too. The view counters_collection would add a counter's
- * instances up, so the counters come from the views that it is made of. */
+ * instances up, so the counters come from the views that it is made of. CROSS JOIN keeps the
+ * readings outermost, and so in the order in which they were written, with no sort. */
 #define HOST "(SELECT hostname FROM rocpd_info_node AS node WHERE node.id = dispatch.nid)"
 static const char *const queries[STAGE_COUNT] = {
     [STAGE_KERNELS] = "SELECT " HOST ", agent_log_index, name, start, \"end\" FROM kernels AS dispatch",
     [STAGE_COUNTERS] =
         "SELECT " HOST ", agent.logical_index, symbol.display_name, reading.guid, dispatch.dispatch_id, counter.name,"
         " reading.value FROM rocpd_pmc_event AS reading"
-        " JOIN rocpd_info_pmc AS counter ON counter.id = reading.pmc_id AND counter.guid = reading.guid"
-        " JOIN rocpd_kernel_dispatch AS dispatch ON dispatch.event_id = reading.event_id"
+        " CROSS JOIN rocpd_info_pmc AS counter ON counter.id = reading.pmc_id AND counter.guid = reading.guid"
+        " CROSS JOIN rocpd_kernel_dispatch AS dispatch ON dispatch.event_id = reading.event_id"
         " AND dispatch.guid = reading.guid"
-        " JOIN rocpd_info_agent AS agent ON agent.id = dispatch.agent_id AND agent.guid = reading.guid"
-        " JOIN rocpd_info_kernel_symbol AS symbol ON symbol.id = dispatch.kernel_id AND symbol.guid = reading.guid"
-        " ORDER BY reading.guid, reading.id",
+        " CROSS JOIN rocpd_info_agent AS agent ON agent.id = dispatch.agent_id AND agent.guid = reading.guid"
+        " CROSS JOIN rocpd_info_kernel_symbol AS symbol ON symbol.id = dispatch.kernel_id AND symbol.guid = "
+        "reading.guid",
 };
 
 struct reader {
