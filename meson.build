@@ -25,9 +25,11 @@ subdir('agent')
 subdir('aggregator')
 subdir('cli')
 
+programs = {}
 foreach name, parts : executables
-  executable(name, parts['sources'], dependencies: parts['libraries'], c_args: strict, install: true)
+  programs += {name: executable(name, parts['sources'], dependencies: parts['libraries'], c_args: strict, install: true)}
 endforeach
+subdir('cli/shell')
 
 subdir('bench')
 subdir('tests')

@@ -32,7 +32,7 @@ struct parser {
     struct arguments *arguments;
     struct slot slots[OPTIONS_MAX];
     size_t slot_count;
-    bool wants_help;
+    bool has_helped;
     struct error error;
 };
 
@@ -155,7 +155,7 @@ static int explain_refusal(struct parser *parser, int code, const char *word)
 
 static int read_command_line(struct parser *parser, int argc, char **argv)
 {
-    struct option longs[OPTIONS_MAX + 2] = {{"help", no_argument, NULL, HELP_CODE}};
+    struct option longs[OPTIONS_MAX + 2] = {{"help", optional_argument, NULL, HELP_CODE}};
     for (size_t i = 0; i < parser->slot_count; i++) {
         const struct option_spec *option = parser->slots[i].option;
         longs[i + 1] = (struct option){option->name, option->type != OPTION_FLAG, NULL, FIRST_OPTION_CODE + (int)i};
@@ -163,8 +163,8 @@ static int read_command_line(struct parser *parser, int argc, char **argv)
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, parser->command->wraps_command ? "+:h" : ":h", longs, NULL)) >= 0;) {
         if (code == HELP_CODE) {
-            parser->wants_help = true;
-            return -ECANCELED;
+            parser->has_helped = help_print(optarg, parser->command, NULL, 0);
+            return error_set(&parser->error, EINVAL, "--help takes nothing, or =man");
         }
         if (code < FIRST_OPTION_CODE)
             return explain_refusal(parser, code, argv[optind - 1]);
@@ -241,14 +241,8 @@ bool options_parse(const struct command_spec *command, int argc, char **argv, vo
         return true;
 
     arguments_free(arguments);
-    if (parser.wants_help) {
-        struct buffer help = {0};
-        help_write_command(&help, command);
-        fputs(buffer_string(&help), stdout);
-        buffer_free(&help);
-    } else {
+    if (!parser.has_helped)
         arguments->exit_status = usage_error(command, "%s", parser.error.text);
-    }
     return false;
 }
 

@@ -23,23 +23,22 @@ static const struct command {
     {"jobs", "list live and finished jobs", .run = command_jobs},
 };
 
-static void print_help(FILE *file)
+static const struct command_spec program = {
+    .about =
+        "Shows where a running HPC job spends its time, who is holding it up, and which GPU cache channels are hot.",
+    .examples = {{"perfweir run -- ./app", "on one machine; the report comes at the end"},
+                 {"srun perfweir run -- ./app", "on a cluster"},
+                 {"perfweir top --job 81723", "meanwhile, from a login node"},
+                 {"perfweir report results.csv", "a file from rocprof, MAQAO, VTune or perf"},
+                 {"perfweir compare before/ after/", "what became faster or slower"}},
+};
+
+static bool print_help(const char *form)
 {
-    struct buffer help = {0};
-    buffer_printf(&help, "usage: perfweir COMMAND [OPTION...]\n\n"
-                         "Shows where a running HPC job spends its time, who is holding it up, and which\n"
-                         "GPU cache channels are hot.\n\nCommands:\n");
+    struct help_topic topics[COUNT_OF(commands)];
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        help_write_entry(&help, commands[i].name, 8, commands[i].summary);
-    buffer_printf(&help, "\nExamples:\n"
-                         "  perfweir run -- ./app            one machine; the report comes at the end\n"
-                         "  srun perfweir run -- ./app       a cluster; meanwhile, from a login node:\n"
-                         "  perfweir top --job 81723\n"
-                         "  perfweir report results.csv      a file from rocprof, MAQAO, VTune or perf\n"
-                         "  perfweir compare before/ after/  what became faster or slower\n\n"
-                         "'perfweir COMMAND --help' lists a command's options.\n");
-    fputs(buffer_string(&help), file);
-    buffer_free(&help);
+        topics[i] = (struct help_topic){commands[i].name, commands[i].summary};
+    return help_print(form, &program, topics, COUNT_OF(topics));
 }
 
 static int start(const struct command *command, int argc, char **argv)
@@ -58,7 +57,8 @@ static int start(const struct command *command, int argc, char **argv)
 int main(int argc, char **argv)
 {
     if (argc < 2) {
-        print_help(stderr);
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+        print_help(NULL);
         return EXIT_USAGE;
     }
     struct text word = text_of(argv[1]);
@@ -69,9 +69,11 @@ int main(int argc, char **argv)
     if (text_is(word, "help") || text_is(word, "--help") || text_is(word, "-h")) {
         if (argc > 2 && argv[2][0] != '-')
             return main(3, (char *[]){argv[0], argv[2], "--help", NULL});
-        print_help(stdout);
+        print_help(NULL);
         return EXIT_DONE;
     }
+    if (text_starts_with(word, "--help=") && print_help(strchr(argv[1], '=') + 1))
+        return EXIT_DONE;
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (text_is(word, commands[i].name))
             return start(&commands[i], argc - 1, argv + 1);
