@@ -8,6 +8,7 @@
 
 enum {
     TEMPLATE_DEPTH_KEPT = 3,
+    IDENTIFIER_LENGTH_MAX = 64, /* of those that people write */
     PEERS_MAX = 16, /* look-alikes that a name is told from */
     WORDS_MAX = 256 /* words of a name that are tried for it */
 };
@@ -30,12 +31,12 @@ static struct text leading(struct text text, const char *bytes)
     return text_head(text, length);
 }
 
-/* The identifiers and template brackets of an Itanium symbol, without what its back references stand for. */
-static void salvage_mangled(struct buffer *out, struct text symbol)
+/* The identifiers and template brackets of an Itanium symbol, without what its back references stand for. `templates`
+ * has a bit for each open construct, innermost lowest: whether it is an argument list. */
+static void salvage_mangled(struct buffer *out, struct text rest, uint64_t templates)
 {
-    uint64_t templates = 0; /* a bit for each open construct, innermost lowest: whether it is an argument list */
     const char *separator = "";
-    for (struct text rest = text_skip(symbol, 2); rest.length;) {
+    while (rest.length) {
         struct text digits = leading(rest, "0123456789");
         char code = rest.bytes[0];
         size_t length = 1;
@@ -67,11 +68,28 @@ static void salvage_mangled(struct buffer *out, struct text symbol)
     }
 }
 
+/* Where a name turns into a mangled one that was cut short: at its start, or as MAQAO leaves it, at its arguments. */
+static struct text mangled_part(struct text name)
+{
+    const char *bracket = text_ends_with(name, "...>") ? memchr(name.bytes, '<', name.length) : NULL;
+    if (text_starts_with(name, "_Z") || !bracket)
+        return text_starts_with(name, "_Z") ? name : TEXT("");
+    struct text arguments = text_skip(name, (size_t)(bracket + 1 - name.bytes));
+    size_t length = 0;
+    while (is_word_byte(arguments.bytes[length]))
+        length++;
+    return length > IDENTIFIER_LENGTH_MAX && length + strlen("...>") == arguments.length ? arguments : TEXT("");
+}
+
 static void write_readable(struct buffer *out, struct text name)
 {
     struct buffer salvaged = {.budget = out->budget};
-    if (text_starts_with(name, "_Z"))
-        salvage_mangled(&salvaged, name);
+    struct text mangled = mangled_part(name);
+    bool is_whole = mangled.length == name.length;
+    if (mangled.length) {
+        append(&salvaged, text_head(name, name.length - mangled.length));
+        salvage_mangled(&salvaged, text_skip(mangled, is_whole ? strlen("_Z") : 0), !is_whole);
+    }
     buffer_append_printable(out, salvaged.length ? buffer_text(&salvaged) : name);
     buffer_free(&salvaged);
 }
@@ -182,7 +200,7 @@ void name_shorten(struct buffer *out, struct text name, size_t width)
     struct buffer readable = {.budget = out->budget};
     write_readable(&readable, name);
     /* What is salvaged of template arguments is good for telling names apart, but is not the arguments. */
-    if (text_starts_with(name, "_Z")) {
+    if (mangled_part(name).length) {
         struct buffer outline = {.budget = out->budget};
         write_outline(&outline, buffer_text(&readable), 0);
         buffer_free(&readable);
@@ -248,11 +266,11 @@ static struct text telling_word(struct text name, const struct text *peers, size
     return best;
 }
 
-/* `launch<…Update…>` or `Cijk_Alik…MT64x64`. */
+/* `launch<…Update>` or `Cijk_Alik… MT64x64`. */
 static void write_with_word(struct buffer *out, struct text name, struct text word, size_t width)
 {
     bool is_template = text_contains(name, TEXT("<"));
-    size_t word_width = MIN(text_width(word), width * 4 / 5), frame_width = is_template ? 2 : 1;
+    size_t word_width = MIN(text_width(word), width * 7 / 10), frame_width = is_template ? 3 : 1;
     struct buffer stem = {.budget = out->budget};
     write_outline(&stem, name, 0);
     struct text shown = within_scopes(without_call_operator(buffer_text(&stem)), 0);
@@ -260,7 +278,7 @@ static void write_with_word(struct buffer *out, struct text name, struct text wo
         shown.length -= strlen("<" ELLIPSIS ">");
     out->length = 0;
     buffer_append_cut(out, shown, width - MIN(width, word_width + frame_width));
-    append(out, is_template ? TEXT("<") : TEXT(" "));
+    append(out, is_template ? TEXT("<" ELLIPSIS) : TEXT(" "));
     buffer_append_cut(out, word, word_width);
     append(out, is_template ? TEXT(">") : TEXT(""));
     buffer_free(&stem);
@@ -308,19 +326,20 @@ static void add_telling_words(struct buffer *outs, const struct text *names, siz
     budget_free(budget, readables);
 }
 
+/* The first of each kind gets no number, but is cut as the others are. */
 static void add_numbers(struct buffer *outs, size_t count, size_t *next, size_t width)
 {
     link_look_alikes(outs, count, next);
     for (size_t first = 0; first < count; first++) {
-        for (size_t i = next[first], number = 2; i > first; number++) {
+        for (size_t i = first, number = 1; next[first] > first && (i > first || number == 1); number++) {
             char suffix[32];
             size_t suffix_width = (size_t)snprintf(suffix, sizeof suffix, " #%zu", number), following = next[i];
             struct buffer numbered = {.budget = outs->budget};
             shorten_readable(&numbered, buffer_text(&outs[i]), width - MIN(width, suffix_width), -1);
-            append(&numbered, text_of(suffix));
+            append(&numbered, text_of(number > 1 ? suffix : ""));
             buffer_free(&outs[i]);
             outs[i] = numbered;
-            next[i] = i;
+            next[i] = number > 1 ? i : following;
             i = following;
         }
     }

@@ -80,8 +80,9 @@ struct label size_label(size_t bytes)
 struct label duration_label(double duration_ns)
 {
     static const struct unit shown[] = {{"ns", 1}, {"µs", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"min", 60e9}, {"h", 3600e9}};
+    static const double next_from[] = {999.5, 999.5, 999.5, 299.5, 120};
     size_t unit = 0;
-    while (unit + 1 < COUNT_OF(shown) && duration_ns / shown[unit].factor >= (shown[unit].factor < 60e9 ? 999.5 : 120))
+    while (unit < COUNT_OF(next_from) && duration_ns / shown[unit].factor >= next_from[unit])
         unit++;
     double value = duration_ns / shown[unit].factor;
     int decimals = unit == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;

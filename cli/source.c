@@ -163,7 +163,11 @@ struct source *source_open_files(struct word_list paths, const struct reading_op
     source->clock_offset_ns = clock_unix_ns() - clock_monotonic_ns();
 
     struct feeder_options options = {
-        .paths = (const char *const *)paths.items, .path_count = paths.count, .progress = true};
+        .paths = (const char *const *)paths.items,
+        .path_count = paths.count,
+        .default_job = paths.count == 1 && strcmp(paths.items[0], "-") != 0 ? paths.items[0] : NULL,
+        .progress = true,
+    };
     struct outbox *outbox = outbox_create_direct(&source->budget, apply_batch, source);
     outbox_set_rules(outbox, reading->rules);
     struct feeder_outcome outcome = feeder_run(&source->budget, outbox, &options);

@@ -184,7 +184,7 @@ static size_t pack_sites(struct comparison *comparison, const char *key, const m
 static void pack_run(struct packer *packer, const struct compared_run *run, const msgpack_object *reference_job)
 {
     static const char *const copied[] = {"threads",  "devices",      "elapsed_ns",       "cpu_ns",
-                                         "wait_pct", "load_balance", "gpu_load_balance", "gpu_ns"};
+                                         "wait_pct", "load_balance", "gpu_load_balance", "gpu_ns", "parallel_efficiency"};
     const struct family *family = &families[isnan(cpu_scale(reference_job, reference_job).longest)];
     struct scale reference = family->scale_of(reference_job, reference_job);
     struct scale scale = family->scale_of(run->job, reference_job);
@@ -192,6 +192,7 @@ static void pack_run(struct packer *packer, const struct compared_run *run, cons
     pack_map(packer, NULL);
     pack_text(packer, "name", run->name);
     pack_copy(packer, "unit", field(run->job, "unit"));
+    pack_copy(packer, "window", field(field(run->job, "window"), "name"));
     pack_rounded(packer, "wall_ns", scale.is_time ? scale.longest : NAN);
     pack_double(packer, "speedup", speedup);
     pack_double(packer, "efficiency", speedup * reference.count / scale.count);

@@ -4,41 +4,52 @@
 #include "cli/views/sections.h"
 #include "cli/views/table.h"
 
-enum { FINDINGS_SHOWN = 4, HEADING_WIDTH_MAX = 10, HAS_CPUS = 1, HAS_GPUS = 2, IS_SCALED = 4 };
+enum { FINDINGS_SHOWN = 4, HEADING_WIDTH_MAX = 10 };
+
+/* Stretches of a job last as long as the user chose, so their speed-up says nothing; whole runs do the same work. */
+enum trait { HAS_GPUS = 1, SEVERAL_GPUS = 2, IS_SCALED = 4, IS_ONE_SIZE = 8, WHOLE_RUNS = 16, STRETCHES = 32 };
 
 static const struct column run_columns[] = {
     {"RUN", CELL_PATH, .key = "name"},
-    {"WORKERS", CELL_AMOUNT, .key = "threads", .needs = HAS_CPUS},
-    {"GPUS", CELL_AMOUNT, .key = "devices", .needs = HAS_GPUS},
-    {"WALL", CELL_TIME, .key = "wall_ns", .spare = 1},
-    {"SPEED-UP", CELL_RATIO, .key = "speedup"},
+    {"WORKERS", CELL_AMOUNT, .key = "threads", .spare = 1, .hides_zeros = true},
+    {"GPUS", CELL_AMOUNT, .key = "devices", .spare = 1, .needs = HAS_GPUS},
+    {"WALL", CELL_TIME, .key = "wall_ns", .spare = 1, .needs = WHOLE_RUNS},
+    {"ELAPSED", CELL_TIME, .key = "elapsed_ns", .spare = 4, .needs = STRETCHES},
+    {"SPEED-UP", CELL_RATIO, .key = "speedup", .needs = WHOLE_RUNS},
     {"EFFICIENCY", CELL_FRACTION, .key = "efficiency", .needs = IS_SCALED},
-    {"WAITING", CELL_PERCENT, .key = "wait_pct", .spare = 2, .needs = HAS_CPUS},
+    {"USEFUL", CELL_FRACTION, .key = "parallel_efficiency", .needs = STRETCHES},
+    {"WAITING", CELL_PERCENT, .key = "wait_pct", .spare = 2, .hides_zeros = true},
     {"BALANCE", CELL_FRACTION, .key = "load_balance", .spare = 3},
-    {"GPU BALANCE", CELL_FRACTION, .key = "gpu_load_balance", .spare = 3},
+    {"GPU BALANCE", CELL_FRACTION, .key = "gpu_load_balance", .spare = 3, .needs = SEVERAL_GPUS},
 };
 
 /* An index of 1 stands for the run that is set against the reference. */
 static const struct column function_columns[] = {
     {"FUNCTION", CELL_SITE, .key = "name"},
-    {"COVERAGE", CELL_SHARE, .key = "coverage_pct", .index = 1},
-    {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 4},
-    {"WALL", CELL_TIME, .key = "wall_ns", .index = 1, .spare = 5},
-    {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1, .spare = 3},
+    {"COVERAGE", CELL_SHARE, .key = "coverage_pct", .index = 1, .if_absent = "gone"},
+    {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 1, .needs = IS_ONE_SIZE, .if_absent = "new"},
+    {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 3, .needs = IS_SCALED, .if_absent = "new"},
+    {"WALL", CELL_TIME, .key = "wall_ns", .index = 1, .spare = 5, .needs = WHOLE_RUNS},
+    {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1, .spare = 1, .needs = WHOLE_RUNS | IS_ONE_SIZE},
+    {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1, .spare = 4, .needs = IS_SCALED},
     {"EFFICIENCY", CELL_FRACTION, .key = "efficiency", .index = 1, .spare = 1, .needs = IS_SCALED},
     {"IMBALANCE", CELL_IMBALANCE, .key = "imbalance", .index = 1, .spare = 2},
-    {"TO GAIN", CELL_PERCENT, .key = "potential_speedup_pct", .index = 1, .spare = 3},
+    {"WAS", CELL_IMBALANCE, .key = "imbalance", .spare = 2, .needs = STRETCHES},
+    {"TO GAIN", CELL_PERCENT, .key = "potential_speedup_pct", .index = 1, .spare = 2, .needs = IS_SCALED},
 };
 
 static const struct column kernel_columns[] = {
     {"KERNEL", CELL_SITE, .key = "name"},
-    {"COVERAGE", CELL_SHARE, .key = "coverage_pct", .index = 1},
-    {"TIME", CELL_TIME, .key = "time_ns", .index = 1, .spare = 2},
-    {"WAS", CELL_TIME, .key = "time_ns", .spare = 2},
-    {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1},
+    {"COVERAGE", CELL_SHARE, .key = "coverage_pct", .index = 1, .if_absent = "gone"},
+    {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 1, .needs = STRETCHES, .if_absent = "new"},
+    {"TIME", CELL_TIME, .key = "time_ns", .index = 1, .spare = 2, .needs = WHOLE_RUNS},
+    {"WAS", CELL_TIME, .key = "time_ns", .spare = 2, .needs = WHOLE_RUNS, .if_absent = "new"},
+    {"MEAN", CELL_TIME, .key = "mean_ns", .index = 1, .spare = 2, .needs = STRETCHES},
+    {"WAS", CELL_TIME, .key = "mean_ns", .spare = 2, .needs = STRETCHES},
+    {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1, .needs = WHOLE_RUNS},
     {"EFFICIENCY", CELL_FRACTION, .key = "efficiency", .index = 1, .spare = 1, .needs = IS_SCALED},
     {"CALLS", CELL_AMOUNT, .key = "calls", .index = 1, .spare = 4},
-    {"TO GAIN", CELL_PERCENT, .key = "potential_speedup_pct", .index = 1, .spare = 3},
+    {"TO GAIN", CELL_PERCENT, .key = "potential_speedup_pct", .index = 1, .spare = 3, .needs = IS_SCALED},
 };
 
 static const struct family {
@@ -55,13 +66,14 @@ static unsigned traits_of(const msgpack_object *runs)
 {
     const msgpack_object *reference = item_at(runs, 0);
     unsigned traits = 0;
+    bool is_scaled = false, has_stretches = false;
     each_item (run, runs) {
-        traits |= (number_at(run, "threads") > 0 ? HAS_CPUS : 0U) | (number_at(run, "devices") > 0 ? HAS_GPUS : 0U);
-        if (as_uint(field(run, "threads"), 0) != as_uint(field(reference, "threads"), 0) ||
-            as_uint(field(run, "devices"), 0) != as_uint(field(reference, "devices"), 0))
-            traits |= IS_SCALED;
+        traits |= (number_at(run, "devices") > 0 ? HAS_GPUS : 0U) | (number_at(run, "devices") > 1 ? SEVERAL_GPUS : 0U);
+        has_stretches |= !text_is(text_at(run, "window"), "total");
+        is_scaled |= as_uint(field(run, "threads"), 0) != as_uint(field(reference, "threads"), 0) ||
+                     as_uint(field(run, "devices"), 0) != as_uint(field(reference, "devices"), 0);
     }
-    return traits;
+    return traits | (has_stretches ? STRETCHES | IS_ONE_SIZE : WHOLE_RUNS | (is_scaled ? IS_SCALED : IS_ONE_SIZE));
 }
 
 static void draw_last_run(struct canvas *canvas, const msgpack_object *comparison, const struct family *family)
@@ -84,19 +96,25 @@ static void draw_every_run(struct canvas *canvas, const msgpack_object *comparis
 {
     const msgpack_object *runs = field(comparison, "runs");
     size_t count = item_count(runs);
-    bool is_scaled = traits_of(runs) & IS_SCALED;
+    static const struct column measures[] = {
+        {"EFFICIENCY IN EACH RUN", CELL_FRACTION, "efficiency", .needs = IS_SCALED},
+        {"SPEED-UP IN EACH RUN", CELL_RATIO, "speedup", .needs = WHOLE_RUNS},
+        {"COVERAGE IN EACH STRETCH", CELL_PERCENT, "coverage_pct", .needs = STRETCHES},
+    };
+    const struct column *measure = measures;
+    while (!(measure->needs & traits_of(runs)))
+        measure++;
     struct column *columns = budget_alloc(NULL, count * sizeof *columns);
     struct label *headings = budget_alloc(NULL, count * sizeof *headings);
-    columns[0] =
-        (struct column){is_scaled ? "EFFICIENCY IN EACH RUN" : "SPEED-UP IN EACH RUN", CELL_SITE, .key = "name"};
+    columns[0] = (struct column){measure->heading, CELL_SITE, .key = "name"};
     for (size_t run = 1; run < count; run++) {
         struct text name = text_at(item_at(runs, run), "name");
         if (name.length <= HEADING_WIDTH_MAX)
             snprintf(headings[run].text, sizeof headings[run].text, "%.*s", TEXT_ARGS(name));
         else
             snprintf(headings[run].text, sizeof headings[run].text, "RUN %zu", run + 1);
-        columns[run] = (struct column){headings[run].text, is_scaled ? CELL_FRACTION : CELL_RATIO,
-                                       is_scaled ? "efficiency" : "speedup", .index = run, .spare = run + 1 < count};
+        columns[run] =
+            (struct column){headings[run].text, measure->kind, measure->key, .index = run, .spare = run + 1 < count};
     }
     canvas_end_line(canvas);
     table_draw_list((struct table){columns, count, .traits = 0}, canvas, field(comparison, family->key));
@@ -104,20 +122,32 @@ static void draw_every_run(struct canvas *canvas, const msgpack_object *comparis
     budget_free(NULL, columns);
 }
 
+/* An item, unless the figure has stayed as it was. `whole` is its value for 100%. */
+static void draw_change(struct canvas *canvas, const msgpack_object *runs, const char *key, const char *words,
+                        double whole)
+{
+    double now = number_at(item_at(runs, item_count(runs) - 1), key) / whole;
+    double before = number_at(item_at(runs, 0), key) / whole;
+    if (fabs(now - before) >= 0.01)
+        canvas_item(canvas, STYLE_PLAIN, "%s %s, was %s", words, fraction_label(now).text, fraction_label(before).text);
+}
+
 static void draw_headline(struct canvas *canvas, const msgpack_object *runs)
 {
     const msgpack_object *reference = item_at(runs, 0), *last = item_at(runs, item_count(runs) - 1);
     canvas_item(canvas, STYLE_STRONG, "%.*s against %.*s", TEXT_ARGS(text_at(last, "name")),
                 TEXT_ARGS(text_at(reference, "name")));
-    if (field(last, "speedup"))
+    if (traits_of(runs) & STRETCHES)
+        draw_change(canvas, runs, "parallel_efficiency", "useful time", 1);
+    else if (field(last, "speedup"))
         canvas_item(canvas, STYLE_STRONG, "%s as fast", ratio_label(number_at(last, "speedup")).text);
     else
-        canvas_item(canvas, STYLE_PLAIN, "no speed-up can be given, since they are not timed in one unit");
+        canvas_item(canvas, STYLE_PLAIN, "no speed-up without times of both");
     if (field(last, "efficiency") && traits_of(runs) & IS_SCALED)
         canvas_item(canvas, STYLE_PLAIN, "efficiency %s", fraction_label(number_at(last, "efficiency")).text);
-    if (number_at(last, "wait_pct") >= 1 && field(reference, "wait_pct"))
-        canvas_item(canvas, STYLE_PLAIN, "waiting %s, was %s", fraction_label(number_at(last, "wait_pct") / 100).text,
-                    fraction_label(number_at(reference, "wait_pct") / 100).text);
+    draw_change(canvas, runs, "wait_pct", "waiting", 100);
+    draw_change(canvas, runs, "load_balance", "load balance", 1);
+    draw_change(canvas, runs, "gpu_load_balance", "GPU load balance", 1);
     canvas_end_line(canvas);
     if (item_count(field(last, "findings")))
         canvas_end_line(canvas);
@@ -140,10 +170,10 @@ void text_write_comparison(FILE *file, const msgpack_object *comparison)
     canvas_end_line(&canvas);
     table_draw_list(TABLE_OF(run_columns, traits_of(runs)), &canvas, runs);
     for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
-        if (!item_count(field(comparison, family->key)))
+        if (!list_names_sites(field(comparison, family->key)))
             continue;
         draw_last_run(&canvas, comparison, family);
-        if (item_count(runs) > 2)
+        if (item_count(runs) > 2 && field(item_at(runs, item_count(runs) - 1), "speedup"))
             draw_every_run(&canvas, comparison, family);
     }
 }

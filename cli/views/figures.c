@@ -28,6 +28,16 @@ struct label amount_label(double amount)
     return label_if(amount, "%.*f %c", (fabs(amount) < 99.95) + (fabs(amount) < 9.995), amount, prefixes[prefix]);
 }
 
+struct label bytes_label(double bytes)
+{
+    return label_if(bytes, "%s%sB", amount_label(bytes).text, fabs(bytes) < 999999.5 ? " " : "");
+}
+
+struct label decimal_label(double number)
+{
+    return label_if(number, "%.*f", (number < 99.95) + (number < 9.995), number);
+}
+
 struct label time_label(double duration_ns)
 {
     return duration_ns > 0 ? duration_label(duration_ns) : label_if(duration_ns, "0");
@@ -45,7 +55,7 @@ struct label fraction_label(double fraction)
 
 struct label ratio_label(double ratio)
 {
-    return label_if(ratio, "%.*f×", (ratio < 99.95) + (ratio < 9.995), ratio);
+    return label_if(ratio, "%s×", decimal_label(ratio).text);
 }
 
 struct label clock_label(double unix_s, bool has_date)

@@ -24,6 +24,8 @@ static inline bool job_is_running(const msgpack_object *job)
 }
 
 struct label amount_label(double amount);     /* "0.0312", "12.5", "81,723", "1.23 M" */
+struct label bytes_label(double bytes);       /* "9,728 B", "31.0 GB" */
+struct label decimal_label(double number);    /* "1.30" */
 struct label time_label(double duration_ns);  /* "22.7 s" */
 struct label percent_label(double percent);   /* "24.1%", "<0.1%" */
 struct label fraction_label(double fraction); /* "76%" for 0.76 */

@@ -1,7 +1,7 @@
 /* What a view says in words. */
 #include "cli/views/sections.h"
 
-static const double POOR_BALANCE = 0.9, MUCH_WAITING_PCT = 10;
+static const double POOR_BALANCE = 0.9, MUCH_WAITING_PCT = 10, TRACE_PCT = 0.05;
 
 static void start_alert(struct canvas *canvas)
 {
@@ -161,7 +161,7 @@ void draw_verdict(struct canvas *canvas, const msgpack_object *job)
                     "%sload balance %s (%s%s%s)", has_gpus ? "CPU " : "", fraction_label(balance).text,
                     has_gpus ? "useful time" : "CPUs only", is_noise ? ", within noise" : "",
                     as_bool(field(summary, "load_balance_estimated")) ? ", estimated" : "");
-    if (wait_pct > 0)
+    if (wait_pct >= TRACE_PCT)
         canvas_item(canvas, wait_pct >= MUCH_WAITING_PCT ? STYLE_ALERT : STYLE_PLAIN, "waiting %s",
                     wait_pct < 1 ? percent_label(wait_pct).text : fraction_label(wait_pct / 100).text);
     if (number_at(summary, "cpu_ns") > 0)
@@ -196,10 +196,12 @@ void draw_spread(struct canvas *canvas, const msgpack_object *function)
 
 void draw_categories(struct canvas *canvas, const msgpack_object *job)
 {
-    if (item_count(field(job, "categories")) < 2)
+    if (!(number_at(item_at(field(job, "categories"), 1), "coverage_pct") >= TRACE_PCT))
         return;
     canvas_heading(canvas, "SPENT IN");
     each_item (category, field(job, "categories")) {
+        if (number_at(category, "coverage_pct") < TRACE_PCT)
+            continue;
         bool is_waiting = as_bool(field(category, "waiting"));
         canvas_item(canvas, is_waiting ? STYLE_WAIT : STYLE_PLAIN, "%.*s%s %s", TEXT_ARGS(text_at(category, "name")),
                     is_waiting ? " wait" : "", percent_label(number_at(category, "coverage_pct")).text);
@@ -211,25 +213,34 @@ void draw_balance(struct canvas *canvas, const msgpack_object *job)
 {
     static const struct {
         const char *key, *words, *needs_several;
+        const char *dull_at; /* it says nothing where it equals this figure, or with "" 100% */
     } factors[] = {
-        {"load_balance", "between workers", "threads"},
-        {"load_balance_even", "sampling noise alone would give", "threads"},
+        {"load_balance_even", "sampling noise alone would give", "threads", ""},
         {"rank_balance", "between ranks", "ranks"},
         {"node_balance", "between nodes", "nodes"},
         {"within_node_balance", "within nodes", "nodes"},
-        {"slice_balance", "moment by moment", "threads"},
+        {"slice_balance", "moment by moment", "threads", "load_balance"},
         {"communication_efficiency", "communication efficiency", "threads"},
         {"parallel_efficiency", "parallel efficiency", "threads"},
     };
     const msgpack_object *summary = field(job, "summary");
-    if (!(number_at(summary, "threads") > 1) || !field(summary, "load_balance"))
-        return;
-    canvas_heading(canvas, "BALANCE");
-    for (size_t i = 0; i < COUNT_OF(factors); i++)
-        if (field(summary, factors[i].key) && number_at(summary, factors[i].needs_several) > 1)
-            canvas_item(canvas, STYLE_PLAIN, "%s %s", factors[i].words,
-                        fraction_label(number_at(summary, factors[i].key)).text);
-    if (number_at(summary, "helpers") > 0)
+    bool has_heading = false;
+    for (size_t i = 0; i < COUNT_OF(factors) && field(summary, "load_balance"); i++) {
+        const char *dull_at = factors[i].dull_at;
+        double factor = number_at(summary, factors[i].key);
+        if (isnan(factor) || !(number_at(summary, factors[i].needs_several) > 1) ||
+            (dull_at && fabs(factor - (*dull_at ? number_at(summary, dull_at) : 1)) < 0.005))
+            continue;
+        if (!has_heading) {
+            canvas_heading(canvas, "BALANCE");
+            canvas_item(canvas, STYLE_PLAIN, "between workers %s",
+                        fraction_label(number_at(summary, "load_balance")).text);
+        }
+        has_heading = true;
+        canvas_item(canvas, STYLE_PLAIN, "%s %s", factors[i].words, fraction_label(factor).text);
+    }
+    if (has_heading && number_at(summary, "helpers") > 0)
         canvas_item(canvas, STYLE_FAINT, "%s not counted", counted_label(number_at(summary, "helpers"), "helper").text);
-    canvas_end_line(canvas);
+    if (has_heading)
+        canvas_end_line(canvas);
 }

@@ -1,22 +1,24 @@
 #include "cli/views/lists.h"
 
 #include "cli/views/sections.h"
+#include "proto/records.h"
 
-enum trait { SEVERAL_THREADS = 1, SEVERAL_NODES = 2, SEVERAL_PROCESSES = 4, UNTIMED = 8, LISTING = 16, HAS_GPUS = 32 };
+enum trait { SEVERAL_THREADS = 1, SEVERAL_NODES = 2, SEVERAL_PROCESSES = 4, UNTIMED = 8, LISTING = 16 };
 
-/* A short report shows the loops that hold this much of their function. */
-static const double NOTABLE_LOOP_SHARE = 0.1;
+/* A short report shows the loops that hold this much of their function: of the first function that has any, and of
+ * those with this much of the job. */
+static const double NOTABLE_LOOP_SHARE = 0.1, NOTABLE_FUNCTION_PCT = 5;
 
 static const struct column job_columns[] = {
-    {"JOB", CELL_TEXT, .key = "name"},
+    {"JOB", CELL_PATH, .key = "name"},
     {"STATE", CELL_TEXT, .key = "state", .needs = LISTING},
     {"STARTED", CELL_DATE, .key = "started", .needs = LISTING},
-    {"WORKERS", CELL_AMOUNT, .key = "summary", .inner_key = "threads"},
+    {"WORKERS", CELL_AMOUNT, .key = "summary", .inner_key = "threads", .hides_zeros = true},
     {"ELAPSED", CELL_TIME, .key = "summary", .inner_key = "elapsed_ns", .spare = 2},
-    {"CPU TIME", CELL_TIME, .key = "summary", .inner_key = "cpu_ns", .spare = 4},
-    {"WAITING", CELL_PERCENT, .key = "summary", .inner_key = "wait_pct", .spare = 4},
+    {"CPU TIME", CELL_TIME, .key = "summary", .inner_key = "cpu_ns", .spare = 4, .hides_zeros = true},
+    {"WAITING", CELL_PERCENT, .key = "summary", .inner_key = "wait_pct", .spare = 4, .hides_zeros = true},
     {"BALANCE", CELL_FRACTION, .key = "summary", .inner_key = "load_balance", .spare = 1},
-    {"GPU TIME", CELL_TIME, .key = "summary", .inner_key = "gpu_ns", .spare = 4},
+    {"GPU TIME", CELL_TIME, .key = "summary", .inner_key = "gpu_ns", .spare = 4, .hides_zeros = true},
     {"DIRECTORY", CELL_PATH, .key = "dir", .spare = 3},
 };
 
@@ -24,12 +26,12 @@ static const struct column function_columns[] = {
     {"FUNCTION", CELL_SITE, .key = "name"},
     {"MODULE", CELL_TEXT, .key = "module", .spare = 4},
     {"COVERAGE", CELL_SHARE, .key = "coverage_pct"},
-    {"TIME", CELL_TIME, .key = "time_ns", .spare = 3},
-    {"COUNT", CELL_AMOUNT, .key = "weight", .spare = 3, .needs = UNTIMED},
+    {"TIME", CELL_TIME, .key = "time_ns", .spare = 2},
+    {"COUNT", CELL_AMOUNT, .key = "weight", .spare = 2, .needs = UNTIMED},
     {"ERROR", CELL_ERROR, .key = "error_ns", .spare = 1},
     {"MAX", CELL_TIME, .key = "max_ns", .spare = 5, .needs = SEVERAL_THREADS},
     {"IMBALANCE", CELL_IMBALANCE, .key = "imbalance", .spare = 1, .needs = SEVERAL_THREADS},
-    {"CPI", CELL_AMOUNT, .key = "metrics", .inner_key = "cpi", .spare = 2},
+    {"CPI", CELL_DECIMAL, .key = "metrics", .inner_key = "cpi", .spare = 2},
     {"THREADS", CELL_AMOUNT, .key = "threads", .spare = 6, .needs = SEVERAL_THREADS},
     {"SLOWEST", CELL_THREAD, .key = "slowest", .spare = 8, .needs = SEVERAL_THREADS},
     {"SOURCE", CELL_TEXT, .key = "source", .spare = 7},
@@ -53,7 +55,7 @@ static const struct column device_columns[] = {
     {"RANK", CELL_ID, .key = "rank", .spare = 2},
     {"LOAD", CELL_LOAD, .key = "load"},
     {"USEFUL", CELL_TIME, .key = "useful_ns"},
-    {"WAITING", CELL_TIME, .key = "wait_ns", .spare = 1},
+    {"WAITING", CELL_TIME, .key = "wait_ns", .spare = 1, .hides_zeros = true},
     {"CALLS", CELL_AMOUNT, .key = "calls", .spare = 4},
     {"L2 HITS", CELL_PERCENT, .key = "metrics", .inner_key = "hit_rate_pct", .spare = 3},
 };
@@ -66,9 +68,9 @@ static const struct column thread_columns[] = {
     {"TID", CELL_ID, .key = "tid"},
     {"LOAD", CELL_LOAD, .key = "load"},
     {"USEFUL", CELL_TIME, .key = "useful_ns", .spare = 1},
-    {"WAITING", CELL_TIME, .key = "wait_ns", .spare = 2},
+    {"WAITING", CELL_TIME, .key = "wait_ns", .spare = 2, .hides_zeros = true},
     {"SHARE", CELL_PERCENT, .key = "share_pct", .spare = 4},
-    {"CPI", CELL_AMOUNT, .key = "metrics", .inner_key = "cpi", .spare = 5},
+    {"CPI", CELL_DECIMAL, .key = "metrics", .inner_key = "cpi", .spare = 5},
 };
 
 static const struct column rank_columns[] = {
@@ -77,8 +79,8 @@ static const struct column rank_columns[] = {
     {"LOAD", CELL_LOAD, .key = "load"},
     {"WORKERS", CELL_AMOUNT, .key = "threads", .spare = 3},
     {"USEFUL", CELL_TIME, .key = "useful_ns"},
-    {"WAITING", CELL_TIME, .key = "wait_ns"},
-    {"GPU TIME", CELL_TIME, .key = "gpu_ns", .spare = 1},
+    {"WAITING", CELL_TIME, .key = "wait_ns", .hides_zeros = true},
+    {"GPU TIME", CELL_TIME, .key = "gpu_ns", .spare = 1, .hides_zeros = true},
 };
 
 static const struct column node_columns[] = {
@@ -86,8 +88,8 @@ static const struct column node_columns[] = {
     {"LOAD", CELL_LOAD, .key = "load"},
     {"WORKERS", CELL_AMOUNT, .key = "threads", .spare = 3},
     {"USEFUL", CELL_TIME, .key = "useful_ns"},
-    {"WAITING", CELL_TIME, .key = "wait_ns"},
-    {"GPU TIME", CELL_TIME, .key = "gpu_ns", .spare = 1},
+    {"WAITING", CELL_TIME, .key = "wait_ns", .hides_zeros = true},
+    {"GPU TIME", CELL_TIME, .key = "gpu_ns", .spare = 1, .hides_zeros = true},
     {"COVERED", CELL_TIME, .key = "covered_ns", .spare = 2},
 };
 
@@ -95,8 +97,8 @@ static const struct column history_columns[] = {
     {"FROM", CELL_CLOCK, .key = "from"},
     {"TO", CELL_CLOCK, .key = "to"},
     {"USEFUL", CELL_TIME, .key = "useful_ns"},
-    {"WAITING", CELL_TIME, .key = "wait_ns"},
-    {"GPU TIME", CELL_TIME, .key = "gpu_ns", .needs = HAS_GPUS},
+    {"WAITING", CELL_TIME, .key = "wait_ns", .hides_zeros = true},
+    {"GPU TIME", CELL_TIME, .key = "gpu_ns", .hides_zeros = true},
     {"BALANCE", CELL_FRACTION, .key = "load_balance", .needs = SEVERAL_THREADS},
 };
 
@@ -118,7 +120,6 @@ static unsigned traits_of(const msgpack_object *job)
     return (number_at(summary, "threads") != 1 ? SEVERAL_THREADS : 0U) |
            (number_at(summary, "nodes") > 1 ? SEVERAL_NODES : 0U) |
            (number_at(summary, "processes") > 1 ? SEVERAL_PROCESSES : 0U) |
-           (number_at(summary, "devices") > 0 ? HAS_GPUS : 0U) |
            (text_is(unit, "ns") || text_is(unit, "shares") ? 0U : UNTIMED) |
            (field(item_at(field(job, "jobs"), 0), "served") ? LISTING : 0U);
 }
@@ -126,6 +127,11 @@ static unsigned traits_of(const msgpack_object *job)
 struct table list_table(const msgpack_object *job, enum list list)
 {
     return (struct table){list_specs[list].columns, list_specs[list].column_count, .traits = traits_of(job)};
+}
+
+bool list_names_sites(const msgpack_object *sites)
+{
+    return item_count(sites) > 1 || (item_count(sites) && !text_is(text_at(item_at(sites, 0), "name"), OTHER_SITE_NAME));
 }
 
 size_t list_add_loops(struct table *table, const msgpack_object *function, double least_share)
@@ -178,22 +184,24 @@ void draw_list(struct canvas *canvas, const msgpack_object *job, enum list list,
 {
     const msgpack_object *rows = list_rows(job, list);
     /* One thread, node or GPU says nothing that the headline has not. */
-    size_t least_count = list <= LIST_KERNELS || field(field(job, "omitted"), list_specs[list].key) ? 1 : 2;
-    if (item_count(rows) < least_count)
+    if (list <= LIST_KERNELS ? !list_names_sites(rows)
+                             : item_count(rows) + as_uint(field(field(job, "omitted"), list_specs[list].key), 0) < 2)
         return;
     struct table table = list_table(job, list);
-    bool has_folded = false;
+    bool has_folded = false, has_opened = false;
     each_item (row, rows) {
         size_t place = table.rows.count;
+        bool is_open = !has_opened || number_at(row, "coverage_pct") >= NOTABLE_FUNCTION_PCT;
         table_add(&table, row, 0);
-        if (list_add_loops(&table, row, has_all_loops ? 0 : NOTABLE_LOOP_SHARE)) {
+        if (list_add_loops(&table, row, has_all_loops ? 0 : is_open ? NOTABLE_LOOP_SHARE : INFINITY)) {
             table.rows.items[place].mark = '+';
             has_folded = true;
         }
+        has_opened |= table.rows.count > place + 1;
     }
     canvas_end_line(canvas);
     table_draw(&table, canvas);
     draw_list_notes(canvas, job, list, 0);
     if (has_folded)
-        draw_note(canvas, "+ has smaller loops too; --site NAME or --top all shows them");
+        draw_note(canvas, "+ has more loops; --site NAME or --top all shows them");
 }

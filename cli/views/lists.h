@@ -31,6 +31,9 @@ static inline const msgpack_object *list_rows(const msgpack_object *job, enum li
 /* With the columns that suit the job, and no rows yet. */
 struct table list_table(const msgpack_object *job, enum list list);
 
+/* False if there is only (other), as from a source that knows no functions. */
+bool list_names_sites(const msgpack_object *sites);
+
 /* Adds the function's loops that hold at least this part of its time, and returns how many it left out. */
 size_t list_add_loops(struct table *table, const msgpack_object *function, double least_share);
 

@@ -55,7 +55,7 @@ void draw_channel_grids(struct canvas *canvas, const msgpack_object *owner, size
 const msgpack_object *most_skewed_device(const msgpack_object *job);
 
 /* An item. */
-void draw_device_name(struct canvas *canvas, const msgpack_object *device);
+void draw_device_name(struct canvas *canvas, const msgpack_object *job, const msgpack_object *device);
 
 void draw_topology(struct canvas *canvas, const msgpack_object *job, size_t top);
 

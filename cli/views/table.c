@@ -8,7 +8,11 @@
 #include "cli/views/figures.h"
 #include "proto/records.h"
 
-enum { GAP = 2, BAR_WIDTH = 10, TEXT_WIDTH_MAX = 24, PATH_WIDTH_MAX = 32, SITE_WIDTH_MAX = 64, DEPTH_SHOWN_MAX = 4 };
+enum { GAP = 2, BAR_WIDTH = 10, SHORT_BAR_WIDTH = 6, TEXT_WIDTH_MAX = 24, PATH_WIDTH_MAX = 32, DEPTH_SHOWN_MAX = 4 };
+enum { SITE_WIDTH_MIN = 20, SHORT_SITE_WIDTH = 32, SITE_WIDTH = 44, SITE_WIDTH_MAX = 64 };
+
+/* Columns as spare as this go before names and bars are made short. */
+enum { MINOR_SPARE = 3 };
 
 static const double NOTABLY_UNEVEN = 1.1;
 
@@ -22,6 +26,7 @@ static const char *const waiting_tags[CATEGORY_COUNT] = {
 struct cell {
     const msgpack_object *row, *value;
     double largest; /* in its column */
+    size_t bar_width;
     bool is_noise;  /* the row's imbalance is */
     struct buffer text;
     enum style style;
@@ -93,7 +98,7 @@ static void write_imbalance(struct cell *cell)
 
 static void write_after_bar(struct cell *cell, struct label label, bool is_waiting)
 {
-    write_bar(&cell->text, as_double(cell->value) / cell->largest, BAR_WIDTH, is_waiting);
+    write_bar(&cell->text, as_double(cell->value) / cell->largest, cell->bar_width, is_waiting);
     buffer_printf(&cell->text, "%*s%s", (int)(7 - MIN(text_width(text_of(label.text)), 6)), "", label.text);
     cell->style = is_waiting ? STYLE_WAIT : STYLE_WORK;
 }
@@ -135,6 +140,7 @@ static const struct {
     [CELL_PATH] = {.write = write_path, .is_left_aligned = true},
     [CELL_ID] = {.write = write_id},
     [CELL_AMOUNT] = {.label = amount_label},
+    [CELL_DECIMAL] = {.label = decimal_label},
     [CELL_TIME] = {.label = time_label},
     [CELL_DATE] = {.label = date_label, .is_left_aligned = true},
     [CELL_CLOCK] = {.label = time_of_day_label, .is_left_aligned = true},
@@ -167,41 +173,66 @@ static void measure(struct strip *strip, size_t row_count)
         strip->width = MAX(strip->width, text_width(text_of(strip->column->heading)) + (*strip->arrow != 0));
 }
 
-static struct strip make_strip(const struct table *table, const struct column *column)
+/* A loop shares its function's module, and has its source in its name. */
+static void write_cells(const struct table *table, struct strip *strip, size_t bar_width)
 {
-    struct strip strip = {.column = column, .cells = budget_alloc(NULL, table->rows.count * sizeof *strip.cells)};
-    strip.arrow = column != table->sorted_by ? "" : table->is_ascending ? "↑" : "↓";
-    if (column->needs & ~table->traits)
-        return strip;
+    const struct column *column = strip->column;
     double largest = 0;
     array_each (row, &table->rows)
         largest = fmax(largest, as_double(value_of(column, row->map)));
+    if (column->needs & ~table->traits || (column->hides_zeros && largest == 0))
+        return;
     for (size_t i = 0; i < table->rows.count; i++) {
         const msgpack_object *row = table->rows.items[i].map;
-        struct cell *cell = &strip.cells[i];
-        *cell = (struct cell){.row = row, .value = value_of(column, row), .largest = largest};
+        struct cell *cell = &strip->cells[i];
+        buffer_free(&cell->text);
+        *cell = (struct cell){.row = row, .value = value_of(column, row), .largest = largest, .bar_width = bar_width};
         cell->is_noise =
             as_bool(value_of(&(struct column){.key = "imbalance_within_noise", .index = column->index}, row));
         if (kinds[column->kind].label)
             buffer_printf(&cell->text, "%s", kinds[column->kind].label(as_double(cell->value)).text);
-        else if (kinds[column->kind].write)
+        else if (kinds[column->kind].write && !(table->rows.items[i].depth && column->kind == CELL_TEXT))
             kinds[column->kind].write(cell);
     }
-    measure(&strip, table->rows.count);
+    measure(strip, table->rows.count);
+    for (struct cell *cell = strip->cells; strip->width && cell < strip->cells + table->rows.count; cell++)
+        if (column->if_absent && !cell->value) {
+            buffer_printf(&cell->text, "%s", column->if_absent);
+            cell->style = STYLE_FAINT;
+        }
+    measure(strip, table->rows.count);
+}
+
+static struct strip make_strip(const struct table *table, const struct column *column)
+{
+    struct strip strip = {.column = column, .cells = budget_alloc(NULL, table->rows.count * sizeof *strip.cells)};
+    strip.arrow = column != table->sorted_by ? "" : table->is_ascending ? "↑" : "↓";
+    write_cells(table, &strip, BAR_WIDTH);
     return strip;
 }
 
-static void write_site(struct cell *cell, unsigned depth, struct text shortened, size_t width)
+static void write_loop(struct cell *cell, unsigned depth, size_t width)
+{
+    struct text name = as_text(cell->value), source = text_at(cell->row, "source");
+    struct buffer whole = {0};
+    buffer_printf(&whole, "%*s└ ", 2 * (int)MIN(depth, DEPTH_SHOWN_MAX) - 1, "");
+    buffer_append_printable(&whole, name);
+    if (source.length && !text_contains(name, source)) {
+        buffer_printf(&whole, ", ");
+        buffer_append_printable(&whole, source);
+    }
+    buffer_append_cut(&cell->text, buffer_text(&whole), width);
+    cell->style = STYLE_FAINT;
+    buffer_free(&whole);
+}
+
+static void write_site(struct cell *cell, struct text shortened, size_t width)
 {
     const char *tag = waiting_tag(cell->row);
-    cell->text.length = 0;
-    cell->style = depth ? STYLE_FAINT : tag ? STYLE_WAIT : STYLE_PLAIN;
-    if (depth)
-        buffer_printf(&cell->text, "%*s└ ", 2 * (int)MIN(depth, DEPTH_SHOWN_MAX) - 1, "");
-    else if (tag)
-        buffer_printf(&cell->text, "%s", tag);
-    size_t room = width - text_width(buffer_text(&cell->text));
-    if (depth || text_width(shortened) > room)
+    cell->style = tag ? STYLE_WAIT : STYLE_PLAIN;
+    buffer_printf(&cell->text, "%s", tag ? tag : "");
+    size_t room = width - cell->text.length;
+    if (text_width(shortened) > room)
         name_shorten(&cell->text, as_text(cell->value), room);
     else
         buffer_append(&cell->text, shortened.bytes, shortened.length);
@@ -218,7 +249,11 @@ static void write_sites(const struct table *table, struct strip *strip, size_t w
     for (size_t i = 0; i < count; i++) {
         /* Each category has an (other) of its own, which is no look-alike. */
         struct text shown = text_is(names[i], OTHER_SITE_NAME) ? names[i] : buffer_text(&shortened[i]);
-        write_site(&strip->cells[i], table->rows.items[i].depth, shown, width);
+        strip->cells[i].text.length = 0;
+        if (table->rows.items[i].depth)
+            write_loop(&strip->cells[i], table->rows.items[i].depth, width);
+        else
+            write_site(&strip->cells[i], shown, width);
         buffer_free(&shortened[i]);
     }
     budget_free(NULL, shortened);
@@ -234,12 +269,12 @@ static size_t total_width(const struct strip *strips, size_t count)
     return width;
 }
 
-static void drop_spare_columns(struct strip *strips, size_t count, size_t width)
+static void drop_spare_columns(struct strip *strips, size_t count, size_t width, unsigned least_spare)
 {
     while (total_width(strips, count) > width) {
         struct strip *least = NULL;
         for (struct strip *strip = strips; strip < strips + count; strip++)
-            if (strip->width && !*strip->arrow && strip->column->spare >= (least ? least->column->spare : 1))
+            if (strip->width && !*strip->arrow && strip->column->spare >= (least ? least->column->spare : least_spare))
                 least = strip;
         if (!least)
             return;
@@ -247,16 +282,24 @@ static void drop_spare_columns(struct strip *strips, size_t count, size_t width)
     }
 }
 
-/* Names are sure of two fifths of the line before any spare column stays, and then get what is left over. */
 static void fit(const struct table *table, struct strip *strips, size_t width)
 {
+    size_t count = table->column_count;
     bool has_sites = table->columns[0].kind == CELL_SITE;
     if (has_sites)
-        write_sites(table, strips, MAX(width * 2 / 5, 36));
-    drop_spare_columns(strips, table->column_count, width);
+        write_sites(table, strips, MAX(width * 2 / 5, SITE_WIDTH));
+    drop_spare_columns(strips, count, width, MINOR_SPARE);
+    if (total_width(strips, count) > width) {
+        for (struct strip *strip = strips; strip < strips + count; strip++)
+            if (strip->width && (strip->column->kind == CELL_SHARE || strip->column->kind == CELL_LOAD))
+                write_cells(table, strip, SHORT_BAR_WIDTH);
+        if (has_sites)
+            strips->width = MIN(strips->width, SHORT_SITE_WIDTH);
+        drop_spare_columns(strips, count, width, 1);
+    }
     if (has_sites) {
-        size_t others = total_width(strips, table->column_count) - strips->width;
-        write_sites(table, strips, MIN(MAX(width, others + 20) - others, SITE_WIDTH_MAX));
+        size_t others = total_width(strips, count) - strips->width;
+        write_sites(table, strips, MIN(MAX(width, others + SITE_WIDTH_MIN) - others, SITE_WIDTH_MAX));
     }
 }
 

@@ -12,6 +12,7 @@ enum cell_kind {
     CELL_PATH, /* a text whose end says most */
     CELL_ID,   /* up to here, a column is sorted upwards */
     CELL_AMOUNT,
+    CELL_DECIMAL,
     CELL_TIME,
     CELL_DATE,
     CELL_CLOCK,
@@ -34,6 +35,8 @@ struct column {
     size_t index;          /* if it is an array */
     unsigned spare;        /* the highest goes first; 0 always stays */
     unsigned needs;        /* bits that the table's `traits` must have */
+    bool hides_zeros;      /* it is left out if it has nothing else */
+    const char *if_absent; /* for a row without a value, where others have one */
 };
 
 struct table_row {

@@ -30,7 +30,7 @@ static void draw_device_details(struct canvas *canvas, const msgpack_object *job
         bool has_others = item_count(devices) > 1 && top != TOP_ALL;
         if (entry_count(field(device, "channels"))) {
             canvas_heading(canvas, "L2 CHANNELS");
-            draw_device_name(canvas, device);
+            draw_device_name(canvas, job, device);
             if (has_others)
                 canvas_item(canvas, STYLE_FAINT, "the most skewed; --device shows another");
             canvas_end_line(canvas);
@@ -38,11 +38,11 @@ static void draw_device_details(struct canvas *canvas, const msgpack_object *job
         }
         if (has_counters(device)) {
             canvas_heading(canvas, "COUNTERS");
-            draw_device_name(canvas, device);
+            draw_device_name(canvas, job, device);
             if (has_others)
                 canvas_item(canvas, STYLE_FAINT, "--device shows another");
             canvas_end_line(canvas);
-            draw_counters(canvas, device, top == TOP_ALL ? top : MAX(top / 2, 1));
+            draw_counters(canvas, device, top);
         }
     }
 }
@@ -91,10 +91,11 @@ static void draw_job(struct canvas *canvas, const msgpack_object *job, const str
         canvas_heading(canvas, "COUNTERS");
         canvas_item(canvas, STYLE_PLAIN, "all CPUs");
         canvas_end_line(canvas);
-        draw_counters(canvas, field(job, "summary"), top == TOP_ALL ? top : MAX(top / 2, 1));
+        draw_counters(canvas, field(job, "summary"), top);
     }
     draw_device_details(canvas, job, top);
-    draw_topology(canvas, job, top);
+    if (item_count(field(job, "cores")) > 1)
+        draw_topology(canvas, job, top);
     draw_history(canvas, job, 1);
 }
 
@@ -149,7 +150,7 @@ static void draw_job_update(struct canvas *canvas, const msgpack_object *job, co
     if (entry_count(field(device, "channels"))) {
         canvas_put(canvas, STYLE_STRONG, TEXT(" L2 CHANNELS "));
         canvas_indent(canvas, 0);
-        draw_device_name(canvas, device);
+        draw_device_name(canvas, job, device);
         canvas_end_line(canvas);
         draw_channels(canvas, device, 1);
     }
