@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "aggregator/model/finding_kinds.h"
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/viewer.h"
@@ -15,7 +16,36 @@ struct settings {
     unsigned format;
     struct reading_options reading;
     int64_t from_ns, to_ns;
+    struct word_list fatal_kinds;
 };
+
+/* Up to the next comma. Leaves NULL after the last. */
+static struct text take_kind(const char **rest)
+{
+    struct text word = {*rest, strcspn(*rest, ",")};
+    *rest = word.bytes[word.length] ? word.bytes + word.length + 1 : NULL;
+    return word;
+}
+
+static bool is_kind(struct text word)
+{
+    for (size_t i = 0; i < finding_kind_count; i++)
+        if (text_is(word, finding_kinds[i]))
+            return true;
+    return text_is(word, "any");
+}
+
+static const char *check_kinds(const char *list)
+{
+    static struct error wanted;
+    bool is_good = true;
+    for (const char *rest = list; rest;)
+        is_good &= is_kind(take_kind(&rest));
+    error_format(&wanted, "any");
+    for (size_t i = 0; i < finding_kind_count; i++)
+        error_format(&wanted, "%s, %s", wanted.text, finding_kinds[i]);
+    return is_good ? NULL : wanted.text;
+}
 
 #define FIELD(name) offsetof(struct settings, name)
 
@@ -31,6 +61,9 @@ static const struct option_spec options[] = {
      .fallback = "text", .choices = format_names},
     {"from", OPTION_DURATION, FIELD(from_ns), "TIME", .help = "only from this long after the job began, such as 19h"},
     {"to", OPTION_DURATION, FIELD(to_ns), "TIME", .help = "only up to this long after it began"},
+    {"fail-on", OPTION_LIST, FIELD(fatal_kinds), "KIND,...",
+     "exit with status 1 if there is a finding of this kind, such as imbalance, straggler or hot_channel; or of any",
+     .check = check_kinds},
     {0},
 };
 
@@ -49,12 +82,38 @@ static const struct command_spec command = {
                  {"perfweir report workloads/vcopy/MI300X/", "a profiler's results"},
                  {"perfweir report --site gemm results.csv", "the channels and counters of some kernels"},
                  {"perfweir report --job 81723 --from 19h --to 20h", "one hour of a long job"},
+                 {"perfweir report --fail-on imbalance,serial", "for a CI job"},
                  {"perf script | perfweir report --format csv - > hotspots.csv", NULL}},
 };
 
-/* Closes the source. */
+static bool is_fatal(struct word_list fatal_kinds, struct text kind)
+{
+    for (size_t i = 0; i < fatal_kinds.count; i++)
+        for (const char *rest = fatal_kinds.items[i]; rest;) {
+            struct text word = take_kind(&rest);
+            if (text_equals(word, kind) || text_is(word, "any"))
+                return true;
+        }
+    return false;
+}
+
+/* Says each finding of these kinds, and whether there was one. */
+static bool has_fatal_findings(const msgpack_object *snapshot, struct word_list fatal_kinds)
+{
+    bool has_any = false;
+    each_item (job, field(snapshot, "jobs"))
+        each_item (finding, field(job, "findings"))
+            if (is_fatal(fatal_kinds, as_text(field(finding, "kind")))) {
+                log_say("job %.*s fails on %.*s: %.*s", TEXT_ARGS(as_text(field(job, "name"))),
+                        TEXT_ARGS(as_text(field(finding, "kind"))), TEXT_ARGS(as_text(field(finding, "text"))));
+                has_any = true;
+            }
+    return has_any;
+}
+
+/* Closes the source. 1 if there is a finding of one of `fatal_kinds`. */
 static int print_report(FILE *file, struct source *source, const struct query *query, const struct view *view,
-                        struct error *error)
+                        struct word_list fatal_kinds, struct error *error)
 {
     struct snapshot snapshot = {0};
     int status = source_query(source, query, &snapshot, error);
@@ -66,17 +125,27 @@ static int print_report(FILE *file, struct source *source, const struct query *q
                            TEXT_ARGS(query->job));
     if (status == 0 && view->begin)
         view->begin(file);
-    if (status == 0)
+    if (status == 0) {
         view->report(file, snapshot.root, query);
+        fflush(file);
+        status = has_fatal_findings(snapshot.root, fatal_kinds);
+    }
     snapshot_free(&snapshot);
     return status;
 }
 
-/* Closes the source. */
-static int print_page(FILE *file, struct source *source, const struct query *query, struct error *error)
+/* Likewise. */
+static int print_page(FILE *file, struct source *source, const struct query *query, struct word_list fatal_kinds,
+                      struct error *error)
 {
+    struct snapshot snapshot = {0};
     int status = html_write_report(file, source, query, error);
+    if (status == 0 && fatal_kinds.count)
+        status = source_read(source, query, &snapshot, error);
     source_close(source);
+    if (status == 0)
+        status = has_fatal_findings(snapshot.root, fatal_kinds);
+    snapshot_free(&snapshot);
     return status;
 }
 
@@ -86,7 +155,7 @@ int report_directory(FILE *file, const char *dir, struct error *error)
     if (!source)
         return -ENOENT;
     struct query query = viewer_query(&VIEWER_OPTIONS_UNSET, "total", views[VIEW_TEXT].report_top);
-    return print_report(file, source, &query, &views[VIEW_TEXT], error);
+    return print_report(file, source, &query, &views[VIEW_TEXT], (struct word_list){0}, error);
 }
 
 static int report(struct settings *settings, struct word_list paths)
@@ -108,11 +177,11 @@ static int report(struct settings *settings, struct word_list paths)
     struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->reading, &status);
     if (!source)
         return (int)status;
-    int printed =
-        view ? print_report(stdout, source, &query, view, &error) : print_page(stdout, source, &query, &error);
+    int printed = view ? print_report(stdout, source, &query, view, settings->fatal_kinds, &error)
+                       : print_page(stdout, source, &query, settings->fatal_kinds, &error);
     if (printed < 0)
         return viewer_fail(printed, &error);
-    return view_finish(stdout) == EXIT_DONE ? (int)status : EXIT_FAILED;
+    return view_finish(stdout) == EXIT_DONE && !printed ? (int)status : EXIT_FAILED;
 }
 
 int command_report(int argc, char **argv)

@@ -99,3 +99,26 @@ class Job:
         for stream in self.streams.values():
             stream.end()
         self.connection.close()
+
+
+HOSTILE_NAMES = [b"\033[2J\033]0;x\a", b"=1+x", b" @SUM(x)", b"-x\nforged\r", b'x "y", z\\', b"x\xff\xc3",
+                 "x\u009b31m\u202e".encode(), b"<script>x</script>", b"x%s%n"]
+
+
+def send_hostile_names(endpoint):
+    """Each name is that of a function, its module and source, a thread, a kernel, a GPU and a counter."""
+    names, count = [{"name": name} for name in HOSTILE_NAMES], len(HOSTILE_NAMES)
+    rows = [(place, place, place, SECOND >> place) for place in range(count)]
+    channels = [{"counter": place, "count": 2, "values": column([1, 10**6] * count)} for place in range(count)]
+    with Connection(endpoint) as connection:
+        stream = connection.open()
+        stream.batch([{
+            "job": HOSTILE_NAMES[0], "node": HOSTILE_NAMES[0],
+            "sites": numbered({"name": name, "module": name, "source": name} for name in HOSTILE_NAMES),
+            "threads": numbered(name | {"tid": tid, "role": "worker"} for tid, name in enumerate(names, 1)),
+            "kernels": numbered(names), "devices": numbered(names), "counters": numbered(names),
+            "tables": [table("threads", ("thread", "site", "cpu", "weight"), rows),
+                       table("dispatches", ("device", "kernel", "calls", "duration"), rows)
+                       | {"channel_counters": channels}],
+        }], losses=[{"kind": "lost", "cause": HOSTILE_NAMES[0], "count": 1}])
+        stream.end()

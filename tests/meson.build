@@ -9,6 +9,7 @@ unit_tests = {
   'readers': [agent],
   'delivery': [aggregator],
   'outbox': [agent],
+  'views': [cli_shared],
 }
 foreach name, layers : unit_tests
   executable('unit-' + name, 'unit' / name + '.c', dependencies: layers + [cmocka])

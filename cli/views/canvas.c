@@ -118,7 +118,7 @@ void canvas_end_line(struct canvas *canvas)
     canvas->column = canvas->owed_spaces = canvas->margin = 0;
 }
 
-static void wrap(struct canvas *canvas)
+void canvas_wrap(struct canvas *canvas)
 {
     size_t margin = canvas->margin;
     canvas_end_line(canvas);
@@ -138,7 +138,7 @@ static void put_flowing(struct canvas *canvas, enum style style, struct text res
         rest = text_skip(rest, line.length);
         rest = text_skip(rest, text_starts_with(rest, " "));
         if (rest.length)
-            wrap(canvas);
+            canvas_wrap(canvas);
     }
 }
 
@@ -146,7 +146,7 @@ static void put_item(struct canvas *canvas, enum style style, struct text text)
 {
     struct text dot = canvas->has_unicode ? TEXT(" · ") : TEXT(" | ");
     if (canvas->column > canvas->margin && canvas->column + text_width(dot) + text_width(text) > canvas->width)
-        wrap(canvas);
+        canvas_wrap(canvas);
     if (canvas->column > canvas->margin)
         canvas_put(canvas, STYLE_FAINT, dot);
     put_flowing(canvas, style, text);

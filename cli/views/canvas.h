@@ -46,6 +46,9 @@ void canvas_indent(struct canvas *canvas, size_t column);
 
 void canvas_end_line(struct canvas *canvas);
 
+/* Goes on at the margin of the next line. */
+void canvas_wrap(struct canvas *canvas);
+
 /* Starts a part of the page: an empty line, then its heading, with the margin after it. */
 void canvas_heading(struct canvas *canvas, const char *heading);
 

@@ -2,7 +2,7 @@
 #include "base/width.h"
 #include "cli/views/sections.h"
 
-enum { GAP = 4, INDENT = 3 };
+enum { GAP = 4, INDENT = 3, LINES_PER_ROW = 2 };
 
 /* The end of a name gives its unit. */
 static const struct unit {
@@ -101,12 +101,13 @@ static size_t draw_grid(struct canvas *canvas, struct grid *grid, size_t lines)
 void draw_counters(struct canvas *canvas, const msgpack_object *owner, size_t top)
 {
     struct grid metrics = make_grid(canvas, owner, true, top), counters = make_grid(canvas, owner, false, top);
-    bool has_counters = counters.entries.count && line_count(&counters) <= top;
+    size_t lines = top == TOP_ALL ? top : LINES_PER_ROW * top;
+    bool has_counters = counters.entries.count && line_count(&counters) <= lines;
     bool has_both = has_counters && metrics.entries.count;
-    size_t left_out = draw_grid(canvas, &metrics, top);
+    size_t left_out = draw_grid(canvas, &metrics, lines);
     if (has_both)
         canvas_end_line(canvas);
-    left_out += draw_grid(canvas, &counters, has_counters ? top : 0);
+    left_out += draw_grid(canvas, &counters, has_counters ? lines : 0);
     if (!left_out && !counters.zero_count && !counters.has_sampled)
         return;
     canvas_indent(canvas, INDENT);

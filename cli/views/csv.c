@@ -23,6 +23,7 @@ static const char *const keys[] = {
     "worker",
     "from",
     "to",
+    "covered_ns",
     "threads",
     "calls",
     "weight",

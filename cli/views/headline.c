@@ -142,12 +142,16 @@ static void draw_gpu_verdict(struct canvas *canvas, const msgpack_object *summar
     if (number_at(summary, "devices") > 1 && !isnan(balance))
         canvas_item(canvas, balance < POOR_BALANCE ? STYLE_ALERT : STYLE_STRONG, "GPU load balance %s",
                     fraction_label(balance).text);
+    struct label dispatches = counted_label(number_at(summary, "dispatches"), "dispatch");
     if (number_at(summary, "gpu_ns") > 0)
-        canvas_item(canvas, STYLE_PLAIN, "GPU time %s", time_label(number_at(summary, "gpu_ns")).text);
+        canvas_item(canvas, STYLE_PLAIN, "%s%s in %s", number_at(summary, "devices") > 1 ? "" : "GPU time ",
+                    time_label(number_at(summary, "gpu_ns")).text, dispatches.text);
+    else if (number_at(summary, "dispatches") > 0)
+        canvas_item(canvas, STYLE_PLAIN, "%s", dispatches.text);
     if (number_at(summary, "gpu_wait_ns") > 0)
-        canvas_item(canvas, STYLE_WAIT, "%s of it in collectives", time_label(number_at(summary, "gpu_wait_ns")).text);
-    if (number_at(summary, "dispatches") > 0)
-        canvas_item(canvas, STYLE_PLAIN, "%s", counted_label(number_at(summary, "dispatches"), "dispatch").text);
+        canvas_item(canvas, STYLE_WAIT, "%s in collectives", time_label(number_at(summary, "gpu_wait_ns")).text);
+    if (canvas->column > canvas->margin && number_at(summary, "weight") > 0)
+        canvas_wrap(canvas);
 }
 
 void draw_verdict(struct canvas *canvas, const msgpack_object *job)
@@ -172,13 +176,14 @@ void draw_verdict(struct canvas *canvas, const msgpack_object *job)
         canvas_item(canvas, STYLE_PLAIN, "%s %.*s", amount_label(number_at(summary, "weight")).text,
                     TEXT_ARGS(text_at(job, "unit")));
     if (canvas->column <= canvas->margin)
-        canvas_item(canvas, STYLE_FAINT, "no time was recorded in this window");
+        canvas_item(canvas, STYLE_FAINT, "no time was recorded");
 }
 
 void draw_findings(struct canvas *canvas, const msgpack_object *findings, size_t top)
 {
     for (size_t i = 0; i < MIN(item_count(findings), top); i++)
         draw_alert(canvas, STYLE_PLAIN, text_at(item_at(findings, i), "text"));
+    draw_omitted(canvas, (double)item_count(findings) - (double)top, "finding");
 }
 
 void draw_spread(struct canvas *canvas, const msgpack_object *function)
@@ -229,7 +234,7 @@ void draw_balance(struct canvas *canvas, const msgpack_object *job)
         const char *dull_at = factors[i].dull_at;
         double factor = number_at(summary, factors[i].key);
         if (isnan(factor) || !(number_at(summary, factors[i].needs_several) > 1) ||
-            (dull_at && fabs(factor - (*dull_at ? number_at(summary, dull_at) : 1)) < 0.005))
+            (dull_at && fabs(factor - (*dull_at ? number_at(summary, dull_at) : 1)) < 0.02))
             continue;
         if (!has_heading) {
             canvas_heading(canvas, "BALANCE");

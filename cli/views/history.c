@@ -5,7 +5,7 @@ enum { INDENT = 3, LABEL_WIDTH = 9, SCALE_WIDTH = 22, STRETCHES_MIN = 3, COLUMNS
 
 static const struct series {
     const char *label, *key;
-    const char *busy_noun; /* for a time, which is drawn over the length of its stretch; NULL for a fraction */
+    const char *busy_noun; /* for a time, which is drawn over the time that its stretch covers; NULL for a fraction */
     enum style style;
 } all_series[] = {
     {"useful", "useful_ns", "core", STYLE_WORK},
@@ -27,7 +27,8 @@ static double height_at(const struct axis *axis, const struct series *series, si
     each_item (stretch, axis->history) {
         double start = number_at(stretch, "from"), end = number_at(stretch, "to");
         double overlap_s = fmin(end, from + axis->step_s) - fmax(start, from);
-        double value = number_at(stretch, series->key) / (series->busy_noun ? (end - start) * 1e9 : 1);
+        double length_ns = field(stretch, "covered_ns") ? number_at(stretch, "covered_ns") : (end - start) * 1e9;
+        double value = number_at(stretch, series->key) / (series->busy_noun ? length_ns : 1);
         if (overlap_s > 0 && isfinite(value)) {
             sum += value * overlap_s;
             covered_s += overlap_s;

@@ -3,11 +3,15 @@
 #include "cli/views/sections.h"
 #include "proto/records.h"
 
-enum trait { SEVERAL_THREADS = 1, SEVERAL_NODES = 2, SEVERAL_PROCESSES = 4, UNTIMED = 8, LISTING = 16 };
+enum trait { SEVERAL_THREADS = 1, SEVERAL_NODES = 2, SEVERAL_PROCESSES = 4, UNTIMED = 8, LISTING = 16, IN_SITES = 32 };
 
 /* A short report shows the loops that hold this much of their function: of the first function that has any, and of
  * those with this much of the job. */
 static const double NOTABLE_LOOP_SHARE = 0.1, NOTABLE_FUNCTION_PCT = 5;
+
+/* Peers are even if none has this load. Of a long list, a short report shows only so many below it. */
+static const double NOTABLE_LOAD = 1.05;
+enum { EVEN_ROWS_SHOWN = 3 };
 
 static const struct column job_columns[] = {
     {"JOB", CELL_PATH, .key = "name"},
@@ -54,6 +58,7 @@ static const struct column device_columns[] = {
     {"NODE", CELL_TEXT, .key = "node", .needs = SEVERAL_NODES},
     {"RANK", CELL_ID, .key = "rank", .spare = 2},
     {"LOAD", CELL_LOAD, .key = "load"},
+    {"TIME", CELL_TIME, .key = "time_ns", .needs = IN_SITES},
     {"USEFUL", CELL_TIME, .key = "useful_ns"},
     {"WAITING", CELL_TIME, .key = "wait_ns", .spare = 1, .hides_zeros = true},
     {"CALLS", CELL_AMOUNT, .key = "calls", .spare = 4},
@@ -120,6 +125,7 @@ static unsigned traits_of(const msgpack_object *job)
     return (number_at(summary, "threads") != 1 ? SEVERAL_THREADS : 0U) |
            (number_at(summary, "nodes") > 1 ? SEVERAL_NODES : 0U) |
            (number_at(summary, "processes") > 1 ? SEVERAL_PROCESSES : 0U) |
+           (field(item_at(field(job, "devices"), 0), "useful_ns") ? 0U : IN_SITES) |
            (text_is(unit, "ns") || text_is(unit, "shares") ? 0U : UNTIMED) |
            (field(item_at(field(job, "jobs"), 0), "served") ? LISTING : 0U);
 }
@@ -160,6 +166,11 @@ void draw_note(struct canvas *canvas, const char *note)
     canvas_end_line(canvas);
 }
 
+static double omitted_from(const msgpack_object *job, enum list list)
+{
+    return fmax(number_at(field(job, "omitted"), list_specs[list].key), 0);
+}
+
 void draw_list_notes(struct canvas *canvas, const msgpack_object *job, enum list list, size_t also_omitted)
 {
     bool has_noise = false, has_error = false;
@@ -167,8 +178,7 @@ void draw_list_notes(struct canvas *canvas, const msgpack_object *job, enum list
         has_noise |= as_bool(field(row, "imbalance_within_noise"));
         has_error |= number_at(row, "error_ns") > 0;
     }
-    double omitted = fmax(number_at(field(job, "omitted"), list_specs[list].key), 0);
-    draw_omitted(canvas, omitted + (double)also_omitted, list_specs[list].noun);
+    draw_omitted(canvas, omitted_from(job, list) + (double)also_omitted, list_specs[list].noun);
     if (has_noise && traits_of(job) & SEVERAL_THREADS)
         draw_note(canvas, "~ within sampling noise");
     if (has_error)
@@ -180,16 +190,13 @@ void draw_brief_list(struct canvas *canvas, const msgpack_object *job, enum list
     table_draw_list(list_table(job, list), canvas, list_rows(job, list));
 }
 
-void draw_list(struct canvas *canvas, const msgpack_object *job, enum list list, bool has_all_loops)
+void draw_site_list(struct canvas *canvas, const msgpack_object *job, enum list list, bool has_all_loops)
 {
-    const msgpack_object *rows = list_rows(job, list);
-    /* One thread, node or GPU says nothing that the headline has not. */
-    if (list <= LIST_KERNELS ? !list_names_sites(rows)
-                             : item_count(rows) + as_uint(field(field(job, "omitted"), list_specs[list].key), 0) < 2)
+    if (!list_names_sites(list_rows(job, list)))
         return;
     struct table table = list_table(job, list);
     bool has_folded = false, has_opened = false;
-    each_item (row, rows) {
+    each_item (row, list_rows(job, list)) {
         size_t place = table.rows.count;
         bool is_open = !has_opened || number_at(row, "coverage_pct") >= NOTABLE_FUNCTION_PCT;
         table_add(&table, row, 0);
@@ -204,4 +211,48 @@ void draw_list(struct canvas *canvas, const msgpack_object *job, enum list list,
     draw_list_notes(canvas, job, list, 0);
     if (has_folded)
         draw_note(canvas, "+ has more loops; --site NAME or --top all shows them");
+}
+
+static bool is_even(const msgpack_object *job, enum list list)
+{
+    each_item (row, list_rows(job, list))
+        if (!(fabs(number_at(row, "load") - 1) < NOTABLE_LOAD - 1))
+            return false;
+    return list != LIST_THREADS;
+}
+
+static void draw_peer_list(struct canvas *canvas, const msgpack_object *job, enum list list, bool is_short)
+{
+    struct table table = list_table(job, list);
+    size_t even_count = 0;
+    each_item (row, list_rows(job, list))
+        if (!is_short || omitted_from(job, list) == 0 || number_at(row, "load") >= NOTABLE_LOAD ||
+            even_count++ < EVEN_ROWS_SHOWN)
+            table_add(&table, row, 0);
+    size_t left_out = item_count(list_rows(job, list)) - table.rows.count;
+    canvas_end_line(canvas);
+    table_draw(&table, canvas);
+    draw_list_notes(canvas, job, list, left_out);
+}
+
+void draw_peer_lists(struct canvas *canvas, const msgpack_object *job, bool is_short)
+{
+    struct label even[LIST_COUNT];
+    size_t even_count = 0;
+    for (enum list list = LIST_DEVICES; list <= LIST_THREADS; list++) {
+        double count = (double)item_count(list_rows(job, list)) + omitted_from(job, list);
+        if (count < 2) /* one says nothing that the headline has not */
+            continue;
+        if (is_short && is_even(job, list))
+            even[even_count++] = counted_label(count, list_specs[list].noun);
+        else
+            draw_peer_list(canvas, job, list, is_short);
+    }
+    if (!even_count)
+        return;
+    canvas_heading(canvas, "EVEN");
+    for (size_t i = 0; i < even_count; i++)
+        canvas_item(canvas, STYLE_PLAIN, "%s", even[i].text);
+    canvas_item(canvas, STYLE_FAINT, "none is 5%% above the mean of its kind");
+    canvas_end_line(canvas);
 }

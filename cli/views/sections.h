@@ -28,8 +28,11 @@ void draw_balance(struct canvas *canvas, const msgpack_object *job);
 /* What the query leaves out, as items. */
 void draw_narrowing(struct canvas *canvas, const struct query *query);
 
-/* An empty line, a table, and its notes. */
-void draw_list(struct canvas *canvas, const msgpack_object *job, enum list list, bool has_all_loops);
+/* An empty line, the table of functions or kernels, and its notes. */
+void draw_site_list(struct canvas *canvas, const msgpack_object *job, enum list list, bool has_all_loops);
+
+/* The same for GPUs, nodes, ranks and threads. The short form dwells only on those that stand out. */
+void draw_peer_lists(struct canvas *canvas, const msgpack_object *job, bool is_short);
 
 /* The table alone, without loops. */
 void draw_brief_list(struct canvas *canvas, const msgpack_object *job, enum list list);

@@ -75,18 +75,22 @@ static void draw_job(struct canvas *canvas, const msgpack_object *job, const str
         canvas_end_line(canvas);
     draw_findings(canvas, field(job, "findings"), top);
 
-    draw_list(canvas, job, LIST_KERNELS, false);
-    draw_list(canvas, job, LIST_DEVICES, false);
-    draw_list(canvas, job, LIST_FUNCTIONS, top == TOP_ALL || query->site.length);
+    draw_site_list(canvas, job, LIST_KERNELS, false);
+    draw_site_list(canvas, job, LIST_FUNCTIONS, top == TOP_ALL || query->site.length);
     if (query->site.length) {
+        if (!item_count(field(job, "kernels")) && !item_count(field(job, "functions"))) {
+            canvas_end_line(canvas);
+            draw_note(canvas, "no function or kernel has that in its name");
+            return;
+        }
         draw_site_details(canvas, field(job, "kernels"), "KERNEL", top);
         draw_site_details(canvas, field(job, "functions"), "FUNCTION", top);
+        draw_peer_lists(canvas, job, top != TOP_ALL);
         return;
     }
     draw_categories(canvas, job);
     draw_balance(canvas, job);
-    for (enum list list = LIST_NODES; list <= LIST_THREADS; list++)
-        draw_list(canvas, job, list, false);
+    draw_peer_lists(canvas, job, top != TOP_ALL);
     if (has_counters(field(job, "summary"))) {
         canvas_heading(canvas, "COUNTERS");
         canvas_item(canvas, STYLE_PLAIN, "all CPUs");
@@ -127,7 +131,9 @@ void text_write_report(FILE *file, const msgpack_object *snapshot, const struct 
         if (item_count(jobs))
             canvas_item(&canvas, STYLE_FAINT, "--job NAME shows one, and 'perfweir compare' sets runs side by side");
         canvas_end_line(&canvas);
-        draw_list(&canvas, snapshot, LIST_JOBS, false);
+        if (item_count(jobs))
+            canvas_end_line(&canvas);
+        draw_brief_list(&canvas, snapshot, LIST_JOBS);
     }
     each_item (job, jobs) {
         if (has_overview)
@@ -154,7 +160,7 @@ static void draw_job_update(struct canvas *canvas, const msgpack_object *job, co
         canvas_end_line(canvas);
         draw_channels(canvas, device, 1);
     }
-    draw_brief_list(canvas, job, LIST_FUNCTIONS);
+    draw_brief_list(canvas, job, list_names_sites(field(job, "functions")) ? LIST_FUNCTIONS : LIST_THREADS);
 }
 
 void text_write_update(FILE *file, const msgpack_object *snapshot, const struct query *query)

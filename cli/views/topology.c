@@ -188,7 +188,15 @@ void draw_topology(struct canvas *canvas, const msgpack_object *job, size_t top)
     take_run(&others, false);
     bool is_outline = others.count && top != TOP_ALL;
     canvas_heading(canvas, "TOPOLOGY");
-    canvas_flow(canvas, STYLE_FAINT, "each core's share of its node%s",
+    const msgpack_object *summary = field(job, "summary");
+    static const char *const uses[][3] = {{"cores", "core", "core_utilisation_pct"},
+                                          {"cpus", "PU", "cpu_utilisation_pct"}};
+    for (size_t i = 0; i < (number_at(summary, "cpus") > number_at(summary, "cores") ? 2 : 1); i++)
+        if (field(summary, uses[i][2]))
+            canvas_item(canvas, STYLE_PLAIN, "%s, %s busy",
+                        counted_label(number_at(summary, uses[i][0]), uses[i][1]).text,
+                        fraction_label(number_at(summary, uses[i][2]) / 100).text);
+    canvas_item(canvas, STYLE_FAINT, "each core's share of its node%s",
                 !is_outline    ? ", and who ran there"
                 : canvas->page ? "; Enter opens one"
                                : "; --node NAME opens one");

@@ -51,20 +51,26 @@ static void tell_uneven(struct inquiry *inquiry, const struct site_figures *site
     inquiry_conclude(inquiry, "evening it out", FAMILY_CPU, saving);
 }
 
-/* They are often instances of one template, so their names are shortened together. */
+/* They are often instances of one template, so their names are shortened together, and numbered by weight as in a list. */
 static void tell_all_uneven(struct inquiry *inquiry, const struct ranking *uneven, double saving_max)
 {
     const struct site_figures *sites = inquiry->survey->sites.items;
+    const struct ranked *best = uneven->best.items;
+    struct ranking by_weight = {inquiry->survey->budget, .limit = UNEVEN_COUNT_MAX};
     struct text names[UNEVEN_COUNT_MAX] = {0};
     struct buffer short_names[UNEVEN_COUNT_MAX] = {0};
     for (size_t i = 0; i < uneven->best.count; i++)
-        names[i] = site_of(survey_site(inquiry->survey, &sites[uneven->best.items[i].number])).name;
+        ranking_offer(&by_weight, wide_to_double(sites[best[i].number].weight), i);
+    ranking_sort(&by_weight);
+    for (size_t i = 0; i < uneven->best.count; i++)
+        names[i] = site_of(survey_site(inquiry->survey, &sites[best[by_weight.best.items[i].number].number])).name;
     names_shorten(short_names, names, uneven->best.count, NAME_WIDTH);
     for (size_t i = 0; i < uneven->best.count; i++) {
-        const struct ranked *ranked = &uneven->best.items[i];
+        const struct ranked *ranked = &best[by_weight.best.items[i].number];
         tell_uneven(inquiry, &sites[ranked->number], buffer_text(&short_names[i]), fmin(ranked->score, saving_max));
         buffer_free(&short_names[i]);
     }
+    ranking_free(&by_weight);
 }
 
 static void tell_serial(struct inquiry *inquiry, const struct peers *serial, double saving)
