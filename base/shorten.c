@@ -9,8 +9,8 @@
 enum {
     TEMPLATE_DEPTH_KEPT = 3,
     IDENTIFIER_LENGTH_MAX = 64, /* of those that people write */
-    PEERS_MAX = 16, /* look-alikes that a name is told from */
-    WORDS_MAX = 256 /* words of a name that are tried for it */
+    PEERS_MAX = 16,             /* look-alikes that a name is told from */
+    WORDS_MAX = 256             /* words of a name that are tried for it */
 };
 
 static bool is_word_byte(char byte)

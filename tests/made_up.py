@@ -66,11 +66,11 @@ class Job:
         counts = [
             lambda kernel, channel: (9000 + 37 * channel % 400) * (kernel < 2),
             lambda kernel, channel: (1000 + 11 * channel % 90) * (kernel < 2),
-            lambda kernel, channel: (90000 if channel == HOT_CHANNEL else 100) * (kernel == 1),
+            lambda kernel, channel: (30000 if channel == HOT_CHANNEL else 100) * (kernel == 1),
         ]
         return table("dispatches", ("device", "kernel", "duration", "calls"), rows) | {"channel_counters": [
             {"counter": counter, "count": CHANNELS,
-             "values": column(count(row[1], channel) for row in rows for channel in range(CHANNELS))}
+             "values": column(row[3] * count(row[1], channel) for row in rows for channel in range(CHANNELS))}
             for counter, count in enumerate(counts)]}
 
     def send(self, from_ns, to_ns, delay=0.0, **more):

@@ -47,7 +47,7 @@ def test_viewers_take_the_newest_directory_or_the_one_with_the_job(perfweir, roo
         ["JOB", "STATE"], ["newest", "ended"], ["middle", "ended"], ["…", "and"]]
     assert perfweir.job()["name"] == "newest"
     assert perfweir.job("--job", "oldest")["name"] == perfweir.job(root / "b")["name"] == "oldest"
-    assert perfweir.run("compare", "oldest", root / "a").stdout.startswith(f"{root}/a against oldest")
+    assert perfweir.run("compare", "oldest", "a", cwd=root).stdout.startswith("a against oldest")
     assert "'perfweir jobs' lists them" in perfweir.run("report", "--job", "absent", status=1).stderr
 
 

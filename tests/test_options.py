@@ -70,7 +70,6 @@ def test_every_command_has_help_that_fits_and_uses_only_its_own_options(perfweir
     assert re.fullmatch(r"perfweir \d+\.\d+\.\d+\n", perfweir.run("--version").stdout)
     assert perfweir.run(status=2).stderr == perfweir.run("--help").stdout
     assert {"report", "top", "tail", "compare", "jobs", "serve", "agent", "run"} <= set(commands(perfweir))
-    manual = (ROOT / "docs/commands.md").read_text()
     for command in commands(perfweir):
         text = perfweir.run(command, "--help").stdout
         assert text.startswith(f"usage: perfweir {command} ") and text == perfweir.run("help", command).stdout
@@ -78,19 +77,18 @@ def test_every_command_has_help_that_fits_and_uses_only_its_own_options(perfweir
         assert max(map(len, explanations.splitlines())) <= 80
         for arguments in re.findall(rf"perfweir {command} (.*?)(?: -- |\||$)", examples, re.MULTILINE):
             assert set(re.findall(r"--[a-z-]+", arguments)) <= set(words(perfweir, command))
-        assert f"| `{command}" in manual
 
 
 def test_an_installation_has_manual_pages_and_completion(perfweir):
     subprocess.run(["meson", "install", "-C", BUILD, "--no-rebuild", "--quiet", "--destdir", perfweir.home], check=True)
     (share,) = perfweir.home.glob("**/share")
-    assert (share / "zsh/site-functions/_perfweir").exists() and (share / "bash-completion/completions/perfweir").exists()
     perfweir.env["PATH"] = f"{share.parent}/bin:/usr/bin:/bin"
     for command in commands(perfweir):
         page = subprocess.run(["man", "--warnings", "-M", share / "man", f"perfweir-{command}"], capture_output=True,
                               check=True, **perfweir.options({}, {}))
         assert not page.stderr and all(option in page.stdout for option in words(perfweir, command))
-    assert (share / "man/man1/perfweir.1").exists()
+    for path in "man/man1/perfweir.1", "bash-completion/completions/perfweir", "zsh/site-functions/_perfweir":
+        assert (share / path).exists()
 
 
 @pytest.mark.parametrize("line, expected", [

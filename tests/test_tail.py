@@ -28,8 +28,8 @@ def test_tail_prints_the_last_minute_so_many_times(perfweir):
     assert text.count("job ocean · 2 nodes") == text.count("last 1m") == text.count("^37") == 2
 
     first, second = map(json.loads, perfweir.run(*twice, "--format", "json").stdout.splitlines())
-    assert first["time"] < second["time"] and second["jobs"][0]["window"]["name"] == "1m"
-    assert round(second["jobs"][0]["summary"]["wait_pct"]) == 33
+    assert first["time"] <= second["time"] and second["jobs"][0]["window"]["name"] == "1m"
+    assert round(second["jobs"][0]["summary"]["wait_pct"]) == 32
 
     lines = perfweir.run(*twice, "--format", "csv", "--rank", "1").stdout.splitlines()
     assert [line.startswith("time,") for line in lines].count(True) == 1

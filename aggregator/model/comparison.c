@@ -183,8 +183,9 @@ static size_t pack_sites(struct comparison *comparison, const char *key, const m
 /* A run is measured by its threads, unless the reference has only GPUs. */
 static void pack_run(struct packer *packer, const struct compared_run *run, const msgpack_object *reference_job)
 {
-    static const char *const copied[] = {"threads",  "devices",      "elapsed_ns",       "cpu_ns",
-                                         "wait_pct", "load_balance", "gpu_load_balance", "gpu_ns", "parallel_efficiency"};
+    static const char *const copied[] = {"threads",          "devices",  "elapsed_ns",
+                                         "cpu_ns",           "wait_pct", "load_balance",
+                                         "gpu_load_balance", "gpu_ns",   "parallel_efficiency"};
     const struct family *family = &families[isnan(cpu_scale(reference_job, reference_job).longest)];
     struct scale reference = family->scale_of(reference_job, reference_job);
     struct scale scale = family->scale_of(run->job, reference_job);

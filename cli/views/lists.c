@@ -137,7 +137,8 @@ struct table list_table(const msgpack_object *job, enum list list)
 
 bool list_names_sites(const msgpack_object *sites)
 {
-    return item_count(sites) > 1 || (item_count(sites) && !text_is(text_at(item_at(sites, 0), "name"), OTHER_SITE_NAME));
+    return item_count(sites) > 1 ||
+           (item_count(sites) && !text_is(text_at(item_at(sites, 0), "name"), OTHER_SITE_NAME));
 }
 
 size_t list_add_loops(struct table *table, const msgpack_object *function, double least_share)

@@ -27,7 +27,7 @@ struct cell {
     const msgpack_object *row, *value;
     double largest; /* in its column */
     size_t bar_width;
-    bool is_noise;  /* the row's imbalance is */
+    bool is_noise; /* the row's imbalance is */
     struct buffer text;
     enum style style;
 };

@@ -140,7 +140,8 @@ static void draw_cores(const struct tree *tree, struct cores cores)
     for (size_t i = 0; i < busy.count; i++) {
         if (i == edge) {
             i = busy.count - edge - 1;
-            struct label least = percent_label(share_of(busy.items[i])), most = percent_label(share_of(busy.items[edge]));
+            struct label least = percent_label(share_of(busy.items[i])),
+                         most = percent_label(share_of(busy.items[edge]));
             buffer_printf(&remark, "%s with %s", counted_label((double)(i + 1 - edge), "core").text, least.text);
             buffer_printf(&remark, strcmp(least.text, most.text) == 0 ? " each" : " to %s each", most.text);
             draw_remark(tree, !edge && !idle_count, buffer_string(&remark));

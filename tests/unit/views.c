@@ -81,14 +81,14 @@ TEST(look_alikes_are_told_apart_by_a_word_or_else_a_number)
                      {"launch<Policy<256, true>, Gather>(int)", "launch<…Gather>"});
     ASSERT_SHORTENED(12, {"sea::flow<int, float>", "flow<…>"}, {"sea::flow<int, float>", "flow<…> #2"},
                      {"other", "other"}, {"sea::flow<int, float>", "flow<…> #3"});
-    ASSERT_SHORTENED(30, {"std::invoke<vRKN3sea4Push" FILLER "...>", "invoke<…Push>"},
-                     {"std::invoke<vRKN3sea5Shift" FILLER "...>", "invoke<…Shift>"});
+    ASSERT_SHORTENED(30, {"std::invoke<vRKN3sea4PushI" FILLER "...>", "invoke<…Push>"},
+                     {"std::invoke<vRKN3sea5ShiftI" FILLER "...>", "invoke<…Shift>"});
 }
 
 TEST(any_name_fits_its_width)
 {
-    static const char *const pieces[] = {"<",  ">", "(",  ")",    "::", " ", "operator", "_Z", "N3abc", "I",
-                                         "E",  "9", "\033", "\xff", "é",  ",", "...>",     "&(", "name",  FILLER};
+    static const char *const pieces[] = {"<", ">", "(",    ")",    "::", " ", "operator", "_Z", "N3abc", "I",
+                                         "E", "9", "\033", "\xff", "é",  ",", "...>",     "&(", "name",  FILLER};
     uint64_t seed = 1;
     for (size_t round = 0; round < 5000; round++) {
         struct buffer names[3] = {0}, outs[3] = {0};

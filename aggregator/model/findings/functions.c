@@ -51,7 +51,8 @@ static void tell_uneven(struct inquiry *inquiry, const struct site_figures *site
     inquiry_conclude(inquiry, "evening it out", FAMILY_CPU, saving);
 }
 
-/* They are often instances of one template, so their names are shortened together, and numbered by weight as in a list. */
+/* They are often instances of one template, so their names are shortened together, and numbered by weight as in a list.
+ */
 static void tell_all_uneven(struct inquiry *inquiry, const struct ranking *uneven, double saving_max)
 {
     const struct site_figures *sites = inquiry->survey->sites.items;
