@@ -103,7 +103,7 @@ void find_uneven_functions(struct inquiry *inquiry)
     struct ranking uneven = {survey->budget, .limit = UNEVEN_COUNT_MAX};
     struct peers serial = {0};
     for (size_t place = 0; place < survey->sites.count; place++) {
-        struct site_spread spread;
+        struct site_spread spread = {0};
         double excess = excess_of(survey, &survey->sites.items[place], &spread);
         if (excess > 0 && is_serial(survey, &spread))
             peers_add(&serial, excess, place);
