@@ -1,6 +1,7 @@
 import pytest
 
 from harness import Perfweir
+from simulation import Simulation
 
 
 @pytest.fixture
@@ -8,6 +9,12 @@ def perfweir(tmp_path):
     user = Perfweir(tmp_path)
     yield user
     user.close()
+
+
+@pytest.fixture
+def simulation(perfweir):
+    with Simulation(env=perfweir.env) as made:
+        yield made
 
 
 def pytest_addoption(parser):

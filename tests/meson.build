@@ -15,5 +15,7 @@ foreach name, layers : unit_tests
   executable('unit-' + name, 'unit' / name + '.c', dependencies: layers + [cmocka])
 endforeach
 
+executable('simulator', 'simulator.c', dependencies: [aggregator])
+
 subdir('fuzz')
 executable('ticker', 'ticker.c', dependencies: [agent])

@@ -14,6 +14,7 @@ struct resolved_table {
     const uint32_t *sites;   /* by id, as `site_link`s */
     const uint32_t *owners;  /* threads or devices, by id */
     const uint32_t *columns; /* of the scalars, then of the channel counters; MAP_ABSENT for one that is not kept */
+    int64_t from_ns, to_ns;  /* of its batch */
 };
 
 /* What a stream's id of a site or kernel stands for: its number, and below that all that a record's path depends on. */

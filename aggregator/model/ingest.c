@@ -225,7 +225,7 @@ static void apply_part(struct batch *batch, const struct part *part)
 
     for (size_t i = 0; i < part->table_count; i++) {
         const struct table *table = &batch->tables.items[part->first_table + i];
-        records_add(batch->model, link, intake, table);
+        records_add(batch->model, link, intake, table, from_ns, to_ns);
         wide_add(&batch->model->ledger.records, wide_of(table->records));
         batch->entry->stream.records += table->records;
     }

@@ -155,6 +155,7 @@ static void load_node(struct loader *loader, const msgpack_object *item)
     expect(loader, !job_find_node(loader->job, name), "node");
     loader->node = job_node(loader->job, name);
     loader->node->covered_until_ns = read_job_time(loader, item, "covered_until", NEVER_NS);
+    loader->node->dispatched_until_ns = read_job_time(loader, item, "dispatched_until", NEVER_NS);
 }
 
 static void load_thread(struct loader *loader, const msgpack_object *item)
@@ -168,6 +169,8 @@ static void load_thread(struct loader *loader, const msgpack_object *item)
     entry->promoted = check_bool(&loader->checker, item, "promoted");
     entry->began_ns = read_job_time(loader, item, "from", 0);
     entry->ended_ns = read_job_time(loader, item, "to", FOREVER_NS);
+    entry->worked_until_ns = read_job_time(loader, item, "worked_until", NEVER_NS);
+    entry->ran_until_ns = read_job_time(loader, item, "ran_until", NEVER_NS);
     for (size_t class = 0; class < CLASS_COUNT; class ++)
         entry->lifetime[class] = wide_to_double(as_wide(item_at(field(item, "time"), class)));
 }

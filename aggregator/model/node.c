@@ -10,6 +10,7 @@ struct node *node_create(struct budget *budget, struct text name)
         .name = text_copy_valid(budget, name),
         .thread_numbers.budget = budget,
         .covered_until_ns = NEVER_NS,
+        .dispatched_until_ns = NEVER_NS,
         .state = AGENT_ENDED,
     };
     return node;
@@ -45,8 +46,12 @@ static struct thread_entry *put_thread(struct node *node, uint32_t number, const
     array_extend(node->budget, &node->threads, number + 1);
     struct thread_entry *entry = &node->threads.items[number];
     if (!entry->name) {
-        *entry = (struct thread_entry){
-            .pid = thread->pid, .tid = thread->tid, .began_ns = FOREVER_NS, .ended_ns = FOREVER_NS};
+        *entry = (struct thread_entry){.pid = thread->pid,
+                                       .tid = thread->tid,
+                                       .began_ns = FOREVER_NS,
+                                       .ended_ns = FOREVER_NS,
+                                       .worked_until_ns = NEVER_NS,
+                                       .ran_until_ns = NEVER_NS};
         map_put(&node->thread_numbers, thread_key(thread->pid, thread->tid), number);
     }
     if (!entry->name || (thread->name.length && !text_is(thread->name, entry->name))) {

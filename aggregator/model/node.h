@@ -16,6 +16,7 @@ struct thread_entry {
     uint8_t role;
     bool promoted; /* has once met the rule for workers */
     int64_t began_ns, ended_ns;
+    int64_t worked_until_ns, ran_until_ns; /* when it last had more than a trace of work, or of any time */
     double lifetime[CLASS_COUNT];
 };
 
@@ -67,6 +68,7 @@ struct node {
     ARRAY(struct slice) slices; /* by start, reach and `thinned` */
     struct sheet *older;        /* the sum of the thinned slices as they were before */
     int64_t covered_until_ns;   /* NEVER_NS for a node that only files speak of */
+    int64_t dispatched_until_ns;
 
     size_t link_count;      /* how many streams report on it */
     enum agent_state state; /* the best of theirs, as of the last snapshot */

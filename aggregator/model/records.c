@@ -11,6 +11,8 @@ struct class_sums {
     struct node *node;
     struct journal *journal;
     uint64_t scale;
+    int64_t to_ns;
+    uint64_t trace_ns; /* polling passes through some code that counts as work */
     uint32_t threads[SLOT_COUNT];
     uint64_t sums[SLOT_COUNT][SLOT_SUM_COUNT];
 };
@@ -25,6 +27,10 @@ static void flush_slot(struct class_sums *classes, size_t slot)
             continue;
         struct thread_entry *thread = &classes->node->threads.items[number];
         thread->lifetime[class] += (double)sum;
+        if (sum > classes->trace_ns)
+            thread->ran_until_ns = MAX(thread->ran_until_ns, classes->to_ns);
+        if (sum > classes->trace_ns && class == CLASS_WORK)
+            thread->worked_until_ns = MAX(thread->worked_until_ns, classes->to_ns);
         thread->promoted |= sums[class | LINK_OPENMP] > 0;
         journal_add(classes->journal, row_key(ROW_THREAD_TIME, class, 0, 0), number, sum);
         journal_note_scale(classes->journal, classes->scale);
@@ -36,7 +42,11 @@ static void flush_slot(struct class_sums *classes, size_t slot)
 VECTORISED static void add_weights(struct node *node, struct journal *journal, const struct resolved_table *resolved)
 {
     const struct table *table = resolved->table;
-    struct class_sums classes = {.node = node, .journal = journal, .scale = table->scale};
+    struct class_sums classes = {.node = node,
+                                 .journal = journal,
+                                 .scale = table->scale,
+                                 .to_ns = resolved->to_ns,
+                                 .trace_ns = (uint64_t)(resolved->to_ns - resolved->from_ns) / 20};
     bool sums_could_wrap = table->heaviest > UINT64_MAX / table->rows;
 
     for (size_t first = 0; first < table->rows; first += CHUNK_ROWS) {
@@ -239,7 +249,8 @@ static void add_cpu_records(struct link *link, struct journal *journal, const st
             add_cpu_counter(journal, resolved, i, catalog->counters.items[counter_at(link, table, i)].is_mean);
 }
 
-void records_add(struct model *model, struct link *link, struct intake *intake, const struct table *table)
+void records_add(struct model *model, struct link *link, struct intake *intake, const struct table *table,
+                 int64_t from_ns, int64_t to_ns)
 {
     if (table->rows == 0)
         return;
@@ -250,7 +261,11 @@ void records_add(struct model *model, struct link *link, struct intake *intake, 
         .sites = link->numbers[gpu ? NAME_KERNEL : NAME_SITE].items,
         .owners = link->numbers[gpu ? NAME_DEVICE : NAME_THREAD].items,
         .columns = columns,
+        .from_ns = from_ns,
+        .to_ns = to_ns,
     };
+    if (gpu)
+        link->node->dispatched_until_ns = MAX(link->node->dispatched_until_ns, to_ns);
     if (gpu)
         dispatch_sums_add(&intake->dispatches, &intake->journal, &resolved);
     else

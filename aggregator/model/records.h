@@ -4,6 +4,7 @@
 
 #include "aggregator/model/state.h"
 
-void records_add(struct model *model, struct link *link, struct intake *intake, const struct table *table);
+void records_add(struct model *model, struct link *link, struct intake *intake, const struct table *table,
+                 int64_t from_ns, int64_t to_ns);
 
 #endif

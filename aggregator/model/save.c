@@ -127,6 +127,8 @@ static void save_thread(struct image *image, const struct thread_entry *entry, s
     pack_bool(packer, "promoted", entry->promoted);
     pack_time(packer, "from", entry->began_ns);
     pack_time(packer, "to", entry->ended_ns);
+    pack_time(packer, "worked_until", entry->worked_until_ns);
+    pack_time(packer, "ran_until", entry->ran_until_ns);
     pack_array(packer, "time");
     for (size_t class = 0; class < CLASS_COUNT; class ++)
         pack_rounded(packer, NULL, entry->lifetime[class]);
@@ -167,6 +169,7 @@ static void save_node(struct image *image, struct node *node)
     struct packer *packer = begin_item(image, "node");
     pack_string(packer, "name", node->name);
     pack_time(packer, "covered_until", node->covered_until_ns);
+    pack_time(packer, "dispatched_until", node->dispatched_until_ns);
     for (size_t number = 0; number < node->threads.count; number++)
         if (node->threads.items[number].name)
             save_thread(image, &node->threads.items[number], number);

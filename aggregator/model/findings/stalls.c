@@ -3,107 +3,33 @@
 #include "base/clock.h"
 
 #define STALLED_AFTER_NS (10 * SECOND_NS)
-#define WORKING_FROM 0.05 /* of one thread's time: polling passes through some code that counts as work */
 
 /* A rank or, in a job without ranks, a node. */
 struct party {
-    size_t member;
-    bool is_alive, uses_cpu;
-    double work, weight;     /* in the slice at hand */
-    int64_t worked_until_ns; /* NEVER_NS until a slice is found in which it worked */
+    const struct node *node; /* NULL unless one of its workers is still there */
+    int64_t worked_until_ns, ran_until_ns;
 };
 
-struct search {
-    const struct survey *survey;
-    enum level level;
-    size_t next_rank;
-    ARRAY(struct party) parties; /* of one node */
-    struct map places;
-    struct peers stalls[2]; /* how long, by whether the party still uses a CPU */
-};
-
-static struct party *party_of(const struct search *search, const struct node_figures *node, size_t number)
+static void add_worker(struct party *party, const struct node *node, const struct thread_entry *thread)
 {
-    const struct thread_entry *thread = &node->node->threads.items[number];
-    if (!search->survey->threads.items[node->first_thread + number].worker)
-        return NULL;
-    uint32_t place = search->level == LEVEL_NODE ? 0
-                     : thread->has_rank          ? map_get(&search->places, thread->rank)
-                                                 : MAP_ABSENT;
-    return place == MAP_ABSENT ? NULL : &search->parties.items[place];
+    if (!party->node) /* work on a GPU counts for all of its node */
+        *party = (struct party){node, node->dispatched_until_ns, NEVER_NS};
+    party->worked_until_ns = MAX(party->worked_until_ns, thread->worked_until_ns);
+    party->ran_until_ns = MAX(party->ran_until_ns, thread->ran_until_ns);
 }
 
-static void add_party(struct search *search, size_t member)
+/* One for each member of the level, for the caller to free. */
+static struct party *gather_parties(const struct survey *survey, enum level level)
 {
-    *array_push(search->survey->budget, &search->parties) = (struct party){member, .worked_until_ns = NEVER_NS};
-}
-
-static void gather_parties(struct search *search, size_t place)
-{
-    const struct survey *survey = search->survey;
-    search->parties.count = 0;
-    map_free(&search->places);
-    if (search->level == LEVEL_NODE)
-        add_party(search, place);
-    for (; search->level == LEVEL_RANK && search->next_rank < survey->ranks.count &&
-           survey->ranks.items[search->next_rank].node == place;
-         search->next_rank++) {
-        map_put(&search->places, survey->ranks.items[search->next_rank].rank, (uint32_t)search->parties.count);
-        add_party(search, search->next_rank);
+    struct party *parties = budget_alloc(survey->budget, level_size(survey, level) * sizeof *parties);
+    for (size_t place = 0; place < survey->threads.count; place++) {
+        const struct thread_figures *figures = &survey->threads.items[place];
+        const struct thread_entry *thread = survey_thread(survey, place);
+        if (figures->worker && thread->ended_ns == FOREVER_NS && (level == LEVEL_NODE || thread->has_rank))
+            add_worker(&parties[level == LEVEL_NODE ? figures->node : figures->rank],
+                       survey->nodes.items[figures->node].node, thread);
     }
-    const struct node_figures *node = &survey->nodes.items[place];
-    for (size_t number = 0; number < node->node->threads.count; number++) {
-        struct party *party = party_of(search, node, number);
-        if (party)
-            party->is_alive |= node->node->threads.items[number].ended_ns == FOREVER_NS;
-    }
-}
-
-/* Returns whether a party's last work is still to be found. Work on a GPU counts for all of its node. */
-static bool read_slice(struct search *search, const struct node_figures *node, const struct slice *slice,
-                       bool is_newest)
-{
-    struct row facts, row;
-    row_begin(&facts, 0, 1);
-    for (struct sheet_cursor cursor = sheet_begin(slice->sheet);
-         sheet_next(&cursor) && key_kind(cursor.row.key) <= ROW_THREAD_TIME;) {
-        row_unpack(key_kind(cursor.row.key) == ROW_FACTS ? &facts : &row, &cursor.row);
-        each_lane (lane, key_kind(cursor.row.key) == ROW_FACTS ? 0 : row.mask) {
-            struct party *party = party_of(search, node, (size_t)key_block(row.key) * LANE_COUNT + lane);
-            if (!party)
-                continue;
-            party->work += key_site(row.key) == CLASS_WORK ? wide_to_double(row_at(&row, lane)) : 0;
-            party->weight += wide_to_double(row_at(&row, lane));
-        }
-    }
-    double least = WORKING_FROM * wide_to_double(row_at(&facts, FACT_COVERED_NS));
-    bool goes_on = false;
-    array_each (party, &search->parties) {
-        if (party->worked_until_ns == NEVER_NS &&
-            (party->work > least || !wide_is_zero(row_at(&facts, FACT_DISPATCHES))))
-            party->worked_until_ns = timeline_end(&search->survey->span.timeline, slice->reach_ns);
-        goes_on |= party->is_alive && party->worked_until_ns == NEVER_NS;
-        party->uses_cpu |= is_newest && party->weight > least;
-        party->work = party->weight = 0;
-    }
-    return goes_on;
-}
-
-static void search_node(struct search *search, size_t place)
-{
-    const struct node_figures *figures = &search->survey->nodes.items[place];
-    const struct node *node = figures->node;
-    gather_parties(search, place);
-    if (node->covered_until_ns == NEVER_NS || node->state == AGENT_ENDED)
-        return;
-    for (size_t i = node->slices.count;
-         i-- && read_slice(search, figures, &node->slices.items[i], i + 1 == node->slices.count);)
-        continue;
-    array_each (party, &search->parties)
-        if (party->is_alive && party->worked_until_ns != NEVER_NS &&
-            node->covered_until_ns - party->worked_until_ns >= STALLED_AFTER_NS)
-            peers_add(&search->stalls[party->uses_cpu], (double)(node->covered_until_ns - party->worked_until_ns),
-                      party->member);
+    return parties;
 }
 
 /* In a hang, those that poll are waiting for the one that sleeps. */
@@ -112,23 +38,31 @@ void find_stalls(struct inquiry *inquiry)
     const struct survey *survey = inquiry->survey;
     if (survey->span.kind == SPAN_STRETCH || !survey->is_time || survey->query->has_tid)
         return;
-    struct search search = {survey, survey->job->has_ranks ? LEVEL_RANK : LEVEL_NODE, .places.budget = survey->budget};
-    for (size_t place = 0; place < survey->nodes.count; place++)
-        search_node(&search, place);
-    array_free(survey->budget, &search.parties);
-    map_free(&search.places);
+    enum level level = survey->job->has_ranks ? LEVEL_RANK : LEVEL_NODE;
+    struct party *parties = gather_parties(survey, level);
+    struct peers sleeping = {0}, polling = {0};
+    for (size_t member = 0; member < level_size(survey, level); member++) {
+        const struct party *party = &parties[member];
+        if (!party->node || party->node->covered_until_ns == NEVER_NS || party->worked_until_ns == NEVER_NS)
+            continue;
+        int64_t known_until_ns = party->node->covered_until_ns;
+        if (known_until_ns - party->worked_until_ns >= STALLED_AFTER_NS)
+            peers_add(party->ran_until_ns <= known_until_ns - STALLED_AFTER_NS / 2 ? &sleeping : &polling,
+                      (double)(known_until_ns - party->worked_until_ns), member);
+    }
+    budget_free(survey->budget, parties);
 
-    bool sleeps = search.stalls[false].count > 0;
-    const struct peers *named = &search.stalls[!sleeps];
+    const struct peers *named = sleeping.count > 0 ? &sleeping : &polling;
     if (named->count == 0)
         return;
     struct buffer *text = inquiry_add(inquiry, FINDING_STALLED, 0);
-    say_member(text, survey, search.level, named->heaviest);
-    buffer_printf(text, " has stopped making progress: it has %s for at least %s",
-                  sleeps ? "been asleep or blocked" : "done nothing but wait", duration_label(named->max).text);
-    size_t others = (size_t)(search.stalls[false].count + search.stalls[true].count) - 1;
+    say_member(text, survey, level, named->heaviest);
+    buffer_printf(text, " has stopped making progress: it has %s for %s",
+                  named == &sleeping ? "been asleep or blocked" : "only waited or made system calls",
+                  duration_label(named->max).text);
+    size_t others = (size_t)(sleeping.count + polling.count) - 1;
     if (others)
-        buffer_printf(text, ", and %zu more %s%s no work either", others, level_nouns[search.level],
+        buffer_printf(text, ", and %zu more %s%s no work either", others, level_nouns[level],
                       others == 1 ? " does" : "s do");
     inquiry_conclude(inquiry, "avoiding that", FAMILY_CPU, named->max);
 }

@@ -9,17 +9,6 @@ static enum family family_of(enum level level)
     return level == LEVEL_DEVICE ? FAMILY_GPU : FAMILY_CPU;
 }
 
-/* How many are nearer to the maximum than to the mean. */
-static size_t count_laggards(const struct survey *survey, enum level level)
-{
-    const struct peers *peers = level_peers(survey, level);
-    double middle = (peers->max + peers_mean(peers)) / 2;
-    size_t count = 0;
-    for (size_t member = 0; member < level_size(survey, level); member++)
-        count += member_load(survey, level, member) > middle;
-    return count;
-}
-
 /* What the heaviest has above the mean; 0 if that is little, or may be noise. */
 static double excess_at(const struct inquiry *inquiry, enum level level)
 {
@@ -37,56 +26,64 @@ static double excess_at(const struct inquiry *inquiry, enum level level)
     return noise_explains(&noise, peers->max, mean, survey->ceiling) ? 0 : excess;
 }
 
-static size_t lightest_at(const struct survey *survey, enum level level)
-{
-    size_t lightest = level_peers(survey, level)->heaviest;
-    for (size_t member = 0; member < level_size(survey, level); member++)
-        if (member_load(survey, level, member) < member_load(survey, level, lightest))
-            lightest = member;
-    return lightest;
-}
+/* The member that stands out at one level. All zeros is nobody. */
+struct outlier {
+    enum level level;
+    size_t member;
+    double excess;   /* of the heaviest */
+    double distance; /* of the member from the mean; negative if it is light */
+    size_t laggards; /* how many are nearer to the maximum than to the mean */
+};
 
 /* Where most are as heavy as the heaviest, the one to name is the one that has too little. */
-static void tell_straggler(struct inquiry *inquiry, enum level level, double excess)
+static struct outlier outlier_at(const struct inquiry *inquiry, enum level level)
 {
     const struct survey *survey = inquiry->survey;
     const struct peers *peers = level_peers(survey, level);
-    size_t laggards = count_laggards(survey, level), lightest = lightest_at(survey, level);
-    double mean = peers_mean(peers), least = member_load(survey, level, lightest);
-    bool are_most = 2 * (double)laggards > peers->count && least < mean;
-    size_t named = are_most ? lightest : peers->heaviest;
-    struct buffer *text = inquiry_add(inquiry, FINDING_STRAGGLER, member_identity(survey, level, named));
-    say_member(text, survey, level, named);
-    if (are_most) {
-        buffer_printf(text, " has too little to do: it works %.2f× as long as the mean %s", least / mean,
-                      level_nouns[level]);
-    } else {
-        buffer_printf(text, " straggles");
-        say_others(text, "do", laggards - 1, level_nouns[level]);
-        buffer_printf(text, ": it works %.2f× as long as the mean %s", peers->max / mean, level_nouns[level]);
+    double excess = excess_at(inquiry, level), mean = peers_mean(peers);
+    struct outlier heavy = {level, peers->heaviest, excess, excess, 0}, light = {level, .excess = excess};
+    for (size_t member = 0; excess > 0 && member < level_size(survey, level); member++) {
+        double distance = member_load(survey, level, member) - mean;
+        heavy.laggards += distance > excess / 2;
+        if (distance < light.distance) {
+            light.member = member;
+            light.distance = distance;
+        }
     }
-    inquiry_conclude(inquiry, "evening that out", family_of(level), excess);
+    return 2 * (double)heavy.laggards > peers->count && light.distance < 0 ? light : heavy;
+}
+
+static void tell_straggler(struct inquiry *inquiry, struct outlier outlier)
+{
+    const struct survey *survey = inquiry->survey;
+    const char *noun = level_nouns[outlier.level];
+    if (outlier.excess == 0)
+        return;
+    struct buffer *text =
+        inquiry_add(inquiry, FINDING_STRAGGLER, member_identity(survey, outlier.level, outlier.member));
+    say_member(text, survey, outlier.level, outlier.member);
+    buffer_printf(text, outlier.distance < 0 ? " has too little to do" : " straggles");
+    say_others(text, "do", MAX(outlier.laggards, 1) - 1, noun);
+    buffer_printf(text, ": it works %.2f× as long as the mean %s",
+                  1 + outlier.distance / peers_mean(level_peers(survey, outlier.level)), noun);
+    inquiry_conclude(inquiry, "evening that out", family_of(outlier.level), outlier.excess);
 }
 
 void find_stragglers(struct inquiry *inquiry)
 {
     const struct survey *survey = inquiry->survey;
-    double excesses[LEVEL_COUNT], largest = 0;
-    for (enum level level = 0; level < LEVEL_COUNT; level++)
-        excesses[level] = excess_at(inquiry, level);
-    if (excesses[LEVEL_DEVICE] > 0)
-        tell_straggler(inquiry, LEVEL_DEVICE, excesses[LEVEL_DEVICE]);
+    tell_straggler(inquiry, outlier_at(inquiry, LEVEL_DEVICE));
     if (isnan(survey_load_balance(survey)))
         return;
-    if (survey->ranks.count == survey->nodes.count) /* then the rank's name has the node's in it */
-        excesses[LEVEL_NODE] = 0;
-    for (enum level level = 0; level <= LEVEL_THREAD; level++)
-        largest = fmax(largest, excesses[level]);
-    enum level level = 0;
-    while (excesses[level] < EXPLAINS_FROM * largest)
-        level++;
-    if (largest > 0)
-        tell_straggler(inquiry, level, excesses[level]);
+    struct outlier named = outlier_at(inquiry, LEVEL_THREAD), rank = outlier_at(inquiry, LEVEL_RANK);
+    double farthest = fmax(fabs(named.distance), fabs(rank.distance));
+    if (fabs(rank.distance) > EXPLAINS_FROM * farthest)
+        named = rank;
+    struct outlier node = outlier_at(inquiry, LEVEL_NODE);
+    /* With one rank to a node, the rank's name has the node's in it. */
+    if (survey->ranks.count != survey->nodes.count && fabs(node.distance) > EXPLAINS_FROM * farthest)
+        named = node;
+    tell_straggler(inquiry, named);
 }
 
 void find_moving_imbalance(struct inquiry *inquiry)

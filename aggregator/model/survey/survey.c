@@ -85,6 +85,7 @@ static void count_threads(struct survey *survey, struct node_figures *node, stru
         }
         if (entry->has_rank) {
             struct rank_figures *rank = rank_of(survey, rank_places, thread->node, entry->rank);
+            thread->rank = (uint32_t)(rank - survey->ranks.items);
             usage_add(&rank->usage, thread->usage);
             rank->workers += thread->worker;
             rank->workers_useful += useful;

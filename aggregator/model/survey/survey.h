@@ -31,7 +31,7 @@ static inline struct wide usage_wait(struct usage usage)
 
 struct thread_figures {
     struct usage usage;
-    uint32_t node;
+    uint32_t node, rank; /* places in the survey; the second only if it is shown and has one */
     bool shown, worker;
 };
 

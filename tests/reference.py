@@ -1,0 +1,95 @@
+"""The formulas of docs/metrics.md, on a plain list of records. Every thread is a worker."""
+from collections import Counter, defaultdict, namedtuple
+from statistics import mean, stdev
+
+Sample = namedtuple("Sample", "end node rank tid site category weight")
+Dispatch = namedtuple("Dispatch", "end node device kernel category duration channels")
+WAITING = {"openmp", "mpi", "pthread", "gpu"}
+
+
+def grouped(records, key):
+    groups = defaultdict(list)
+    for record in records:
+        groups[key(record)].append(record)
+    return groups
+
+
+def balance(values):
+    return mean(values) / max(values) if values and max(values) else None
+
+
+def deviation(values):
+    return stdev(values) if len(values) > 1 else 0
+
+
+def thread_of(sample):
+    return sample.node, sample.rank, sample.tid
+
+
+def total(samples):
+    return sum(sample.weight for sample in samples)
+
+
+def useful(samples):
+    """Of one thread."""
+    wait = total(sample for sample in samples if sample.category in WAITING)
+    system = total(sample for sample in samples if sample.category == "system")
+    work = total(samples) - wait - system
+    return work + (system * work / (work + wait) if wait else system)
+
+
+def cpu_figures(samples, workers, elapsed):
+    by_thread = grouped(samples, thread_of)
+    totals = {thread: total(by_thread[thread]) for thread in workers}
+    usefuls = {thread: useful(by_thread[thread]) for thread in workers}
+    means = [[mean(usefuls[thread] for thread in group) for group in grouped(workers, key).values()]
+             for key in (lambda thread: thread[0], lambda thread: thread[1])]
+    functions = {}
+    for site, records in grouped(samples, lambda sample: sample.site).items():
+        times = {thread: total(each) for thread, each in grouped(records, thread_of).items()}
+        coverage = total(records) / total(samples)
+        functions[site] = {
+            "time_ns": total(records), "coverage_pct": 100 * coverage, "wall_ns": coverage * max(totals.values()),
+            "max_ns": max(times.values()), "threads": len(times), "stddev_ns": float(deviation(list(times.values()))),
+            "stddev_coverage_pct": deviation([100 * time / totals[thread] for thread, time in times.items()]),
+            "imbalance": max(times.values()) * len(workers) / total(records), "error_ns": 0,
+        }
+    loads = list(usefuls.values())
+    return {
+        "summary": {
+            "threads": len(workers), "cpu_ns": total(samples), "useful_ns": float(sum(loads)),
+            "wait_ns": float(total(samples) - sum(loads)), "load_balance": balance(loads), "elapsed_ns": elapsed,
+            "node_balance": mean(loads) / max(means[0]), "rank_balance": balance(means[1]),
+            "parallel_efficiency": mean(loads) / elapsed, "communication_efficiency": max(loads) / elapsed,
+        },
+        "functions": functions,
+        "threads": {thread: {"cpu_ns": totals[thread], "useful_ns": float(usefuls[thread])} for thread in workers},
+        "categories": {name: {"time_ns": total(records)}
+                       for name, records in grouped(samples, lambda sample: sample.category).items()},
+    }
+
+
+def counter_figures(dispatches):
+    names = {name for dispatch in dispatches for name in dispatch.channels}
+    channels = {name: [sum(column) for column in zip(*(dispatch.channels[name] for dispatch in dispatches))]
+                for name in names}
+    sums = Counter({name: sum(totals) for name, totals in channels.items()})
+    return {
+        "calls": len(dispatches), "time_ns": sum(dispatch.duration for dispatch in dispatches), "counters": dict(sums),
+        "metrics": {"hit_rate_pct": 100 * sums["TCC_HIT"] / (sums["TCC_HIT"] + sums["TCC_MISS"])} if sums else {},
+        "channels": {name: {"totals": totals, "skew": max(totals) / mean(totals), "hottest": totals.index(max(totals))}
+                     for name, totals in channels.items()},
+    }
+
+
+def gpu_figures(dispatches, devices):
+    by_device = grouped(dispatches, lambda dispatch: (dispatch.node, dispatch.device))
+    loads = [sum(each.duration for each in by_device[device] if each.category != "gpu") for device in devices]
+    return {
+        "summary": {"dispatches": len(dispatches), "gpu_ns": sum(dispatch.duration for dispatch in dispatches),
+                    "gpu_load_balance": balance(loads)},
+        "kernels": {name: counter_figures(each) | {"min_ns": min(dispatch.duration for dispatch in each),
+                                                   "max_ns": max(dispatch.duration for dispatch in each)}
+                    for name, each in grouped(dispatches, lambda dispatch: dispatch.kernel).items()},
+        "devices": {device: counter_figures(by_device[device]) for device in devices},
+    }
