@@ -17,6 +17,7 @@ page = custom_target('page', output: 'page.c', command: [find_program('python3')
     'page/kernels.js',
     'page/history.js',
     'page/health.js',
+    'page/jobs.js',
     'page/overview.js',
     'page/help.js',
     'page/frame.js',

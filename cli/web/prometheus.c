@@ -112,7 +112,10 @@ static void write_row_labels(FILE *file, const struct list *list, const msgpack_
 static void write_value(FILE *file, double value)
 {
     putc(' ', file);
-    json_write_number(file, &(msgpack_object){.type = MSGPACK_OBJECT_FLOAT64, .via.f64 = value});
+    if (value == floor(value))
+        fprintf(file, "%.0f", value);
+    else
+        json_write_number(file, &(msgpack_object){.type = MSGPACK_OBJECT_FLOAT64, .via.f64 = value});
     putc('\n', file);
 }
 
@@ -144,7 +147,7 @@ static size_t write_channels(FILE *file, const struct window *window)
 {
     size_t room = CHANNEL_SERIES_MAX, omitted = 0;
     for (size_t i = 0; i < window->job_count; i++)
-        each_entry (counter, field(field(window->jobs[i], "summary"), "channels")) {
+        each_entry (counter, field(field(field(window->jobs[i], "summary"), "gpu"), "channels")) {
             const msgpack_object *totals =
                 as_bool(field(&counter->val, "traffic")) ? field(&counter->val, "totals") : NULL;
             if (item_count(totals) > room) {

@@ -26,7 +26,7 @@ const amountLabel = ifKnown(amount => {
 
 /** Each with its length, and the value from which the next takes over.
  * @type {[string, number, number][]} */
-const TIME_UNITS = [["µs", 1e3, 999.5], ["ms", 1e6, 999.5], ["s", 1e9, 999.5], ["min", 60e9, 120],
+const TIME_UNITS = [["µs", 1e3, 999.5], ["ms", 1e6, 999.5], ["s", 1e9, 299.5], ["min", 60e9, 120],
     ["h", 3600e9, Infinity]];
 
 const timeLabel = ifKnown(ns => {

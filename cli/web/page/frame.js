@@ -18,6 +18,8 @@ const VIEWS = new Map(Object.entries(/** @type {Record<string, View>} */ ({
     gpus: {title: "GPUs", draw: gpusView, hasData: job => job.devices.length},
     channels: {title: "Channels", draw: channelsView, hasData: job => hasChannels(job.summary.gpu)},
     history: {title: "History", draw: historyView, hasData: hasHistory},
+    jobs: {title: "Jobs", draw: (_, snapshot) => jobsView(snapshot),
+           hasData: () => exceeds(source.answer?.snapshot.jobs.length, 1)},
     health: {title: "Health", draw: (_, snapshot) => healthView(snapshot)},
     function: {under: "hotspots", draw: functionView},
     member: {under: "threads", draw: memberView},
@@ -58,7 +60,7 @@ function identityBlock(job, {snapshot, query}) {
     const narrowings = NARROWING_KEYS.filter(key => query[key] != null);
     return html("div.identity", {},
         html("h1", {}, jobs.length > 1 ? menu("Job", jobs) : job.name),
-        job.state !== "ended" && stateTag(job.state),
+        job.state !== "ended" && (source.isFile ? html("span.tag", {}, `was ${job.state}`) : stateTag(job.state)),
         narrowings.map(key => html("span.tag.waiting", {}, `only ${key} ${query[key]}`)),
         html("p", {},
             joined(exceeds(nodes, 1) && countedLabel(nodes, "node"), exceeds(ranks, 1) && countedLabel(ranks, "rank"),
@@ -78,7 +80,7 @@ function windowSwitch(job, {snapshot, is_live}) {
 function topBar(job, answer) {
     const isLive = !source.isFile && answer?.is_live;
     return html("div.top", {},
-        html("a.brand", {href: linkTo({})},
+        html("a.brand", {href: "#"},
             svg("svg", {viewBox: "0 0 20 20"},
                 svg("path", {class: "work", d: "M1 3h6v14H1zM8 8h5v9H8zM14 12h5v5h-5z"})),
             "perfweir"),
@@ -117,7 +119,7 @@ function wholePage() {
         html("main", {},
             html("div.alerts", {role: "status"},
                 trouble && html("p.alert", {}, `${trouble}${answer ? " These figures are the last that came." : ""}`),
-                answer && alertsOf(answer.snapshot, job)),
+                answer && alertsOf(answer, job)),
             answer && job ? contentOf(job, answer.snapshot, view)
                 : !trouble && note(answer ? "No agent has sent anything yet." : "Asking…")));
 }

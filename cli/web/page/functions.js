@@ -39,10 +39,9 @@ function imbalanceCell(site) {
 }
 
 /** @param {Job} job @param {Member} thread */
-function threadLink(job, thread) {
-    const words = joined(thread.rank != null ? `rank ${thread.rank}` : exceeds(job.summary.nodes, 1) && thread.node,
-        thread.tid == null ? thread.name : `tid ${thread.tid}`);
-    return html("a.quiet", {href: thread.tid != null && memberLink("threads", thread)}, words);
+function threadLabel(job, {rank, node, tid, name}) {
+    return joined(rank != null ? `rank ${rank}` : exceeds(job.summary.nodes, 1) && node,
+        tid == null ? name : `tid ${tid}`);
 }
 
 /** @param {Job} job @returns {Table<Site>} */
@@ -65,8 +64,9 @@ function functionTable(job, hasSpread = job.summary.threads !== 1) {
             {title: "Imbalance", value: site => hasSpread && site.imbalance, label: ratioLabel, cell: imbalanceCell},
             {title: "CPI", value: site => site.metrics?.cpi, label: amountLabel},
             {title: "Threads", value: site => hasSpread && site.threads, label: amountLabel, style: "number.spare"},
-            {title: "Slowest", value: site => hasSpread && site.slowest && memberLabel("threads", site.slowest),
-             style: "text.spare", cell: site => site.slowest && threadLink(job, site.slowest)},
+            {title: "Slowest", value: site => hasSpread && isUneven(site) && site.slowest?.tid,
+             style: "text.spare", cell: ({slowest}) =>
+                 slowest && html("a.quiet", {href: memberLink("threads", slowest)}, threadLabel(job, slowest))},
         ],
     };
 }
@@ -122,7 +122,7 @@ function functionView(job) {
                     site.imbalance_within_noise ? "within sampling noise" : "slowest thread over the mean",
                         isUneven(site)),
                 hasSpread && tile("Slowest thread", timeLabel(site.max_ns), site.slowest &&
-                    memberLabel("threads", site.slowest)),
+                    threadLabel(job, site.slowest)),
                 hasSpread && tile("Deviation", timeLabel(site.stddev_ns), "between its threads")),
             card("Loops", null, briefTable(loops, site.loops ?? [], Infinity)),
             ...(countOf(job, "threads") > 1 ? peerCards(job, site.key) : []),

@@ -6,14 +6,15 @@ const LOSSES = /** @type {const} */ ([
 ]);
 
 /** What every view must show.
- * @param {Snapshot} snapshot @param {Job | undefined} job */
-function alertsOf({warning, ledger, agents}, job) {
+ * @param {Answer} answer @param {Job | undefined} job */
+function alertsOf({snapshot: {time, warning, ledger, agents}, is_live}, job) {
     const losses = LOSSES.filter(([key]) => ledger[key]).map(([key, words]) => `${amountLabel(ledger[key])} ${words}`);
     const silent = agents.list.filter(({state}) => state === "late" || state === "gone").slice(0, 3)
         .map(({node, state, silent_ns}) => `${node} is ${state}, silent for ${timeLabel(silent_ns)}`);
     const incomplete = job?.window.incomplete_nodes;
     return [
-        warning,
+        warning ?? (!is_live && job && job.state !== "ended" &&
+            `No aggregator answers; this is its checkpoint of ${dateLabel(time)}`),
         (losses.length > 0 || ledger.causes.length > 0) &&
             `Ledger: ${joined(`${countedLabel(ledger.records,
                 "record")} counted`, ...losses, ledger.causes[0]?.cause)}`,

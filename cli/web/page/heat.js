@@ -8,11 +8,13 @@ const SHADES = [
     {below: 0.9, tone: "cold", meaning: "under 0.9×"},
     {below: 1.1, tone: "even", meaning: "even"},
     {below: 1.25, tone: "hot", meaning: "over 1.1×"},
-    {below: Infinity, tone: "hottest", meaning: "over 1.25×"},
+    {below: 2, tone: "hottest", meaning: "over 1.25×"},
+    {below: Infinity, tone: "burning", meaning: "over 2×"},
 ];
 
-const MAP_WIDTH = 1160, MAP_LABEL_WIDTH = 120, MAP_HEIGHT = 420, CELL_PITCH_MAX = 34;
-const FAMILY_LINES_MAX = 32, FAMILY_SIZE_MAX = 256, RINGS_MAX = 24;
+const MAP_WIDTH = 1160, MAP_LABEL_WIDTH = 120, MAP_HEIGHT = 420;
+const CELL_WIDTH_MAX = 130, CELL_HEIGHT_MAX = 22, FIGURE_WIDTH = 44, FIGURE_HEIGHT = 16, STRAGGLING = 1.25;
+const FAMILY_LINES_MAX = 32, FAMILY_SIZE_MAX = 256, RINGS_MAX = 12;
 
 /** @param {Member} member */
 function familyOf(member) {
@@ -37,21 +39,25 @@ function mapLines(members) {
         (_, line) => members.slice(line * length, (line + 1) * length));
 }
 
-/** @param {Member[][]} lines @param {number} pitch */
-function mapCells(lines, pitch) {
-    const side = (pitch * (pitch > 8 ? 0.88 : 0.84)).toFixed(2), paths = SHADES.map(() => "");
-    /** @type {{x: number, y: number}[]} */
-    const stragglers = [];
+/** Large cells carry their figure, and the worst of small ones that straggle get a ring, lest they be missed.
+ * @param {Member[][]} lines @param {number} width @param {number} height */
+function mapCells(lines, width, height) {
+    const gap = Math.min(0.16 * height, 2), paths = SHADES.map(() => "");
+    const outline = `h${(width - gap).toFixed(2)}v${(height - gap).toFixed(2)}h-${(width - gap).toFixed(2)}z`;
+    const hasFigures = width >= FIGURE_WIDTH && height >= FIGURE_HEIGHT;
+    /** @type {{x: number, y: number, load: number, tone: string}[]} */
+    const marked = [];
     lines.forEach((line, row) => line.forEach((member, column) => {
-        const shade = SHADES.findIndex(({below}) => (member.load ?? 0) < below);
-        const x = MAP_LABEL_WIDTH + column * pitch, y = row * pitch;
-        paths[shade] += `M${x.toFixed(2)} ${y.toFixed(2)}h${side}v${side}h-${side}z`;
-        if (shade === SHADES.length - 1)
-            stragglers.push({x: x + Number(side) / 2, y: y + Number(side) / 2});
+        const load = member.load ?? 0, shade = SHADES.findIndex(({below}) => load < below);
+        const x = MAP_LABEL_WIDTH + column * width, y = row * height;
+        paths[shade] += `M${x.toFixed(2)} ${y.toFixed(2)}${outline}`;
+        if (hasFigures || (width < 14 && load >= STRAGGLING))
+            marked.push({x: x + (width - gap) / 2, y: y + (height - gap) / 2, load, tone: SHADES[shade].tone});
     }));
-    const rings = pitch < 10 && stragglers.length <= RINGS_MAX ? stragglers : []; /* lest a few small cells be missed */
-    return [...SHADES.map(({tone}, shade) => svg("path", {class: tone, d: paths[shade]})),
-            ...rings.map(({x, y}) => svg("circle", {class: "ring", cx: x, cy: y, r: 9}))];
+    const marks = marked.sort((a, b) => b.load - a.load).slice(0, hasFigures ? Infinity : RINGS_MAX).map(
+        ({x, y, load, tone}) => hasFigures ? svg("text", {class: `middle on-${tone}`, x, y}, ratioLabel(load))
+                                           : svg("circle", {class: "ring", cx: x, cy: y, r: height / 2 + 6}));
+    return [...SHADES.map(({tone}, shade) => svg("path", {class: tone, d: paths[shade]})), ...marks];
 }
 
 /** @param {Member[][]} lines @param {number} pitch */
@@ -70,16 +76,16 @@ function heatMap(list, {rows, omitted}) {
     if (members.length < 2 || omitted)
         return null;
     const lines = mapLines(members), noun = MEMBER_NOUNS[list];
-    const pitch = Math.min((MAP_WIDTH - MAP_LABEL_WIDTH) / largestOf(lines.map(line => line.length)),
-                           MAP_HEIGHT / lines.length, CELL_PITCH_MAX);
+    const width = Math.min((MAP_WIDTH - MAP_LABEL_WIDTH) / largestOf(lines.map(line => line.length)), CELL_WIDTH_MAX);
+    const height = Math.min(MAP_HEIGHT / lines.length, width, CELL_HEIGHT_MAX);
     /** @param {MouseEvent} event @returns {Member | undefined} */
     const memberAt = event => {
         const box = /** @type {Element} */ (event.currentTarget).getBoundingClientRect(), scale = MAP_WIDTH / box.width;
         const x = (event.clientX - box.left) * scale - MAP_LABEL_WIDTH, y = (event.clientY - box.top) * scale;
-        return lines[Math.floor(y / pitch)]?.[Math.floor(x / pitch)];
+        return lines[Math.floor(y / height)]?.[Math.floor(x / width)];
     };
     const attributes = {
-        class: "heat", viewBox: `0 0 ${MAP_WIDTH} ${lines.length * pitch}`, role: "img",
+        class: "heat", viewBox: `0 0 ${MAP_WIDTH} ${lines.length * height}`, role: "img",
         "aria-label": `The load of ${countedLabel(members.length, noun)}`, onpointerleave: hideTip,
         /** @param {MouseEvent} event */
         onpointermove(event) {
@@ -93,7 +99,7 @@ function heatMap(list, {rows, omitted}) {
                 location.hash = memberLink(list, member);
         },
     };
-    return html("div.body", {}, svg("svg", attributes, mapLabels(lines, pitch), mapCells(lines, pitch)),
+    return html("div.body", {}, svg("svg", attributes, mapLabels(lines, height), mapCells(lines, width, height)),
         html("div.legend", {}, html("span", {}, `Each cell is a ${noun}, against the mean:`),
             SHADES.map(({tone, meaning}) => legendEntry(tone, meaning))));
 }

@@ -4,7 +4,7 @@ const CHART_WIDTH = 1160, CHART_LEFT = 44, CHART_TOP = 8, CHART_BOTTOM = 22, STR
 
 /** @typedef {{key: "useful_ns" | "wait_ns" | "gpu_ns" | "load_balance", tone: string, words: string}} Series */
 
-/** Times are drawn over the length of their stretch, which gives how many were busy.
+/** Times are drawn over what their stretch covered, which gives how many were busy.
  * @type {{title: string, isTime: boolean, series: Series[]}[]} */
 const CHARTS = [
     {title: "Busy cores", isTime: true,
@@ -37,7 +37,7 @@ function roundAbove(value) {
 function chartOf(job, {title, isTime, series}, height) {
     const stretches = job.history.filter(({from, to}) => to > from);
     const stacks = stretches.map(stretch =>
-        series.map(({key}) => (stretch[key] ?? 0) / (isTime ? 1e9 * (stretch.to - stretch.from) : 1)));
+        series.map(({key}) => (stretch[key] ?? 0) / (isTime ? stretch.covered_ns ?? 1e9 * (stretch.to - stretch.from) : 1)));
     const highest = largestOf(stacks.map(stack => stack.reduce((sum, value) => sum + value)));
     if (!highest || (!isTime && !exceeds(job.summary.threads, 1)))
         return null;

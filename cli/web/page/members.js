@@ -33,7 +33,8 @@ function memberTable(job, list, isOfOneSite = false) {
     })[list];
     /** @type {Column<Member>[]} */
     const columns = [
-        {title: noun[0].toUpperCase() + noun.slice(1), value: nameOf, style: "name", cell: row => html("span.site", {},
+        {title: noun[0].toUpperCase() + noun.slice(1), value: nameOf, style: "name.short",
+            cell: row => html("span.site", {},
             list === "threads" && row.tid == null ? nameOf(row) : html("a", {href: memberLink(list, row)}, nameOf(row)),
             row.worker === false && html("span.tag", {}, "helper"),
             (row.state === "late" || row.state === "gone") && stateTag(row.state))},
@@ -85,9 +86,10 @@ function membersOf(job, list, narrowing = {}) {
  * @param {Job} job @param {string} [key] */
 function peerCards(job, key) {
     const {lists, chosen} = groupingsOf(job), listing = membersOf(job, chosen, key ? {key} : {});
-    const switcher = segments(lists.map(by => ({words: by, href: linkWith({by}), isChosen: by === chosen})));
-    const isTooMany = countOf(job, chosen) > WHOLE_MAX[chosen];
-    const map = heatMap(chosen, listing) ?? (switcher && note(isTooMany ? "Too many to map; group them." : ""));
+    const switcher = !(key && source.isFile) &&
+        segments(lists.map(by => ({words: by, href: linkWith({by}), isChosen: by === chosen})));
+    const excuse = listing.omitted ? "Not all of them are here, so they are not mapped." : "There is nothing to map.";
+    const map = heatMap(chosen, listing) ?? (switcher && note(listing.excuse ?? excuse));
     return [
         card(key ? "Its spread" : "Load", switcher, map),
         lists.length > 0 && tableCard(`By ${MEMBER_NOUNS[chosen]}`, memberTable(job, chosen, Boolean(key)), listing),
@@ -124,16 +126,18 @@ function memberView(job) {
     const title = tid ? `tid ${tid} on ${node}` : rank ? `rank ${rank}` : node ?? "";
     const isAll = tid ? countOf(job, "threads") === 1 : countOf(job, rank ? "ranks" : "nodes") === 1 && !rank;
     const functions = job.functions.length > 0 && listingOf(job, "functions", isAll ? {} : narrowing);
-    /** What is not carried for want of room is not worth a second excuse.
+    /** Only its functions get an excuse if they are missing.
      * @template {keyof Lists} List @param {List} list @returns {Listing<Lists[List]>} */
     const its = list => ({...(tid || !job[list].length ? {rows: [], omitted: 0} : listingOf(job, list, narrowing)),
                           excuse: undefined});
-    const threads = its("threads"), thread = job.threads.find(row => row.node === node && String(row.tid) === tid);
+    const threads = its("threads"), peers = tid ? membersOf(job, "threads").rows : [];
+    const thread = peers.find(row => row.node === node && String(row.tid) === tid);
     return [
         subjectHead(tid ? "Thread" : rank ? "Rank" : "Node", thread ? memberLabel("threads", thread) : title),
         thread && tiles(tile("Load", ratioLabel(thread.load), "of the mean worker's",
             exceeds(thread.load, NOTABLY_UNEVEN)),
-            tile("Useful", timeLabel(thread.useful_ns)), tile("Waiting", timeLabel(thread.wait_ns))),
+            tile("Useful", timeLabel(thread.useful_ns)), tile("Waiting", timeLabel(thread.wait_ns)),
+            tile("Share", percentLabel(thread.share_pct), "of the job's CPU time")),
         functions && tableCard("Its functions", functionTable(job, !tid), functions),
         tableCard("Its kernels", KERNEL_TABLE, its("kernels")),
         tableCard("Its GPUs", memberTable(job, "devices"), its("devices")),

@@ -2,21 +2,38 @@
 
 const POOR_BALANCE = 0.9, MUCH_WAITING_PCT = 10, FINDINGS_AT_FIRST = 5, FIRST_SITES = 8, OVERVIEW_MAP_MAX = 1024;
 
-/** @param {Finding} finding */
-function findingItem({kind, text, saving_ns}) {
-    return html("li", {},
-        html("span.tag.gone", {}, kind.replaceAll("_", " ")),
-        html("p", {}, text),
-        exceeds(saving_ns, 0) &&
-            html("span.saving", {}, html("small", {}, "up to"), html("b", {}, timeLabel(saving_ns))));
+/** The view that has the evidence for a kind of finding, unless it is about one site. */
+const EVIDENCE = new Map(Object.entries({
+    silent_agent: "health", stalled: "threads", slowdown: "history", shared_core: "cores", serial: "hotspots",
+    straggler: "threads", moving_imbalance: "history", waiting: "hotspots", idle_gpus: "gpus", idle_cores: "cores",
+}));
+
+/** @param {Job} job @param {Finding} finding */
+function evidenceLink(job, {kind, id}) {
+    /** @param {Site} site */
+    const isSubject = site => id === `${kind}-${site.key.replace(/^0+/, "")}`;
+    const culprit = job.functions.find(site => isSubject(site) || site.loops?.some(isSubject));
+    const kernel = job.kernels.find(isSubject), view = EVIDENCE.get(kind) ?? "";
+    if (culprit || kernel)
+        return onwardLink({view: culprit ? "function" : "kernel", key: (culprit ?? kernel)?.key}, "Show");
+    const shown = job.functions.length || !["threads", "hotspots"].includes(view) ? view : "gpus";
+    return VIEWS.has(shown) && Boolean(VIEWS.get(shown)?.hasData?.(job) ?? true) && onwardLink({view: shown}, "Show");
+}
+
+/** @param {Job} job @param {Finding} finding */
+function findingItem(job, finding) {
+    return html("li", {}, html("span.tag.gone", {}, finding.kind.replaceAll("_", " ")), html("p", {}, finding.text),
+        evidenceLink(job, finding));
 }
 
 /** @param {Job} job */
-function findingCard({findings}) {
+function findingCard(job) {
+    const {findings} = job;
     const shown = choices.opened.has("findings") ? findings : findings.slice(0, FINDINGS_AT_FIRST);
     if (!findings.length)
         return html("p.calm", {}, "No findings in this window.");
-    return card("Findings", "by the time that mending them could save", html("ol.findings", {}, shown.map(findingItem)),
+    return card("Findings", "by the time that mending them could save",
+        html("ol.findings", {}, shown.map(finding => findingItem(job, finding))),
         findings.length > FINDINGS_AT_FIRST &&
             note(foldButton("findings", {}, `${findings.length - FINDINGS_AT_FIRST} more`)));
 }
@@ -26,11 +43,11 @@ function verdictTiles({summary, unit}) {
     const {load_balance: balance, gpu_load_balance: gpuBalance, load_balance_within_noise: isNoise} = summary;
     const hasGpus = exceeds(summary.devices, 0);
     return tiles(
-        exceeds(summary.devices, 1) && tile("GPU load balance", fractionLabel(gpuBalance), "outside collectives",
+        exceeds(summary.devices, 1) && tile("GPU load balance", fractionLabel(gpuBalance), "without collectives",
             (gpuBalance ?? 1) < POOR_BALANCE),
-        tile("GPU time", timeLabel(summary.gpu_ns || null),
-            summary.gpu_wait_ns ? `${timeLabel(summary.gpu_wait_ns)} in collectives` : "in kernels"),
-        tile("Dispatches", amountLabel(summary.dispatches || null)),
+        tile("GPU time", timeLabel(summary.gpu_ns || null), summary.gpu_wait_ns
+            ? `${timeLabel(summary.gpu_wait_ns)} in collectives` : countedLabel(summary.dispatches, "dispatch")),
+        !summary.gpu_ns && tile("Dispatches", amountLabel(summary.dispatches || null)),
         tile("L2 hits", percentLabel(summary.gpu?.metrics?.hit_rate_pct)),
         exceeds(summary.threads, 1) && tile(hasGpus ? "CPU load balance" : "Load balance", fractionLabel(balance),
             joined(summary.cpu_time_only ? "waiting counts as work" : hasGpus ? "useful time" : "CPUs only",
@@ -39,8 +56,9 @@ function verdictTiles({summary, unit}) {
         tile("Waiting", percentLabel(summary.wait_pct || null), "of CPU time",
             (summary.wait_pct ?? 0) >= MUCH_WAITING_PCT),
         exceeds(summary.threads, 1) &&
-            tile("Parallel efficiency", fractionLabel(summary.parallel_efficiency), "useful over elapsed"),
-        tile("CPU time", timeLabel(summary.cpu_ns || null), "over all threads"),
+            tile("Parallel efficiency", fractionLabel(summary.parallel_efficiency), "useful of elapsed"),
+        tile("CPU time", timeLabel(summary.cpu_ns || null), summary.core_utilisation_pct == null ? "over all threads"
+            : `${fractionLabel(summary.core_utilisation_pct / 100)} of ${countedLabel(summary.cores, "core")}`),
         unit !== "ns" && unit !== "shares" && tile("Counted", amountLabel(summary.weight || null), unit),
         tile("CPI", amountLabel(summary.metrics?.cpi), "cycles an instruction"));
 }
@@ -62,7 +80,7 @@ function overviewView(job) {
         device && card(`L2 channels of ${memberLabel("devices", device)}`,
             onwardLink({view: "channels"}, "All counters"),
             counterGrids(device, 3)),
-        countOf(job, chosen) <= OVERVIEW_MAP_MAX &&
+        (countOf(job, chosen) <= OVERVIEW_MAP_MAX || !job.omitted[chosen]) &&
             card("Load", onwardLink({view: "threads"}, `All ${chosen}`), heatMap(chosen, membersOf(job, chosen))),
         categoryCard(job),
         hasHistory(job) && chartOf(job, CHARTS[job.functions.length ? 0 : 1], 80),

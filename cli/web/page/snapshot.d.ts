@@ -77,6 +77,7 @@ interface Core {
 interface Stretch {
     from: number;
     to: number;
+    covered_ns: Figure;
     useful_ns: Figure;
     wait_ns: Figure;
     gpu_ns: Figure;
@@ -92,15 +93,15 @@ interface Category {
 
 interface Finding {
     kind: string;
+    id: string;
     text: string;
-    saving_ns: Figure;
 }
 
 type SummaryFigure =
     "nodes" | "ranks" | "devices" | "threads" | "helpers" | "weight" | "cpu_ns" | "wait_ns" | "wait_pct" |
     "elapsed_ns" | "load_balance" | "load_balance_even" | "node_balance" | "within_node_balance" | "rank_balance" |
     "slice_balance" | "communication_efficiency" | "parallel_efficiency" | "dispatches" | "gpu_ns" | "gpu_wait_ns" |
-    "gpu_load_balance";
+    "gpu_load_balance" | "cores" | "core_utilisation_pct";
 
 interface Summary extends Counted, Record<SummaryFigure, Figure> {
     load_balance_within_noise?: boolean;
@@ -165,7 +166,7 @@ interface Answer {
     snapshot: Snapshot;
 }
 
-/* One list of a job. `excuse` says why there are no rows. */
+/* One list of a job. `excuse` says why rows are missing. */
 interface Listing<Rows> {
     rows: Rows;
     omitted: number;

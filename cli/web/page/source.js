@@ -43,7 +43,7 @@ function listingOf(job, list, narrowing = {}) {
     const query = {...standing, ...narrowing, job: job.name, uncut: list};
     source.wanted.set(identityOf(query), query);
     const excuse = source.isFile ? "This file does not carry that detail; ‘perfweir web’ has all of it." : "Asking…";
-    return source.listings.get(identityOf(query)) ?? (isNarrowed ? {rows: [], omitted: 0, excuse} : first);
+    return source.listings.get(identityOf(query)) ?? {...(isNarrowed ? {rows: [], omitted: 0} : first), excuse};
 }
 
 /** @param {string} path @param {Query} query */
@@ -98,6 +98,7 @@ async function fetchAndDraw(request) {
 }
 
 function refresh() {
+    clearTimeout(source.timer);
     if (choices.isPaused || document.hidden)
         source.timer = setTimeout(refresh, REFRESH_MS);
     else

@@ -105,5 +105,5 @@ function tableCard(heading, table, {rows, omitted, excuse}) {
         rest > 0 && note(html("button.more", {onclick: () => arrange(table.name, {limit: limit + ROWS_AT_A_TIME})},
             `Show ${Math.min(rest, ROWS_AT_A_TIME)} more`)),
         omitted > 0 &&
-            note(`The heaviest ${amountLabel(rows.length)} are here; sorting and filtering leave out the rest.`));
+            note(`Only the first ${amountLabel(rows.length)} are here; sorting and filtering leave out the rest.`));
 }
