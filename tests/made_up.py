@@ -60,7 +60,7 @@ class Job:
             rows += [(thread, site, thread, length_ns * share / (0.83 + delay)) for site, share in enumerate(shares)]
         return table("threads", ("thread", "site", "cpu", "weight"), rows)
 
-    def dispatch_table(self, length_ns):
+    def dispatch_table(self, node, length_ns):
         rows = [(gpu, kernel, length_ns * share, 200 * length_ns / SECOND)
                 for gpu in range(self.gpus) for kernel, share in enumerate((0.55, 0.25, 0.05))]
         counts = [
@@ -77,7 +77,7 @@ class Job:
         """The straggler spends `delay` of a step more in solve_pressure, while the others wait."""
         for node, stream in self.streams.items():
             tables = [self.thread_table(node, to_ns - from_ns, delay)]
-            tables += [self.dispatch_table(to_ns - from_ns)] if self.gpus else []
+            tables += [self.dispatch_table(node, to_ns - from_ns)] if self.gpus else []
             part = {"job": self.name, "node": f"node{node:02}", "tables": tables}
             stream.batch([part | ({} if stream.applied else self.names(node))], **{"from": from_ns, "to": to_ns} | more)
         self.sent_until = to_ns
@@ -101,24 +101,39 @@ class Job:
         self.connection.close()
 
 
+def send_many_nodes(endpoint, count, job="wide", straggler=None):
+    """Each has two threads in one function."""
+    def part(node):
+        rows = [(thread, 0, SECOND * (3 if node == straggler else 1)) for thread in range(2)]
+        return {"job": job, "node": f"node{node:02}", "sites": numbered(SITES[1:2]),
+                "threads": numbered({"tid": tid, "role": "worker"} for tid in (1, 2)),
+                "tables": [table("threads", ("thread", "site", "weight"), rows)]}
+
+    with Connection(endpoint) as connection:
+        stream = connection.open()
+        for first in range(0, count, 500):
+            stream.batch([part(node) for node in range(first, min(first + 500, count))])
+        stream.end()
+
+
 HOSTILE_NAMES = [b"\033[2J\033]0;x\a", b"=1+x", b" @SUM(x)", b"-x\nforged\r", b'x "y", z\\', b"x\xff\xc3",
                  "x\u009b31m\u202e".encode(), b"<script>x</script>", b"x%s%n"]
 
 
-def send_hostile_names(endpoint):
+def send_hostile_names(endpoint, texts=HOSTILE_NAMES):
     """Each name is that of a function, its module and source, a thread, a kernel, a GPU and a counter."""
-    names, count = [{"name": name} for name in HOSTILE_NAMES], len(HOSTILE_NAMES)
+    names, count = [{"name": name} for name in texts], len(texts)
     rows = [(place, place, place, SECOND >> place) for place in range(count)]
     channels = [{"counter": place, "count": 2, "values": column([1, 10**6] * count)} for place in range(count)]
     with Connection(endpoint) as connection:
         stream = connection.open()
         stream.batch([{
-            "job": HOSTILE_NAMES[0], "node": HOSTILE_NAMES[0],
-            "sites": numbered({"name": name, "module": name, "source": name} for name in HOSTILE_NAMES),
+            "job": texts[0], "node": texts[0],
+            "sites": numbered({"name": name, "module": name, "source": name} for name in texts),
             "threads": numbered(name | {"tid": tid, "role": "worker"} for tid, name in enumerate(names, 1)),
             "kernels": numbered(names), "devices": numbered(names), "counters": numbered(names),
             "tables": [table("threads", ("thread", "site", "cpu", "weight"), rows),
                        table("dispatches", ("device", "kernel", "calls", "duration"), rows)
                        | {"channel_counters": channels}],
-        }], losses=[{"kind": "lost", "cause": HOSTILE_NAMES[0], "count": 1}])
+        }], losses=[{"kind": "lost", "cause": texts[0], "count": 1}])
         stream.end()

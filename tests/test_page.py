@@ -1,0 +1,157 @@
+"""The page in headless Chromium, served and as a file."""
+import pytest
+
+from browser import Browser
+from made_up import Job, send_hostile_names, send_many_nodes
+from senders import kill
+from web_server import AWKWARD_NAMES, Web
+
+TABS = {"Hotspots": "pack_halo", "Threads": "Between ranks", "Cores": "Package 1", "Kernels": "mix_tracers",
+        "GPUs": "By GPU", "Channels": "Hottest is channel 37 (XCD 2)", "History": "Busy cores",
+        "Health": "It is clean", "Overview": "solve_pressure is uneven"}
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    browser = Browser(tmp_path_factory.mktemp("chromium"))
+    yield browser
+    browser.close()
+
+
+@pytest.fixture
+def browser(chromium, perfweir):
+    """Leaves the page before `perfweir` stops its server."""
+    chromium.complaints.clear()
+    chromium.requests.clear()
+    yield chromium
+    chromium.open("about:blank")
+    assert chromium.complaints == []
+
+
+def saved_page(perfweir, *args):
+    return perfweir.write("report.html", perfweir.run("report", "--format", "html", *args).stdout).as_uri()
+
+
+def first_column(browser, table):
+    return browser.texts(f"[data-name={table}] td.name a")
+
+
+@pytest.mark.parametrize("is_saved", [False, True], ids=["served", "saved"])
+def test_every_view_and_selection(perfweir, browser, is_saved):
+    perfweir.serve()
+    Job(perfweir.dir / "endpoint", nodes=range(4), gpus=1, slow_rank=5).past((30, 0.5)).end()
+    job = perfweir.job()
+    url = saved_page(perfweir) if is_saved else Web(perfweir).url
+    browser.open(url)
+    browser.shows("Findings", "main section:first-of-type h2")
+    assert browser.texts(".findings p") == [finding["text"] for finding in job["findings"]]
+    assert f"{100 * job['summary']['load_balance']:.0f}%" in browser.texts(".tile b")
+    for tab, words in TABS.items():
+        browser.click("nav a", tab)
+        browser.shows(words)
+        assert not {"NaN", "undefined", "null", "false"} & set(browser.evaluate("document.body.innerText").split())
+
+    assert browser.texts("tr.inner") == []
+    browser.click("button.fold")
+    assert browser.texts("tr.inner td:nth-child(2)") == ["pressure.c:52-90", "pressure.c:61-66"]
+
+    place = 1 + [finding["kind"] for finding in job["findings"]].index("imbalance")
+    browser.click(f".findings li:nth-child({place}) a")
+    browser.shows("solve_pressure", ".subject h2")
+    browser.until("document.querySelectorAll('[data-name=threads] tbody tr').length === 32")
+    assert "node02" in browser.texts("[data-name=threads] tbody tr")[0]
+    browser.click(".heat text.on-burning")
+    browser.shows("rank 5 · tid 603", ".subject h2")
+    browser.shows("Its functions")
+    browser.shows("pack_halo")
+    assert first_column(browser, "functions")[:2] == ["solve_pressure", "ocean::advect<Grid<double, 3>, Upwind>"]
+
+    browser.type("5")
+    browser.click("td a", "bin_particles")
+    browser.shows("Hottest is channel 37 (XCD 2)")
+    browser.click("[data-name=devices] a")
+    browser.shows("GPU 0 on node0", ".subject h2")
+    browser.shows("mix_tracers")
+    assert all(request.startswith((url.split("?")[0], "data:")) for request in browser.requests)
+
+
+def test_sorting_filtering_and_colours(perfweir, browser):
+    perfweir.serve()
+    Job(perfweir.dir / "endpoint", nodes=range(4), slow_rank=5).past((4, 0.5)).end()
+    browser.open(saved_page(perfweir) + "#view=threads")
+    for end in -1, 0:
+        browser.click("th button", "Waiting")
+        assert "603" in browser.texts("[data-name=threads] tbody tr")[end]
+    browser.type("/node01")
+    assert browser.texts("[data-name=threads] td.text") == ["node01"] * 8
+
+    def ground():
+        return browser.evaluate("getComputedStyle(document.body).backgroundColor")
+
+    browser.prefer("dark")
+    dark = ground()
+    browser.prefer("light")
+    assert ground() != dark
+    browser.click("#theme")
+    assert ground() == dark
+
+
+def test_a_live_job_updates_pauses_and_outlasts_a_restart(perfweir, browser):
+    server = perfweir.serve()
+    browser.open(Web(perfweir).url)
+    browser.shows("No agent has sent anything yet")
+    job = Job(perfweir.dir / "endpoint").past((30, 0))
+    browser.shows("1m", "#windows [aria-current]")
+    browser.click("#windows a", "total")
+    browser.shows("total", "#windows [aria-current]")
+    browser.type("p")
+    browser.until("!source.isAsking")
+    newcomer = Job(perfweir.dir / "endpoint", nodes=[2])
+    newcomer.send(job.began, job.sent_until, losses=[{"kind": "lost", "cause": "a ring overflowed", "count": 7}]).end()
+    assert browser.evaluate("refresh(), source.isAsking") is False
+    assert browser.texts("#pause") == ["Paused"] and "2 nodes" in browser.texts(".identity p")[0]
+    browser.type("p")
+    browser.shows("3 nodes", ".identity p")
+    browser.shows("7 lost · a ring overflowed", ".alert")
+    job.connection.close()
+    browser.shows("node00 is gone", ".alert")
+    browser.click("nav a", "History")
+    browser.click("[data-name=history] tr:last-child a")
+    browser.until("source.answer.snapshot.jobs[0].window.name === 'stretch'")
+    kill(server)
+    browser.shows("No aggregator answers", ".alert")
+    perfweir.serve()
+    browser.until("!document.body.innerText.includes('No aggregator answers')")
+
+
+@pytest.mark.parametrize("is_saved", [False, True], ids=["served", "saved"])
+def test_names_stay_text(perfweir, browser, is_saved):
+    perfweir.serve()
+    send_hostile_names(perfweir.dir / "endpoint", AWKWARD_NAMES)
+
+    def check_nothing_ran():
+        assert browser.evaluate("[document.title, document.scripts.length, document.images.length]") == [
+            AWKWARD_NAMES[0] + " · perfweir", 2, 0]
+
+    browser.open(saved_page(perfweir) if is_saved else Web(perfweir).url)
+    for tab in "Hotspots", "Threads", "GPUs", "Channels", "Health", "Overview":
+        browser.click("nav a", tab)
+        browser.shows(tab, "nav [aria-current]")
+        browser.shows("<script>", "main section")
+        check_nothing_ran()
+    for place, name in enumerate(AWKWARD_NAMES[1:]):
+        browser.click("nav a", "Kernels")
+        browser.shows("Kernels", "main h2")
+        browser.click(f"[data-name=kernels] tr:nth-child({place + 1}) a")
+        browser.shows("Kernel", ".subject .kind")
+        assert name in browser.texts(".subject h2, .subject code")
+        check_nothing_ran()
+
+
+def test_a_straggler_can_be_found_among_thousands_of_nodes(perfweir, browser):
+    perfweir.serve()
+    send_many_nodes(perfweir.dir / "endpoint", 3000, straggler=1234)
+    for url in saved_page(perfweir), Web(perfweir).url:
+        browser.open(url + "#view=threads")
+        browser.click(".heat .ring")
+        browser.shows("node1234", ".subject h2")
