@@ -47,6 +47,9 @@ SAVED = {
     "pandas": "," + HEADER + "".join(f"{i}," + re.sub(r",(\d+)", r",\1.0", line) + "\n"
                                      for i, line in enumerate(CLEAN.splitlines()[1:])),
     "remarks": CLEAN.replace("\n", ",see above\n").replace("see above", "Notes", 1),
+    "row of totals": CLEAN + row("Total", "", 26),
+    "row of totals, labelled as a kernel": CLEAN + row("", "Sum", ""),
+    "an empty id": CLEAN.replace('2,"fill"', ',"fill"'),
     "cat": CLEAN.replace('2,"fill"', "\ufeff" + HEADER + '0,"fill"'),
     "cat of another layout": CLEAN.replace(row(2, "fill", 9), "End_Timestamp;Start_Timestamp;SQ_WAVES;TCC_HIT[1];"
                                            "TCC_HIT[0];GPU_ID;Kernel_Name\n110;100;4;2;1;9;fill\n"),
@@ -85,6 +88,11 @@ def test_kernel_names_are_unquoted_and_cleaned(perfweir, written, name):
     assert named(job_of(perfweir, HEADER + rows(3, kernel=written))["kernels"], name)["calls"] == 3
 
 
+def test_a_kernel_may_be_named_like_a_row_of_totals(perfweir):
+    job = job_of(perfweir, "KernelName,gpu-id,SQ_A\nSum,0,1\nSum,0,2\nTotal,,3\n")
+    assert totals(job)["kernels"] == {"Sum": [2, None, None, None, {"SQ_A": 3}]}
+
+
 def test_absent_cells_are_not_zeros_and_large_numbers_are_exact(perfweir):
     text = HEADER + 2 * row(hits=("None", 2 ** 64 - 1), waves="", start=2 ** 60 + 1, duration=1)
     assert totals(job_of(perfweir, text)) == {"kernels": {"k": [2, 2, 1, 1, {"TCC_HIT": 2 ** 65 - 2}]},
@@ -108,9 +116,8 @@ def test_only_counters_are_counted_and_percentages_are_averaged(perfweir):
     (row(waves=2 ** 64), "below 2^64"),
     (row(waves='"1,234"'), '"1,234"'),
     (row(duration=-5), "before its start"),
-    (row("Total", "", 0), "the sum of the others"),
-    (row("", "total", ""), "the sum of the others"),
-    (row("", "", ""), "the sum of the others"),
+    (row("all of them", "", 0), "no dispatch id"),
+    (row("", "", ""), "no dispatch id"),
 ])
 def test_a_malformed_row_is_named_and_counted_and_the_rest_is_read(perfweir, bad, cause):
     perfweir.write("a.csv", HEADER + row() + bad + row())

@@ -14,9 +14,9 @@ enum { KERNEL, DISPATCH, PROCESS, DEVICE, START, END, XCD, COUNTER_NAME, COUNTER
 
 static const struct field fields[FIELD_COUNT] = {
     [KERNEL] = {{"Kernel_Name", "KernelName"}, .required = true},
-    [DISPATCH] = {{"Dispatch_ID", "Index", "Correlation_ID"}},
+    [DISPATCH] = {{"Dispatch_ID", "Index", "Correlation_ID"}, .is_id = true},
     [PROCESS] = {{"Process_ID", "pid"}},
-    [DEVICE] = {{"GPU_ID", "gpu-id", "Agent_ID"}},
+    [DEVICE] = {{"GPU_ID", "gpu-id", "Agent_ID"}, .is_id = true},
     [START] = {{"Start_Timestamp", "BeginNs"}},
     [END] = {{"End_Timestamp", "EndNs"}},
     [XCD] = {{"XCC_Index"}},
@@ -305,31 +305,24 @@ static void open_quick_way(struct reader *reader)
         scan_learn_zeros(&reader->scan, table_cell(&reader->table, *column));
 }
 
-/* The row of sums that somebody has put under the table. */
-static bool is_total(struct reader *reader)
+/* Some files have no ids at all. Below rows that had them, a row with words there, or with no id and no device, is
+ * somebody's sums or notes. */
+static bool check_id(struct reader *reader)
 {
-    const struct table *table = &reader->table;
-    static const char *const labels[] = {"Total", "Totals", "Grand Total", "Sum"};
-    struct text id = table_field(table, DISPATCH), kernel = table_field(table, KERNEL);
-    if (id.length && is_digit(id.bytes[0])) {
-        reader->has_had_id = true;
-        return false;
-    }
-    bool has_device = table_field(table, DEVICE).length;
-    for (size_t i = 0; i < COUNT_OF(labels); i++)
-        if (text_is_like(id, text_of(labels[i])) || (!has_device && text_is_like(kernel, text_of(labels[i]))))
-            return true;
-    return reader->has_had_id && !id.length && !has_device && !kernel.length;
+    struct number id;
+    enum number_status status = number_parse(table_field(&reader->table, DISPATCH), true, &id);
+    reader->has_had_id |= status == NUMBER_VALID;
+    if (status == NUMBER_VALID || !reader->has_had_id ||
+        (status == NUMBER_ABSENT && table_field(&reader->table, DEVICE).length))
+        return true;
+    input_reject(reader->input, "no dispatch id", "the row has no dispatch id, unlike those above it");
+    return false;
 }
 
 static void take_wide_row(struct reader *reader)
 {
     struct dispatch dispatch;
-    if (is_total(reader)) {
-        input_reject(reader->input, "row of totals", "the row looks like the sum of the others, not like a dispatch");
-        return;
-    }
-    if (!read_dispatch(reader, &dispatch) || !read_counters(reader))
+    if (!check_id(reader) || !read_dispatch(reader, &dispatch) || !read_counters(reader))
         return;
     size_t count = note_counters(reader, 0, true);
     dispatches_add(reader->dispatches, &dispatch);
@@ -384,10 +377,11 @@ static bool take_quickly(struct reader *reader, struct text line)
         !scanned_text(reader, line, columns[DEVICE], &dispatch.device) || !scan_counters(reader, line))
         return false;
     struct number id;
-    bool is_surely_dispatch = columns[DISPATCH] == NO_COLUMN
-                                  ? dispatch.device.length
-                                  : reader->scan.values[columns[DISPATCH]] != SCAN_NOT_PLAIN ||
-                                        scanned_number(reader, line, columns[DISPATCH], &id);
+    bool is_surely_dispatch =
+        columns[DISPATCH] == NO_COLUMN
+            ? dispatch.device.length && is_digit(dispatch.device.bytes[dispatch.device.length - 1])
+            : reader->scan.values[columns[DISPATCH]] != SCAN_NOT_PLAIN ||
+                  scanned_number(reader, line, columns[DISPATCH], &id);
     if (!is_surely_dispatch)
         return false;
     if (columns[START] != NO_COLUMN || columns[END] != NO_COLUMN) {

@@ -173,18 +173,35 @@ static bool has_number(const text_list *cells)
     return false;
 }
 
-/* What a spreadsheet's user adds below the rows: a label, and no other words. */
-static bool is_total(const text_list *cells)
+/* Unless the label stands in the place of an id. */
+static bool has_id(const struct table *table, size_t label_column)
 {
-    struct text label = cells->items[0];
+    bool found = false;
+    for (size_t field = 0; field < table->layout->field_count; field++) {
+        if (!table->layout->fields[field].is_id)
+            continue;
+        if (table->columns[field] == label_column)
+            return false;
+        found |= table_field(table, field).length > 0;
+    }
+    return found;
+}
+
+/* What a spreadsheet's user adds below the rows: a label, and no other words. The row must not be empty. */
+static bool is_total(const struct table *table)
+{
+    size_t first = 0;
+    while (!table->cells.items[first].length)
+        first++;
+    struct text label = table->cells.items[first];
     if (!text_is(label, "Total") && !text_is(label, "TOTAL") && !text_is(label, "Grand Total") &&
         !text_is(label, "Sum"))
         return false;
     struct number number;
-    for (size_t i = 1; i < cells->count; i++)
-        if (number_parse(cells->items[i], true, &number) == NUMBER_INVALID)
+    for (size_t i = first + 1; i < table->cells.count; i++)
+        if (number_parse(table->cells.items[i], true, &number) == NUMBER_INVALID)
             return false;
-    return true;
+    return !has_id(table, first);
 }
 
 int table_take(struct table *table, struct input *input, struct text line, struct error *error)
@@ -192,7 +209,7 @@ int table_take(struct table *table, struct input *input, struct text line, struc
     size_t filled = 0;
     if (table->separator) {
         table_split(table, line);
-        if (!(filled = filled_count(&table->cells)) || is_total(&table->cells))
+        if (!(filled = filled_count(&table->cells)) || is_total(table))
             return TABLE_NOTHING;
     }
     if (!table->separator || !has_number(&table->cells)) {

@@ -15,6 +15,7 @@ enum { TABLE_COLUMNS_MAX = 16384, TABLE_FIELDS_MAX = 32, FIELD_ALIASES_MAX = 8 }
 struct field {
     const char *aliases[FIELD_ALIASES_MAX];
     bool required; /* a line is a header if it has all such fields */
+    bool is_id;    /* nobody sums it, so a row that has it is no row of totals, whatever it is called */
 };
 
 struct table_layout {
