@@ -3,6 +3,7 @@ import contextlib
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -15,6 +16,8 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 PERFWEIR = BUILD / "perfweir"
 PATIENCE_S = 120
+
+sys.path.append(str(ROOT / "tests"))  # for its clients of the protocol and of the simulator
 
 Command = Sequence[str | Path]
 
@@ -94,3 +97,23 @@ def conda_environment(name: str, *packages: str) -> Path | None:
         subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *packages],
                        stdout=subprocess.DEVNULL, check=True)
     return prefix / "bin"
+
+
+def debian_root(name: str, *packages: str) -> Path:
+    """These packages, with what this machine lacks for them, unpacked and not installed: no service starts."""
+    root = BUILD / name
+    if not (root / "usr").exists():
+        root.mkdir(exist_ok=True)
+        plan = subprocess.check_output(["apt-get", "install", "-s", "--no-install-recommends", *packages], text=True)
+        needed = {line.split()[1] for line in plan.splitlines() if line.startswith("Inst ")}
+        subprocess.run(["apt-get", "download", "-qq", *needed, *packages], cwd=root, stderr=subprocess.DEVNULL,
+                       check=True)
+        for archive in root.glob("*.deb"):
+            subprocess.run(["dpkg-deb", "-x", archive, root], check=True)
+            archive.unlink()
+    return root
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])

@@ -1,0 +1,118 @@
+"""Records on the wire for each CPU-second of the receiver: `perfweir serve`, beside Netdata and ClickHouse.
+
+Each receiver gets a work's pool once to meet its keys, and is then timed on more of it; totals are checked. perfweir
+runs with its defaults, so with encryption, windows and checkpoints, and for long enough that slices age and are saved.
+"""
+import contextlib
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import lz4.block
+import numpy as np
+
+from bench import measure
+from bench.wire_peers import Receiver, clickhouse, netdata
+from bench.wire_work import SAMPLE_HZ, Batch, Numbers, Work, dispatch_work, thread_work
+from wire import Connection
+
+SAMPLE_NS = 10**9 // SAMPLE_HZ
+PERFWEIR_S, PEER_S = 25, 8
+
+# With the ratio to the faster peer that is the target; the rest are other shapes, for perfweir alone.
+WORKS: dict[str, tuple[Callable[[], Work], int]] = {
+    "threads": (thread_work, 5),
+    "dispatches": (dispatch_work, 20),
+    "threads, flat profile": (lambda: thread_work(zipf=0), 0),
+    "threads, names of 2,000 characters": (lambda: thread_work(nodes=8, functions=400, name_length=2000), 0),
+    "threads, 500 agents of 2 threads": (lambda: thread_work(nodes=500, threads=2, functions=100), 0),
+    "dispatches, 20 x 128 channels": (lambda: dispatch_work(20, 20, 128, 4000), 0),
+}
+
+
+def column(values: Numbers) -> Any:
+    """As an agent packs it."""
+    width = np.min_scalar_type(int(values.max())).itemsize
+    plain = values.astype(f"<u{width}").tobytes()
+    packed = lz4.block.compress(plain, store_size=False)
+    return {"width": width, "lz4": packed} if len(packed) < len(plain) else plain
+
+
+def table_of(work: Work, batch: Batch) -> dict[str, Any]:
+    if not work.counters:
+        return {"kind": "threads", "rows": len(batch.sites), "scale": SAMPLE_NS, "thread": column(batch.owners),
+                "site": column(batch.sites), "weight": column(batch.values)}
+    counters = [{"counter": number, "count": work.channels, "values": column(values)}
+                for number, values in enumerate(np.hsplit(batch.values, work.counters))]
+    return {"kind": "dispatches", "rows": len(batch.sites), "device": column(batch.owners),
+            "kernel": column(batch.sites), "duration": column(1000 + batch.sites), "channel_counters": counters}
+
+
+def names_of(work: Work) -> dict[str, Any]:
+    def listed(prefix: str, count: int, length: int = 0) -> list[dict[str, Any]]:
+        return [{"id": number, "name": f"{prefix}{number}".ljust(length, "x")} for number in range(count)]
+
+    if work.counters:
+        return {"kernels": listed("kernel_", work.sites), "devices": listed("", work.owners),
+                "counters": listed("TCC_EVENT_", work.counters)}
+    return {"sites": listed("function_", work.sites, work.name_length), "run": {"sample_weight": SAMPLE_NS},
+            "threads": [{"id": number, "pid": 1, "tid": 1 + number} for number in range(work.owners)]}
+
+
+@contextlib.contextmanager
+def perfweir(work: Work, scratch: Path) -> Iterator[Receiver]:
+    parts = [[{"job": "bench", "node": f"n{batch.node}", "tables": [table_of(work, batch)]}] for batch in work.batches]
+    with measure.serving(scratch / "state") as server, contextlib.ExitStack() as stack:
+        streams = [stack.enter_context(Connection(scratch / "state/endpoint")).open() for _ in range(work.nodes)]
+        for node, stream in enumerate(streams):
+            stream.batch([{"job": "bench", "node": f"n{node}", **names_of(work)}])
+
+        def send() -> None:
+            for first in range(0, len(parts), work.nodes):
+                for stream, batch in zip(streams, parts[first:]):
+                    stream.connection.send_batch(stream.frame(batch))
+                for stream in streams:
+                    stream.applied = stream.connection.receive()["applied"]
+
+        def holds(pools: int) -> bool:
+            snapshot = streams[0].connection.query(top=1)
+            summary = snapshot["jobs"][0]["summary"]
+            total = sum(summary["gpu"]["counters"].values()) if work.counters else summary["cpu_ns"] / SAMPLE_NS
+            return (snapshot["ledger"]["records"], total) == (pools * work.records, pools * work.total)
+
+        yield Receiver(server.pid, "perfweir", send, holds)
+
+
+def race(start: Callable[[Work, Path], "contextlib.AbstractContextManager[Receiver]"], work: Work,
+         seconds: float) -> tuple[float, float]:
+    """Prints and returns the records for each CPU-second, and the peak MiB."""
+    with tempfile.TemporaryDirectory() as scratch, start(work, Path(scratch)) as receiver:
+        receiver.send()
+        measure.wait_until(lambda: receiver.holds(1), "the first totals")
+        pools, began, before_s = 1, time.monotonic(), measure.cpu_seconds(receiver.pid)
+        while time.monotonic() < began + seconds:
+            receiver.send()
+            pools += 1
+        measure.wait_until(lambda: receiver.holds(pools), f"{receiver.version}'s totals")
+        rate = (pools - 1) * work.records / (measure.cpu_seconds(receiver.pid) - before_s)
+        peak_mib = measure.memory_mib(receiver.pid)
+    print(f"  {receiver.version:24}{rate:14,.0f}{peak_mib:8.0f}", flush=True)
+    return rate, peak_mib
+
+
+def main() -> None:
+    print(f"{'':26}{'RECORDS/CPU s':>14}{'MiB':>8}")
+    missed = []
+    for title, (make, target) in WORKS.items():
+        print(title, flush=True)
+        work = make()
+        rate, peak_mib = race(perfweir, work, PERFWEIR_S)
+        if target:
+            peer_rate, peer_mib = max(race(peer, work, PEER_S) for peer in (netdata, clickhouse))
+            print(f"  {rate / peer_rate:.1f}x the faster peer; the target is {target}x, in less memory")
+            missed += [title] * (rate < target * peer_rate or peak_mib >= peer_mib)
+    if missed:
+        sys.exit(f"missed the target on {' and '.join(missed)}")
