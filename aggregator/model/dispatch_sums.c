@@ -239,6 +239,22 @@ static void add_counters(uint64_t *sums, const struct table *table, size_t row)
     }
 }
 
+static uint64_t key_at(const struct resolved_table *resolved, size_t row)
+{
+    const struct table *table = resolved->table;
+    uint64_t kernel = resolved->sites[column_at(table->columns[COLUMN_KERNEL], row)] >> LINK_SHIFT;
+    return kernel << 32 | resolved->owners[column_at(table->columns[COLUMN_DEVICE], row)];
+}
+
+/* The sums of a few hundred kernels on eight devices outgrow a core's cache. */
+static void prefetch_sums(struct tally *sums, uint64_t key)
+{
+    enum { CELLS_IN_A_LINE = 8, CELLS_MAX = 192 };
+    const uint64_t *cells = tally_find(sums, key);
+    for (size_t i = 0; cells && i < MIN(sums->width, CELLS_MAX); i += CELLS_IN_A_LINE)
+        __builtin_prefetch(cells + i, 1);
+}
+
 void dispatch_sums_add(struct dispatch_sums *sums, struct journal *journal, const struct resolved_table *resolved)
 {
     const struct table *table = resolved->table;
@@ -246,8 +262,9 @@ void dispatch_sums_add(struct dispatch_sums *sums, struct journal *journal, cons
     uint64_t largest = largest_value(table);
     size_t cells_max = journal->budget->limit / 12 / sizeof(uint64_t);
     for (size_t row = 0; row < table->rows; row++) {
-        uint64_t kernel = resolved->sites[column_at(table->columns[COLUMN_KERNEL], row)] >> LINK_SHIFT;
-        uint64_t key = kernel << 32 | resolved->owners[column_at(table->columns[COLUMN_DEVICE], row)];
+        if (row + 2 < table->rows)
+            prefetch_sums(&set->sums, key_at(resolved, row + 2));
+        uint64_t key = key_at(resolved, row);
         uint64_t *cells = tally_find(&set->sums, key);
         if (!cells || cells[SUM_BOUND] + largest < largest) {
             if (set->sums.numbers.count > cells_max)
