@@ -28,7 +28,7 @@ struct source {
     struct model *model; /* of files */
     ARRAY(struct model_stream *) streams;
     struct unpacker unpacker;
-    int64_t clock_offset_ns; /* from the monotonic clock to the model's */
+    int64_t time_ns; /* the model's clock stands still, since when a row is read says nothing about the run */
 };
 
 int snapshot_unpack(struct snapshot *snapshot, struct error *error)
@@ -128,11 +128,6 @@ struct source *source_open_state(const struct state_options *options, const char
     return source;
 }
 
-static int64_t model_time_ns(const struct source *source)
-{
-    return clock_monotonic_ns() + source->clock_offset_ns;
-}
-
 static int apply_batch(void *context, struct text frame, struct error *error)
 {
     struct source *source = context;
@@ -140,9 +135,7 @@ static int apply_batch(void *context, struct text frame, struct error *error)
     const msgpack_object *message = unpack(&source->unpacker, frame, FRAME_VALUES_MAX, error);
     if (!message || batch_header_read(message, &header, error) < 0)
         return -EBADMSG;
-    header.from_ns += source->clock_offset_ns;
-    header.to_ns += source->clock_offset_ns;
-    int64_t now_ns = model_time_ns(source);
+    int64_t now_ns = header.from_ns = header.to_ns = source->time_ns;
     struct model_stream *stream = model_open_stream(source->model, header.stream, now_ns, error);
     if (!stream)
         return -ENOSPC;
@@ -160,7 +153,7 @@ struct source *source_open_files(struct word_list paths, const struct reading_op
     struct windows windows;
     windows_parse(DEFAULT_WINDOWS, &windows, &(struct error){{0}});
     source->model = model_create(&source->budget, &windows, NULL);
-    source->clock_offset_ns = clock_unix_ns() - clock_monotonic_ns();
+    source->time_ns = clock_unix_ns();
 
     struct feeder_options options = {
         .paths = (const char *const *)paths.items,
@@ -173,7 +166,7 @@ struct source *source_open_files(struct word_list paths, const struct reading_op
     struct feeder_outcome outcome = feeder_run(&source->budget, outbox, &options);
     outbox_destroy(outbox);
     array_each (stream, &source->streams)
-        model_end_stream(source->model, *stream, model_time_ns(source));
+        model_end_stream(source->model, *stream, source->time_ns);
     array_free(&source->budget, &source->streams);
     *status = outcome.status;
     if (outcome.files_read)
@@ -190,7 +183,7 @@ int source_query_live(struct source *source, const struct query *query, struct s
     snapshot->is_live = source->client;
     if (source->client)
         return client_query(source->client, query, &snapshot->bytes, error);
-    return model_snapshot(source->model, query, model_time_ns(source), &snapshot->bytes, error);
+    return model_snapshot(source->model, query, source->time_ns, &snapshot->bytes, error);
 }
 
 static int load_checkpoint(struct source *source, struct error *error)
