@@ -1,2 +1,3 @@
 executable('fleet', 'fleet.c', dependencies: [agent], build_by_default: false,
            link_args: '-Wl,--wrap=zmq_ctx_new,--wrap=zmq_ctx_term,--wrap=batcher_seal')
+executable('read_file', 'read_file.c', dependencies: [agent], build_by_default: false)
