@@ -91,6 +91,12 @@ uint32_t batcher_site(struct batcher *batcher, const struct site *site);
 uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread);
 uint32_t batcher_device(struct batcher *batcher, struct text name);
 
+/* The same for a device that a rank uses. `rank` may be NULL, and counts only when the id is new. */
+uint32_t batcher_ranked_device(struct batcher *batcher, struct text name, const uint32_t *rank);
+
+/* Of a function, a loop or a region. */
+enum category batcher_site_category(const struct batcher *batcher, uint32_t site);
+
 uint64_t batcher_generation(const struct batcher *batcher);
 
 void batcher_add_thread(struct batcher *batcher, const struct thread_record *record);

@@ -35,9 +35,20 @@ static inline bool category_is_waiting(enum category category)
     return category >= CATEGORY_OPENMP;
 }
 
-/* A record on a loop is detail: it adds to no total, so the source also gives that time to the loop's function. */
 enum site_kind { SITE_FUNCTION, SITE_LOOP, SITE_REGION, SITE_KERNEL, SITE_KIND_COUNT };
 extern const char *const site_kind_names[SITE_KIND_COUNT];
+
+/* A record on such a site adds to no total. The source also gives a loop's time to its function, and a region's time is
+ * that on the clock, in which the thread may have run any function or none. */
+static inline bool site_is_detail(enum site_kind kind)
+{
+    return kind == SITE_LOOP || kind == SITE_REGION;
+}
+
+/* Counters that the model knows: of a region, and of a thread that marks its progress. */
+#define CALLS_COUNTER "calls"
+#define STEPS_COUNTER "steps"
+#define STEPPING_COUNTER "stepping_ns" /* the time since its first mark */
 
 /* The site of this name, with no module and no key, holds a category's time that is not listed by name. */
 #define OTHER_SITE_NAME "(other)"

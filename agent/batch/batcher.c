@@ -152,7 +152,7 @@ static uint32_t define_site(struct scope *scope, uint64_t key, const struct site
     enum name_kind kind = name_kind_of(site->kind);
     uint32_t id = map_get(&scope->names[kind].ids, key);
     if (id == MAP_ABSENT) {
-        note |= site->category | (site->kind == SITE_LOOP ? NOTE_IS_LOOP : 0U);
+        note |= site->category | (site_is_detail(site->kind) ? NOTE_IS_DETAIL : 0U);
         struct packer packer = scope_begin_name(scope, kind, key, note, &id);
         site_pack(&packer, site);
         scope_end_name(scope, kind, &packer);
@@ -181,7 +181,7 @@ uint32_t batcher_site(struct batcher *batcher, const struct site *site)
     ruled.category = rules_category(batcher->rules, site);
     site = &ruled;
     if (is_overfull(batcher) && map_get(&batcher->scope->names[name_kind_of(site->kind)].ids, key) == MAP_ABSENT)
-        return site->kind == SITE_LOOP ? SITE_NONE : overflow_site(batcher, site->kind, site->category);
+        return site_is_detail(site->kind) ? SITE_NONE : overflow_site(batcher, site->kind, site->category);
     if (site->kind == SITE_LOOP && site->parent == SITE_NONE)
         return SITE_NONE;
     return define_site(batcher->scope, key, site, 0);
@@ -210,6 +210,11 @@ uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread)
 
 uint32_t batcher_device(struct batcher *batcher, struct text name)
 {
+    return batcher_ranked_device(batcher, name, NULL);
+}
+
+uint32_t batcher_ranked_device(struct batcher *batcher, struct text name, const uint32_t *rank)
+{
     uint64_t key = text_hash(name, 0);
     uint32_t id = map_get(&batcher->scope->names[NAME_DEVICE].ids, key);
     if (id != MAP_ABSENT)
@@ -218,8 +223,15 @@ uint32_t batcher_device(struct batcher *batcher, struct text name)
         return batcher_device(batcher, TEXT(OTHER_SITE_NAME));
     struct packer packer = scope_begin_name(batcher->scope, NAME_DEVICE, key, 0, &id);
     pack_text(&packer, "name", text_head(name, LABEL_LENGTH_MAX));
+    if (rank)
+        pack_uint(&packer, "rank", *rank);
     scope_end_name(batcher->scope, NAME_DEVICE, &packer);
     return id;
+}
+
+enum category batcher_site_category(const struct batcher *batcher, uint32_t site)
+{
+    return batcher->scope->names[NAME_SITE].notes.items[site] & NOTE_CATEGORY;
 }
 
 uint64_t batcher_generation(const struct batcher *batcher)
@@ -265,7 +277,7 @@ static bool fold(struct batcher *batcher, struct entry *entry)
     if (__builtin_add_overflow(*unseen, MAX(entry->amount, 1), unseen))
         *unseen = UINT64_MAX;
     entry->site = overflow_site(batcher, gpu ? SITE_KERNEL : SITE_FUNCTION, note & NOTE_CATEGORY);
-    return !(note & NOTE_IS_LOOP);
+    return !(note & NOTE_IS_DETAIL);
 }
 
 /* Returns the entry's row, or NULL if it was dropped. */
@@ -295,7 +307,7 @@ void batcher_add_thread(struct batcher *batcher, const struct thread_record *rec
         add(batcher, (struct entry){SHAPE_THREAD_ALONE, record->thread, 0, 0, &record->readings}, true);
 
     if (!record->has_cpu || record->cpu >= CPU_COUNT_MAX || !record->weight ||
-        (record->site != SITE_NONE && batcher->scope->names[NAME_SITE].notes.items[record->site] & NOTE_IS_LOOP))
+        (record->site != SITE_NONE && batcher->scope->names[NAME_SITE].notes.items[record->site] & NOTE_IS_DETAIL))
         return;
     add(batcher, (struct entry){SHAPE_THREAD_CPU, record->thread, record->cpu, record->weight, &(struct readings){0}},
         !counted);

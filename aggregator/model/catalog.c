@@ -52,8 +52,8 @@ static void put_site(struct catalog *catalog, uint32_t number, const struct site
         .source_length = (uint16_t)site->source.length,
         .kind = (uint8_t)site->kind,
         .category = (uint8_t)site->category,
-        .is_other = text_is(site->name, OTHER_SITE_NAME) && !site->module.length && site->kind != SITE_LOOP &&
-                    site->kind != SITE_REGION && key_of(site) == site_default_key(site),
+        .is_other = text_is(site->name, OTHER_SITE_NAME) && !site->module.length && !site_is_detail(site->kind) &&
+                    key_of(site) == site_default_key(site),
     };
     head.was_folded = catalog->has_dropped_folded_site && !head.is_other;
     struct site_entry *entry = budget_alloc(catalog->budget, entry_size(&head));

@@ -20,7 +20,7 @@ struct resolved_table {
 /* What a stream's id of a site or kernel stands for: its number, and below that all that a record's path depends on. */
 enum site_link {
     LINK_CLASS = 3, /* an enum time_class, or: */
-    LINK_LOOP = CLASS_COUNT,
+    LINK_DETAIL = CLASS_COUNT,
     LINK_OPENMP = 4,
     LINK_BLIND = 8, /* the number is that of (other): the name was given up */
     LINK_SHIFT = 4

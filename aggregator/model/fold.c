@@ -97,7 +97,7 @@ static uint64_t choose_folded(struct folding *folding, enum family family, doubl
     for (size_t i = 0; i < folding->sites.keys.count; i++) {
         uint64_t number = folding->sites.keys.items[i], *cells = tally_at(&folding->sites, i);
         const struct site_entry *site = folding->catalog->sites.items[number];
-        if (site_family(site) != family || site->kind == SITE_LOOP)
+        if (site_family(site) != family || site_is_detail(site->kind))
             continue;
         total += (double)cells[SITE_WEIGHT];
         if (!site->is_other && !is_hot(rule, number))
@@ -137,7 +137,7 @@ static void decide_fates(struct folding *folding, const struct sheet *sheet)
         uint64_t *cells = tally_at(&folding->sites, i);
         struct site_entry *site = folding->catalog->sites.items[number];
         uint64_t evicted = folding->evicted[site_family(site)];
-        if (site->kind == SITE_LOOP && evicted && cells[SITE_WEIGHT] <= evicted && !is_hot(rule, number))
+        if (site_is_detail(site->kind) && evicted && cells[SITE_WEIGHT] <= evicted && !is_hot(rule, number))
             cells[SITE_FATE] = FATE_FOLD;
         if (cells[SITE_FATE] == FATE_FOLD) {
             site->was_folded = true;
@@ -183,7 +183,7 @@ static void move_row(struct folding *folding, const struct packed_row *packed, e
     enum row_kind kind = key_kind(packed->key);
     uint32_t number = key_site(packed->key);
     const struct site_entry *site = folding->catalog->sites.items[number];
-    if (kind == ROW_STATED_SPREAD || (fate == FATE_FOLD && site->kind == SITE_LOOP) ||
+    if (kind == ROW_STATED_SPREAD || (fate == FATE_FOLD && site_is_detail(site->kind)) ||
         (kind == ROW_SITE_TOTAL && !(packed->mask & 1U << TOTAL_WEIGHT)))
         return;
     uint32_t heir = fate == FATE_STRIP && kind == ROW_SITE

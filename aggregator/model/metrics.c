@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/array.h"
-#include "base/text.h"
+#include "proto/records.h"
 
 static double ratio(const double *inputs)
 {
@@ -13,6 +13,11 @@ static double ratio(const double *inputs)
 static double percentage(const double *inputs)
 {
     return 100 * ratio(inputs);
+}
+
+static double per_second(const double *inputs)
+{
+    return 1e9 * ratio(inputs);
 }
 
 static double share_of_both(const double *inputs)
@@ -47,6 +52,7 @@ const struct metric metrics[] = {
     {"cpi", {"cycles", "instructions"}, ratio, NULL},
     {"cpi_p_core", {"cycles_p_core", "instructions_p_core"}, ratio, NULL},
     {"cpi_e_core", {"cycles_e_core", "instructions_e_core"}, ratio, NULL},
+    {"steps_per_s", {STEPS_COUNTER, STEPPING_COUNTER}, per_second, NULL},
     {"hit_rate_pct", {"TCC_HIT", "TCC_MISS"}, share_of_both, NULL},
     {"read_latency_cycles", {"TCC_EA_RDREQ_LEVEL", "TCC_EA_RDREQ"}, ratio, NULL},
     {"write_latency_cycles", {"TCC_EA_WRREQ_LEVEL", "TCC_EA_WRREQ"}, ratio, NULL},

@@ -93,9 +93,9 @@ static uint32_t link_at(const struct resolved_table *resolved, size_t row)
     return resolved->sites[column_at(resolved->table->columns[COLUMN_SITE], row)];
 }
 
-static bool is_on_loop(const struct resolved_table *resolved, size_t row)
+static bool is_on_detail(const struct resolved_table *resolved, size_t row)
 {
-    return has_sites(resolved->table) && (link_at(resolved, row) & LINK_CLASS) == LINK_LOOP;
+    return has_sites(resolved->table) && (link_at(resolved, row) & LINK_CLASS) == LINK_DETAIL;
 }
 
 static uint32_t thread_at(const struct resolved_table *resolved, size_t row)
@@ -107,7 +107,7 @@ static void add_placement(struct journal *journal, const struct resolved_table *
 {
     const struct table *table = resolved->table;
     for (size_t row = 0; row < table->rows; row++) {
-        if (is_on_loop(resolved, row))
+        if (is_on_detail(resolved, row))
             continue;
         uint32_t cpu = (uint32_t)column_at(table->columns[COLUMN_CPU], row);
         journal_add(journal, row_key(ROW_PLACEMENT, cpu, 0, 0), thread_at(resolved, row), weight_at(table, row));
@@ -138,7 +138,8 @@ static void add_summaries(struct journal *journal, const struct resolved_table *
 }
 
 /* A CPU counter adds up by thread, by site and for the job, but not by thread and site. */
-static void add_cpu_counter(struct journal *journal, const struct resolved_table *resolved, size_t scalar, bool is_mean)
+static void add_cpu_counter(struct journal *journal, const struct resolved_table *resolved, size_t scalar,
+                            const struct counter_entry *counter)
 {
     const struct table *table = resolved->table;
     uint32_t column = resolved->columns[scalar];
@@ -157,7 +158,7 @@ static void add_cpu_counter(struct journal *journal, const struct resolved_table
             if (has_sites(table))
                 journal_add(journal, row_key(ROW_SITE_COUNTER, link_at(resolved, row) >> LINK_SHIFT, column, 0), lane,
                             values[lane]);
-            if (is_on_loop(resolved, row))
+            if (is_on_detail(resolved, row))
                 continue;
             if (by_thread)
                 journal_add(journal, row_key(ROW_THREAD_COUNTER, lane, column, 0), thread_at(resolved, row),
@@ -165,9 +166,12 @@ static void add_cpu_counter(struct journal *journal, const struct resolved_table
             wide_add(&totals[lane], wide_of(values[lane]));
         }
     }
-    enum job_counter which = is_mean && !by_thread && !has_sites(table) ? JOB_COUNTER_STATED : JOB_COUNTER_SUMMED;
+    enum job_counter which =
+        counter->is_mean && !by_thread && !has_sites(table) ? JOB_COUNTER_STATED : JOB_COUNTER_SUMMED;
     for (uint32_t lane = 0; lane < COUNTER_LANE_COUNT; lane++)
         journal_add_wide(journal, row_key(ROW_JOB_COUNTER, which, column, 0), lane, totals[lane]);
+    if (!wide_is_zero(totals[COUNTER_WHOLE]) && strcmp(counter->name, STEPS_COUNTER) == 0)
+        journal_add_wide(journal, row_key(ROW_FACTS, 0, 0, 0), FACT_STEPS, totals[COUNTER_WHOLE]);
 }
 
 /* Weight on an id whose name was given up may belong to any site. */
@@ -246,7 +250,7 @@ static void add_cpu_records(struct link *link, struct journal *journal, const st
         add_placement(journal, resolved);
     for (size_t i = 0; i < table->scalar_count; i++)
         if (resolved->columns[i] != MAP_ABSENT)
-            add_cpu_counter(journal, resolved, i, catalog->counters.items[counter_at(link, table, i)].is_mean);
+            add_cpu_counter(journal, resolved, i, &catalog->counters.items[counter_at(link, table, i)]);
 }
 
 void records_add(struct model *model, struct link *link, struct intake *intake, const struct table *table,

@@ -160,7 +160,7 @@ static bool visit_site_ids(struct link *link, uint8_t *marks, bool blind)
             const struct site_entry *site = catalog->sites.items[number];
             if (site->is_other || marks[number])
                 continue;
-            if (!blind || site->kind == SITE_LOOP) {
+            if (!blind || site_is_detail(site->kind)) {
                 marks[number] = true;
                 continue;
             }

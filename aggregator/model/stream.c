@@ -128,5 +128,5 @@ uint32_t site_link_of(const struct catalog *catalog, uint32_t site)
     const struct site_entry *entry = catalog->sites.items[site];
     enum time_class class = class_of(entry->category);
     bool openmp = entry->category == CATEGORY_OPENMP || is_openmp_body(site_of(entry).name);
-    return site << LINK_SHIFT | (entry->kind == SITE_LOOP ? LINK_LOOP : class | (openmp ? LINK_OPENMP : 0U));
+    return site << LINK_SHIFT | (site_is_detail(entry->kind) ? LINK_DETAIL : class | (openmp ? LINK_OPENMP : 0U));
 }

@@ -165,7 +165,7 @@ void browser_open(struct browser *browser, const msgpack_object *row)
     static const enum screen_id screens[LIST_JOBS + 1] = {
         [LIST_FUNCTIONS] = SCREEN_FUNCTION, [LIST_KERNELS] = SCREEN_KERNEL, [LIST_DEVICES] = SCREEN_KERNELS,
         [LIST_NODES] = SCREEN_THREADS,      [LIST_RANKS] = SCREEN_THREADS,  [LIST_THREADS] = SCREEN_HOTSPOTS,
-        [LIST_HISTORY] = SCREEN_SUMMARY,    [LIST_JOBS] = SCREEN_CORES,
+        [LIST_HISTORY] = SCREEN_SUMMARY,    [LIST_JOBS] = SCREEN_CORES,     [LIST_REGIONS] = SCREEN_FUNCTION,
     };
     if (browser_place(browser)->screen == SCREEN_JOBS) {
         choose_job(browser, row);

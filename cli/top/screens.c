@@ -80,7 +80,8 @@ static void draw_first_rows(const struct drawing *drawing, enum list list, size_
     table_draw(&table, drawing->canvas);
 }
 
-/* The findings take up to two fifths, and kernels and functions share the rest. */
+/* The findings take up to two fifths, regions up to a quarter of the rest, and kernels and functions share what is
+ * left. */
 static void draw_summary(const struct drawing *drawing)
 {
     const msgpack_object *findings = field(drawing->job, "findings");
@@ -92,6 +93,10 @@ static void draw_summary(const struct drawing *drawing)
     if (item_count(findings))
         canvas_end_line(drawing->canvas);
 
+    if (item_count(list_rows(drawing->job, LIST_REGIONS))) {
+        draw_first_rows(drawing, LIST_REGIONS, MAX(lines_left(drawing) / 4, 1));
+        canvas_end_line(drawing->canvas);
+    }
     size_t functions = item_count(list_rows(drawing->job, LIST_FUNCTIONS));
     size_t kernels = item_count(list_rows(drawing->job, LIST_KERNELS));
     size_t room = MAX(lines_left(drawing), 7) - (functions && kernels ? 3 : 1);
@@ -190,7 +195,8 @@ static const msgpack_object *draw_site_head(const struct drawing *drawing, enum 
 
 static void draw_function(const struct drawing *drawing)
 {
-    const msgpack_object *function = draw_site_head(drawing, LIST_FUNCTIONS);
+    bool is_region = item_count(list_rows(drawing->job, LIST_REGIONS)) > 0;
+    const msgpack_object *function = draw_site_head(drawing, is_region ? LIST_REGIONS : LIST_FUNCTIONS);
     if (!function)
         return;
     if (item_count(list_rows(drawing->job, browser_list(drawing->browser))))

@@ -53,9 +53,9 @@ enum { NAMING_KEY_COUNT = 10 };
 static const struct list {
     const char *key, *kind;
 } lists[] = {
-    {"findings", "finding"}, {"categories", "category"}, {"functions", "function"}, {"kernels", "kernel"},
-    {"devices", "device"},   {"threads", "thread"},      {"ranks", "rank"},         {"nodes", "node"},
-    {"cores", "core"},       {"history", "history"},
+    {"findings", "finding"}, {"categories", "category"}, {"functions", "function"}, {"regions", "region"},
+    {"kernels", "kernel"},   {"devices", "device"},      {"threads", "thread"},     {"ranks", "rank"},
+    {"nodes", "node"},       {"cores", "core"},          {"history", "history"},
 };
 
 struct row {

@@ -159,6 +159,9 @@ void draw_verdict(struct canvas *canvas, const msgpack_object *job)
     const msgpack_object *summary = field(job, "summary");
     bool has_gpus = number_at(summary, "devices") > 0, is_noise = as_bool(field(summary, "load_balance_within_noise"));
     double balance = number_at(summary, "load_balance"), wait_pct = number_at(summary, "wait_pct");
+    double pace = number_at(field(summary, "metrics"), "steps_per_s");
+    if (!isnan(pace))
+        canvas_item(canvas, STYLE_STRONG, "%s steps/s", amount_label(pace).text);
     draw_gpu_verdict(canvas, summary);
     if (number_at(summary, "threads") > 1 && !isnan(balance))
         canvas_item(canvas, balance < POOR_BALANCE && !is_noise ? STYLE_ALERT : STYLE_STRONG,

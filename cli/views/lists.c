@@ -41,6 +41,18 @@ static const struct column function_columns[] = {
     {"SOURCE", CELL_TEXT, .key = "source", .spare = 7},
 };
 
+static const struct column region_columns[] = {
+    {"REGION", CELL_TEXT, .key = "name"},
+    {"TIME", CELL_TIME, .key = "time_ns"},
+    {"ERROR", CELL_ERROR, .key = "error_ns", .spare = 1},
+    {"CALLS", CELL_AMOUNT, .key = "calls", .spare = 1},
+    {"MEAN", CELL_TIME, .key = "mean_ns", .spare = 2},
+    {"MAX", CELL_TIME, .key = "max_ns", .spare = 4, .needs = SEVERAL_THREADS},
+    {"IMBALANCE", CELL_IMBALANCE, .key = "imbalance", .spare = 1, .needs = SEVERAL_THREADS},
+    {"THREADS", CELL_AMOUNT, .key = "threads", .spare = 3, .needs = SEVERAL_THREADS},
+    {"SLOWEST", CELL_THREAD, .key = "slowest", .spare = 5, .needs = SEVERAL_THREADS},
+};
+
 static const struct column kernel_columns[] = {
     {"KERNEL", CELL_SITE, .key = "name"},
     {"COVERAGE", CELL_SHARE, .key = "coverage_pct"},
@@ -109,6 +121,7 @@ static const struct column history_columns[] = {
 
 const struct list_spec list_specs[] = {
     [LIST_FUNCTIONS] = {"functions", "function", function_columns, COUNT_OF(function_columns)},
+    [LIST_REGIONS] = {"regions", "region", region_columns, COUNT_OF(region_columns)},
     [LIST_KERNELS] = {"kernels", "kernel", kernel_columns, COUNT_OF(kernel_columns)},
     [LIST_DEVICES] = {"devices", "GPU", device_columns, COUNT_OF(device_columns)},
     [LIST_NODES] = {"nodes", "node", node_columns, COUNT_OF(node_columns)},

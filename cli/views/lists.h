@@ -6,6 +6,7 @@
 
 enum list {
     LIST_FUNCTIONS,
+    LIST_REGIONS,
     LIST_KERNELS,
     LIST_DEVICES,
     LIST_NODES,

@@ -77,8 +77,10 @@ static void draw_job(struct canvas *canvas, const msgpack_object *job, const str
 
     draw_site_list(canvas, job, LIST_KERNELS, false);
     draw_site_list(canvas, job, LIST_FUNCTIONS, top == TOP_ALL || query->site.length);
+    draw_list(canvas, job, LIST_REGIONS, false);
     if (query->site.length) {
-        if (!item_count(field(job, "kernels")) && !item_count(field(job, "functions"))) {
+        if (!item_count(field(job, "kernels")) && !item_count(field(job, "functions")) &&
+            !item_count(field(job, "regions"))) {
             canvas_end_line(canvas);
             draw_note(canvas, "no function or kernel has that in its name");
             return;
@@ -161,6 +163,7 @@ static void draw_job_update(struct canvas *canvas, const msgpack_object *job, co
         draw_channels(canvas, device, 1);
     }
     draw_brief_list(canvas, job, list_names_sites(field(job, "functions")) ? LIST_FUNCTIONS : LIST_THREADS);
+    draw_brief_list(canvas, job, LIST_REGIONS);
 }
 
 void text_write_update(FILE *file, const msgpack_object *snapshot, const struct query *query)

@@ -13,7 +13,8 @@ static double excess_of(const struct survey *survey, const struct site_figures *
     /* Where threads wait, system time may be a runtime's polling. */
     bool may_be_waiting = category_is_waiting(entry->category) ||
                           (entry->category == CATEGORY_SYSTEM && !wide_is_zero(usage_wait(survey->usage)));
-    if (!site->matches || entry->is_other || may_be_waiting || entry->kind == SITE_LOOP || entry->kind == SITE_KERNEL)
+    if (!site->matches || entry->is_other || may_be_waiting || site_is_detail(entry->kind) ||
+        entry->kind == SITE_KERNEL)
         return 0;
     *spread = site_spread_of(survey, site);
     if (!(spread->imbalance >= UNEVEN_FROM) || spread->within_noise ||

@@ -101,7 +101,7 @@ static struct rise find_risen_site(const struct survey *before, const struct sur
     struct rise largest = {0};
     array_each (figures, &after->sites) {
         const struct site_entry *site = survey_site(after, figures);
-        if (site_family(site) == family && site->kind != SITE_LOOP && !site->is_other &&
+        if (site_family(site) == family && !site_is_detail(site->kind) && !site->is_other &&
             category_is_waiting(site->category) == is_waiting)
             offer_rise(&largest, (struct rise){figures->site, share_of(before, figures->site, is_waiting),
                                                share_of(after, figures->site, is_waiting)});

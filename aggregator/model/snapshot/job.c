@@ -199,6 +199,7 @@ void job_pack(struct packer *packer, const struct job *job, const struct query *
     pack_findings(packer, (struct inquiry){&survey, &history, &cores, .now_ns = now_ns});
     pack_categories(&page);
     functions_pack(&page);
+    regions_pack(&page);
     kernels_pack(&page);
     survey_focus(&survey);
     devices_pack(&page);

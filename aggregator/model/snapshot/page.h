@@ -51,6 +51,7 @@ void job_pack(struct packer *packer, const struct job *job, const struct query *
 
 /* sites.c */
 void functions_pack(struct page *page);
+void regions_pack(struct page *page);
 void kernels_pack(struct page *page);
 
 /* members.c */

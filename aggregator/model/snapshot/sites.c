@@ -1,4 +1,4 @@
-/* The lists of functions, with their loops, and of kernels. */
+/* The lists of functions, with their loops, of regions and of kernels. */
 #include "aggregator/model/survey/sites.h"
 
 #include "aggregator/model/snapshot/page.h"
@@ -72,15 +72,17 @@ static void pack_spread(struct page *page, const struct site_figures *figures)
 {
     struct packer *packer = page->packer;
     struct site_spread spread = site_spread_of(page->survey, figures);
+    bool is_region = survey_site(page->survey, figures)->kind == SITE_REGION; /* timed, and no share of CPU time */
     if (spread.known)
         page_time(page, "max_ns", spread.max);
     else
         pack_nil(packer, "max_ns");
     pack_rounded(packer, "threads", spread.threads);
     page_estimated_time(page, "stddev_ns", spread.deviation);
-    pack_double(packer, "stddev_coverage_pct", spread.share_deviation_pct);
+    if (!is_region)
+        pack_double(packer, "stddev_coverage_pct", spread.share_deviation_pct);
     pack_double(packer, "imbalance", spread.imbalance);
-    if (page->survey->noise.sample_weight > 0 && !isnan(spread.imbalance)) {
+    if (page->survey->noise.sample_weight > 0 && !is_region && !isnan(spread.imbalance)) {
         pack_double(packer, "imbalance_even", spread.even_imbalance);
         pack_bool(packer, "imbalance_within_noise", spread.within_noise);
     }
@@ -147,6 +149,55 @@ void functions_pack(struct page *page)
     counter_table_free(&outline.counters);
 }
 
+/* Fills and closes the open list, and frees the ranking. */
+static void pack_ranked(struct page *page, struct ranking *ranking, enum owner_kind kind,
+                        void (*pack_row)(struct page *, const struct site_figures *, const struct counter_sums *))
+{
+    const struct survey *survey = page->survey;
+    struct counter_table counters = {survey, .kind = kind};
+    array_each (ranked, &ranking->best)
+        counter_table_add(&counters, counter_owner(survey->sites.items[ranked->number].site, 0));
+    size_t row = 0;
+    for (; row < ranking->best.count && page_has_room(page); row++)
+        pack_row(page, &survey->sites.items[ranking->best.items[row].number], counter_table_at(&counters, row));
+    page_close_list(page, ranking->offered - row);
+    ranking_free(ranking);
+    counter_table_free(&counters);
+}
+
+static void pack_region(struct page *page, const struct site_figures *region, const struct counter_sums *counters)
+{
+    const struct survey *survey = page->survey;
+    struct packer *packer = page->packer;
+    const struct site_entry *entry = survey_site(survey, region);
+    pack_map(packer, NULL);
+    pack_identity(packer, entry);
+    pack_bool(packer, "waiting", category_is_waiting(entry->category));
+    page_time(page, "time_ns", region->weight);
+    uint32_t counter = catalog_find_counter(&survey->job->catalog, CALLS_COUNTER);
+    struct reading calls =
+        counters && counter != MAP_ABSENT ? counter_total(counters, counter, 0) : (struct reading){0};
+    if (calls.exists) {
+        pack_wide(packer, "calls", calls.whole);
+        page_estimated_time(page, "mean_ns", wide_to_double(region->weight) / reading_value(&calls));
+    }
+    pack_spread(page, region);
+    page_time(page, "error_ns", site_error(survey, region));
+    pack_end(packer);
+}
+
+void regions_pack(struct page *page)
+{
+    const struct survey *survey = page->survey;
+    page_open_list(page, "regions");
+    struct ranking ranking = {survey->budget, .limit = page_row_limit(page)};
+    array_each (site, &survey->sites)
+        if (site->matches && site->has_records && survey_site(survey, site)->kind == SITE_REGION)
+            ranking_offer(&ranking, wide_to_double(site->weight), (uint64_t)(site - survey->sites.items));
+    ranking_sort(&ranking);
+    pack_ranked(page, &ranking, OWNER_FUNCTION, pack_region);
+}
+
 static void pack_kernel(struct page *page, const struct site_figures *kernel, const struct counter_sums *counters)
 {
     const struct survey *survey = page->survey;
@@ -175,13 +226,5 @@ void kernels_pack(struct page *page)
     const struct survey *survey = page->survey;
     page_open_list(page, "kernels");
     struct ranking ranking = sites_rank(survey, FAMILY_GPU, page_row_limit(page));
-    struct counter_table counters = {survey, .kind = OWNER_KERNEL};
-    array_each (ranked, &ranking.best)
-        counter_table_add(&counters, counter_owner(survey->sites.items[ranked->number].site, 0));
-    size_t row = 0;
-    for (; row < ranking.best.count && page_has_room(page); row++)
-        pack_kernel(page, &survey->sites.items[ranking.best.items[row].number], counter_table_at(&counters, row));
-    page_close_list(page, ranking.offered - row);
-    ranking_free(&ranking);
-    counter_table_free(&counters);
+    pack_ranked(page, &ranking, OWNER_KERNEL, pack_kernel);
 }

@@ -6,6 +6,7 @@ static const struct measure {
     const char *name;
     enum family family;
 } measures[] = {
+    {FACT_STEPS, "steps a second", FAMILY_CPU},
     {FACT_DISPATCHES, "dispatches a second", FAMILY_GPU},
 };
 

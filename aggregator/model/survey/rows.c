@@ -63,7 +63,7 @@ static void settle_threads(struct row_reader *reader)
 static void add_weight(struct row_reader *reader, uint32_t number, struct site_figures *site, struct wide weight)
 {
     const struct site_entry *entry = reader->survey->job->catalog.sites.items[number];
-    if (entry->kind != SITE_LOOP) {
+    if (!site_is_detail(entry->kind)) {
         wide_add(&reader->survey->categories[entry->category], weight);
         wide_add(&reader->site_classes[class_of(entry->category)], weight);
     }
@@ -85,7 +85,7 @@ static void take_site(struct row_reader *reader, const struct row *row)
     site_add_threads(site, row, reader->node->first_thread + first, reader->inverse_totals.items + first,
                      reader->node->scale);
     bool is_wanted = survey->matched_weights && site->matches &&
-                     (survey->query->key.length || survey_site(survey, site)->kind != SITE_LOOP);
+                     (survey->query->key.length || !site_is_detail(survey_site(survey, site)->kind));
     each_lane (lane, is_wanted ? row->mask : 0)
         wide_add(&survey->matched_weights[reader->node->first_thread + first + lane], row_at(row, lane));
 }

@@ -49,7 +49,7 @@ static void choose_heaviest(struct survey *survey, size_t count_max)
         survey->site_places[site] = NOT_CHOSEN;
         if (weights[site] > 0 && site_matches(entry, survey->query)) {
             ranking_offer(&rankings[site_family(entry)], weights[site], site);
-            survey->site_counts[site_family(entry)] += entry->kind != SITE_LOOP;
+            survey->site_counts[site_family(entry)] += !site_is_detail(entry->kind);
         }
     }
     for (struct ranking *ranking = rankings; ranking < rankings + FAMILY_COUNT; ranking++) {
@@ -114,7 +114,7 @@ struct ranking sites_rank(const struct survey *survey, enum family family, size_
     struct ranking ranking = {survey->budget, .limit = limit};
     array_each (site, &survey->sites) {
         const struct site_entry *entry = survey_site(survey, site);
-        if (!site->matches || !site->has_records || site_family(entry) != family || entry->kind == SITE_LOOP)
+        if (!site->matches || !site->has_records || site_family(entry) != family || site_is_detail(entry->kind))
             continue;
         double untimed = family == FAMILY_GPU ? wide_to_double(wide_difference(site->calls, site->timed_calls)) : 0;
         /* Equals go by their keys, so that the order does not depend on which came first. */

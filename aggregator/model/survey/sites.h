@@ -18,7 +18,7 @@ void site_add_threads(struct site_figures *site, const struct row *row, size_t f
 struct label site_key_label(const struct site_entry *entry);
 bool site_matches(const struct site_entry *entry, const struct query *query);
 
-/* The functions and regions, or the kernels, that the query wants, by their places in `sites`. */
+/* The functions, or the kernels, that the query wants, by their places in `sites`. */
 struct ranking sites_rank(const struct survey *survey, enum family family, size_t limit);
 
 /* What the site's true weight may exceed its figure by. */
