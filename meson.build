@@ -10,6 +10,12 @@ add_project_link_arguments('-Wl,--gc-sections', language: 'c')
 strict = ['-Wconversion', '-Wmissing-prototypes']
 root = include_directories('.')
 
+subdir('emit')
+if not get_option('programs')
+  subdir('tests/emit')
+  subdir_done()
+endif
+
 libconfig = dependency('libconfig', include_type: 'system')
 libm = cc.find_library('m')
 lz4 = dependency('liblz4')

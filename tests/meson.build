@@ -17,5 +17,6 @@ endforeach
 
 executable('simulator', 'simulator.c', dependencies: [aggregator])
 
+subdir('emit')
 subdir('fuzz')
 executable('ticker', 'ticker.c', dependencies: [agent])

@@ -59,7 +59,6 @@ bool counter_is_whole(struct text name)
     return is_of_block(name);
 }
 
-/* These two correct the spelling in place, and return whether the counter is a mean. */
 static bool respell_block_counter(char *name)
 {
     for (char *letter = name; *letter; letter++)
@@ -90,6 +89,11 @@ static bool respell_derived_counter(char *name)
     return false;
 }
 
+bool counter_respell(char *name)
+{
+    return is_of_block(text_of(name)) ? respell_block_counter(name) : respell_derived_counter(name);
+}
+
 /* Takes "[17]" off the name. */
 static bool take_channel(struct text *name, uint64_t *channel)
 {
@@ -109,7 +113,7 @@ static uint32_t intern(struct counter_names *names, struct text written)
 {
     struct budget *budget = names->input->budget;
     char *name = text_copy_valid(budget, written);
-    bool is_mean = is_of_block(written) ? respell_block_counter(name) : respell_derived_counter(name);
+    bool is_mean = counter_respell(name);
     uint64_t hash = text_hash(text_of(name), 0);
     if (map_get(&names->places, hash) == MAP_ABSENT && names->known.count < COUNTER_COUNT_MAX) {
         map_put(&names->places, hash, (uint32_t)names->known.count);

@@ -38,6 +38,9 @@ bool counter_is_known(struct text name);
 /* Whether it counts events of the hardware, as SQ_WAVES does, and so has no fractions. */
 bool counter_is_whole(struct text name);
 
+/* Corrects the spelling of a name in place, and returns whether the counter is a mean. */
+bool counter_respell(char *name);
+
 /* The record that a list of slots makes, in any order and with repeats. It leaves out the counters that another file of
  * the family gives, and claims the rest. */
 struct counter_layout {

@@ -23,6 +23,7 @@ struct hit {
     struct task *task;
     struct module *module; /* NULL if the address is in none */
     uint64_t offset;
+    int64_t time_ns;
     uint32_t cpu;
     bool is_counter;
     struct counter_sample counter;
@@ -33,6 +34,8 @@ struct sampler {
     struct naming *naming;
     struct tasks tasks;
     struct accounts accounts;
+    struct taps *taps;
+    struct sampler_outlet outlet;
     ARRAY(struct hit) hits;
     int64_t settled_ns;
     struct buffer missing_events;
@@ -42,6 +45,29 @@ struct sampler {
 static void place_cpu(void *batcher, const struct cpu_place *place)
 {
     batcher_place_cpu(batcher, place);
+}
+
+/* A thread that is not among the tasks has come and gone between two looks. */
+static uint32_t announce_writer(void *context, struct thread *thread)
+{
+    struct sampler *sampler = context;
+    struct tasks *tasks = &sampler->tasks;
+    uint32_t task = map_get(&tasks->task_places, thread->tid), process = map_get(&tasks->process_places, thread->pid);
+    uint32_t id = MAP_ABSENT;
+    if (task != MAP_ABSENT)
+        id = accounts_announce(&sampler->accounts, tasks->all.items[task]);
+    if (process != MAP_ABSENT) {
+        thread->has_rank = tasks->processes.items[process]->has_rank;
+        thread->rank = tasks->processes.items[process]->rank;
+    }
+    thread->ended = true;
+    return id != MAP_ABSENT ? id : batcher_thread(sampler->accounts.batcher, thread);
+}
+
+static bool make_room(void *context)
+{
+    const struct sampler *sampler = context;
+    return sampler->outlet.flush(sampler->outlet.context);
 }
 
 struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, const char *job, const char *node,
@@ -61,6 +87,8 @@ struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, c
         buffer_free(&sampler->missing_events);
     sampler->accounts = (struct accounts){.tasks = &sampler->tasks, .batcher = batcher, .job = job, .node = node};
     accounts_open(&sampler->accounts);
+    sampler->taps =
+        taps_create(budget, sampler->naming, &(struct tap_host){batcher, announce_writer, make_room, sampler});
     accounts_select_job(&sampler->accounts);
     topology_walk(place_cpu, batcher);
     sampler->settled_ns = clock_monotonic_ns();
@@ -74,6 +102,7 @@ void sampler_destroy(struct sampler *sampler)
     struct tasks *tasks = &sampler->tasks;
     while (tasks->watches.count)
         sampler_unwatch(sampler, tasks->watches.items[0]);
+    taps_destroy(sampler->taps);
     accounts_close(&sampler->accounts);
     array_free(sampler->budget, &sampler->hits);
     array_free(sampler->budget, &tasks->watches);
@@ -99,9 +128,11 @@ static void take_event(void *context, const struct event *event)
         return;
     }
     struct task *task = tasks_apply(&sampler->tasks, event);
+    if (task && event->kind == EVENT_EXIT)
+        task->exited_ns = event->time_ns;
     if (!task || event->kind != EVENT_SAMPLE)
         return;
-    struct hit hit = {.task = task, .cpu = event->cpu};
+    struct hit hit = {.task = task, .time_ns = event->time_ns, .cpu = event->cpu};
     hit.is_counter = probe_weigh_counter(task->probe, event, &hit.counter);
     const struct mapping *mapping = tasks_find_mapping(&sampler->tasks, task->process, event);
     if (mapping) {
@@ -117,8 +148,12 @@ static void record_hit(struct sampler *sampler, const struct hit *hit)
 {
     struct batcher *batcher = sampler->accounts.batcher;
     struct thread_record record = {.has_cpu = true, .cpu = hit->cpu};
+    uint32_t waiting_site;
+    bool is_waiting = tap_waiting_site(hit->task->process->watch->tap, hit->task->tid, hit->time_ns, &waiting_site);
     record.thread = accounts_announce(&sampler->accounts, hit->task);
     record.site = module_site(sampler->tasks.modules, hit->module, hit->offset, batcher);
+    if (is_waiting && !category_is_waiting(batcher_site_category(batcher, record.site)))
+        record.site = waiting_site;
     if (hit->is_counter) {
         counters_record(&sampler->tasks.plan.counters, hit->counter, record, batcher);
     } else {
@@ -136,8 +171,9 @@ static void remove_ended_tasks(struct sampler *sampler, const struct watch *endi
 {
     for (size_t place = sampler->tasks.all.count; place-- > 0;) {
         struct task *task = sampler->tasks.all.items[place];
-        task->has_ended |= task->process->watch == ending;
+        task->has_ended |= ending && task->process->watch == ending;
         if (task->has_ended) {
+            tap_end_thread(task->process->watch->tap, task->tid, task->exited_ns);
             accounts_retire(&sampler->accounts, task);
             tasks_remove(&sampler->tasks, place);
         }
@@ -159,7 +195,9 @@ void sampler_update(struct sampler *sampler)
 {
     struct tasks *tasks = &sampler->tasks;
     accounts_select_job(&sampler->accounts); /* an idle second is covered too */
+    int64_t drained_ns = clock_monotonic_ns();
     sampler_drain(sampler);
+    taps_catch_up(sampler->taps, drained_ns);
     accounts_poll(&sampler->accounts);
     if (tasks->plan.failed_counters)
         batcher_add_loss(
@@ -230,6 +268,8 @@ void sampler_unwatch(struct sampler *sampler, struct watch *watch)
 {
     struct tasks *tasks = &sampler->tasks;
     sampler_drain(sampler);
+    tap_close(sampler->taps, watch->tap);
+    watch->tap = NULL;
     accounts_settle(&sampler->accounts, watch, true);
     remove_ended_tasks(sampler, watch);
     for (size_t i = 0; i < tasks->watches.count; i++)
@@ -237,6 +277,26 @@ void sampler_unwatch(struct sampler *sampler, struct watch *watch)
             tasks->watches.items[i] = tasks->watches.items[--tasks->watches.count];
     probe_release(watch->probe);
     budget_free(sampler->budget, watch);
+}
+
+void sampler_tap(struct sampler *sampler, struct watch *watch, struct segment_address address,
+                 struct sampler_outlet outlet)
+{
+    sampler->outlet = outlet;
+    watch->tap = tap_open(sampler->taps, address);
+    if (!watch->tap)
+        batcher_add_loss(sampler->accounts.batcher, LOSS_LOST,
+                         "a rank's libperfweir and GPU records, because it does not share memory with its agent", 1);
+}
+
+int64_t sampler_read_taps(struct sampler *sampler)
+{
+    int64_t now_ns = clock_monotonic_ns(), interval_ns;
+    if (taps_look(sampler->taps, &interval_ns)) {
+        sampler_drain(sampler);
+        taps_read(sampler->taps, now_ns);
+    }
+    return interval_ns;
 }
 
 void sampler_release(struct watch *watch)

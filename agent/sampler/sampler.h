@@ -7,7 +7,7 @@
 #ifndef AGENT_SAMPLER_SAMPLER_H
 #define AGENT_SAMPLER_SAMPLER_H
 
-#include "agent/batcher.h"
+#include "agent/taps/taps.h"
 
 #define DEFAULT_EVENTS "cycles,instructions"
 
@@ -35,6 +35,18 @@ struct watch *sampler_watch(struct sampler *sampler, uint32_t pid, struct error 
 
 /* Counts what is left, and ends the watch. A process's last moments can be read only until it has been waited for. */
 void sampler_unwatch(struct sampler *sampler, struct watch *watch);
+
+/* How to empty a full batch in the middle of a step. False if that cannot be done now. */
+struct sampler_outlet {
+    bool (*flush)(void *context);
+    void *context;
+};
+
+/* Also takes what the watch's processes write through libperfweir. Then sampler_read_taps is to be called at once, and
+ * again after as long as it says. */
+void sampler_tap(struct sampler *sampler, struct watch *watch, struct segment_address address,
+                 struct sampler_outlet outlet);
+int64_t sampler_read_taps(struct sampler *sampler);
 
 /* Leaves it to the sampler to end the watch, once all its processes have ended. */
 void sampler_release(struct watch *watch);

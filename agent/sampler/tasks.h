@@ -17,6 +17,7 @@ struct watch {
     uint32_t pid;
     bool is_sampled, is_released;
     struct probe *probe; /* its first, held for descendants whose start was lost in a full ring */
+    struct tap *tap;     /* NULL unless `perfweir run` started it */
     size_t task_count;
 
     uint64_t counted_ns; /* the CPU time that is in records, or was spent before the watch */
@@ -62,6 +63,7 @@ struct task {
     struct probe *probe; /* NULL if it is not sampled */
     uint32_t tid;
     char name[TASK_NAME_SIZE];
+    int64_t exited_ns; /* 0 unless a record has told of it */
     bool has_ended;
     bool is_announced; /* to the batcher */
     bool is_busy;      /* enough to be polled every time */

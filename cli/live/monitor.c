@@ -20,6 +20,7 @@ struct job {
     struct stream *stream;
     struct sampler *sampler;
     uv_poll_t *rings;
+    uv_timer_t *taps; /* NULL until it has one */
     int64_t flushed_ns;
 };
 
@@ -57,6 +58,7 @@ static void end_job(struct monitor *monitor, size_t place)
     struct job *job = monitor->jobs.items[place];
     monitor->jobs.items[place] = monitor->jobs.items[--monitor->jobs.count];
     handle_drop(job->rings);
+    handle_drop(job->taps);
     sampler_destroy(job->sampler);
     flush(job);
     stream_close(job->stream);
@@ -117,6 +119,30 @@ struct sampler *monitor_sampler(struct monitor *monitor, const char *name)
     job->flushed_ns = clock_monotonic_ns();
     job->rings = loop_poll(&monitor->loop, sampler_descriptor(job->sampler), on_rings_filling, job);
     return job->sampler;
+}
+
+static bool flush_if_ready(void *context)
+{
+    struct job *job = context;
+    return stream_is_ready(job->stream) && flush(job);
+}
+
+static void on_taps_due(uv_timer_t *taps)
+{
+    struct job *job = taps->data;
+    timer_start(taps, on_taps_due, sampler_read_taps(job->sampler));
+}
+
+void monitor_tap(struct monitor *monitor, struct sampler *sampler, struct watch *watch, struct segment_address address)
+{
+    array_each (each, &monitor->jobs) {
+        struct job *job = *each;
+        if (job->sampler != sampler)
+            continue;
+        sampler_tap(sampler, watch, address, (struct sampler_outlet){flush_if_ready, job});
+        job->taps = job->taps ? job->taps : loop_timer(&monitor->loop, job);
+        timer_start(job->taps, on_taps_due, 0);
+    }
 }
 
 bool monitor_has_process(const struct monitor *monitor, uint32_t pid)

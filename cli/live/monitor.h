@@ -34,6 +34,9 @@ uv_loop_t *monitor_loop(struct monitor *monitor);
 /* The sampler of the job of that name, which is made if need be. NULL if there is no memory for another. */
 struct sampler *monitor_sampler(struct monitor *monitor, const char *name);
 
+/* Keeps reading what the watch's processes write through libperfweir. */
+void monitor_tap(struct monitor *monitor, struct sampler *sampler, struct watch *watch, struct segment_address address);
+
 bool monitor_has_process(const struct monitor *monitor, uint32_t pid);
 
 /* Ends the jobs that have no watches, and returns how many others there are. */

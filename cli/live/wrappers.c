@@ -68,6 +68,8 @@ static void on_message(uv_poll_t *poll, int status, int events)
         host->arrived_count++;
         host->arrived_ns = clock_monotonic_ns();
         wrapper->watch = sampler_watch(host->sampler, message.pid, &warning);
+        if (wrapper->watch && message.segment.id >= 0)
+            monitor_tap(host->monitor, host->sampler, wrapper->watch, message.segment);
         reply(wrapper, warning.text);
         return;
     }

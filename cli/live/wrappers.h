@@ -20,6 +20,7 @@ enum { LISTENER_DESCRIPTOR = 3 };
 struct wrapper_message {
     enum { WRAPPER_WATCH, WRAPPER_DONE, WRAPPER_HURRY } kind;
     uint32_t pid;
+    struct segment_address segment; /* its id is -1 if there is none */
 };
 
 /* Anybody on the node can reach an abstract socket, or take its name. */

@@ -12,6 +12,7 @@
 #include <sys/un.h>
 
 #include "agent/identity.h"
+#include "agent/taps/segment.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/random.h"
@@ -61,6 +62,7 @@ struct wrapper {
     char run_name[NAME_MAX]; /* what all its ranks share, and no other run */
     bool may_warn;
 
+    struct segment_address segment;
     struct program program;
     int agent;  /* the connection, or -1 */
     int keeper; /* a line that ends when the keeper does; -1 unless this wrapper has started one */
@@ -194,7 +196,7 @@ static void join_agent(struct wrapper *wrapper)
             wrapper->launch.local_count = 1;
         struct sockaddr_un address = name_socket(wrapper, is_last_try ? random_number() : 0);
         wrapper->agent = elect(wrapper, &address);
-        if (tell_agent(wrapper, (struct wrapper_message){WRAPPER_WATCH, (uint32_t)program->pid}) &&
+        if (tell_agent(wrapper, (struct wrapper_message){WRAPPER_WATCH, (uint32_t)program->pid, wrapper->segment}) &&
             program_wait(program, wrapper->agent, INT64_MAX) && take_answer(wrapper))
             return;
         if (wrapper->agent >= 0)
@@ -261,6 +263,10 @@ int command_run(int argc, char **argv)
     struct wrapper wrapper = {.settings = &settings, .launch = identity_own_launch(), .agent = -1, .keeper = -1};
     wrapper.may_warn = wrapper.launch.identity.rank == 0;
     name_run(&wrapper, words[0]);
+
+    struct error error;
+    if (segment_offer(&wrapper.segment, &error) < 0 && wrapper.may_warn)
+        log_say("%s; regions and GPU dispatches will not be counted", error.text);
 
     int status;
     if (program_start(&wrapper.program, words)) {

@@ -77,7 +77,7 @@ static void draw_job(struct canvas *canvas, const msgpack_object *job, const str
 
     draw_site_list(canvas, job, LIST_KERNELS, false);
     draw_site_list(canvas, job, LIST_FUNCTIONS, top == TOP_ALL || query->site.length);
-    draw_list(canvas, job, LIST_REGIONS, false);
+    draw_site_list(canvas, job, LIST_REGIONS, false);
     if (query->site.length) {
         if (!item_count(field(job, "kernels")) && !item_count(field(job, "functions")) &&
             !item_count(field(job, "regions"))) {
