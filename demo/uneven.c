@@ -1,6 +1,5 @@
 /* Two OpenMP threads, of which the first gets four times the work of the second. The second spins while it waits, so
  * both look equally busy. The argument is the first one's CPU time, in seconds. */
-#include <omp.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -13,8 +12,9 @@ static double thread_seconds(void)
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-__attribute__((noinline)) static void smooth_grid(volatile double *cells, double seconds)
+__attribute__((noinline)) static void smooth_grid(double seconds)
 {
+    volatile double cells[CELL_COUNT] = {0};
     for (double until = thread_seconds() + seconds; thread_seconds() < until;)
         for (int sweep = 0; sweep < SWEEPS_PER_LOOK; sweep++)
             for (int i = 1; i < CELL_COUNT - 1; i++)
@@ -24,13 +24,11 @@ __attribute__((noinline)) static void smooth_grid(volatile double *cells, double
 int main(int argc, char **argv)
 {
     double step_seconds = (argc > 1 ? strtod(argv[1], NULL) : 4) / STEP_COUNT;
-#pragma omp parallel num_threads(2)
-    {
-        double cells[CELL_COUNT] = {0};
-        for (int step = 0; step < STEP_COUNT; step++) {
-            smooth_grid(cells, omp_get_thread_num() == 0 ? step_seconds : step_seconds / 4);
-#pragma omp barrier
-        }
+    const double parts[] = {step_seconds, step_seconds / 4};
+    for (int step = 0; step < STEP_COUNT; step++) {
+#pragma omp parallel for num_threads(2) schedule(static)
+        for (int part = 0; part < 2; part++)
+            smooth_grid(parts[part]);
     }
     return 0;
 }

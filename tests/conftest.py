@@ -1,7 +1,10 @@
+import shutil
+
 import pytest
 
 from harness import Perfweir
 from simulation import Simulation
+from sampling import Installation, User
 
 
 @pytest.fixture
@@ -24,3 +27,17 @@ def pytest_addoption(parser):
 @pytest.fixture
 def long_form(request):
     return request.config.getoption("--long")
+
+
+@pytest.fixture(scope="session")
+def installed():
+    installation = Installation()
+    yield installation
+    shutil.rmtree(installation.bin)
+
+
+@pytest.fixture
+def user(installed):
+    ordinary = User(installed)
+    yield ordinary
+    ordinary.close()

@@ -1,0 +1,140 @@
+"""The job comes first: under `perfweir run` a program is as it would be without, whatever happens to perfweir."""
+import os
+import pty
+import resource
+import signal
+
+import pytest
+
+from harness import PATIENCE_S, wait_for
+from sampling import finish, seconds_in
+
+RUN = ("perfweir", "run", "--")
+
+# Prints the name of each signal. Real-time ones queue, so one that came twice would show twice.
+LISTENER = """
+import signal
+wanted = {signal.SIGUSR1, signal.SIGALRM, signal.SIGTERM, signal.SIGRTMIN, signal.SIGRTMAX}
+signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+print("ready", flush=True)
+while (number := signal.sigwait(wanted)) != signal.SIGRTMAX:
+    print(number.name, flush=True)
+"""
+
+
+def test_the_streams_are_the_programs_and_the_report_comes_last(user, installed):
+    done = user.run("run", "--", "sh", "-c", f"cat; echo oops >&2; {installed.actor} work=0.1", input="in\0put")
+    assert done.stdout == "in\0put"
+    assert done.stderr.startswith("oops\njob sh") and " work " in done.stderr
+    (state,) = user.states.iterdir()
+    assert (state / "report.txt").read_text() in done.stderr
+    assert state.stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize("command, status", [
+    (["sh", "-c", "exit 42"], 42), (["sh", "-c", "kill -SEGV $$"], -signal.SIGSEGV),
+    (["sh", "-c", "kill -KILL $$"], -signal.SIGKILL), (["no-such-command"], 127), (["/etc/passwd"], 126)])
+def test_run_ends_as_its_command_did(user, command, status):
+    user.run("run", "--", *command, status=status)
+
+
+def test_the_program_inherits_what_it_would_have(user):
+    def prepare():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR2})
+        resource.setrlimit(resource.RLIMIT_NOFILE, (200, 400))
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        os.close(0)
+
+    with open(os.devnull) as extra:
+        options = {"preexec_fn": prepare, "pass_fds": [extra.fileno()]}
+        for command in (["ls", "/proc/self/fd"], ["cat", "/proc/self/limits"],
+                        ["grep", "-E", "^(Sig[BI]|Cpus_allowed|Umask)", "/proc/self/status"]):
+            assert user.execute(*RUN, *command, **options).stdout == user.execute(*command, **options).stdout
+
+
+def test_a_pipe_that_the_program_closes_is_closed(user):
+    run = user.launch(*RUN, "sh", "-c", "exec >&-; read line")
+    assert run.stdout.read() == ""
+    finish(run, 1)
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_a_signal_arrives_once_whether_sent_to_the_wrapper_or_its_group(user, send):
+    run = user.launch(*RUN, "python3", "-c", LISTENER)
+    assert run.stdout.readline() == "ready\n"
+    for number in signal.SIGUSR1, signal.SIGALRM, signal.SIGRTMIN, signal.SIGTERM:
+        send(run.pid, number)
+        assert run.stdout.readline() == f"{number.name}\n"
+    os.kill(run.pid, signal.SIGRTMAX)
+    assert finish(run).stdout == ""
+
+
+def test_signals_to_every_process_of_the_job_leave_the_measurement_whole(user, installed):
+    run = user.launch(*RUN, "sh", "-c", f"trap '' USR1 TERM; exec {installed.actor} work=0.2 pause work=0.2")
+    user.live_job(lambda job: seconds_in(job, "work") > 0.15)
+    for number in signal.SIGUSR1, signal.SIGTERM:
+        for pid in user.processes():
+            os.kill(pid, number)
+    finish(run)
+    wait_for(lambda: not user.processes())
+    assert seconds_in(user.job(), "work") == pytest.approx(0.4, abs=0.06)
+
+
+def test_ctrl_c_reaches_the_program_and_leaves_a_report(user, installed):
+    terminal, line = pty.openpty()
+    run = user.launch("setsid", "--ctty", *RUN, installed.actor, "work=0.1", "say=ready", "pause", stdin=line,
+                      start_new_session=False)
+    assert run.stdout.readline() == "ready\n"
+    os.write(terminal, b"\x03")
+    finish(run, -signal.SIGINT)
+    assert " work " in wait_for(lambda: list(user.states.glob("*/report.txt")))[0].read_text()
+    os.close(terminal)
+    os.close(line)
+
+
+@pytest.mark.parametrize("daemon", ["perfweir-agent", "perfweir-aggregator"])
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
+def test_the_program_outlives_a_daemon_that_dies_or_hangs(user, installed, daemon, fate):
+    run = user.launch(*RUN, "sh", "-c", f"{installed.actor} work=0.1 pause work=0.1 say=done; exit 3")
+    user.live_job(lambda job: seconds_in(job, "work"))
+    (pid,) = user.processes(daemon)
+    os.kill(pid, fate)
+    run.stdin.write("\n")
+    run.stdin.flush()
+    assert run.wait(PATIENCE_S) == 3
+    if fate == signal.SIGSTOP:
+        os.kill(pid, signal.SIGCONT)
+    assert finish(run, 3).stdout == "done\n"
+    if (daemon, fate) != ("perfweir-agent", signal.SIGKILL):
+        user.live_job(lambda job: seconds_in(job, "work") == pytest.approx(0.2, abs=0.04))
+
+
+def test_the_program_runs_without_a_state_directory(user):
+    done = user.run("run", "--dir", user.write("file", ""), "--", "echo", "done")
+    assert done.stdout == "done\n"
+    assert "not a directory" in done.stderr and "runs unmonitored" in done.stderr
+
+
+def test_the_program_runs_without_the_daemons(user, installed):
+    lone = user.write("perfweir", (installed.bin / "perfweir").read_bytes())
+    lone.chmod(0o755)
+    done = user.execute(lone, "run", "--", "echo", "done")
+    assert done.stdout == "done\n" and "must be installed beside perfweir" in done.stderr
+
+
+def test_the_program_runs_when_nobody_reads_standard_error(user):
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert user.execute(*RUN, "echo", "done", stderr=writer).stdout == "done\n"
+    os.close(writer)
+
+
+def test_runs_use_an_aggregator_that_is_there_and_stay_apart(user, installed):
+    server = user.serve()
+    for _ in range(2):
+        said = user.run("run", "--dir", user.dir, "--", installed.actor, "work=0.1").stderr
+        assert said.count("job actor") == 1
+    assert [seconds_in(job, "work") for job in user.snapshot()["jobs"]] == pytest.approx([0.1, 0.1], abs=0.04)
+    assert server.poll() is None
