@@ -1,6 +1,7 @@
 #include "aggregator/model/workers.h"
 
 #define WORKER_SHARE 0.05
+#define POLLER_USEFUL_SHARE 0.25
 
 struct process {
     const struct thread_entry *sample; /* any of its threads */
@@ -59,8 +60,17 @@ static const struct process *process_of(const struct census *census, const struc
     return &census->processes.items[census->process_of[thread - node->threads.items]];
 }
 
+/* A progress thread that the program itself wrote spends a tenth of its spinning in its own loop. */
+static bool only_polls(const struct thread_entry *thread)
+{
+    double useful = lifetime_useful(thread);
+    return thread->has_rank && useful < POLLER_USEFUL_SHARE * (useful + thread->lifetime[CLASS_WAIT]);
+}
+
 static bool does_its_share(const struct thread_entry *thread, const struct process *process)
 {
+    if (only_polls(thread))
+        return false;
     return lifetime_useful(thread) > 0 && lifetime_useful(thread) >= WORKER_SHARE * process->busiest_useful;
 }
 
