@@ -70,6 +70,8 @@ static void on_tick(uv_timer_t *tick)
         peers_sweep(server);
     ceiling_measure(&server->ceiling);
     server->budget.limit = ceiling_model_limit(&server->ceiling, server->peers.count);
+    if (server->options.keep_ns)
+        model_expire(server->model, server->now_ns, server->options.keep_ns);
     model_advance(server->model, server->now_ns);
     if (server->options.watcher)
         server->options.watcher(server->options.watcher_context, server->model, server->now_ns);

@@ -5,6 +5,7 @@
 #include "aggregator/addresses.h"
 #include "aggregator/ceiling.h"
 #include "aggregator/server.h"
+#include "base/clock.h"
 #include "base/log.h"
 #include "cli/episodes.h"
 #include "cli/finding_hook.h"
@@ -13,7 +14,7 @@
 struct settings {
     const char *listen, *windows, *on_finding;
     size_t memory;
-    int64_t until_done, settle_ns;
+    int64_t node_count, keep_ns, until_done, settle_ns;
     bool quiet;
     struct state_options state;
 };
@@ -31,6 +32,9 @@ static const struct option_spec own_options[] = {
     {"until-done", OPTION_COUNT, offsetof(struct settings, until_done), "AGENTS",
      .help = "stop once this many agents have come and all have ended or gone; missing ones are awaited for 10 s",
      .min = 1},
+    {"keep", OPTION_DURATION, offsetof(struct settings, keep_ns), "TIME",
+     .help = "forget a job this long after its end (default: never)", .min = SECOND_NS},
+    {"nodes", OPTION_COUNT, offsetof(struct settings, node_count), "N"},
     {"quiet", OPTION_FLAG, offsetof(struct settings, quiet), .help = "say only what is wrong"},
     {"on-finding", OPTION_TEXT, offsetof(struct settings, on_finding), "COMMAND",
      .help = "a shell command to run when a finding begins or ends; it gets the finding as JSON on standard input"},
@@ -76,10 +80,11 @@ static size_t count_listed_nodes(const char *path)
     return count;
 }
 
-static size_t count_nodes(void)
+/* `known` is from a launcher, which may have no scheduler around it. */
+static size_t count_nodes(size_t known)
 {
     enum { NODE_COUNT_MAX = 100000 };
-    size_t most = 1;
+    size_t most = MAX(known, 1);
     for (size_t i = 0; i < COUNT_OF(schedulers); i++) {
         const char *value = getenv(schedulers[i].variable);
         size_t count = !value ? 0 : schedulers[i].names_file ? count_listed_nodes(value) : strtoul(value, NULL, 10);
@@ -93,12 +98,13 @@ static int serve(const struct settings *settings)
     struct error error;
     struct state state;
     char address[ADDRESS_SIZE];
-    size_t node_count = count_nodes();
+    size_t node_count = count_nodes((size_t)settings->node_count);
     struct server_options options = {
         .directory = state.dir,
         .address = address,
         .memory = settings->memory ? settings->memory : ceiling_default(node_count),
         .expected_agents = (size_t)settings->until_done,
+        .keep_ns = settings->keep_ns,
         .is_quiet = settings->quiet,
     };
     const char *listen = settings->listen ? settings->listen : node_count > 1 ? "*:0" : "127.0.0.1:0";

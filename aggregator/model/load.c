@@ -74,6 +74,7 @@ static void load_shelved(struct loader *loader, const msgpack_object *item)
         .name = text_copy_valid(loader->budget, read_label(loader, item, "name")),
         .number = check_uint(&loader->checker, item, "number", 0),
         .origin_ns = check_int(&loader->checker, item, "origin", -TIME_MAX_NS, TIME_MAX_NS, REQUIRED),
+        .ended_ns = check_int(&loader->checker, item, "ended", -TIME_MAX_NS, TIME_MAX_NS, REQUIRED),
     };
     *array_push(loader->budget, &loader->model->shelved) = shelved;
     *array_push(loader->budget, &loader->model->shelved_at_save) = shelved.number;

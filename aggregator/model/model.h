@@ -47,6 +47,9 @@ void model_destroy(struct model *model);
 /* Ages the slices and gives up detail as the budget requires. Call it a few times a second. */
 void model_advance(struct model *model, int64_t now_ns);
 
+/* Forgets the jobs that ended, or whose agents went away, longer ago than `keep_ns`. */
+void model_expire(struct model *model, int64_t now_ns, int64_t keep_ns);
+
 /* True while an image pins so much memory that batches should wait for image_destroy. */
 bool model_is_pinned(const struct model *model);
 

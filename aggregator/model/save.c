@@ -264,6 +264,7 @@ struct image *model_save(struct model *model, int64_t now_ns)
         pack_string(begin_item(image, "shelved"), "name", shelved->name);
         pack_uint(packer, "number", shelved->number);
         pack_int(packer, "origin", shelved->origin_ns);
+        pack_int(packer, "ended", shelved->ended_ns);
         *array_push(model->budget, &model->shelved_at_save) = shelved->number;
     }
     array_each (job, &model->jobs)

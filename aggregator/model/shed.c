@@ -279,11 +279,11 @@ static void shelve_ended_jobs(struct model *model)
 }
 
 /* An agent that has gone keeps its job and its ids in memory. If it comes back after this, it starts afresh. */
-static void give_up_on_gone_agents(struct model *model, int64_t now_ns)
+void model_give_up_on_agents(struct model *model, int64_t now_ns, int64_t silent_ns)
 {
     array_each (entry, &model->streams) {
         struct model_stream *stream = &(*entry)->stream;
-        if ((*entry)->ended || !stream->disconnected || now_ns - stream->heard_ns < GONE_AFTER_NS)
+        if ((*entry)->ended || !stream->disconnected || now_ns - stream->heard_ns < silent_ns)
             continue;
         model_end_stream(model, stream, now_ns);
         stream->session = 0;
@@ -329,7 +329,7 @@ void model_shed(struct model *model, int64_t now_ns)
     for (size_t i = 0; i < model->jobs.count && uses_more_than(model, SHED_DOWN_TO); i++)
         drop_unused_sites(model, model->jobs.items[i], false);
     if (uses_more_than(model, SHED_DOWN_TO))
-        give_up_on_gone_agents(model, now_ns);
+        model_give_up_on_agents(model, now_ns, GONE_AFTER_NS);
     shelve_ended_jobs(model);
     /* Closing the slices is often enough to go on with, and detail once lost does not come back. */
     if (uses_more_than(model, (SHED_ABOVE + SHED_DOWN_TO) / 2))

@@ -2,6 +2,35 @@
 
 #include "aggregator/model/state.h"
 
+static void remove_job(struct model *model, size_t place)
+{
+    struct job **job = &model->jobs.items[place];
+    job_destroy(*job);
+    memmove(job, job + 1, (--model->jobs.count - place) * sizeof *job);
+    model->revision++;
+}
+
+static void remove_shelved(struct model *model, struct shelved_job *shelved)
+{
+    budget_free(model->budget, shelved->name);
+    size_t later = --model->shelved.count - (size_t)(shelved - model->shelved.items);
+    memmove(shelved, shelved + 1, later * sizeof *shelved);
+    model->revision++;
+}
+
+void model_expire(struct model *model, int64_t now_ns, int64_t keep_ns)
+{
+    model_give_up_on_agents(model, now_ns, MAX(keep_ns, GONE_AFTER_NS));
+    for (size_t place = model->jobs.count; place-- > 0;) {
+        const struct job *job = model->jobs.items[place];
+        if (!job->link_count && now_ns - (job->origin_ns + job->last_ns) > keep_ns)
+            remove_job(model, place);
+    }
+    for (size_t place = model->shelved.count; place-- > 0;)
+        if (now_ns - model->shelved.items[place].ended_ns > keep_ns)
+            remove_shelved(model, &model->shelved.items[place]);
+}
+
 int model_shelve(struct model *model, size_t job_place)
 {
     struct job *job = model->jobs.items[job_place];
@@ -13,13 +42,9 @@ int model_shelve(struct model *model, size_t job_place)
         return status;
 
     *array_push(model->budget, &model->shelved) =
-        (struct shelved_job){job->name, model->next_shelf_number++, job->origin_ns};
+        (struct shelved_job){job->name, model->next_shelf_number++, job->origin_ns, job->origin_ns + job->last_ns};
     job->name = NULL;
-    job_destroy(job);
-    model->jobs.count--;
-    memmove(&model->jobs.items[job_place], &model->jobs.items[job_place + 1],
-            (model->jobs.count - job_place) * sizeof job);
-    model->revision++;
+    remove_job(model, job_place);
     return 0;
 }
 
@@ -66,9 +91,7 @@ int model_unshelve(struct model *model, struct shelved_job *shelved, int64_t now
     if (!job)
         return -EIO;
     model_add_job(model, job);
-    budget_free(model->budget, shelved->name);
-    size_t later = --model->shelved.count - (size_t)(shelved - model->shelved.items);
-    memmove(shelved, shelved + 1, later * sizeof *shelved);
+    remove_shelved(model, shelved);
     return 0;
 }
 

@@ -32,7 +32,7 @@ struct stream_entry {
 struct shelved_job {
     char *name;
     uint64_t number;
-    int64_t origin_ns;
+    int64_t origin_ns, ended_ns;
 };
 
 struct model {
@@ -76,6 +76,9 @@ uint32_t site_link_of(const struct catalog *catalog, uint32_t site);
 
 /* shed.c: gives up detail until the model is well within its budget. */
 void model_shed(struct model *model, int64_t now_ns);
+
+/* Ends the streams of agents that are disconnected and have been silent for that long. */
+void model_give_up_on_agents(struct model *model, int64_t now_ns, int64_t silent_ns);
 
 /* Whether so much cannot be given up that nothing new should be admitted. */
 bool model_is_crowded(const struct model *model);
