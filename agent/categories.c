@@ -139,6 +139,17 @@ enum category category_of_function(struct text module, struct text symbol)
     return rule ? rule->category : CATEGORY_APP;
 }
 
+const char *polling_call_of(struct text module, struct text symbol)
+{
+    static const char *const calls[] = {"sched_yield", "poll",        "ppoll",     "select",         "pselect",
+                                        "epoll_wait",  "epoll_pwait", "nanosleep", "clock_nanosleep"};
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        if (text_is(symbol, calls[i]) &&
+            category_rules_match(c_library_rules, COUNT_OF(c_library_rules), module, symbol))
+            return calls[i];
+    return NULL;
+}
+
 enum category category_of_kernel(struct text name)
 {
     const struct category_rule *rule = category_rules_match(kernel_rules, COUNT_OF(kernel_rules), TEXT(""), name);

@@ -19,4 +19,7 @@ const struct category_rule *category_rules_match(const struct category_rule *rul
 enum category category_of_function(struct text module, struct text symbol);
 enum category category_of_kernel(struct text name);
 
+/* The name, which lasts, if it is one of the C library's calls that only wait or poll; else NULL. */
+const char *polling_call_of(struct text module, struct text symbol);
+
 #endif

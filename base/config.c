@@ -11,7 +11,8 @@
 #define FILE_SIZE_MAX MIB
 
 static const char *const shared_keys[] = {"dir", "endpoint", "category", NULL};
-static const char *const groups[] = {"run", "serve", "agent", "top", "tail", "report", "compare", "jobs", NULL};
+static const char *const groups[] = {"run",  "attach", "doctor",  "serve", "agent", "top",
+                                     "tail", "report", "compare", "jobs",  NULL};
 
 struct visit {
     const char *path;

@@ -20,7 +20,7 @@ static const struct option_spec own_options[] = {
     {"pid", OPTION_LIST, offsetof(struct settings, processes.pids), "PID",
      .help = "sample a running process and its descendants until they end; may be repeated", .check = check_pid},
     {"of-job", OPTION_TEXT, offsetof(struct settings, processes.of_job), "ID",
-     .help = "sample this node's processes of a scheduler's job until they end"},
+     .help = "sample this node's processes of a scheduler's job, until SIGTERM"},
     {"all-jobs", OPTION_FLAG, offsetof(struct settings, processes.of_all_jobs),
      .help = "sample every scheduler's job on this node, each under its own id, until SIGTERM"},
     {"wrappers", OPTION_COUNT, offsetof(struct settings, wrapper_count), "N", .min = 1},
@@ -65,7 +65,7 @@ static enum exit_status sample(struct settings *settings)
     struct monitor_options options = {.link = &settings->link,
                                       .node = settings->files.node,
                                       .sampling = settings->sampling,
-                                      .is_quiet = settings->wrapper_count > 0};
+                                      .is_quiet = settings->wrapper_count > 0 || settings->processes.of_job};
     settings->processes.job = settings->files.job;
     if (settings->wrapper_count)
         return agent_serve_wrappers(&options, settings->files.job, (size_t)settings->wrapper_count);

@@ -2,7 +2,9 @@
 #ifndef CLI_COMMANDS_H
 #define CLI_COMMANDS_H
 
+int command_attach(int argc, char **argv);
 int command_compare(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 int command_jobs(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_run(int argc, char **argv);

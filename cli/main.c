@@ -13,6 +13,7 @@ static const struct command {
     const char *executable;
 } commands[] = {
     {"run", "monitor a program, alone or behind srun or mpirun", .run = command_run},
+    {"attach", "sample a Slurm job that is already running", .run = command_attach},
     {"serve", "run an aggregator, for agents and viewers to connect to", .executable = "perfweir-aggregator"},
     {"agent", "stream profilers' files or running processes to an aggregator", .executable = "perfweir-agent"},
     {"report", "say where the time went, in a job or in profilers' files", .run = command_report},
@@ -21,6 +22,7 @@ static const struct command {
     {"tail", "print a running job's last minute, or its findings, as it goes", .run = command_tail},
     {"compare", "set runs, or stretches of one, against each other", .run = command_compare},
     {"jobs", "list live and finished jobs", .run = command_jobs},
+    {"doctor", "say what works on this machine, and how to mend the rest", .run = command_doctor},
 };
 
 static const struct command_spec program = {

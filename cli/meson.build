@@ -24,7 +24,9 @@ viewers = declare_dependency(
 subdir('top')
 
 cli_sources = files(
+  'doctor.c',
   'main.c',
+  'run/attach.c',
   'run/ending.c',
   'run/keeper.c',
   'run/program.c',

@@ -1,10 +1,12 @@
 #include "agent/sampler/accounts.h"
 
+#include <fnmatch.h>
+
 #include "agent/identity.h"
 #include "base/clock.h"
 
-#define KERNEL_SITE_NAME "(kernel)"
-#define UNSAMPLED_SITE_NAME "(unsampled)"
+#define KERNEL_SITE ((struct site){.name = TEXT("(kernel)"), .category = CATEGORY_SYSTEM})
+#define UNSAMPLED_SITE ((struct site){.name = TEXT("(unsampled)"), .category = CATEGORY_OTHER})
 #define STAND_IN_THREAD_NAME "(ended threads)"
 
 /* A poll costs some tens of microseconds. This much of the job's CPU time pays for one, and so does a part of each
@@ -14,6 +16,10 @@ enum { FREE_POLLS_PER_SECOND = 8 };
 
 /* A smaller share is what whole periods and clock ticks leave over. */
 enum { MISSING_SHARE_DIVISOR = 20, MISSING_PERIODS_MIN = 10 };
+
+/* Samples see only the way into and out of the kernel. For each of those in a call that polls, the kernel is taken to
+ * have had up to this many. */
+enum { KERNEL_PERIODS_PER_POLLING_SAMPLE = 20 };
 
 static const char *const counter_names[TASK_COUNTER_COUNT] = {
     [TASK_USER_NS] = "user_ns",
@@ -52,6 +58,13 @@ void accounts_select_job(const struct accounts *accounts)
     batcher_select(accounts->batcher, text_of(accounts->job), text_of(accounts->node));
 }
 
+static enum thread_role role_of(const struct accounts *accounts, const struct task *task)
+{
+    if (!accounts->workers)
+        return ROLE_UNKNOWN;
+    return fnmatch(accounts->workers, task->name, FNM_EXTMATCH) == 0 ? ROLE_WORKER : ROLE_HELPER;
+}
+
 uint32_t accounts_announce(struct accounts *accounts, struct task *task)
 {
     struct process *process = task->process;
@@ -68,17 +81,39 @@ uint32_t accounts_announce(struct accounts *accounts, struct task *task)
                                                               .name = text_of(task->name),
                                                               .has_rank = process->has_rank,
                                                               .rank = process->rank,
+                                                              .role = role_of(accounts, task),
                                                               .ended = task->has_ended});
 }
 
+static struct site polling_site(const struct task *task)
+{
+    enum category guess = task->process->has_rank ? CATEGORY_MPI : CATEGORY_PTHREAD;
+    return (struct site){.name = text_of(task->polling_call),
+                         .category = category_is_waiting(task->waits_in) ? task->waits_in : guess};
+}
+
+bool accounts_take_polling(struct accounts *accounts, struct task *task, struct code_kind kind, uint32_t *site)
+{
+    /* Every runtime takes locks, so those do not tell which one waits. */
+    if (category_is_waiting(kind.category) && kind.category != CATEGORY_PTHREAD)
+        task->waits_in = kind.category;
+    if (!kind.polling_call)
+        return false;
+    task->polling_call = kind.polling_call;
+    task->polling_ns += KERNEL_PERIODS_PER_POLLING_SAMPLE * accounts->tasks->plan.period_ns;
+    struct site polling = polling_site(task);
+    *site = batcher_site(accounts->batcher, &polling);
+    return true;
+}
+
 /* Records the whole periods of `*time_ns`, and leaves the rest there. */
-static void add_time(struct accounts *accounts, struct watch *watch, uint32_t thread, const char *name,
-                     enum category category, uint64_t *time_ns)
+static void add_time(struct accounts *accounts, struct watch *watch, uint32_t thread, struct site place,
+                     uint64_t *time_ns)
 {
     uint64_t weight = *time_ns - *time_ns % accounts->tasks->plan.period_ns;
     if (weight == 0)
         return;
-    uint32_t site = batcher_site(accounts->batcher, &(struct site){.name = text_of(name), .category = category});
+    uint32_t site = batcher_site(accounts->batcher, &place);
     batcher_add_thread(accounts->batcher, &(struct thread_record){.thread = thread, .site = site, .weight = weight});
     watch->counted_ns += weight;
     *time_ns -= weight;
@@ -109,6 +144,27 @@ static bool take_reading(const struct task *task, struct task_reading *reading, 
     return true;
 }
 
+/* The kernel's own split into user and system time is an estimate from clock ticks, whereas what the samples leave of
+ * the whole is exact. That is believed up to twice the estimate, since each CPU also holds back part of a period. */
+static uint64_t explain_by_kernel(const struct accounts *accounts, struct task *task, uint64_t run_ns,
+                                  uint64_t system_ns)
+{
+    int64_t unexplained_ns = task->unexplained_ns + (int64_t)run_ns - (int64_t)task->sampled_ns;
+    uint64_t kernel_ns = MIN((uint64_t)MAX(unexplained_ns, 0), 2 * system_ns);
+    task->unexplained_ns = MAX(unexplained_ns - (int64_t)kernel_ns, -(int64_t)accounts->tasks->plan.period_ns);
+    return kernel_ns;
+}
+
+static void record_kernel_time(struct accounts *accounts, struct task *task, uint32_t thread)
+{
+    uint64_t polling_ns = MIN(task->polling_ns, task->kernel_ns);
+    task->polling_ns = (task->polling_ns - polling_ns) / 2; /* the next reading may have no such sample, by chance */
+    task->kernel_ns -= polling_ns;
+    add_time(accounts, task->process->watch, thread, polling_site(task), &polling_ns);
+    task->kernel_ns += polling_ns;
+    add_time(accounts, task->process->watch, thread, KERNEL_SITE, &task->kernel_ns);
+}
+
 /* Records the difference from the task's last reading, and returns the CPU time in it. */
 static uint64_t record_reading(struct accounts *accounts, struct task *task, const struct task_reading *reading)
 {
@@ -119,9 +175,12 @@ static uint64_t record_reading(struct accounts *accounts, struct task *task, con
     uint64_t elapsed_ns = (uint64_t)(reading->time_ns - task->reading.time_ns);
     values[TASK_OFF_CPU_NS][0] = excess(elapsed_ns, run_ns + values[TASK_RUNQUEUE_NS][0]);
 
-    task->kernel_ns += values[TASK_SYSTEM_NS][0];
-    if (!task->probe || task->was_unseen)
+    if (task->probe && !task->was_unseen) {
+        task->kernel_ns += explain_by_kernel(accounts, task, run_ns, values[TASK_SYSTEM_NS][0]);
+    } else {
+        task->kernel_ns += values[TASK_SYSTEM_NS][0];
         task->unsampled_ns += excess(values[TASK_USER_NS][0], task->sampled_ns);
+    }
     task->is_busy = run_ns >= elapsed_ns / (SECOND_NS / POLL_PRICE_NS);
     task->was_unseen = false;
     task->sampled_ns = 0;
@@ -129,8 +188,8 @@ static uint64_t record_reading(struct accounts *accounts, struct task *task, con
 
     struct watch *watch = task->process->watch;
     uint32_t thread = accounts_announce(accounts, task);
-    add_time(accounts, watch, thread, KERNEL_SITE_NAME, CATEGORY_SYSTEM, &task->kernel_ns);
-    add_time(accounts, watch, thread, UNSAMPLED_SITE_NAME, CATEGORY_OTHER, &task->unsampled_ns);
+    record_kernel_time(accounts, task, thread);
+    add_time(accounts, watch, thread, UNSAMPLED_SITE, &task->unsampled_ns);
     batcher_add_thread(
         accounts->batcher,
         &(struct thread_record){.thread = thread, .site = SITE_NONE, .readings = {accounts->counters, values[0]}});
@@ -254,6 +313,6 @@ void accounts_settle(struct accounts *accounts, struct watch *watch, bool is_las
                                                                          .name = TEXT(STAND_IN_THREAD_NAME),
                                                                          .role = ROLE_HELPER,
                                                                          .ended = is_last_time});
-    add_time(accounts, watch, thread, UNSAMPLED_SITE_NAME, CATEGORY_OTHER, &(uint64_t){spent_ns - watch->counted_ns});
+    add_time(accounts, watch, thread, UNSAMPLED_SITE, &(uint64_t){spent_ns - watch->counted_ns});
     watch->settled_ns = spent_ns;
 }

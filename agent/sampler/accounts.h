@@ -1,6 +1,7 @@
 /* Makes the sampler's records, and adds from procfs the time that samples cannot see. Private to the sampler.
  *
  *   (kernel)     a thread's system time
+ *   sched_yield  and other calls that only poll: their samples and their part of the system time, as waiting
  *   (unsampled)  the time of a thread that has no probe or ran outside it; and, on one stand-in thread for each
  *                watch, what threads spent between their last sample or poll and their end
  *
@@ -14,13 +15,14 @@ struct accounts {
     struct tasks *tasks;
     struct batcher *batcher;
     const char *job, *node;
+    const char *workers; /* a pattern, or NULL */
 
     struct counter_set *counters;
     size_t next_turn; /* the place of the next quiet task to poll */
     int64_t polled_ns;
 };
 
-/* After the caller has set the first four fields. */
+/* After the caller has set the first group of fields. */
 void accounts_open(struct accounts *accounts);
 void accounts_close(struct accounts *accounts);
 
@@ -31,6 +33,9 @@ void accounts_select_job(const struct accounts *accounts);
 
 /* Selects the job, and returns the task's id in the batcher. */
 uint32_t accounts_announce(struct accounts *accounts, struct task *task);
+
+/* For each sample. True, with the site that it counts for, if it is in a call that only polls. */
+bool accounts_take_polling(struct accounts *accounts, struct task *task, struct code_kind kind, uint32_t *site);
 
 /* Polls the busy tasks, and as many others as their CPU time pays for. */
 void accounts_poll(struct accounts *accounts);

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/categories.h"
 #include "agent/sampler/module_files.h"
 #include "agent/sampler/symbols.h"
 #include "base/map.h"
@@ -18,6 +19,7 @@ enum { IDLE_MODULES_MAX = 256 };     /* kept for programs that are started again
 struct function {
     uint64_t from, to; /* offsets in the file */
     uint64_t key;
+    struct code_kind kind;
     char *symbol; /* NULL for code that lies in no known function */
 };
 
@@ -175,6 +177,7 @@ static struct function describe(struct modules *modules, const struct module *mo
         .from = query->offset - MIN(before, query->offset),
         .to = query->offset + MIN(query->size - before, UINT32_MAX),
         .key = text_hash(symbol, text_hash(text_of(module->name), query->is_local ? query->start : 0)),
+        .kind = {category_of_function(text_of(module->name), symbol), polling_call_of(text_of(module->name), symbol)},
         .symbol = text_copy(&modules->function_budget, symbol),
     };
 }
@@ -238,6 +241,12 @@ void modules_resolve(struct modules *modules)
             resolve(modules, *module);
             array_free(modules->budget, &(*module)->queries);
         }
+}
+
+struct code_kind module_kind(const struct module *module, uint64_t offset)
+{
+    const struct function *function = module ? find_function(module, offset) : NULL;
+    return function ? function->kind : (struct code_kind){CATEGORY_APP};
 }
 
 uint32_t module_site(struct modules *modules, const struct module *module, uint64_t offset, struct batcher *batcher)

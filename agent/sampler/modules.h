@@ -25,6 +25,13 @@ void module_release(struct module *module);
 void module_want(struct modules *modules, struct module *module, uint32_t pid, uint64_t offset);
 void modules_resolve(struct modules *modules);
 
+/* By the built-in rules. */
+struct code_kind {
+    enum category category;
+    const char *polling_call; /* as polling_call_of */
+};
+struct code_kind module_kind(const struct module *module, uint64_t offset);
+
 /* The site's id in the batcher's selected job. A NULL module stands for an address that is in none. */
 uint32_t module_site(struct modules *modules, const struct module *module, uint64_t offset, struct batcher *batcher);
 

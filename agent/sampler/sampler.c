@@ -11,6 +11,9 @@
 const struct option_spec sampler_option_table[] = {
     {"hz", OPTION_COUNT, offsetof(struct sampler_options, hz), "N", "samples for each second of a thread's CPU time",
      .fallback = "99", .min = 1, .max = 10000},
+    {"workers", OPTION_TEXT, offsetof(struct sampler_options, workers), "PATTERN",
+     .help = "count in the balance exactly the threads whose name matches, as in 'solver*' or '@(a|b)' (default: those "
+             "that share the work)"},
     {"events", OPTION_TEXT, offsetof(struct sampler_options, events), "LIST",
      "counters to take for each function, such as cycles,cache-misses,r01c2, or none (default: cycles and "
      "instructions, where the processor offers them)",
@@ -39,6 +42,7 @@ struct sampler {
     ARRAY(struct hit) hits;
     int64_t settled_ns;
     struct buffer missing_events;
+    bool has_topology;
     bool has_unsampled_watch; /* or has had one */
 };
 
@@ -85,12 +89,12 @@ struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, c
                   (unsigned)options->hz, &sampler->missing_events);
     if (!options->events)
         buffer_free(&sampler->missing_events);
-    sampler->accounts = (struct accounts){.tasks = &sampler->tasks, .batcher = batcher, .job = job, .node = node};
+    sampler->accounts = (struct accounts){
+        .tasks = &sampler->tasks, .batcher = batcher, .job = job, .node = node, .workers = options->workers};
     accounts_open(&sampler->accounts);
     sampler->taps =
         taps_create(budget, sampler->naming, &(struct tap_host){batcher, announce_writer, make_room, sampler});
     accounts_select_job(&sampler->accounts);
-    topology_walk(place_cpu, batcher);
     sampler->settled_ns = clock_monotonic_ns();
     return sampler;
 }
@@ -151,7 +155,8 @@ static void record_hit(struct sampler *sampler, const struct hit *hit)
     uint32_t waiting_site;
     bool is_waiting = tap_waiting_site(hit->task->process->watch->tap, hit->task->tid, hit->time_ns, &waiting_site);
     record.thread = accounts_announce(&sampler->accounts, hit->task);
-    record.site = module_site(sampler->tasks.modules, hit->module, hit->offset, batcher);
+    if (!accounts_take_polling(&sampler->accounts, hit->task, module_kind(hit->module, hit->offset), &record.site))
+        record.site = module_site(sampler->tasks.modules, hit->module, hit->offset, batcher);
     if (is_waiting && !category_is_waiting(batcher_site_category(batcher, record.site)))
         record.site = waiting_site;
     if (hit->is_counter) {
@@ -258,6 +263,9 @@ struct watch *sampler_watch(struct sampler *sampler, uint32_t pid, struct error 
 
     sampler->has_unsampled_watch |= !watch->is_sampled;
     accounts_select_job(&sampler->accounts);
+    if (!sampler->has_topology)
+        topology_walk(pid, place_cpu, sampler->accounts.batcher);
+    sampler->has_topology = true;
     batcher_describe_run(sampler->accounts.batcher, sampler->has_unsampled_watch
                                                         ? &(struct run_facts){.cpu_time_only = true}
                                                         : &(struct run_facts){.sample_weight = tasks->plan.period_ns});

@@ -13,10 +13,11 @@
 
 struct sampler_options {
     int64_t hz;
-    const char *events; /* NULL for those of DEFAULT_EVENTS that there are */
+    const char *events;  /* NULL for those of DEFAULT_EVENTS that there are */
+    const char *workers; /* a pattern; NULL leaves it to the aggregator */
 };
 
-/* --hz and --events. */
+/* --hz, --events and --workers. */
 extern const struct option_spec sampler_option_table[];
 
 struct sampler;

@@ -72,6 +72,11 @@ struct task {
     struct task_reading reading;
     uint64_t sampled_ns;              /* since that reading */
     uint64_t kernel_ns, unsampled_ns; /* the remainders, less than a period each, that are in no record yet */
+    int64_t unexplained_ns;           /* CPU time that is neither sampled nor put down to the kernel */
+
+    enum category waits_in;   /* the waiting category that it was last seen in, if any */
+    const char *polling_call; /* likewise */
+    uint64_t polling_ns;      /* how much kernel time its samples in such calls account for */
 };
 
 struct tasks {

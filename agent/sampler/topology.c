@@ -3,13 +3,14 @@
 #if HAVE_HWLOC
 #include <hwloc.h>
 
-void topology_walk(place_visitor *visit, void *context)
+void topology_walk(uint32_t pid, place_visitor *visit, void *context)
 {
     /* The plug-ins find GPUs and PCI devices, for megabytes of libraries. */
     setenv("HWLOC_PLUGINS_PATH", "", true);
     hwloc_topology_t topology;
     if (hwloc_topology_init(&topology) < 0)
         return;
+    hwloc_topology_set_pid(topology, (pid_t)pid);
     hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PACKAGE, HWLOC_TYPE_FILTER_KEEP_ALL);
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
@@ -28,8 +29,8 @@ void topology_walk(place_visitor *visit, void *context)
     hwloc_topology_destroy(topology);
 }
 #else
-void topology_walk(place_visitor *visit, void *context)
+void topology_walk(uint32_t pid, place_visitor *visit, void *context)
 {
-    (void)visit, (void)context;
+    (void)pid, (void)visit, (void)context;
 }
 #endif

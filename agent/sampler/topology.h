@@ -4,8 +4,8 @@
 
 #include "proto/records.h"
 
-/* Visits each CPU that this process's cgroup allows; none in a build without hwloc. */
+/* Visits each CPU that a process's cgroup allows; none in a build without hwloc. */
 typedef void place_visitor(void *context, const struct cpu_place *place);
-void topology_walk(place_visitor *visit, void *context);
+void topology_walk(uint32_t pid, place_visitor *visit, void *context);
 
 #endif

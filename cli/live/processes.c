@@ -24,12 +24,6 @@ struct finder {
     uint64_t last_warning;
 };
 
-const char *check_pid(const char *value)
-{
-    bool is_number = *value > '0' && strlen(value) < 10 && !value[strspn(value, "0123456789")];
-    return is_number ? NULL : "a process id";
-}
-
 static int watch(struct finder *finder, uint32_t pid, const char *job, struct error *error)
 {
     struct sampler *sampler = monitor_sampler(finder->monitor, finder->choice->job ? finder->choice->job : job);
@@ -149,7 +143,8 @@ static void on_tick(void *context)
     struct finder *finder = context;
     if (!finder->choice->pids.count && clock_monotonic_ns() - finder->scanned_ns >= SCAN_INTERVAL_NS)
         scan(finder);
-    if (monitor_end_idle_jobs(finder->monitor) == 0 && !finder->choice->of_all_jobs)
+    /* A job has nothing running on most of its nodes between two steps. */
+    if (!finder->choice->of_job && monitor_end_idle_jobs(finder->monitor) == 0 && !finder->choice->of_all_jobs)
         monitor_finish(finder->monitor, false);
 }
 

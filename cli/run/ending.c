@@ -23,18 +23,23 @@ static int load(struct report *report, const char *dir, const char *job, uint32_
     return status < 0 ? status : snapshot_unpack(&report->snapshot, error);
 }
 
-bool ending_is_job_over(const char *dir, const char *job, uint32_t node_count)
+enum ending ending_look(const char *dir, const char *job, uint32_t node_count)
 {
     struct report report;
-    bool is_over = true;
+    enum ending ending = ENDING_OF_JOB;
     if (load(&report, dir, job, 1, &(struct error){{0}}) == 0) {
         const msgpack_object *found = item_at(field(report.snapshot.root, "jobs"), 0);
+        const msgpack_object *agents = field(report.snapshot.root, "agents");
         struct text state = as_text(field(found, "state"));
-        is_over = (text_is(state, "ended") || text_is(state, "gone")) &&
-                  as_uint(field(field(found, "summary"), "nodes"), 0) >= node_count;
+        bool is_over = (text_is(state, "ended") || text_is(state, "gone")) &&
+                       as_uint(field(field(found, "summary"), "nodes"), 0) >= node_count;
+        if (!is_over && node_count != 1)
+            ending = ENDING_AWAITED;
+        else if (as_uint(field(agents, "live"), 0) + as_uint(field(agents, "late"), 0) == 0)
+            ending = ENDING_OF_ALL;
     }
     snapshot_free(&report.snapshot);
-    return is_over;
+    return ending;
 }
 
 static void draw(FILE *file, const void *context)

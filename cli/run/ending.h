@@ -5,8 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Whether that many nodes have come, and their agents have ended or gone. Also true if nobody can tell. */
-bool ending_is_job_over(const char *dir, const char *job, uint32_t node_count);
+/* A job is over when the agents of `node_count` nodes have ended or gone. So is one of which nobody can tell. */
+enum ending { ENDING_AWAITED, ENDING_OF_JOB, ENDING_OF_ALL };
+enum ending ending_look(const char *dir, const char *job, uint32_t node_count);
 
 /* Writes REPORT_FILE. These two say what goes wrong. */
 bool ending_save_report(const char *dir, const char *job);

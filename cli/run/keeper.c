@@ -41,19 +41,18 @@ struct keeper {
     time_t lock_renewed; /* at the last look */
 };
 
-void words_add_agent_options(struct words *words, const struct daemon_options *options)
+void words_add_agent_options(struct words *words, const struct daemon_options *options, const struct state *state,
+                             const char *job)
 {
+    words_add_option(words, "job", job);
+    words_add_option(words, "dir", state->dir);
+    words_add_option(words, "endpoint", options->state.endpoint);
     words_add(words, "--hz=%" PRId64, options->sampling.hz);
+    words_add_option(words, "workers", options->sampling.workers);
     words_add_option(words, "events", options->sampling.events);
     words_add_option(words, "config", options->config);
     for (size_t i = 0; i < options->rules.count; i++)
         words_add_option(words, "category", options->rules.items[i]);
-}
-
-static void begin_words(struct words *words, const char *executable)
-{
-    char path[PATH_MAX];
-    words_add(words, "%s", path_beside_executable(path, executable) ? path : executable);
 }
 
 /* Frees the words. Schedulers send the job's signals, such as SIGUSR1, to all its processes. */
@@ -75,12 +74,9 @@ static void start_agent(struct keeper *keeper)
 {
     const struct keeper_options *options = keeper->options;
     struct words words = {0};
-    begin_words(&words, "perfweir-agent");
+    words_add_executable(&words, "perfweir-agent");
     words_add(&words, "%s", options->agent_task);
-    words_add_option(&words, "job", options->job);
-    words_add_option(&words, "dir", options->state->dir);
-    words_add_option(&words, "endpoint", options->state->endpoint);
-    words_add_agent_options(&words, options->daemons);
+    words_add_agent_options(&words, options->daemons, options->state, options->job);
     keeper->agent = start_daemon(keeper, &words, options->listener);
     keeper->has_agent_failed = !keeper->agent;
     if (options->listener >= 0)
@@ -94,9 +90,10 @@ static void start_aggregator(struct keeper *keeper)
     if (options->daemons->state.endpoint || keeper->quick_ends >= QUICK_ENDS_MAX)
         return;
     struct words words = {0};
-    begin_words(&words, "perfweir-aggregator");
+    words_add_executable(&words, "perfweir-aggregator");
     words_add(&words, "--quiet");
     words_add(&words, "--until-done=%u", MAX(options->node_count, 1U));
+    words_add(&words, "--nodes=%u", options->node_count);
     words_add_option(&words, "dir", options->state->dir);
     words_add_option(&words, "config", options->daemons->config);
     if (options->daemons->memory)
@@ -196,18 +193,27 @@ static void keep_agent(struct keeper *keeper)
     }
 }
 
-/* It stops by itself with the job's last agent, unless other runs share the directory. */
+static bool has_aggregator_ended_within(struct keeper *keeper, int64_t wait_ns)
+{
+    int64_t deadline_ns = clock_monotonic_ns() + wait_ns;
+    while (keeper->aggregator && clock_monotonic_ns() < deadline_ns)
+        wait_until(keeper, deadline_ns);
+    return !keeper->aggregator;
+}
+
+/* It stops by itself with the job's last agent, unless other runs share the directory, or it was started again too late
+ * to see them all. */
 static void await_aggregator(struct keeper *keeper)
 {
     const struct keeper_options *options = keeper->options;
-    for (int64_t wait_ns = AGGREGATOR_EXIT_WAIT_NS; keeper->aggregator; wait_ns = LOOK_INTERVAL_NS) {
-        int64_t deadline_ns = clock_monotonic_ns() + wait_ns;
-        while (keeper->aggregator && clock_monotonic_ns() < deadline_ns)
-            wait_until(keeper, deadline_ns);
-        if (keeper->aggregator &&
-            (options->node_count == 1 || ending_is_job_over(options->state->dir, options->job, options->node_count)))
+    enum ending ending = ENDING_AWAITED;
+    for (int64_t wait_ns = AGGREGATOR_EXIT_WAIT_NS; ending == ENDING_AWAITED; wait_ns = LOOK_INTERVAL_NS) {
+        if (has_aggregator_ended_within(keeper, wait_ns))
             return;
+        ending = ending_look(options->state->dir, options->job, options->node_count);
     }
+    if (ending == ENDING_OF_ALL && kill(keeper->aggregator, SIGTERM) == 0)
+        has_aggregator_ended_within(keeper, LOOK_INTERVAL_NS);
 }
 
 /* The daemons belong to no rank, so they may use whichever of the job's CPUs is free. */
@@ -241,6 +247,8 @@ bool keeper_run(const struct keeper_options *options)
     relay_messages(&keeper);
 
     bool is_owner = keeper.has_served || keeper.aggregator;
+    if (!options->outlives_starter)
+        return (!is_owner || ending_save_report(options->state->dir, options->job)) && !keeper.has_agent_failed;
     if (!is_owner && (options->node_count != 1 || keeper.has_agent_failed || options->daemons->state.endpoint))
         return !keeper.has_agent_failed;
     return ending_report(options->state->dir, options->job, is_owner) && !keeper.has_agent_failed;

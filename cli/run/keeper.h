@@ -28,7 +28,8 @@ extern const struct option_spec daemon_option_table[];
 /* clang-format on */
 
 /* Adds the options that an agent takes too. */
-void words_add_agent_options(struct words *words, const struct daemon_options *options);
+void words_add_agent_options(struct words *words, const struct daemon_options *options, const struct state *state,
+                             const char *job);
 
 struct keeper_options {
     const struct daemon_options *daemons;
@@ -39,7 +40,7 @@ struct keeper_options {
     int listener;           /* goes to the agent, and is closed here; -1 for none */
 
     /* Its end of file says that whoever started the keeper has gone. A run goes on, with standard error closed, since
-     * launchers wait for that; otherwise the agent is stopped. */
+     * launchers wait for that; otherwise the agent is stopped, and printing the report is left to the starter. */
     int lifeline;
     bool outlives_starter;
 };

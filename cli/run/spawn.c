@@ -9,6 +9,7 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/paths.h"
 
 void words_add(struct words *words, const char *format, ...)
 {
@@ -21,10 +22,22 @@ void words_add(struct words *words, const char *format, ...)
     *array_push(NULL, &words->all) = word.bytes;
 }
 
+void words_add_all(struct words *words, const char *const *list)
+{
+    for (; *list; list++)
+        words_add(words, "%s", *list);
+}
+
 void words_add_option(struct words *words, const char *name, const char *value)
 {
     if (value)
         words_add(words, "--%s=%s", name, value);
+}
+
+void words_add_executable(struct words *words, const char *executable)
+{
+    char path[PATH_MAX];
+    words_add(words, "%s", path_beside_executable(path, executable) ? path : executable);
 }
 
 void words_free(struct words *words)

@@ -1,0 +1,192 @@
+/* `perfweir doctor`: tries what the other commands need, the way that they would. */
+#include <errno.h>
+#include <sys/resource.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "agent/identity.h"
+#include "agent/sampler/probe.h"
+#include "agent/sampler/sampler.h"
+#include "agent/sampler/topology.h"
+#include "base/paths.h"
+#include "cli/commands.h"
+#include "cli/source.h"
+#include "cli/views/canvas.h"
+#include "cli/views/view.h"
+
+enum verdict { WORKS, LIMITED, BROKEN };
+static const char *const verdict_names[] = {[WORKS] = "ok", [LIMITED] = "limited", [BROKEN] = "BROKEN"};
+
+/* What the checks share, in their order. */
+struct patient {
+    struct state_options state;
+    size_t counter_count, cpu_count, core_count;
+    struct error said;
+};
+
+#define conclude(patient, verdict, ...) (error_format(&(patient)->said, __VA_ARGS__), (verdict))
+
+static const struct command_spec command = {
+    .name = "doctor",
+    .about = "Says what works on this machine, what does not, and what to do about it. Run it where your jobs run. The "
+             "exit status is 1 if something is broken.",
+    .groups = {{state_option_table, offsetof(struct patient, state)}},
+    .examples = {{"perfweir doctor", NULL}, {"srun -n 1 perfweir doctor", "a compute node"}},
+};
+
+static enum verdict check_daemons(struct patient *patient)
+{
+    static const char *const daemons[] = {"perfweir-agent", "perfweir-aggregator"};
+    char path[PATH_MAX];
+    for (size_t i = 0; i < COUNT_OF(daemons); i++)
+        if (!path_beside_executable(path, daemons[i]) || access(path, X_OK) < 0)
+            return conclude(patient, BROKEN, "%s is missing; install it beside perfweir", daemons[i]);
+    return conclude(patient, WORKS, "perfweir " PERFWEIR_VERSION " has its agent and aggregator");
+}
+
+static enum verdict check_sampling(struct patient *patient)
+{
+    struct probe_plan plan = {rings_create(NULL), .period_ns = UINT32_MAX};
+    struct probe *probe = NULL;
+    int status = probe_open(NULL, &plan, (uint32_t)getpid(), NULL, &probe);
+    probe_release(probe);
+    rings_destroy(plan.rings);
+    if (status == 0)
+        return conclude(patient, WORKS, "your own programs can be sampled");
+    probe_explain(status, &patient->said);
+    return conclude(patient, BROKEN, "%s. Until then there are thread times but no functions", patient->said.text);
+}
+
+static enum verdict check_counters(struct patient *patient)
+{
+    struct counters counters;
+    struct buffer missing = {0};
+    counters_open(&counters, NULL, DEFAULT_EVENTS, 1, &missing);
+    patient->counter_count = counters.count;
+    enum verdict verdict =
+        missing.length ? conclude(patient, LIMITED,
+                                  "cannot count %s, so there is no CPI. A virtual machine needs its host to pass the "
+                                  "counters on",
+                                  buffer_string(&missing))
+                       : conclude(patient, WORKS, "cycles and instructions%s",
+                                  counters.unit_types[CORE_EFFICIENCY] ? ", on P-cores and E-cores apart" : "");
+    counters_close(&counters);
+    buffer_free(&missing);
+    return verdict;
+}
+
+static enum verdict check_accounts(struct patient *patient)
+{
+    static const struct {
+        const char *path, *gives, *option;
+    } files[] = {
+        {"/proc/thread-self/schedstat", "run-queue waits or context switches", "CONFIG_SCHED_INFO"},
+        {"/proc/thread-self/children", "children from before attaching", "CONFIG_PROC_CHILDREN"},
+        {"/proc/thread-self/io", "I/O bytes", "CONFIG_TASK_IO_ACCOUNTING"},
+        {"/proc/thread-self/sched", "migrations", "CONFIG_SCHED_DEBUG"},
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        if (access(files[i].path, R_OK) < 0)
+            return conclude(patient, LIMITED, "no %s without %s, for which the kernel needs %s", files[i].gives,
+                            files[i].path, files[i].option);
+    return conclude(patient, WORKS, "each thread's times, switches, migrations, faults and I/O");
+}
+
+static void count_place(void *context, const struct cpu_place *place)
+{
+    struct patient *patient = context;
+    patient->cpu_count++;
+    patient->core_count = MAX(patient->core_count, (size_t)place->core + 1);
+}
+
+static enum verdict check_topology(struct patient *patient)
+{
+    topology_walk((uint32_t)getpid(), count_place, patient);
+    if (!patient->cpu_count)
+        return conclude(patient, LIMITED, "cores are not known, nor their utilisation; build perfweir with hwloc");
+    return conclude(patient, WORKS, "%zu CPUs on %zu cores", patient->cpu_count, patient->core_count);
+}
+
+static enum verdict check_descriptors(struct patient *patient)
+{
+    enum { OTHER_DESCRIPTORS = 256 };
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    size_t needed = patient->cpu_count * patient->cpu_count * (1 + patient->counter_count) + OTHER_DESCRIPTORS;
+    if (limit.rlim_max < needed)
+        return conclude(patient, LIMITED, "an unbound rank on each CPU needs %zu; raise ulimit -Hn, or bind the ranks",
+                        needed);
+    return conclude(patient, WORKS, "enough for a rank on each CPU");
+}
+
+static enum verdict check_launcher(struct patient *patient)
+{
+    struct launch launch = identity_own_launch();
+    if (!launch.identity.has_rank)
+        return conclude(patient, WORKS, "none, so 'perfweir run' monitors this machine alone");
+    return conclude(patient, WORKS, "rank %u%s%s", launch.identity.rank, *launch.identity.job ? " of job " : "",
+                    launch.identity.job);
+}
+
+static enum verdict check_state(struct patient *patient)
+{
+    /* ext4, XFS, Btrfs, tmpfs and overlayfs. */
+    static const uint32_t local_types[] = {0xef53, 0x58465342, 0x9123683e, 0x01021994, 0x794c7630};
+    struct state state;
+    struct statfs system;
+    if (state_for_daemon(&(struct state_options){.dir = patient->state.dir}, &state, &patient->said) < 0)
+        return BROKEN;
+    if (access(state.dir, W_OK) < 0 || statfs(state.dir, &system) < 0)
+        return conclude(patient, BROKEN, "cannot write to %s: %m; choose another with --dir", state.dir);
+    if (system.f_bavail == 0 && system.f_blocks > 0)
+        return conclude(patient, BROKEN, "%s is on a full file system; choose another with --dir", state.dir);
+    for (size_t i = 0; i < COUNT_OF(local_types); i++)
+        if ((uint32_t)system.f_type == local_types[i])
+            return conclude(patient, LIMITED,
+                            "%s is on this machine alone; for a job on several nodes, point XDG_STATE_HOME at a "
+                            "file system that they share",
+                            state.dir);
+    return conclude(patient, WORKS, "%s", state.dir);
+}
+
+static enum verdict check_aggregator(struct patient *patient)
+{
+    struct snapshot snapshot = {0};
+    struct source *source = source_open_state(&patient->state, NULL, 0, &patient->said);
+    int status = source ? source_query_live(source, &(struct query){.top = 1}, &snapshot, &patient->said) : -ENOTCONN;
+    source_close(source);
+    snapshot_free(&snapshot);
+    if (status == 0 || (status == -ENOTCONN && !patient->state.endpoint))
+        return conclude(patient, WORKS, status ? "none runs now; 'perfweir run' starts its own" : "it answers");
+    return BROKEN;
+}
+
+static const struct check {
+    const char *name;
+    enum verdict (*run)(struct patient *patient);
+} checks[] = {
+    {"daemons", check_daemons},   {"sampling", check_sampling}, {"counters", check_counters},
+    {"accounts", check_accounts}, {"topology", check_topology}, {"descriptors", check_descriptors},
+    {"launcher", check_launcher}, {"state", check_state},       {"aggregator", check_aggregator},
+};
+
+int command_doctor(int argc, char **argv)
+{
+    struct patient patient = {0};
+    struct arguments arguments;
+    if (!options_parse(&command, argc, argv, &patient, &arguments))
+        return arguments.exit_status;
+    enum verdict worst = WORKS;
+    struct canvas canvas = canvas_of(stdout);
+    for (const struct check *check = checks; check < checks + COUNT_OF(checks); check++) {
+        enum verdict verdict = check->run(&patient);
+        canvas_printf(&canvas, verdict == WORKS ? STYLE_FAINT : STYLE_PLAIN, "%-9s%s", verdict_names[verdict],
+                      check->name);
+        canvas_indent(&canvas, strlen("limited  descriptors  "));
+        canvas_flow(&canvas, STYLE_PLAIN, "%s", patient.said.text);
+        canvas_end_line(&canvas);
+        worst = MAX(worst, verdict);
+    }
+    arguments_free(&arguments);
+    return view_finish(stdout) != EXIT_DONE || worst == BROKEN ? EXIT_FAILED : EXIT_DONE;
+}
