@@ -3,8 +3,8 @@ import shutil
 import pytest
 
 from harness import Perfweir
-from simulation import Simulation
 from sampling import Installation, User
+from simulation import Simulation
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ endif
 unit_tests = {
   'base': [base],
   'readers': [agent],
+  'sampler': [agent],
   'delivery': [aggregator],
   'outbox': [agent],
   'views': [cli_shared],
@@ -16,6 +17,11 @@ foreach name, layers : unit_tests
 endforeach
 
 executable('simulator', 'simulator.c', dependencies: [aggregator])
+# The tests compile it for each MPI. This tells the linter where a header is.
+mpi = dependency('mpich', required: false, include_type: 'system')
+if mpi.found()
+  executable('ranks', 'programs/ranks.c', dependencies: mpi, build_by_default: false)
+endif
 
 subdir('emit')
 subdir('fuzz')

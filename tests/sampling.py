@@ -76,8 +76,8 @@ class User(Perfweir):
 
     def launch(self, *command, env=None, **options):
         """Starts any command, on pipes and in a session of its own."""
-        pipes = {name: subprocess.PIPE for name in ("stdin", "stdout", "stderr")}
-        child = subprocess.Popen(list(map(str, command)), **self.options(env, pipes | {"start_new_session": True} | options))
+        usual = {name: subprocess.PIPE for name in ("stdin", "stdout", "stderr")} | {"start_new_session": True}
+        child = subprocess.Popen(list(map(str, command)), **self.options(env, usual | options))
         self.children.append(child)
         return child
 

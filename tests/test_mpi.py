@@ -2,7 +2,7 @@
 import pytest
 from pytest import approx
 
-from harness import wait_for
+from harness import named, wait_for
 from sampling import finish, needs_two_cpus, seconds_in, workers
 
 pytestmark = needs_two_cpus
@@ -38,16 +38,18 @@ def test_ranks_that_poll_show_as_uneven(user, installed, mpi):
 @pytest.mark.alone
 @pytest.mark.parametrize("mpi", MPIRUN)
 def test_progress_threads_loaders_and_a_script_change_nothing(user, installed, mpi):
-    user.execute(*MPIRUN[mpi], *RUN, *SCRIPT, installed.ranks(mpi), 1.6, "helpers")
+    user.execute(*MPIRUN[mpi], "perfweir", "run", "--hz=499", *SCRIPT, installed.ranks(mpi), 0.8, "helpers")
     job = user.job()
     assert_rank_1_is_slow(job)
-    assert seconds_in(job, "load_data") == approx(0.8, abs=0.15)
+    assert seconds_in(job, "load_data") == approx(0.4, abs=0.05)
 
 
 @pytest.mark.alone
 def test_polling_in_the_kernel_is_not_work(user, installed):
     user.execute(*MPIRUN["openmpi"], "--mca", "mpi_yield_when_idle", 1, *RUN, installed.ranks("openmpi"), 1.6)
-    assert_rank_1_is_slow(user.job())
+    job = user.job()
+    assert_rank_1_is_slow(job)
+    assert named(job["functions"], "sched_yield")["category"] == "mpi"
 
 
 @pytest.mark.parametrize("mpi", MPIRUN)
@@ -58,8 +60,10 @@ def test_run_can_stand_before_the_launcher(user, installed, mpi):
 
 @pytest.mark.parametrize("mpi", MPIRUN)
 def test_two_launches_at_once_are_two_runs(user, installed, mpi):
-    launches = [user.launch(*MPIRUN[mpi], *RUN, installed.actor, "work=0.1", "pause") for _ in range(2)]
+    script = f"{installed.actor} work=0.1; until [ -e go ]; do sleep 0.1; done"
+    launches = [user.launch(*MPIRUN[mpi], *RUN, "sh", "-c", script) for _ in range(2)]
     states = wait_for(lambda: len(found := list(user.states.glob("*/endpoint"))) == 2 and found)
+    user.write("go", "")
     for launch in launches:
         finish(launch)
     assert [user.job("--dir", state.parent)["summary"]["ranks"] for state in states] == [2, 2]

@@ -1,5 +1,6 @@
 """What the sampler measures, as an ordinary user."""
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -51,7 +52,7 @@ def test_system_time_is_part_of_cpu_time(user, installed):
 
 
 def test_each_thread_has_its_accounts(user, installed):
-    job = user.profile(installed.actor, "touch=4000", "naps=30", f"say={'x' * 9999}", "kernel=0.1", "work=0.2", "naps=1")
+    job = user.profile(installed.actor, "touch=4000", "naps=30", f"say={'x' * 9999}", "kernel=0.1", "work=0.2")
     counters = workers(job)[0]["counters"]
     assert counters["user_ns"] == approx(0.2e9, abs=0.08e9)
     assert counters["system_ns"] == approx(0.11e9, abs=0.08e9)
@@ -105,14 +106,21 @@ def test_a_wrong_event_is_a_usage_error(user, events):
 
 
 def test_where_sampling_is_refused_thread_times_remain(user, installed):
-    done = user.execute(installed.forbid, "perfweir", "run", "--", "sh", "-c", f"{installed.actor} work=0.6 say=done; exit 7",
-                        status=7)
+    script = f"{installed.actor} work=0.6 say=done; exit 7"
+    done = user.execute(installed.forbid, "perfweir", "run", "--", "sh", "-c", script, status=7)
     assert done.stdout == "done\n"
     assert "seccomp filter refuses perf_event_open" in done.stderr and "balance rests on CPU time" in done.stderr
     job = user.job()
     assert job["summary"]["cpu_time_only"]
     assert job["summary"]["cpu_ns"] == approx(0.6e9, abs=0.15e9)
     assert [thread["name"] for thread in workers(job)] == ["actor"]
+
+
+def test_a_pattern_chooses_the_workers(user, installed):
+    second = shutil.copy(installed.actor, user.home / "second")
+    job = user.profile("sh", "-c", f"{installed.actor} work=0.1; {second} work=0.1; {installed.actor} naps=1",
+                       options=["--workers=@(sh|sec*)"])
+    assert sorted(thread["name"] for thread in workers(job)) == ["second", "sh"]
 
 
 def test_the_users_category_rules_reach_the_agent(user, installed):

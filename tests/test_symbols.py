@@ -38,7 +38,7 @@ def test_a_nameless_function_is_one_site_and_not_its_neighbours(user, installed)
 @pytest.mark.parametrize("is_same_build", [True, False])
 def test_a_debug_file_names_functions_if_it_is_of_the_same_build(user, installed, is_same_build):
     library, debug = user.home / "libsplit.so", user.home / "libsplit.debug"
-    other = installed.compile("libother.so", "plugin.cc", "-shared", "-fPIC", "-Wl,--build-id=0x12345678", compiler="c++")
+    other = installed.compile("libother.so", "plugin.cc", "-shared", "-fPIC", "-Wl,--build-id=0x1234", compiler="c++")
     binutils("objcopy", "--only-keep-debug", installed.plugin if is_same_build else other, debug)
     binutils("objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", installed.plugin, library)
     job = user.profile(installed.actor, f"load={library}", "call=0.2")

@@ -1,5 +1,6 @@
 # See target.h.
 fuzz_programs = {
+  'elf': [agent],
   'reader': [agent],
 }
 

@@ -116,6 +116,11 @@ static void take_naps(const char *count)
         usleep(10000);
 }
 
+static void take_sleep(const char *seconds)
+{
+    sleep((unsigned)number(seconds));
+}
+
 static void say(const char *line)
 {
     puts(line);
@@ -142,7 +147,7 @@ static const struct {
     {"work=", work},         {"kernel=", work_in_kernel}, {"touch=", touch_pages}, {"threads=", start_threads},
     {"relay=", start_relay}, {"fork=", start_children},   {"exec=", become},       {"load=", load_plugin},
     {"call=", call_plugin},  {"bind=", bind_to_cpu},      {"naps=", take_naps},    {"say=", say},
-    {"pause", await_input},  {"delete=", delete_file},
+    {"pause", await_input},  {"delete=", delete_file},    {"sleep=", take_sleep},
 };
 
 static void act(char **words)

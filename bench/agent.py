@@ -1,0 +1,95 @@
+"""What the agent costs at its default rate, beside `perf record` at the same rate, on 2 and 256 busy threads."""
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.measure import PERFWEIR, ROOT, Command, cpu_seconds, memory_mib, running, serving, snapshot, wait_until
+
+JOB_CPU_S = 40
+IDLE_S = 10
+SHARE_MAX_PCT = 0.1
+IDLE_MAX_MS_PER_S = 2
+RESIDENT_MAX_MIB = {2: 9, 256: 16}
+PRIVATE_MAX_MIB = 2
+
+
+@dataclass
+class Usage:
+    job_s: float
+    start_ms: float
+    cpu_ms: float
+    resident_mib: float
+    private_mib: float
+
+
+def descendant(pid: int, name: str) -> int | None:
+    if Path(f"/proc/{pid}/comm").read_text().strip() == name[:15]:
+        return pid
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return next(filter(None, (descendant(int(child), name) for child in children)), None)
+
+
+def measure(tool: Command, name: str, actor: Path, threads: int, actions: Sequence[str]) -> Usage:
+    """The tool's process of that name, from its own start until the job's threads are done."""
+    command = [*tool, actor, "say=started", "pause", f"threads={threads - 1}", *actions, "say=done", "pause"]
+    with running(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0) as job:
+        assert job.stdin and job.stdout
+        job.stdout.readline()
+        wait_until(lambda: descendant(job.pid, name), name)
+        pid, program = descendant(job.pid, name), descendant(job.pid, actor.name)
+        assert pid and program
+        time.sleep(1)
+        start_s = cpu_seconds(pid)
+        job.stdin.write(b"\n")
+        for _ in range(threads):
+            job.stdout.readline()
+        usage = Usage(cpu_seconds(program), 1000 * start_s, 1000 * (cpu_seconds(pid) - start_s), memory_mib(pid),
+                      memory_mib(pid, "RssAnon"))
+        job.stdin.close()
+        job.wait()
+        return usage
+
+
+def show(label: str, usage: Usage) -> None:
+    print(f"{label:28}{usage.job_s:9.1f}{usage.start_ms:10.1f}{usage.cpu_ms:10.1f}"
+          f"{usage.cpu_ms / 10 / usage.job_s:10.3f}{usage.resident_mib:10.1f}{usage.private_mib:9.1f}", flush=True)
+
+
+def compare(scratch: Path, actor: Path, threads: int) -> dict[str, bool]:
+    work, state = [f"work={JOB_CPU_S / threads}"], scratch / f"state-{threads}"
+    with serving(state):
+        ours = measure([PERFWEIR, "run", "--dir", state, "--"], "perfweir-agent", actor, threads, work)
+        counted_s = snapshot("--dir", state)["jobs"][0]["summary"]["cpu_ns"] / 1e9
+    record = ["perf", "record", "-F", "99", "-e", "task-clock:u", "-N", "-o", str(scratch / "perf.data")]
+    theirs = measure([*record, "--"], "perf", actor, threads, work)
+    show(f"perfweir, {threads} threads", ours)
+    show(f"perf record, {threads} threads", theirs)
+    targets = {
+        "counting all of the job's time": abs(counted_s / ours.job_s - 1) < 0.06,
+        f"{SHARE_MAX_PCT}% of the job's CPU": ours.cpu_ms / 10 / ours.job_s <= SHARE_MAX_PCT,
+        "half of perf record's CPU": ours.start_ms + ours.cpu_ms <= (theirs.start_ms + theirs.cpu_ms) / 2,
+        f"{RESIDENT_MAX_MIB[threads]} MiB": ours.resident_mib <= RESIDENT_MAX_MIB[threads],
+        f"{PRIVATE_MAX_MIB} MiB private": threads > 2 or ours.private_mib <= PRIVATE_MAX_MIB,
+    }
+    return {f"{target} with {threads} threads": is_met for target, is_met in targets.items()}
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as directory:
+        scratch = Path(directory)
+        actor = scratch / "actor"
+        subprocess.run([os.environ.get("CC", "cc"), "-O2", "-D_GNU_SOURCE", "-pthread", ROOT / "tests/programs/actor.c",
+                        "-o", actor], check=True)
+        print(f"{'':28}{'JOB s':>9}{'START ms':>10}{'THEN ms':>10}{'% OF JOB':>10}{'PEAK MiB':>10}{'PRIVATE':>9}")
+        targets = compare(scratch, actor, 2) | compare(scratch, actor, 256)
+        idle = measure([PERFWEIR, "run", "--dir", scratch / "idle", "--"], "perfweir-agent", actor, 256,
+                       [f"sleep={IDLE_S}"])
+        print(f"256 idle threads: {idle.cpu_ms / IDLE_S:.2f} ms a second")
+        targets[f"{IDLE_MAX_MS_PER_S} ms a second when idle"] = idle.cpu_ms / IDLE_S <= IDLE_MAX_MS_PER_S
+    if missed := [target for target, is_met in targets.items() if not is_met]:
+        sys.exit(f"missed: {'; '.join(missed)}")

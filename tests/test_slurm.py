@@ -1,0 +1,110 @@
+"""Debian's Slurm on two nodes, and an ordinary user at its head."""
+import shutil
+
+import pytest
+from pytest import approx
+
+from harness import ROOT, named, wait_for
+from machine import Machine, Resident
+from sampling import finish, public_directory, seconds_in, workers
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    directory = public_directory()
+    machine = Machine(ROOT / "tests/slurm.sh", directory)
+    machine.conf = directory / "slurm.conf"
+    yield machine
+    machine.close()
+    shutil.rmtree(directory)
+
+
+@pytest.fixture
+def user(cluster, installed):
+    resident = Resident(cluster, installed)
+    resident.env |= {"SLURM_CONF": str(cluster.conf), "OMPI_MCA_btl": "self,tcp", "OMPI_MCA_pml": "ob1"}
+    yield resident
+    resident.execute("scancel", "--me")
+    resident.close()
+
+
+def submit(user, *arguments):
+    return user.execute("sbatch", "--parsable", "--output=output", *arguments).stdout.strip()
+
+
+def await_end(user, number):
+    """The job's last state."""
+    def state():
+        said = user.execute("squeue", "-h", "-t", "all", "-j", number, "-o", "%T").stdout.strip()
+        return said not in ("PENDING", "RUNNING", "COMPLETING") and said
+    wait_for(lambda: not user.processes("perfweir"))
+    return wait_for(state)
+
+
+@pytest.mark.alone
+def test_one_word_after_srun_is_enough(user, installed):
+    done = user.execute("srun", "-N", 2, "perfweir", "run", "--", installed.ranks("openmpi"), 1.6)
+    assert done.stderr.count("load balance") == 1
+    (listed,) = user.run("jobs").stdout.splitlines()[1:]
+    job = user.job()
+    assert job["name"].isdigit() and job["name"] in listed
+    assert job["summary"]["load_balance"] == approx(0.625, abs=0.05)
+    assert [(thread["rank"], thread["node"]) for thread in workers(job)] == [(1, "node2"), (0, "node1")]
+
+
+def cancel(user, number):
+    user.execute("scancel", number)
+
+
+def run_out_of_time(user, number):
+    user.execute("scontrol", "update", f"JobId={number}", "EndTime=now+1")
+
+
+@pytest.mark.parametrize("end, state", [(cancel, "CANCELLED"), (run_out_of_time, "TIMEOUT")])
+def test_a_job_that_slurm_ends_leaves_a_complete_report(user, installed, end, state):
+    """Each of four ranks works once more between SIGTERM and its end."""
+    actor = installed.actor
+    rank = user.write("rank", f"trap '{actor} work=0.1; exit' TERM; {actor} work=0.2; sleep 600 & wait")
+    number = submit(user, "-N", 2, "-n", 4, "--time=10", f"--wrap=srun perfweir run -- sh {rank}")
+    user.live_job(lambda job: job["state"] == "live" and seconds_in(job, "work") > 0.7, "--job", number)
+    end(user, number)
+    assert await_end(user, number) == state
+    snapshot = user.snapshot("--job", number)
+    assert (snapshot["ledger"]["causes"], snapshot["agents"]["ended"]) == ([], 2)
+    (job,) = snapshot["jobs"]
+    assert seconds_in(job, "work") == approx(1.2, abs=0.13)
+    assert (user.states / f"{number}.0/report.txt").read_text() == user.run("report", "--job", number).stdout
+
+
+def test_the_example_batch_script_reports_and_keeps_the_status(user, installed):
+    script = shutil.copy(ROOT / "configs/job.sbatch", user.home)
+    number = submit(user, script, "sh", "-c", f"{installed.actor} work=0.2; exit 5")
+    assert await_end(user, number) == "FAILED"
+    assert (user.home / "output").read_text().count("load balance") == 1
+    job = user.job("--job", number, "--window", "total")
+    assert (job["summary"]["nodes"], seconds_in(job, "work")) == (2, approx(0.4, abs=0.08))
+    assert "ExitCode=5:0" in user.execute("scontrol", "show", "job", number).stdout
+
+
+def test_attaching_sees_each_node_and_later_steps_and_leaves_the_job_running(user, installed):
+    steps = f"until [ -e go ]; do sleep 0.2; done; srun {installed.actor} sleep=4 work=0.2 sleep=600"
+    number = submit(user, "-N", 2, f"--wrap={steps}")
+    wait_for((user.home / "output").exists)
+    attach = user.launch("perfweir", "attach", "--job", number)
+    user.live_job(lambda job: job["summary"]["nodes"] == 2, "--job", number)
+    user.write("go", "")
+    user.live_job(lambda job: seconds_in(job, "work") > 0.3, "--job", number)
+    user.interrupt(attach)
+    done = finish(attach)
+    assert "GPU dispatches" in done.stderr and "Python" in done.stderr
+    assert done.stdout.startswith(f"job {number} · 2 nodes")
+    job = user.job("--job", number)
+    assert named(job["functions"], "work")["threads"] == 2
+    assert sorted((thread["rank"], thread["node"]) for thread in workers(job)) == [(0, "node1"), (1, "node2")]
+    assert user.execute("squeue", "-h", "-j", number, "-o", "%T").stdout == "RUNNING\n"
+    assert user.run("attach", "--job", number, "--for=2s").stdout.startswith(f"job {number} · 2 nodes")
+
+
+def test_attaching_to_no_job_says_so(user):
+    assert "you have no running job 999" in user.run("attach", "--job=999", status=1).stderr
+    assert "squeue -o %A" in user.run("attach", "--job=12_3", status=2).stderr
