@@ -20,6 +20,7 @@ KERNELS = [{"name": "void mix_tracers<float, 4>(float*, float const*)"}, {"name"
            {"name": "ncclDevKernel_AllReduce", "category": "gpu"}]
 COUNTERS = [{"name": "TCC_HIT"}, {"name": "TCC_MISS"}, {"name": "TCC_ATOMIC"}]
 CHANNELS, HOT_CHANNEL = 128, 37
+NODES_PER_STREAM = 150
 
 
 def column(values):
@@ -40,8 +41,8 @@ class Job:
     def __init__(self, endpoint, name="ocean", nodes=range(2), threads=4, gpus=0, slow_rank=1):
         self.connection = Connection(endpoint, clock=time.time_ns)
         self.name, self.threads, self.gpus, self.slow_rank = name, threads, gpus, slow_rank
-        self.streams = {node: self.connection.open() for node in nodes}
-        self.began = time.time_ns()
+        self.streams = [(self.connection.open(), nodes[first:first + NODES_PER_STREAM])
+                        for first in range(0, len(nodes), NODES_PER_STREAM)]
 
     def names(self, node):
         threads = [{"pid": 100 * (rank + 1), "tid": 100 * (rank + 1) + place, "name": "ocean", "rank": rank}
@@ -73,19 +74,23 @@ class Job:
              "values": column(row[3] * count(row[1], channel) for row in rows for channel in range(CHANNELS))}
             for counter, count in enumerate(counts)]}
 
+    def part(self, node, length_ns, delay):
+        tables = [self.thread_table(node, length_ns, delay)]
+        tables += [self.dispatch_table(node, length_ns)] if self.gpus else []
+        return {"job": self.name, "node": f"node{node:02}", "tables": tables}
+
     def send(self, from_ns, to_ns, delay=0.0, **more):
         """The straggler spends `delay` of a step more in solve_pressure, while the others wait."""
-        for node, stream in self.streams.items():
-            tables = [self.thread_table(node, to_ns - from_ns, delay)]
-            tables += [self.dispatch_table(node, to_ns - from_ns)] if self.gpus else []
-            part = {"job": self.name, "node": f"node{node:02}", "tables": tables}
-            stream.batch([part | ({} if stream.applied else self.names(node))], **{"from": from_ns, "to": to_ns} | more)
+        for stream, nodes in self.streams:
+            parts = [self.part(node, to_ns - from_ns, delay) | ({} if stream.applied else self.names(node))
+                     for node in nodes]
+            stream.batch(parts, **{"from": from_ns, "to": to_ns} | more)
         self.sent_until = to_ns
         return self
 
     def past(self, *stretches, step_s=1):
         """Stretches of (seconds, delay), which end now."""
-        at = self.began = time.time_ns() - sum(seconds for seconds, _ in stretches) * SECOND
+        at = time.time_ns() - sum(seconds for seconds, _ in stretches) * SECOND
         for seconds, delay in stretches:
             for _ in range(seconds // step_s):
                 self.send(at, at := at + step_s * SECOND, delay)
@@ -96,7 +101,7 @@ class Job:
         return self.send(self.sent_until, time.time_ns(), delay)
 
     def end(self):
-        for stream in self.streams.values():
+        for stream, _ in self.streams:
             stream.end()
         self.connection.close()
 

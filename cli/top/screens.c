@@ -1,6 +1,5 @@
 #include "cli/top/screens.h"
 
-#include "base/shorten.h"
 #include "base/width.h"
 #include "cli/top/keys.h"
 #include "cli/views/sections.h"
@@ -97,14 +96,15 @@ static void draw_summary(const struct drawing *drawing)
         draw_first_rows(drawing, LIST_REGIONS, MAX(lines_left(drawing) / 4, 1));
         canvas_end_line(drawing->canvas);
     }
-    size_t functions = item_count(list_rows(drawing->job, LIST_FUNCTIONS));
+    enum list of_cpus = list_names_sites(list_rows(drawing->job, LIST_FUNCTIONS)) ? LIST_FUNCTIONS : LIST_THREADS;
+    size_t functions = item_count(list_rows(drawing->job, of_cpus));
     size_t kernels = item_count(list_rows(drawing->job, LIST_KERNELS));
     size_t room = MAX(lines_left(drawing), 7) - (functions && kernels ? 3 : 1);
     kernels = MIN(kernels, MAX(room / 2, room - MIN(functions, room)));
     draw_first_rows(drawing, LIST_KERNELS, kernels);
     if (functions && kernels)
         canvas_end_line(drawing->canvas);
-    draw_first_rows(drawing, LIST_FUNCTIONS, room - kernels);
+    draw_first_rows(drawing, of_cpus, room - kernels);
 
     const msgpack_object *device = most_skewed_device(drawing->job);
     if (lines_left(drawing) >= 7 && entry_count(field(device, "channels"))) {
@@ -164,6 +164,8 @@ static void draw_channel_screen(const struct drawing *drawing)
 
 static void draw_history_screen(const struct drawing *drawing)
 {
+    if (!has_history(drawing->job))
+        return;
     draw_history(drawing->canvas, drawing->job, MIN(MAX(lines_left(drawing) / 7, 2), CHART_HEIGHT_MAX));
     draw_arranged(drawing, drawing->job);
 }
@@ -175,7 +177,7 @@ static const msgpack_object *draw_site_head(const struct drawing *drawing, enum 
     if (!site)
         return NULL;
     struct buffer name = {0};
-    name_shorten(&name, text_at(site, "name"), NAME_LINES * (drawing->canvas->width - 10));
+    buffer_append_cut(&name, text_at(site, "name"), NAME_LINES * (drawing->canvas->width - 10));
     canvas_indent(drawing->canvas, 1);
     canvas_item(drawing->canvas, STYLE_STRONG, "%s", buffer_string(&name));
     if (text_at(site, "source").length)
@@ -243,37 +245,49 @@ static void draw_help(const struct drawing *drawing)
 static const struct screen_spec {
     const char *title;
     void (*draw)(const struct drawing *drawing);
-    const char *needs; /* the list without which it is empty */
     const char *if_empty, *hints;
 } specs[SCREEN_COUNT] = {
-    [SCREEN_SUMMARY] = {"Summary", draw_summary, NULL, "no functions or kernels in this window",
+    [SCREEN_SUMMARY] = {"Summary", draw_summary, "nothing ran in this window; w chooses another",
                         "Enter open  f findings"},
-    [SCREEN_HOTSPOTS] = {"Hotspots", draw_sites, "functions", "no functions in this window",
-                         "Enter threads  s sort  / filter"},
-    [SCREEN_THREADS] = {"Threads", draw_peers, "threads", "no threads are known one by one in this window",
+    [SCREEN_HOTSPOTS] = {"Hotspots", draw_sites, "no functions in this window", "Enter threads  s sort  / filter"},
+    [SCREEN_THREADS] = {"Threads", draw_peers, "no threads are known one by one in this window",
                         "Enter open  g group  s sort  / filter"},
-    [SCREEN_CORES] = {"Cores", draw_cores, "cores", "the data does not say where threads ran", "Up Down scroll"},
-    [SCREEN_KERNELS] = {"Kernels", draw_sites, "kernels", "no GPU kernels in this window",
-                        "Enter channels  s sort  / filter"},
-    [SCREEN_GPUS] = {"GPUs", draw_gpus, "devices", "no GPU data in this window", "Enter open  s sort  / filter"},
-    [SCREEN_CHANNELS] = {"Channels", draw_channel_screen, "devices", "no L2 counters by channel in this window",
-                         "Up Down scroll"},
-    [SCREEN_HISTORY] = {"History", draw_history_screen, "history", "no history in this window", "Enter open  s sort"},
-    [SCREEN_FUNCTION] = {"Function", draw_function, NULL, "it did not run in this window",
-                         "Enter open  g group  s sort"},
-    [SCREEN_KERNEL] = {"Kernel", draw_kernel, NULL, "it did not run in this window", "Up Down scroll"},
-    [SCREEN_FINDINGS] = {"Findings", draw_findings_screen, NULL, NULL, "Up Down scroll"},
-    [SCREEN_JOBS] = {"Jobs", draw_jobs, NULL, "no jobs yet", "Enter choose  s sort  / filter"},
-    [SCREEN_HELP] = {"Help", draw_help, NULL, NULL, "Up Down scroll"},
+    [SCREEN_CORES] = {"Cores", draw_cores, "the data does not say where threads ran", "Up Down scroll"},
+    [SCREEN_KERNELS] = {"Kernels", draw_sites, "no GPU kernels in this window", "Enter channels  s sort  / filter"},
+    [SCREEN_GPUS] = {"GPUs", draw_gpus, "no GPU data in this window", "Enter open  s sort  / filter"},
+    [SCREEN_CHANNELS] = {"Channels", draw_channel_screen, "no L2 counters by channel in this window", "Up Down scroll"},
+    [SCREEN_HISTORY] = {"History", draw_history_screen, "no history in this window", "Enter open  s sort"},
+    [SCREEN_FUNCTION] = {"Function", draw_function, "it did not run in this window", "Enter open  g group  s sort"},
+    [SCREEN_KERNEL] = {"Kernel", draw_kernel, "it did not run in this window", "Up Down scroll"},
+    [SCREEN_FINDINGS] = {"Findings", draw_findings_screen, NULL, "Up Down scroll"},
+    [SCREEN_JOBS] = {"Jobs", draw_jobs, "no jobs yet", "Enter choose  s sort  / filter"},
+    [SCREEN_HELP] = {"Help", draw_help, NULL, "Up Down scroll"},
 };
+
+/* By the summary, since the lists may be narrowed to one site. */
+static bool has_nothing_for(const msgpack_object *job, enum screen_id tab)
+{
+    const msgpack_object *summary = field(job, "summary");
+    const bool has_data[TAB_COUNT] = {
+        [SCREEN_SUMMARY] = true,
+        [SCREEN_HOTSPOTS] = number_at(summary, "weight") > 0,
+        [SCREEN_THREADS] = item_count(field(job, "threads")),
+        [SCREEN_CORES] = item_count(field(job, "cores")),
+        [SCREEN_KERNELS] = number_at(summary, "devices") > 0,
+        [SCREEN_GPUS] = number_at(summary, "devices") > 0,
+        [SCREEN_CHANNELS] = entry_count(field(field(summary, "gpu"), "channels")),
+        [SCREEN_HISTORY] = has_history(job),
+    };
+    return !has_data[tab];
+}
 
 static void draw_tabs(struct canvas *canvas, const struct browser *browser)
 {
     const struct place *place = browser_place(browser);
-    while (place->screen >= (enum screen_id)TAB_COUNT)
+    while (place->screen == SCREEN_FUNCTION || place->screen == SCREEN_KERNEL)
         place--;
     for (enum screen_id tab = 0; tab < (enum screen_id)TAB_COUNT; tab++) {
-        bool is_empty = specs[tab].needs && !item_count(field(browser_job(browser), specs[tab].needs));
+        bool is_empty = has_nothing_for(browser_job(browser), tab);
         bool is_named = tab == place->screen || canvas->width >= 78;
         canvas_printf(canvas,
                       tab == place->screen ? STYLE_CHOSEN

@@ -180,9 +180,11 @@ static void draw_grid(struct canvas *canvas, const msgpack_object_kv *counter, b
     canvas_end_line(canvas);
     for (size_t channel = 0; channel < count; channel++) {
         size_t column = channel % XCD_CHANNELS;
-        if (column == 0)
-            canvas_printf(canvas, STYLE_FAINT, "%*s%s %zu%s", INDENT, "", has_xcds ? "XCD" : "ch.",
-                          has_xcds ? channel / XCD_CHANNELS : channel, has_xcds ? "" : "+");
+        canvas_skip_to(canvas, INDENT);
+        if (column == 0 && has_xcds)
+            canvas_printf(canvas, STYLE_FAINT, "XCD %zu", channel / XCD_CHANNELS);
+        else if (column == 0)
+            canvas_printf(canvas, STYLE_FAINT, "%zu-%zu", channel, MIN(channel + XCD_CHANNELS, count) - 1);
         canvas_skip_to(canvas, INDENT + LABEL_WIDTH + column * pitch);
         draw_channel(canvas, counter, channel, pitch - 1);
         if (column + 1 == XCD_CHANNELS || channel + 1 == count)

@@ -25,7 +25,8 @@ struct unit {
 
 struct heat {
     ARRAY(struct unit) units;
-    size_t label_width, cells_per_line, cell_width, units_per_cell;
+    size_t label_width, cell_width, units_per_cell;
+    size_t family_size, families_per_line; /* both 0 if lines take no notice of ranks and nodes */
 };
 
 static int compare_units(const void *left, const void *right)
@@ -46,7 +47,9 @@ static void add_unit(struct heat *heat, const msgpack_object *row)
         unit.shade++;
     for (struct text device = text_at(row, "device"); device.length; device = text_skip(device, 1))
         unit.number = (unit.number << 8 | (unsigned char)device.bytes[0]) & INT64_MAX >> 8;
-    heat->label_width = MAX(heat->label_width, unit.rank < 0 ? text_width(text_of(unit.node)) : strlen("rank 99999"));
+    struct label rank;
+    snprintf(rank.text, sizeof rank.text, "rank %" PRId64, unit.rank);
+    heat->label_width = MAX(heat->label_width, text_width(text_of(unit.rank < 0 ? unit.node : rank.text)));
     *array_push(NULL, &heat->units) = unit;
 }
 
@@ -59,8 +62,8 @@ static size_t family_size(const struct heat *heat, const struct unit *first)
     return (size_t)(unit - first);
 }
 
-/* The largest family, if each can have a line of its own; otherwise 0. */
-static size_t widest_family(const struct heat *heat, size_t lines)
+/* Each rank or node gets a line, or else a place on one, if they fit so. */
+static void place_families(struct heat *heat, size_t width, size_t lines)
 {
     size_t widest = 0, count = 0;
     for (size_t first = 0; first < heat->units.count; count++) {
@@ -68,7 +71,13 @@ static size_t widest_family(const struct heat *heat, size_t lines)
         widest = MAX(widest, size);
         first += size;
     }
-    return count <= lines && widest > 1 && widest <= heat->cells_per_line ? widest : 0;
+    size_t per_line = (count + lines - 1) / lines, gaps = per_line > 1 ? per_line : (widest + GROUP - 1) / GROUP;
+    if (widest < 2 || per_line * widest + gaps > width)
+        return;
+    heat->family_size = widest;
+    heat->families_per_line = per_line;
+    heat->units_per_cell = 1;
+    heat->cell_width = MIN((width - gaps) / (per_line * widest), CELL_WIDTH_MAX);
 }
 
 /* One that holds the others up matters more than one that idles. */
@@ -82,25 +91,47 @@ static const struct shade *worst_shade(const struct unit *units, size_t count)
     return &shades[highest > EVEN_SHADE ? highest : lowest];
 }
 
-static void draw_line(struct canvas *canvas, const struct heat *heat, const struct unit *units, size_t count)
+/* Names the first of the line, with an ellipsis if others follow. */
+static void draw_label(struct canvas *canvas, const struct heat *heat, const struct unit *first)
 {
     struct buffer label = {0};
-    if (units->rank >= 0)
-        buffer_printf(&label, "rank %" PRId64, units->rank);
+    if (first->rank >= 0)
+        buffer_printf(&label, "rank %" PRId64, first->rank);
     else
-        buffer_append_cut(&label, text_of(units->node), heat->label_width);
+        buffer_append_cut(&label, text_of(first->node), heat->label_width);
     canvas_skip_to(canvas, INDENT);
-    canvas_put(canvas, STYLE_FAINT, buffer_text(&label));
+    canvas_printf(canvas, STYLE_FAINT, "%s%s", buffer_string(&label), heat->families_per_line == 1 ? "" : ELLIPSIS);
     buffer_free(&label);
-    canvas_skip_to(canvas, INDENT + heat->label_width);
+    canvas_skip_to(canvas, INDENT + heat->label_width + 1);
+}
+
+static void draw_cells(struct canvas *canvas, const struct heat *heat, const struct unit *units, size_t count)
+{
     for (size_t cell = 0, first = 0; first < count; cell++, first += heat->units_per_cell) {
         const struct shade *shade = worst_shade(units + first, MIN(heat->units_per_cell, count - first));
-        canvas_skip_to(canvas, canvas->column + (cell % GROUP == 0));
+        canvas_skip_to(canvas, canvas->column + (heat->families_per_line > 1 ? cell == 0 : cell % GROUP == 0));
         for (size_t i = 0; i < MAX(heat->cell_width - 1, 1); i++)
             canvas_put(canvas, shade->style, text_of(shade->glyph));
         canvas_skip_to(canvas, canvas->column + (heat->cell_width > 1));
     }
+}
+
+/* Returns the unit after the line's last. */
+static const struct unit *draw_line(struct canvas *canvas, const struct heat *heat, const struct unit *unit,
+                                    size_t cells_per_line)
+{
+    const struct unit *end = heat->units.items + heat->units.count;
+    draw_label(canvas, heat, unit);
+    size_t start = canvas->column;
+    for (size_t place = 0; place < MAX(heat->families_per_line, 1) && unit < end; place++) {
+        size_t count = heat->family_size ? family_size(heat, unit)
+                                         : MIN((size_t)(end - unit), cells_per_line * heat->units_per_cell);
+        canvas_skip_to(canvas, start + place * (heat->family_size * heat->cell_width + 1));
+        draw_cells(canvas, heat, unit, count);
+        unit += count;
+    }
     canvas_end_line(canvas);
+    return unit;
 }
 
 static void draw_legend(struct canvas *canvas, const struct heat *heat, const char *noun)
@@ -125,15 +156,13 @@ void draw_heat_map(struct canvas *canvas, const msgpack_object *rows, const char
             add_unit(&heat, row);
     array_sort(&heat.units, compare_units);
     heat.label_width = MIN(heat.label_width, LABEL_WIDTH_MAX);
-    heat.cells_per_line = (canvas->width - INDENT - heat.label_width) / (GROUP + 1) * GROUP;
-    size_t count = heat.units.count, widest = widest_family(&heat, lines), room = heat.cells_per_line * lines;
-    heat.units_per_cell = (count + room - 1) / room;
-    heat.cell_width = MAX(MIN(heat.cells_per_line / (widest ? widest : MAX(count, 1)), CELL_WIDTH_MAX), 1);
-    for (size_t first = 0, size; count > 1 && first < count; first += size) {
-        const struct unit *units = heat.units.items + first;
-        size = widest ? family_size(&heat, units) : MIN(count - first, heat.cells_per_line * heat.units_per_cell);
-        draw_line(canvas, &heat, units, size);
-    }
+    size_t count = heat.units.count, width = canvas->width - INDENT - heat.label_width - 1;
+    size_t cells_per_line = width / (GROUP + 1) * GROUP;
+    heat.units_per_cell = (count + cells_per_line * lines - 1) / (cells_per_line * lines);
+    heat.cell_width = MAX(MIN(cells_per_line / MAX(count, 1), CELL_WIDTH_MAX), 1);
+    place_families(&heat, width, lines);
+    for (const struct unit *unit = heat.units.items; count > 1 && unit < heat.units.items + count;)
+        unit = draw_line(canvas, &heat, unit, cells_per_line);
     if (count > 1)
         draw_legend(canvas, &heat, noun);
     array_each (unit, &heat.units)

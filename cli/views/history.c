@@ -3,6 +3,8 @@
 
 enum { INDENT = 3, LABEL_WIDTH = 9, SCALE_WIDTH = 22, STRETCHES_MIN = 3, COLUMNS_PER_STRETCH_MAX = 3 };
 
+static const double NEARLY_FULL = 15 / 16.0;
+
 static const struct series {
     const char *label, *key;
     const char *busy_noun; /* for a time, which is drawn over the time that its stretch covers; NULL for a fraction */
@@ -41,7 +43,7 @@ static double height_at(const struct axis *axis, const struct series *series, si
 static const char *chart_glyph(double height, size_t line, size_t line_count)
 {
     double part = height - (double)line;
-    return part > 1 || (part == 1 && line_count > 1) ? "█" : line == 0 || part > 0 ? height_glyph(part) : " ";
+    return part > NEARLY_FULL && line_count > 1 ? "█" : line == 0 || part > 0 ? height_glyph(part) : " ";
 }
 
 static void draw_series(struct canvas *canvas, const struct axis *axis, const struct series *series, size_t line_count)
@@ -62,6 +64,8 @@ static void draw_series(struct canvas *canvas, const struct axis *axis, const st
         if (is_first && series->busy_noun)
             canvas_printf(canvas, STYLE_FAINT, "  up to %s",
                           counted_label(round(highest * 100) / 100, series->busy_noun).text);
+        else if (is_first && lround(100 * lowest) == lround(100 * highest))
+            canvas_printf(canvas, STYLE_FAINT, "  %s", fraction_label(lowest).text);
         else if (is_first)
             canvas_printf(canvas, STYLE_FAINT, "  %s to %s", fraction_label(lowest).text, fraction_label(highest).text);
         canvas_end_line(canvas);
@@ -71,13 +75,17 @@ static void draw_series(struct canvas *canvas, const struct axis *axis, const st
     budget_free(NULL, heights);
 }
 
+bool has_history(const msgpack_object *job)
+{
+    return item_count(field(job, "history")) >= STRETCHES_MIN && number_at(field(job, "summary"), "elapsed_ns") > 0;
+}
+
 void draw_history(struct canvas *canvas, const msgpack_object *job, size_t height)
 {
     const msgpack_object *history = field(job, "history");
     size_t count = item_count(history);
     double from = number_at(item_at(history, 0), "from"), to = number_at(item_at(history, count - 1), "to");
-    /* A file that was read at once has no course of time. */
-    if (count < STRETCHES_MIN || !(to > from) || !(number_at(field(job, "summary"), "elapsed_ns") > 0))
+    if (!has_history(job) || !(to > from))
         return;
     size_t columns = MIN(canvas->width - INDENT - LABEL_WIDTH - SCALE_WIDTH, count * COLUMNS_PER_STRETCH_MAX);
     struct axis axis = {history, from, (to - from) / (double)columns, columns};

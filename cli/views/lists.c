@@ -84,6 +84,7 @@ static const struct column thread_columns[] = {
     {"PID", CELL_ID, .key = "pid", .spare = 6, .needs = SEVERAL_PROCESSES},
     {"TID", CELL_ID, .key = "tid"},
     {"LOAD", CELL_LOAD, .key = "load"},
+    {"TIME", CELL_TIME, .key = "cpu_ns", .spare = 1, .needs = IN_SITES},
     {"USEFUL", CELL_TIME, .key = "useful_ns", .spare = 1},
     {"WAITING", CELL_TIME, .key = "wait_ns", .spare = 2, .hides_zeros = true},
     {"SHARE", CELL_PERCENT, .key = "share_pct", .spare = 4},
@@ -95,6 +96,7 @@ static const struct column rank_columns[] = {
     {"NODE", CELL_TEXT, .key = "node", .spare = 2, .needs = SEVERAL_NODES},
     {"LOAD", CELL_LOAD, .key = "load"},
     {"WORKERS", CELL_AMOUNT, .key = "threads", .spare = 3},
+    {"TIME", CELL_TIME, .key = "cpu_ns", .needs = IN_SITES},
     {"USEFUL", CELL_TIME, .key = "useful_ns"},
     {"WAITING", CELL_TIME, .key = "wait_ns", .hides_zeros = true},
     {"GPU TIME", CELL_TIME, .key = "gpu_ns", .spare = 1, .hides_zeros = true},
@@ -104,6 +106,7 @@ static const struct column node_columns[] = {
     {"NODE", CELL_TEXT, .key = "name"},
     {"LOAD", CELL_LOAD, .key = "load"},
     {"WORKERS", CELL_AMOUNT, .key = "threads", .spare = 3},
+    {"TIME", CELL_TIME, .key = "cpu_ns", .needs = IN_SITES},
     {"USEFUL", CELL_TIME, .key = "useful_ns"},
     {"WAITING", CELL_TIME, .key = "wait_ns", .hides_zeros = true},
     {"GPU TIME", CELL_TIME, .key = "gpu_ns", .spare = 1, .hides_zeros = true},
@@ -131,6 +134,12 @@ const struct list_spec list_specs[] = {
     [LIST_JOBS] = {"jobs", "job", job_columns, COUNT_OF(job_columns)},
 };
 
+/* They have none when they are narrowed to some sites. */
+static bool has_useful_times(const msgpack_object *job, const char *list)
+{
+    return field(item_at(field(job, list), 0), "useful_ns");
+}
+
 static unsigned traits_of(const msgpack_object *job)
 {
     const msgpack_object *summary = field(job, "summary");
@@ -138,7 +147,7 @@ static unsigned traits_of(const msgpack_object *job)
     return (number_at(summary, "threads") != 1 ? SEVERAL_THREADS : 0U) |
            (number_at(summary, "nodes") > 1 ? SEVERAL_NODES : 0U) |
            (number_at(summary, "processes") > 1 ? SEVERAL_PROCESSES : 0U) |
-           (field(item_at(field(job, "devices"), 0), "useful_ns") ? 0U : IN_SITES) |
+           (has_useful_times(job, "threads") || has_useful_times(job, "devices") ? 0U : IN_SITES) |
            (text_is(unit, "ns") || text_is(unit, "shares") ? 0U : UNTIMED) |
            (field(item_at(field(job, "jobs"), 0), "served") ? LISTING : 0U);
 }

@@ -62,6 +62,9 @@ void draw_device_name(struct canvas *canvas, const msgpack_object *job, const ms
 
 void draw_topology(struct canvas *canvas, const msgpack_object *job, size_t top);
 
+/* A file that was read at once has no course of time. */
+bool has_history(const msgpack_object *job);
+
 /* Each chart is `height` lines high. */
 void draw_history(struct canvas *canvas, const msgpack_object *job, size_t height);
 

@@ -1,9 +1,10 @@
 /* Where threads ran: node, package, core, PU and thread, each as a share of the one above. */
 #include <inttypes.h>
 
+#include "base/width.h"
 #include "cli/views/sections.h"
 
-enum { STRIP_GROUP = 8, THREADS_SHOWN = 3, CORE_WIDTH = 12, BAR_WIDTH = 10 };
+enum { INDENT = 3, STRIP_GROUP = 8, THREADS_SHOWN = 3, NODE_WIDTH_MAX = 32, BAR_WIDTH = 10 };
 
 /* Cores that follow one another in the snapshot's list. */
 struct cores {
@@ -46,7 +47,12 @@ static void draw_strip(const struct tree *tree, struct cores cores)
     for (size_t i = 0; i < cores.count; i++)
         buffer_printf(&strip, "%s%s", i && i % STRIP_GROUP == 0 ? " " : "",
                       height_glyph(share_of(cores.first + i) > 0 ? share_of(cores.first + i) / tree->largest_pct : 0));
-    canvas_indent(tree->canvas, tree->canvas->column + 2);
+    size_t column = tree->canvas->column + 2;
+    if (column + text_width(buffer_text(&strip)) > tree->canvas->width) {
+        canvas_end_line(tree->canvas);
+        column = INDENT + 2;
+    }
+    canvas_indent(tree->canvas, column);
     canvas_flow(tree->canvas, STYLE_WORK, "%s", buffer_string(&strip));
     canvas_end_line(tree->canvas);
     buffer_free(&strip);
@@ -163,7 +169,8 @@ static void draw_node(struct tree tree, struct cores cores, bool is_outline)
         tree.largest_pct = fmax(tree.largest_pct, share_of(cores.first + i));
     if (is_outline)
         canvas_mark(tree.canvas, cores.first);
-    canvas_printf(tree.canvas, STYLE_PLAIN, "   %.*s", TEXT_ARGS(text_head(text_at(cores.first, "node"), 32)));
+    canvas_skip_to(tree.canvas, INDENT);
+    canvas_put(tree.canvas, STYLE_PLAIN, text_within(text_at(cores.first, "node"), NODE_WIDTH_MAX));
     if (is_outline || id_of(cores.first, "package") == id_of(cores.first + cores.count - 1, "package")) {
         draw_strip(&tree, cores);
         if (!is_outline)

@@ -1,0 +1,188 @@
+"""perfweir top, driven in tmux."""
+import re
+import shlex
+import subprocess
+import time
+
+import pytest
+
+from harness import PATIENCE_S
+from made_up import HOT_CHANNEL, Job, send_hostile_names
+from senders import kill, stop
+
+
+class Terminal:
+    """A tmux server of its own, whose one pane says how top ended."""
+
+    def __init__(self, perfweir):
+        self.perfweir = perfweir
+
+    def tmux(self, *args, **options):
+        return subprocess.run(["tmux", "-u", "-f", "/dev/null", "-S", "tmux", *map(str, args)], stdout=subprocess.PIPE,
+                              **self.perfweir.options({}, options)).stdout
+
+    def start(self, *args, env=()):
+        command = shlex.join(["env", *env, "perfweir", "top", "--interval", "100ms", *map(str, args)])
+        self.tmux("new-session", "-d", "-x", 80, "-y", 24, f"{command}; echo status $?; read line",
+                  ";", "set", "status", "off", ";", "resize-window", "-x", 80, "-y", 24)
+        return self
+
+    def shows(self, *patterns, without=None):
+        """Waits for a screen that has all the patterns, and returns it."""
+        deadline = time.monotonic() + PATIENCE_S
+        while True:
+            screen = self.tmux("capture-pane", "-p")
+            if all(re.search(pattern, screen, re.MULTILINE) for pattern in patterns) and not (
+                    without and re.search(without, screen, re.MULTILINE)):
+                return screen
+            assert time.monotonic() < deadline, f"gave up waiting for {patterns} without {without} in\n{screen}"
+            time.sleep(0.05)
+
+    def press(self, keys, *patterns, without=None):
+        self.tmux("send-keys", *keys.split())
+        return self.shows(*patterns, without=without)
+
+    def colours(self):
+        return set(re.findall(r"\033\[(?:\d+;)*(3[0-8])m", self.tmux("capture-pane", "-p", "-e")))
+
+    def quit(self):
+        self.press("q", "^status 0$", without="Summary")
+
+
+@pytest.fixture
+def terminal(perfweir):
+    terminal = Terminal(perfweir)
+    yield terminal
+    terminal.tmux("kill-server")
+
+
+def finished_job(perfweir, **options):
+    """As a checkpoint, so that its last minute stays what it is."""
+    server = perfweir.serve()
+    Job(perfweir.dir / "endpoint", **options).past((100, 0), (100, 0.4), step_s=5).end()
+    stop(server)
+
+
+def test_the_first_screen_has_findings_kernels_and_functions_at_any_size(perfweir, terminal):
+    finished_job(perfweir, gpus=2)
+    first = ("^job ocean .* last 1m", r"^! solve_pressure is uneven", "^ bin_particles", r"^\+solve_pressure .* 2.15×")
+    screen = terminal.start().shows(*first, r"^\? help .* checkpoint [\d:]+\n\Z")
+    assert screen.index("!") < screen.index("KERNEL") < screen.index("FUNCTION") and "MODULE" not in screen
+    assert terminal.colours() == {"31", "33", "36"}
+    terminal.tmux("resize-window", "-x", 140, "-y", 45)
+    assert terminal.shows(*first, "MODULE", rf"\^{HOT_CHANNEL}", r"^\? help.*\n\Z").count("\n") == 45
+    terminal.tmux("resize-window", "-x", 20, "-y", 3)
+    terminal.press("2 Down End ? 8 1", "^job ocean")
+    terminal.tmux("resize-window", "-x", 80, "-y", 24)
+    terminal.shows(*first, without="MODULE")
+    terminal.press("?", "sort by the next column", "quit")
+    terminal.quit()
+
+
+def test_every_screen_works_without_colour_or_utf8(perfweir, terminal):
+    finished_job(perfweir, gpus=2)
+    terminal.start(env=["NO_COLOR=1", "LANG=C"]).shows("KERNEL")
+    for key, pattern in enumerate(["! solve_pressure", "pack_halo +ocean +#|pack_halo +#", "each thread's load",
+                                   r"node01 +[*%]{8}", "bin_particles", "each GPU's load", "XCD 7", "HISTORY"], 1):
+        screen = terminal.press(str(key), pattern, without="KERNEL" if key in (2, 6) else None)
+        assert screen.isascii() and screen.count("?") == 1 and "M-" not in screen and not terminal.colours()
+    terminal.quit()
+
+
+def test_a_function_opens_to_its_threads_and_a_thread_to_its_functions(perfweir, terminal):
+    finished_job(perfweir)
+    terminal.start().shows("FUNCTION")
+    terminal.press("2 Down Right", r"^-solve_pressure.*\n  └ loop, pressure.c:52-90.*\n    └ loop, pressure.c:61-66")
+    terminal.press("Left", r"^\+solve_pressure", without="└ loop")
+    terminal.press("Enter", "solve_pressure · pressure.c:40-97", "^ rank 1 +(▄+ +){3}█+$", r"TIME.*\n.* 203 .*2.15×")
+    terminal.press("Enter", "only tid 203", r"FUNCTION.*\n\+solve_pressure .* 56.9%")
+    terminal.press("BSpace", "each thread's load", without="only tid")
+    terminal.press("g", "each rank's load", r"RANK.*\n +1 +node00")
+    terminal.press("Escape", "pack_halo")
+    terminal.press("4", "Enter opens one")
+    terminal.press("Down Enter", "only node node01", "├ package 0", "PU 7 +ocean, tid 403")
+    terminal.quit()
+
+
+def test_a_kernel_opens_to_its_channels_by_xcd(perfweir, terminal):
+    finished_job(perfweir, gpus=2)
+    terminal.start().shows("KERNEL")
+    screen = terminal.press("5 Down Enter", "^ bin_particles$", "TCC_ATOMIC", "XCD 7")
+    grid = [line.split()[2:] for line in screen.splitlines() if line.startswith("   XCD")]
+    assert [(row, column) for row in range(8) for column in range(16) if "█" in grid[row][column]] == [
+        divmod(HOT_CHANNEL, 16)]
+    terminal.quit()
+
+
+def test_lists_sort_and_filter_and_history_opens(perfweir, terminal):
+    finished_job(perfweir)
+    terminal.start("--window", "total").shows("FUNCTION")
+    terminal.press("2 s", r"FUNCTION↑.*\n __memcpy")
+    terminal.press("r", r"FUNCTION↓.*\n ocean::advect")
+    terminal.press("/ libmpi Enter", "MPI_Allreduce", "^/libmpi", without="pack_halo")
+    terminal.press("Escape", "pack_halo")
+    terminal.press("8", "HISTORY", "balance")
+    terminal.press("End Enter", "from 0 to ", "load balance 99%", without="uneven")
+    terminal.quit()
+
+
+def test_it_follows_windows_and_jobs_pauses_and_outlasts_its_aggregator(perfweir, terminal):
+    server = perfweir.serve()
+    terminal.start("--window", "total").shows("no data yet")
+    Job(perfweir.dir / "endpoint", "first").past((10, 0)).end()
+    terminal.shows("^job first · 2 nodes")
+    terminal.press("p", "paused")
+    Job(perfweir.dir / "endpoint", "first", nodes=[2]).past((10, 0)).end()
+    terminal.press("2", "Enter threads")
+    time.sleep(0.3)  # three updates, were it not paused
+    terminal.shows("^job first · 2 nodes", "paused")
+    terminal.press("p", "^job first · 3 nodes", without="paused")
+
+    kill(server)
+    terminal.shows("^job first · 3 nodes", "checkpoint")
+    perfweir.serve()
+    second = Job(perfweir.dir / "endpoint", "second").past((10, 0))
+    terminal.shows("^job first · 3 nodes", without="checkpoint")
+    terminal.press("j", r"JOB.*\n second .*\n first")
+    terminal.press("Enter", "^job second")
+    terminal.press("W", "^job second .* last 10m")
+    second.send(second.sent_until, time.time_ns(), losses=[{"kind": "lost", "cause": "a full ring", "count": 7}])
+    second.connection.close()
+    terminal.shows("^! ledger: .* 7 lost", "^! agents: 1 gone")
+    terminal.press("f", "7 lost: a full ring", "node0. is gone")
+    terminal.quit()
+
+
+def test_one_slow_node_among_thousands_stays_in_sight(perfweir, terminal):
+    server = perfweir.serve("--memory", "1G")
+    Job(perfweir.dir / "endpoint", nodes=range(2100), threads=1, slow_rank=3001).past((1, 0.6)).end()
+    stop(server)
+    terminal.start().shows("4,200 ranks")
+    screen = terminal.press("3", r"the worst of \d+ ranks", r"RANK.*\n 3001 +node1500")
+    assert screen.split("the worst of")[0].count("█") == 1
+    terminal.quit()
+
+
+def test_hostile_names_stay_text(perfweir, terminal):
+    perfweir.serve()
+    send_hostile_names(perfweir.dir / "endpoint")
+    terminal.start("--window", "total").shows("KERNEL")
+    title = terminal.tmux("display", "-p", "#{pane_title}")
+    for key, heading in zip("23567", ["FUNCTION", "THREAD", "KERNEL", "each GPU", "skew"]):
+        terminal.press(key, r"\Ajob \\x1b\[2J", heading, without="^forged")
+    assert terminal.tmux("display", "-p", "#{pane_title}") == title
+    terminal.quit()
+
+
+def test_a_file_is_browsed_without_an_aggregator(perfweir, terminal):
+    perfweir.write("run.csv", "Index,KernelName,gpu-id,BeginNs,EndNs\n" + "".join(
+        f"{index},kernel_{index},0,{index}0000,{index}0{index:03}\n" for index in range(1, 200)))
+    terminal.start("run.csv").shows("^job run.csv", "kernel_199 ", without="w window")
+    terminal.press("5 End", "kernel_136 ")
+    terminal.press("End", "KERNEL", "kernel_1 ")
+    terminal.quit()
+
+
+def test_what_is_wrong_at_the_start_stays_readable(perfweir, terminal):
+    finished_job(perfweir)
+    terminal.start("--window", "7m").shows("there is no window '7m'", "^status 2$")
