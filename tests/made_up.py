@@ -90,7 +90,7 @@ class Job:
 
     def past(self, *stretches, step_s=1):
         """Stretches of (seconds, delay), which end now."""
-        at = time.time_ns() - sum(seconds for seconds, _ in stretches) * SECOND
+        at = self.began = time.time_ns() - sum(seconds for seconds, _ in stretches) * SECOND
         for seconds, delay in stretches:
             for _ in range(seconds // step_s):
                 self.send(at, at := at + step_s * SECOND, delay)

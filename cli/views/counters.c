@@ -15,7 +15,7 @@ static const struct unit {
     {"_pct", percent_label, ""},
     {"_gb_per_s", amount_label, " GB/s", true},
     {"_cycles", amount_label, " cycles", true},
-    {"_bytes", bytes_label, "", true},
+    {"_bytes", bytes_label, ""},
     {"", amount_label, ""},
 };
 
