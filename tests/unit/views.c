@@ -49,7 +49,7 @@ TEST(a_finding_near_its_threshold_does_not_flap)
 
 static void assert_shortened(size_t width, const char *const (*pairs)[2], size_t count)
 {
-    struct text names[4];
+    struct text names[4] = {0};
     struct buffer outs[4] = {0};
     for (size_t i = 0; i < count; i++)
         names[i] = text_of(pairs[i][0]);
