@@ -1,7 +1,10 @@
 # See target.h.
+model_checks = declare_dependency(sources: files('models.c'))
 fuzz_programs = {
   'elf': [agent],
   'reader': [agent],
+  'checkpoint': [aggregator, model_checks],
+  'messages': [aggregator, model_checks],
 }
 
 if get_option('libfuzzer')

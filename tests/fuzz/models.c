@@ -1,0 +1,73 @@
+#include "tests/fuzz/models.h"
+
+#include "base/clock.h"
+#include "tests/fuzz/target.h"
+
+/* Appends the totals that the snapshot has. */
+static void ask(struct model *model, const struct query *query, int64_t now_ns, struct buffer *totals)
+{
+    static const char *const keys[] = {"weight", "dispatches", "gpu_ns"};
+    static struct unpacker unpacker;
+    struct error error;
+    struct buffer bytes = {0};
+    if (model_snapshot(model, query, now_ns, &bytes, &error) == 0) {
+        const msgpack_object *snapshot = unpack(&unpacker, buffer_text(&bytes), SIZE_MAX, &error);
+        require(snapshot, "a snapshot is malformed: %s", error.text);
+        struct packer packer = {.out = totals};
+        pack_copy(&packer, NULL, field(field(snapshot, "ledger"), "records"));
+        each_item (job, field(snapshot, "jobs"))
+            for (size_t i = 0; i < COUNT_OF(keys); i++)
+                pack_copy(&packer, NULL, field(field(job, "summary"), keys[i]));
+    }
+    buffer_free(&bytes);
+}
+
+struct image_reader {
+    const struct image *image;
+    size_t next;
+};
+
+static int next_entry(void *context, struct text *entry, struct error *error)
+{
+    (void)error;
+    struct image_reader *reader = context;
+    if (reader->next == image_entry_count(reader->image))
+        return 0;
+    *entry = image_entry(reader->image, reader->next++);
+    return 1;
+}
+
+static struct model *save_and_load(struct model *model, struct budget *budget, int64_t now_ns)
+{
+    struct error error;
+    int64_t saved_ns;
+    struct image *image = model_save(model, now_ns);
+    struct model *copy = model_create(budget, &(struct windows){0}, NULL);
+    require(model_load(copy, next_entry, &(struct image_reader){image, 0}, &saved_ns, &error) == 0,
+            "what was saved does not load: %s", error.text);
+    image_destroy(image);
+    return copy;
+}
+
+void model_examine(struct model *model, struct budget *budget, int64_t now_ns)
+{
+    const struct query narrower[] = {
+        {.window = TEXT("1m"), .top = 2},
+        {.has_from = true, .from_ns = SECOND_NS, .has_to = true, .to_ns = 900 * SECOND_NS},
+        {.site = TEXT("o"), .has_rank = true},
+    };
+    struct buffer totals = {0}, copied_totals = {0};
+    budget->limit = ROOMY_LIMIT;
+    for (size_t i = 0; i < COUNT_OF(narrower); i++)
+        ask(model, &narrower[i], now_ns, &totals);
+    totals.length = 0;
+    ask(model, &(struct query){0}, now_ns, &totals);
+
+    struct model *copy = save_and_load(model, budget, now_ns);
+    ask(copy, &(struct query){0}, now_ns, &copied_totals);
+    require(!totals.length || text_equals(buffer_text(&totals), buffer_text(&copied_totals)),
+            "saving and loading changed a total");
+    model_destroy(copy);
+    buffer_free(&totals);
+    buffer_free(&copied_totals);
+}
