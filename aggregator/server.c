@@ -116,12 +116,15 @@ static void catch_signals(struct service *service)
 
 static void say_hello(const struct server *server, const struct endpoint *endpoint)
 {
-    size_t agent_count = server->ceiling.peer_count_max - VIEWER_SEATS;
+    enum { THREADS_PER_NODE = 64 };
+    size_t agent_count = server->ceiling.peer_count_max - VIEWER_SEATS, node_count = agent_count;
+    while (model_thread_capacity(ceiling_model_limit(&server->ceiling, node_count), node_count) <
+           node_count * THREADS_PER_NODE)
+        node_count--;
     log_say("%s %s, listening on %s", server->checkpoint.saved_ns ? "carrying on from the checkpoint in" : "serving",
             server->options.directory, endpoint->addresses[0]);
-    log_say("--memory %s holds about %zu threads in detail, or up to %zu agents and %zu threads",
-            size_label(server->ceiling.cap).text, model_thread_capacity(ceiling_model_limit(&server->ceiling, 1)),
-            agent_count, model_thread_capacity(ceiling_model_limit(&server->ceiling, agent_count)));
+    log_say("--memory %s holds about %zu nodes of %d threads in detail, and the totals of up to %zu agents",
+            size_label(server->ceiling.cap).text, node_count, THREADS_PER_NODE, agent_count);
 }
 
 static int listen_and_publish(struct service *service, struct error *error)

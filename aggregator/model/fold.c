@@ -2,6 +2,8 @@
 
 #include "aggregator/model/journal.h"
 
+#define RISING_SHARE 0.02
+
 enum fate { FATE_KEEP, FATE_STRIP, FATE_FOLD };
 enum { SITE_WEIGHT, SITE_FATE, SITE_LOST_DETAIL, SITE_CELL_COUNT };
 
@@ -42,14 +44,16 @@ bool kind_has_site(enum row_kind kind)
 struct wide row_weight(const struct packed_row *packed)
 {
     enum row_kind kind = key_kind(packed->key);
-    if (kind != ROW_SITE && kind != ROW_SITE_TOTAL && kind != ROW_KERNEL)
+    if (kind == ROW_SITE)
+        return packed_row_total(packed);
+    if (kind != ROW_SITE_TOTAL && kind != ROW_KERNEL)
         return wide_of(0);
     struct row row;
     row_unpack(&row, packed);
     if (kind == ROW_KERNEL)
         return wide_sum(row_at(&row, KERNEL_TIME_NS),
                         wide_difference(row_at(&row, KERNEL_CALLS), row_at(&row, KERNEL_TIMED_CALLS)));
-    return row_total(&row, kind == ROW_SITE ? UINT64_MAX : 1U << TOTAL_WEIGHT);
+    return row_at(&row, TOTAL_WEIGHT);
 }
 
 void weigh_sites(const struct sheet *sheet, struct tally *weights)
@@ -69,15 +73,32 @@ struct folding {
     struct catalog *catalog;
     const struct fold_rule *rule;
     struct tally sites;
+    double totals[FAMILY_COUNT];
     uint64_t evicted[FAMILY_COUNT];
     struct rewrite rewrite;
     struct map heir_places; /* by key */
     ARRAY(struct row) heirs;
 };
 
-static bool is_hot(const struct fold_rule *rule, uint64_t site)
+static bool is_marked(const struct fold_rule *rule, uint64_t site)
 {
     return rule->is_hot && site < rule->site_count && rule->is_hot[site];
+}
+
+static bool is_hot(const struct folding *folding, uint64_t site, uint64_t weight)
+{
+    const struct fold_rule *rule = folding->rule;
+    double total = folding->totals[site_family(folding->catalog->sites.items[site])];
+    return is_marked(rule, site) || (rule->is_standing && (double)weight > RISING_SHARE * total);
+}
+
+static void add_totals(struct folding *folding)
+{
+    for (size_t i = 0; i < folding->sites.keys.count; i++) {
+        const struct site_entry *site = folding->catalog->sites.items[folding->sites.keys.items[i]];
+        if (!site_is_detail(site->kind))
+            folding->totals[site_family(site)] += (double)tally_at(&folding->sites, i)[SITE_WEIGHT];
+    }
 }
 
 static int compare_weights(const void *a, const void *b)
@@ -93,14 +114,12 @@ static uint64_t choose_folded(struct folding *folding, enum family family, doubl
 {
     const struct fold_rule *rule = folding->rule;
     ARRAY(uint64_t *) candidates = {0};
-    double total = 0;
+    double total = folding->totals[family];
     for (size_t i = 0; i < folding->sites.keys.count; i++) {
         uint64_t number = folding->sites.keys.items[i], *cells = tally_at(&folding->sites, i);
         const struct site_entry *site = folding->catalog->sites.items[number];
-        if (site_family(site) != family || site_is_detail(site->kind))
-            continue;
-        total += (double)cells[SITE_WEIGHT];
-        if (!site->is_other && !is_hot(rule, number))
+        if (site_family(site) == family && !site_is_detail(site->kind) && !site->is_other &&
+            !is_hot(folding, number, cells[SITE_WEIGHT]))
             *array_push(folding->catalog->budget, &candidates) = cells;
     }
     array_sort(&candidates, compare_weights);
@@ -137,16 +156,17 @@ static void decide_fates(struct folding *folding, const struct sheet *sheet)
         uint64_t *cells = tally_at(&folding->sites, i);
         struct site_entry *site = folding->catalog->sites.items[number];
         uint64_t evicted = folding->evicted[site_family(site)];
-        if (site_is_detail(site->kind) && evicted && cells[SITE_WEIGHT] <= evicted && !is_hot(rule, number))
+        bool is_cold = !is_hot(folding, number, cells[SITE_WEIGHT]);
+        if (site_is_detail(site->kind) && evicted && cells[SITE_WEIGHT] <= evicted && is_cold)
             cells[SITE_FATE] = FATE_FOLD;
         if (cells[SITE_FATE] == FATE_FOLD) {
             site->was_folded = true;
             cells[SITE_LOST_DETAIL] = true;
             continue;
         }
-        if (rule->strip_all || (rule->is_hot && !is_hot(rule, number)))
+        if (rule->strip_all || (rule->is_hot && is_cold))
             cells[SITE_FATE] = FATE_STRIP;
-        if (evicted && !site->is_other)
+        if (evicted && !site->is_other && !(rule->is_standing && is_marked(rule, number) && !site->was_folded))
             journal_add(&folding->rewrite.moved, total_key(number), TOTAL_SPARED, evicted);
     }
 }
@@ -230,6 +250,7 @@ size_t fold_sites(struct catalog *catalog, struct sheet **sheet, const struct fo
     struct folding folding = {catalog, rule, tally_make(catalog->budget, SITE_CELL_COUNT),
                               .rewrite = rewrite_begin(catalog->budget), .heir_places.budget = catalog->budget};
     weigh_sites(*sheet, &folding.sites);
+    add_totals(&folding);
     decide_fates(&folding, *sheet);
     for (struct sheet_cursor cursor = sheet_begin(*sheet); sheet_next(&cursor);)
         fold_row(&folding, &cursor.row);

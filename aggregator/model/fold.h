@@ -8,7 +8,7 @@
 
 struct fold_rule {
     /* A site that is stripped keeps its total, but not its time by thread; a kernel, not its counters. */
-    const uint8_t *is_hot; /* by site, up to `site_count`: the others are stripped. NULL strips and shields none. */
+    uint8_t *is_hot; /* by site, up to `site_count`: the others are stripped. NULL strips and shields none. */
     size_t site_count;
     bool strip_all;
 
@@ -16,6 +16,10 @@ struct fold_rule {
      * sheet's weight however often this is done. 0 folds none. */
     unsigned error_divisor;
     size_t listed_max; /* folds all but this many of each family, whatever the error; 0 for no limit */
+
+    /* For a rule that outlives its marks: a site with over 2% of the sheet counts as hot too. To save rows, marked
+     * sites get no SPARED, which only widens their error should they ever be folded. */
+    bool is_standing;
 
     bool drop_placement;
     bool thin; /* drops placement, and all counters but the job's */

@@ -212,8 +212,10 @@ static void apply_part(struct batch *batch, const struct part *part)
     struct timeline timeline = job_timeline(job, batch->now_ns);
     if (timeline_is_history(&timeline, to_ns))
         job->aged_ns = NEVER_NS;
-    struct intake *intake = node_intake(node, timeline_start(&timeline, batch->header->merged ? from_ns : to_ns),
-                                        timeline_start(&timeline, to_ns));
+    size_t slice_count = node->slices.count;
+    struct slice *slice = node_open_slice(node, timeline_start(&timeline, batch->header->merged ? from_ns : to_ns),
+                                          timeline_start(&timeline, to_ns));
+    struct intake *intake = slice->intake;
 
     /* Where several streams report on one node, each instant is covered once. */
     if (from_ns < to_ns && node->covered_until_ns < to_ns) {
@@ -231,6 +233,11 @@ static void apply_part(struct batch *batch, const struct part *part)
     }
     if (part->has_weights)
         workers_promote(node, job->facts.sample_weight);
+
+    /* A first batch that is about as long as its slice is also the last. Packing it at once, while it is in the cache,
+     * spares each node a journal of ten times the size. */
+    if (node->slices.count > slice_count && 2 * (to_ns - from_ns) > timeline_end(&timeline, to_ns) - slice->reach_ns)
+        job_settle_slice(job, slice);
 }
 
 static void apply(struct batch *batch, const msgpack_object *message)

@@ -1,6 +1,5 @@
 #include "aggregator/model/job.h"
 
-#include "aggregator/model/fold.h"
 #include "base/number.h"
 
 enum { HISTORY_SITE_COUNT = 32 };
@@ -32,6 +31,7 @@ void job_destroy(struct job *job)
     array_free(job->budget, &job->nodes);
     map_free(&job->node_numbers);
     catalog_free(&job->catalog);
+    job_set_rule(job, (struct fold_rule){0});
     budget_free(job->budget, job->name);
     budget_free(job->budget, job->unit);
     budget_free(job->budget, job);
@@ -81,6 +81,35 @@ struct timeline job_timeline(const struct job *job, int64_t now_ns)
     return timeline;
 }
 
+void job_set_rule(struct job *job, struct fold_rule rule)
+{
+    budget_free(job->budget, job->rule.is_hot);
+    job->rule = rule;
+    job->unswept_nodes = 0;
+}
+
+void job_sweep(struct job *job, size_t node_count)
+{
+    struct fold_rule for_history = job->rule;
+    for_history.strip_all = job->history_is_lean;
+    for (; node_count && job->unswept_nodes; node_count--) {
+        struct node *node = job->nodes.items[--job->unswept_nodes];
+        node_close_slices(node);
+        job->unreported_folds += fold_sites(&job->catalog, &node->older, &job->rule);
+        array_each (slice, &node->slices)
+            job->unreported_folds +=
+                fold_sites(&job->catalog, &slice->sheet, slice->thinned ? &for_history : &job->rule);
+    }
+}
+
+void job_settle_slice(struct job *job, struct slice *slice)
+{
+    slice_close(slice);
+    if (slice->fresh && job->rule.is_hot)
+        job->unreported_folds += fold_sites(&job->catalog, &slice->sheet, &job->rule);
+    slice->fresh = false;
+}
+
 static void thin(struct job *job, struct sheet **sheet)
 {
     struct fold_rule rule = {.listed_max = HISTORY_SITE_COUNT, .strip_all = job->history_is_lean, .thin = true};
@@ -99,7 +128,7 @@ static void age_node(struct job *job, struct node *node, const struct timeline *
         slice->start_ns = timeline_start(timeline, slice->start_ns);
         slice->reach_ns = timeline_start(timeline, slice->reach_ns);
         if (slice->reach_ns != newest_ns)
-            slice_close(slice);
+            job_settle_slice(job, slice);
         if (!slice->thinned && timeline_is_history(timeline, before.reach_ns)) {
             slice_close(slice);
             sheet_absorb(job->budget, &node->older, sheet_share(slice->sheet));
@@ -120,6 +149,7 @@ static void age_node(struct job *job, struct node *node, const struct timeline *
         slice_close(last);
         slice_close(slice);
         sheet_absorb(job->budget, &last->sheet, slice->sheet);
+        last->fresh |= slice->fresh;
         if (last->thinned)
             thin(job, &last->sheet);
     }

@@ -2,7 +2,7 @@
 #ifndef AGGREGATOR_MODEL_JOB_H
 #define AGGREGATOR_MODEL_JOB_H
 
-#include "aggregator/model/catalog.h"
+#include "aggregator/model/fold.h"
 #include "aggregator/model/node.h"
 #include "aggregator/model/timeline.h"
 
@@ -30,7 +30,10 @@ struct job {
     /* What the memory ceiling has left it. */
     unsigned shed_level;
     unsigned history_slices_max;
-    bool history_is_lean; /* has no site's time by thread */
+    bool history_is_lean;  /* has no site's time by thread */
+    struct fold_rule rule; /* for each new slice, if it has `is_hot`, which the job owns */
+    size_t unswept_nodes;  /* the first so many have old slices that the rule has yet to reach */
+    uint64_t unreported_folds;
 
     size_t link_count; /* it has ended when no stream reports on it */
 };
@@ -52,6 +55,15 @@ void job_age(struct job *job, int64_t now_ns);
 
 /* If they are not the windows that it has, they start empty, and all before is history. */
 void job_change_windows(struct job *job, const struct windows *windows, int64_t now_ns);
+
+/* Closes the slice, and applies the rule to what is fresh. */
+void job_settle_slice(struct job *job, struct slice *slice);
+
+/* The job takes the rule's `is_hot`. All zeros is none. */
+void job_set_rule(struct job *job, struct fold_rule rule);
+
+/* Applies the rule to up to so many of the unswept nodes. */
+void job_sweep(struct job *job, size_t node_count);
 
 void job_close_slices(struct job *job);
 

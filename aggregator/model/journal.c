@@ -1,14 +1,41 @@
 #include "aggregator/model/journal.h"
 
 #include "base/number.h"
+#include "base/vector.h"
 
 enum { IS_HIGH_HALF = 1, LANE_BITS = (1 << KEY_BLOCK_SHIFT) - 1 };
 
+/* Up to two runs of a key's bits, so that one pass can sort by both site and kind. */
+struct digit {
+    int shifts[2];
+    uint64_t masks[2]; /* in the digit */
+};
+
+/* Takes the lowest of the differing bits, and as many more as fit in `width`. */
+static struct digit take_digit(uint64_t *differing, int width)
+{
+    struct digit digit = {0};
+    for (int run = 0, used = 0; run < 2 && *differing && used < width; run++) {
+        int first = __builtin_ctzll(*differing);
+        uint64_t bits = *differing >> first & first_lanes((size_t)(width - used));
+        *differing &= ~(bits << first);
+        digit.shifts[run] = first - used;
+        digit.masks[run] = bits << used;
+        used += 64 - __builtin_clzll(bits);
+    }
+    return digit;
+}
+
+static inline size_t digit_of(struct digit digit, uint64_t key)
+{
+    return (size_t)((key >> digit.shifts[0] & digit.masks[0]) | (key >> digit.shifts[1] & digit.masks[1]));
+}
+
 /* A radix sort by row that passes over the bits in which all keys agree, which is most of them. Returns whichever of
  * the two arrays holds the result. */
-static struct journal_cell *sort_by_row(struct journal_cell *cells, struct journal_cell *spare, size_t count)
+static inline struct journal_cell *sort_by_row(struct journal_cell *cells, struct journal_cell *spare, size_t count)
 {
-    enum { SMALL_DIGIT = 7, LARGE_DIGIT = 11 };
+    enum { SMALL_DIGIT = 8, LARGE_DIGIT = 11 };
     uint64_t differing = 0;
     for (size_t i = 0; i < count; i++)
         differing |= cells[i].key ^ cells[0].key;
@@ -16,18 +43,17 @@ static struct journal_cell *sort_by_row(struct journal_cell *cells, struct journ
 
     uint32_t starts[1 << LARGE_DIGIT];
     while (differing) {
-        int shift = __builtin_ctzll(differing);
-        uint64_t digit = (differing >> shift) & first_lanes(count < 1024 ? SMALL_DIGIT : LARGE_DIGIT);
-        differing &= ~(digit << shift);
-        memset(starts, 0, (size_t)(digit + 1) * sizeof *starts);
+        struct digit digit = take_digit(&differing, count < 512 ? SMALL_DIGIT : LARGE_DIGIT);
+        size_t last = digit_of(digit, UINT64_MAX);
+        memset(starts, 0, (last + 1) * sizeof *starts);
         for (size_t i = 0; i < count; i++)
-            starts[cells[i].key >> shift & digit]++;
-        for (uint32_t i = 0, sum = 0; i <= digit; i++) {
+            starts[digit_of(digit, cells[i].key)]++;
+        for (uint32_t i = 0, sum = 0; i <= last; i++) {
             sum += starts[i];
             starts[i] = sum - starts[i];
         }
         for (size_t i = 0; i < count; i++)
-            spare[starts[cells[i].key >> shift & digit]++] = cells[i];
+            spare[starts[digit_of(digit, cells[i].key)]++] = cells[i];
         struct journal_cell *sorted = spare;
         spare = cells;
         cells = sorted;
@@ -35,12 +61,34 @@ static struct journal_cell *sort_by_row(struct journal_cell *cells, struct journ
     return cells;
 }
 
+/* Adds the cells of one row to it, which is empty, and returns the first of the next. */
+static inline const struct journal_cell *fill_row(struct row *row, const struct journal_cell *cell,
+                                                  const struct journal_cell *end)
+{
+    uint64_t key = row->key, mask = 0, bound = 0;
+    bool is_summed = key_kind(key) < ROW_KERNEL_RANGE;
+    for (; is_summed && cell < end && (cell->key & ~(uint64_t)(LANE_BITS - IS_HIGH_HALF)) == key &&
+           bound + cell->value >= bound;
+         cell++) {
+        size_t lane = (size_t)(cell->key - key) >> 1;
+        bound += cell->value;
+        mask |= UINT64_C(1) << lane;
+        row->low[lane] += cell->value;
+    }
+    row->mask = mask;
+    row->bound = bound;
+    for (; cell < end && cell->key - key <= LANE_BITS; cell++)
+        row_add_wide(row, (size_t)(cell->key - key) >> 1,
+                     cell->key & IS_HIGH_HALF ? (struct wide){0, cell->value} : wide_of(cell->value));
+    return cell;
+}
+
 static bool holds_weights(enum row_kind kind)
 {
     return kind == ROW_THREAD_TIME || kind == ROW_SITE || kind == ROW_PLACEMENT;
 }
 
-static void compact(struct journal *journal)
+VECTORISED static void compact(struct journal *journal)
 {
     size_t count = journal->cells.count;
     if (count == 0)
@@ -53,12 +101,7 @@ static void compact(struct journal *journal)
         struct row row;
         uint64_t key = cell->key & ~(uint64_t)LANE_BITS;
         row_begin(&row, key, holds_weights(key_kind(key)) ? MAX(journal->weight_scale, 1) : 1);
-        for (; cell < end && cell->key - key <= LANE_BITS; cell++) {
-            if (cell->key & IS_HIGH_HALF)
-                row_add_wide(&row, (size_t)(cell->key - key) >> 1, (struct wide){0, cell->value});
-            else
-                row_add(&row, (size_t)(cell->key - key) >> 1, cell->value);
-        }
+        cell = fill_row(&row, cell, end);
         sheet_write(&writer, &row);
     }
     budget_free(journal->budget, spare);

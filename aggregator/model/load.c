@@ -116,6 +116,7 @@ static void load_job(struct loader *loader, const msgpack_object *item)
     job->history_step_ns = check_int(checker, item, "history_step", step_ns, JOB_TIME_MAX_NS, REQUIRED);
     expect(loader, job->history_step_ns % step_ns == 0, "history step");
     job->history_slices_max = (unsigned)check_int(checker, item, "history_slices", 2, UINT16_MAX, REQUIRED);
+    job->shed_level = (unsigned)check_int(checker, item, "shed_level", 0, UINT8_MAX, 0);
     job->history_is_lean = check_bool(checker, item, "history_is_lean");
     job->catalog.has_dropped_folded_site = check_bool(checker, item, "dropped_folded_site");
 }

@@ -37,8 +37,11 @@ void model_destroy(struct model *model)
 
 void model_advance(struct model *model, int64_t now_ns)
 {
-    array_each (job, &model->jobs)
+    enum { SWEPT_NODES = 100 };
+    array_each (job, &model->jobs) {
         job_age(*job, now_ns);
+        job_sweep(*job, model->image_count ? 0 : SWEPT_NODES);
+    }
     model_shed(model, now_ns);
 }
 

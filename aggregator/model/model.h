@@ -99,8 +99,8 @@ int model_snapshot(struct model *model, const struct query *query, int64_t now_n
 /* Grows with every change, so that a snapshot can be cached and an idle model need not be saved. */
 uint64_t model_revision(const struct model *model);
 
-/* Roughly how many threads a budget of this size holds with the detail of 16 sites each. */
-size_t model_thread_capacity(size_t limit);
+/* Roughly how many threads a budget of this size holds with the detail of 16 sites each, on so many nodes in all. */
+size_t model_thread_capacity(size_t limit, size_t node_count);
 
 struct image *model_save(struct model *model, int64_t now_ns);
 

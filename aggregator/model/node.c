@@ -158,7 +158,7 @@ int slice_compare(const void *left, const void *right)
     return a->reach_ns != b->reach_ns ? ORDER(a->reach_ns, b->reach_ns) : ORDER(a->thinned, b->thinned);
 }
 
-struct intake *node_intake(struct node *node, int64_t start_ns, int64_t reach_ns)
+struct slice *node_open_slice(struct node *node, int64_t start_ns, int64_t reach_ns)
 {
     struct slice wanted = {.start_ns = start_ns, .reach_ns = reach_ns};
     size_t place = node->slices.count;
@@ -171,12 +171,13 @@ struct intake *node_intake(struct node *node, int64_t start_ns, int64_t reach_ns
         node->slices.items[place] = wanted;
     }
     struct slice *slice = &node->slices.items[place];
+    slice->fresh = true;
     if (!slice->intake) {
         slice->intake = budget_alloc(node->budget, sizeof *slice->intake);
         slice->intake->journal = (struct journal){.budget = node->budget, .sheet = slice->sheet};
         slice->sheet = NULL;
     }
-    return slice->intake;
+    return slice;
 }
 
 void slice_close(struct slice *slice)

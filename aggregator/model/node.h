@@ -47,6 +47,7 @@ struct slice {
      * span holds the slice if it holds both. */
     int64_t start_ns, reach_ns;
     bool thinned; /* is history: has lost detail, and is counted in `older` */
+    bool fresh;   /* has been added to since job_settle_slice */
     struct sheet *sheet;
     struct intake *intake; /* while there is one, it has the sheet */
 };
@@ -96,8 +97,8 @@ struct cpu_place node_cpu_place(const struct node *node, uint32_t cpu);
 
 int slice_compare(const void *left, const void *right);
 
-/* Finds or adds the slice, and opens it. */
-struct intake *node_intake(struct node *node, int64_t start_ns, int64_t reach_ns);
+/* Finds or adds the slice, and gives it an intake. */
+struct slice *node_open_slice(struct node *node, int64_t start_ns, int64_t reach_ns);
 void slice_close(struct slice *slice);
 void node_close_slices(struct node *node);
 

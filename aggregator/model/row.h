@@ -168,11 +168,23 @@ static inline void row_add(struct row *row, size_t lane, uint64_t value)
 
 void row_add_packed(struct row *row, const struct packed_row *packed);
 
+/* For a row whose scale is 1 and whose lanes add up. The counts outside `mask` are 0. */
+void row_add_counts(struct row *row, const uint32_t counts[LANE_COUNT], uint64_t mask, uint32_t scale);
+
 static inline void row_unpack(struct row *row, const struct packed_row *packed)
 {
     row_begin(row, packed->key, packed->scale);
     row_add_packed(row, packed);
 }
+
+/* Of all lanes. */
+struct wide packed_row_total(const struct packed_row *packed);
+
+/* Of every lane, whatever the mask says. */
+void row_to_doubles(const struct row *row, double values[LANE_COUNT]);
+
+/* The first of them, in a row that has any. */
+size_t row_heaviest_lane(const struct row *row);
 
 /* Of the lanes in `mask`. */
 struct wide row_total(const struct row *row, uint64_t mask);

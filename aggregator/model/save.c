@@ -199,6 +199,7 @@ static void save_job(struct image *image, struct job *job)
     pack_time(packer, "windows_from", job->windows_from_ns);
     pack_int(packer, "history_step", job->history_step_ns);
     pack_uint(packer, "history_slices", job->history_slices_max);
+    pack_uint(packer, "shed_level", job->shed_level);
     pack_bool(packer, "history_is_lean", job->history_is_lean);
     pack_bool(packer, "dropped_folded_site", job->catalog.has_dropped_folded_site);
     save_catalog(image, &job->catalog);

@@ -3,17 +3,27 @@
  * What the model stores may take SHED_ABOVE of the budget. The rest is for work in passing, each piece of which can be
  * as large as what it works on: a merged sheet, an image, the sums behind a snapshot. Past that mark it frees what
  * costs nothing, then shelves ended jobs, and then takes detail from whichever job is largest, one level at a time, so
- * that no job can crowd out a smaller one. */
+ * that no job can crowd out a smaller one.
+ *
+ * A job of many nodes differs in two ways. Its sheets are small pieces, which need little room to be worked on, so the
+ * marks get some leeway. And a pass over all of them takes seconds, so its level stands: new slices are cut down to it
+ * as they come, and old ones a few nodes at a time. */
 #include "aggregator/model/fold.h"
 #include "aggregator/model/state.h"
 
 #define SHED_ABOVE 0.45
+#define SHED_SOON_ABOVE 0.39
 #define SHED_DOWN_TO 0.33
 #define CROWDED_ABOVE 0.5
 #define PINNED_ABOVE 0.7
 #define SHELVED_JOB_MAX 0.15 /* since a query reads it back whole */
+#define LEEWAY_MAX 0.28
+#define LEEWAY_OF_SMALL_SHEETS 0.55
+#define RELAXED_BELOW 0.15
 
 #define ALL SIZE_MAX
+
+enum { MANY_NODES = 64, SMALL_NODE_DIVISOR = 256, WEIGHED_NODES = 256 };
 
 static const struct level {
     size_t hot_sites;       /* of each family keep their detail */
@@ -29,13 +39,14 @@ static const struct level {
     {64, 1024, 0, 64, ALL, HISTORY_SLICES_MAX, true, false},
     {16, 256, 0, 16, ALL, 72, true, false},
     {16, 256, 0, 0, 4096, 24, true, true},
+    {16, 256, 0, 0, 4096, 8, true, true},
     {0, 256, 0, 0, 1024, 8, true, true},
     {0, 256, 8, 0, 256, 2, true, true},
 };
 
 static bool uses_more_than(const struct model *model, double share)
 {
-    return (double)model->budget->used > share * (double)model->budget->limit;
+    return (double)model->budget->used > share * (double)model->budget->limit + (double)model->leeway;
 }
 
 bool model_is_crowded(const struct model *model)
@@ -48,10 +59,11 @@ bool model_is_pinned(const struct model *model)
     return model->image_count && uses_more_than(model, PINNED_ABOVE);
 }
 
-size_t model_thread_capacity(size_t limit)
+size_t model_thread_capacity(size_t limit, size_t node_count)
 {
-    enum { SLICES = 30, BYTES_PER_CELL = 2, ROWS = 16 + CLASS_COUNT, THREAD_SIZE = 130 };
-    return (size_t)(SHED_ABOVE * (double)limit) / (SLICES * ROWS * BYTES_PER_CELL + THREAD_SIZE);
+    enum { BYTES_PER_THREAD = 1000 }; /* measured, with the default windows full and a short history */
+    double share = SHED_SOON_ABOVE + (node_count >= SMALL_NODE_DIVISOR ? LEEWAY_MAX : 0);
+    return (size_t)(share * (double)limit) / BYTES_PER_THREAD;
 }
 
 /* A site or thread, and how much speaks for keeping it. */
@@ -70,10 +82,8 @@ struct shedding {
     struct job *job;
     struct ranked *sites;
     uint8_t *marks;
-    struct fold_rule rule;
     const uint64_t *victims;
     uint32_t pool;
-    uint64_t folded;
 };
 
 /* Each sheet has the same say, so a site that has just turned hot stands beside one that was hot for a week. */
@@ -99,8 +109,11 @@ static void mark_hot_sites(struct shedding *shedding, size_t hot_count)
     shedding->sites = budget_alloc(catalog->budget, catalog->sites.count * sizeof *shedding->sites);
     for (uint32_t i = 0; i < catalog->sites.count; i++)
         shedding->sites[i].number = i;
-    array_each (node, &shedding->job->nodes)
-        node_each_sheet(*node, add_heat, shedding);
+    size_t node_count = shedding->job->nodes.count;
+    for (size_t i = 0; i < node_count; i += (node_count / WEIGHED_NODES) | 1) {
+        node_close_slices(shedding->job->nodes.items[i]);
+        node_each_sheet(shedding->job->nodes.items[i], add_heat, shedding);
+    }
     qsort(shedding->sites, catalog->sites.count, sizeof *shedding->sites, hottest_first);
 
     size_t marked[FAMILY_COUNT] = {0};
@@ -112,33 +125,44 @@ static void mark_hot_sites(struct shedding *shedding, size_t hot_count)
     budget_free(catalog->budget, shedding->sites);
 }
 
-static void fold_sheet(void *context, struct sheet **sheet)
+static bool has_many_nodes(const struct job *job)
 {
-    struct shedding *shedding = context;
-    shedding->folded += fold_sites(&shedding->job->catalog, sheet, &shedding->rule);
+    return job->nodes.count >= MANY_NODES;
 }
 
-static void shed_site_detail(struct shedding *shedding, const struct level *level)
+static void set_rule(struct model *model, struct job *job, const struct level *level)
 {
-    struct job *job = shedding->job;
-    shedding->marks = budget_alloc(job->budget, job->catalog.sites.count);
-    mark_hot_sites(shedding, level->hot_sites);
-    shedding->rule = (struct fold_rule){
-        .is_hot = shedding->marks,
-        .site_count = job->catalog.sites.count,
-        .error_divisor = level->error_divisor,
-        .listed_max = level->listed_max,
-        .drop_placement = level->lean,
-    };
-    array_each (node, &job->nodes) {
-        shedding->rule.strip_all = false;
-        fold_sheet(shedding, &(*node)->older);
-        array_each (slice, &(*node)->slices) {
-            shedding->rule.strip_all = slice->thinned && level->lean;
-            fold_sheet(shedding, &slice->sheet);
-        }
-    }
-    budget_free(job->budget, shedding->marks);
+    struct shedding shedding = {model, job, .marks = budget_alloc(job->budget, job->catalog.sites.count)};
+    mark_hot_sites(&shedding, level->hot_sites);
+    job_set_rule(job, (struct fold_rule){.is_hot = shedding.marks,
+                                         .site_count = job->catalog.sites.count,
+                                         .error_divisor = level->error_divisor,
+                                         .listed_max = level->listed_max,
+                                         .is_standing = has_many_nodes(job),
+                                         .drop_placement = level->lean});
+}
+
+static void shorten_history(struct job *job, const struct level *level, int64_t now_ns)
+{
+    job->history_is_lean |= level->lean;
+    job->history_slices_max = MIN(job->history_slices_max, level->history_slices);
+    job_age(job, now_ns);
+}
+
+static void begin_sweep(struct model *model, struct job *job, const struct level *level)
+{
+    if (job->catalog.site_numbers.count <= level->hot_sites && !level->lean)
+        return;
+    set_rule(model, job, level);
+    job->unswept_nodes = job->nodes.count;
+}
+
+static void report_folds(struct model *model, struct job *job)
+{
+    if (job->unreported_folds)
+        model_note_loss(model, LOSS_FOLDED, "cold sites lost detail in a slice of time to stay within --memory",
+                        job->unreported_folds);
+    job->unreported_folds = 0;
 }
 
 static void mark_stored_sites(void *context, struct sheet **sheet)
@@ -174,6 +198,9 @@ static bool visit_site_ids(struct link *link, uint8_t *marks, bool blind)
 
 static void drop_unused_sites(struct model *model, struct job *job, bool blind)
 {
+    enum { NEGLIGIBLE_DIVISOR = 64 };
+    if (has_many_nodes(job) && job->catalog.sites_size < job_size(job) / NEGLIGIBLE_DIVISOR)
+        return;
     uint8_t *marks = budget_alloc(job->budget, job->catalog.sites.count + FAMILY_COUNT * CATEGORY_COUNT);
     array_each (node, &job->nodes)
         node_each_sheet(*node, mark_stored_sites, marks);
@@ -251,20 +278,20 @@ static void point_dropped_threads_at_pool(struct model *model, const struct job 
 static void shed_job(struct model *model, struct job *job, const struct level *level, int64_t now_ns)
 {
     struct shedding shedding = {.model = model, .job = job};
-    job->history_is_lean |= level->lean;
-    job->history_slices_max = MIN(job->history_slices_max, level->history_slices);
-    job_age(job, now_ns);
+    shorten_history(job, level, now_ns);
 
     uint64_t threads = 0;
     array_each (node, &job->nodes)
         threads += shed_threads(&shedding, *node, level);
     if (threads)
         point_dropped_threads_at_pool(model, job);
-    shed_site_detail(&shedding, level);
+    begin_sweep(model, job, level);
+    job_sweep(job, ALL);
+    if (!has_many_nodes(job))
+        job_set_rule(job, (struct fold_rule){0});
     drop_unused_sites(model, job, level->blind);
     model_note_loss(model, LOSS_FOLDED, "threads were pooled to stay within --memory", threads);
-    model_note_loss(model, LOSS_FOLDED, "cold sites lost detail in a slice of time to stay within --memory",
-                    shedding.folded);
+    report_folds(model, job);
 }
 
 static void shelve_ended_jobs(struct model *model)
@@ -299,7 +326,8 @@ static void shed_largest_jobs(struct model *model, int64_t now_ns)
     for (size_t i = 0; i < model->jobs.count; i++) {
         struct job *job = model->jobs.items[i];
         sizes[i] = job_size(job);
-        job->shed_level -= MIN(job->shed_level, 2);
+        job->shed_level = MIN(job->shed_level, COUNT_OF(levels));
+        job->shed_level -= MIN(job->shed_level, job->rule.is_hot ? 1 : 2);
     }
     while (model->jobs.count && uses_more_than(model, SHED_DOWN_TO)) {
         size_t largest = 0;
@@ -314,8 +342,58 @@ static void shed_largest_jobs(struct model *model, int64_t now_ns)
     budget_free(model->budget, sizes);
 }
 
+static size_t size_of_small_sheets(const struct model *model)
+{
+    size_t total = 0;
+    array_each (job, &model->jobs) {
+        array_each (node, &(*job)->nodes) {
+            size_t size = sheet_size((*node)->older);
+            array_each (slice, &(*node)->slices)
+                size += sheet_size(slice->sheet);
+            total += size < model->budget->limit / SMALL_NODE_DIVISOR ? size : 0;
+        }
+    }
+    return total;
+}
+
+/* Starts on the next level before it is pressing, since the sweep then has time. A checkpoint holds the level, but not
+ * the rule that follows from it. */
+static void review_rule(struct model *model, struct job *job, int64_t now_ns)
+{
+    job->shed_level = MIN(job->shed_level, COUNT_OF(levels));
+    const struct level *next = &levels[job->shed_level];
+    if ((double)model->budget->used < RELAXED_BELOW * (double)model->budget->limit) {
+        job_set_rule(job, (struct fold_rule){0});
+        job->shed_level = 0;
+    } else if (uses_more_than(model, SHED_SOON_ABOVE) && !job->unswept_nodes && !model->image_count &&
+               job->shed_level < COUNT_OF(levels) && next->hot_sites && job_size(job) > model->budget->used / 2) {
+        job->shed_level++;
+        shorten_history(job, next, now_ns);
+        begin_sweep(model, job, next);
+    } else if (job->shed_level && !job->rule.is_hot) {
+        set_rule(model, job, next - 1);
+    }
+}
+
+static void review(struct model *model, int64_t now_ns)
+{
+    if (now_ns - model->reviewed_ns < SECOND_NS)
+        return;
+    model->reviewed_ns = now_ns;
+    model->leeway = 0;
+    if (uses_more_than(model, SHED_DOWN_TO))
+        model->leeway = (size_t)MIN(LEEWAY_MAX * (double)model->budget->limit,
+                                    LEEWAY_OF_SMALL_SHEETS * (double)size_of_small_sheets(model));
+    array_each (job, &model->jobs) {
+        report_folds(model, *job);
+        if (has_many_nodes(*job))
+            review_rule(model, *job, now_ns);
+    }
+}
+
 void model_shed(struct model *model, int64_t now_ns)
 {
+    review(model, now_ns);
     if (!uses_more_than(model, SHED_ABOVE)) {
         model->used_after_shedding = 0;
         return;
@@ -332,7 +410,7 @@ void model_shed(struct model *model, int64_t now_ns)
         model_give_up_on_agents(model, now_ns, GONE_AFTER_NS);
     shelve_ended_jobs(model);
     /* Closing the slices is often enough to go on with, and detail once lost does not come back. */
-    if (uses_more_than(model, (SHED_ABOVE + SHED_DOWN_TO) / 2))
+    if (uses_more_than(model, SHED_SOON_ABOVE))
         shed_largest_jobs(model, now_ns);
     model->used_after_shedding = uses_more_than(model, SHED_ABOVE) ? model->budget->used : 0;
 }

@@ -9,6 +9,12 @@ enum { WIDTH_BITS = 7, WIDE_CODE = 4, MASK_FIRST = 1 << 3, MASK_SINGLE = 2 << 3,
 /* A sheet ends in this many zeros, so that a header can be read before it is known to fit. */
 enum { HEADER_SIZE_MAX = 48 };
 
+/* Most sheets are written in a block of the one size, and then moved to one of a few sizes: malloc is slow to search
+ * among the leftovers of many. */
+enum { USUAL_SIZE = 8192, SIZE_STEP = 64, MALLOC_HEADER_SIZE = 8 };
+
+enum { LINE_SIZE = 64, READ_AHEAD_SIZE = 4 * LINE_SIZE };
+
 #define NO_KEY UINT64_MAX
 
 struct sheet *sheet_share(struct sheet *sheet)
@@ -47,18 +53,32 @@ static inline uint8_t *put_varint(uint8_t *at, uint64_t value)
     return at;
 }
 
+/* The place may lie past the end of the block. */
+static inline void prefetch_at(const void *base, size_t offset)
+{
+    __builtin_prefetch((const void *)((uintptr_t)base + offset)); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+void sheet_prefetch(const struct sheet *sheet)
+{
+    for (size_t offset = 0; sheet && offset < READ_AHEAD_SIZE; offset += LINE_SIZE)
+        prefetch_at(sheet, offset);
+}
+
 struct sheet_cursor sheet_begin(const struct sheet *sheet)
 {
     return sheet ? (struct sheet_cursor){sheet->bytes, sheet->bytes + sheet->size, {.scale = 1}}
                  : (struct sheet_cursor){0};
 }
 
-VECTORISED bool sheet_next(struct sheet_cursor *cursor)
+__attribute__((always_inline)) static inline bool read_row(struct sheet_cursor *cursor)
 {
     const uint8_t *at = cursor->at;
     struct packed_row *row = &cursor->row;
     if (at == cursor->end)
         return false;
+    prefetch_at(at, READ_AHEAD_SIZE);
+    prefetch_at(at, READ_AHEAD_SIZE + LINE_SIZE);
     uint64_t upper = (row->key >> KEY_SITE_SHIFT) + take_varint(&at);
     row->key = upper << KEY_SITE_SHIFT | take_varint(&at) << KEY_BLOCK_SHIFT;
     unsigned flags = *at++;
@@ -84,12 +104,18 @@ VECTORISED bool sheet_next(struct sheet_cursor *cursor)
     return true;
 }
 
+VECTORISED bool sheet_next(struct sheet_cursor *cursor)
+{
+    return read_row(cursor);
+}
+
 /* Writes a row's header and points at the room for its values. */
 static uint8_t *begin_row(struct sheet_writer *writer, uint64_t key, uint64_t mask, uint64_t scale, size_t count,
                           unsigned width)
 {
     assert(writer->cells == 0 || key > writer->key);
     if (writer->cells == 0) {
+        buffer_reserve(&writer->out, USUAL_SIZE);
         buffer_append(&writer->out, &(struct sheet){0}, sizeof(struct sheet));
         writer->scale = 1;
     }
@@ -161,8 +187,12 @@ VECTORISED void sheet_write(struct sheet_writer *writer, const struct row *row)
     uint64_t values[LANE_COUNT], bits = 0, inverse = writer->inverse;
     int shift = __builtin_ctzll(row->scale);
     size_t count = 0;
-    each_lane (lane, row->mask)
-        bits |= values[count++] = (row->low[lane] >> shift) * inverse;
+    if (row->mask == UINT64_MAX)
+        for (; count < LANE_COUNT; count++)
+            bits |= values[count] = (row->low[count] >> shift) * inverse;
+    else
+        each_lane (lane, row->mask)
+            bits |= values[count++] = (row->low[lane] >> shift) * inverse;
     unsigned width = column_width_for(bits);
     column_narrow(values, count, width, begin_row(writer, row->key, row->mask, row->scale, count, width));
 }
@@ -172,7 +202,14 @@ struct sheet *sheet_finish(struct sheet_writer *writer)
     if (writer->cells == 0)
         return NULL;
     size_t size = writer->out.length - sizeof(struct sheet);
-    struct sheet *sheet = budget_resize(writer->out.budget, writer->out.bytes, writer->out.length + HEADER_SIZE_MAX);
+    size_t block_size =
+        ((writer->out.length + HEADER_SIZE_MAX + MALLOC_HEADER_SIZE) | (SIZE_STEP - 1)) + 1 - MALLOC_HEADER_SIZE;
+    bool is_moved = writer->out.length < USUAL_SIZE;
+    struct sheet *sheet = budget_resize(writer->out.budget, is_moved ? NULL : writer->out.bytes, block_size);
+    if (is_moved) {
+        memcpy(sheet, writer->out.bytes, writer->out.length);
+        buffer_free(&writer->out);
+    }
     *sheet = (struct sheet){.references = 1, .cells = writer->cells, .size = size};
     memset(sheet->bytes + size, 0, HEADER_SIZE_MAX);
     return sheet;
@@ -199,20 +236,20 @@ struct sheet *sheet_load(struct budget *budget, struct text bytes,
     return NULL;
 }
 
-static void advance(struct sheet_cursor *cursor)
+__attribute__((always_inline)) static inline void advance(struct sheet_cursor *cursor)
 {
-    if (!sheet_next(cursor))
+    if (!read_row(cursor))
         cursor->row.key = NO_KEY;
 }
 
-void sheet_absorb(struct budget *budget, struct sheet **sheet, struct sheet *other)
+VECTORISED void sheet_absorb(struct budget *budget, struct sheet **sheet, struct sheet *other)
 {
     if (!*sheet || !other) {
         *sheet = other ? other : *sheet;
         return;
     }
     struct sheet_writer writer = {.out.budget = budget};
-    buffer_reserve(&writer.out, sizeof **sheet + (*sheet)->size + other->size + HEADER_SIZE_MAX);
+    buffer_reserve(&writer.out, MAX(sizeof **sheet + (*sheet)->size + other->size + HEADER_SIZE_MAX, USUAL_SIZE));
     struct sheet_cursor a = sheet_begin(*sheet), b = sheet_begin(other);
     advance(&a);
     advance(&b);
@@ -251,7 +288,7 @@ void merge_add(struct merge *merge, const struct sheet *sheet)
         *array_push(merge->budget, &merge->cursors) = cursor;
 }
 
-bool merge_next(struct merge *merge)
+VECTORISED bool merge_next(struct merge *merge)
 {
     uint64_t smallest = NO_KEY;
     array_each (cursor, &merge->cursors) {
@@ -263,12 +300,67 @@ bool merge_next(struct merge *merge)
     return smallest != NO_KEY;
 }
 
+/* Lanes are taken eight at a time, since most rows of a busy node lack none or few. */
+__attribute__((always_inline)) static inline void add_counts(uint32_t *restrict counts, struct column values,
+                                                             uint64_t mask)
+{
+    enum { GROUP = 8, WHOLE_GROUP = 0xff };
+    if (mask == UINT64_MAX) {
+        for (size_t lane = 0; lane < LANE_COUNT; lane++)
+            counts[lane] += (uint32_t)column_at(values, lane);
+        return;
+    }
+    for (size_t at = 0; mask; mask >>= GROUP, counts += GROUP) {
+        if ((mask & WHOLE_GROUP) == WHOLE_GROUP) {
+            for (size_t lane = 0; lane < GROUP; lane++)
+                counts[lane] += (uint32_t)column_at(values, at + lane);
+            at += GROUP;
+        } else {
+            each_lane (lane, mask & WHOLE_GROUP)
+                counts[lane] += (uint32_t)column_at(values, at++);
+        }
+    }
+}
+
+/* Counts of samples are narrow and share a scale, so they are added as they are and scaled once. */
+VECTORISED static void unpack_threads(const struct merge *merge, struct row *row)
+{
+    uint32_t counts[LANE_COUNT] = {0};
+    uint64_t scale = 0, mask = 0;
+    array_each (cursor, &merge->cursors) {
+        const struct packed_row *packed = &cursor->row;
+        if (packed->key != merge->key)
+            continue;
+        if (packed->low.width > 2 || packed->scale > UINT32_MAX || (scale && packed->scale != scale)) {
+            row_add_packed(row, packed);
+            continue;
+        }
+        scale = packed->scale;
+        mask |= packed->mask;
+        if (packed->low.width == 1)
+            add_counts(counts, (struct column){packed->low.bytes, 1}, packed->mask);
+        else
+            add_counts(counts, (struct column){packed->low.bytes, 2}, packed->mask);
+    }
+    row_add_counts(row, counts, mask, (uint32_t)scale);
+}
+
 void merge_unpack(const struct merge *merge, struct row *row)
 {
     row_begin(row, merge->key, 1);
-    array_each (cursor, &merge->cursors)
-        if (cursor->row.key == merge->key)
-            row_add_packed(row, &cursor->row);
+    if (kind_is_by_thread(key_kind(merge->key)) && merge->cursors.count <= UINT16_MAX) {
+        unpack_threads(merge, row);
+        return;
+    }
+    array_each (cursor, &merge->cursors) {
+        const struct packed_row *packed = &cursor->row;
+        if (packed->key != merge->key)
+            continue;
+        if (packed->count == 1 && packed->scale == 1 && !packed->high.width)
+            row_add(row, (size_t)__builtin_ctzll(packed->mask), column_at(packed->low, 0));
+        else
+            row_add_packed(row, packed);
+    }
 }
 
 void merge_free(struct merge *merge)

@@ -39,6 +39,9 @@ struct sheet_cursor {
     struct packed_row row;
 };
 
+/* Starts to bring its first rows into the cache. */
+void sheet_prefetch(const struct sheet *sheet);
+
 struct sheet_cursor sheet_begin(const struct sheet *sheet);
 
 /* Moves to the next row; false after the last. */

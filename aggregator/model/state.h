@@ -53,6 +53,8 @@ struct model {
     uint64_t next_shelf_number;
 
     size_t image_count;
+    size_t leeway; /* by which the marks of shed.c are raised */
+    int64_t reviewed_ns;
     size_t used_after_shedding; /* if that was still too much */
     struct column_reader columns;
 };

@@ -1,12 +1,23 @@
 #include "aggregator/model/survey/history.h"
 
 #include "aggregator/model/workers.h"
+#include "base/vector.h"
+
+enum { STRAND_COUNT = 4 };
+
+/* Threads of one block, laid out for vector code. The flags are 0 or 1. */
+struct block {
+    double is_shown[LANE_COUNT], is_worker[LANE_COUNT];
+    double classes[CLASS_COUNT][LANE_COUNT]; /* in the slice at hand, or stale where `class_mask` has no bit */
+    unsigned class_mask;
+    int64_t all_began_ns, all_live_until_ns; /* of its workers */
+};
 
 struct tracer {
     const struct survey *survey;
     struct history history;
     struct map places;
-    ARRAY(double) classes; /* of one node's threads, class after class */
+    ARRAY(struct block) blocks; /* of one node */
 };
 
 static struct history_step *step_at(struct tracer *tracer, int64_t instant_ns)
@@ -24,37 +35,101 @@ static struct history_step *step_at(struct tracer *tracer, int64_t instant_ns)
     return &tracer->history.steps.items[place];
 }
 
+static void lay_out_threads(struct tracer *tracer, const struct node_figures *node)
+{
+    size_t count = node->node->threads.count;
+    tracer->blocks.count = 0;
+    array_extend(tracer->history.budget, &tracer->blocks, howmany(count, LANE_COUNT));
+    array_each (block, &tracer->blocks) {
+        block->all_began_ns = NEVER_NS;
+        block->all_live_until_ns = FOREVER_NS;
+    }
+    for (size_t number = 0; number < count; number++) {
+        const struct thread_figures *thread = &tracer->survey->threads.items[node->first_thread + number];
+        struct block *block = &tracer->blocks.items[number / LANE_COUNT];
+        block->is_shown[number % LANE_COUNT] = thread->shown;
+        if (!thread->shown || !thread->worker)
+            continue;
+        block->is_worker[number % LANE_COUNT] = 1;
+        block->all_began_ns = MAX(block->all_began_ns, node->node->threads.items[number].began_ns);
+        block->all_live_until_ns = MIN(block->all_live_until_ns, node->node->threads.items[number].ended_ns);
+    }
+}
+
+static const double *class_times(const struct block *block, enum time_class class)
+{
+    static const double none[LANE_COUNT];
+    return block->class_mask & 1U << class ? block->classes[class] : none;
+}
+
+/* In several strands, since the compiler may not reorder additions itself. */
+static inline double sum_flagged(const double *values, const double *flags)
+{
+    double sums[STRAND_COUNT] = {0};
+    for (size_t lane = 0; lane < LANE_COUNT; lane += STRAND_COUNT)
+        for (size_t strand = 0; strand < STRAND_COUNT; strand++)
+            sums[strand] += values[lane + strand] * flags[lane + strand];
+    return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
+static inline void add_rates(struct peers *rates, const double *useful, const double *flags, double per_ns,
+                             size_t first)
+{
+    struct peers sums = *rates;
+    int64_t above = 0;
+    for (size_t lane = 0; lane < LANE_COUNT; lane++)
+        above += useful[lane] * per_ns * flags[lane] > sums.max;
+    if (above || sums.count == 0) {
+        for (size_t lane = 0; lane < LANE_COUNT; lane++)
+            if (flags[lane] > 0)
+                peers_add(&sums, useful[lane] * per_ns, first + lane);
+    } else {
+        sums.count += sum_flagged(flags, flags);
+        sums.sum += sum_flagged(useful, flags) * per_ns;
+    }
+    *rates = sums;
+}
+
+VECTORISED static void add_block(struct history_step *step, const struct node_figures *node, const struct block *block,
+                                 size_t first, double per_ns)
+{
+    const double *works = class_times(block, CLASS_WORK), *systems = class_times(block, CLASS_SYSTEM),
+                 *waits = class_times(block, CLASS_WAIT);
+    double weights[LANE_COUNT], useful[LANE_COUNT], is_living_worker[LANE_COUNT];
+    for (size_t lane = 0; lane < LANE_COUNT; lane++) {
+        weights[lane] = works[lane] + systems[lane] + waits[lane];
+        useful[lane] = works[lane];
+    }
+    for (size_t lane = 0; block->class_mask & 1U << CLASS_SYSTEM && lane < LANE_COUNT; lane++)
+        useful[lane] += systems[lane] * useful_share_of_system(works[lane], waits[lane]);
+    step->weight += sum_flagged(weights, block->is_shown);
+    step->useful += sum_flagged(useful, block->is_shown);
+
+    bool all_live = block->all_began_ns <= step->to_ns && block->all_live_until_ns >= step->from_ns;
+    for (size_t lane = 0; !all_live && lane < LANE_COUNT; lane++)
+        is_living_worker[lane] =
+            block->is_worker[lane] > 0 && (useful[lane] > 0 || thread_lives_in(&node->node->threads.items[first + lane],
+                                                                               step->from_ns, step->to_ns + 1));
+    if (per_ns > 0)
+        add_rates(&step->rates, useful, all_live ? block->is_worker : is_living_worker, per_ns,
+                  node->first_thread + first);
+}
+
 static void add_threads(struct tracer *tracer, const struct node_figures *node, struct history_step *step,
                         double covered_ns)
 {
-    size_t count = node->node->threads.count;
-    const struct thread_figures *threads = tracer->survey->threads.items + node->first_thread;
-    const double *works = tracer->classes.items + CLASS_WORK * count,
-                 *systems = tracer->classes.items + CLASS_SYSTEM * count,
-                 *waits = tracer->classes.items + CLASS_WAIT * count;
     double per_ns = node->node->covered_until_ns == NEVER_NS ? 1 : covered_ns > 0 ? 1 / covered_ns : 0;
-    struct history_step sums = *step;
-    for (size_t i = 0; i < count; i++) {
-        if (!threads[i].shown)
-            continue;
-        double useful = works[i] + (systems[i] > 0 ? systems[i] * useful_share_of_system(works[i], waits[i]) : 0);
-        sums.weight += works[i] + systems[i] + waits[i];
-        sums.useful += useful;
-        if (threads[i].worker && per_ns > 0 &&
-            (useful > 0 || thread_lives_in(&node->node->threads.items[i], step->from_ns, step->to_ns + 1)))
-            peers_add(&sums.rates, useful * per_ns, node->first_thread + i);
+    array_each (block, &tracer->blocks) {
+        add_block(step, node, block, (size_t)(block - tracer->blocks.items) * LANE_COUNT, per_ns);
+        block->class_mask = 0;
     }
-    sums.covered_ns = fmax(sums.covered_ns, covered_ns);
-    *step = sums;
+    step->covered_ns = MAX(step->covered_ns, covered_ns);
 }
 
 static void add_slice(struct tracer *tracer, const struct node_figures *node, const struct slice *slice)
 {
     const struct survey *survey = tracer->survey;
     struct history_step *step = step_at(tracer, slice->reach_ns);
-    size_t count = node->node->threads.count;
-    tracer->classes.count = 0;
-    array_extend(survey->budget, &tracer->classes, count * CLASS_COUNT);
     bool chooses_devices = survey_is_by_thread(survey) || survey->query->device.length;
     enum row_kind last = chooses_devices ? ROW_KERNEL : ROW_THREAD_TIME;
     double covered_ns = 0;
@@ -74,9 +149,9 @@ static void add_slice(struct tracer *tracer, const struct node_figures *node, co
         } else if (kind == ROW_KERNEL) {
             step->gpu_ns += wide_to_double(row_at(&row, KERNEL_TIME_NS));
         } else {
-            double *times = tracer->classes.items + key_site(key) * count + (size_t)key_block(key) * LANE_COUNT;
-            each_lane (lane, row.mask)
-                times[lane] = wide_to_double(row_at(&row, lane));
+            struct block *block = &tracer->blocks.items[key_block(key)];
+            row_to_doubles(&row, block->classes[key_site(key)]);
+            block->class_mask |= 1U << key_site(key);
         }
     }
     /* A merged batch counts where it ends, but says nothing of the balance there. */
@@ -92,12 +167,16 @@ static int oldest_first(const void *a, const void *b)
 struct history history_of(const struct survey *survey)
 {
     struct tracer tracer = {survey, .history.budget = survey->budget, .places.budget = survey->budget};
-    array_each (node, &survey->nodes)
+    array_each (node, &survey->nodes) {
+        if (node + 1 < survey->nodes.items + survey->nodes.count)
+            span_prefetch(&survey->span, node[1].node);
+        lay_out_threads(&tracer, node);
         array_each (slice, &node->node->slices)
             if (slice->sheet && span_holds(&survey->span, slice))
                 add_slice(&tracer, node, slice);
+    }
     map_free(&tracer.places);
-    array_free(survey->budget, &tracer.classes);
+    array_free(survey->budget, &tracer.blocks);
     array_sort(&tracer.history.steps, oldest_first);
 
     double means = 0, maxima = 0, even_maxima = 0;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "aggregator/model/fold.h"
+#include "base/vector.h"
 
 #define NOT_CHOSEN MAP_ABSENT
 
@@ -84,21 +85,22 @@ struct site_figures *sites_open(struct survey *survey, uint32_t site)
     return &survey->sites.items[*place - 1];
 }
 
-void site_add_threads(struct site_figures *site, const struct row *row, size_t first, const double *inverse_totals,
-                      double scale)
+VECTORISED void site_add_threads(struct site_figures *site, const struct row *row, size_t first,
+                                 const double *inverse_totals, double scale)
 {
-    double times[LANE_COUNT], shares[LANE_COUNT], max = -1;
-    size_t count = 0, slowest = 0;
-    bool is_small = !row->is_wide && row->bound <= INT64_MAX; /* which converts faster */
-    each_lane (lane, row->mask) {
-        double time = is_small ? (double)(int64_t)row->low[lane] : wide_to_double(row_at(row, lane));
-        times[count] = time;
-        shares[count++] = time * inverse_totals[lane];
-        slowest = time > max ? (size_t)lane : slowest;
-        max = time > max ? time : max;
-    }
-    if (count == 0)
-        return;
+    double times[LANE_COUNT], shares[LANE_COUNT];
+    size_t count = 0;
+    row_to_doubles(row, times);
+    size_t slowest = row_heaviest_lane(row);
+    double max = times[slowest];
+    if (row->mask == UINT64_MAX)
+        for (; count < LANE_COUNT; count++)
+            shares[count] = times[count] * inverse_totals[count];
+    else
+        each_lane (lane, row->mask) {
+            times[count] = times[lane];
+            shares[count++] = times[lane] * inverse_totals[lane];
+        }
     if (site->times.count == 0 || wide_compare(row_at(row, slowest), site->max) > 0)
         site->max = row_at(row, slowest);
     if (site->times.count == 0 || max * scale > site->scaled_max) {

@@ -71,3 +71,10 @@ bool span_merge(const struct span *span, const struct node *node, struct merge *
             merge_add(merge, slice->sheet);
     return merge->cursors.count > 0;
 }
+
+void span_prefetch(const struct span *span, const struct node *node)
+{
+    array_each (slice, &node->slices)
+        if (span_holds(span, slice))
+            sheet_prefetch(slice->sheet);
+}

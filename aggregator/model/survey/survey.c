@@ -135,6 +135,8 @@ static void read_nodes(struct survey *survey)
     array_each (node, &survey->job->nodes) {
         if (!wants_node(survey->query, *node))
             continue;
+        if (node + 1 < survey->job->nodes.items + survey->job->nodes.count)
+            span_prefetch(&survey->span, node[1]);
         bool has_rows = span_merge(&survey->span, *node, &reader.merge);
         if (!has_rows && survey->span.kind != SPAN_TOTAL && !span_cuts(&survey->span, *node) &&
             ((*node)->link_count == 0 || survey->span.kind == SPAN_STRETCH))
