@@ -1,5 +1,6 @@
-/* Queries wait in a list, so that snapshots take at most half of the time, viewers that ask the same share one, and
- * answers that nobody reads cannot pile up: a viewer has one under way at most, and all of them have an allowance. */
+/* Queries wait in a list, so that snapshots take at most half of the time, or a fifteenth while agents have a backlog;
+ * viewers that ask the same share one; and answers that nobody reads cannot pile up: a viewer has one under way at
+ * most, and all of them have an allowance. */
 #include <errno.h>
 
 #include "aggregator/outflow.h"
@@ -9,6 +10,10 @@
 #define SLOW_LOOK_INTERVAL_NS (50 * MILLISECOND_NS)
 #define FRESH_NS (100 * MILLISECOND_NS)
 #define STALL_LIMIT_NS (2 * SECOND_NS)
+#define BACKLOG_MEMORY_NS SECOND_NS
+#define REST_MAX_NS (5 * SECOND_NS)
+
+enum { BACKLOG_REST_COSTS = 14 };
 
 void answers_init(struct server *server)
 {
@@ -69,7 +74,8 @@ static int take_snapshot(struct server *server, struct text question, struct err
     int64_t start_ns = server_read_clock(server);
     query_read(unpack(&server->unpacker, question, FRAME_VALUES_MAX, error), &query, error);
     int status = model_snapshot(server->model, &query, start_ns, &out, error);
-    answers->free_at_ns = 2 * server_read_clock(server) - start_ns;
+    answers->finished_ns = server_read_clock(server);
+    answers->cost_ns = answers->finished_ns - start_ns;
     if (status < 0) {
         buffer_free(&out);
         return status;
@@ -81,12 +87,20 @@ static int take_snapshot(struct server *server, struct text question, struct err
     return 0;
 }
 
+static bool is_resting(const struct server *server)
+{
+    const struct answers *answers = &server->answers;
+    bool has_backlog = server->backlog_ns > answers->finished_ns - answers->cost_ns - BACKLOG_MEMORY_NS;
+    int64_t rest_ns = has_backlog ? MIN(BACKLOG_REST_COSTS * answers->cost_ns, REST_MAX_NS) : 0;
+    return server->now_ns - answers->finished_ns < MAX(rest_ns, answers->cost_ns);
+}
+
 static void answer(struct server *server, struct peer *peer)
 {
     struct answers *answers = &server->answers;
     struct error error;
     bool is_shared = is_cached(server, peer);
-    if (answers->unsent_size > server->budget.limit / 16 || (!is_shared && server->now_ns < answers->free_at_ns))
+    if (answers->unsent_size > server->budget.limit / 16 || (!is_shared && is_resting(server)))
         return;
     if (is_shared || take_snapshot(server, buffer_text(&peer->question), &error) == 0) {
         peer_share(server, peer, &answers->snapshot);

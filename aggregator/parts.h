@@ -63,7 +63,7 @@ struct answers {
     ARRAY(struct peer *) viewers; /* with a question or an answer under way, oldest first */
     size_t unsent_size;
     uv_timer_t *timer;
-    int64_t free_at_ns; /* no snapshot is taken before */
+    int64_t finished_ns, cost_ns; /* of the last attempt at a snapshot */
 
     /* The last one, for all who ask the same. */
     struct buffer question;
@@ -111,6 +111,7 @@ struct server {
     size_t agent_count, lease_count;
     size_t agents_seen;
     int64_t joined_ns, interrupted_ns; /* when the last agent came, and when the last vanished in mid-stream */
+    int64_t backlog_ns;                /* when an agent last showed that it has more than the aggregator takes */
     struct credit credit;
     struct rush rush;
 

@@ -147,9 +147,12 @@ int peers_take_want(struct server *server, const struct request *request, struct
 {
     struct checker checker = {.error = error};
     size_t size = (size_t)check_int(&checker, request->message, "size", 1, FRAME_SIZE_MAX, REQUIRED);
-    if (checker.status == 0)
-        credit_want(&server->credit, &request->peer->account, size);
-    return checker.status;
+    if (checker.status)
+        return checker.status;
+    if (size > FRAME_SIZE_MAX / 2 || !TAILQ_EMPTY(&server->credit.queue))
+        server->backlog_ns = server->now_ns;
+    credit_want(&server->credit, &request->peer->account, size);
+    return 0;
 }
 
 int peers_take_ping(struct server *server, const struct request *request, struct error *error)

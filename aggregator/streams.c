@@ -194,8 +194,10 @@ int streams_take_save(struct server *server, const struct request *request, stru
         acknowledge(server, lease);
     else
         lease->awaits_checkpoint = true;
-    if (!is_saved)
-        saver_request(server, URGENCY_SPOOL);
+    if (is_saved)
+        return 0;
+    server->backlog_ns = server->now_ns;
+    saver_request(server, URGENCY_SPOOL);
     return 0;
 }
 
