@@ -1,15 +1,17 @@
 /* Made-up nodes of 64 sampled threads, each with a real outbox, uplink and connection. They begin with the batches of a
  * job that has run for a while, say "caught up", and send one a second until standard input ends. Then the number of
- * records is printed, and each site's weight.
+ * records is printed, and each site's weight. In a flood they send as fast as the aggregator takes it, and keep nothing
+ * for a checkpoint.
  *
  * So that thousands fit on one core, they share a ZeroMQ context, and their tables are packed beforehand. The linker's
  * --wrap puts both in place.
  *
- * usage: fleet ENDPOINT FIRST_NODE NODE_COUNT AGE_S */
+ * usage: fleet ENDPOINT FIRST_NODE NODE_COUNT AGE_S|flood */
 #include <inttypes.h>
 #include <stdio.h>
 #include <zmq.h>
 
+#include "agent/spool.h"
 #include "agent/uplink.h"
 #include "base/log.h"
 #include "proto/loop.h"
@@ -18,6 +20,7 @@
 enum { THREAD_COUNT = 64, HOT_COUNT = 16, SITE_COUNT = 64, HOT_PCT = 95, SAMPLE_HZ = 99, VARIANT_COUNT = 5 };
 #define SAMPLE_NS (SECOND_NS / SAMPLE_HZ)
 #define SPOOL_SIZE (3 * MIB / 2) /* an agent's, by default */
+#define FLOOD_SIZE (4 * MIB)
 
 /* The past comes in batches as long as the slices that the default windows keep of it. */
 static const int64_t lengths_s[] = {1, 10, 100};
@@ -33,7 +36,7 @@ struct fleet {
     struct variant variants[COUNT_OF(lengths_s)][VARIANT_COUNT];
     uint64_t batches, records, samples[SITE_COUNT];
     size_t behind_count;
-    bool is_ending, has_failed;
+    bool is_flood, is_ending, has_failed;
 };
 
 struct node {
@@ -155,11 +158,11 @@ static void draw_variant(struct variant *variant, int64_t length_s, unsigned sho
     buffer_free(&scratch);
 }
 
-static void send_interval(struct node *node, size_t length)
+static void send_interval(struct node *node, size_t length, int64_t latest_ns)
 {
     struct error error;
     struct fleet *fleet = node->fleet;
-    int64_t to_ns = node->flushed_ns + lengths_s[length] * SECOND_NS;
+    int64_t to_ns = MIN(node->flushed_ns + lengths_s[length] * SECOND_NS, latest_ns);
     sealing_node = node;
     sealing_variant = &fleet->variants[length][fleet->batches++ % VARIANT_COUNT];
     stream_flush(node->stream, node->flushed_ns, to_ns, TEXT(""), &error);
@@ -167,6 +170,13 @@ static void send_interval(struct node *node, size_t length)
     fleet->records += sealing_variant->records;
     for (size_t site = 0; site < SITE_COUNT; site++)
         fleet->samples[site] += sealing_variant->samples[site];
+}
+
+static void flood(struct node *node)
+{
+    stream_release(node->stream, node->stream->applied);
+    while (node->outbox->spooled_size < FLOOD_SIZE && !node->stream->status)
+        send_interval(node, 0, clock_monotonic_ns());
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -179,7 +189,7 @@ static void on_tick(uv_timer_t *timer)
     }
     int64_t behind_ns = clock_monotonic_ns() - node->flushed_ns;
     if (behind_ns >= SECOND_NS && stream_is_ready(node->stream))
-        send_interval(node, behind_ns > PAST_IN_TENS_NS ? 2 : behind_ns > PAST_IN_SECONDS_NS ? 1 : 0);
+        send_interval(node, behind_ns > PAST_IN_TENS_NS ? 2 : behind_ns > PAST_IN_SECONDS_NS ? 1 : 0, INT64_MAX);
     if (!node->has_caught_up && behind_ns < PAST_IN_SECONDS_NS) {
         node->has_caught_up = true;
         if (--node->fleet->behind_count == 0)
@@ -193,6 +203,8 @@ static void on_change(void *context)
 {
     struct node *node = context;
     struct error error;
+    if (node->fleet->is_flood && !node->fleet->is_ending)
+        flood(node);
     if (!uplink_is_finished(node->uplink))
         return;
     if (uplink_result(node->uplink, &error) < 0 && !node->fleet->has_failed) {
@@ -214,12 +226,12 @@ static void start_node(struct node *node, uv_loop_t *loop, const char *endpoint_
     struct error error;
     int64_t phase_ns = (int64_t)(node->number * 7919 % 1000) * MILLISECOND_NS;
     snprintf(node->name, sizeof node->name, "node%05" PRIu32, node->number);
-    node->outbox = outbox_create(NULL, SPOOL_SIZE);
+    node->outbox = outbox_create(NULL, node->fleet->is_flood ? 4 * FLOOD_SIZE : SPOOL_SIZE);
     node->stream = stream_open(node->outbox, TEXT(""));
     struct uplink_options options = {endpoint_path,    600 * SECOND_NS,        .is_live = true,
                                      .is_quiet = true, .on_change = on_change, .context = node};
     node->uplink = uplink_create(loop, NULL, node->outbox, &options, &error);
-    node->flushed_ns = clock_monotonic_ns() + phase_ns - age_ns;
+    node->flushed_ns = clock_monotonic_ns() + phase_ns - SECOND_NS - age_ns;
     node->timer = loop_timer(loop, node);
     timer_start(node->timer, on_tick, phase_ns);
 }
@@ -230,6 +242,7 @@ int main(int argc, char **argv)
         return EXIT_USAGE;
     setlinebuf(stdout);
     static struct fleet fleet;
+    fleet.is_flood = strcmp(argv[4], "flood") == 0;
     unsigned short seed[3] = {1, 2, 3};
     for (size_t length = 0; length < COUNT_OF(lengths_s); length++)
         for (size_t i = 0; i < VARIANT_COUNT; i++)

@@ -1,0 +1,212 @@
+"""One aggregator on one core with --memory 2G, and 10,000 made-up nodes of 64 threads on loopback: its load, snapshots,
+every view, a restart, 20 viewers during a flood, and exact totals. The views and the flood run on 4 nodes as well.
+
+FLEET_NODES sets another number, with memory in proportion. A time is the lesser of the wall time and the CPU time of
+aggregator and viewer, so that other work on the machine does not count.
+"""
+import contextlib
+import os
+import pty
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bench.measure import PERFWEIR, built, cpu_seconds, memory_mib, running, serving, snapshot, wait_until
+
+NODES_PER_PROCESS = 2500  # of four descriptors each
+THREADS_PER_NODE, HOT_SITES = 64, 16
+AGE_S = 800  # so that every window is full
+WINDOWS = ["10s", "1m", "10m", "total"]
+VIEWERS, ROUNDS, STRETCH_S = 20, 3, 10
+DRAW_MAX_MS, RECONNECT_MAX_S, SLOWING_MAX_PCT = 250, 15, 10
+
+
+class Trial:
+    def __init__(self, stack: contextlib.ExitStack, node_count: int, memory_mib: int) -> None:
+        self.stack, self.node_count, self.memory_mib = stack, node_count, memory_mib
+        self.directory = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "state"
+        self.fleets: list[subprocess.Popen[bytes]] = []
+        self.misses: list[str] = []
+        self.peak_mib = 0.0
+        self.start_server()
+
+    def start_server(self) -> None:
+        self.server = self.stack.enter_context(serving(self.directory, "--memory", f"{self.memory_mib}M"))
+        for task in Path(f"/proc/{self.server.pid}/task").iterdir():
+            os.sched_setaffinity(int(task.name), [max(os.sched_getaffinity(0))])
+
+    def start_fleet(self, first: int, count: int, age: str) -> None:
+        command = [str(word) for word in (built("fleet"), self.directory / "endpoint", first, count, age)]
+        self.fleets.append(self.stack.enter_context(running(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)))
+
+    def command(self, *words: str) -> list[str]:
+        return [str(PERFWEIR), *words, "--dir", str(self.directory)]
+
+    def glance(self) -> Any:
+        """The ledger and the agents, with next to no work."""
+        return snapshot("--dir", self.directory, "--node", "node00000", "--top", "1")
+
+    def check(self, what: str, value: float, unit: str, limit: float, note: str = "") -> None:
+        print(f"  {what:34}{value:8.1f} {unit:4} at most {limit:<6}{note}", flush=True)
+        if value > limit:
+            self.misses.append(f"{what} on {self.node_count} nodes")
+
+
+def children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def gather(trial: Trial) -> None:
+    for first in range(0, trial.node_count, NODES_PER_PROCESS):
+        trial.start_fleet(first, min(NODES_PER_PROCESS, trial.node_count - first), str(AGE_S))
+    for fleet in trial.fleets:
+        assert fleet.stdout and fleet.stdout.readline() == b"caught up\n"
+
+    def is_current() -> bool:
+        time.sleep(2)
+        job = snapshot("--dir", trial.directory, "--window", "10s", "--top", "1")["jobs"][0]
+        return bool(job["summary"]["cpu_ns"] > 8e9 * THREADS_PER_NODE * trial.node_count)
+
+    wait_until(is_current, "the nodes to catch up")
+
+
+def ingest(trial: Trial) -> tuple[float, float]:
+    """Records, and the aggregator's CPU time, in a second."""
+    def read() -> tuple[float, float, float]:
+        seen = trial.glance()
+        return seen["ledger"]["records"], cpu_seconds(trial.server.pid), seen["time"]
+
+    before = read()
+    time.sleep(STRETCH_S)
+    records, cpu_s, wall_s = (after - earlier for after, earlier in zip(read(), before))
+    return records / wall_s, cpu_s / wall_s
+
+
+def draw_top(trial: Trial) -> None:
+    screen, terminal = pty.openpty()
+    with running(trial.command("top"), stdin=terminal, stdout=terminal, env=os.environ | {"TERM": "xterm"}):
+        os.close(terminal)
+        shown = b""
+        while b"site_0" not in shown:
+            shown += os.read(screen, 65536)
+    os.close(screen)
+
+
+@contextlib.contextmanager
+def views(trial: Trial) -> Iterator[tuple[int, dict[str, Callable[[], object]]]]:
+    """The process of `web`, and a way to draw each view."""
+    def run(line: str) -> object:
+        return subprocess.run(trial.command(*line.split()), stdout=subprocess.DEVNULL, check=True)
+
+    def fetch(address: str) -> object:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as reply:
+            return reply.read()
+
+    lines = [f"report --window {window}" for window in WINDOWS]
+    lines += ["report --format json --top 20", "report --format csv --top 20", "report --format html", "tail --count 1"]
+    with running(trial.command("web"), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as web:
+        assert web.stdout
+        url = web.stdout.readline().decode().strip()
+        yield web.pid, {line: partial(run, line) for line in lines} | {"top": partial(draw_top, trial)} | {
+            f"web /{path}": partial(fetch, url.replace("/?", f"/{path}?")) for path in ("api/snapshot", "metrics")}
+
+
+def time_views(trial: Trial) -> None:
+    with views(trial) as (web_pid, drawers):
+        def clocks() -> tuple[float, float]:
+            return time.monotonic(), cpu_seconds(trial.server.pid) + cpu_seconds(web_pid) + children_cpu_seconds()
+
+        for name, draw in drawers.items():
+            times_ms = []
+            for _ in range(ROUNDS):
+                time.sleep(1.1)  # so that nothing is cached
+                before = clocks()
+                draw()
+                times_ms.append([1000 * (after - earlier) for after, earlier in zip(clocks(), before)])
+            wall_ms, cpu_ms = (float(statistics.median(each)) for each in zip(*times_ms))
+            trial.check(name, min(wall_ms, cpu_ms), "ms", DRAW_MAX_MS, f"wall {wall_ms:.0f}, CPU {cpu_ms:.0f}")
+
+
+def restart(trial: Trial) -> None:
+    trial.peak_mib = memory_mib(trial.server.pid)
+    trial.server.kill()
+    trial.server.wait()
+    (trial.directory / "endpoint").unlink()
+    start_s = time.monotonic()
+    trial.start_server()
+
+    def are_back() -> bool:
+        time.sleep(0.5)
+        return bool(trial.glance()["agents"]["gone"] == 0)
+
+    wait_until(are_back, "the nodes to reconnect")
+    trial.check("all back after SIGKILL", time.monotonic() - start_s, "s", RECONNECT_MAX_S,
+                f"CPU {cpu_seconds(trial.server.pid):.1f}")
+
+
+def check_detail(trial: Trial) -> None:
+    for window in "1m", "total":
+        functions = snapshot("--dir", trial.directory, "--window", window)["jobs"][0]["functions"]
+        detailed = sum(row["threads"] == THREADS_PER_NODE * trial.node_count for row in functions[:HOT_SITES])
+        trial.check(f"hot sites without spread, {window}", HOT_SITES - detailed, "", 0)
+
+
+def flood_among_viewers(trial: Trial) -> None:
+    trial.start_fleet(trial.node_count, 2, "flood")
+    alone, watched = [], []
+    for _ in range(ROUNDS):
+        alone.append(ingest(trial))
+        with contextlib.ExitStack() as viewers:
+            for window in WINDOWS * (VIEWERS // len(WINDOWS)):
+                viewers.enter_context(running(trial.command("tail", "--window", window), stdout=subprocess.DEVNULL))
+            watched.append(ingest(trial))
+    rates = [statistics.median(records / cpu_s for records, cpu_s in each) / 1e6 for each in (alone, watched)]
+    trial.check(f"a flood is slowed by {VIEWERS} viewers", 100 - 100 * rates[1] / rates[0], "%", SLOWING_MAX_PCT,
+                f"from {rates[0]:.1f} to {rates[1]:.1f} M records a CPU-second")
+
+
+def check_totals(trial: Trial) -> None:
+    for fleet in trial.fleets:
+        assert fleet.stdin
+        fleet.stdin.close()
+    sent = [[int(word) for word in fleet.stdout.read().split() if word.isdigit()] for fleet in trial.fleets
+            if fleet.stdout]
+    records, *weights = map(sum, zip(*sent))
+    seen = snapshot("--dir", trial.directory, "--top", "100")
+    (job,) = seen["jobs"]
+    wrong = sum(not row["time_ns"] <= weights[int(row["name"][5:])] <= row["time_ns"] + row["error_ns"]
+                for row in job["functions"] if row["name"].startswith("site_"))
+    wrong += (seen["ledger"]["records"], seen["ledger"]["lost"], job["summary"]["cpu_ns"]) != (records, 0, sum(weights))
+    trial.check("wrong totals", wrong + sum(fleet.wait() != 0 for fleet in trial.fleets), "", 0, f"{records:,} records")
+    trial.check("peak resident size", max(trial.peak_mib, memory_mib(trial.server.pid)), "MiB", trial.memory_mib)
+
+
+def misses(node_count: int) -> list[str]:
+    with contextlib.ExitStack() as stack:
+        trial = Trial(stack, node_count, max(256, node_count * 2048 // 10000))
+        print(f"{node_count:,} nodes, --memory {trial.memory_mib}M", flush=True)
+        gather(trial)
+        records, share = ingest(trial)
+        trial.check("load on its core", 100 * share, "%", 100, f"{records / 1e6:.2f} M records a second")
+        time_views(trial)
+        restart(trial)
+        check_detail(trial)
+        flood_among_viewers(trial)
+        check_totals(trial)
+    return trial.misses
+
+
+def main() -> None:
+    descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
+    if missed := misses(4) + misses(int(os.environ.get("FLEET_NODES", 10000))):
+        sys.exit("missed: " + "; ".join(missed))
