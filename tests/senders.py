@@ -27,6 +27,13 @@ def one_dispatch(duration_ns=1000, job="job"):
              "tables": [table]}]
 
 
+def many_names(turn):
+    """As `one_dispatch`, with 500 long names more in each turn, from 0."""
+    parts = one_dispatch()
+    parts[0]["kernels"] = [{"id": id, "name": f"{id:0300}"} for id in range(turn * 500, (turn + 1) * 500)]
+    return parts
+
+
 def counted(perfweir):
     """The ledger's records, asked of the running aggregator."""
     with connect(perfweir) as viewer:

@@ -1,8 +1,9 @@
 """--memory 16M holds for the whole process of both daemons, with totals that stay exact."""
+import itertools
 import subprocess
 
 from harness import PATIENCE_S, SANITIZED, peak_resident_bytes, wait_for
-from senders import Dispatches, connect, counted, says, stop
+from senders import Dispatches, connect, counted, many_names, one_dispatch, says, stop
 
 
 def check_peak(process):
@@ -42,3 +43,38 @@ def test_an_agent_that_is_cut_off_stops_reading_at_its_ceiling(perfweir):
     source.stdin.close()
     assert agent.wait(PATIENCE_S) == 0
     dispatches.check_totals(perfweir.snapshot("--top", "1"))
+
+
+def test_a_greedy_job_costs_a_modest_one_no_detail(perfweir):
+    perfweir.serve("--memory", "16M")
+    modest = Dispatches(4, kernel_count=300)
+    perfweir.run("agent", "--job", "modest", modest.append(perfweir.home / "before.csv", 2000))
+    path = Dispatches(3, kernel_count=10**9, name_length=200).append(perfweir.home / "greedy.csv", 30000)
+    greedy = perfweir.start("agent", "--job", "greedy", path)
+    wait_for(lambda: counted(perfweir) > 10000)
+    perfweir.run("agent", "--job", "modest", modest.append(perfweir.home / "meanwhile.csv", 2000))
+    assert greedy.wait(PATIENCE_S) == 0
+    snapshot = perfweir.snapshot("--job", "modest")
+    assert snapshot["ledger"]["folded"] > 0
+    assert {row["name"]: row["time_ns"] for row in snapshot["jobs"][0]["kernels"]} == modest.time_ns
+
+
+def test_a_kernel_whose_name_was_given_up_is_listed_once_it_turns_hot(perfweir):
+    """Its agent has few names, and would never send them again unasked."""
+    perfweir.serve("--memory", "16M")
+    rows = "".join(f"{index},kernel_{index},0,0,{index}\n" for index in range(1, 51))
+    path = perfweir.write("quiet.csv", Dispatches.HEADER + rows)
+    perfweir.start("agent", "--follow", "--job", "job", "--node", "node", path)
+    wait_for(lambda: counted(perfweir) == 50)
+    with connect(perfweir) as hoarder:
+        stream = hoarder.open()
+        stream.batch(one_dispatch(10**9))
+        wait_for(lambda: stream.batch(many_names(stream.applied - 1)).get("renew"))
+
+    def turns_hot():
+        with path.open("a") as file:
+            file.write(f"{next(indices)},kernel_1,0,0,{10**12}\n")
+        return any(row["name"] == "kernel_1" and row["time_ns"] >= 10**12 for row in perfweir.job()["kernels"])
+
+    indices = itertools.count(51)
+    wait_for(turns_hot, patience_s=30)

@@ -5,7 +5,7 @@ import msgpack
 import pytest
 
 from harness import SANITIZED, peak_resident_bytes, wait_for
-from senders import connect, counted, kill, one_dispatch, stop
+from senders import connect, counted, kill, many_names, one_dispatch, stop
 from wire import Refusal
 
 HOUR_NS = 3600 * 10**9
@@ -51,13 +51,7 @@ def test_an_agent_is_told_when_its_names_were_given_up(perfweir):
     perfweir.serve("--memory", "16M")
     with connect(perfweir) as agent:
         stream = agent.open()
-
-        def define_more():
-            parts, first = one_dispatch(), stream.applied * 500
-            parts[0]["kernels"] = [{"id": id, "name": f"{id:0300}"} for id in range(first, first + 500)]
-            return stream.batch(parts).get("renew")
-
-        wait_for(define_more)
+        wait_for(lambda: stream.batch(many_names(stream.applied)).get("renew"))
         assert "renew" not in stream.batch(one_dispatch(), forget=True)
 
 
