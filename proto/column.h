@@ -51,10 +51,13 @@ static inline unsigned column_width_for(uint64_t value)
 #define WITH_FIXED_WIDTH(column, ...)     \
     do {                                  \
         if ((column).width == 1) {        \
+            (column).width = 1;           \
             __VA_ARGS__;                  \
         } else if ((column).width == 2) { \
+            (column).width = 2;           \
             __VA_ARGS__;                  \
         } else if ((column).width == 4) { \
+            (column).width = 4;           \
             __VA_ARGS__;                  \
         } else {                          \
             (column).width = 8;           \

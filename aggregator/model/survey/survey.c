@@ -157,8 +157,8 @@ static void settle_scales(struct survey *survey)
             smallest = fmin(smallest, node->scale);
         covered_ns = fmax(covered_ns, (double)node->covered_ns);
     }
-    uint64_t stated_ns = survey->span.kind == SPAN_TOTAL || !covered_ns ? survey->job->facts.elapsed_ns : 0;
-    survey->elapsed_ns = stated_ns ? (double)stated_ns : covered_ns ? covered_ns : NAN;
+    uint64_t stated_ns = survey->span.kind == SPAN_TOTAL || covered_ns == 0 ? survey->job->facts.elapsed_ns : 0;
+    survey->elapsed_ns = stated_ns ? (double)stated_ns : covered_ns > 0 ? covered_ns : NAN;
     if (isinf(smallest))
         return;
     array_each (node, &survey->nodes)
