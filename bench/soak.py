@@ -23,7 +23,7 @@ def churn(second: int) -> Part:
 
 
 def soak(directory: Path) -> bool:
-    fleet = [measure.built("fleet"), directory / "endpoint", "0", "16", "0"]
+    fleet: measure.Command = [measure.built("fleet"), directory / "endpoint", "0", "16", "0"]
     with (measure.serving(directory, "--memory", f"{MEMORY_MIB}M") as server,
           Connection(directory / "endpoint") as connection,
           measure.running(fleet, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as nodes):

@@ -42,6 +42,9 @@ class Part:
                "weight": weight}
         self.rows["threads", cpu is None].append(row if cpu is None else row | {"cpu": cpu})
 
+    def count(self, thread, name, value):
+        self.rows["threads", name].append({"thread": thread, self.define("counters", name, {"name": name}): value})
+
     def dispatch(self, device, kernel, duration_ns, category="app", **channels):
         row = {"device": self.define("devices", device, {"name": str(device)}), "duration": duration_ns,
                "kernel": self.define("kernels", kernel, {"name": kernel, "category": category})}
@@ -55,6 +58,9 @@ class Part:
             for key, first in rows[0].items():
                 if isinstance(key, str):
                     table[key] = column([row[key] for row in rows])
+                elif isinstance(first, int):
+                    table["scalars"] = {"count": 1, "counters": column([key]),
+                                        "values": column([row[key] for row in rows])}
                 else:
                     values = column([value for row in rows for value in row[key]])
                     table["channel_counters"].append({"counter": key, "count": len(first), "values": values})

@@ -158,6 +158,14 @@ def test_workers_that_share_a_core(simulation, stays, cores, expected):
     assert [text.split(";")[0] for text in texts(simulation, "shared_core")] == expected
 
 
+@pytest.mark.parametrize("queued, expected", [(0.75, "shared_core"), (0.01, "idle_cores")])
+def test_cores_that_other_programs_take_are_shared_and_not_idle(simulation, queued, expected):
+    for tid in (1, 2):
+        simulation.node().count(simulation.node().thread(tid), "runqueue_ns", round(queued * SECOND))
+    run_placed(simulation, [{0: 0.25}, {1: 0.25}], cores=(0, 1))
+    assert [finding["kind"] for finding in simulation.job()["findings"]] == [expected]
+
+
 @pytest.mark.parametrize("stays, utilisations, expected", [
     ([{0: 1}], [12.5, 25], ["3 of 4 cores stand idle: the job's 1 working thread keeps 1.0 busy"]),
     ([{cpu: 1} for cpu in range(4)], [50, 100], []),

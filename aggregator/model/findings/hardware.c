@@ -12,12 +12,20 @@
 #define STARVED_BELOW 0.75
 #define COVERED_MIN_NS (2 * SECOND_NS) /* anything shorter is mostly start-up */
 
+/* For how long threads were ready to run and had no CPU, over how long they ran. */
+static double queued_ratio(const struct survey *survey)
+{
+    uint32_t counter = catalog_find_counter(&survey->job->catalog, "runqueue_ns");
+    struct reading queued = counter_total(&survey->counters[JOB_COUNTER_SUMMED], counter, 0);
+    return fmax(reading_value(&queued) / fmax(wide_to_double(survey->usage.weight), 1), 0);
+}
+
 void find_idle_cores(struct inquiry *inquiry)
 {
     const struct survey *survey = inquiry->survey;
     const struct core_use *use = inquiry->cores;
     if (survey->device_count || !(survey->elapsed_ns >= COVERED_MIN_NS) || use->cores < 2 ||
-        !(use->busy_cores < CORES_IDLE_BELOW * use->cores))
+        !(use->busy_cores * (1 + queued_ratio(survey)) < CORES_IDLE_BELOW * use->cores))
         return;
     buffer_printf(inquiry_add(inquiry, FINDING_IDLE_CORES, 0),
                   "%.0f of %.0f cores stand idle: the job's %zu working thread%s %.1f busy",
@@ -134,6 +142,20 @@ static void tell_sharing(struct inquiry *inquiry, const struct sharing *sharing,
     inquiry_conclude(inquiry, "a core for each", FAMILY_CPU, sharing->lost_share * inquiry->cpu_wall);
 }
 
+static void find_queueing(struct inquiry *inquiry)
+{
+    const struct survey *survey = inquiry->survey;
+    double running = 1 / (1 + queued_ratio(survey));
+    if (!survey->is_time || !(survey->elapsed_ns >= COVERED_MIN_NS) || running >= STARVED_BELOW ||
+        wide_to_double(survey->usage.weight) < SAVING_SHARE_MIN * survey->elapsed_ns)
+        return;
+    buffer_printf(inquiry_add(inquiry, FINDING_SHARED_CORE, 0),
+                  "threads that are ready to run wait for a CPU %.0f%% of the time, since %s", 100 * (1 - running),
+                  (double)survey->worker_count > inquiry->cores->cpus ? "they outnumber the CPUs"
+                                                                      : "they share cores with other work");
+    inquiry_conclude(inquiry, "a core for each", FAMILY_CPU, wide_to_double(survey->longest) * queued_ratio(survey));
+}
+
 void find_shared_cores(struct inquiry *inquiry)
 {
     const struct survey *survey = inquiry->survey;
@@ -152,5 +174,7 @@ void find_shared_cores(struct inquiry *inquiry)
     }
     if (count)
         tell_sharing(inquiry, &first, count);
+    else
+        find_queueing(inquiry);
     placement_free(&placement);
 }
