@@ -9,10 +9,20 @@ rule_files:
   - prometheus-rules.yml
   - prometheus-alerts.yml
 
+# A scrape gives one window, so there is one for whole jobs and one for the last minute of those that run.
 scrape_configs:
   - job_name: perfweir
-    authorization:
+    params: {window: [total]}
+    authorization: &token
       credentials_file: perfweir.token
-    static_configs:
+    static_configs: &servers
       # Each by the HOST of its --listen, its address, or a name given to --allow-host.
       - targets: ["127.0.0.1:9947"]
+
+  - job_name: perfweir-recent
+    params: {window: [1m]}
+    authorization: *token
+    static_configs: *servers
+    metric_relabel_configs:
+      # The aggregator's own metrics come with the other scrape.
+      - {source_labels: [window], regex: .+, action: keep}

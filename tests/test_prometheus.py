@@ -46,7 +46,8 @@ class Prometheus:
         promtool("check", "config", "prometheus.yml", cwd=perfweir.home)
         config = yaml.safe_load((CONFIGS / "prometheus.yml").read_text())
         config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
-        config["scrape_configs"][0]["static_configs"] = [{"targets": [web.address for web in webs]}]
+        for scrape in config["scrape_configs"]:
+            scrape["static_configs"] = [{"targets": [web.address for web in webs]}]
         perfweir.write("prometheus.yml", yaml.dump(config))
         log = perfweir.home / "prometheus.log"
         with log.open("w") as file:
@@ -109,6 +110,10 @@ def test_two_halves_give_the_figures_of_one_aggregator(perfweir):
                     if rule["health"] == "err"]
 
         send_hostile_names(halves[0].dir / "endpoint", AWKWARD_NAMES)
+        running = Job(halves[1].dir / "endpoint", name="running").past((2, 0.4))
+        wait_for(lambda: running.go_on() and prometheus.values('hpc_job:perfweir_load_balance:ratio{window="1m"}'))
+        running.end()
+        assert prometheus.values("count(perfweir_aggregator_up)") == {None: 2}
         for metric, label in ("kernel_seconds", "kernel"), ("function_seconds", "module"), ("channel_events", "event"):
             query = f'perfweir_{metric}{{hpc_job!="ocean"}}'
             wait_for(lambda: set(prometheus.values(query, label)) >= set(AWKWARD_NAMES[1:]), f"the names in {label}")
@@ -119,10 +124,12 @@ def test_promtool_accepts_a_live_job_and_awkward_names(perfweir):
     web = Web(perfweir)
     send_hostile_names(perfweir.dir / "endpoint", HOSTILE_NAMES + AWKWARD_NAMES)
     job = Job(perfweir.dir / "endpoint", name='a "job"\n', gpus=1).past((4, 0.4))
-    metrics = web.get("/metrics")
+    recent = wait_for(lambda: job.go_on() and 'window="1m"' in (text := web.get("/metrics?window=1m")) and text)
+    assert 'perfweir_job_nodes{hpc_job="a \\"job\\"\\n",window="1m"} 2\n' in recent
     job.end()
+    assert "hpc_job" not in web.get("/metrics?window=1m")
+    metrics = web.get("/metrics")
     promtool("check", "metrics", input=metrics)
-    assert 'perfweir_job_nodes{hpc_job="a \\"job\\"\\n",window="1m"} 2\n' in metrics
     names = [line.rsplit(" ", 1)[0] for line in series_of(metrics)]
     assert len(names) == len(set(names))
     documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/web.md").read_text()))

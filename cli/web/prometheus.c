@@ -7,7 +7,7 @@
 #include "cli/views/figures.h"
 #include "cli/views/json.h"
 
-/* Each is for one window. The caller cuts the lists that `top` cuts. */
+/* The caller cuts the lists that `top` cuts. */
 enum { JOBS_MAX = 16, ROWS_MAX = 100, CHANNEL_SERIES_MAX = 8192, NAME_LENGTH_SHOWN = 256 };
 
 /* One of a job's lists, and the labels of its rows: the label's name, and the row's key. */
@@ -53,22 +53,30 @@ static const struct family {
     {"finding_saving_seconds", "Wall time that mending the finding could save.", &findings, "saving_ns"},
 };
 
-/* The jobs of one snapshot that get series. */
-struct window {
+/* The jobs that get series. */
+struct choice {
     const msgpack_object *jobs[JOBS_MAX];
-    size_t job_count;
+    size_t job_count, omitted;
 };
 
-/* The newest, and of those the running ones first. */
-static struct window choose_jobs(const msgpack_object *snapshot, bool only_running)
+/* The running ones first, and the newest first. A rolling window would pass for the present, so it is given only for
+ * jobs that run, and never from a checkpoint. */
+static struct choice choose_jobs(const msgpack_object *snapshot, bool is_live)
 {
-    struct window window = {0};
+    struct choice choice = {.omitted = (size_t)as_uint(field(snapshot, "jobs_omitted"), 0)};
     const msgpack_object *jobs = field(snapshot, "jobs");
-    for (int wants_running = 1; wants_running >= only_running; wants_running--)
-        for (size_t i = item_count(jobs); i-- > 0 && window.job_count < JOBS_MAX;)
-            if (job_is_running(item_at(jobs, i)) == wants_running)
-                window.jobs[window.job_count++] = item_at(jobs, i);
-    return window;
+    for (int wants_running = 1; wants_running >= 0; wants_running--)
+        for (size_t i = item_count(jobs); i-- > 0;) {
+            const msgpack_object *job = item_at(jobs, i);
+            bool is_running = is_live && job_is_running(job);
+            if (is_running != wants_running || !(is_running || text_is(text_at(field(job, "window"), "name"), "total")))
+                continue;
+            if (choice.job_count < JOBS_MAX)
+                choice.jobs[choice.job_count++] = job;
+            else
+                choice.omitted++;
+        }
+    return choice;
 }
 
 static void begin_family(FILE *file, const char *name, const char *type, const char *help)
@@ -131,10 +139,10 @@ static void write_row(FILE *file, const struct family *family, const msgpack_obj
     write_value(file, text_ends_with(text_of(family->key), "_ns") ? value / 1e9 : value);
 }
 
-static void write_family(FILE *file, const struct family *family, const struct window *window)
+static void write_family(FILE *file, const struct family *family, const struct choice *choice)
 {
-    for (size_t i = 0; i < window->job_count; i++) {
-        const msgpack_object *job = window->jobs[i], *rows = family->list ? field(job, family->list->key) : NULL;
+    for (size_t i = 0; i < choice->job_count; i++) {
+        const msgpack_object *job = choice->jobs[i], *rows = family->list ? field(job, family->list->key) : NULL;
         if (!family->list)
             write_row(file, family, job, field(job, "summary"));
         for (size_t row = 0; row < MIN(item_count(rows), ROWS_MAX); row++)
@@ -143,11 +151,11 @@ static void write_family(FILE *file, const struct family *family, const struct w
 }
 
 /* Gives how many counters were left out. A counter goes whole or not at all, since its skew needs every channel. */
-static size_t write_channels(FILE *file, const struct window *window)
+static size_t write_channels(FILE *file, const struct choice *choice)
 {
     size_t room = CHANNEL_SERIES_MAX, omitted = 0;
-    for (size_t i = 0; i < window->job_count; i++)
-        each_entry (counter, field(field(field(window->jobs[i], "summary"), "gpu"), "channels")) {
+    for (size_t i = 0; i < choice->job_count; i++)
+        each_entry (counter, field(field(field(choice->jobs[i], "summary"), "gpu"), "channels")) {
             const msgpack_object *totals =
                 as_bool(field(&counter->val, "traffic")) ? field(&counter->val, "totals") : NULL;
             if (item_count(totals) > room) {
@@ -158,7 +166,7 @@ static size_t write_channels(FILE *file, const struct window *window)
             for (size_t channel = 0; channel < item_count(totals); channel++) {
                 if (isnan(as_double(item_at(totals, channel))))
                     continue;
-                begin_series(file, "channel_events", window->jobs[i]);
+                begin_series(file, "channel_events", choice->jobs[i]);
                 write_label(file, ',', "event", as_text(&counter->key));
                 fprintf(file, ",channel=\"%zu\"}", channel);
                 write_value(file, as_double(item_at(totals, channel)));
@@ -194,20 +202,17 @@ static void write_health(FILE *file, const msgpack_object *snapshot, bool is_liv
                     (const char *const[]){"live", "late", "gone", "ended"});
 }
 
-void prometheus_write(FILE *file, const msgpack_object *total, const msgpack_object *recent, bool is_live)
+void prometheus_write(FILE *file, const msgpack_object *snapshot, bool is_live)
 {
-    struct window whole = choose_jobs(total, false), rolling = choose_jobs(recent, true);
-    write_health(file, total, is_live);
+    struct choice choice = choose_jobs(snapshot, is_live);
+    write_health(file, snapshot, is_live);
     for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
         begin_family(file, family->name, "gauge", family->help);
-        write_family(file, family, &whole);
-        write_family(file, family, &rolling);
+        write_family(file, family, &choice);
     }
     begin_family(file, "channel_events", "gauge", "Events of an L2 (TCC) counter on one channel, over all GPUs.");
-    size_t omitted_counters = write_channels(file, &whole);
-    omitted_counters += write_channels(file, &rolling);
-    size_t job_count = item_count(field(total, "jobs")) + (size_t)as_uint(field(total, "jobs_omitted"), 0);
+    size_t omitted_counters = write_channels(file, &choice);
     begin_family(file, "omitted", "gauge", "What has no series here, to keep their number bounded.");
     fprintf(file, "perfweir_omitted{what=\"jobs\"} %zu\nperfweir_omitted{what=\"channel_events\"} %zu\n",
-            job_count - whole.job_count, omitted_counters);
+            choice.omitted, omitted_counters);
 }

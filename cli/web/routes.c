@@ -65,32 +65,16 @@ static int write_page_snapshot(FILE *file, struct source *source, const struct q
     return status;
 }
 
-/* The last minute, or the aggregator's shortest window if it keeps no such one. */
-static struct text usual_window(const msgpack_object *snapshot)
-{
-    each_item (window, field(snapshot, "windows"))
-        if (text_is(as_text(window), "1m"))
-            return as_text(window);
-    return as_text(item_at(field(snapshot, "windows"), 0));
-}
-
-/* A checkpoint's last minute would pass for the present, so only a running aggregator gives a rolling window. */
 static int write_metrics(FILE *file, struct source *source, const struct query *query, struct error *error)
 {
-    struct snapshot total = {0}, recent = {0};
+    struct snapshot snapshot = {0};
     struct query asked = *query;
     asked.top = query->top ? MIN(query->top, METRICS_TOP_MAX) : METRICS_TOP_MAX;
     asked.uncut = TEXT("");
-    asked.has_from = asked.has_to = false;
-    asked.window = TEXT("total");
-    int status = source_read(source, &asked, &total, error);
-    asked.window = query->window.length ? query->window : usual_window(total.root);
-    if (status == 0 && total.is_live && !text_is(asked.window, "total"))
-        status = source_read(source, &asked, &recent, error);
+    int status = source_read(source, &asked, &snapshot, error);
     if (status == 0)
-        prometheus_write(file, total.root, recent.is_live ? recent.root : NULL, total.is_live);
-    snapshot_free(&total);
-    snapshot_free(&recent);
+        prometheus_write(file, snapshot.root, snapshot.is_live);
+    snapshot_free(&snapshot);
     return status;
 }
 

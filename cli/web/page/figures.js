@@ -81,8 +81,18 @@ function joined(...parts) {
     return parts.filter(Boolean).join(" · ");
 }
 
-/** Puts node9 before node10. */
-const naturalOrder = new Intl.Collator("en", {numeric: true}).compare;
+/** Sorts as text so that node9 comes before node10.
+ * @param {string} name */
+function naturalKey(name) {
+    return name.toLowerCase().replace(/\d+/g, digits => digits.padStart(12, "0"));
+}
+
+/** Takes each key once, which matters with thousands of rows.
+ * @template T @param {T[]} rows @param {(row: T) => string | number} keyOf @param {number} direction */
+function sortedBy(rows, keyOf, direction = 1) {
+    return rows.map(row => ({row, key: keyOf(row)}))
+        .sort((a, b) => a.key < b.key ? -direction : a.key > b.key ? direction : 0).map(({row}) => row);
+}
 
 /** @template T @param {T[]} rows @param {(row: T) => unknown} keyOf @returns {T[][]} */
 function groupsOf(rows, keyOf) {

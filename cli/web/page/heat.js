@@ -21,10 +21,9 @@ function familyOf(member) {
     return member.rank != null ? `rank ${member.rank}` : member.node ?? member.name ?? "";
 }
 
-/** @param {Member} a @param {Member} b */
-function machineOrder(a, b) {
-    return (a.rank ?? -1) - (b.rank ?? -1) || naturalOrder(a.node ?? a.name ?? "", b.node ?? b.name ?? "") ||
-        (a.tid ?? 0) - (b.tid ?? 0) || naturalOrder(a.device ?? "", b.device ?? "");
+/** @param {Member} member */
+function machineOrder({rank, node, name, tid, device}) {
+    return naturalKey(`${rank ?? ""} ${node ?? name} ${tid ?? device ?? ""}`);
 }
 
 /** A line for each rank or node if they are few, and otherwise lines of a round length.
@@ -72,8 +71,8 @@ function mapLabels(lines, pitch) {
 
 /** @param {MemberList} list @param {Listing<Member[]>} listing */
 function heatMap(list, {rows, omitted}) {
-    const members = rows.filter(member => member.load != null).sort(machineOrder);
-    if (members.length < 2 || omitted)
+    const members = omitted ? [] : sortedBy(rows.filter(member => member.load != null), machineOrder);
+    if (members.length < 2)
         return null;
     const lines = mapLines(members), noun = MEMBER_NOUNS[list];
     const width = Math.min((MAP_WIDTH - MAP_LABEL_WIDTH) / largestOf(lines.map(line => line.length)), CELL_WIDTH_MAX);

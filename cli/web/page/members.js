@@ -28,9 +28,7 @@ function memberLabel(list, {name, node, rank, tid, device}) {
 function memberTable(job, list, isOfOneSite = false) {
     const noun = MEMBER_NOUNS[list], isUntimed = job.unit !== "ns" && job.unit !== "shares";
     /** @param {Member} row */
-    const nameOf = row => ({
-        threads: row.name || `tid ${row.tid}`, ranks: `rank ${row.rank}`, nodes: row.name, devices: `GPU ${row.device}`,
-    })[list];
+    const nameOf = row => row.name || `${list === "threads" ? "tid" : noun} ${row.device ?? row.tid ?? row.rank ?? ""}`;
     /** @type {Column<Member>[]} */
     const columns = [
         {title: noun[0].toUpperCase() + noun.slice(1), value: nameOf, style: "name.short",

@@ -41,13 +41,15 @@ function arranged(table, rows) {
     const column = table.columns.find(column => column.title === title);
     if (filter)
         rows = rows.filter(row => table.words?.(row).toLowerCase().includes(filter.toLowerCase()));
-    return !column ? rows : [...rows].sort((left, right) => {
-        const a = valueIn(column, left), b = valueIn(column, right);
-        if (a === null || b === null)
-            return Number(a === null) - Number(b === null);
-        const order = typeof a === "number" && typeof b === "number" ? b - a : naturalOrder(String(a), String(b));
-        return isReversed ? -order : order;
-    });
+    if (!column)
+        return rows;
+    /** @param {Row} row */
+    const keyOf = row => {
+        const value = valueIn(column, row);
+        return typeof value === "number" ? -value : naturalKey(String(value));
+    };
+    return [...sortedBy(rows.filter(row => valueIn(column, row) !== null), keyOf, isReversed ? -1 : 1),
+            ...rows.filter(row => valueIn(column, row) === null)];
 }
 
 /** @template Row @param {Column<Row>} column */
