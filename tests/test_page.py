@@ -2,8 +2,8 @@
 import pytest
 
 from browser import Browser
-from made_up import Job, send_hostile_names, send_many_nodes
-from senders import kill
+from made_up import Job, numbered, send_hostile_names, send_many_nodes, table
+from senders import connect, kill
 from web_server import AWKWARD_NAMES, Web
 
 TABS = {"Hotspots": "pack_halo", "Threads": "Between ranks", "Cores": "Package 1", "Kernels": "mix_tracers",
@@ -32,8 +32,8 @@ def saved_page(perfweir, *args):
     return perfweir.write("report.html", perfweir.run("report", "--format", "html", *args).stdout).as_uri()
 
 
-def first_column(browser, table):
-    return browser.texts(f"[data-name={table}] td.name a")
+def first_column(browser, name):
+    return browser.texts(f"[data-name={name}] td.name a")
 
 
 @pytest.mark.parametrize("is_saved", [False, True], ids=["served", "saved"])
@@ -73,6 +73,20 @@ def test_every_view_and_selection(perfweir, browser, is_saved):
     browser.shows("GPU 0 on node0", ".subject h2")
     browser.shows("mix_tracers")
     assert all(request.startswith((url.split("?")[0], "data:")) for request in browser.requests)
+
+
+def test_a_region_opens_to_its_threads(perfweir, browser):
+    perfweir.serve()
+    rows = [(thread, 0, 10**9 * (1 + thread)) for thread in range(2)]
+    with connect(perfweir) as agent:
+        stream = agent.open()
+        stream.batch([{"job": "job", "node": "node", "sites": numbered([{"name": "halo exchange", "kind": "region"}]),
+                       "threads": numbered({"tid": tid, "role": "worker"} for tid in (1, 2)),
+                       "tables": [table("threads", ("thread", "site", "weight"), rows)]}])
+        stream.end()
+    browser.open(saved_page(perfweir))
+    browser.click("[data-name=regions] a", "halo exchange")
+    browser.shows("2.00 s", "[data-name=threads] tbody tr:first-child")
 
 
 def test_sorting_filtering_and_colours(perfweir, browser):

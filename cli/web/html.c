@@ -11,7 +11,7 @@ extern const char page_head[], page_tail[];
 
 static bool lists_sites(struct text key)
 {
-    return text_is(key, "functions") || text_is(key, "kernels") || text_is(key, "loops");
+    return text_is(key, "regions") || text_is(key, "functions") || text_is(key, "kernels") || text_is(key, "loops");
 }
 
 static size_t pack_list(struct packer *packer, const char *key, const msgpack_object *list, size_t sites_max);

@@ -42,7 +42,7 @@ static size_t count_of(const msgpack_object *job, const char *list)
 
 static void add_whole_lists(struct report *report, const msgpack_object *job, struct query query)
 {
-    static const char *const lists[] = {"threads", "ranks", "functions", "kernels", "devices"};
+    static const char *const lists[] = {"threads", "ranks", "functions", "regions", "kernels", "devices"};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         if (field(field(job, "omitted"), lists[i]) &&
             (strcmp(lists[i], "devices") != 0 || count_of(job, "devices") <= WHOLE_GPU_ROWS_MAX))
@@ -78,22 +78,21 @@ static void add_member(struct report *report, const msgpack_object *member, stru
 /* The spread of each of the heaviest sites, and the sites of each of the heaviest members. */
 static void add_selections(struct report *report, const msgpack_object *job, struct query query)
 {
-    static const struct {
-        const char *members, *sites;
-        bool has_spread;
-    } pairs[] = {{"threads", "functions", true},
-                 {"devices", "kernels", true},
-                 {"ranks", "functions", false},
-                 {"nodes", "functions", false}};
-    for (size_t row = 0; row < HTML_TOP; row++)
-        for (size_t i = 0; i < COUNT_OF(pairs); i++) {
-            size_t count = count_of(job, pairs[i].members);
-            if (count < 2 || !count_of(job, pairs[i].sites))
-                continue;
-            if (pairs[i].has_spread && (strcmp(pairs[i].members, "devices") != 0 || count <= WHOLE_GPU_ROWS_MAX))
-                add_site(report, item_at(field(job, pairs[i].sites), row), query, pairs[i].members);
-            add_member(report, item_at(field(job, pairs[i].members), row), query, pairs[i].sites);
+    static const char *const cpu_members[] = {"threads", "ranks", "nodes"};
+    size_t gpu_count = count_of(job, "devices");
+    for (size_t row = 0; row < HTML_TOP; row++) {
+        if (count_of(job, "threads") > 1) {
+            add_site(report, item_at(field(job, "functions"), row), query, "threads");
+            add_site(report, item_at(field(job, "regions"), row), query, "threads");
         }
+        if (gpu_count > 1 && gpu_count <= WHOLE_GPU_ROWS_MAX)
+            add_site(report, item_at(field(job, "kernels"), row), query, "devices");
+        if (gpu_count > 1)
+            add_member(report, item_at(field(job, "devices"), row), query, "kernels");
+        for (size_t i = 0; i < COUNT_OF(cpu_members); i++)
+            if (count_of(job, cpu_members[i]) > 1 && count_of(job, "functions"))
+                add_member(report, item_at(field(job, cpu_members[i]), row), query, "functions");
+    }
 }
 
 static void add_details(struct report *report, const struct query *query,

@@ -18,13 +18,13 @@ function channelGrid(values, label, isSkewed) {
         width: GRID_PITCH - 2, height: GRID_PITCH - 2, rx: 2,
         class: value == null ? "lacking" : !value ? "track" : isSkewed ? "hottest" : "work",
         "fill-opacity": value ? (0.12 + (isSkewed ? 0.88 : 0.6) * value / largest).toFixed(2) : null,
-        ...tipOf(`${channelLabel(channel, values.length)}\n${label(value) || "not in the data"}`),
+        ...tipOf(`${channelLabel(channel, values.length)}\n${label(value) || "no value"}`),
     }));
     const columns = [0, 4, 8, 12].map(column =>
         svg("text", {x: GRID_LEFT + (column + 0.45) * GRID_PITCH, y: 7, class: "middle"}, String(column)));
     const lines = Array.from({length: lineCount}, (_, line) =>
         svg("text", {x: GRID_LEFT - 6, y: GRID_TOP + (line + 0.45) * GRID_PITCH, class: "end"},
-            values.length > ONE_DIE_CHANNELS_MAX ? `XCD ${line}` : `${line * XCD_CHANNELS}+`));
+            values.length > ONE_DIE_CHANNELS_MAX ? `XCD ${line}` : lineCount > 1 ? `${line * XCD_CHANNELS}+` : "ch."));
     const viewBox = `0 0 ${GRID_LEFT + XCD_CHANNELS * GRID_PITCH} ${GRID_TOP + lineCount * GRID_PITCH}`;
     return svg("svg", {class: "channels", viewBox}, columns, lines, cells);
 }
@@ -82,7 +82,8 @@ function channelCards(owner, aside) {
         card("L2 channels, the most skewed counter first", aside, counterGrids(owner, isOpen ? count : GRIDS_AT_FIRST),
             count > GRIDS_AT_FIRST && note(foldButton("channels", {}, `${count - GRIDS_AT_FIRST} more, less skewed`)),
             count > 0 && idle > 0 && note(`${countedLabel(idle, "counter")} at 0 on every channel.`)),
-        card("Metrics by channel", null, metrics.length > 0 && html("div.grids", {}, metrics.map(metricFigure))),
+        card("Metrics by channel", "a dashed channel has no value",
+            metrics.length > 0 && html("div.grids", {}, metrics.map(metricFigure))),
     ];
 }
 

@@ -11,7 +11,7 @@
 /** @type {Map<string, View>} */
 const VIEWS = new Map(Object.entries(/** @type {Record<string, View>} */ ({
     overview: {title: "Overview", draw: overviewView},
-    hotspots: {title: "Hotspots", draw: hotspotsView, hasData: job => job.functions.length},
+    hotspots: {title: "Hotspots", draw: hotspotsView, hasData: job => job.functions.length + job.regions.length},
     threads: {title: "Threads", draw: threadsView, hasData: job => job.threads.length},
     cores: {title: "Cores", draw: coresView, hasData: job => job.cores.length},
     kernels: {title: "Kernels", draw: kernelsView, hasData: job => job.kernels.length},
@@ -21,18 +21,20 @@ const VIEWS = new Map(Object.entries(/** @type {Record<string, View>} */ ({
     jobs: {title: "Jobs", draw: (_, snapshot) => jobsView(snapshot),
            hasData: () => exceeds(source.answer?.snapshot.jobs.length, 1)},
     health: {title: "Health", draw: (_, snapshot) => healthView(snapshot)},
-    function: {under: "hotspots", draw: functionView},
+    function: {under: "hotspots", draw: job => functionView(job, "functions")},
+    region: {under: "hotspots", draw: job => functionView(job, "regions")},
     member: {under: "threads", draw: memberView},
     kernel: {under: "kernels", draw: kernelView},
     gpu: {under: "gpus", draw: gpuView},
     help: {draw: helpView},
 })));
 
-/** Unless the reader has chosen: the newest that runs, or of ended ones the first.
+/** Unless the reader has chosen: the newest that runs, or else the newest.
  * @param {Snapshot} snapshot @returns {Job | undefined} */
 function chosenJob({jobs}) {
     const {job: name} = here();
-    return jobs.find(job => job.name === name) ?? jobs.filter(job => job.state === "live").pop() ?? jobs[0];
+    return jobs.find(job => job.name === name) ?? jobs.filter(job => job.state === "live").pop() ??
+        jobs[jobs.length - 1];
 }
 
 function togglePause() {

@@ -8,11 +8,12 @@ function siteName(site, view) {
     const wait = WAITS.get(site.category), title = joined(site.name.slice(0, 600), site.source);
     if (site.depth)
         return html(`span.site.depth-${Math.min(site.depth, LOOP_DEPTH_SHOWN)}`, {title},
-            html("span", {}, site.short_name));
+            html("span", {}, site.short_name),
+            site.inlined_from && html("span.faint", {title: site.inlined_from}, `inlined from ${site.inlined_from}`));
     return html("span.site", {},
         site.loops?.length ? foldButton(site.key, {"aria-label": `Loops of ${site.short_name}`}) : html("i.fold"),
         html("a", {href: linkTo({view, key: site.key}), title}, site.short_name || "(no name)"),
-        wait && html("span.tag.waiting", {}, view === "kernel" ? "collective" : wait),
+        wait && html("span.tag.waiting", {}, {kernel: "collective", region: "waiting"}[view] ?? wait),
         Boolean(site.loops?.length) && html("span.tag", {}, countedLabel(site.loops?.length, "loop")));
 }
 
@@ -62,6 +63,8 @@ function functionTable(job, hasSpread = job.summary.threads !== 1) {
             ERROR_COLUMN,
             {title: "Max", value: site => hasSpread && site.max_ns, label: timeLabel},
             {title: "Imbalance", value: site => hasSpread && site.imbalance, label: ratioLabel, cell: imbalanceCell},
+            {title: "Vector", value: site => site.vector_pct, label: percentLabel, cell: ({vector_pct, vector_bits}) =>
+                vector_pct ? `${fractionLabel(vector_pct / 100)} ${vector_bits}-bit` : "scalar"},
             {title: "CPI", value: site => site.metrics?.cpi, label: amountLabel},
             {title: "Threads", value: site => hasSpread && site.threads, label: amountLabel, style: "number.spare"},
             {title: "Slowest", value: site => hasSpread && isUneven(site) && site.slowest?.tid,
@@ -69,6 +72,18 @@ function functionTable(job, hasSpread = job.summary.threads !== 1) {
                  slowest && html("a.quiet", {href: memberLink("threads", slowest)}, threadLabel(job, slowest))},
         ],
     };
+}
+
+/** Regions are timed by the clock, and are no share of the CPU time.
+ * @param {Job} job @returns {Table<Site>} */
+function regionTable(job) {
+    const table = functionTable(job), shared = table.columns.slice(1);
+    return {...table, name: "regions", noun: "region", columns: [
+        {title: "Region", value: site => site.short_name || " ", style: "name", cell: site => siteName(site, "region")},
+        {title: "Calls", value: site => site.calls, label: amountLabel},
+        {title: "Mean", value: site => site.mean_ns, label: timeLabel},
+        ...shared,
+    ]};
 }
 
 /** @param {Job} job */
@@ -88,11 +103,11 @@ function categoryCard({categories}) {
 /** @param {Job} job */
 function hotspotsView(job) {
     return [categoryCard(job), tableCard("Functions", functionTable(job), listingOf(job, "functions")),
-            ...counterCards(job.summary)];
+            tableCard("Regions", regionTable(job), listingOf(job, "regions")), ...counterCards(job.summary)];
 }
 
 /** The chosen site's view, or an excuse.
- * @param {Job} job @param {"functions" | "kernels"} list @param {(site: Site) => Leaf[]} view */
+ * @param {Job} job @param {"functions" | "regions" | "kernels"} list @param {(site: Site) => Leaf[]} view */
 function chosenSiteView(job, list, view) {
     const {key} = here(), first = job[list].find(site => site.key === key);
     const listing = first ? null : listingOf(job, list, source.isFile ? {} : {key});
@@ -100,7 +115,7 @@ function chosenSiteView(job, list, view) {
     if (!site)
         return [note(listing?.excuse ?? "It did not run in this window.")];
     return [
-        subjectHead(list === "kernels" ? "Kernel" : "Function", site.short_name,
+        subjectHead({functions: "Function", regions: "Region", kernels: "Kernel"}[list], site.short_name,
             html("p", {}, joined(site.module, site.source, list === "functions" &&
                 (WAITS.get(site.category) ?? site.category))),
             site.name !== site.short_name && html("code", {tabindex: 0}, site.name)),
@@ -108,9 +123,9 @@ function chosenSiteView(job, list, view) {
     ];
 }
 
-/** @param {Job} job */
-function functionView(job) {
-    return chosenSiteView(job, "functions", site => {
+/** @param {Job} job @param {"functions" | "regions"} list */
+function functionView(job, list) {
+    return chosenSiteView(job, list, site => {
         const hasSpread = job.summary.threads !== 1, table = functionTable(job);
         const loops = {...table, name: "loops", columns: table.columns.map(column =>
             ({...column, title: {Function: "Loop", Module: "Source"}[column.title] ?? column.title}))};
@@ -118,6 +133,7 @@ function functionView(job) {
             tiles(tile("Coverage", percentLabel(site.coverage_pct), "of the job's CPU time"),
                 tile("Time", timeLabel(site.time_ns), site.error_ns ? `and up to ${timeLabel(site.error_ns)} more`
                     : site.threads ? `on ${countedLabel(site.threads, "thread")}` : ""),
+                tile("Calls", amountLabel(site.calls), `${timeLabel(site.mean_ns)} each`),
                 hasSpread && tile("Imbalance", ratioLabel(site.imbalance),
                     site.imbalance_within_noise ? "within sampling noise" : "slowest thread over the mean",
                         isUneven(site)),

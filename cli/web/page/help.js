@@ -11,6 +11,7 @@ const GLOSSARY = new Map([
     ["Max", "The most time that one thread spent there."],
     ["Workers", "The threads that share the work. Helpers, such as progress threads, are listed and not counted."],
     ["Error", "Up to this much more of its time is under (other), because memory was short."],
+    ["Vector", "How much of a loop's floating-point arithmetic is in vector instructions, and their width."],
     ["CPI", "Cycles for each instruction."],
     ["L2 hits", "Hits over hits and misses, in the GPU's L2 cache."],
     ["Skew", "The busiest L2 channel's total over the mean of the channels. 1× is even."],

@@ -36,8 +36,10 @@ function roundAbove(value) {
 /** @param {Job} job @param {typeof CHARTS[0]} chart @param {number} height */
 function chartOf(job, {title, isTime, series}, height) {
     const stretches = job.history.filter(({from, to}) => to > from);
-    const stacks = stretches.map(stretch =>
-        series.map(({key}) => (stretch[key] ?? 0) / (isTime ? stretch.covered_ns ?? 1e9 * (stretch.to - stretch.from) : 1)));
+    const stacks = stretches.map(stretch => {
+        const length = stretch.covered_ns ?? 1e9 * (stretch.to - stretch.from);
+        return series.map(({key}) => (stretch[key] ?? 0) / (isTime ? length : 1));
+    });
     const highest = largestOf(stacks.map(stack => stack.reduce((sum, value) => sum + value)));
     if (!highest || (!isTime && !exceeds(job.summary.threads, 1)))
         return null;

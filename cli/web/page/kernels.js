@@ -38,7 +38,8 @@ function kernelView(job) {
             tile("Time", timeLabel(kernel.time_ns), kernel.error_ns ?
                 `and up to ${timeLabel(kernel.error_ns)} more` : ""),
             tile("Calls", amountLabel(kernel.calls)),
-            tile("Mean", timeLabel(kernel.mean_ns), `${timeLabel(kernel.min_ns)} to ${timeLabel(kernel.max_ns)}`),
+            tile("Mean", timeLabel(exceeds(kernel.calls, 1) ? kernel.mean_ns : null),
+                `${timeLabel(kernel.min_ns)} to ${timeLabel(kernel.max_ns)}`),
             tile("L2 hits", percentLabel(kernel.metrics?.hit_rate_pct))),
         ...channelCards(kernel, exceeds(job.summary.devices, 1) && "summed over the GPUs"),
         ...(exceeds(job.summary.devices, 1) ? deviceCards(job, kernel.key) : []),

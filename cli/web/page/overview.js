@@ -43,6 +43,7 @@ function verdictTiles({summary, unit}) {
     const {load_balance: balance, gpu_load_balance: gpuBalance, load_balance_within_noise: isNoise} = summary;
     const hasGpus = exceeds(summary.devices, 0);
     return tiles(
+        tile("Pace", amountLabel(summary.metrics?.steps_per_s), "steps a second"),
         exceeds(summary.devices, 1) && tile("GPU load balance", fractionLabel(gpuBalance), "without collectives",
             (gpuBalance ?? 1) < POOR_BALANCE),
         tile("GPU time", timeLabel(summary.gpu_ns || null), summary.gpu_wait_ns
@@ -67,7 +68,7 @@ function verdictTiles({summary, unit}) {
 function overviewView(job) {
     const {chosen} = groupingsOf(job), device = mostSkewed(job.devices);
     const verdict = verdictTiles(job);
-    if (!verdict && !job.functions.length && !job.findings.length)
+    if (!verdict && !job.functions.length && !job.regions.length && !job.findings.length)
         return [note("No time was recorded in this window. ", job.window.name !== "total" &&
             onwardLink({window: "total", ...WHOLE_WINDOW}, "The whole job")), ...counterCards(job.summary)];
     return [
@@ -75,7 +76,10 @@ function overviewView(job) {
         verdict,
         card("Hottest kernels", onwardLink({view: "kernels"}, "All kernels"),
             briefTable(KERNEL_TABLE, job.kernels, FIRST_SITES)),
-        card("Hottest functions", onwardLink({view: "hotspots"}, "All functions"),
+        card("Regions", onwardLink({view: "hotspots"}, "All regions"),
+            briefTable(regionTable(job), job.regions, FIRST_SITES)),
+        job.functions.some(site => site.name !== "(other)") && card("Hottest functions",
+            onwardLink({view: "hotspots"}, "All functions"),
             briefTable(functionTable(job), job.functions, FIRST_SITES)),
         device && card(`L2 channels of ${memberLabel("devices", device)}`,
             onwardLink({view: "channels"}, "All counters"),

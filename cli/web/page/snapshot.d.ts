@@ -18,7 +18,7 @@ interface Counted {
     channel_metrics?: Record<string, Figure[]>;
 }
 
-/* A function, loop or kernel. */
+/* A function, loop, region or kernel. */
 interface Site extends Counted {
     name: string;
     short_name: string;
@@ -27,6 +27,9 @@ interface Site extends Counted {
     module?: string;
     source?: string;
     depth?: number;
+    inlined_from?: string;
+    vector_pct: Figure;
+    vector_bits: Figure;
     weight: Figure;
     time_ns: Figure;
     error_ns: Figure;
@@ -112,6 +115,7 @@ interface Summary extends Counted, Record<SummaryFigure, Figure> {
 
 interface Lists {
     functions: Site[];
+    regions: Site[];
     kernels: Site[];
     threads: Member[];
     ranks: Member[];
