@@ -85,6 +85,8 @@ void batcher_place_cpu(struct batcher *batcher, const struct cpu_place *place);
 
 /* Finds a site by its key alone, which saves working out its name. */
 bool batcher_find_site(const struct batcher *batcher, uint64_t key, uint32_t *id);
+
+/* Called again with a source that the site lacked, it passes the change on. A loop takes its parent's category. */
 uint32_t batcher_site(struct batcher *batcher, const struct site *site);
 
 /* Called again with another name, rank, role or `ended`, it passes the change on. */

@@ -14,6 +14,9 @@ agent_sources = files(
   'sampler/counters.c',
   'sampler/eh_frame.c',
   'sampler/elf_file.c',
+  'sampler/hot_function.c',
+  'sampler/hot_loops.c',
+  'sampler/loop_helper.c',
   'sampler/module_files.c',
   'sampler/modules.c',
   'sampler/probe.c',
@@ -85,6 +88,9 @@ endif
 hwloc = dependency('hwloc', version: '>= 2.1', required: get_option('hwloc'), include_type: 'system')
 agent_libraries += declare_dependency(dependencies: hwloc,
                                       compile_args: '-DHAVE_HWLOC=@0@'.format(hwloc.found().to_int()))
+
+subdir('loops')
+agent_libraries += declare_dependency(compile_args: '-DHAVE_LOOPS=@0@'.format(has_loops.to_int()))
 
 agent = declare_dependency(
   link_with: static_library('agent', agent_sources, c_args: strict, dependencies: agent_libraries),

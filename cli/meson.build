@@ -55,3 +55,6 @@ executables = {
                           'libraries': [aggregator, cli_shared, views]},
   'perfweir': {'sources': cli_sources, 'libraries': cli_libraries},
 }
+if has_loops
+  executables += {'perfweir-loops': {'sources': files('loops_main.c'), 'libraries': [loops, agent]}}
+endif

@@ -47,8 +47,14 @@ void site_pack(struct packer *packer, const struct site *site)
     pack_text(packer, "name", text_head(site->name, NAME_LENGTH_MAX));
     pack_label(packer, "module", site->module);
     pack_label(packer, "source", site->source);
-    if (site->kind == SITE_LOOP)
-        pack_uint(packer, "parent", site->parent);
+    if (site->kind != SITE_LOOP)
+        return;
+    pack_uint(packer, "parent", site->parent);
+    pack_label(packer, "inlined_from", site->inlined_from);
+    pack_if_known(packer, "instructions", site->mix.all);
+    pack_if_known(packer, "float_instructions", site->mix.floating);
+    pack_if_known(packer, "vector_instructions", site->mix.vector);
+    pack_if_known(packer, "vector_bits", site->mix.vector_bits);
 }
 
 struct site site_read(struct checker *checker, const msgpack_object *map, enum site_kind usual_kind)
@@ -61,8 +67,14 @@ struct site site_read(struct checker *checker, const msgpack_object *map, enum s
         .module = check_text(checker, map, "module", LABEL_LENGTH_MAX),
         .source = check_text(checker, map, "source", LABEL_LENGTH_MAX),
     };
-    if (site.kind == SITE_LOOP)
-        site.parent = (uint32_t)check_int(checker, map, "parent", 0, UINT32_MAX, REQUIRED);
+    if (site.kind != SITE_LOOP)
+        return site;
+    site.parent = (uint32_t)check_int(checker, map, "parent", 0, UINT32_MAX, REQUIRED);
+    site.inlined_from = check_text(checker, map, "inlined_from", LABEL_LENGTH_MAX);
+    site.mix.all = (uint32_t)check_int(checker, map, "instructions", 0, UINT32_MAX, 0);
+    site.mix.floating = (uint32_t)check_int(checker, map, "float_instructions", 0, site.mix.all, 0);
+    site.mix.vector = (uint32_t)check_int(checker, map, "vector_instructions", 0, site.mix.floating, 0);
+    site.mix.vector_bits = (uint32_t)check_int(checker, map, "vector_bits", 0, UINT16_MAX, 0);
     return site;
 }
 

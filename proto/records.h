@@ -53,6 +53,14 @@ static inline bool site_is_detail(enum site_kind kind)
 /* The site of this name, with no module and no key, holds a category's time that is not listed by name. */
 #define OTHER_SITE_NAME "(other)"
 
+/* Of a loop's own code, without the loops inside it. All zeros is unknown. */
+struct instruction_mix {
+    uint32_t all;
+    uint32_t floating;    /* of those, floating-point arithmetic */
+    uint32_t vector;      /* of those, on vectors */
+    uint32_t vector_bits; /* the widest */
+};
+
 struct site {
     uint64_t key; /* its identity within a job, on every node; 0 stands for site_default_key */
     enum site_kind kind;
@@ -60,6 +68,8 @@ struct site {
     struct text name, module;
     struct text source; /* "solver.c:40-77" */
     uint32_t parent;    /* of a loop: the id of its function, or of the loop around it */
+    struct text inlined_from;
+    struct instruction_mix mix;
 };
 
 /* From the kind, category, module and name. */

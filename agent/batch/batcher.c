@@ -151,8 +151,9 @@ static uint32_t define_site(struct scope *scope, uint64_t key, const struct site
 {
     enum name_kind kind = name_kind_of(site->kind);
     uint32_t id = map_get(&scope->names[kind].ids, key);
-    if (id == MAP_ABSENT) {
+    if (id == MAP_ABSENT || (site->source.length && !(scope->names[kind].notes.items[id] & NOTE_HAS_SOURCE))) {
         note |= site->category | (site_is_detail(site->kind) ? NOTE_IS_DETAIL : 0U);
+        note |= site->source.length ? NOTE_HAS_SOURCE : 0U;
         struct packer packer = scope_begin_name(scope, kind, key, note, &id);
         site_pack(&packer, site);
         scope_end_name(scope, kind, &packer);
@@ -184,6 +185,8 @@ uint32_t batcher_site(struct batcher *batcher, const struct site *site)
         return site_is_detail(site->kind) ? SITE_NONE : overflow_site(batcher, site->kind, site->category);
     if (site->kind == SITE_LOOP && site->parent == SITE_NONE)
         return SITE_NONE;
+    if (site->kind == SITE_LOOP)
+        ruled.category = batcher->scope->names[NAME_SITE].notes.items[site->parent] & NOTE_CATEGORY;
     return define_site(batcher->scope, key, site, 0);
 }
 

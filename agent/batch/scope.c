@@ -1,7 +1,7 @@
 #include "agent/batch/scope.h"
 
 /* How many msgpack values each piece of a batch takes at most. */
-enum { PART_VALUES = 48, NAME_VALUES = 17, COUNTER_NAME_VALUES = 7, TABLE_VALUES = 96, CHANNEL_COUNTER_VALUES = 17 };
+enum { PART_VALUES = 48, TABLE_VALUES = 96, CHANNEL_COUNTER_VALUES = 17 };
 
 struct scope *scope_create(struct budget *budget, struct batch_size *size, struct text job, struct text node)
 {
@@ -73,10 +73,11 @@ void scope_end_name(struct scope *scope, enum name_kind kind, struct packer *pac
 {
     enum { RECEIVER_OVERHEAD = 64 };
     size_t start = packer->open[0].header;
+    size_t values = 1 + 2 * (size_t)packer->open[0].count;
     pack_end(packer);
     scope->names[kind].unsent_count++;
     scope->size->bytes += packer->out->length - start;
-    scope->size->values += kind == NAME_COUNTER ? COUNTER_NAME_VALUES : NAME_VALUES;
+    scope->size->values += values;
     /* A wide file's counters alone must not make every batch start its names again. */
     scope->names_size += kind == NAME_COUNTER ? 16 : packer->out->length - start + RECEIVER_OVERHEAD;
 }

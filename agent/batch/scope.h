@@ -17,7 +17,7 @@ struct names {
     uint32_t unsent_count;
 };
 
-enum site_note { NOTE_CATEGORY = 0xff, NOTE_IS_DETAIL = 0x100, NOTE_IS_OVERFLOW = 0x200 };
+enum site_note { NOTE_CATEGORY = 0xff, NOTE_IS_DETAIL = 0x100, NOTE_IS_OVERFLOW = 0x200, NOTE_HAS_SOURCE = 0x400 };
 
 struct scope {
     struct budget *budget;

@@ -257,9 +257,31 @@ uint32_t module_site(struct modules *modules, const struct module *module, uint6
     uint32_t id;
     if (batcher_find_site(batcher, function->key, &id))
         return id;
+    struct site site = module_describe(modules, module, offset);
+    return batcher_site(batcher, &site);
+}
+
+bool module_function(const struct module *module, uint64_t offset, struct code_range *range)
+{
+    const struct function *function = module ? find_function(module, offset) : NULL;
+    if (!function || !function->symbol)
+        return false;
+    uint64_t file = module->identity ^ module->version;
+    *range = (struct code_range){file + function->from, file, function->from, function->to};
+    return true;
+}
+
+struct site module_describe(struct modules *modules, const struct module *module, uint64_t offset)
+{
+    const struct function *function = find_function(module, offset);
     struct site site = naming_describe_function(modules->naming, text_of(module->name), text_of(function->symbol));
     site.key = function->key;
-    return batcher_site(batcher, &site);
+    return site;
+}
+
+struct module_file module_file_of(const struct module *module)
+{
+    return (struct module_file){module->descriptor, module->pid, module->path};
 }
 
 void modules_tidy(struct modules *modules)

@@ -35,6 +35,27 @@ struct code_kind module_kind(const struct module *module, uint64_t offset);
 /* The site's id in the batcher's selected job. A NULL module stands for an address that is in none. */
 uint32_t module_site(struct modules *modules, const struct module *module, uint64_t offset, struct batcher *batcher);
 
+/* The code of a function. */
+struct code_range {
+    uint64_t identity, file; /* of the function and of its file, as built */
+    uint64_t from, to;       /* offsets in the file */
+};
+
+/* False where module_site would know of no function. */
+bool module_function(const struct module *module, uint64_t offset, struct code_range *range);
+
+/* The site of a function that module_function knows. Its texts last until the next call on `modules`. */
+struct site module_describe(struct modules *modules, const struct module *module, uint64_t offset);
+
+struct module_file {
+    int descriptor;
+    uint32_t pid; /* of a process for which it lies at `path` */
+    char *path;
+};
+
+/* Borrowed, while the module is held. */
+struct module_file module_file_of(const struct module *module);
+
 /* Between rounds: opens the files of new modules before they can be deleted, and lets go of those not in use. */
 void modules_tidy(struct modules *modules);
 

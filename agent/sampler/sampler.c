@@ -1,12 +1,17 @@
 #include "agent/sampler/sampler.h"
 
 #include "agent/sampler/accounts.h"
+#include "agent/sampler/hot_loops.h"
 #include "agent/sampler/topology.h"
 #include "base/clock.h"
 
 /* Without samples, a thread's time is known only up to its last poll. */
 #define UNSAMPLED_INTERVAL_NS (200 * MILLISECOND_NS)
 #define SETTLE_INTERVAL_NS (5 * SECOND_NS)
+
+/* At the end, for the loops of functions that have only just turned hot. */
+#define LOOPS_PATIENCE_NS (2 * SECOND_NS)
+#define HURRIED_LOOPS_PATIENCE_NS (50 * MILLISECOND_NS)
 
 const struct option_spec sampler_option_table[] = {
     {"hz", OPTION_COUNT, offsetof(struct sampler_options, hz), "N", "samples for each second of a thread's CPU time",
@@ -18,6 +23,8 @@ const struct option_spec sampler_option_table[] = {
      "counters to take for each function, such as cycles,cache-misses,r01c2, or none (default: cycles and "
      "instructions, where the processor offers them)",
      .check = counters_check_list},
+    {"no-loops", OPTION_FLAG, offsetof(struct sampler_options, no_loops), NULL,
+     "do not look for the loops and source lines of hot functions"},
     {0},
 };
 
@@ -39,6 +46,8 @@ struct sampler {
     struct accounts accounts;
     struct taps *taps;
     struct sampler_outlet outlet;
+    struct hot_loops *loops; /* NULL if they are not wanted */
+    bool is_hurried;
     ARRAY(struct hit) hits;
     int64_t settled_ns;
     struct buffer missing_events;
@@ -94,6 +103,9 @@ struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, c
     accounts_open(&sampler->accounts);
     sampler->taps =
         taps_create(budget, sampler->naming, &(struct tap_host){batcher, announce_writer, make_room, sampler});
+    if (HAVE_LOOPS && !options->no_loops)
+        sampler->loops = hot_loops_create(budget, batcher, sampler->tasks.modules, &sampler->tasks.plan.counters,
+                                          sampler_descriptor(sampler));
     accounts_select_job(&sampler->accounts);
     sampler->settled_ns = clock_monotonic_ns();
     return sampler;
@@ -107,6 +119,9 @@ void sampler_destroy(struct sampler *sampler)
     while (tasks->watches.count)
         sampler_unwatch(sampler, tasks->watches.items[0]);
     taps_destroy(sampler->taps);
+    if (sampler->loops)
+        hot_loops_finish(sampler->loops, sampler->is_hurried ? HURRIED_LOOPS_PATIENCE_NS : LOOPS_PATIENCE_NS);
+    hot_loops_destroy(sampler->loops);
     accounts_close(&sampler->accounts);
     array_free(sampler->budget, &sampler->hits);
     array_free(sampler->budget, &tasks->watches);
@@ -120,6 +135,11 @@ void sampler_destroy(struct sampler *sampler)
     buffer_free(&sampler->missing_events);
     naming_destroy(sampler->naming);
     budget_free(sampler->budget, sampler);
+}
+
+void sampler_hurry(struct sampler *sampler)
+{
+    sampler->is_hurried = true;
 }
 
 static void take_event(void *context, const struct event *event)
@@ -167,6 +187,12 @@ static void record_hit(struct sampler *sampler, const struct hit *hit)
         hit->task->sampled_ns += record.weight;
         hit->task->process->watch->counted_ns += record.weight;
     }
+    if (sampler->loops) {
+        struct counter_sample sample =
+            hit->is_counter ? hit->counter : (struct counter_sample){.amount = record.weight};
+        hot_loops_add(sampler->loops, hit->module, hit->offset,
+                      (struct contribution){record.thread, hit->is_counter, sample});
+    }
     if (hit->module)
         module_release(hit->module);
 }
@@ -192,6 +218,8 @@ void sampler_drain(struct sampler *sampler)
     array_each (hit, &sampler->hits)
         record_hit(sampler, hit);
     sampler->hits.count = 0;
+    if (sampler->loops)
+        hot_loops_advance(sampler->loops);
     remove_ended_tasks(sampler, NULL);
     modules_tidy(sampler->tasks.modules);
 }

@@ -15,9 +15,10 @@ struct sampler_options {
     int64_t hz;
     const char *events;  /* NULL for those of DEFAULT_EVENTS that there are */
     const char *workers; /* a pattern; NULL leaves it to the aggregator */
+    bool no_loops;
 };
 
-/* --hz, --events and --workers. */
+/* --hz, --events, --workers and --no-loops. */
 extern const struct option_spec sampler_option_table[];
 
 struct sampler;
@@ -29,6 +30,9 @@ struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, c
 
 /* Ends the watches that remain. Takes NULL. */
 void sampler_destroy(struct sampler *sampler);
+
+/* Says that the end, when it comes, must be quick. */
+void sampler_hurry(struct sampler *sampler);
 
 /* NULL if there is no such process, or it is not the user's. If less can be measured than was asked for, `error` says
  * what and why, and is otherwise left empty. A process that is watched already moves to this watch. */

@@ -31,9 +31,14 @@ static uint64_t key_of(const struct site *site)
     return site->key ? site->key : site_default_key(site);
 }
 
+static size_t texts_size(const struct site_entry *entry)
+{
+    return (size_t)entry->name_length + entry->module_length + entry->source_length + entry->inlined_length + 4;
+}
+
 static size_t entry_size(const struct site_entry *entry)
 {
-    return sizeof *entry + entry->name_length + entry->module_length + entry->source_length + 3;
+    return sizeof *entry + texts_size(entry) + (entry->kind == SITE_LOOP ? sizeof(struct instruction_mix) : 0);
 }
 
 static char *append_valid(char *at, struct text text)
@@ -50,6 +55,7 @@ static void put_site(struct catalog *catalog, uint32_t number, const struct site
         .name_length = (uint16_t)site->name.length,
         .module_length = (uint16_t)site->module.length,
         .source_length = (uint16_t)site->source.length,
+        .inlined_length = (uint16_t)site->inlined_from.length,
         .kind = (uint8_t)site->kind,
         .category = (uint8_t)site->category,
         .is_other = text_is(site->name, OTHER_SITE_NAME) && !site->module.length && !site_is_detail(site->kind) &&
@@ -58,7 +64,10 @@ static void put_site(struct catalog *catalog, uint32_t number, const struct site
     head.was_folded = catalog->has_dropped_folded_site && !head.is_other;
     struct site_entry *entry = budget_alloc(catalog->budget, entry_size(&head));
     *entry = head;
-    append_valid(append_valid(append_valid(entry->texts, site->name), site->module), site->source);
+    char *at = append_valid(append_valid(entry->texts, site->name), site->module);
+    at = append_valid(append_valid(at, site->source), site->inlined_from);
+    if (site->kind == SITE_LOOP)
+        memcpy(at, &site->mix, sizeof site->mix);
 
     array_extend(catalog->budget, &catalog->sites, number + 1);
     catalog->sites.items[number] = entry;
@@ -66,11 +75,27 @@ static void put_site(struct catalog *catalog, uint32_t number, const struct site
     map_put(&catalog->site_numbers, identity(entry->key, entry->kind), number);
 }
 
+/* An agent learns the source only once a function is hot, and some nodes may never. */
+static void add_source(struct catalog *catalog, uint32_t number, struct site site)
+{
+    struct site_entry *old = catalog->sites.items[number];
+    if (!site.source.length || old->source_length || old->is_other)
+        return;
+    site.category = old->category;
+    site.parent = old->parent;
+    put_site(catalog, number, &site);
+    catalog->sites.items[number]->was_folded = old->was_folded;
+    catalog->sites_size -= entry_size(old);
+    budget_free(catalog->budget, old);
+}
+
 uint32_t catalog_site(struct catalog *catalog, const struct site *site)
 {
     uint32_t number = map_get(&catalog->site_numbers, identity(key_of(site), site->kind));
-    if (number != MAP_ABSENT)
+    if (number != MAP_ABSENT) {
+        add_source(catalog, number, *site);
         return number;
+    }
     struct site placed = *site;
     unsigned depth = 0;
     if (site->kind == SITE_LOOP && catalog_function_of(catalog, site->parent, &depth) != MAP_ABSENT &&
@@ -126,16 +151,20 @@ void catalog_sweep(struct catalog *catalog, uint8_t *marks)
 
 struct site site_of(const struct site_entry *entry)
 {
-    const char *module = entry->texts + entry->name_length + 1;
-    return (struct site){
+    const char *module = entry->texts + entry->name_length + 1, *source = module + entry->module_length + 1;
+    struct site site = {
         .key = entry->key,
         .kind = entry->kind,
         .category = entry->category,
         .name = {entry->texts, entry->name_length},
         .module = {module, entry->module_length},
-        .source = {module + entry->module_length + 1, entry->source_length},
+        .source = {source, entry->source_length},
         .parent = entry->parent,
+        .inlined_from = {source + entry->source_length + 1, entry->inlined_length},
     };
+    if (entry->kind == SITE_LOOP)
+        memcpy(&site.mix, entry->texts + texts_size(entry), sizeof site.mix);
+    return site;
 }
 
 uint32_t catalog_function_of(const struct catalog *catalog, uint32_t site, unsigned *depth)

@@ -11,11 +11,11 @@ enum { LOOP_DEPTH_MAX = 32 };
 struct site_entry {
     uint64_t key;
     uint32_t parent;
-    uint16_t name_length, module_length, source_length;
+    uint16_t name_length, module_length, source_length, inlined_length;
     uint8_t kind, category;
     bool is_other;
     bool was_folded; /* or may have been, before it was last made */
-    char texts[];    /* name, module and source, each with a NUL */
+    char texts[];    /* name, module, source and inlined_from, each with a NUL; for a loop, then its mix */
 };
 
 struct counter_entry {
@@ -49,7 +49,8 @@ struct catalog {
 struct catalog catalog_make(struct budget *budget);
 void catalog_free(struct catalog *catalog);
 
-/* Finds or adds a site; its `parent` is a number of this catalog. What was said of a key first stands. */
+/* Finds or adds a site; its `parent` is a number of this catalog. What was said of a key first stands, until
+ * something is said that has the source that it lacked. */
 uint32_t catalog_site(struct catalog *catalog, const struct site *site);
 uint32_t catalog_other(struct catalog *catalog, enum family family, enum category category);
 

@@ -134,7 +134,7 @@ static size_t pack_sites(struct comparison *comparison, const char *key, const m
 
 static void pack_match(struct comparison *comparison, const struct match *match)
 {
-    static const char *const naming[] = {"name", "module", "category", "source", "depth"};
+    static const char *const naming[] = {"name", "module", "category", "source", "depth", "inlined_from"};
     static const char *const figure_keys[] = {"wall_ns", "speedup", "efficiency", "potential_speedup_pct"};
     struct packer *packer = &comparison->packer;
     pack_map(packer, NULL);

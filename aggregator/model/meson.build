@@ -7,6 +7,7 @@ aggregator_sources += files(
   'findings/functions.c',
   'findings/hardware.c',
   'findings/phrases.c',
+  'findings/scalar_loops.c',
   'findings/slowdown.c',
   'findings/stalls.c',
   'findings/stragglers.c',

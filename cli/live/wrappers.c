@@ -80,6 +80,8 @@ static void on_message(uv_poll_t *poll, int status, int events)
         reply(wrapper, "");
     }
     bool is_hurried = !has_spoken || message.kind == WRAPPER_HURRY;
+    if (is_hurried)
+        sampler_hurry(host->sampler);
     int connection = remove_wrapper(host, wrapper);
     if (is_over(host)) {
         host->last_connection = connection;
@@ -139,6 +141,7 @@ static void on_signal(void *context)
 {
     struct host *host = context;
     host->is_hurried = true;
+    sampler_hurry(host->sampler);
     monitor_flush_soon(host->monitor);
 }
 

@@ -50,6 +50,8 @@ void words_add_agent_options(struct words *words, const struct daemon_options *o
     words_add(words, "--hz=%" PRId64, options->sampling.hz);
     words_add_option(words, "workers", options->sampling.workers);
     words_add_option(words, "events", options->sampling.events);
+    if (options->sampling.no_loops)
+        words_add(words, "--no-loops");
     words_add_option(words, "config", options->config);
     for (size_t i = 0; i < options->rules.count; i++)
         words_add_option(words, "category", options->rules.items[i]);

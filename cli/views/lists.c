@@ -36,9 +36,11 @@ static const struct column function_columns[] = {
     {"MAX", CELL_TIME, .key = "max_ns", .spare = 5, .needs = SEVERAL_THREADS},
     {"IMBALANCE", CELL_IMBALANCE, .key = "imbalance", .spare = 1, .needs = SEVERAL_THREADS},
     {"CPI", CELL_DECIMAL, .key = "metrics", .inner_key = "cpi", .spare = 2},
+    {"VECTOR", CELL_VECTOR, .key = "vector_pct", .spare = 2},
     {"THREADS", CELL_AMOUNT, .key = "threads", .spare = 6, .needs = SEVERAL_THREADS},
     {"SLOWEST", CELL_THREAD, .key = "slowest", .spare = 8, .needs = SEVERAL_THREADS},
     {"SOURCE", CELL_TEXT, .key = "source", .spare = 7},
+    {"INLINED FROM", CELL_TEXT, .key = "inlined_from", .spare = 7},
 };
 
 static const struct column region_columns[] = {
@@ -163,11 +165,22 @@ bool list_names_sites(const msgpack_object *sites)
            (item_count(sites) && !text_is(text_at(item_at(sites, 0), "name"), OTHER_SITE_NAME));
 }
 
+/* With the loops inside it, which follow it in the list. */
+static double nest_coverage_pct(const msgpack_object *loops, size_t place)
+{
+    double depth = number_at(item_at(loops, place), "depth"), coverage_pct = 0;
+    do
+        coverage_pct += number_at(item_at(loops, place++), "coverage_pct");
+    while (number_at(item_at(loops, place), "depth") > depth);
+    return coverage_pct;
+}
+
 size_t list_add_loops(struct table *table, const msgpack_object *function, double least_share)
 {
-    size_t left_out = 0;
-    each_item (loop, field(function, "loops"))
-        if (number_at(loop, "coverage_pct") < least_share * number_at(function, "coverage_pct"))
+    const msgpack_object *loops = field(function, "loops");
+    size_t left_out = 0, place = 0;
+    each_item (loop, loops)
+        if (nest_coverage_pct(loops, place++) < least_share * number_at(function, "coverage_pct"))
             left_out++;
         else
             table_add(table, loop, (unsigned)as_uint(field(loop, "depth"), 1));

@@ -129,6 +129,14 @@ static void write_thread(struct cell *cell)
     buffer_printf(&cell->text, "tid %" PRId64, as_int(tid, 0));
 }
 
+static void write_vector(struct cell *cell)
+{
+    if (as_double(cell->value) > 0)
+        buffer_printf(&cell->text, "%.0f%% %.0f-bit", as_double(cell->value), number_at(cell->row, "vector_bits"));
+    else if (cell->value)
+        buffer_printf(&cell->text, "scalar");
+}
+
 /* A kind has either a label of its number or a function of its own. */
 static const struct {
     struct label (*label)(double);
@@ -151,6 +159,7 @@ static const struct {
     [CELL_IMBALANCE] = {.write = write_imbalance},
     [CELL_SHARE] = {.write = write_share, .is_left_aligned = true},
     [CELL_LOAD] = {.write = write_load, .is_left_aligned = true},
+    [CELL_VECTOR] = {.write = write_vector},
     [CELL_THREAD] = {.write = write_thread, .is_left_aligned = true},
 };
 
@@ -217,7 +226,8 @@ static void write_loop(struct cell *cell, unsigned depth, size_t width)
     struct buffer whole = {0};
     buffer_printf(&whole, "%*s└ ", 2 * (int)MIN(depth, DEPTH_SHOWN_MAX) - 1, "");
     buffer_append_printable(&whole, name);
-    if (source.length && !text_contains(name, source)) {
+    const char *dash = source.length ? memrchr(source.bytes, '-', source.length) : NULL;
+    if (source.length && !text_contains(name, dash ? text_head(source, (size_t)(dash - source.bytes)) : source)) {
         buffer_printf(&whole, ", ");
         buffer_append_printable(&whole, source);
     }

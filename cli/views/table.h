@@ -24,6 +24,7 @@ enum cell_kind {
     CELL_SHARE,     /* a percentage, after a bar on which the largest is full */
     CELL_LOAD,      /* a ratio, after such a bar; or that the row is a helper */
     CELL_THREAD,    /* a map that names one */
+    CELL_VECTOR,    /* a loop's share of vector instructions, with their width */
     CELL_KIND_COUNT
 };
 

@@ -133,22 +133,10 @@ static double metric_named(const struct suspect *suspect, const char *name, doub
                : NAN;
 }
 
-static double stated_hit_rate_pct(const struct suspect *suspect)
-{
-    array_each (counter, &suspect->sums->catalog->counters) {
-        if (counter->is_mean && strcmp(counter->name, "L2CacheHit") == 0) {
-            struct reading sum =
-                counter_total(suspect->sums, (uint32_t)(counter - suspect->sums->catalog->counters.items), 0);
-            return reading_value(&sum) / sum.measured;
-        }
-    }
-    return NAN;
-}
-
 static void check_hit_rate(const struct suspect *suspect)
 {
     double rate_pct = metric_named(suspect, "hit_rate_pct", REQUESTS_MIN);
-    rate_pct = isnan(rate_pct) ? stated_hit_rate_pct(suspect) : rate_pct;
+    rate_pct = isnan(rate_pct) ? counter_mean(suspect->sums, "L2CacheHit") : rate_pct;
     struct buffer *text = rate_pct < HIT_RATE_LOW_PCT ? accuse(suspect, FINDING_LOW_HIT_RATE) : NULL;
     if (!text)
         return;

@@ -10,6 +10,7 @@ const char *const finding_kinds[] = {
     [FINDING_STRAGGLER] = "straggler",
     [FINDING_MOVING_IMBALANCE] = "moving_imbalance",
     [FINDING_WAITING] = "waiting",
+    [FINDING_SCALAR_LOOP] = "scalar_loop",
     [FINDING_HOT_CHANNEL] = "hot_channel",
     [FINDING_LOW_HIT_RATE] = "low_hit_rate",
     [FINDING_HIGH_LATENCY] = "high_latency",
@@ -21,7 +22,7 @@ const size_t finding_kind_count = COUNT_OF(finding_kinds);
 static void (*const finders[])(struct inquiry *inquiry) = {
     find_uneven_functions, find_stragglers,    find_moving_imbalance, find_waiting,
     find_shared_cores,     find_idle_cores,    find_idle_gpus,        find_cache_trouble,
-    find_stalls,           find_silent_agents, find_slowdown,
+    find_stalls,           find_silent_agents, find_slowdown,         find_scalar_loops,
 };
 
 static double wall_of(const struct inquiry *inquiry, enum family family)

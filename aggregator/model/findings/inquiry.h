@@ -12,6 +12,7 @@ void find_uneven_functions(struct inquiry *inquiry);
 void find_stragglers(struct inquiry *inquiry);
 void find_moving_imbalance(struct inquiry *inquiry);
 void find_waiting(struct inquiry *inquiry);
+void find_scalar_loops(struct inquiry *inquiry);
 void find_shared_cores(struct inquiry *inquiry);
 void find_idle_cores(struct inquiry *inquiry);
 void find_idle_gpus(struct inquiry *inquiry);

@@ -93,6 +93,18 @@ static void pack_spread(struct page *page, const struct site_figures *figures)
     }
 }
 
+static void pack_loop(struct packer *packer, const struct site *loop, unsigned depth)
+{
+    pack_uint(packer, "depth", depth);
+    pack_if_given(packer, "inlined_from", loop->inlined_from);
+    if (!loop->mix.all)
+        return;
+    pack_uint(packer, "instructions", loop->mix.all);
+    pack_uint(packer, "float_instructions", loop->mix.floating);
+    pack_double(packer, "vector_pct", loop->mix.floating ? 100.0 * loop->mix.vector / loop->mix.floating : NAN);
+    pack_rounded(packer, "vector_bits", loop->mix.vector ? (double)loop->mix.vector_bits : NAN);
+}
+
 /* Leaves the row's map open. */
 static void pack_line(struct page *page, struct outline *outline, size_t row)
 {
@@ -110,7 +122,7 @@ static void pack_line(struct page *page, struct outline *outline, size_t row)
     pack_string(packer, "source", site.source.length ? site.source.bytes : NULL);
     pack_string(packer, "kind", site_kind_names[site.kind]);
     if (line->depth)
-        pack_uint(packer, "depth", line->depth);
+        pack_loop(packer, &site, line->depth);
     pack_wide(packer, "weight", figures->weight);
     page_time(page, "time_ns", figures->weight);
     pack_double(packer, "coverage_pct", coverage_pct);

@@ -101,6 +101,17 @@ struct reading counter_total(const struct counter_sums *sums, uint32_t counter, 
     return total;
 }
 
+double counter_mean(const struct counter_sums *sums, const char *name)
+{
+    array_each (counter, &sums->catalog->counters) {
+        if (counter->is_mean && strcmp(counter->name, name) == 0) {
+            struct reading sum = counter_total(sums, (uint32_t)(counter - sums->catalog->counters.items), 0);
+            return reading_value(&sum) / sum.measured;
+        }
+    }
+    return NAN;
+}
+
 bool counter_channels(const struct counter_sums *sums, const struct reading *reading, struct channels *channels)
 {
     channels->count = channels->present_count = channels->hottest = 0;

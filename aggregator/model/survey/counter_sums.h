@@ -37,6 +37,9 @@ static inline double reading_value(const struct reading *reading)
 /* `calls` is how many dispatches there were, or 0 on a CPU. */
 struct reading counter_total(const struct counter_sums *sums, uint32_t counter, double calls);
 
+/* Of the counter of this name that is averaged and not summed; NAN if there is none. */
+double counter_mean(const struct counter_sums *sums, const char *name);
+
 struct channels {
     size_t count; /* past the highest that there is */
     bool exists[CHANNEL_COUNT_MAX];

@@ -1,0 +1,27 @@
+/* A function with its loops, and the source lines that they stand for. */
+#ifndef AGENT_LOOPS_ANALYSIS_H
+#define AGENT_LOOPS_ANALYSIS_H
+
+#include "agent/loops/nest.h"
+#include "agent/loops/origins.h"
+
+struct analysis {
+    struct code code;
+    struct graph graph;
+    struct nest nest;
+};
+
+/* False, with nothing to free, if the code cannot be read. */
+bool analysis_make(struct analysis *analysis, struct binary *binary, uint64_t address, uint64_t size);
+void analysis_free(struct analysis *analysis);
+
+struct lines {
+    struct position first;
+    unsigned last;
+    uint32_t scope; /* whose lines they are */
+};
+
+struct lines analysis_function_lines(const struct analysis *analysis, const struct origins *origins);
+struct lines analysis_loop_lines(const struct analysis *analysis, const struct origins *origins, uint32_t loop);
+
+#endif

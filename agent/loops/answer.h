@@ -1,0 +1,30 @@
+/* What perfweir-loops tells the agent. Each answer is a 32-bit length in the machine's order, and then a msgpack map:
+ *
+ *   function  its place among those asked for
+ *   source    its file and lines
+ *   loops     sites as in a batch, each after its parent. `parent` is a place in this list, or else LOOP_NONE, and
+ * `key` tells the loop from all others in any function of the same name spans     a blob of `struct loop_span`,
+ * ascending from 0
+ *
+ * A function is answered at once from its machine code, and again if debug information has more to say. The second
+ * answer differs only in its texts. One that cannot be analysed has no loops. */
+#ifndef AGENT_LOOPS_ANSWER_H
+#define AGENT_LOOPS_ANSWER_H
+
+#include <stdint.h>
+
+#define LOOP_HELPER_NAME "perfweir-loops"
+#define LOOP_NONE UINT32_MAX
+
+enum {
+    LOOP_COUNT_MAX = 1024, /* in one function; any more stay part of their parents */
+    ANSWER_SIZE_MAX = 1024 * 1024,
+};
+
+/* The innermost loop of the code from `start` up to the next span. */
+struct loop_span {
+    uint32_t start; /* bytes into the function */
+    uint32_t loop;
+};
+
+#endif

@@ -1,0 +1,11 @@
+/* Writes the answers of answer.h. */
+#ifndef AGENT_LOOPS_DESCRIPTION_H
+#define AGENT_LOOPS_DESCRIPTION_H
+
+#include "agent/loops/analysis.h"
+#include "proto/message.h"
+
+/* Adds all but `function` to the open map. Without `origins`, loops are named by address. */
+void description_pack(struct packer *packer, const struct analysis *analysis, const struct origins *origins);
+
+#endif

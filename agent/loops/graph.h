@@ -1,0 +1,28 @@
+/* Which instruction of a function can follow which. Nodes are places in its code. */
+#ifndef AGENT_LOOPS_GRAPH_H
+#define AGENT_LOOPS_GRAPH_H
+
+#include "agent/loops/binary.h"
+
+/* Lists of edges end in NOWHERE. */
+struct edge {
+    uint32_t from, to;
+    uint32_t next_out, next_in;
+};
+
+struct node {
+    uint32_t first_out, first_in;
+};
+
+struct graph {
+    ARRAY(struct node) nodes;
+    ARRAY(struct edge) edges;
+};
+
+/* With the edges that the instructions state. A jump out of the function makes none. */
+struct graph graph_make(const struct code *code);
+void graph_free(struct graph *graph);
+
+void graph_connect(struct graph *graph, uint32_t from, uint32_t to);
+
+#endif

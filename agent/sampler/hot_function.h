@@ -1,0 +1,34 @@
+/* A function that has turned hot, and what is known of its loops. Private to the sampler. */
+#ifndef AGENT_SAMPLER_HOT_FUNCTION_H
+#define AGENT_SAMPLER_HOT_FUNCTION_H
+
+#include "agent/loops/answer.h"
+#include "agent/sampler/modules.h"
+
+struct hot_function {
+    struct budget *budget;
+    struct code_range range;
+    enum { HOT_QUEUED, HOT_ASKED, HOT_SETTLED } state; /* settled once no loops are to come */
+    bool is_in_use;                                    /* the owner's */
+    struct module_file file;                           /* a copy, until it has been asked about */
+
+    struct site site; /* with copies of its texts, as have the loops */
+    ARRAY(struct known_loop) loops;
+    ARRAY(struct loop_span) spans;
+    uint64_t generation; /* of the batcher, when `id` and the loops' ids were given */
+    uint32_t id;
+};
+
+/* It is queued. */
+struct hot_function *hot_function_create(struct budget *budget, const struct code_range *range, const struct site *site,
+                                         const struct module_file *file);
+void hot_function_destroy(struct hot_function *function);
+void hot_function_close_file(struct hot_function *function);
+
+/* Takes in an answer of agent/loops/answer.h, and tells the batcher's selected job of texts that it changes. */
+void hot_function_learn(struct hot_function *function, const msgpack_object *answer, struct batcher *batcher);
+
+/* The id of the innermost loop around the code `offset` bytes into the function, or SITE_NONE. */
+uint32_t hot_function_loop(struct hot_function *function, uint32_t offset, struct batcher *batcher);
+
+#endif

@@ -1,0 +1,282 @@
+#include "agent/sampler/hot_loops.h"
+
+#include <poll.h>
+#include <sys/epoll.h>
+
+#include "agent/sampler/hot_function.h"
+#include "agent/sampler/loop_helper.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/map.h"
+
+#define PERIOD_NS (10 * SECOND_NS)
+#define FUNCTIONS_SIZE_MAX MIB /* past it, no function turns hot until others have gone out of use */
+#define BACKLOG_LOSS "samples came too fast to wait for their function's loops, and count for the function alone"
+enum { BACKLOG_COUNT_MAX = 16384 };
+
+/* Within a period, a function is hot with a few samples that are this part of all, or with a second of CPU time. */
+enum { HOT_SAMPLES_MIN = 5, HOT_SHARE_DIVISOR = 200 };
+
+/* The samples of one thread and kind at one instruction. */
+struct waiting {
+    uint64_t function; /* its identity */
+    uint64_t amount;
+    uint32_t offset, thread;
+    uint8_t is_counter, counter, core_kind;
+};
+
+struct hot_loops {
+    struct budget *budget, function_budget;
+    struct batcher *batcher;
+    struct modules *modules;
+    const struct counters *counters;
+    int poller;
+
+    ARRAY(struct hot_function *) functions;
+    struct map function_places; /* by identity */
+
+    int64_t period_start_ns;
+    uint64_t sample_count, previous_sample_count;
+    struct map cold_counts; /* samples, by identity */
+    ARRAY(struct waiting) backlog;
+    struct map backlog_places;
+    uint64_t generation; /* of the batcher, for the backlog's threads */
+
+    struct loop_helper helper;
+    struct hot_function *asked[HELPER_FUNCTIONS_MAX];
+    size_t asked_count;
+    bool has_complained;
+};
+
+struct hot_loops *hot_loops_create(struct budget *budget, struct batcher *batcher, struct modules *modules,
+                                   const struct counters *counters, int poller)
+{
+    struct hot_loops *loops = budget_alloc(budget, sizeof *loops);
+    *loops = (struct hot_loops){
+        budget, {.parent = budget}, batcher, modules, counters, poller, .period_start_ns = clock_monotonic_ns()};
+    loops->function_places.budget = loops->cold_counts.budget = loops->backlog_places.budget = budget;
+    loops->helper.input.budget = budget;
+    return loops;
+}
+
+void hot_loops_destroy(struct hot_loops *loops)
+{
+    if (!loops)
+        return;
+    loop_helper_stop(&loops->helper);
+    array_each (function, &loops->functions)
+        hot_function_destroy(*function);
+    array_free(loops->budget, &loops->functions);
+    array_free(loops->budget, &loops->backlog);
+    map_free(&loops->function_places);
+    map_free(&loops->cold_counts);
+    map_free(&loops->backlog_places);
+    budget_free(loops->budget, loops);
+}
+
+static struct hot_function *find_function(const struct hot_loops *loops, uint64_t identity)
+{
+    uint32_t place = map_get(&loops->function_places, identity);
+    return place == MAP_ABSENT ? NULL : loops->functions.items[place];
+}
+
+static void record(struct hot_loops *loops, struct hot_function *function, const struct waiting *samples)
+{
+    struct thread_record record = {samples->thread, hot_function_loop(function, samples->offset, loops->batcher)};
+    if (record.site == SITE_NONE)
+        return;
+    if (samples->is_counter) {
+        counters_record(loops->counters, (struct counter_sample){samples->counter, samples->core_kind, samples->amount},
+                        record, loops->batcher);
+    } else {
+        record.weight = samples->amount;
+        batcher_add_thread(loops->batcher, &record);
+    }
+}
+
+/* False if there is no room. */
+static bool put_off(struct hot_loops *loops, const struct waiting *samples)
+{
+    uint32_t fields[] = {samples->offset, samples->thread, samples->is_counter, samples->counter, samples->core_kind};
+    uint64_t key = text_hash((struct text){(const char *)fields, sizeof fields}, samples->function);
+    uint32_t place = map_get(&loops->backlog_places, key);
+    if (place != MAP_ABSENT) {
+        loops->backlog.items[place].amount += samples->amount;
+    } else if (loops->backlog.count < BACKLOG_COUNT_MAX) {
+        map_put(&loops->backlog_places, key, (uint32_t)loops->backlog.count);
+        *array_push(loops->budget, &loops->backlog) = *samples;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* Records the samples whose loops are known by now. */
+static void sweep_backlog(struct hot_loops *loops, bool keeps_cold)
+{
+    bool has_threads = loops->generation == batcher_generation(loops->batcher);
+    loops->generation = batcher_generation(loops->batcher);
+    __typeof__(loops->backlog) old = loops->backlog;
+    loops->backlog = (__typeof__(old)){0};
+    map_free(&loops->backlog_places);
+    for (const struct waiting *samples = old.items; has_threads && old.count--; samples++) {
+        struct hot_function *function = find_function(loops, samples->function);
+        if (function && function->state == HOT_SETTLED)
+            record(loops, function, samples);
+        else if (function || keeps_cold)
+            put_off(loops, samples);
+    }
+    array_free(loops->budget, &old);
+}
+
+static bool turns_hot(struct hot_loops *loops, uint64_t identity, uint64_t sample_ns)
+{
+    uint32_t count = map_get(&loops->cold_counts, identity);
+    count = count == MAP_ABSENT ? 1 : count + 1;
+    map_put(&loops->cold_counts, identity, count);
+    bool has_share = (uint64_t)count * HOT_SHARE_DIVISOR >= MAX(loops->sample_count, loops->previous_sample_count);
+    return count >= HOT_SAMPLES_MIN && (has_share || count * sample_ns >= SECOND_NS) &&
+           loops->function_budget.used < FUNCTIONS_SIZE_MAX;
+}
+
+static struct hot_function *add_function(struct hot_loops *loops, const struct module *module,
+                                         const struct code_range *range)
+{
+    struct site site = module_describe(loops->modules, module, range->from);
+    struct module_file file = module_file_of(module);
+    struct hot_function *function = hot_function_create(&loops->function_budget, range, &site, &file);
+    if (category_is_waiting(site.category)) { /* where a runtime spins tells its user nothing */
+        hot_function_close_file(function);
+        function->state = HOT_SETTLED;
+    }
+    map_put(&loops->function_places, range->identity, (uint32_t)loops->functions.count);
+    return *array_push(loops->budget, &loops->functions) = function;
+}
+
+void hot_loops_add(struct hot_loops *loops, const struct module *module, uint64_t offset,
+                   struct contribution contribution)
+{
+    struct code_range range;
+    loops->sample_count += !contribution.is_counter;
+    if (!module_function(module, offset, &range))
+        return;
+    struct hot_function *function = find_function(loops, range.identity);
+    if (!function && !contribution.is_counter && turns_hot(loops, range.identity, contribution.sample.amount))
+        function = add_function(loops, module, &range);
+    if (function)
+        function->is_in_use = true;
+
+    struct waiting samples = {.function = range.identity,
+                              .amount = contribution.sample.amount,
+                              .offset = (uint32_t)(offset - range.from),
+                              .thread = contribution.thread,
+                              .is_counter = contribution.is_counter,
+                              .counter = contribution.sample.place,
+                              .core_kind = (uint8_t)contribution.sample.core_kind};
+    if (loops->generation != batcher_generation(loops->batcher))
+        sweep_backlog(loops, true);
+    if (function && function->state == HOT_SETTLED)
+        record(loops, function, &samples);
+    else if (!put_off(loops, &samples) && function)
+        batcher_add_loss(loops->batcher, LOSS_FOLDED, BACKLOG_LOSS, 1);
+}
+
+static void take_answer(void *context, const msgpack_object *answer)
+{
+    struct hot_loops *loops = context;
+    uint64_t place = as_uint(field(answer, "function"), UINT64_MAX);
+    if (place < loops->asked_count) {
+        hot_function_learn(loops->asked[place], answer, loops->batcher);
+        loops->asked[place]->state = HOT_SETTLED;
+    }
+}
+
+/* Functions that got no answer stay plain. */
+static void end_request(struct hot_loops *loops)
+{
+    if (loops->helper.pid)
+        epoll_ctl(loops->poller, EPOLL_CTL_DEL, loops->helper.output, NULL);
+    loop_helper_stop(&loops->helper);
+    while (loops->asked_count)
+        loops->asked[--loops->asked_count]->state = HOT_SETTLED;
+}
+
+/* Asks about the first function in the queue, and others of the same file. */
+static void begin_request(struct hot_loops *loops)
+{
+    struct code_range ranges[HELPER_FUNCTIONS_MAX];
+    array_each (each, &loops->functions) {
+        struct hot_function *function = *each;
+        if (function->state == HOT_QUEUED && loops->asked_count < HELPER_FUNCTIONS_MAX &&
+            (!loops->asked_count || function->range.file == loops->asked[0]->range.file)) {
+            function->state = HOT_ASKED;
+            ranges[loops->asked_count] = function->range;
+            loops->asked[loops->asked_count++] = function;
+        }
+    }
+    if (!loops->asked_count)
+        return;
+    int status = loop_helper_start(&loops->helper, &loops->asked[0]->file, ranges, loops->asked_count);
+    for (size_t i = 0; i < loops->asked_count; i++)
+        hot_function_close_file(loops->asked[i]);
+    if (status == 0) {
+        epoll_ctl(loops->poller, EPOLL_CTL_ADD, loops->helper.output, &(struct epoll_event){.events = EPOLLIN});
+        return;
+    }
+    if (!loops->has_complained)
+        log_say("cannot start " LOOP_HELPER_NAME
+                ", which belongs beside perfweir-agent: %s; functions will have no loops",
+                strerror(-status));
+    loops->has_complained = true;
+    end_request(loops);
+}
+
+static void forget_unused_functions(struct hot_loops *loops)
+{
+    bool is_crowded = loops->function_budget.used > FUNCTIONS_SIZE_MAX / 2 && !loops->asked_count;
+    size_t count = 0;
+    array_each (each, &loops->functions) {
+        struct hot_function *function = *each;
+        if (is_crowded && !function->is_in_use) {
+            map_remove(&loops->function_places, function->range.identity);
+            hot_function_destroy(function);
+        } else {
+            function->is_in_use = false;
+            map_put(&loops->function_places, function->range.identity, (uint32_t)count);
+            loops->functions.items[count++] = function;
+        }
+    }
+    loops->functions.count = count;
+}
+
+static void end_period(struct hot_loops *loops)
+{
+    sweep_backlog(loops, false);
+    forget_unused_functions(loops);
+    map_free(&loops->cold_counts);
+    loops->previous_sample_count = loops->sample_count;
+    loops->sample_count = 0;
+    loops->period_start_ns = clock_monotonic_ns();
+}
+
+void hot_loops_advance(struct hot_loops *loops)
+{
+    if (loops->helper.pid) {
+        if (!loop_helper_read(&loops->helper, take_answer, loops))
+            end_request(loops);
+        sweep_backlog(loops, true);
+    }
+    if (!loops->helper.pid)
+        begin_request(loops);
+    if (loops->backlog.count > BACKLOG_COUNT_MAX / 2 || clock_monotonic_ns() - loops->period_start_ns >= PERIOD_NS)
+        end_period(loops);
+}
+
+void hot_loops_finish(struct hot_loops *loops, int64_t patience_ns)
+{
+    int64_t deadline_ns = clock_monotonic_ns() + patience_ns;
+    for (int64_t left_ns; loops->helper.pid && (left_ns = deadline_ns - clock_monotonic_ns()) > 0;) {
+        poll(&(struct pollfd){loops->helper.output, POLLIN}, 1, (int)(left_ns / MILLISECOND_NS) + 1);
+        hot_loops_advance(loops);
+    }
+}

@@ -1,0 +1,35 @@
+/* Gives the samples of hot functions to their loops as well. Private to the sampler.
+ *
+ *   sample -> backlog -> (its function turns hot) -> helper -> loop's record
+ *
+ * The backlog holds where the samples of one period of some seconds fell. At its end, those of functions that are still
+ * cold are dropped. Nothing here changes a function's own records. */
+#ifndef AGENT_SAMPLER_HOT_LOOPS_H
+#define AGENT_SAMPLER_HOT_LOOPS_H
+
+#include "agent/sampler/counters.h"
+#include "agent/sampler/modules.h"
+
+/* What a sample of the clock or of a counter adds to a site. */
+struct contribution {
+    uint32_t thread;
+    bool is_counter;
+    struct counter_sample sample; /* of the clock, only the amount: nanoseconds */
+};
+
+struct hot_loops;
+
+/* `poller` is the epoll descriptor that is to become readable when hot_loops_advance has news to take in. */
+struct hot_loops *hot_loops_create(struct budget *budget, struct batcher *batcher, struct modules *modules,
+                                   const struct counters *counters, int poller);
+void hot_loops_destroy(struct hot_loops *loops);
+
+/* For the batcher's selected job. `module` and `offset` are as for module_site. */
+void hot_loops_add(struct hot_loops *loops, const struct module *module, uint64_t offset,
+                   struct contribution contribution);
+void hot_loops_advance(struct hot_loops *loops);
+
+/* Waits that long at most for the functions that are hot by now. */
+void hot_loops_finish(struct hot_loops *loops, int64_t patience_ns);
+
+#endif
