@@ -1,7 +1,8 @@
 """Every command and view, on a small input for its start-up and on a large one.
 
 A time is the CPU time of the command and of the aggregator that answers it, the median of three. For a large file
-that includes reading it. Views that print every row have no limit.
+that includes reading it. Views that print every row have no limit, and the HTML file, which holds the
+answers to dozens of queries, has four times the usual one.
 """
 import os
 import pty
@@ -22,6 +23,10 @@ EVERY_ROW = ["report --top all", "report --format json", "report --format csv"]
 VIEWS = ["report", "report --site _1", "report --format json --top 20", "report --format html", "top", *EVERY_ROW]
 JOB_VIEWS = [*VIEWS, "report --from 10m --to 20m", "tail --count 1", "tail --count 1 --findings", "jobs"]
 FIRST_WORDS = {"top": b"COVERAGE", "serve": b"listening", "web": b"token="}
+
+
+def limit_for(line: str, usual_ms: int) -> int | None:
+    return None if line in EVERY_ROW else usual_ms * (4 if "html" in line else 1)
 
 
 def until_it_shows(command: Command, words: bytes) -> Cost:
@@ -75,6 +80,7 @@ def time_commands(table: Table) -> None:
     state = table.scratch / "lone"
     table.row("--version", [], START_MAX_MS)
     table.row("report --help", [], START_MAX_MS)
+    table.row("doctor", [], None)
     table.row("serve", ["--dir", state], START_MAX_MS)
     with serving(table.scratch / "fed"):
         table.row("agent --again", ["--dir", table.scratch / "fed", write_kernels(table.scratch / "few.csv", 3)],
@@ -87,7 +93,7 @@ def time_file(table: Table, count: int, limit_ms: int) -> None:
     print(f"a file of {count:,} kernels")
     path = write_kernels(table.scratch / "kernels.csv", count)
     for line in VIEWS:
-        table.row(line, [path], None if line in EVERY_ROW else limit_ms)
+        table.row(line, [path], limit_for(line, limit_ms))
     table.row("compare", [path, path], 2 * limit_ms)
 
 
@@ -96,7 +102,7 @@ def time_job(table: Table, nodes: int, limit_ms: int) -> None:
 
     def rows(server_s: Callable[[], float]) -> None:
         for line in JOB_VIEWS:
-            table.row(line, ["--dir", state], None if line in EVERY_ROW else limit_ms, server_s)
+            table.row(line, ["--dir", state], limit_for(line, limit_ms), server_s)
         table.row("compare", [f"{state}@..20m", f"{state}@40m.."], 2 * limit_ms, server_s)
 
     with serving(state, "--memory", "1G") as server:

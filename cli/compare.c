@@ -75,7 +75,8 @@ static struct source *open_job(const struct settings *settings, const char *name
 static enum exit_status read_input(const struct settings *settings, struct input *input)
 {
     struct query query = viewer_query(&settings->viewer, "total", 0);
-    query.top = 0;
+    query.top = views[VIEW_TEXT].report_top;
+    query.uncut = TEXT("functions,kernels,devices");
     char *name = text_copy(NULL, text_of(input->operand));
     bool exists = access(name, F_OK) == 0 || strcmp(name, "-") == 0, is_files = exists && !state_is_directory(name);
     struct error error;

@@ -11,7 +11,7 @@ struct query {
     bool has_from, has_to;  /* either one asks for a stretch of the history instead of a window */
     int64_t from_ns, to_ns; /* since the job's start */
     uint32_t top;           /* rows in each list; 0 is all */
-    struct text uncut;      /* the name of one list that `top` does not cut, such as "nodes" */
+    struct text uncut;      /* the lists that `top` does not cut, such as "nodes,ranks" */
     struct text node, device;
     struct text site; /* a part of the name */
     struct text key;  /* of one function or kernel, as a snapshot gives it */

@@ -149,6 +149,12 @@ def test_compare_says_what_changed_between_two_stretches(ended):
     assert "as fast" not in text and "SPEED-UP" not in text
 
 
+def test_compare_matches_a_kernel_that_was_far_down_the_list(perfweir):
+    perfweir.write("a.csv", dispatches(("riser", 10), *((f"k{number}", 100) for number in range(50))))
+    perfweir.write("b.csv", dispatches(("riser", 1000)))
+    assert line_with(perfweir.run("compare", "a.csv", "b.csv", "--top", "1").stdout, "riser").endswith("10 ns 0.01× 1")
+
+
 def test_compare_shows_at_once_where_scaling_is_lost(perfweir):
     text = perfweir.run("compare", perfweir.write("runs.txt", TABLE_OF_RUNS), env={"COLUMNS": "80"}).stdout
     head, findings, runs, functions = text.split("\n\n")

@@ -160,6 +160,7 @@ def test_one_slow_node_among_thousands_stays_in_sight(perfweir, terminal):
     terminal.start().shows("4,200 ranks")
     screen = terminal.press("3", r"the worst of \d+ ranks", r"RANK.*\n 3001 +node1500")
     assert screen.split("the worst of")[0].count("█") == 1
+    terminal.press("4 End", "and 2,036 more nodes")
     terminal.quit()
 
 

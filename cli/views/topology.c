@@ -209,6 +209,10 @@ void draw_topology(struct canvas *canvas, const msgpack_object *job, size_t top)
                 : canvas->page ? "; Enter opens one"
                                : "; --node NAME opens one");
     canvas_end_line(canvas);
-    while (cores.count)
+    double node_count = number_at(summary, "nodes");
+    size_t drawn = 0, drawn_max = is_outline && !canvas->page && node_count > (double)top ? MAX(top / 3, 1) : SIZE_MAX;
+    for (; cores.count && drawn < drawn_max; drawn++)
         draw_node((struct tree){.canvas = canvas, .top = top, .trunk = "   "}, take_run(&cores, false), is_outline);
+    if (node_count > (double)top)
+        draw_omitted(canvas, node_count - (double)drawn, "node");
 }

@@ -20,8 +20,8 @@ size_t page_row_limit(const struct page *page)
     size_t length = page->packer->out->length,
            fitting = (page->list_end - MIN(length, page->list_end)) / ROW_SIZE_MIN + 1;
     const struct query *query = page->survey->query;
-    return query->top && !text_is(query->uncut, page->lists[page->list_count].name) ? MIN(query->top, fitting)
-                                                                                    : fitting;
+    bool is_uncut = text_contains(query->uncut, text_of(page->lists[page->list_count].name));
+    return query->top && !is_uncut ? MIN(query->top, fitting) : fitting;
 }
 
 bool page_has_room(const struct page *page)
