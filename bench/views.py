@@ -52,7 +52,7 @@ class Table:
 
     def row(self, line: str, operands: Command, limit_ms: int | None, server_s: Callable[[], float] = float) -> None:
         words = line.split()
-        command = [PERFWEIR, *words, *operands]
+        command: Command = [PERFWEIR, *words, *operands]
         times_ms = []
         for _ in range(3):
             time.sleep(0.15)  # the aggregator shares a snapshot for 100 ms
@@ -106,7 +106,7 @@ def time_job(table: Table, nodes: int, limit_ms: int) -> None:
         table.row("compare", [f"{state}@..20m", f"{state}@40m.."], 2 * limit_ms, server_s)
 
     with serving(state, "--memory", "1G") as server:
-        command = [built("fleet"), state / "endpoint", "0", str(nodes), str(AGE_S)]
+        command: Command = [built("fleet"), state / "endpoint", "0", str(nodes), str(AGE_S)]
         with running(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as fleet:
             assert fleet.stdout and fleet.stdout.readline() == b"caught up\n"
             print(f"an hour of {nodes} live nodes of 64 threads")

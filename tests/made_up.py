@@ -14,7 +14,8 @@ SITES = [
     {"name": "gomp_barrier_wait", "module": "libgomp.so.1", "category": "openmp"},
     {"name": "MPI_Allreduce", "module": "libmpi.so.40", "category": "mpi"},
     {"name": "loop", "kind": "loop", "parent": 1, "module": "ocean", "source": "pressure.c:52-90"},
-    {"name": "loop", "kind": "loop", "parent": 6, "module": "ocean", "source": "pressure.c:61-66", "key": 61},
+    {"name": "loop", "kind": "loop", "parent": 6, "module": "ocean", "source": "pressure.c:61-66", "key": 61,
+     "inlined_from": "relax"},
 ]
 KERNELS = [{"name": "void mix_tracers<float, 4>(float*, float const*)"}, {"name": "bin_particles"},
            {"name": "ncclDevKernel_AllReduce", "category": "gpu"}]

@@ -59,10 +59,10 @@ def test_the_report_leads_with_the_answer(ended):
 
 
 def test_loops_open_under_their_function(ended):
-    lines = ended.run("report").stdout.splitlines()
+    lines = ended.run("report", env={"COLUMNS": "160"}).stdout.splitlines()
     place = lines.index(next(line for line in lines if line.startswith(" solve_pressure ")))
     assert lines[place + 1].startswith("  └ loop, pressure.c:52-90 ")
-    assert lines[place + 2].startswith("    └ loop, pressure.c:61-66 ")
+    assert lines[place + 2].startswith("    └ loop, pressure.c:61-66 ") and " relax" in lines[place + 2]
 
 
 @pytest.mark.parametrize("columns", [60, 80, 120, 160])

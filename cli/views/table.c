@@ -182,7 +182,6 @@ static void measure(struct strip *strip, size_t row_count)
         strip->width = MAX(strip->width, text_width(text_of(strip->column->heading)) + (*strip->arrow != 0));
 }
 
-/* A loop shares its function's module, and has its source in its name. */
 static void write_cells(const struct table *table, struct strip *strip, size_t bar_width)
 {
     const struct column *column = strip->column;
@@ -200,7 +199,7 @@ static void write_cells(const struct table *table, struct strip *strip, size_t b
             as_bool(value_of(&(struct column){.key = "imbalance_within_noise", .index = column->index}, row));
         if (kinds[column->kind].label)
             buffer_printf(&cell->text, "%s", kinds[column->kind].label(as_double(cell->value)).text);
-        else if (kinds[column->kind].write && !(table->rows.items[i].depth && column->kind == CELL_TEXT))
+        else if (kinds[column->kind].write)
             kinds[column->kind].write(cell);
     }
     measure(strip, table->rows.count);
