@@ -60,9 +60,8 @@ READERS = {
     "VTune text": Reader(profile_files.vtune(aligned=True)),
     "MAQAO lprof": Reader(profile_files.lprof, TABLE),
     "MAQAO functions": Reader(profile_files.maqao_functions, TABLE),
-    # These two name a new thread every 45 to 70 bytes.
-    "MAQAO topology": Reader(profile_files.maqao_topology, TABLE, target_mb_per_s=60),
-    "MAQAO threads": Reader(profile_files.maqao_threads, TABLE, target_mb_per_s=60),
+    "MAQAO topology": Reader(profile_files.maqao_topology, TABLE),
+    "MAQAO threads": Reader(profile_files.maqao_threads, TABLE),
 }
 
 
