@@ -16,6 +16,8 @@ if not get_option('programs')
   subdir_done()
 endif
 
+subdir('emit/gpu')
+
 libconfig = dependency('libconfig', include_type: 'system')
 libm = cc.find_library('m')
 lz4 = dependency('liblz4')

@@ -28,11 +28,12 @@ cli_sources = files(
   'main.c',
   'run/attach.c',
   'run/ending.c',
+  'run/gpu.c',
   'run/keeper.c',
   'run/program.c',
   'run/run.c',
   'run/spawn.c',
-)
+) + group_sources
 cli_libraries = [
   agent,
   cli_shared,

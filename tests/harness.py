@@ -26,6 +26,11 @@ def named(rows, name):
     return row
 
 
+def causes(snapshot):
+    """How many records the ledger has under each cause."""
+    return {cause["cause"]: cause["count"] for cause in snapshot["ledger"]["causes"]}
+
+
 def peak_resident_bytes(pid):
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split("VmHWM:")[1].split()[0]) * 1024

@@ -24,5 +24,6 @@ if mpi.found()
 endif
 
 subdir('emit')
+executable('made-up-gpu', 'emit/made_up_gpu.c', counting_sources, dependencies: libperfweir, include_directories: root)
 subdir('fuzz')
 executable('ticker', 'ticker.c', dependencies: [agent])

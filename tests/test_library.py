@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, SANITIZED, named, peak_resident_bytes, wait_for
+from harness import BUILD, ROOT, SANITIZED, causes, named, peak_resident_bytes, wait_for
 
 TRIPLETS = {"aarch64": "aarch64-linux-gnu", "arm": "arm-linux-gnueabihf"}
 EMITTER = BUILD / "tests/emit/emitter"
@@ -74,10 +74,6 @@ class Scene:
 
 def calls(job, key="regions"):
     return {row["name"]: row["calls"] for row in job[key]}
-
-
-def causes(snapshot):
-    return {cause["cause"]: cause["count"] for cause in snapshot["ledger"]["causes"]}
 
 
 def dropped(snapshot):

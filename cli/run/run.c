@@ -18,6 +18,7 @@
 #include "base/random.h"
 #include "cli/commands.h"
 #include "cli/live/wrappers.h"
+#include "cli/run/gpu.h"
 #include "cli/run/keeper.h"
 #include "cli/run/program.h"
 
@@ -31,6 +32,7 @@
 
 struct settings {
     const char *job;
+    struct gpu_options gpu;
     struct daemon_options daemons;
 };
 
@@ -48,11 +50,14 @@ static const struct command_spec command = {
         "Runs a command, and samples it with all its threads and children. Watch it meanwhile with 'perfweir top' "
         "or 'perfweir tail'. At the end the report goes to standard error, and to report.txt in the state "
         "directory.\nThe command keeps its standard streams, signals and exit status, whatever happens to perfweir.",
-    .groups = {{options, 0}, DAEMON_OPTION_GROUPS(offsetof(struct settings, daemons))},
+    .groups = {{options, 0},
+               {gpu_option_table, offsetof(struct settings, gpu)},
+               DAEMON_OPTION_GROUPS(offsetof(struct settings, daemons))},
     .examples = {{"perfweir run -- ./app input.dat", "one machine"},
                  {"srun perfweir run -- ./app", "a cluster; mpirun works the same way"},
                  {"perfweir run -- mpirun -n 8 ./app", "around a launcher, on one node"},
-                 {"perfweir run --hz 999 --events cache-misses -- ./app", "a short program, in more detail"}},
+                 {"perfweir run --hz 999 --events cache-misses -- ./app", "a short program, in more detail"},
+                 {"perfweir run --gpu-counters atomics -- ./app", "which L2 channels of an AMD GPU are hot"}},
 };
 
 struct wrapper {
@@ -265,6 +270,12 @@ int command_run(int argc, char **argv)
     name_run(&wrapper, words[0]);
 
     struct error error;
+    if (gpu_prepare(&settings.gpu, &error) < 0) {
+        arguments_free(&arguments);
+        return usage_error(&command, "%s", error.text);
+    }
+    if (*error.text && wrapper.may_warn)
+        log_say("%s", error.text);
     if (segment_offer(&wrapper.segment, &error) < 0 && wrapper.may_warn)
         log_say("%s; regions and GPU dispatches will not be counted", error.text);
 

@@ -1,0 +1,15 @@
+/* The names of kernels by the numbers that a runtime gives them, counting up from 1. Any thread may call these.
+ *
+ * A BLAS library loads a hundred thousand kernels and runs a few, so a name goes to libperfweir only when it is used.
+ */
+#ifndef EMIT_GPU_KERNEL_NAMES_H
+#define EMIT_GPU_KERNEL_NAMES_H
+
+#include "emit/perfweir.h"
+
+void kernel_names_add(uint64_t number, const char *name);
+
+/* That of "(unnamed)" for a number that was never added. */
+perfweir_id kernel_names_id(uint64_t number);
+
+#endif
