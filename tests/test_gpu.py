@@ -34,7 +34,7 @@ def test_ratios_stay_right_while_groups_rotate(perfweir, gpu):
     for owner in device, named(job["kernels"], "heavy"), named(job["kernels"], "light()"):
         assert {name: owner["metrics"][name] for name in ratios} == pytest.approx(ratios)
         atomics = owner["channels"]["TCC_ATOMIC"]
-        assert (len(atomics["totals"]), atomics["hottest"], atomics["skew"]) == (channels, channels - gpu[1] + 5, channels)
+        assert len(atomics["totals"]) == atomics["skew"] == channels and atomics["hottest"] == channels - gpu[1] + 5
     for kernel in job["kernels"][:2]:
         assert kernel["metrics"]["read_gb_per_s"] == pytest.approx(channels * (128 + 5 * 64 + 2 * 32) / 1000)
 
@@ -83,7 +83,8 @@ class Installation:
         shutil.copy(BUILD / "perfweir", perfweir.home / "bin")
         for daemon in "perfweir-agent", "perfweir-aggregator":
             (perfweir.home / "bin" / daemon).symlink_to(BUILD / daemon)
-        self.amd, self.nvidia = (perfweir.write(f"lib/perfweir/libperfweir-{name}.so", "") for name in ("amd", "nvidia"))
+        self.amd, self.nvidia = (perfweir.write(f"lib/perfweir/libperfweir-{name}.so", "")
+                                 for name in ("amd", "nvidia"))
         shutil.copy(BUILD / "emit/gpu/hits.set", self.amd.parent)
         self.sdk = perfweir.write("rocm/librocprofiler-sdk.so", "")
         (self.amd.parent / "rocprofiler-sdk").symlink_to(self.sdk)

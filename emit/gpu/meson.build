@@ -9,7 +9,7 @@ group_sources = files('groups.c')
 counting_sources = group_sources + files('kernel_names.c', 'rotation.c')
 adapters = {}
 
-rocm = get_option('rocm_dir')
+rocm = get_option('amd_dir')
 rocprofiler = cc.find_library('rocprofiler-sdk', dirs: rocm / 'lib', required: get_option('amd'))
 rocm_headers = declare_dependency(compile_args: ['-isystem', rocm / 'include', '-D__HIP_PLATFORM_AMD__'])
 if rocprofiler.found() and cc.has_header_symbol('rocprofiler-sdk/rocprofiler.h', 'rocprofiler_create_counter_config',
@@ -21,7 +21,7 @@ if rocprofiler.found() and cc.has_header_symbol('rocprofiler-sdk/rocprofiler.h',
 endif
 
 # The driver, which has the functions named cu..., is loaded before the adapter; the toolkit has a stub to link with.
-cuda = get_option('cuda_dir')
+cuda = get_option('nvidia_dir')
 cupti_dirs = [cuda / 'lib64', cuda / 'extras/CUPTI/lib64', cuda / 'lib']
 cupti = cc.find_library('cupti', dirs: cupti_dirs, required: get_option('nvidia'))
 driver = cc.find_library('cuda', dirs: [cuda / 'lib64/stubs', cuda / 'lib/stubs'], required: get_option('nvidia'))

@@ -11,8 +11,8 @@
 
 #include "emit/perfweir.h"
 
-/* A buffer holds some 5,000 kernels, which fit in a ring three times. */
-enum { BUFFER_SIZE = 1 << 20, BUFFER_COUNT_MAX = 64, DEVICE_COUNT_MAX = 256, FLUSH_INTERVAL_NS = 200000000 };
+/* CUPTI keeps a buffer while any of its kernels is running, so they are small: some 600 kernels each. */
+enum { BUFFER_SIZE = 128 << 10, BUFFER_COUNT_MAX = 512, DEVICE_COUNT_MAX = 256, FLUSH_INTERVAL_NS = 100000000 };
 
 /* The later versions of this record begin as it does. */
 typedef CUpti_ActivityKernel9 kernel_record;
