@@ -18,7 +18,8 @@ def dispatches(perfweir):
 
 
 def await_dispatches(perfweir, count):
-    wait_for(lambda: dispatches(perfweir) >= count, f"{count} dispatches")
+    """Asks rarely, since each question is a process that competes with the agent."""
+    wait_for(lambda: dispatches(perfweir) >= count or time.sleep(0.1), f"{count} dispatches")
     assert dispatches(perfweir) == count
 
 
@@ -209,17 +210,19 @@ def test_a_followed_file_that_is_renamed_counts_once(perfweir):
 def test_following_many_files_needs_few_descriptors_and_little_memory(perfweir):
     """Each file's last dispatch is complete only once the file has paused."""
     records = [f'dispatch[{index}], gpu-id(2), kernel-name("k{index}")\n  SQ_WAVES (16)\n' for index in range(20)]
-    paths = [perfweir.write(f"out/{index}.txt", "".join(records)) for index in range(2050)]
+    count, limit = 600 if SANITIZED else 2050, 2048
+    paths = [perfweir.write(f"out/{index}.txt", "".join(records)) for index in range(count)]
     perfweir.serve()
     agent = perfweir.start("agent", "--follow", "out",
                            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
-    await_dispatches(perfweir, 20 * 2048)
+    await_dispatches(perfweir, 20 * min(count, limit))
     for path in paths:
         append(path, records[0])
-    await_dispatches(perfweir, 21 * 2048)
+    await_dispatches(perfweir, 21 * min(count, limit))
     assert SANITIZED or peak_resident_bytes(agent.pid) < 16 * 2 ** 20
     assert agent.log.read_text().splitlines() == [
-        f"perfweir: out/{index}.txt: there is no room to follow more files; raise --memory" for index in (2048, 2049)]
+        f"perfweir: out/{index}.txt: there is no room to follow more files; raise --memory"
+        for index in range(limit, count)]
 
 
 def test_a_slow_file_draws_a_bar_on_a_terminal(perfweir):

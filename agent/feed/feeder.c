@@ -24,7 +24,7 @@
 #define READING_ROOM (2 * MIB)
 #define FOLLOWING_ROOM (3 * KIB) /* for a file that rests: its feed and stream, and its share of the spool */
 
-enum { SIDE_BY_SIDE_MAX = 256 };
+enum { SIDE_BY_SIDE_MAX = 256, MIDWAY_MAX = 4 };
 
 struct root {
     bool is_directory, has_profile;
@@ -192,15 +192,35 @@ static void wait_for_feed(struct feeder_wait *wait, const struct feed *feed)
     wait->descriptor = source_descriptor(feed->reading->source);
 }
 
+/* A file that is in the middle of being read holds a descriptor and its buffers. */
+static bool is_midway(const struct feed *feed)
+{
+    return feed->state == FEED_READING && feed->reading && !feed->is_pipe && !feed->reading->input.pacer.due_ns;
+}
+
+static bool would_open_file(const struct feed *feed)
+{
+    return feed->state == FEED_RESTING || (feed->state == FEED_READING && !feed->reading);
+}
+
 /* Steps each in turn, going on where the last round ran out of time. True if all are waiting for something outside. */
 static bool step_started(struct feeder *feeder, int64_t deadline_ns, struct feeder_wait *wait)
 {
     bool all_wait = true;
     const struct feed *shown = NULL;
+    size_t midway_count = 0;
+    array_each (feed, &feeder->started)
+        midway_count += is_midway(*feed);
     for (size_t left = feeder->started.count; left > 0 && wait->duration_ns > 0; left--) {
         feeder->next_started %= feeder->started.count;
         struct feed *feed = feeder->started.items[feeder->next_started++];
+        if (midway_count >= MIDWAY_MAX && would_open_file(feed)) {
+            all_wait = false;
+            continue;
+        }
+        midway_count -= is_midway(feed);
         enum feed_activity activity = feed_step(feed, deadline_ns);
+        midway_count += is_midway(feed);
         if (feed->state == FEED_READING && !feed->is_pipe && (!shown || feed->order < shown->order))
             shown = feed;
         if (feed->state == FEED_ENDED)
