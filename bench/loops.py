@@ -12,10 +12,10 @@ from bench.annotation import Loop, annotate, natural_loops
 from bench.measure import BUILD, PERFWEIR, ROOT, Cost, snapshot, timed
 
 LIBRARY = Path("/usr/lib/libGraphicsMagick-Q16.so.3").resolve()
-WORK = ("gm convert -size 1200x900 plasma:fractal -blur 0x12 -resize 150% -sharpen 0x2 -rotate 7 -resize 40% "
-        "-median 1 -edge 2 null:").split()
+WORK = ("gm convert -size 1200x900 plasma:fractal -blur 0x8 -resize 200% -rotate 7 -modulate 110,90 -resize 30% "
+        "-sharpen 0x1 -median 1 -despeckle -paint 1 null:").split()
 HZ, PERF_HZ = 2000, 2111
-HOT_FROM_PCT = 2.0
+HOT_FROM_PCT = 1.5
 DEVIATIONS_MAX = 4
 HELPER_MAX_MIB = 256
 HUGE_DEBUG_SIZE = 2**30

@@ -1,10 +1,11 @@
 #include "agent/loops/origins.h"
 
 #include <dwarf.h>
+#include <sys/mman.h>
 
 #include "agent/naming.h"
 
-enum { NESTING_MAX = 512 };
+enum { NESTING_MAX = 512, UNITS_BETWEEN_RELEASES = 16 };
 
 struct reader {
     const struct code *code;
@@ -83,15 +84,27 @@ static int offer_function(Dwarf_Die *function, void *context)
     return reader->has_function ? DWARF_CB_ABORT : DWARF_CB_OK;
 }
 
+/* A look at one unit can map megabytes around it, and what is mapped counts as resident. */
+static void release_pages(Dwarf *dwarf)
+{
+    size_t size;
+    char *file = elf_rawfile(dwarf_getelf(dwarf), &size);
+    madvise(file, size, MADV_DONTNEED);
+}
+
 /* Clang writes no index of addresses, so each unit is asked. `split` is its part in a .dwo file, or itself. */
 static bool find_unit(Dwarf *dwarf, uint64_t address, Dwarf_Die *unit, Dwarf_Die *split)
 {
-    for (Dwarf_CU *each = NULL; dwarf_get_units(dwarf, each, &each, NULL, NULL, unit, NULL) == 0;)
+    size_t count = 0;
+    for (Dwarf_CU *each = NULL; dwarf_get_units(dwarf, each, &each, NULL, NULL, unit, NULL) == 0;) {
+        if (++count % UNITS_BETWEEN_RELEASES == 0)
+            release_pages(dwarf);
         if (dwarf_haspc(unit, address) > 0) {
             if (dwarf_cu_info(each, NULL, NULL, NULL, split, NULL, NULL, NULL) != 0 || !split->addr)
                 *split = *unit;
             return true;
         }
+    }
     return false;
 }
 

@@ -8,7 +8,7 @@
 #include "cli/views/figures.h"
 #include "proto/records.h"
 
-enum { GAP = 2, BAR_WIDTH = 10, SHORT_BAR_WIDTH = 6, TEXT_WIDTH_MAX = 24, PATH_WIDTH_MAX = 32, DEPTH_SHOWN_MAX = 4 };
+enum { GAP = 2, BAR_WIDTH = 10, SHORT_BAR_WIDTH = 6, TEXT_WIDTH_MAX = 24, PATH_WIDTH_MAX = 32, DEPTH_SHOWN_MAX = 6 };
 enum { SITE_WIDTH_MIN = 20, SHORT_SITE_WIDTH = 32, SITE_WIDTH = 44, SITE_WIDTH_MAX = 64 };
 
 /* Columns as spare as this go before names and bars are made short. */

@@ -1,7 +1,7 @@
 /* Hotspots: the functions, their loops, and the categories that they fall in. */
 
 const WAITS = new Map([["openmp", "OpenMP wait"], ["mpi", "MPI wait"], ["pthread", "lock wait"], ["gpu", "GPU wait"]]);
-const LOOP_DEPTH_SHOWN = 4;
+const LOOP_DEPTH_SHOWN = 6;
 
 /** @param {Site} site @param {string} view */
 function siteName(site, view) {
