@@ -12,7 +12,7 @@ enum { SMALL_SECTION_SIZE_MAX = 256 * 1024 }; /* notes and the dynamic section, 
 static const char *const section_names[SECTION_COUNT] = {
     [SECTION_SYMTAB] = ".symtab",           [SECTION_STRTAB] = ".strtab",     [SECTION_DYNSYM] = ".dynsym",
     [SECTION_DYNSTR] = ".dynstr",           [SECTION_EH_FRAME] = ".eh_frame", [SECTION_PLT] = ".plt",
-    [SECTION_PLT_SEC] = ".plt.sec",         [SECTION_GOT_PLT] = ".got.plt",   [SECTION_RELA_PLT] = ".rela.plt",
+    [SECTION_PLT_SEC] = ".plt.sec",         [SECTION_RELA_DYN] = ".rela.dyn", [SECTION_RELA_PLT] = ".rela.plt",
     [SECTION_DEBUGLINK] = ".gnu_debuglink",
 };
 
@@ -30,12 +30,15 @@ static void read_build_id(struct elf_file *file, Elf_Data *notes)
     }
 }
 
-static void read_soname(struct elf_file *file, Elf_Data *dynamic)
+static void read_dynamic(struct elf_file *file, Elf_Data *dynamic)
 {
     GElf_Dyn entry;
-    for (int i = 0; dynamic && gelf_getdyn(dynamic, i, &entry); i++)
+    for (int i = 0; dynamic && gelf_getdyn(dynamic, i, &entry); i++) {
         if (entry.d_tag == DT_SONAME)
             file->soname = entry.d_un.d_val;
+        if (entry.d_tag == DT_PLTGOT)
+            file->stub_slots = entry.d_un.d_ptr;
+    }
 }
 
 static void read_sections(struct elf_file *file, Elf *elf, uint64_t file_size)
@@ -51,7 +54,7 @@ static void read_sections(struct elf_file *file, Elf *elf, uint64_t file_size)
         if (header.sh_type == SHT_NOTE && header.sh_size <= SMALL_SECTION_SIZE_MAX)
             read_build_id(file, elf_getdata(section, NULL));
         if (header.sh_type == SHT_DYNAMIC && header.sh_size <= SMALL_SECTION_SIZE_MAX)
-            read_soname(file, elf_getdata(section, NULL));
+            read_dynamic(file, elf_getdata(section, NULL));
         struct text name = text_of(elf_strptr(elf, names, header.sh_name));
         for (size_t i = 0; i < SECTION_COUNT; i++)
             if (text_is(name, section_names[i]))

@@ -18,7 +18,7 @@ enum section {
     SECTION_EH_FRAME,
     SECTION_PLT,
     SECTION_PLT_SEC,
-    SECTION_GOT_PLT,
+    SECTION_RELA_DYN,
     SECTION_RELA_PLT,
     SECTION_DEBUGLINK,
     SECTION_COUNT
@@ -40,6 +40,7 @@ struct elf_file {
     size_t code_count;
     char build_id[2 * BUILD_ID_SIZE_MAX + 1]; /* in hexadecimal; empty if there is none */
     uint64_t soname;                          /* its place in SECTION_DYNSTR; 0 if there is none */
+    uint64_t stub_slots;                      /* the address of the GOT's part for the PLT */
 };
 
 /* False unless it is an ELF file in this machine's byte order. There is nothing to close. */

@@ -120,7 +120,7 @@ static const struct plt_layout {
 
 static bool read_stub_name(struct search *search, const struct elf_file *file, uint64_t stub)
 {
-    uint64_t slot = file->sections[SECTION_GOT_PLT].address + (GOT_RESERVED_SLOTS + stub) * sizeof(Elf64_Addr);
+    uint64_t slot = file->stub_slots + (GOT_RESERVED_SLOTS + stub) * sizeof(Elf64_Addr);
     Elf64_Rela relocation;
     Elf64_Sym symbol;
     /* The relocations are in the stubs' order, except that those without a name come last. */
