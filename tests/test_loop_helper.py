@@ -1,13 +1,15 @@
 """perfweir-loops by itself, on code that need not run here."""
 import platform
 import random
+import re
 import struct
 import subprocess
+import zlib
 
 import msgpack
 import pytest
 
-from harness import BUILD
+from harness import BUILD, SANITIZED
 from loop_programs import build, marked
 
 COMPILERS = {"x86_64": "x86_64-linux-gnu-gcc", "aarch64": "aarch64-linux-gnu-gcc"}
@@ -45,13 +47,13 @@ def analyse(path, *names):
     return last_answers(done.stdout)
 
 
-def assemble(directory, machine, bodies):
+def assemble(directory, machine, bodies, *options):
     """A library with a function f0, f1, ... for each body."""
     source = directory / "code.s"
     preamble = ".intel_syntax noprefix" if machine == "x86_64" else ".arch armv8.6-a+sve2"
     source.write_text(preamble + "\n" + "".join(f".type f{i}, %function\nf{i}:\n{body}\n.size f{i}, . - f{i}\n"
                                                 for i, body in enumerate(bodies)))
-    library = build(directory, COMPILERS[machine], source, "-shared", "-nostdlib")
+    library = build(directory, COMPILERS[machine], source, "-shared", "-nostdlib", *options)
     return analyse(library, *(f"f{i}" for i in range(len(bodies))))
 
 
@@ -124,11 +126,12 @@ def test_arithmetic_is_told_by_its_width(tmp_path, machine):
 
 
 @needs_x86
-def test_a_call_that_does_not_return_closes_no_loop(tmp_path):
+@pytest.mark.parametrize("binding", ["lazy", "now"])
+def test_a_call_that_does_not_return_closes_no_loop(tmp_path, binding):
     caller = "jne 2f\n1: je 3f\ncall {}\n2: xor eax, eax\njmp 1b\n3: ret"
-    answers = assemble(tmp_path, "x86_64",
-                       [caller.format(callee) for callee in ["puts@PLT", "abort@PLT", "f3"]] + ["call exit@PLT"])
-    assert [len(answer["loops"]) for answer in answers] == [1, 0, 0, 0]
+    callees = ["puts@PLT", "abort@PLT", "f0", "[rip + free@GOTPCREL]", "[rip + __assert_fail@GOTPCREL]"]
+    answers = assemble(tmp_path, "x86_64", ["call exit@PLT", *map(caller.format, callees)], f"-Wl,-z,{binding}")
+    assert [len(answer["loops"]) for answer in answers] == [0, 1, 0, 0, 1, 0]
 
 
 @needs_x86
@@ -150,6 +153,31 @@ def test_what_is_not_code_has_no_loops(tmp_path):
     assert last_answers(done.stdout) == [{"function": place} for place in range(4)]
     done = ask(tmp_path / "code.s", "0+8")
     assert (done.returncode, done.stdout) == (1, b"") and b"code.s is not an ELF file" in done.stderr
+
+
+def inflate_strings(program, mebibytes):
+    """Makes .debug_str that much longer, and compressed."""
+    image = bytearray(program.read_bytes())
+    sections = subprocess.check_output(["readelf", "-SW", program], text=True)
+    header = struct.unpack_from("Q", image, 0x28)[0] + 64 * int(re.search(r"(\d+)\] .debug_str ", sections)[1])
+    flags, _, offset, size = struct.unpack_from("4Q", image, header + 8)
+    packer = zlib.compressobj(1)
+    pieces = [image[offset:offset + size]] + [bytes(2**20)] * mebibytes
+    packed = struct.pack("IIQQ", 1, 0, sum(map(len, pieces)), 1) + b"".join(map(packer.compress, pieces))
+    packed += packer.flush()
+    image += bytes(-len(image) % 8)
+    struct.pack_into("4Q", image, header + 8, flags | 0x800, 0, len(image), len(packed))
+    program.write_bytes(image + packed)
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer's own memory leaves no room for a limit")
+@pytest.mark.parametrize("mebibytes", [1, 260])
+def test_what_does_not_fit_the_memory_limit_is_done_without(tmp_path, mebibytes):
+    program = build(tmp_path, "gcc", "shapes.c", "-g", "-O2")
+    inflate_strings(program, mebibytes)
+    (answer,) = analyse(program, "inlining")
+    assert len(answer["loops"]) == 2
+    assert any("inlined_from" in loop for loop in answer["loops"]) == (mebibytes < 256)
 
 
 @pytest.mark.parametrize("compiler", ["gcc", COMPILERS["aarch64"]])

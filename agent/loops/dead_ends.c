@@ -6,6 +6,7 @@
 #include "base/map.h"
 
 enum { CALLEE_SIZE_MAX = 2048 }; /* what only reports an error is short */
+enum { RELOCATIONS_AT_ONCE = 1024 };
 
 /* The runtimes' own, which are called through stubs. */
 static const char *const final_functions[] = {
@@ -35,9 +36,8 @@ static const char *const final_functions[] = {
     "_FortranAReportFatalUserError",
 };
 
-static bool has_final_name(char *name)
+static bool has_final_name(const char *name)
 {
-    name[strcspn(name, "@")] = '\0';
     for (size_t i = 0; i < COUNT_OF(final_functions); i++)
         if (fnmatch(final_functions[i], name, 0) == 0)
             return true;
@@ -59,6 +59,25 @@ static bool has_no_way_out(struct binary *binary, const struct symbol_query *cal
     return !has_way_out;
 }
 
+/* Code that was built with -fno-plt calls through slots of the GOT. */
+static void mark_final_slots(const struct elf_file *file, struct map *is_final)
+{
+    Elf64_Rela chunk[RELOCATIONS_AT_ONCE];
+    struct buffer name = {0};
+    size_t count;
+    for (uint64_t at = 0; (count = elf_file_read(file, SECTION_RELA_DYN, at, chunk, sizeof chunk) / sizeof *chunk);
+         at += count * sizeof *chunk)
+        for (const Elf64_Rela *slot = chunk; slot < chunk + count; slot++) {
+            Elf64_Sym symbol;
+            uint64_t symbol_at = ELF64_R_SYM(slot->r_info) * sizeof symbol;
+            if (map_get(is_final, slot->r_offset) != MAP_ABSENT &&
+                elf_file_read(file, SECTION_DYNSYM, symbol_at, &symbol, sizeof symbol) == sizeof symbol &&
+                elf_file_string(file, SECTION_DYNSTR, symbol.st_name, &name))
+                map_put(is_final, slot->r_offset, has_final_name(buffer_string(&name)));
+        }
+    buffer_free(&name);
+}
+
 void dead_ends_mark(struct binary *binary, struct code *code)
 {
     struct map is_final = {0}; /* by the callee's address */
@@ -70,10 +89,13 @@ void dead_ends_mark(struct binary *binary, struct code *code)
         }
     symbols_find(NULL, &binary->file, binary->has_debug ? &binary->debug : NULL, callees.items, callees.count);
     array_each (callee, &callees) {
+        if (callee->name)
+            callee->name[strcspn(callee->name, "@")] = '\0';
         map_put(&is_final, callee->address,
                 (callee->name && has_final_name(callee->name)) || has_no_way_out(binary, callee));
         budget_free(NULL, callee->name);
     }
+    mark_final_slots(&binary->file, &is_final);
     array_each (call, &code->instructions)
         if (call->flow == FLOW_CALL && map_get(&is_final, call->target) == true)
             call->flow = FLOW_STOP;

@@ -36,7 +36,7 @@ enum { SCALAR_BITS = 1 };
 
 struct instruction {
     uint64_t address;
-    uint64_t target; /* 0 unless it is stated */
+    uint64_t target; /* 0 unless it is stated. Of a call through the GOT, the slot */
     struct effect effect;
     enum flow flow;
     uint16_t float_bits; /* of floating-point arithmetic: SCALAR_BITS, or the width of its vectors */

@@ -192,6 +192,8 @@ bool x86_decode(struct decoder *decoder, struct text bytes, struct instruction *
         instruction->float_bits = SCALAR_BITS;
     if (id == X86_INS_CALL)
         instruction->effect.result = register_number(X86_REG_RAX);
+    if (id == X86_INS_CALL && operands[0].type == X86_OP_MEM && operands[0].mem.base == X86_REG_RIP)
+        instruction->target = value_of(decoded, operands).constant;
     if (id == X86_INS_CMP)
         decoder->comparison = operands[0].type == X86_OP_REG && operands[1].type == X86_OP_IMM
                                   ? (struct effect){EFFECT_GUARD, .base = register_number(operands[0].reg),
