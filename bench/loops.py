@@ -42,16 +42,16 @@ def holds_hottest_line(ours: Any, loop: Loop) -> bool:
 def agrees_with_perf(scratch: Path) -> bool:
     """Both sample the same run. Shares are of the time in the library."""
     data, state = scratch / "perf.data", scratch / "state"
-    subprocess.run([str(word) for word in [PERFWEIR, "run", "--dir", state, "--hz", HZ, "--", "perf", "record", "-q", "-N",
-                                           "-e", "cpu-clock:u", "-F", PERF_HZ, "-o", data, *WORK]],
-                   check=True, stderr=subprocess.DEVNULL)
+    record = ["perf", "record", "-q", "-N", "-e", "cpu-clock:u", "-F", str(PERF_HZ), "-o", str(data)]
+    subprocess.run([PERFWEIR, "run", "--dir", state, "--hz", str(HZ), "--", *record, *WORK], check=True,
+                   stderr=subprocess.DEVNULL)
     functions = [row for row in snapshot("--dir", state, "--top", "all")["jobs"][0]["functions"]
                  if LIBRARY.name.startswith(row["module"] or "?")]
     total_ns = sum(row["time_ns"] for row in functions)
     ours = [loop | {"function": row["name"], "pct": 100 * loop["time_ns"] / total_ns}
             for row in functions for loop in row["loops"]]
 
-    print(f"{'FUNCTION':32}{'LINES':22}{'DEPTH':>6}{'PERFWEIR':>10}{'PERF':>8}{'DEVIATIONS':>12}")
+    print(f"{'FUNCTION':32}{'LINES':26}{'DEPTH':>6}{'PERFWEIR':>10}{'PERF':>8}{'DEVIATIONS':>12}")
     distances = []
     for function, loop, total in sorted(perf_loops(data), key=lambda found: -found[1].samples()):
         pct = 100 * loop.samples() / total
@@ -60,15 +60,16 @@ def agrees_with_perf(scratch: Path) -> bool:
         size = sum("nop" not in each.mnemonic and each.operand not in ("%ax,%ax", "nopw", "cs") for each in loop.own)
         alike = [row for row in ours if (row["function"], row["depth"], row["instructions"]) ==
                  (function, loop.depth, size) and holds_hottest_line(row, loop)]
-        match = min(alike, key=lambda row: abs(row["pct"] - pct), default={"source": "(not found)", "pct": 0})
+        match = min(alike, key=lambda row: float(abs(row["pct"] - pct))) if alike else {"source": "(none)", "pct": 0}
         ours = [row for row in ours if row is not match]
         if max(pct, match["pct"]) >= HOT_FROM_PCT:
             deviation = math.sqrt(pct * (100 - pct) * (1 / total + 1e9 / HZ / total_ns))
             distances.append(abs(match["pct"] - pct) / deviation if alike else math.inf)
-            print(f"{function:32}{match['source']:22}{loop.depth:6}{match['pct']:9.1f}%{pct:7.1f}%{distances[-1]:12.1f}")
+            print(f"{function:32}{match['source']:26}{loop.depth:6}{match['pct']:9.1f}%{pct:7.1f}%"
+                  f"{distances[-1]:12.1f}")
     unmatched = [row for row in ours if row["pct"] >= HOT_FROM_PCT]
     for row in unmatched:
-        print(f"{row['function']:32}{row['source']:22}{row['depth']:6}{row['pct']:9.1f}%  not found")
+        print(f"{row['function']:32}{row['source']:26}{row['depth']:6}{row['pct']:9.1f}%  not found")
     return max(distances, default=math.inf) <= DEVIATIONS_MAX and not unmatched
 
 
