@@ -13,6 +13,13 @@ def build(directory, compiler, source, *options, name="program"):
     return program
 
 
+def start_scalar_job(perfweir):
+    """Leaves it running, with an aggregator."""
+    perfweir.serve()
+    program = build(perfweir.home, "gcc", "scale.c", "-g", "-O2", "-fno-tree-vectorize")
+    perfweir.start("run", "--hz", 5000, "--", "sh", "-c", f"{program} 100; exec sleep 100")
+
+
 def line_of(source, mark):
     (line,) = [number for number, text in enumerate((SOURCES / source).read_text().splitlines(), 1)
                if re.search(rf" {re.escape(mark)}( |$)", text)]

@@ -97,6 +97,13 @@ def test_the_samples_that_made_a_function_hot_go_to_its_loops(perfweir):
     assert sum(row["time_ns"] for row in job["functions"]) == job["summary"]["cpu_ns"]
 
 
+def test_a_function_that_turns_hot_late_leaves_its_cold_past_out_of_its_loops(perfweir):
+    program = build(perfweir.home, "gcc", "scale.c", "-g", *SCALAR)
+    job = profile(perfweir, "sh", "-c", f"{program} 120; sleep 12; {program} 400", hz=20)
+    function = named(job["functions"], "scale")
+    assert 250e6 <= sum(loop["time_ns"] for loop in function["loops"]) < function["time_ns"]
+
+
 def test_a_loop_is_the_same_on_every_rank_and_run_with_or_without_debug_information(perfweir):
     described = build(perfweir.home, "gcc", "scale.c", "-g", *SCALAR)
     bare = perfweir.home / "bare" / described.name

@@ -2,6 +2,7 @@
 import pytest
 
 from browser import Browser
+from loop_programs import start_scalar_job
 from made_up import Job, numbered, send_hostile_names, send_many_nodes, table
 from senders import connect, kill
 from web_server import AWKWARD_NAMES, Web
@@ -169,3 +170,13 @@ def test_a_straggler_can_be_found_among_thousands_of_nodes(perfweir, browser):
         browser.open(url + "#view=threads")
         browser.click(".heat .ring")
         browser.shows("node1234", ".subject h2")
+
+
+def test_the_loops_of_a_running_program_fold_open(perfweir, browser):
+    start_scalar_job(perfweir)
+    browser.open(Web(perfweir).url)
+    browser.shows("in scale is scalar")
+    assert browser.texts("tr.inner") == []
+    browser.click("button.fold")
+    outer, inner = browser.texts("tr.inner")
+    assert "loop scale.c:" in outer and "scalar" not in outer and "scalar" in inner

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from harness import PATIENCE_S
+from loop_programs import start_scalar_job
 from made_up import HOT_CHANNEL, Job, send_hostile_names
 from senders import kill, stop
 
@@ -101,6 +102,13 @@ def test_a_function_opens_to_its_threads_and_a_thread_to_its_functions(perfweir,
     terminal.press("Escape", "pack_halo")
     terminal.press("4", "Enter opens one")
     terminal.press("Down Enter", "only node node01", "├ package 0", "PU 7 +ocean, tid 403")
+    terminal.quit()
+
+
+def test_the_loops_of_a_running_program_fold_open(perfweir, terminal):
+    start_scalar_job(perfweir)
+    terminal.start().shows(r"^! loop scale.c:\d+ in scale is scalar", r"^\+scale ", without="└ loop")
+    terminal.press("2 Right", r"^-scale .*\n  └ loop scale.c:\d+ .*\n    └ loop scale.c:\d+ .* scalar")
     terminal.quit()
 
 

@@ -18,6 +18,6 @@ __attribute__((noinline)) void scale(float *restrict row, float factor, int roun
 int main(int argc, char **argv)
 {
     while (clock() < strtol(argv[1], NULL, 10) * CLOCKS_PER_SEC / 1000)
-        scale(values, 1.f / (float)argc, 10000);
+        scale(values, 1.f / (float)argc, 2000);
     return 0;
 }
