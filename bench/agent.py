@@ -1,5 +1,9 @@
-"""What the agent costs at its default rate, beside `perf record` at the same rate, on 2 and 256 busy threads."""
+"""What the agent costs at its default rate, beside `perf record` at the same rate, on 2 and 256 busy threads.
+
+The agent's cost goes by wall time, so its share of the job's CPU time holds only on an otherwise idle machine.
+"""
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -10,8 +14,9 @@ from pathlib import Path
 
 from bench.measure import PERFWEIR, ROOT, Command, cpu_seconds, memory_mib, running, serving, snapshot, wait_until
 
-JOB_CPU_S = 40
+JOB_CPU_S = 20
 IDLE_S = 10
+SHORT_THREADS = 10000
 SHARE_MAX_PCT = 0.1
 IDLE_MAX_MS_PER_S = 2
 RESIDENT_MAX_MIB = {2: 9, 256: 16}
@@ -20,6 +25,7 @@ PRIVATE_MAX_MIB = 2
 
 @dataclass
 class Usage:
+    wall_s: float
     job_s: float
     start_ms: float
     cpu_ms: float
@@ -44,19 +50,19 @@ def measure(tool: Command, name: str, actor: Path, threads: int, actions: Sequen
         pid, program = descendant(job.pid, name), descendant(job.pid, actor.name)
         assert pid and program
         time.sleep(1)
-        start_s = cpu_seconds(pid)
+        start_s, began = cpu_seconds(pid), time.monotonic()
         job.stdin.write(b"\n")
         for _ in range(threads):
             job.stdout.readline()
-        usage = Usage(cpu_seconds(program), 1000 * start_s, 1000 * (cpu_seconds(pid) - start_s), memory_mib(pid),
-                      memory_mib(pid, "RssAnon"))
+        usage = Usage(time.monotonic() - began, cpu_seconds(program), 1000 * start_s,
+                      1000 * (cpu_seconds(pid) - start_s), memory_mib(pid), memory_mib(pid, "RssAnon"))
         job.stdin.close()
         job.wait()
         return usage
 
 
 def show(label: str, usage: Usage) -> None:
-    print(f"{label:28}{usage.job_s:9.1f}{usage.start_ms:10.1f}{usage.cpu_ms:10.1f}"
+    print(f"{label:28}{usage.wall_s:8.1f}{usage.job_s:9.1f}{usage.start_ms:10.1f}{usage.cpu_ms:10.1f}"
           f"{usage.cpu_ms / 10 / usage.job_s:10.3f}{usage.resident_mib:10.1f}{usage.private_mib:9.1f}", flush=True)
 
 
@@ -79,17 +85,30 @@ def compare(scratch: Path, actor: Path, threads: int) -> dict[str, bool]:
     return {f"{target} with {threads} threads": is_met for target, is_met in targets.items()}
 
 
+def thread_start_us(tool: Command, actor: Path) -> float:
+    """The job's own CPU time for starting and ending a thread: the least of a few runs."""
+    def once() -> float:
+        with running([*tool, "bash", "-c", f"{actor} relay={SHORT_THREADS}; times"], stdout=subprocess.PIPE,
+                     stderr=subprocess.DEVNULL) as job:
+            times = re.findall(rb"(\d+)m([\d.]+)s", job.communicate()[0])
+        return sum(60 * int(minutes) + float(seconds) for minutes, seconds in times)
+    return min(once() for _ in range(3)) * 1e6 / SHORT_THREADS
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         scratch = Path(directory)
         actor = scratch / "actor"
         subprocess.run([os.environ.get("CC", "cc"), "-O2", "-D_GNU_SOURCE", "-pthread", ROOT / "tests/programs/actor.c",
                         "-o", actor], check=True)
-        print(f"{'':28}{'JOB s':>9}{'START ms':>10}{'THEN ms':>10}{'% OF JOB':>10}{'PEAK MiB':>10}{'PRIVATE':>9}")
+        print(f"{'':28}  WALL s    JOB s  START ms   THEN ms  % OF JOB  PEAK MiB  PRIVATE")
         targets = compare(scratch, actor, 2) | compare(scratch, actor, 256)
         idle = measure([PERFWEIR, "run", "--dir", scratch / "idle", "--"], "perfweir-agent", actor, 256,
                        [f"sleep={IDLE_S}"])
         print(f"256 idle threads: {idle.cpu_ms / IDLE_S:.2f} ms a second")
         targets[f"{IDLE_MAX_MS_PER_S} ms a second when idle"] = idle.cpu_ms / IDLE_S <= IDLE_MAX_MS_PER_S
+        alone = thread_start_us([], actor)
+        sampled = thread_start_us([PERFWEIR, "run", "--dir", scratch / "short", "--"], actor)
+        print(f"starting a thread: {alone:.0f} µs alone, {sampled:.0f} µs sampled")
     if missed := [target for target, is_met in targets.items() if not is_met]:
         sys.exit(f"missed: {'; '.join(missed)}")
