@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "agent/identity.h"
+#include "agent/loops/answer.h"
 #include "agent/sampler/probe.h"
 #include "agent/sampler/sampler.h"
 #include "agent/sampler/topology.h"
@@ -34,12 +35,17 @@ static const struct command_spec command = {
     .examples = {{"perfweir doctor", NULL}, {"srun -n 1 perfweir doctor", "a compute node"}},
 };
 
+static bool is_installed(const char *executable)
+{
+    char path[PATH_MAX];
+    return path_beside_executable(path, executable) && access(path, X_OK) == 0;
+}
+
 static enum verdict check_daemons(struct patient *patient)
 {
     static const char *const daemons[] = {"perfweir-agent", "perfweir-aggregator"};
-    char path[PATH_MAX];
     for (size_t i = 0; i < COUNT_OF(daemons); i++)
-        if (!path_beside_executable(path, daemons[i]) || access(path, X_OK) < 0)
+        if (!is_installed(daemons[i]))
             return conclude(patient, BROKEN, "%s is missing; install it beside perfweir", daemons[i]);
     return conclude(patient, WORKS, "perfweir " PERFWEIR_VERSION " has its agent and aggregator");
 }
@@ -55,6 +61,14 @@ static enum verdict check_sampling(struct patient *patient)
         return conclude(patient, WORKS, "your own programs can be sampled");
     probe_explain(status, &patient->said);
     return conclude(patient, BROKEN, "%s. Until then there are thread times but no functions", patient->said.text);
+}
+
+static enum verdict check_loops(struct patient *patient)
+{
+    if (!is_installed(LOOP_HELPER_NAME))
+        return conclude(patient, LIMITED,
+                        "there is no " LOOP_HELPER_NAME " beside perfweir; build with -Dloops=enabled");
+    return conclude(patient, WORKS, "hot functions get their loops, and source lines if compiled with -g");
 }
 
 static enum verdict check_counters(struct patient *patient)
@@ -165,9 +179,10 @@ static const struct check {
     const char *name;
     enum verdict (*run)(struct patient *patient);
 } checks[] = {
-    {"daemons", check_daemons},   {"sampling", check_sampling}, {"counters", check_counters},
-    {"accounts", check_accounts}, {"topology", check_topology}, {"descriptors", check_descriptors},
-    {"launcher", check_launcher}, {"state", check_state},       {"aggregator", check_aggregator},
+    {"daemons", check_daemons},         {"sampling", check_sampling}, {"loops", check_loops},
+    {"counters", check_counters},       {"accounts", check_accounts}, {"topology", check_topology},
+    {"descriptors", check_descriptors}, {"launcher", check_launcher}, {"state", check_state},
+    {"aggregator", check_aggregator},
 };
 
 int command_doctor(int argc, char **argv)

@@ -121,6 +121,12 @@ class User(Perfweir):
             shutil.rmtree(self.home)
 
 
+def nudge(child):
+    """Ends one `pause` of an actor."""
+    child.stdin.write("\n")
+    child.stdin.flush()
+
+
 def finish(child, status=0):
     """Closes a launched command's input and waits for its end."""
     stdout, stderr = child.communicate(timeout=2 * PATIENCE_S)

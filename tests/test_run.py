@@ -1,4 +1,5 @@
 """The job comes first: under `perfweir run` a program is as it would be without, whatever happens to perfweir."""
+import contextlib
 import os
 import pty
 import resource
@@ -7,7 +8,7 @@ import signal
 import pytest
 
 from harness import PATIENCE_S, wait_for
-from sampling import finish, seconds_in
+from sampling import finish, nudge, seconds_in
 
 RUN = ("perfweir", "run", "--")
 
@@ -76,7 +77,8 @@ def test_signals_to_every_process_of_the_job_leave_the_measurement_whole(user, i
     user.live_job(lambda job: seconds_in(job, "work") > 0.15)
     for number in signal.SIGUSR1, signal.SIGTERM:
         for pid in user.processes():
-            os.kill(pid, number)
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
     finish(run)
     wait_for(lambda: not user.processes())
     assert seconds_in(user.job(), "work") == pytest.approx(0.4, abs=0.06)
@@ -101,8 +103,7 @@ def test_the_program_outlives_a_daemon_that_dies_or_hangs(user, installed, daemo
     user.live_job(lambda job: seconds_in(job, "work"))
     (pid,) = user.processes(daemon)
     os.kill(pid, fate)
-    run.stdin.write("\n")
-    run.stdin.flush()
+    nudge(run)
     assert run.wait(PATIENCE_S) == 3
     if fate == signal.SIGSTOP:
         os.kill(pid, signal.SIGCONT)

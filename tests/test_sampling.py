@@ -1,13 +1,14 @@
 """What the sampler measures, as an ordinary user."""
 import os
 import shutil
+import signal
 import subprocess
 
 import pytest
 from pytest import approx
 
 from harness import BUILD, PATIENCE_S, ROOT, named
-from sampling import CPUS, finish, needs_two_cpus, seconds_in, workers
+from sampling import CPUS, finish, needs_two_cpus, nudge, seconds_in, workers
 
 
 @pytest.mark.alone
@@ -44,6 +45,22 @@ def test_threads_too_short_for_a_sample_still_count(user, installed):
     assert job["functions"][0]["name"] == "(unsampled)"
 
 
+def test_an_overflowing_ring_is_in_the_ledger_and_its_time_in_the_total(user, installed):
+    run = user.launch("perfweir", "run", "--hz=10000", "--", installed.actor, f"bind={CPUS[0]}", "say=ready", "pause",
+                      "work=1", "say=done", "pause")
+    assert run.stdout.readline() == "ready\n"
+    user.live_job(lambda job: job["state"] == "live")
+    (agent,) = user.processes("perfweir-agent")
+    os.kill(agent, signal.SIGSTOP)
+    nudge(run)
+    assert run.stdout.readline() == "done\n"
+    os.kill(agent, signal.SIGCONT)
+    assert "ring of samples overflowed" in finish(run).stderr
+    snapshot = user.snapshot()
+    assert snapshot["ledger"]["lost"] > 0
+    assert snapshot["jobs"][0]["summary"]["cpu_ns"] == approx(1e9, rel=0.1)
+
+
 def test_system_time_is_part_of_cpu_time(user, installed):
     job = user.profile(installed.actor, "work=0.2", "kernel=0.3")
     assert seconds_in(job, "(kernel)") == approx(0.3, abs=0.1)
@@ -52,8 +69,11 @@ def test_system_time_is_part_of_cpu_time(user, installed):
 
 
 def test_each_thread_has_its_accounts(user, installed):
-    job = user.profile(installed.actor, "touch=4000", "naps=30", f"say={'x' * 9999}", "kernel=0.1", "work=0.2")
-    counters = workers(job)[0]["counters"]
+    run = user.launch("perfweir", "run", "--", installed.actor, "touch=4000", "naps=30", f"say={'x' * 9999}",
+                      "kernel=0.1", "work=0.2", "pause")
+    user.live_job(lambda job: seconds_in(job, "(kernel)") and seconds_in(job, "work"))
+    finish(run)
+    counters = workers(user.job())[0]["counters"]
     assert counters["user_ns"] == approx(0.2e9, abs=0.08e9)
     assert counters["system_ns"] == approx(0.11e9, abs=0.08e9)
     assert counters["off_cpu_ns"] >= 0.29e9

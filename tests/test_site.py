@@ -7,7 +7,7 @@ from pytest import approx
 
 from harness import ROOT, wait_for
 from machine import Machine, Resident
-from sampling import finish, seconds_in, workers
+from sampling import finish, nudge, seconds_in, workers
 
 SERVICE_UID = 65533
 UNITS = sorted((ROOT / "configs").glob("*.service"))
@@ -55,8 +55,7 @@ def test_the_service_sees_each_job_apart_and_forgets_ended_ones(people, installe
         ("none", 0, {})]}
     for name, seconds, rank in ("7", 0.2, 3), ("8.server", 0.4, None):
         service.live_job(lambda job: job["name"] == name)
-        programs[name].stdin.write("\n")
-        programs[name].stdin.flush()
+        nudge(programs[name])
         job = service.live_job(lambda job: seconds_in(job, "work") == approx(seconds, abs=0.05), "--job", name)
         assert [thread["rank"] for thread in workers(job)] == [rank]
 

@@ -52,6 +52,13 @@ def test_one_word_after_srun_is_enough(user, installed):
     assert [(thread["rank"], thread["node"]) for thread in workers(job)] == [(1, "node2"), (0, "node1")]
 
 
+def test_a_launcher_without_a_scheduler_gets_an_aggregator_that_all_nodes_reach(user, installed):
+    as_open_mpi = "OMPI_COMM_WORLD_RANK=$SLURM_PROCID OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_SIZE=1"
+    user.execute("srun", "-N", 2, "sh", "-c", f"env -i HOME=$HOME PATH=$PATH {as_open_mpi} PMIX_NAMESPACE=7 "
+                 f"perfweir run -- {installed.actor} work=0.1")
+    assert sorted(node["name"] for node in user.job()["nodes"]) == ["node1", "node2"]
+
+
 def cancel(user, number):
     user.execute("scancel", number)
 
@@ -87,12 +94,15 @@ def test_the_example_batch_script_reports_and_keeps_the_status(user, installed):
 
 
 def test_attaching_sees_each_node_and_later_steps_and_leaves_the_job_running(user, installed):
-    steps = f"until [ -e go ]; do sleep 0.2; done; srun {installed.actor} sleep=4 work=0.2 sleep=600"
+    step = f"until [ -e work ]; do sleep 0.2; done; exec {installed.actor} work=0.2 sleep=600"
+    steps = f"until [ -e step ]; do sleep 0.2; done; srun bash -c '{step}'"
     number = submit(user, "-N", 2, f"--wrap={steps}")
     wait_for((user.home / "output").exists)
     attach = user.launch("perfweir", "attach", "--job", number)
     user.live_job(lambda job: job["summary"]["nodes"] == 2, "--job", number)
-    user.write("go", "")
+    user.write("step", "")
+    user.live_job(lambda job: len({row["node"] for row in job["threads"] if row["name"] == "bash"}) == 2)
+    user.write("work", "")
     user.live_job(lambda job: seconds_in(job, "work") > 0.3, "--job", number)
     user.interrupt(attach)
     done = finish(attach)

@@ -92,7 +92,8 @@ static struct site polling_site(const struct task *task)
                          .category = category_is_waiting(task->waits_in) ? task->waits_in : guess};
 }
 
-bool accounts_take_polling(struct accounts *accounts, struct task *task, struct code_kind kind, uint32_t *site)
+bool accounts_take_polling(struct accounts *accounts, struct task *task, struct code_kind kind, uint64_t weight,
+                           uint32_t *site)
 {
     /* Every runtime takes locks, so those do not tell which one waits. */
     if (category_is_waiting(kind.category) && kind.category != CATEGORY_PTHREAD)
@@ -100,7 +101,7 @@ bool accounts_take_polling(struct accounts *accounts, struct task *task, struct 
     if (!kind.polling_call)
         return false;
     task->polling_call = kind.polling_call;
-    task->polling_ns += KERNEL_PERIODS_PER_POLLING_SAMPLE * accounts->tasks->plan.period_ns;
+    task->polling_ns += KERNEL_PERIODS_PER_POLLING_SAMPLE * weight;
     struct site polling = polling_site(task);
     *site = batcher_site(accounts->batcher, &polling);
     return true;

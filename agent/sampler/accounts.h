@@ -35,7 +35,8 @@ void accounts_select_job(const struct accounts *accounts);
 uint32_t accounts_announce(struct accounts *accounts, struct task *task);
 
 /* For each sample. True, with the site that it counts for, if it is in a call that only polls. */
-bool accounts_take_polling(struct accounts *accounts, struct task *task, struct code_kind kind, uint32_t *site);
+bool accounts_take_polling(struct accounts *accounts, struct task *task, struct code_kind kind, uint64_t weight,
+                           uint32_t *site);
 
 /* Polls the busy tasks, and as many others as their CPU time pays for. */
 void accounts_poll(struct accounts *accounts);

@@ -172,17 +172,18 @@ static void record_hit(struct sampler *sampler, const struct hit *hit)
 {
     struct batcher *batcher = sampler->accounts.batcher;
     struct thread_record record = {.has_cpu = true, .cpu = hit->cpu};
+    record.weight = hit->is_counter ? 0 : sampler->tasks.plan.period_ns;
     uint32_t waiting_site;
     bool is_waiting = tap_waiting_site(hit->task->process->watch->tap, hit->task->tid, hit->time_ns, &waiting_site);
     record.thread = accounts_announce(&sampler->accounts, hit->task);
-    if (!accounts_take_polling(&sampler->accounts, hit->task, module_kind(hit->module, hit->offset), &record.site))
+    struct code_kind kind = module_kind(hit->module, hit->offset);
+    if (!accounts_take_polling(&sampler->accounts, hit->task, kind, record.weight, &record.site))
         record.site = module_site(sampler->tasks.modules, hit->module, hit->offset, batcher);
     if (is_waiting && !category_is_waiting(batcher_site_category(batcher, record.site)))
         record.site = waiting_site;
     if (hit->is_counter) {
         counters_record(&sampler->tasks.plan.counters, hit->counter, record, batcher);
     } else {
-        record.weight = sampler->tasks.plan.period_ns;
         batcher_add_thread(batcher, &record);
         hit->task->sampled_ns += record.weight;
         hit->task->process->watch->counted_ns += record.weight;

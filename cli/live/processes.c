@@ -148,10 +148,11 @@ static void on_tick(void *context)
         monitor_finish(finder->monitor, false);
 }
 
+/* For a scheduler's job this is the usual end, and Slurm leaves time for it. */
 static void on_signal(void *context)
 {
     struct finder *finder = context;
-    monitor_finish(finder->monitor, true);
+    monitor_finish(finder->monitor, !finder->choice->of_job);
 }
 
 static void stop(void *context)

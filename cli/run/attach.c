@@ -6,7 +6,7 @@
  * The keepers stop when their standard input ends, which srun passes on from here. */
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/signalfd.h>
+#include <inttypes.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -59,6 +59,7 @@ static int keep_node(const struct settings *settings, const struct state *state)
                                                         .node_count = identity_own_launch().node_count,
                                                         .agent_task = task,
                                                         .listener = -1,
+                                                        .duration_ns = settings->duration_ns,
                                                         .lifeline = STDIN_FILENO});
     return is_whole ? EXIT_DONE : EXIT_FAILED;
 }
@@ -94,6 +95,8 @@ static pid_t start_step(const struct settings *settings, const struct state *sta
     words_add(&words, "attach");
     words_add(&words, "--here");
     words_add_agent_options(&words, &settings->daemons, state, settings->job);
+    if (settings->duration_ns)
+        words_add(&words, "--for=%" PRId64 "ms", settings->duration_ns / MILLISECOND_NS);
     if (settings->daemons.memory)
         words_add(&words, "--memory=%zu", settings->daemons.memory);
     pid_t srun = spawn(&words, (struct child_descriptors){{input, -1, -1, -1}}, NULL, error);
@@ -101,19 +104,17 @@ static pid_t start_step(const struct settings *settings, const struct state *sta
     return srun;
 }
 
-/* Closes `lifeline` when it is time to stop. A signal after that ends srun, for a step that is stuck. */
-static void await_step(pid_t srun, int signals, int lifeline, int64_t deadline_ns)
+/* The first signal closes `lifeline`. Another ends srun, for a step that is stuck. */
+static void await_step(pid_t srun, const sigset_t *signals, int lifeline)
 {
-    while (waitpid(srun, NULL, WNOHANG) == 0) {
-        struct signalfd_siginfo info = {0};
-        if (wait_readable(signals, deadline_ns) && read(signals, &info, sizeof info) > 0 && info.ssi_signo == SIGCHLD)
+    for (int number; waitpid(srun, NULL, WNOHANG) == 0 && sigwait(signals, &number) == 0;) {
+        if (number == SIGCHLD)
             continue;
         if (lifeline >= 0)
             close(lifeline);
         else
             kill(srun, SIGTERM);
         lifeline = -1;
-        deadline_ns = INT64_MAX;
     }
 }
 
@@ -125,17 +126,16 @@ static int run_step(const struct settings *settings, const struct state *state, 
     for (size_t i = 0; i < COUNT_OF(heard); i++)
         sigaddset(&set, heard[i]);
     signal(SIGCHLD, SIG_DFL);
-    int line[2], signals = signalfd(-1, &set, SFD_CLOEXEC);
-    if (signals < 0 || pipe2(line, O_CLOEXEC) < 0)
+    int line[2];
+    if (pipe2(line, O_CLOEXEC) < 0)
         return error_set(error, errno, "cannot start srun: %m");
     sigprocmask(SIG_BLOCK, &set, NULL);
     pid_t srun = start_step(settings, state, line[0], error);
     if (srun < 0)
         return srun;
 
-    log_say("attaching to job %s, until Ctrl-C; " ATTACHING_LIMITS, settings->job);
-    await_step(srun, signals, line[1],
-               settings->duration_ns ? clock_monotonic_ns() + settings->duration_ns : INT64_MAX);
+    log_say("attaching to job %s (Ctrl-C stops); " ATTACHING_LIMITS, settings->job);
+    await_step(srun, &set, line[1]);
     sigprocmask(SIG_UNBLOCK, &set, NULL);
     if (settings->daemons.state.endpoint)
         return 0;

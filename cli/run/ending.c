@@ -18,9 +18,9 @@ static int load(struct report *report, const char *dir, const char *job, uint32_
 {
     *report = (struct report){.query = {.job = text_of(job), .window = TEXT("total"), .top = top}};
     struct source *source = source_open_state(&(struct state_options){.dir = dir}, NULL, 0, error);
-    int status = source ? source_query(source, &report->query, &report->snapshot, error) : -ENOENT;
+    int status = source ? source_read(source, &report->query, &report->snapshot, error) : -ENOENT;
     source_close(source);
-    return status < 0 ? status : snapshot_unpack(&report->snapshot, error);
+    return status;
 }
 
 enum ending ending_look(const char *dir, const char *job, uint32_t node_count)

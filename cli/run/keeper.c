@@ -179,14 +179,21 @@ static void wait_until(struct keeper *keeper, int64_t deadline_ns)
 
 static void keep_agent(struct keeper *keeper)
 {
+    int64_t duration_ns = keeper->options->duration_ns;
+    int64_t stop_ns = duration_ns ? clock_monotonic_ns() + duration_ns : INT64_MAX;
     bool has_given_up = false;
     int64_t look_ns = clock_monotonic_ns() + LOOK_INTERVAL_NS + (int64_t)(random_number() % LOOK_INTERVAL_NS);
     while (keeper->agent) {
         /* The agent would wait half a minute for an aggregator that cannot start. It is told when it can listen. */
-        bool is_hopeless = keeper->quick_ends >= QUICK_ENDS_MAX && keeper->options->node_count == 1 && !has_given_up;
-        wait_until(keeper, is_hopeless ? clock_monotonic_ns() + SECOND_NS / 2 : look_ns);
-        if (is_hopeless && keeper->agent)
-            has_given_up = kill(keeper->agent, SIGTERM) == 0;
+        if (keeper->quick_ends >= QUICK_ENDS_MAX && keeper->options->node_count == 1 && !has_given_up) {
+            has_given_up = true;
+            stop_ns = clock_monotonic_ns() + SECOND_NS / 2;
+        }
+        wait_until(keeper, MIN(stop_ns, look_ns));
+        if (keeper->agent && clock_monotonic_ns() >= stop_ns) {
+            kill(keeper->agent, SIGTERM);
+            stop_ns = INT64_MAX;
+        }
         if (clock_monotonic_ns() < look_ns)
             continue;
         look_ns = clock_monotonic_ns() + LOOK_INTERVAL_NS;

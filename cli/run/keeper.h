@@ -38,6 +38,7 @@ struct keeper_options {
     uint32_t node_count;    /* 0 if unknown */
     const char *agent_task; /* the option that tells the agent what to watch */
     int listener;           /* goes to the agent, and is closed here; -1 for none */
+    int64_t duration_ns;    /* after which the agent is stopped; 0 for no limit */
 
     /* Its end of file says that whoever started the keeper has gone. A run goes on, with standard error closed, since
      * launchers wait for that; otherwise the agent is stopped, and printing the report is left to the starter. */
