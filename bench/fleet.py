@@ -6,7 +6,6 @@ aggregator and viewer, so that other work on the machine does not count.
 """
 import contextlib
 import os
-import pty
 import resource
 import statistics
 import subprocess
@@ -19,7 +18,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bench.measure import PERFWEIR, built, cpu_seconds, memory_mib, running, serving, snapshot, wait_until
+from bench.measure import (PERFWEIR, built, cpu_seconds, memory_mib, running, serving, snapshot, until_it_shows,
+                           wait_until)
 
 NODES_PER_PROCESS = 2500  # of four descriptors each
 THREADS_PER_NODE, HOT_SITES = 64, 16
@@ -91,16 +91,6 @@ def ingest(trial: Trial) -> tuple[float, float]:
     return records / wall_s, cpu_s / wall_s
 
 
-def draw_top(trial: Trial) -> None:
-    screen, terminal = pty.openpty()
-    with running(trial.command("top"), stdin=terminal, stdout=terminal, env=os.environ | {"TERM": "xterm"}):
-        os.close(terminal)
-        shown = b""
-        while b"site_0" not in shown:
-            shown += os.read(screen, 65536)
-    os.close(screen)
-
-
 @contextlib.contextmanager
 def views(trial: Trial) -> Iterator[tuple[int, dict[str, Callable[[], object]]]]:
     """The process of `web`, and a way to draw each view."""
@@ -116,7 +106,8 @@ def views(trial: Trial) -> Iterator[tuple[int, dict[str, Callable[[], object]]]]
     with running(trial.command("web"), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as web:
         assert web.stdout
         url = web.stdout.readline().decode().strip()
-        yield web.pid, {line: partial(run, line) for line in lines} | {"top": partial(draw_top, trial)} | {
+        top = partial(until_it_shows, trial.command("top"), b"site_0")
+        yield web.pid, {line: partial(run, line) for line in lines} | {"top": top} | {
             f"web /{path}": partial(fetch, url.replace("/?", f"/{path}?")) for path in ("api/snapshot", "metrics")}
 
 

@@ -2,6 +2,8 @@
 import contextlib
 import json
 import os
+import pty
+import select
 import shutil
 import socket
 import subprocess
@@ -68,6 +70,22 @@ def running(command: Command, **options: Any) -> Iterator["subprocess.Popen[byte
             yield process
         finally:
             process.terminate()
+
+
+def until_it_shows(command: Command, words: bytes) -> Cost:
+    """Of a command that goes on running, on a terminal."""
+    screen, terminal = pty.openpty()
+    with running(command, stdin=terminal, stdout=terminal, stderr=terminal,
+                 env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(terminal)
+        shown = b""
+        while words not in shown:
+            if not select.select([screen], [], [], PATIENCE_S)[0]:
+                sys.exit(f"{command[1]} never showed {words.decode()}")
+            shown += os.read(screen, 65536)
+        cost = Cost(cpu_seconds(process.pid), memory_mib(process.pid))
+    os.close(screen)
+    return cost
 
 
 @contextlib.contextmanager

@@ -4,9 +4,6 @@ A time is the CPU time of the command and of the aggregator that answers it, the
 that includes reading it. Views that print every row have no limit, and the HTML file, which holds the
 answers to dozens of queries, has four times the usual one.
 """
-import os
-import pty
-import select
 import statistics
 import subprocess
 import sys
@@ -15,7 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from bench.measure import PATIENCE_S, PERFWEIR, Command, Cost, built, cpu_seconds, memory_mib, running, serving, timed
+from bench.measure import PERFWEIR, Command, built, cpu_seconds, running, serving, timed, until_it_shows
 
 START_MAX_MS, DRAW_MAX_MS = 50, 250
 LARGE_KERNELS, LARGE_NODES, AGE_S = 20_000, 200, 3600
@@ -27,22 +24,6 @@ FIRST_WORDS = {"top": b"COVERAGE", "serve": b"listening", "web": b"token="}
 
 def limit_for(line: str, usual_ms: int) -> int | None:
     return None if line in EVERY_ROW else usual_ms * (4 if "html" in line else 1)
-
-
-def until_it_shows(command: Command, words: bytes) -> Cost:
-    """Of a command that goes on running, on a terminal."""
-    screen, terminal = pty.openpty()
-    with running(command, stdin=terminal, stdout=terminal, stderr=terminal,
-                 env=os.environ | {"TERM": "xterm"}) as process:
-        os.close(terminal)
-        shown = b""
-        while words not in shown:
-            if not select.select([screen], [], [], PATIENCE_S)[0]:
-                sys.exit(f"{command[1]} never showed {words.decode()}")
-            shown += os.read(screen, 65536)
-        cost = Cost(cpu_seconds(process.pid), memory_mib(process.pid))
-    os.close(screen)
-    return cost
 
 
 class Table:

@@ -164,6 +164,14 @@ def test_compare_shows_at_once_where_scaling_is_lost(perfweir):
     assert line_with(functions, "gather").endswith("35.0% 91% 1.60× 3.0%")
 
 
+def test_compare_goes_by_cpu_time_where_threads_are_unknown(perfweir):
+    for name, seconds in ("a.csv", 30), ("b.csv", 10):
+        perfweir.write(name, f"Function,CPU Time,Module\nrelax,{seconds}.0,heat\ngather,5.0,heat\n")
+    text = perfweir.run("compare", "a.csv", "b.csv").stdout
+    assert text.startswith("b.csv against a.csv · CPU time 15.0 s, was 35.0 s\n")
+    assert line_with(text, "relax").endswith("66.7% 85.7% 10.0 s 30.0 s")
+
+
 def test_compare_marks_kernels_that_came_and_went(perfweir):
     perfweir.write("a.csv", dispatches(("kept", 4000), ("old", 2000)))
     perfweir.write("b.csv", dispatches(("kept", 1000), ("fused", 1000)))

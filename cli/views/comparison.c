@@ -7,13 +7,22 @@
 enum { FINDINGS_SHOWN = 4, HEADING_WIDTH_MAX = 10 };
 
 /* Stretches of a job last as long as the user chose, so their speed-up says nothing; whole runs do the same work. */
-enum trait { HAS_GPUS = 1, SEVERAL_GPUS = 2, IS_SCALED = 4, IS_ONE_SIZE = 8, WHOLE_RUNS = 16, STRETCHES = 32 };
+enum trait {
+    HAS_GPUS = 1,
+    SEVERAL_GPUS = 2,
+    IS_SCALED = 4,
+    IS_ONE_SIZE = 8,
+    WHOLE_RUNS = 16,
+    STRETCHES = 32,
+    LACKS_WALL = 64, /* as a table that sums over unknown threads does */
+};
 
 static const struct column run_columns[] = {
     {"RUN", CELL_PATH, .key = "name"},
     {"WORKERS", CELL_AMOUNT, .key = "threads", .spare = 1, .hides_zeros = true},
     {"GPUS", CELL_AMOUNT, .key = "devices", .spare = 1, .needs = HAS_GPUS},
     {"WALL", CELL_TIME, .key = "wall_ns", .spare = 1, .needs = WHOLE_RUNS},
+    {"CPU TIME", CELL_TIME, .key = "cpu_ns", .spare = 1, .needs = LACKS_WALL, .hides_zeros = true},
     {"ELAPSED", CELL_TIME, .key = "elapsed_ns", .spare = 4, .needs = STRETCHES},
     {"SPEED-UP", CELL_RATIO, .key = "speedup", .needs = WHOLE_RUNS},
     {"EFFICIENCY", CELL_FRACTION, .key = "efficiency", .needs = IS_SCALED},
@@ -29,6 +38,8 @@ static const struct column function_columns[] = {
     {"COVERAGE", CELL_SHARE, .key = "coverage_pct", .index = 1, .if_absent = "gone"},
     {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 1, .needs = IS_ONE_SIZE, .if_absent = "new"},
     {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 3, .needs = IS_SCALED, .if_absent = "new"},
+    {"TIME", CELL_TIME, .key = "time_ns", .index = 1, .spare = 1, .needs = LACKS_WALL},
+    {"WAS", CELL_TIME, .key = "time_ns", .spare = 1, .needs = LACKS_WALL},
     {"WALL", CELL_TIME, .key = "wall_ns", .index = 1, .spare = 5, .needs = WHOLE_RUNS},
     {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1, .spare = 1, .needs = WHOLE_RUNS | IS_ONE_SIZE},
     {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1, .spare = 4, .needs = IS_SCALED},
@@ -69,6 +80,7 @@ static unsigned traits_of(const msgpack_object *runs)
     bool is_scaled = false, has_stretches = false;
     each_item (run, runs) {
         traits |= (number_at(run, "devices") > 0 ? HAS_GPUS : 0U) | (number_at(run, "devices") > 1 ? SEVERAL_GPUS : 0U);
+        traits |= !field(run, "wall_ns") && number_at(run, "cpu_ns") > 0 ? LACKS_WALL : 0U;
         has_stretches |= !text_is(text_at(run, "window"), "total");
         is_scaled |= as_uint(field(run, "threads"), 0) != as_uint(field(reference, "threads"), 0) ||
                      as_uint(field(run, "devices"), 0) != as_uint(field(reference, "devices"), 0);
@@ -141,6 +153,9 @@ static void draw_headline(struct canvas *canvas, const msgpack_object *runs)
         draw_change(canvas, runs, "parallel_efficiency", "useful time", 1);
     else if (field(last, "speedup"))
         canvas_item(canvas, STYLE_STRONG, "%s as fast", ratio_label(number_at(last, "speedup")).text);
+    else if (number_at(last, "cpu_ns") > 0 && number_at(reference, "cpu_ns") > 0)
+        canvas_item(canvas, STYLE_STRONG, "CPU time %s, was %s", time_label(number_at(last, "cpu_ns")).text,
+                    time_label(number_at(reference, "cpu_ns")).text);
     else
         canvas_item(canvas, STYLE_PLAIN, "no speed-up without times of both");
     if (field(last, "efficiency") && traits_of(runs) & IS_SCALED)

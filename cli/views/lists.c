@@ -58,12 +58,12 @@ static const struct column region_columns[] = {
 static const struct column kernel_columns[] = {
     {"KERNEL", CELL_SITE, .key = "name"},
     {"COVERAGE", CELL_SHARE, .key = "coverage_pct"},
-    {"TIME", CELL_TIME, .key = "time_ns"},
+    {"TIME", CELL_TIME, .key = "time_ns", .hides_zeros = true},
     {"ERROR", CELL_ERROR, .key = "error_ns", .spare = 1},
     {"CALLS", CELL_AMOUNT, .key = "calls", .spare = 1},
-    {"MEAN", CELL_TIME, .key = "mean_ns", .spare = 3},
-    {"MIN", CELL_TIME, .key = "min_ns", .spare = 5},
-    {"MAX", CELL_TIME, .key = "max_ns", .spare = 4},
+    {"MEAN", CELL_TIME, .key = "mean_ns", .spare = 3, .hides_zeros = true},
+    {"MIN", CELL_TIME, .key = "min_ns", .spare = 5, .hides_zeros = true},
+    {"MAX", CELL_TIME, .key = "max_ns", .spare = 4, .hides_zeros = true},
     {"L2 HITS", CELL_PERCENT, .key = "metrics", .inner_key = "hit_rate_pct", .spare = 2},
 };
 
