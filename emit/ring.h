@@ -91,8 +91,10 @@ struct segment {
     _Atomic uint32_t rings_freed;
 
     struct ring rings[RING_COUNT_MAX];
-    alignas(65536) _Atomic uint32_t slots[SLOT_COUNT]; /* a name's offset and 1, or 0; slot 0 is never used */
-    char names[NAME_SPACE + 2 * 65536];                /* so that a name at any offset ends inside */
+    /* To a multiple of every page size. As an alignment, that would promise more than shmat does. */
+    char padding[65536 - (64 + RING_COUNT_MAX * sizeof(struct ring)) % 65536];
+    _Atomic uint32_t slots[SLOT_COUNT]; /* a name's offset and 1, or 0; slot 0 is never used */
+    char names[NAME_SPACE + 2 * 65536]; /* so that a name at any offset ends inside */
     uint64_t words[][RING_WORDS];
 };
 
