@@ -78,8 +78,11 @@ static void refuse_unopened(struct server *server, struct peer *peer, struct tex
 static bool displace(struct server *server, struct lease *lease, struct peer *peer, const struct open *open)
 {
     bool is_same_agent = lease->stream->session == open->session;
-    bool is_stale = peer->descriptor < 0 || (open->resume && !is_same_agent && lease->peer->descriptor >= 0);
-    if (is_stale) {
+    if (peer->descriptor < 0) { /* should it be alive after all, `superseded` would end its stream for good */
+        refuse_unopened(server, peer, open->stream);
+        return false;
+    }
+    if (open->resume && !is_same_agent && lease->peer->descriptor >= 0) {
         refuse_superseded(server, peer, open->stream);
         return false;
     }
