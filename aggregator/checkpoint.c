@@ -69,7 +69,7 @@ static bool has_right_checksum(FILE *file, uint64_t size)
     XXH3_64bits_reset(&hash);
     char block[32 * KIB];
     size_t length;
-    for (; size && (length = fread(block, 1, MIN(size, sizeof block), file)); size -= length)
+    for (; size && (length = fread(block, 1, (size_t)MIN(size, sizeof block), file)); size -= length)
         XXH3_64bits_update(&hash, block, length);
     uint64_t checksum;
     return get_number(file, &checksum) && checksum == XXH3_64bits_digest(&hash);
@@ -105,10 +105,10 @@ static int next_entry(void *context, struct text *entry, struct error *error)
     if (!reader->remaining)
         return 0;
     if (reader->remaining < NUMBER_SIZE || !get_number(reader->file, &size) || size > reader->remaining - NUMBER_SIZE ||
-        fread(buffer_reserve(&reader->entry, size), 1, size, reader->file) != size)
+        fread(buffer_reserve(&reader->entry, (size_t)size), 1, (size_t)size, reader->file) != size)
         return error_set(error, EBADMSG, "it is damaged: an entry is cut short");
     reader->remaining -= NUMBER_SIZE + size;
-    *entry = (struct text){reader->entry.bytes, size};
+    *entry = (struct text){reader->entry.bytes, (size_t)size};
     return 1;
 }
 

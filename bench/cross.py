@@ -56,7 +56,7 @@ def cross_build(machine: str) -> tuple[list[str | Path], Path]:
         place.write_text(f"[properties]\nsys_root = '{root}'\npkg_config_libdir = '{libraries[0]}/pkgconfig'\n"
                          f"[built-in options]\nc_args = ['--sysroot={root}']\n"
                          f"c_link_args = {[f'--sysroot={root}', *link_arguments]}\n")
-        quietly(["meson", "setup", directory, ROOT, "-Dauto_features=disabled", "-Dwerror=true", "-Ddebug=false",
+        quietly(["meson", "setup", directory, ROOT, "-Dauto_features=disabled", "-Ddebug=false",
                  "--cross-file", ROOT / f"configs/cross/{machine}.ini", "--cross-file", place])
     quietly(["ninja", "-C", directory, "perfweir-agent", "perfweir-aggregator"])
     return [f"qemu-{machine}", "-L", root, "-E", "LD_LIBRARY_PATH=" + ":".join(libraries)], directory

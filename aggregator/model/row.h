@@ -118,9 +118,10 @@ static inline uint64_t first_lanes(size_t count)
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): a declared name cannot stand in parentheses */
-#define each_lane(lane, mask)                                                                                       \
-    for (uint64_t lane##_left = (mask), lane; lane##_left && (lane = (uint64_t)__builtin_ctzll(lane##_left), true); \
-         lane##_left &= lane##_left - 1)
+#define each_lane(lane, mask)                                                                 \
+    for (uint64_t lane##_left = (mask), lane##_once = 1; lane##_once; lane##_once = 0)        \
+        for (size_t lane; lane##_left && (lane = (size_t)__builtin_ctzll(lane##_left), true); \
+             lane##_left &= lane##_left - 1)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 /* A row as it is stored: only the lanes that exist, divided by `scale`, at the narrowest width. */
