@@ -179,7 +179,8 @@ static void record_hit(struct sampler *sampler, const struct hit *hit)
     struct code_kind kind = module_kind(hit->module, hit->offset);
     if (!accounts_take_polling(&sampler->accounts, hit->task, kind, record.weight, &record.site))
         record.site = module_site(sampler->tasks.modules, hit->module, hit->offset, batcher);
-    if (is_waiting && !category_is_waiting(batcher_site_category(batcher, record.site)))
+    bool is_moved = is_waiting && !category_is_waiting(batcher_site_category(batcher, record.site));
+    if (is_moved)
         record.site = waiting_site;
     if (hit->is_counter) {
         counters_record(&sampler->tasks.plan.counters, hit->counter, record, batcher);
@@ -188,7 +189,7 @@ static void record_hit(struct sampler *sampler, const struct hit *hit)
         hit->task->sampled_ns += record.weight;
         hit->task->process->watch->counted_ns += record.weight;
     }
-    if (sampler->loops) {
+    if (sampler->loops && !is_moved) {
         struct counter_sample sample =
             hit->is_counter ? hit->counter : (struct counter_sample){.amount = record.weight};
         hot_loops_add(sampler->loops, hit->module, hit->offset,
