@@ -9,8 +9,10 @@
 #include "agent/sampler/probe.h"
 #include "agent/sampler/sampler.h"
 #include "agent/sampler/topology.h"
+#include "agent/taps/segment.h"
 #include "base/paths.h"
 #include "cli/commands.h"
+#include "cli/run/gpu.h"
 #include "cli/source.h"
 #include "cli/views/canvas.h"
 #include "cli/views/view.h"
@@ -175,6 +177,25 @@ static enum verdict check_aggregator(struct patient *patient)
     return BROKEN;
 }
 
+static enum verdict check_library(struct patient *patient)
+{
+    if (segment_offer(&(struct segment_address){0}, &patient->said) < 0)
+        return conclude(patient, LIMITED, "%s, so no regions or GPU dispatches; see kernel.shmmax and kernel.shmmni",
+                        patient->said.text);
+    return conclude(patient, WORKS, "programs get shared memory for libperfweir");
+}
+
+static enum verdict check_gpus(struct patient *patient)
+{
+    struct gpu_adapters adapters = gpu_find_adapters();
+    if (!adapters.has_amd && access("/dev/kfd", F_OK) == 0)
+        return conclude(patient, LIMITED, "there is an AMD GPU but no adapter; build with ROCm 7 and -Damd=enabled");
+    if (!adapters.has_nvidia && access("/dev/nvidiactl", F_OK) == 0)
+        return conclude(patient, LIMITED, "there is an NVIDIA GPU but no adapter; build with -Dnvidia=enabled");
+    return conclude(patient, WORKS, "%s adapter for AMD, %s for NVIDIA", adapters.has_amd ? "an" : "no",
+                    adapters.has_nvidia ? "one" : "none");
+}
+
 static const struct check {
     const char *name;
     enum verdict (*run)(struct patient *patient);
@@ -182,7 +203,7 @@ static const struct check {
     {"daemons", check_daemons},         {"sampling", check_sampling}, {"loops", check_loops},
     {"counters", check_counters},       {"accounts", check_accounts}, {"topology", check_topology},
     {"descriptors", check_descriptors}, {"launcher", check_launcher}, {"state", check_state},
-    {"aggregator", check_aggregator},
+    {"aggregator", check_aggregator},   {"library", check_library},   {"gpus", check_gpus},
 };
 
 int command_doctor(int argc, char **argv)

@@ -113,3 +113,5 @@ def test_on_a_node_without_rocm_the_amd_adapter_is_not_named(perfweir):
     place.sdk.unlink()
     found, said = place.run("--gpu-counters", "hits")
     assert list(found) == ["CUDA_INJECTION64_PATH"] and "--gpu-counters needs an AMD GPU" in said
+    done = subprocess.run(["bin/perfweir", "doctor"], capture_output=True, **perfweir.options({}, {}))
+    assert "no adapter for AMD, one for NVIDIA" in done.stdout or "an AMD GPU but no adapter" in done.stdout

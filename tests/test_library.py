@@ -297,6 +297,9 @@ def test_the_example_builds_against_the_installed_files(perfweir):
     flags = output("pkg-config", "--cflags", "--libs", "--static", "perfweir", env=environment).split()
     assert subprocess.run(["man", "--warnings", "-l", manual], capture_output=True, check=True).stderr == b""
 
+    (command,) = root.glob("**/bin/perfweir")
+    assert "TCC_HIT" in output(command, "run", "--gpu-counters", "hits", "--", "env", env=perfweir.env)
+
     for name, compiler in {"shared": ["cc"], "static": ["cc", "-static"], "cplusplus": ["c++", "-x", "c++"]}.items():
         output(*compiler, "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-D_POSIX_C_SOURCE=200809", example, *flags,
                "-o", perfweir.home / name)

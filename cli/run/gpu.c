@@ -83,15 +83,32 @@ static int export_set(const struct gpu_options *options, struct error *error)
     return status;
 }
 
-/* ROCm ends a program that names a tool if it cannot load both that and the SDK, so the SDK that the adapter was built
- * with must be on this node; a link beside the adapter leads to it. ROCm also overlooks the last of several tools
- * unless a colon follows. */
+/* ROCm ends a program that names a tool if it cannot load both that and the SDK. So the SDK that the adapter was built
+ * with must be on this node; a link beside the adapter leads to it. */
+static bool find_amd_adapter(char path[PATH_MAX], char sdk[PATH_MAX])
+{
+    char link[PATH_MAX];
+    return find_file(path, "libperfweir-amd.so") && !strchr(path, ':') && find_file(link, "rocprofiler-sdk") &&
+           realpath(link, sdk);
+}
+
+static bool find_nvidia_adapter(char path[PATH_MAX])
+{
+    return find_file(path, "libperfweir-nvidia.so");
+}
+
+struct gpu_adapters gpu_find_adapters(void)
+{
+    char path[PATH_MAX], sdk[PATH_MAX];
+    return (struct gpu_adapters){find_amd_adapter(path, sdk), find_nvidia_adapter(path)};
+}
+
+/* ROCm overlooks the last of several tools unless a colon follows. */
 static bool name_amd_adapter(void)
 {
     static const char variable[] = "ROCP_TOOL_LIBRARIES";
-    char path[PATH_MAX], link[PATH_MAX], sdk[PATH_MAX];
-    if (!find_file(path, "libperfweir-amd.so") || strchr(path, ':') || !find_file(link, "rocprofiler-sdk") ||
-        !realpath(link, sdk))
+    char path[PATH_MAX], sdk[PATH_MAX];
+    if (!find_amd_adapter(path, sdk))
         return false;
     const char *others = getenv(variable);
     struct buffer tools = {0};
@@ -110,7 +127,7 @@ static void name_nvidia_adapter(struct error *error)
     static const char variable[] = "CUDA_INJECTION64_PATH";
     char path[PATH_MAX];
     const char *other = getenv(variable);
-    if (!find_file(path, "libperfweir-nvidia.so"))
+    if (!find_nvidia_adapter(path))
         return;
     if (!other || !*other)
         setenv(variable, path, true);

@@ -15,4 +15,10 @@ extern const struct option_spec gpu_option_table[];
  */
 int gpu_prepare(const struct gpu_options *options, struct error *error);
 
+/* Those that were built, and can be loaded on this node. */
+struct gpu_adapters {
+    bool has_amd, has_nvidia;
+};
+struct gpu_adapters gpu_find_adapters(void);
+
 #endif
