@@ -63,9 +63,9 @@ class Dispatches:
 
     HEADER = "Index,KernelName,gpu-id,BeginNs,EndNs\n"
 
-    def __init__(self, seed, kernel_count=2000, name_length=0):
+    def __init__(self, seed, kernel_count=2000, name_length=0, spacing_ns=10**6):
         self.random = random.Random(seed)
-        self.kernel_count, self.name_length = kernel_count, name_length
+        self.kernel_count, self.name_length, self.spacing_ns = kernel_count, name_length, spacing_ns
         self.calls, self.time_ns = Counter(), Counter()
         self.index = 0
 
@@ -76,7 +76,7 @@ class Dispatches:
             duration_ns = self.random.randrange(1, 10**6)
             self.calls[name] += 1
             self.time_ns[name] += duration_ns
-            begin_ns = self.index * 10**6
+            begin_ns = self.index * self.spacing_ns
             lines.append(f"{self.index},{name},{self.random.randrange(8)},{begin_ns},{begin_ns + duration_ns}\n")
         return "".join(lines)
 

@@ -1,4 +1,5 @@
 """Totals stay exact whatever happens between source and model. `./dev bench faults` runs these at length."""
+import itertools
 import random
 import signal
 import subprocess
@@ -63,38 +64,46 @@ def test_a_record_is_in_tail_within_two_seconds_and_then_leaves_its_window(perfw
 
 
 def test_totals_are_exact_through_sigkill_of_aggregator_and_agents(perfweir, long_form):
-    rounds = 100 if long_form else 8
-    chance, dispatches = random.Random(4), Dispatches(4)
-    paths = [perfweir.home / f"rank{rank}.csv" for rank in range(3)]
-    server, agents = perfweir.serve(), dict.fromkeys(paths)
+    """A round counts if it cuts off an agent that has more to send. Two of the three take their time."""
+    rounds = 100 if long_form else 6
+    chance, dispatches = random.Random(4), Dispatches(4, spacing_ns=100_000)
+    options = {perfweir.home / f"rank{rank}.csv": ["--pace"] * (rank > 0) for rank in range(3)}
+    server, agents = perfweir.serve(), dict.fromkeys(options)
     interrupted = 0
 
     def restart_agents():
-        for path, agent in agents.items():
-            if not agent or agent.poll() is not None:
-                assert not agent or agent.returncode in (0, -signal.SIGKILL), agent.log.read_text()
-                agents[path] = perfweir.start("agent", dispatches.append(path, 10000))
+        ended = [path for path, agent in agents.items() if not agent or agent.poll() is not None]
+        for path in ended:
+            if not agents[path] or agents[path].returncode != -signal.SIGKILL:
+                assert not agents[path] or agents[path].returncode == 0, agents[path].log.read_text()
+                dispatches.append(path, 20000 if options[path] else 4000)
+        for path in ended:
+            agents[path] = perfweir.start("agent", *options[path], path)
 
-    for _ in range(rounds):
-        restart_agents()
-        seen = counted(perfweir)
+    for attempt in itertools.count(1):
+        assert attempt < 10 * rounds, "the agents end too soon to be interrupted"
         with connect(perfweir) as viewer:
-            while viewer.query(top=1)["ledger"]["records"] == seen and any(a.poll() is None for a in agents.values()):
-                pass
-        time.sleep(chance.uniform(0, 0.01))  # picks the moment
-        interrupted += any(agent.poll() is None for agent in agents.values())
+            seen = viewer.query(top=1)["ledger"]["records"]
+            restart_agents()
+            while (count := viewer.query(top=1)["ledger"]["records"]) == seen and any(
+                    agent.poll() is None for agent in agents.values()):
+                time.sleep(0.002)
+        time.sleep(chance.uniform(0, 0.02))  # picks the moment
         victims = chance.sample([server, server, *agents.values()], chance.randint(1, 3))
         for victim in victims:
             kill(victim)
+        cut_off = {-signal.SIGKILL, None} if server in victims else {-signal.SIGKILL}
+        interrupted += count < dispatches.index and any(agent.poll() in cut_off for agent in agents.values())
         if server in victims:
             server = perfweir.serve()
-    restart_agents()
-    for agent in agents.values():
-        assert agent.wait(PATIENCE_S) == 0, agent.log.read_text()
+        if interrupted == rounds:
+            break
+    for path, agent in agents.items():
+        kill(agent)
+        perfweir.run("agent", path)
     kill(server)
     dispatches.check(perfweir.snapshot())
-    print(f"{rounds} rounds of SIGKILL, {interrupted} of them in mid-stream: {dispatches.index} dispatches, all exact")
-    assert interrupted >= rounds // 4
+    print(f"{attempt} rounds of SIGKILL, {rounds} of them in mid-stream: {dispatches.index} dispatches, all exact")
 
 
 def check_ticks(snapshot, made):
