@@ -1,13 +1,15 @@
 """The loops of live programs."""
 import json
 import math
+import os
 import shutil
 import subprocess
+import time
 
 import pytest
 from pytest import approx
 
-from harness import BUILD, named, wait_for
+from harness import BUILD, PATIENCE_S, named, wait_for
 from loop_programs import SOURCES, build, line_of, lines_of, marked
 
 HZ = 5000
@@ -167,9 +169,30 @@ def test_a_function_stays_plain_if_the_helper_fails(perfweir, script):
     assert done.stderr.count("cannot start perfweir-loops") == (script is None)
 
 
+def hold_helper_back(perfweir):
+    """Until a line is written to the path that is returned."""
+    gate = perfweir.home / "gate"
+    os.mkfifo(gate)
+    replace_helper(perfweir, f'read -r word <{gate}; exec {BUILD}/perfweir-loops "$@"')
+    return gate
+
+
+def test_samples_that_cannot_wait_for_their_loop_are_in_the_ledger(perfweir):
+    gate = hold_helper_back(perfweir)
+    perfweir.serve()
+    run = perfweir.start("run", "--hz", 10000, "--", build(perfweir.home, "gcc", "long.c", "-O2"))
+    wait_for(lambda: time.sleep(0.2) or perfweir.snapshot()["ledger"]["folded"], "a full backlog", 5 * PATIENCE_S)
+    gate.write_text("open\n")
+    wait_for(lambda: named(perfweir.job()["functions"], "main")["loops"], "the helper's answer")
+    run.terminate()
+    run.wait()
+    snapshot = perfweir.snapshot()
+    function = named(snapshot["jobs"][0]["functions"], "main")
+    assert function["loops"][0]["time_ns"] + snapshot["ledger"]["folded"] * 100_000 == function["time_ns"]
+
+
 def test_sampling_goes_on_while_the_helper_works_and_no_sample_misses_its_loop(perfweir):
-    replace_helper(perfweir, f'read -r word <"$HOME/gate"; exec {BUILD}/perfweir-loops "$@"')
-    subprocess.run(["mkfifo", perfweir.home / "gate"], check=True)
+    gate = hold_helper_back(perfweir)
     perfweir.serve()
     program = build(perfweir.home, "gcc", "scale.c", "-g", *SCALAR)
     perfweir.start("run", "--", "sh", "-c", f"{program} 100; sleep 1.5; {program} 200; exec sleep 100")
@@ -179,6 +202,6 @@ def test_sampling_goes_on_while_the_helper_works_and_no_sample_misses_its_loop(p
         return rows and condition(rows[0]) and rows[0]
 
     assert wait_for(lambda: function(lambda row: row["time_ns"] > 200e6), "the second run")["loops"] == []
-    (perfweir.home / "gate").write_text("open\n")
+    gate.write_text("open\n")
     found = wait_for(lambda: function(lambda row: row["source"]), "the helper's answer")
     assert sum(loop["time_ns"] for loop in found["loops"]) == found["time_ns"]
