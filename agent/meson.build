@@ -70,6 +70,7 @@ agent_sources = files(
 )
 agent_libraries = [
   proto,
+  dependency('iconv'),
   dependency('zlib'),
   xxhash,
   dependency('libelf'),

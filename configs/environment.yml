@@ -1,0 +1,29 @@
+# What perfweir needs to be built and run without root, with every feature. See "Without root" in docs/install.md.
+name: perfweir
+channels:
+  - conda-forge
+dependencies:
+  - c-compiler
+  - cxx-compiler
+  - meson
+  - ninja
+  - pkg-config
+
+  - elfutils
+  - libcapstone
+  - libconfig
+  - libhwloc
+  - libmicrohttpd
+  - libmsgpack-c
+  - libsqlite
+  - libuv
+  - lz4-c
+  - ncurses
+  - xxhash
+  - yajl
+  - zeromq
+  - zlib
+
+  # pkg-config does not find libdw and hwloc without these.
+  - liblzma-devel
+  - libxml2-devel
