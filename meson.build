@@ -38,6 +38,9 @@ foreach name, parts : executables
   programs += {name: executable(name, parts['sources'], dependencies: parts['libraries'], c_args: strict, install: true)}
 endforeach
 subdir('cli/shell')
+# Side by side, because the manual links to the examples.
+install_subdir('configs', install_dir: get_option('datadir') / 'perfweir')
+install_subdir('docs', install_dir: get_option('datadir') / 'perfweir')
 
 subdir('bench')
 subdir('tests')

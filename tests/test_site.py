@@ -16,7 +16,7 @@ UNITS = sorted((ROOT / "configs").glob("*.service"))
 def start_unit(service, name, *more):
     lines = (ROOT / f"configs/perfweir-{name}.service").read_text().splitlines()
     unit = dict(line.split("=", 1) for line in lines if "=" in line and not line.startswith("#"))
-    command = unit["ExecStart"].replace("/usr/local/bin/", "")
+    command = unit["ExecStart"]
     for directory in "/var/lib/perfweir", "/etc/perfweir":
         command = command.replace(directory, str(service.dir))
     capabilities = unit.get("AmbientCapabilities", "").lower().replace("cap_", "").split()
@@ -36,7 +36,7 @@ def people(installed):
 @pytest.mark.parametrize("unit", UNITS, ids=lambda path: path.name)
 def test_systemd_accepts_the_unit(unit, installed, tmp_path):
     copy = tmp_path / unit.name
-    copy.write_text(unit.read_text().replace("/usr/local/bin", str(installed.bin)))
+    copy.write_text(unit.read_text().replace("ExecStart=", f"ExecStart={installed.bin}/"))
     done = subprocess.run(["systemd-analyze", "verify", copy], capture_output=True, text=True)
     assert done.returncode == 0 and unit.name not in done.stderr, done.stderr
 
