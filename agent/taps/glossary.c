@@ -67,8 +67,10 @@ bool glossary_site(struct glossary *glossary, struct segment_view *from, enum na
     struct site region = {.kind = SITE_REGION,
                           .category = use == USE_WAITING_REGION ? CATEGORY_PTHREAD : CATEGORY_APP,
                           .name = buffer_text(&glossary->name)};
-    *id = use == USE_KERNEL ? naming_kernel(glossary->naming, glossary->batcher, region.name)
-                            : batcher_site(glossary->batcher, &region);
+    if (use == USE_KERNEL)
+        *id = naming_kernel(glossary->naming, glossary->batcher, region.name);
+    else if (!batcher_find_site(glossary->batcher, site_default_key(&region), id))
+        *id = batcher_is_full(glossary->batcher) ? SITE_NONE : batcher_site(glossary->batcher, &region);
     if (*id != SITE_NONE)
         map_put(&glossary->known, key, *id);
     return true;

@@ -28,7 +28,8 @@ struct glossary {
 struct glossary glossary_make(struct budget *budget, struct batcher *batcher, struct naming *naming);
 void glossary_free(struct glossary *glossary);
 
-/* Of a region, a waiting region or a kernel. */
+/* Of a region, a waiting region or a kernel. A new region gets SITE_NONE in a full batch, whose reserve is for totals.
+ */
 bool glossary_site(struct glossary *glossary, struct segment_view *from, enum name_use use, uint32_t slot,
                    uint32_t *id);
 

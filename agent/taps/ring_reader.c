@@ -54,18 +54,23 @@ static struct pass begin_pass(struct ring_reader *reader)
                          reader->view->segment->words[reader->number], .thread_id = MAP_ABSENT};
 }
 
-/* Comes before any id is looked up for a record, since making room may void them all. */
-static void begin_record(struct pass *pass)
+static void announce_thread(struct pass *pass)
 {
     const struct ring_reader *reader = pass->reader;
     const struct tap_host *host = &reader->room->host;
-    if (batcher_is_full(pass->batcher) && host->make_room(host->context))
-        pass->thread_id = MAP_ABSENT;
-    if (pass->thread_id != MAP_ABSENT)
-        return;
     memcpy(pass->thread_name, ring_of(reader)->thread_name, sizeof pass->thread_name - 1);
     pass->thread = (struct thread){owner_pid(reader->owner), owner_tid(reader->owner), text_of(pass->thread_name)};
     pass->thread_id = host->announce(host->context, &pass->thread);
+}
+
+/* Comes before any id is looked up for a record, since making room may void them all. */
+static void begin_record(struct pass *pass)
+{
+    const struct tap_host *host = &pass->reader->room->host;
+    if (pass->thread_id == MAP_ABSENT)
+        announce_thread(pass);
+    if (batcher_is_full(pass->batcher) && host->make_room(host->context))
+        announce_thread(pass);
 }
 
 static void refuse_name(const struct pass *pass, uint32_t slot, uint64_t count)
