@@ -6,6 +6,7 @@ import pty
 import resource
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -207,9 +208,41 @@ def test_a_followed_file_that_is_renamed_counts_once(perfweir):
     assert dispatches(perfweir) == 13
 
 
+def record(index):
+    return f'dispatch[{index}], gpu-id(2), kernel-name("k{index}")\n  SQ_WAVES (16)\n'
+
+
+@pytest.mark.parametrize("change", [
+    lambda path: path.write_text("\n"), Path.unlink, lambda path: path.rename(path.with_name("b.txt")),
+    lambda path: path.with_name("empty").rename(path)], ids=["cut", "removed", "renamed", "replaced"])
+def test_the_last_dispatch_of_a_file_that_goes_at_once_counts_once(perfweir, change):
+    """A record ends where the next begins, so the last is held back for a while."""
+    perfweir.write("out/empty", "")
+    path = perfweir.write("out/a.txt", record(0) + record(1))
+    perfweir.serve()
+    agent = perfweir.start("agent", "--follow", "out")
+    wait_for(lambda: dispatches(perfweir), "the first dispatch")
+    change(path)
+    for count in (3, 4):
+        perfweir.write(f"out/{count}.txt", record(count))
+        await_dispatches(perfweir, count)
+    stop(agent)
+    assert dispatches(perfweir) == 4
+
+
+def test_an_agent_that_is_stopped_sends_the_dispatch_that_it_held_back(perfweir):
+    perfweir.serve()
+    agent = perfweir.start("agent", "-", stdin=subprocess.PIPE)
+    agent.stdin.write(record(0) + record(1))
+    agent.stdin.flush()
+    wait_for(lambda: dispatches(perfweir), "the first dispatch")
+    agent.terminate()
+    assert (agent.wait(PATIENCE_S), dispatches(perfweir)) == (1, 2)
+
+
 def test_following_many_files_needs_few_descriptors_and_little_memory(perfweir):
     """Each file's last dispatch is complete only once the file has paused."""
-    records = [f'dispatch[{index}], gpu-id(2), kernel-name("k{index}")\n  SQ_WAVES (16)\n' for index in range(20)]
+    records = [record(index) for index in range(20)]
     count, limit = 600 if SANITIZED else 2050, 2048
     paths = [perfweir.write(f"out/{index}.txt", "".join(records)) for index in range(count)]
     perfweir.serve()

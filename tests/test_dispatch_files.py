@@ -169,6 +169,13 @@ def test_a_file_that_cannot_be_read_gets_its_cause(perfweir, cause):
     assert "a.csv" in said and cause in said
 
 
+@pytest.mark.parametrize("spoil", [lambda text: gzip.compress(text.encode())[:-4], lambda text: text + "x" * 2**21],
+                         ids=["gzip cut short", "endless line"])
+def test_a_file_that_breaks_off_keeps_its_last_dispatch(perfweir, spoil):
+    text = LONG_HEADER + long_row(1, "SQ_WAVES", 4) + long_row(2, "SQ_WAVES", 4)
+    assert job_of(perfweir, spoil(text), status=1)["summary"]["dispatches"] == 2
+
+
 def test_a_bad_path_loses_nothing_of_the_others(perfweir):
     perfweir.write("empty/notes.txt", "nothing here\n")
     perfweir.write("a.csv", CLEAN)

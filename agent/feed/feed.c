@@ -173,6 +173,16 @@ bool feed_ask(struct feed *feed)
     return feed->has_answer;
 }
 
+/* What the reader still holds back is this feed's to add, even if the file goes on under another name. */
+static void mark_trail(struct feed *feed, struct bookmark bookmark)
+{
+    if (feed->grows) {
+        bookmark.settle_offset = bookmark.offset;
+        bookmark.settle_steps = UINT64_MAX;
+    }
+    trail_mark(&feed->feeding->trail, feed->inode, bookmark);
+}
+
 /* If the stream is not ready the batch stays open, and goes out when the stream is closed. */
 static void flush(struct feed *feed)
 {
@@ -187,7 +197,7 @@ static void flush(struct feed *feed)
     feed->bookmark = bookmark;
     feed->was_sent_before = feed->is_inherited = false;
     if (is_followed(feed))
-        trail_mark(&feed->feeding->trail, feed->inode, bookmark);
+        mark_trail(feed, bookmark);
 
     union packed_bookmark packed;
     struct error error;
@@ -196,6 +206,16 @@ static void flush(struct feed *feed)
         feeding_fail(feed->feeding, feed->path, 0, error.text);
         end(feed);
     }
+}
+
+/* The file may never be seen again as it was, so all that the reader has had goes out first. */
+static void let_go(struct feed *feed)
+{
+    if (!feed->reading)
+        return;
+    reading_settle(feed->reading);
+    flush(feed);
+    set_aside(feed);
 }
 
 static void count_outcome(struct feed *feed)
@@ -209,14 +229,22 @@ static void count_outcome(struct feed *feed)
     }
 }
 
-/* Sets a resting file's reader aside if memory is short, unless that would soon cost much to undo. */
-static void make_room(struct feed *feed)
+static bool is_short_of_memory(const struct feed *feed)
 {
     const struct budget *budget = feed->feeding->budget;
-    if (!feed->reading || !budget || !budget->limit || budget->used <= budget->limit / 2)
-        return;
-    if (feed->is_unsettled &&
-        (feed->bookmark.offset > CHEAP_REPLAY_SIZE || feed->reading->source_state == SOURCE_HOLED))
+    return budget && budget->limit && budget->used > budget->limit / 2;
+}
+
+/* Its reader has more to do even if the file stays as it is. */
+static bool is_unsettled(const struct feed *feed)
+{
+    return feed->reading && !reading_is_idle(feed->reading);
+}
+
+/* Sets a resting file's reader aside if memory is short. */
+static void make_room(struct feed *feed)
+{
+    if (!feed->reading || !is_short_of_memory(feed) || is_unsettled(feed))
         return;
     if (!stream_is_ready(feed->stream) && !batcher_is_empty(stream_batcher(feed->stream)))
         return;
@@ -227,6 +255,9 @@ static void make_room(struct feed *feed)
 /* The file has no more for now. One that is not followed keeps its stream until that is safe, to be able to rewind. */
 static void finish(struct feed *feed, bool keep_reader)
 {
+    /* To make room, a reader need not wait for a pause, unless it would cost much to bring back. */
+    if (!keep_reader || (is_short_of_memory(feed) && reading_bookmark(feed->reading).offset <= CHEAP_REPLAY_SIZE))
+        reading_settle(feed->reading);
     flush(feed);
     if (feed->state == FEED_ENDED)
         return;
@@ -239,7 +270,6 @@ static void finish(struct feed *feed, bool keep_reader)
         source_rest(feed->reading->source);
     else
         set_aside(feed);
-    feed->is_unsettled = feed->reading && !reading_is_idle(feed->reading);
     make_room(feed);
     feed->state = is_followed(feed) ? FEED_RESTING : FEED_DRAINING;
     feed->due_ns = clock_monotonic_ns() + feed->feeding->poll_interval_ns;
@@ -260,8 +290,7 @@ static void take_failure(struct feed *feed, int status, const struct error *erro
         feed->bookmark = (struct bookmark){0};
         feed->was_sent_before = feed->is_inherited = false;
     } else if (status == -ESTALE) {
-        flush(feed);
-        set_aside(feed);
+        let_go(feed);
     } else {
         /* A followed file may be gone, or be in the middle of being written anew. */
         if (!is_followed(feed) || (status != -ENOENT && status != -ENOEXEC))
@@ -327,10 +356,12 @@ static enum feed_activity rest(struct feed *feed)
     struct stamp before = feed->stamp;
     update_stamp(feed);
     if (!feed->is_examined && (feed->stamp.inode != before.inode || feed->stamp.size <= before.size))
-        set_aside(feed);
+        let_go(feed);
+    if (feed->state == FEED_ENDED)
+        return FEED_WAITING;
 
     bool has_news = !feed->is_examined && (feed->grows || is_quiet(feed));
-    if (has_news || (feed->is_unsettled && (feed->reading || is_quiet(feed)))) {
+    if (has_news || is_unsettled(feed)) {
         feed->is_examined = true;
         feed->state = FEED_READING;
         return FEED_BUSY;
@@ -366,7 +397,6 @@ enum feed_activity feed_step(struct feed *feed, int64_t deadline_ns)
 
 void feed_stop(struct feed *feed)
 {
-    if (feed->reading)
-        flush(feed);
+    let_go(feed);
     end(feed);
 }

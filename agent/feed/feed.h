@@ -63,7 +63,6 @@ struct feed {
     uint64_t inode;           /* of a followed file, as it was when that reading began */
     struct bookmark heritage; /* how far that inode had been read under other names */
     bool is_inherited;        /* that is the bookmark, and this stream does not have it yet */
-    bool is_unsettled;        /* it rests, but its reader has more to do even if the file stays as it is */
     bool is_counted, was_sent_before;
     int64_t flushed_ns, due_ns;
 };

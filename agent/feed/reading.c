@@ -254,6 +254,16 @@ int reading_advance(struct reading *reading, struct error *error)
     return (state == READING_ENDED || has_paused) && !is_settled(reading) ? settle(reading, error) : state;
 }
 
+void reading_settle(struct reading *reading)
+{
+    if (!reading->reader || reading->input.muted || !reading->format->grows)
+        return;
+    struct error ignored;
+    reading->input.pacer.due_ns = 0;
+    while (!is_settled(reading) && settle(reading, &ignored) >= 0)
+        continue;
+}
+
 bool reading_is_idle(const struct reading *reading)
 {
     return !reading->reader || (is_settled(reading) && reading->source_state != SOURCE_HOLED);

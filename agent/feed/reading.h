@@ -43,6 +43,9 @@ enum reading_state {
  * if the file is not the one in which the goal was marked. */
 int reading_advance(struct reading *reading, struct error *error);
 
+/* For input that breaks off, or may: has the reader of a growing format add what it holds back, as a pause would. */
+void reading_settle(struct reading *reading);
+
 /* Whether, once starved, it has nothing more to do until the file changes. */
 bool reading_is_idle(const struct reading *reading);
 
