@@ -172,6 +172,17 @@ def test_compare_goes_by_cpu_time_where_threads_are_unknown(perfweir):
     assert line_with(text, "relax").endswith("66.7% 85.7% 10.0 s 30.0 s")
 
 
+@pytest.mark.parametrize("text, threads", [
+    ("Elapsed Time: 2.5s\n    CPI Rate: 2.0\n", None), ("1000,,cycles,100,100.00,,\n", None),
+    ("app-12,1000,,cycles,100,100.00,,\n", 1), ("Index,KernelName\n0,k\n", None)],
+    ids=["VTune summary", "perf stat", "perf stat by thread", "dispatches"])
+def test_what_a_file_does_not_say_of_the_cpus_is_null(perfweir, text, threads):
+    job = perfweir.job("-", input=text)
+    assert (job["summary"]["threads"], job["summary"]["processes"]) == (threads, threads)
+    for row in job["summary"], *job["threads"], *job["nodes"], *job["history"]:
+        assert (row["cpu_ns"], row["useful_ns"], row["wait_ns"]) == (None, None, None)
+
+
 def test_compare_marks_kernels_that_came_and_went(perfweir):
     perfweir.write("a.csv", dispatches(("kept", 4000), ("old", 2000)))
     perfweir.write("b.csv", dispatches(("kept", 1000), ("fused", 1000)))

@@ -22,12 +22,11 @@ static void pack_window(struct page *page)
     pack_end(page->packer);
 }
 
-/* Summary records speak of threads without saying how many. */
+/* Summary records speak of threads without saying how many, and a GPU's files say nothing of them. */
 static double count_if_known(const struct survey *survey, size_t count)
 {
-    return count || survey->helper_count || (wide_is_zero(survey->usage.weight) && !survey->counters[0].columns.count)
-               ? (double)count
-               : NAN;
+    bool is_idle = survey->is_weighed && wide_is_zero(survey->usage.weight);
+    return count || survey->helper_count || is_idle ? (double)count : NAN;
 }
 
 static void pack_balance(struct page *page, const struct history *history)

@@ -35,9 +35,14 @@ void page_close_list(struct page *page, size_t omitted)
     pack_end(page->packer);
 }
 
+static bool has_cpu_times(const struct page *page)
+{
+    return page->survey->is_time && page->survey->is_weighed;
+}
+
 void page_time(struct page *page, const char *key, struct wide weight)
 {
-    if (page->survey->is_time)
+    if (has_cpu_times(page))
         pack_wide(page->packer, key, weight);
     else
         pack_nil(page->packer, key);
@@ -45,7 +50,7 @@ void page_time(struct page *page, const char *key, struct wide weight)
 
 void page_estimated_time(struct page *page, const char *key, double weight)
 {
-    pack_rounded(page->packer, key, page->survey->is_time ? weight : NAN);
+    pack_rounded(page->packer, key, has_cpu_times(page) ? weight : NAN);
 }
 
 void page_gpu_time(struct page *page, const char *key, const struct device_work *work, struct wide time_ns)

@@ -26,7 +26,7 @@ size_t page_row_limit(const struct page *page);
 bool page_has_room(const struct page *page);
 void page_close_list(struct page *page, size_t omitted);
 
-/* A weight as nanoseconds: nil if the job has another unit. */
+/* A weight as nanoseconds: nil if the job has another unit, or no weights at all. */
 void page_time(struct page *page, const char *key, struct wide weight);
 void page_estimated_time(struct page *page, const char *key, double weight);
 

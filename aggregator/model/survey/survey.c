@@ -128,6 +128,7 @@ static void read_nodes(struct survey *survey)
         reader.covered_until_ns = MAX(reader.covered_until_ns, (*node)->covered_until_ns);
         thread_count += (*node)->threads.count;
     }
+    survey->is_weighed = survey->job->unit || reader.covered_until_ns != NEVER_NS;
     array_reserve(survey->budget, &survey->threads, thread_count);
     if (survey->query->site.length || survey->query->key.length)
         survey->matched_weights = budget_alloc(survey->budget, thread_count * sizeof *survey->matched_weights);

@@ -107,7 +107,8 @@ struct survey {
     const struct job *job;
     const struct query *query;
     struct span span;
-    bool is_time; /* weights are nanoseconds */
+    bool is_time;    /* weights are nanoseconds */
+    bool is_weighed; /* the job was watched, or its files gave weights; if not, 0 is no sign of idle CPUs */
 
     ARRAY(struct node_figures) nodes;
     ARRAY(struct thread_figures) threads;
