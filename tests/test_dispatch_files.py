@@ -39,6 +39,7 @@ SAVED = {
     "no final newline": CLEAN.rstrip(),
     "title and empty rows": "L2 counters, run 4\n\n" + CLEAN.replace("\n", "\n,,,,,,,\n\n"),
     "spaces": separated_by(" , "),
+    "no-break spaces": separated_by(" , ").replace(" ", "\u00a0"),
     "lower case header": HEADER.lower() + CLEAN[len(HEADER):],
     "tabs": separated_by("\t").replace('"', ""),
     "semicolons and decimal commas": separated_by(";").replace(";12;", ";12,0;").replace(";3;", ";0,3E1;"),
@@ -70,6 +71,12 @@ def test_wrappings_change_nothing_where_the_buffers_end(perfweir):
     assert sum(calls for calls, _ in expected["devices"].values()) == 12000
     assert totals(job_of(perfweir, gzip.compress(text.encode("utf-16"), 1))) == expected
     assert totals(perfweir.job("-", input=text)) == expected
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+def test_a_no_break_space_is_a_space_where_the_buffers_end_and_its_neighbours_stay(perfweir, shift):
+    text = " " * shift + "Index,KernelName\n0,\u00b5" + "\u00a0" * 20 + "\u00e0" + "\u00a0" * 100_000
+    assert [kernel["name"] for kernel in job_of(perfweir, text)["kernels"]] == ["\u00b5" + " " * 20 + "\u00e0"]
 
 
 def test_the_quick_way_through_rows_agrees_with_the_tokenizer(perfweir):

@@ -229,6 +229,24 @@ static int sniff(struct source *source, struct error *error)
     return 0;
 }
 
+/* Text that was copied from a web page has these wherever the page kept words together. */
+static void replace_no_break_spaces(struct source *source)
+{
+    static const char mark[] = "\u00a0";
+    char *end = source->text.bytes + source->text.length, *to = source->text.bytes + source->consumed, *from = to;
+    for (char *at = from; (at = memchr(at, mark[0], (size_t)(end - at))) && ++at < end;) {
+        if (*at != mark[1])
+            continue;
+        size_t length = (size_t)(at - 1 - from);
+        to = (char *)memmove(to, from, length) + length;
+        *at = ' ';
+        from = at;
+    }
+    if (to != from)
+        memmove(to, from, (size_t)(end - from));
+    source->text.length -= (size_t)(from - to);
+}
+
 static void catch_hash_up(struct source *source)
 {
     if (source->hash)
@@ -251,6 +269,7 @@ int source_fill(struct source *source, struct error *error)
     int status = read_converted(source, &source->text, error);
     if (status == 0 && !source->is_sniffed && source_pending(source).length >= MARK_SIZE)
         status = sniff(source, error);
+    replace_no_break_spaces(source);
     return status < 0 ? status : (int)source->state;
 }
 

@@ -1,4 +1,5 @@
-/* The bytes of a file or pipe as UTF-8, a piece at a time. gzip and UTF-16 are undone here, and nothing blocks. */
+/* The bytes of a file or pipe as UTF-8, a piece at a time. gzip and UTF-16 are undone here, no-break spaces become
+ * spaces, and nothing blocks. */
 #ifndef AGENT_FEED_SOURCE_H
 #define AGENT_FEED_SOURCE_H
 
