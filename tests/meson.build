@@ -7,6 +7,7 @@ endif
 unit_tests = {
   'base': [base],
   'readers': [agent],
+  'lacking': [agent],
   'sampler': [agent],
   'delivery': [aggregator],
   'outbox': [agent],

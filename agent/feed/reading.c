@@ -103,6 +103,9 @@ static int recognise(struct reading *reading, struct error *error)
         return status < 0 ? status : is_complete ? refuse(head, error) : READING_STARVED;
     if (format->line && has_bare_returns(head))
         return error_set(error, EINVAL, BARE_RETURNS);
+    if (format->lacks)
+        return error_set(error, ENOTSUP, "this is %s, which needs a build of perfweir with %s; or profile to CSV",
+                         format->title, format->lacks);
     reading->format = format;
     if (format->relate)
         reading->kinship = format->relate(&preview);
