@@ -40,8 +40,8 @@ struct counter_cell {
 };
 
 struct reader {
+    struct dispatches *dispatches; /* first, for GROWING_DISPATCHES */
     struct input *input;
-    struct dispatches *dispatches;
     struct table table;
     enum form form;
     bool has_had_id; /* in a wide row under this header */
@@ -413,21 +413,12 @@ static int take_line(void *context, struct text line, struct error *error)
     return 0;
 }
 
-static int settle(void *context, struct error *error)
-{
-    (void)error;
-    dispatches_settle(((struct reader *)context)->dispatches);
-    return 0;
-}
-
 const struct format dispatch_csv_format = {
     .title = "CSV of dispatches (Kernel_Name, with Dispatch_ID, GPU_ID or Start_Timestamp) from rocprof v1 to v3, "
              "Omniperf or rocprof-compute",
     .recognise = recognise,
-    .relate = dispatches_relate,
     .create = create,
     .destroy = destroy,
     .line = take_line,
-    .settle = settle,
-    .grows = true,
+    GROWING_DISPATCHES,
 };

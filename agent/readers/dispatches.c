@@ -205,6 +205,13 @@ bool dispatch_set_times(struct dispatch *dispatch, struct input *input, struct n
     return true;
 }
 
+int dispatches_settle_reader(void *reader, struct error *error)
+{
+    (void)error;
+    dispatches_settle(*(struct dispatches **)reader);
+    return 0;
+}
+
 struct kinship dispatches_relate(const struct preview *preview)
 {
     return folder_kinship(text_of(preview->path));

@@ -48,4 +48,10 @@ bool dispatch_set_times(struct dispatch *dispatch, struct input *input, struct n
 /* The `relate` of every format of dispatches. It goes by the names of the file and its folders. */
 struct kinship dispatches_relate(const struct preview *preview);
 
+/* The `settle` of a reader whose first member points at its dispatches. */
+int dispatches_settle_reader(void *reader, struct error *error);
+
+/* In the format of such a reader, if the profiler writes its lines while the program runs. */
+#define GROWING_DISPATCHES .relate = dispatches_relate, .settle = dispatches_settle_reader, .grows = true
+
 #endif

@@ -1,5 +1,6 @@
 #include "agent/readers/maqao.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "base/wide.h"
@@ -92,12 +93,34 @@ void maqao_end_summary(struct input *input, const struct maqao_run *run)
                             &(struct summary_record){.site = profile_other_site(input), .weight = rest_ns});
 }
 
-void maqao_select_numbered_run(struct input *input, uint32_t number, struct text node)
+void *maqao_tree_create(struct input *input, const struct table_layout *layout, size_t size)
 {
-    struct buffer run = {.budget = input->budget};
-    buffer_printf(&run, "run_%" PRIu32, number);
-    input_select_run(input, buffer_text(&run));
-    input_select_node(input, node);
+    struct maqao_tree *tree = budget_alloc(input->budget, size);
+    *tree = (struct maqao_tree){.input = input, .table = table_make(input->budget, layout)};
+    return tree;
+}
+
+void maqao_tree_destroy(void *reader)
+{
+    struct maqao_tree *tree = reader;
+    table_free(&tree->table);
+    budget_free(tree->input->budget, tree);
+}
+
+int maqao_tree_take(struct maqao_tree *tree, struct text line, struct error *error)
+{
+    int kind = table_take(&tree->table, tree->input, line, error);
+    if (kind == TABLE_HEADER && tree->run_count++ == RUN_COUNT_MAX)
+        return error_set(error, E2BIG, TOO_MANY_RUNS);
+    return kind;
+}
+
+void maqao_tree_select_node(struct maqao_tree *tree, struct text node)
+{
+    struct buffer run = {.budget = tree->input->budget};
+    buffer_printf(&run, "run_%" PRIu32, tree->run_count - 1);
+    input_select_run(tree->input, buffer_text(&run));
+    input_select_node(tree->input, node);
     buffer_free(&run);
 }
 

@@ -46,8 +46,22 @@ void maqao_add_summary(struct input *input, uint32_t site, uint64_t weight_ns, c
 /* Adds the rest as (other), and says what is known of the selected run. */
 void maqao_end_summary(struct input *input, const struct maqao_run *run);
 
-/* A copy of the topology page lacks the runs' names, so they get those that MAQAO gives by default. */
-void maqao_select_numbered_run(struct input *input, uint32_t number, struct text node);
+/* Either tree of the topology page, in which each header begins a run. It is the first member of its reader. */
+struct maqao_tree {
+    struct input *input;
+    struct table table;
+    uint32_t run_count;
+};
+
+/* A reader of `size` bytes, all zeros but for its tree. */
+void *maqao_tree_create(struct input *input, const struct table_layout *layout, size_t size);
+void maqao_tree_destroy(void *reader);
+
+/* As table_take, which also fails at one run too many. */
+int maqao_tree_take(struct maqao_tree *tree, struct text line, struct error *error);
+
+/* In the latest run. A copy of the page lacks the runs' names, so they get those that MAQAO gives by default. */
+void maqao_tree_select_node(struct maqao_tree *tree, struct text node);
 
 /* Takes off the sign by which a report's tree shows whether a row has children, and the button that folds them; false
  * if there is no sign. */

@@ -1,6 +1,4 @@
 /* The other tree of MAQAO's topology page: for each run its nodes, processes and threads, each with its time. */
-#include <errno.h>
-
 #include "agent/readers/maqao.h"
 
 enum { FIELD_ID, FIELD_THREADS, FIELD_TIME };
@@ -13,9 +11,8 @@ static const struct field fields[] = {
 static const struct table_layout layout = {fields, COUNT_OF(fields), .separators = "\t|;,", .ragged = true};
 
 struct reader {
-    struct input *input;
-    struct table table;
-    uint32_t run_count, pid;
+    struct maqao_tree tree;
+    uint32_t pid;
 };
 
 static bool recognise(const struct preview *preview)
@@ -25,23 +22,14 @@ static bool recognise(const struct preview *preview)
 
 static void *create(struct input *input)
 {
-    struct reader *reader = budget_alloc(input->budget, sizeof *reader);
-    *reader = (struct reader){.input = input, .table = table_make(input->budget, &layout)};
-    return reader;
-}
-
-static void destroy(void *state)
-{
-    struct reader *reader = state;
-    table_free(&reader->table);
-    budget_free(reader->input->budget, reader);
+    return maqao_tree_create(input, &layout, sizeof(struct reader));
 }
 
 /* The counts before a thread's time are empty, and a copy of the page may lack them. */
 static void add_thread(struct reader *reader, struct text name, uint32_t tid)
 {
-    const struct table *table = &reader->table;
-    struct input *input = reader->input;
+    const struct table *table = &reader->tree.table;
+    struct input *input = reader->tree.input;
     size_t column = table->columns[FIELD_ID] + 1;
     while (column < table->columns[FIELD_TIME] && !table_cell(table, column).length)
         column++;
@@ -61,12 +49,12 @@ static void add_thread(struct reader *reader, struct text name, uint32_t tid)
 
 static void read_row(struct reader *reader)
 {
-    struct input *input = reader->input;
-    struct text name = table_field(&reader->table, FIELD_ID);
+    struct input *input = reader->tree.input;
+    struct text name = table_field(&reader->tree.table, FIELD_ID);
     bool marked = maqao_take_marker(&name);
     uint32_t id;
     if (take_prefix(&name, "Node ")) {
-        maqao_select_numbered_run(input, reader->run_count - 1, name);
+        maqao_tree_select_node(&reader->tree, name);
         batcher_describe_run(input->batcher, &(struct run_facts){.cpu_time_only = true});
         reader->pid = 0;
     } else if (id_after(name, "PID", &id) || id_after(name, "Process", &id)) {
@@ -82,9 +70,7 @@ static void read_row(struct reader *reader)
 static int read_line(void *state, struct text line, struct error *error)
 {
     struct reader *reader = state;
-    int kind = table_take(&reader->table, reader->input, line, error);
-    if (kind == TABLE_HEADER && reader->run_count++ == RUN_COUNT_MAX)
-        return error_set(error, E2BIG, TOO_MANY_RUNS);
+    int kind = maqao_tree_take(&reader->tree, line, error);
     if (kind == TABLE_ROW)
         read_row(reader);
     return MIN(kind, 0);
@@ -94,6 +80,6 @@ const struct format maqao_threads_format = {
     .title = "MAQAO table of threads",
     .recognise = recognise,
     .create = create,
-    .destroy = destroy,
+    .destroy = maqao_tree_destroy,
     .line = read_line,
 };

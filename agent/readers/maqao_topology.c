@@ -1,7 +1,5 @@
 /* The topology page of a MAQAO ONE View report: for each run a tree of nodes, cores, PUs and threads, each with its
  * share of its parent, and no seconds. */
-#include <errno.h>
-
 #include "agent/readers/maqao.h"
 
 #define WHOLE_WEIGHT 1e12
@@ -17,9 +15,7 @@ static const struct table_layout layout = {fields, COUNT_OF(fields), .separators
 enum level { LEVEL_NODE, LEVEL_CORE, LEVEL_PU, LEVEL_THREAD };
 
 struct reader {
-    struct input *input;
-    struct table table;
-    uint32_t run_count;
+    struct maqao_tree tree;
     uint32_t depth;              /* how many levels of the latest branch are known */
     double shares[LEVEL_THREAD]; /* of the whole run, along that branch */
     uint32_t numbers[LEVEL_THREAD];
@@ -35,23 +31,14 @@ static bool recognise(const struct preview *preview)
 
 static void *create(struct input *input)
 {
-    struct reader *reader = budget_alloc(input->budget, sizeof *reader);
-    *reader = (struct reader){.input = input, .table = table_make(input->budget, &layout)};
-    return reader;
-}
-
-static void destroy(void *state)
-{
-    struct reader *reader = state;
-    table_free(&reader->table);
-    budget_free(reader->input->budget, reader);
+    return maqao_tree_create(input, &layout, sizeof(struct reader));
 }
 
 static void describe_run(struct reader *reader)
 {
     struct run_facts facts = {
         .unit = TEXT("shares"), .workers = reader->workers_elsewhere + reader->workers_on_node, .partial = true};
-    batcher_describe_run(reader->input->batcher, &facts);
+    batcher_describe_run(reader->tree.input->batcher, &facts);
 }
 
 static int end_run(void *state, struct error *error)
@@ -60,22 +47,13 @@ static int end_run(void *state, struct error *error)
     struct reader *reader = state;
     if (reader->workers_on_node)
         describe_run(reader);
-    return 0;
-}
-
-static int begin_run(struct reader *reader, struct error *error)
-{
-    end_run(reader, error);
-    if (reader->run_count == RUN_COUNT_MAX)
-        return error_set(error, E2BIG, TOO_MANY_RUNS);
-    reader->run_count++;
     reader->workers_elsewhere = reader->workers_on_node = reader->depth = 0;
     return 0;
 }
 
 static void begin_node(struct reader *reader, struct text name)
 {
-    maqao_select_numbered_run(reader->input, reader->run_count - 1, name);
+    maqao_tree_select_node(&reader->tree, name);
     reader->workers_elsewhere += reader->workers_on_node;
     reader->workers_on_node = 0;
     describe_run(reader);
@@ -83,7 +61,7 @@ static void begin_node(struct reader *reader, struct text name)
 
 static void add_thread(struct reader *reader, struct text name, uint32_t tid, double share)
 {
-    struct input *input = reader->input;
+    struct input *input = reader->tree.input;
     uint32_t number;
     if (id_after(name, "OMP #", &number))
         reader->workers_on_node = MAX(reader->workers_on_node, (uint64_t)number + 1);
@@ -109,17 +87,17 @@ static bool read_share(struct reader *reader, struct text name, enum level level
 {
     struct number number;
     enum number_status status =
-        table_number(&reader->table, reader->input, reader->table.columns[FIELD_SHARE], &number);
+        table_number(&reader->tree.table, reader->tree.input, reader->tree.table.columns[FIELD_SHARE], &number);
     if (status == NUMBER_INVALID)
         return false;
     name = text_head(name, LABEL_LENGTH_MAX);
     if (status == NUMBER_ABSENT || number.whole > 100) {
-        input_reject(reader->input, "malformed number", "%.*s has no share from 0 to 100", TEXT_ARGS(name));
+        input_reject(reader->tree.input, "malformed number", "%.*s has no share from 0 to 100", TEXT_ARGS(name));
         return false;
     }
     if (level > reader->depth || (level == LEVEL_NODE && text_contains(name, TEXT(" #")))) {
-        input_reject(reader->input, "row out of place", "%.*s does not fit the order node, core, PU, thread with TID",
-                     TEXT_ARGS(name));
+        input_reject(reader->tree.input, "row out of place",
+                     "%.*s does not fit the order node, core, PU, thread with TID", TEXT_ARGS(name));
         return false;
     }
     *share = number_to_double(number) / 100 * (level ? reader->shares[level - 1] : 1);
@@ -128,9 +106,9 @@ static bool read_share(struct reader *reader, struct text name, enum level level
 
 static void read_row(struct reader *reader)
 {
-    struct text name = table_field(&reader->table, FIELD_ID);
+    struct text name = table_field(&reader->tree.table, FIELD_ID);
     bool marked = maqao_take_marker(&name);
-    struct text cell = table_field(&reader->table, FIELD_SHARE);
+    struct text cell = table_field(&reader->tree.table, FIELD_SHARE);
     if (!marked && !(cell.length && is_digit(cell.bytes[0])))
         return; /* the page's other text */
 
@@ -151,16 +129,16 @@ static void read_row(struct reader *reader)
     if (level == LEVEL_NODE)
         begin_node(reader, name);
     else if (level == LEVEL_PU)
-        batcher_place_cpu(reader->input->batcher,
+        batcher_place_cpu(reader->tree.input->batcher,
                           &(struct cpu_place){.cpu = number, .core = reader->numbers[LEVEL_CORE]});
 }
 
 static int read_line(void *state, struct text line, struct error *error)
 {
     struct reader *reader = state;
-    int kind = table_take(&reader->table, reader->input, line, error);
+    int kind = maqao_tree_take(&reader->tree, line, error);
     if (kind == TABLE_HEADER)
-        return begin_run(reader, error);
+        return end_run(reader, error);
     if (kind == TABLE_ROW)
         read_row(reader);
     return MIN(kind, 0);
@@ -170,7 +148,7 @@ const struct format maqao_topology_format = {
     .title = "MAQAO topology table",
     .recognise = recognise,
     .create = create,
-    .destroy = destroy,
+    .destroy = maqao_tree_destroy,
     .line = read_line,
     .settle = end_run,
 };

@@ -15,8 +15,8 @@ enum { TIME_QUEUED, TIME_START, TIME_END, TIME_COMPLETE, TIME_COUNT };
 enum owner { OWNER_NONE_YET, OWNER_HELD, OWNER_REJECTED };
 
 struct reader {
+    struct dispatches *dispatches; /* first, for GROWING_DISPATCHES */
     struct input *input;
-    struct dispatches *dispatches;
     enum owner owner;
 };
 
@@ -114,20 +114,11 @@ static int take_line(void *context, struct text line, struct error *error)
     return 0;
 }
 
-static int settle(void *context, struct error *error)
-{
-    (void)error;
-    dispatches_settle(((struct reader *)context)->dispatches);
-    return 0;
-}
-
 const struct format rocprof_text_format = {
     .title = "rocprof v1 text",
     .recognise = recognise,
-    .relate = dispatches_relate,
     .create = create,
     .destroy = destroy,
     .line = take_line,
-    .settle = settle,
-    .grows = true,
+    GROWING_DISPATCHES,
 };
