@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "aggregator/model/comparison.h"
@@ -99,6 +100,12 @@ static enum exit_status read_input(const struct settings *settings, struct input
     return result == 0 ? status : result == -EINVAL ? EXIT_USAGE : EXIT_FAILED;
 }
 
+static bool is_folder_of_files(const char *operand)
+{
+    struct stat status;
+    return stat(operand, &status) == 0 && S_ISDIR(status.st_mode) && !state_is_directory(operand);
+}
+
 static enum exit_status print_comparison(const struct settings *settings, const struct input *inputs, size_t count)
 {
     ARRAY(struct compared_run) runs = {0};
@@ -115,7 +122,8 @@ static enum exit_status print_comparison(const struct settings *settings, const 
         usage_error(&command, "%s holds one run, so name another to compare it with", inputs->operand);
     } else {
         uint32_t top = viewer_query(&settings->viewer, "total", views[settings->format].report_top).top;
-        comparison_pack(&comparison.bytes, runs.items, runs.count, top);
+        comparison_pack(&comparison.bytes, runs.items, runs.count, count == 1 && !is_folder_of_files(inputs->operand),
+                        top);
         snapshot_unpack(&comparison, &(struct error){{0}});
         (settings->format == VIEW_JSON ? json_write_line : text_write_comparison)(stdout, comparison.root);
         status = view_finish(stdout);

@@ -183,6 +183,12 @@ def test_what_a_file_does_not_say_of_the_cpus_is_null(perfweir, text, threads):
         assert (row["cpu_ns"], row["useful_ns"], row["wait_ns"]) == (None, None, None)
 
 
+def test_compare_matches_the_files_of_a_folder_whose_addresses_differ(perfweir):
+    for name, seconds, address in ("a", 4, "0x10"), ("b", 2, "0x20"):
+        perfweir.write(f"runs/{name}.csv", f"Function,CPU Time,Module,Start Address\nrelax,{seconds},heat,{address}\n")
+    assert line_with(perfweir.run("compare", "runs").stdout, "relax").endswith("100.0% 100.0% 2.00 s 4.00 s")
+
+
 def test_compare_marks_kernels_that_came_and_went(perfweir):
     perfweir.write("a.csv", dispatches(("kept", 4000), ("old", 2000)))
     perfweir.write("b.csv", dispatches(("kept", 1000), ("fused", 1000)))

@@ -23,6 +23,7 @@ struct comparison {
     struct budget *budget;
     const struct compared_run *runs;
     size_t run_count;
+    bool by_key;
     uint32_t top;
     const struct family *family;
     struct scale *scales; /* of the family, for each run */
@@ -80,7 +81,7 @@ static double speedup_of(const struct scale *reference, double reference_share, 
 
 static uint64_t identity_of(const struct comparison *comparison, const msgpack_object *site)
 {
-    if (comparison->runs[0].snapshot == comparison->runs[comparison->run_count - 1].snapshot)
+    if (comparison->by_key)
         return text_hash(as_text(field(site, "key")), 0);
     uint64_t hash = text_hash(as_text(field(site, "category")), 0);
     return text_hash(as_text(field(site, "name")), text_hash(as_text(field(site, "module")), hash));
@@ -219,10 +220,10 @@ static void pack_health(struct packer *packer, const struct compared_run *runs, 
     pack_end(packer);
 }
 
-void comparison_pack(struct buffer *out, const struct compared_run *runs, size_t run_count, uint32_t top)
+void comparison_pack(struct buffer *out, const struct compared_run *runs, size_t run_count, bool by_key, uint32_t top)
 {
     struct comparison comparison = {
-        .packer.out = out, .budget = out->budget, .runs = runs, .run_count = run_count, .top = top};
+        .packer.out = out, .budget = out->budget, .runs = runs, .run_count = run_count, .by_key = by_key, .top = top};
     struct packer *packer = &comparison.packer;
     const msgpack_object **jobs = budget_alloc(out->budget, run_count * sizeof *jobs);
     comparison.scales = budget_alloc(out->budget, run_count * sizeof *comparison.scales);

@@ -9,8 +9,8 @@ struct compared_run {
     const msgpack_object *snapshot, *job; /* with all its rows */
 };
 
-/* The first run is the reference. Sites match by key if all runs come from one snapshot, and otherwise by module and
- * full name, since addresses change between builds. Each list gets its `top` heaviest rows, or all for 0. */
-void comparison_pack(struct buffer *out, const struct compared_run *runs, size_t run_count, uint32_t top);
+/* The first run is the reference. Sites match `by_key`, which suits the runs of one file, or else by module and full
+ * name, since addresses change between builds. Each list gets its `top` heaviest rows, or all for 0. */
+void comparison_pack(struct buffer *out, const struct compared_run *runs, size_t run_count, bool by_key, uint32_t top);
 
 #endif
