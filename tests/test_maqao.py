@@ -212,6 +212,17 @@ def test_samples_by_core_alone_are_not_taken_for_nanoseconds(perfweir):
     assert {node["name"] for node in job["nodes"]} == {"my_host", "other_host"}
 
 
+@pytest.mark.parametrize("name, text, weight", [
+    ("lprof_CPUs.csv", CPUS, 400), ("loops.csv", LOOPS + "3;heat;relax;5;;;25;2.5;2;2.5;3;7;0.7;2;\n", 20 * S)],
+    ids=["samples", "loops"])
+def test_a_file_with_no_functions_beside_it_keeps_its_time_among_others(perfweir, name, text, weight):
+    paths = [perfweir.write(f"{run}/{name}", text) for run in ("a", "b")]
+    perfweir.serve()
+    perfweir.run("agent", *paths)
+    for snapshot in perfweir.snapshot(*paths), perfweir.snapshot():
+        assert [job["summary"]["weight"] for job in snapshot["jobs"]] == [weight, weight]
+
+
 def test_a_row_with_a_share_and_no_time_is_rejected(perfweir):
     done = perfweir.run("report", perfweir.write("a.csv", SUMMARY.replace(";75;7.5;", ";75;;")), status=3)
     assert "a.csv:2: the row needs both its coverage and its time" in done.stderr

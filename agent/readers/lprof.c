@@ -1,5 +1,8 @@
 /* The CSV files of MAQAO's lprof: functions and loops, for a whole run or for one thread, and samples by CPU. */
+#include <dirent.h>
+
 #include "agent/readers/maqao.h"
+#include "base/paths.h"
 
 enum { NAMES_MAX = 65536 }; /* that one file's keys depend on; later ones are taken to be unique */
 
@@ -59,6 +62,7 @@ struct reader {
     struct table table;
     enum content content; /* CONTENT_COUNT until the header is read */
     struct owner owner;
+    bool is_detail; /* its job has the same time from files of functions */
     struct maqao_run run;
     struct map name_counts; /* how often each module and name has come */
     struct buffer loop_name;
@@ -140,6 +144,19 @@ static void destroy(void *state)
     budget_free(reader->input->budget, reader);
 }
 
+static bool has_functions(struct text directory)
+{
+    char path[PATH_MAX];
+    DIR *entries = path_format(path, "%.*s/", TEXT_ARGS(directory)) ? opendir(path) : NULL;
+    if (!entries)
+        return false;
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(entries));)
+        found = text_starts_with(text_of(entry->d_name), "lprof_functions");
+    closedir(entries);
+    return found;
+}
+
 /* A run's files lie in one directory, under names that lprof gave them, and make one job. A renamed summary is a run of
  * its own. Threads go to the job that the user has named, unless theirs may be one run of several. */
 static void select_job(struct reader *reader)
@@ -147,7 +164,10 @@ static void select_job(struct reader *reader)
     struct input *input = reader->input;
     struct text directory, name = split_path(text_of(input->path), &directory);
     bool has_threads = reader->owner.is_thread || reader->content == CONTENT_CPUS;
-    if (!has_threads && !is_summary(name))
+    bool is_renamed = !has_threads && !is_summary(name);
+    reader->is_detail = reader->content != CONTENT_FUNCTIONS && !is_renamed && input->among_others &&
+                        *input->absolute_path && has_functions(directory);
+    if (is_renamed)
         input_select_run(input, TEXT(""));
     else if (!has_threads || !input->job_is_chosen || text_contains(module_short_name(directory), TEXT("_run_")))
         input_select_folder(input, directory);
@@ -205,7 +225,7 @@ static void add_loop(struct reader *reader, const struct listed_site *function, 
                                .source = table_field(&reader->table, FIELD_SOURCE)};
 
     /* With no file of functions, they are what their loops add up to. */
-    bool alone = !input->among_others;
+    bool alone = !reader->is_detail;
     uint64_t weight_ns = maqao_run_weigh(&reader->run, row, alone ? SITE_FUNCTION : SITE_LOOP);
     add_time(reader, profile_loop(input, reader->naming, function, &loop), weight_ns, row);
     if (alone)
@@ -239,11 +259,11 @@ static void read_cpu(struct reader *reader)
         if (table_number(&reader->table, input, reader->table.columns[field], &numbers[field]) == NUMBER_INVALID)
             return;
     input_select_node(input, table_field(&reader->table, FIELD_NODE));
-    if (!input->among_others)
+    if (!reader->is_detail)
         batcher_describe_run(input->batcher, &(struct run_facts){.unit = TEXT("samples"), .cpu_time_only = true});
     struct thread_record record = {.thread = profile_thread(input, (uint32_t)numbers[FIELD_PID].whole,
                                                             (uint32_t)numbers[FIELD_TID].whole, TEXT("")),
-                                   .site = input->among_others ? SITE_NONE : profile_other_site(input),
+                                   .site = reader->is_detail ? SITE_NONE : profile_other_site(input),
                                    .has_cpu = true,
                                    .cpu = (uint32_t)MIN(numbers[FIELD_CPU].whole, CPU_COUNT_MAX),
                                    .weight = numbers[FIELD_SAMPLES].whole};
@@ -269,7 +289,7 @@ static int settle(void *state, struct error *error)
 {
     (void)error;
     struct reader *reader = state;
-    if (reader->content != CONTENT_FUNCTIONS && (reader->content != CONTENT_LOOPS || reader->input->among_others))
+    if (reader->content == CONTENT_CPUS || reader->content == CONTENT_COUNT || reader->is_detail)
         return 0;
     uint64_t rest_ns = maqao_run_rest_ns(&reader->run);
     if (!reader->owner.is_thread)
