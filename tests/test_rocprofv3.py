@@ -3,10 +3,11 @@ import contextlib
 import gzip
 import json
 import sqlite3
+import time
 
 import pytest
 
-from harness import named
+from harness import PATIENCE_S, named
 
 BASE_NS = 2**60 + 1
 
@@ -90,6 +91,19 @@ def test_a_folder_with_both_forms_counts_each_dispatch_once(perfweir):
     path = perfweir.write("out/12_results.json.gz", gzip.compress(json_text().encode()))
     write_database(path.with_name("12_results.db"))
     check(perfweir.job("out"))
+
+
+@pytest.mark.parametrize("form", ["database", "JSON"])
+def test_pace_takes_the_recorded_time_and_counts_each_dispatch_once(perfweir, form):
+    slow = [DISPATCHES[0], (2, 2, "sum(float*)", 2 * 10**9, [])]
+    path = (write_database(perfweir.home / "a.db", slow) if form == "database"
+            else perfweir.write("a.json", json_text(dispatches=slow)))
+    perfweir.serve()
+    started = time.monotonic()
+    assert perfweir.start("agent", "--pace", path).wait(PATIENCE_S) == 0
+    assert time.monotonic() - started > 1.9
+    perfweir.run("agent", path)
+    assert [kernel["calls"] for kernel in perfweir.job()["kernels"]] == [1, 1]
 
 
 def test_dispatches_are_not_split_where_the_work_is_cut_into_steps(perfweir):

@@ -12,7 +12,7 @@ static bool recognise(const struct preview *preview)
 #if HAVE_SQLITE
 #include <sqlite3.h>
 
-enum { ROWS_AT_ONCE = 256 };
+enum { COUNTERS_AT_ONCE = 256 };
 
 enum { COLUMN_HOST, COLUMN_DEVICE, COLUMN_KERNEL, COLUMN_START, COLUMN_END };
 enum { COLUMN_GUID = COLUMN_KERNEL + 1, COLUMN_DISPATCH, COLUMN_COUNTER, COLUMN_VALUE };
@@ -41,6 +41,7 @@ struct reader {
     sqlite3 *database;
     sqlite3_stmt *query;
     enum stage stage;
+    bool is_early;                     /* the query stands at a dispatch whose time has not come */
     uint64_t host_hash, dispatch_hash; /* of the latest row */
 };
 
@@ -104,6 +105,9 @@ static void read_kernel(struct reader *reader)
     if (status == NUMBER_INVALID ||
         (status == NUMBER_VALID && !dispatch_set_times(&dispatch, reader->input, start, end)))
         return;
+    reader->is_early = status == NUMBER_VALID && !input_is_due(reader->input, end.whole);
+    if (reader->is_early)
+        return;
     select_host(reader);
     dispatches_add(reader->dispatches, &dispatch);
 }
@@ -154,10 +158,15 @@ static int settle(void *state, struct error *error)
     if (!reader->query && sqlite3_prepare_v2(reader->database, queries[reader->stage], -1, &reader->query, NULL))
         return refuse(reader, error);
 
-    for (size_t i = 0; i < ROWS_AT_ONCE && (status = sqlite3_step(reader->query)) == SQLITE_ROW; i++)
-        (reader->stage == STAGE_KERNELS ? read_kernel : read_counter)(reader);
+    if (reader->stage == STAGE_KERNELS) {
+        if ((status = reader->is_early ? SQLITE_ROW : sqlite3_step(reader->query)) == SQLITE_ROW)
+            read_kernel(reader);
+    } else {
+        for (size_t i = 0; i < COUNTERS_AT_ONCE && (status = sqlite3_step(reader->query)) == SQLITE_ROW; i++)
+            read_counter(reader);
+    }
     if (status == SQLITE_ROW)
-        return 1;
+        return !reader->is_early;
     if (status != SQLITE_DONE)
         return refuse(reader, error);
     dispatches_settle(reader->dispatches);

@@ -216,9 +216,12 @@ static int add_dispatch(struct reader *reader, uint64_t agent, uint64_t kernel, 
 static bool read_times(struct reader *reader, enum place first, struct dispatch *dispatch)
 {
     enum number_status start = reader->statuses[first + OFFSET_START], end = reader->statuses[first + OFFSET_END];
-    if (start == NUMBER_VALID && end == NUMBER_VALID)
-        return dispatch_set_times(dispatch, reader->input, reader->numbers[first + OFFSET_START],
-                                  reader->numbers[first + OFFSET_END]);
+    if (start == NUMBER_VALID && end == NUMBER_VALID) {
+        struct number end_ns = reader->numbers[first + OFFSET_END];
+        if (end_ns.whole)
+            input_is_due(reader->input, end_ns.whole);
+        return dispatch_set_times(dispatch, reader->input, reader->numbers[first + OFFSET_START], end_ns);
+    }
     if (start == NUMBER_ABSENT || end == NUMBER_ABSENT)
         return true;
     input_reject(reader->input, "malformed number", "a timestamp is not a number from 0 to 2^64");
