@@ -14,8 +14,8 @@ HZ = 499
 PERF_HZ = 401  # another rate, so that the two sets of samples are independent
 DEVIATIONS_MAX = 3
 BALANCE_ERROR_MAX = 0.05
-MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--mca", "btl", "self,vader", "--mca",
-          "oob_tcp_if_include", "lo", "-n", "2"]
+MPIRUN = ["env", "HWLOC_COMPONENTS=-gl", "mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--mca", "btl",
+          "self,vader", "--mca", "oob_tcp_if_include", "lo", "-n", "2"]
 
 Name = tuple[str, str]
 

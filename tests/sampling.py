@@ -67,6 +67,7 @@ class User(Perfweir):
         if IS_ROOT:
             os.chown(self.home, uid, uid)
         self.env["PATH"] = f"{installed.bin}:/usr/bin:/bin:/usr/sbin:/sbin"
+        self.env["HWLOC_COMPONENTS"] = "-gl"  # or the launchers look for X displays
         del self.env["PERFWEIR_DIR"]
         self.states = self.home / ".local/state/perfweir"
         self.dir = self.states / "default"

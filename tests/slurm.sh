@@ -33,7 +33,7 @@ mount -t tmpfs -o mode=755 none /sys/fs/cgroup
 mount -t tmpfs -o mode=755 none /run
 printf '127.0.0.1 localhost\n10.77.0.100 head\n10.77.0.1 node1\n10.77.0.2 node2\n' >hosts
 mount --bind hosts /etc/hosts
-export SLURM_CONF="$1/slurm.conf"
+export SLURM_CONF="$1/slurm.conf" HWLOC_COMPONENTS=-gl
 
 hostname head
 ip link add switch type bridge

@@ -8,6 +8,7 @@ from pytest import approx
 from harness import ROOT, wait_for
 from machine import Machine, Resident
 from sampling import finish, nudge, seconds_in, workers
+from senders import Dispatches, stop
 
 SERVICE_UID = 65533
 UNITS = sorted((ROOT / "configs").glob("*.service"))
@@ -62,3 +63,20 @@ def test_the_service_sees_each_job_apart_and_forgets_ended_ones(people, installe
     assert "Permission denied" in user.run("report", "--dir", service.dir, status=1).stderr
     finish(programs["7"])
     wait_for(lambda: [job["name"] for job in service.snapshot()["jobs"]] == ["8.server"])
+
+
+def test_jobs_that_were_moved_to_disk_expire_too(perfweir):
+    server, shelf = perfweir.serve("--memory=16M"), perfweir.dir / "shelf"
+    path = Dispatches(1, kernel_count=10**9, name_length=100).append(perfweir.home / "kernels.csv", 500)
+    for number in range(200):
+        perfweir.run("agent", "--job", number, path)
+        if any(shelf.glob("*")):
+            break
+    stop(server)
+    server = perfweir.serve("--memory=16M", "--keep=1h")
+    assert any(shelf.glob("*")) and perfweir.job("--job", 0)["summary"]["dispatches"] == 500
+    stop(server)
+    server = perfweir.serve("--memory=16M", "--keep=1s")
+    wait_for(lambda: not perfweir.snapshot()["jobs"])
+    stop(server)
+    assert not any(shelf.glob("*"))
