@@ -39,7 +39,7 @@ struct taps {
 struct taps *taps_create(struct budget *budget, struct naming *naming, const struct tap_host *host)
 {
     struct taps *taps = budget_alloc(budget, sizeof *taps);
-    *taps = (struct taps){budget, .interval_ns = INTERVAL_MIN_NS};
+    taps->budget = budget;
     reading_room_open(&taps->room, budget, naming, host);
     return taps;
 }
@@ -59,6 +59,7 @@ struct tap *tap_open(struct taps *taps, struct segment_address address)
     struct tap *tap = budget_alloc(taps->budget, sizeof *tap);
     *tap = (struct tap){&taps->room, view};
     *array_push(taps->budget, &taps->all) = tap;
+    taps->interval_ns = INTERVAL_MIN_NS;
     return tap;
 }
 
@@ -145,8 +146,8 @@ bool taps_look(struct taps *taps, int64_t *interval_ns)
     if (fullest > HURRIED_WORDS)
         taps->interval_ns = MAX(taps->interval_ns / (int64_t)(2 * fullest / HURRIED_WORDS), INTERVAL_MIN_NS);
     else
-        taps->interval_ns = MIN(taps->interval_ns + MILLISECOND_NS, INTERVAL_MAX_NS);
-    *interval_ns = is_used ? taps->interval_ns : UNUSED_INTERVAL_NS;
+        taps->interval_ns = MIN(taps->interval_ns + MILLISECOND_NS, is_used ? INTERVAL_MAX_NS : UNUSED_INTERVAL_NS);
+    *interval_ns = taps->interval_ns;
     return fullest >= DUE_WORDS;
 }
 
