@@ -111,17 +111,17 @@ def views(trial: Trial) -> Iterator[tuple[int, dict[str, Callable[[], object]]]]
             f"web /{path}": partial(fetch, url.replace("/?", f"/{path}?")) for path in ("api/snapshot", "metrics")}
 
 
-def time_views(trial: Trial) -> None:
+def time_views(trial: Trial, *only: str) -> None:
     with views(trial) as (web_pid, drawers):
         def clocks() -> tuple[float, float]:
             return time.monotonic(), cpu_seconds(trial.server.pid) + cpu_seconds(web_pid) + children_cpu_seconds()
 
-        for name, draw in drawers.items():
+        for name in only or drawers:
             times_ms = []
             for _ in range(ROUNDS):
                 time.sleep(1.1)  # so that nothing is cached
                 before = clocks()
-                draw()
+                drawers[name]()
                 times_ms.append([1000 * (after - earlier) for after, earlier in zip(clocks(), before)])
             wall_ms, cpu_ms = (float(statistics.median(each)) for each in zip(*times_ms))
             trial.check(name, min(wall_ms, cpu_ms), "ms", DRAW_MAX_MS, f"wall {wall_ms:.0f}, CPU {cpu_ms:.0f}")

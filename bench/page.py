@@ -1,0 +1,92 @@
+"""The page in headless Chromium, served and as a file, on 4 and on 10,000 made-up nodes of 64 threads.
+
+A time is CPU time: the aggregator's, that of `perfweir`, and that of the browser's main thread, from the click or the
+load until all is drawn. So that ingest does not count, the nodes have ended, and the page is on the whole job.
+FLEET_NODES sets another number.
+/metrics and the making of the HTML file are timed too; bench/fleet.py does that live.
+"""
+import contextlib
+import os
+import resource
+import statistics
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+
+from bench.fleet import DRAW_MAX_MS, ROUNDS, Trial, time_views
+from bench.measure import cpu_seconds, running
+from tests.browser import Browser
+
+AGE_S, NODES_AT_A_TIME = 100, 250
+CLICKS = {"Hotspots": "nav a", "site_0": "td a", "Threads": "nav a", "History": "nav a", "Health": "nav a",
+          "Overview": "nav a"}
+
+
+def run_job(trial: Trial) -> None:
+    for first in range(0, trial.node_count, NODES_AT_A_TIME):
+        trial.start_fleet(first, min(NODES_AT_A_TIME, trial.node_count - first), str(AGE_S))
+        fleet = trial.fleets[-1]
+        assert fleet.stdout and fleet.stdout.readline() == b"caught up\n"
+        fleet.communicate()
+
+
+def visit(browser: Browser, url: str, pids: list[int]) -> Iterator[tuple[str, float, float]]:
+    """Each step, with the seconds of the servers and of the browser."""
+    def clocks() -> tuple[float, float]:
+        metrics = {row["name"]: row["value"] for row in browser.call("Performance.getMetrics")["metrics"]}
+        return sum(map(cpu_seconds, pids)), metrics["ThreadTime"]
+
+    def settle() -> None:
+        browser.evaluate("""new Promise(done => {
+            choices.isPaused = true;
+            const look = () => source.isAsking ? setTimeout(look, 50) : requestAnimationFrame(() => setTimeout(done));
+            requestAnimationFrame(look);
+        })""")
+
+    for step in "load", *CLICKS:
+        before = clocks()
+        if step == "load":
+            browser.open(url)
+            before = before[0], 0  # a page of another origin has a process of its own
+        else:
+            browser.evaluate("window.moved = new Promise(done => addEventListener('hashchange', done)), 0")
+            browser.click(CLICKS[step], step)
+            browser.evaluate("moved.then(() => 0)")
+        settle()
+        after = clocks()
+        assert browser.texts("main section") and not browser.complaints, browser.complaints
+        yield step, after[0] - before[0], after[1] - before[1]
+
+
+def misses(node_count: int) -> list[str]:
+    with contextlib.ExitStack() as stack:
+        trial = Trial(stack, node_count, max(256, node_count * 2048 // 10000))
+        run_job(trial)
+        home = trial.directory.parent
+        page = home / "job.html"
+        page.write_bytes(subprocess.check_output(trial.command("report", "--format", "html")))
+        print(f"{node_count:,} nodes; the file has {page.stat().st_size / 2**20:.1f} MiB", flush=True)
+        time_views(trial, "report --format html", "web /metrics")
+        browser = stack.enter_context(contextlib.closing(Browser(home)))
+        browser.call("Performance.enable")
+        times = defaultdict(list)
+        for _ in range(ROUNDS):
+            with running(trial.command("web", "--window", "total"), stdout=subprocess.PIPE) as web:
+                assert web.stdout
+                urls = {"served": web.stdout.readline().decode().strip(), "file": page.as_uri()}
+                for form, url in urls.items():
+                    for step, *seconds in visit(browser, url, [trial.server.pid, web.pid] * (form == "served")):
+                        times[f"{form}: {step}"].append(seconds)
+        for name, rounds in times.items():
+            servers_ms, browser_ms = (1000 * statistics.median(part) for part in zip(*rounds))
+            trial.check(name, servers_ms + browser_ms, "ms", DRAW_MAX_MS,
+                        f"servers {servers_ms:.0f}, browser {browser_ms:.0f}")
+    return trial.misses
+
+
+def main() -> None:
+    descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
+    if missed := misses(4) + misses(int(os.environ.get("FLEET_NODES", 10000))):
+        sys.exit("missed: " + "; ".join(missed))
