@@ -140,7 +140,7 @@ static void survey_stretch(struct survey *survey, const struct inquiry *inquiry,
 {
     query->has_from = query->has_to = true;
     query->node = inquiry->survey->query->node;
-    survey_take(survey, inquiry->survey->job, query, span_of(inquiry->survey->job, query, inquiry->now_ns));
+    survey_take(survey, inquiry->survey->job, query, span_of(inquiry->survey->job, query, inquiry->now_ns), NULL);
 }
 
 static void tell_slowdown(struct inquiry *inquiry, const struct pace *pace, const struct fall *fall)

@@ -6,7 +6,7 @@
 
 /* A rank or, in a job without ranks, a node. */
 struct party {
-    const struct node *node; /* NULL unless one of its workers is still there */
+    const struct node *node; /* NULL unless one of its workers is still there, and it may have stalled */
     int64_t worked_until_ns, ran_until_ns;
 };
 
@@ -22,12 +22,16 @@ static void add_worker(struct party *party, const struct node *node, const struc
 static struct party *gather_parties(const struct survey *survey, enum level level)
 {
     struct party *parties = budget_alloc(survey->budget, level_size(survey, level) * sizeof *parties);
-    for (size_t place = 0; place < survey->threads.count; place++) {
-        const struct thread_figures *figures = &survey->threads.items[place];
-        const struct thread_entry *thread = survey_thread(survey, place);
-        if (figures->worker && thread->ended_ns == FOREVER_NS && (level == LEVEL_NODE || thread->has_rank))
-            add_worker(&parties[level == LEVEL_NODE ? figures->node : figures->rank],
-                       survey->nodes.items[figures->node].node, thread);
+    array_each (node, &survey->nodes) {
+        if (node->node->covered_until_ns == NEVER_NS ||
+            node->all_worked_until_ns > node->node->covered_until_ns - STALLED_AFTER_NS)
+            continue;
+        const struct thread_figures *figures = survey->threads.items + node->first_thread;
+        array_each (thread, &node->node->threads) {
+            if (figures->worker && thread->ended_ns == FOREVER_NS && (level == LEVEL_NODE || thread->has_rank))
+                add_worker(&parties[level == LEVEL_NODE ? figures->node : figures->rank], node->node, thread);
+            figures++;
+        }
     }
     return parties;
 }
@@ -43,7 +47,7 @@ void find_stalls(struct inquiry *inquiry)
     struct peers sleeping = {0}, polling = {0};
     for (size_t member = 0; member < level_size(survey, level); member++) {
         const struct party *party = &parties[member];
-        if (!party->node || party->node->covered_until_ns == NEVER_NS || party->worked_until_ns == NEVER_NS)
+        if (!party->node || party->worked_until_ns == NEVER_NS)
             continue;
         int64_t known_until_ns = party->node->covered_until_ns;
         if (known_until_ns - party->worked_until_ns >= STALLED_AFTER_NS)

@@ -180,8 +180,7 @@ static void pack_history(struct page *page, const struct history *history)
 void job_pack(struct packer *packer, const struct job *job, const struct query *query, int64_t now_ns, size_t room)
 {
     struct survey survey;
-    survey_take(&survey, job, query, span_of(job, query, now_ns));
-    struct history history = history_of(&survey);
+    struct history history = survey_with_history(&survey, job, query, span_of(job, query, now_ns));
     struct core_use cores = core_use_of(&survey);
     struct page page = {packer, &survey, .end = packer->out->length + room};
     enum agent_state state = AGENT_ENDED;

@@ -159,22 +159,25 @@ static void add_slice(struct tracer *tracer, const struct node_figures *node, co
     add_threads(tracer, node, step, is_merged ? 0 : covered_ns);
 }
 
+static void add_node(void *context, const struct node_figures *node)
+{
+    struct tracer *tracer = context;
+    lay_out_threads(tracer, node);
+    array_each (slice, &node->node->slices)
+        if (slice->sheet && span_holds(&tracer->survey->span, slice))
+            add_slice(tracer, node, slice);
+}
+
 static int oldest_first(const void *a, const void *b)
 {
     return ORDER(((const struct history_step *)a)->from_ns, ((const struct history_step *)b)->from_ns);
 }
 
-struct history history_of(const struct survey *survey)
+struct history survey_with_history(struct survey *survey, const struct job *job, const struct query *query,
+                                   struct span span)
 {
-    struct tracer tracer = {survey, .history.budget = survey->budget, .places.budget = survey->budget};
-    array_each (node, &survey->nodes) {
-        if (node + 1 < survey->nodes.items + survey->nodes.count)
-            span_prefetch(&survey->span, node[1].node);
-        lay_out_threads(&tracer, node);
-        array_each (slice, &node->node->slices)
-            if (slice->sheet && span_holds(&survey->span, slice))
-                add_slice(&tracer, node, slice);
-    }
+    struct tracer tracer = {survey, .history.budget = job->budget, .places.budget = job->budget};
+    survey_take(survey, job, query, span, &(struct node_visitor){add_node, &tracer});
     map_free(&tracer.places);
     array_free(survey->budget, &tracer.blocks);
     array_sort(&tracer.history.steps, oldest_first);

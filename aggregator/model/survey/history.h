@@ -17,7 +17,9 @@ struct history {
     double balance, even_balance; /* the sum of the steps' means over the sum of their maxima */
 };
 
-struct history history_of(const struct survey *survey);
+/* As survey_take. */
+struct history survey_with_history(struct survey *survey, const struct job *job, const struct query *query,
+                                   struct span span);
 void history_free(struct history *history);
 
 #endif

@@ -32,7 +32,7 @@ bool span_cuts(const struct span *span, const struct node *node);
 /* Starts a merge of the node's sheets in the span, with all the detail that there is. False if there is none. */
 bool span_merge(const struct span *span, const struct node *node, struct merge *merge);
 
-/* For a pass over many nodes: name the next one while working on this. */
-void span_prefetch(const struct span *span, const struct node *node);
+/* For a pass over many nodes: starts to bring those that come next into the cache. */
+void span_prefetch(const struct span *span, struct node *const *next, struct node *const *end);
 
 #endif

@@ -66,11 +66,15 @@ static struct rank_figures *rank_of(struct survey *survey, struct map *places, u
 static void count_threads(struct survey *survey, struct node_figures *node, struct map *rank_places)
 {
     struct map processes = {.budget = survey->budget};
+    uint64_t last_process = 0;
+    node->all_worked_until_ns = FOREVER_NS;
     array_each (entry, &node->node->threads) {
         struct thread_figures *thread =
             &survey->threads.items[node->first_thread + (size_t)(entry - node->node->threads.items)];
         thread->shown &=
             !wide_is_zero(thread->usage.weight) || thread_lives_in(entry, survey->span.start_ns, survey->span.end_ns);
+        if (thread->worker)
+            node->all_worked_until_ns = MIN(node->all_worked_until_ns, entry->worked_until_ns);
         if (!thread->shown)
             continue;
         double useful = thread->worker ? wide_to_double(thread->usage.useful) : 0;
@@ -79,7 +83,10 @@ static void count_threads(struct survey *survey, struct node_figures *node, stru
             survey->helper_count += !thread->worker;
         }
         if (thread->worker) {
-            map_put(&processes, (uint64_t)entry->pid << 32 | (entry->has_rank ? entry->rank : UINT32_MAX), 0);
+            uint64_t process = (uint64_t)entry->pid << 32 | (entry->has_rank ? entry->rank : UINT32_MAX);
+            if (!processes.count || process != last_process)
+                map_put(&processes, process, 0);
+            last_process = process;
             node->workers++;
             node->workers_useful += useful;
         }
@@ -120,7 +127,7 @@ static void count_members(struct survey *survey, struct node_figures *node)
     map_free(&rank_places);
 }
 
-static void read_nodes(struct survey *survey)
+static void read_nodes(struct survey *survey, const struct node_visitor *visitor)
 {
     struct row_reader reader = {survey, NEVER_NS, .merge.budget = survey->budget};
     size_t thread_count = 0;
@@ -136,8 +143,7 @@ static void read_nodes(struct survey *survey)
     array_each (node, &survey->job->nodes) {
         if (!wants_node(survey->query, *node))
             continue;
-        if (node + 1 < survey->job->nodes.items + survey->job->nodes.count)
-            span_prefetch(&survey->span, node[1]);
+        span_prefetch(&survey->span, node + 1, survey->job->nodes.items + survey->job->nodes.count);
         bool has_rows = span_merge(&survey->span, *node, &reader.merge);
         if (!has_rows && survey->span.kind != SPAN_TOTAL && !span_cuts(&survey->span, *node) &&
             ((*node)->link_count == 0 || survey->span.kind == SPAN_STRETCH))
@@ -145,6 +151,8 @@ static void read_nodes(struct survey *survey)
         struct node_figures *figures = add_node(survey, *node);
         rows_read(&reader, figures);
         count_members(survey, figures);
+        if (visitor)
+            visitor->visit(visitor->context, figures);
     }
     row_reader_free(&reader);
 }
@@ -233,7 +241,8 @@ static void take_stated_facts(struct survey *survey)
         fmax(survey->is_time ? survey->elapsed_ns : 0, wide_to_double(survey->usage.weight) / fmax(workers, 1));
 }
 
-void survey_take(struct survey *survey, const struct job *job, const struct query *query, struct span span)
+void survey_take(struct survey *survey, const struct job *job, const struct query *query, struct span span,
+                 const struct node_visitor *visitor)
 {
     *survey = (struct survey){
         .budget = job->budget,
@@ -245,7 +254,7 @@ void survey_take(struct survey *survey, const struct job *job, const struct quer
         .counters = {{&job->catalog}, {&job->catalog}},
     };
     sites_prepare(survey);
-    read_nodes(survey);
+    read_nodes(survey, visitor);
     settle_scales(survey);
     compare_peers(survey);
     take_stated_facts(survey);

@@ -71,7 +71,8 @@ struct node_figures {
     uint64_t covered_ns;
     double scale; /* 0 for a live node that covered none of the span, which then has no part in any balance */
     bool incomplete;
-    unsigned row_kinds; /* a bit for each that it has */
+    int64_t all_worked_until_ns; /* the earliest of its workers' */
+    unsigned row_kinds;          /* a bit for each that it has */
 };
 
 /* Of a function, a loop, a region or a kernel. */
@@ -136,8 +137,15 @@ struct survey {
     struct noise noise;
 };
 
-/* The job's slices must be closed, and stay unchanged until survey_free. */
-void survey_take(struct survey *survey, const struct job *job, const struct query *query, struct span span);
+/* Sees each node once its threads are counted, while its sheets are still in the cache. */
+struct node_visitor {
+    void (*visit)(void *context, const struct node_figures *node);
+    void *context;
+};
+
+/* The job's slices must be closed, and stay unchanged until survey_free. `visitor` may be NULL. */
+void survey_take(struct survey *survey, const struct job *job, const struct query *query, struct span span,
+                 const struct node_visitor *visitor);
 
 /* If the query names sites, leaves threads, ranks, nodes and devices with their time in those alone, all of it counted
  * as useful. What was said of the job as a whole holds no longer. */
