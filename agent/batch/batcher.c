@@ -154,7 +154,8 @@ static uint32_t define_site(struct scope *scope, uint64_t key, const struct site
     if (id == MAP_ABSENT || (site->source.length && !(scope->names[kind].notes.items[id] & NOTE_HAS_SOURCE))) {
         note |= site->category | (site_is_detail(site->kind) ? NOTE_IS_DETAIL : 0U);
         note |= site->source.length ? NOTE_HAS_SOURCE : 0U;
-        struct packer packer = scope_begin_name(scope, kind, key, note, &id);
+        struct packer packer;
+        scope_begin_name(scope, kind, key, note, &id, &packer);
         site_pack(&packer, site);
         scope_end_name(scope, kind, &packer);
     }
@@ -204,7 +205,8 @@ uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread)
     uint64_t rank = thread->has_rank ? (uint64_t)thread->rank + 1 : 0;
     uint32_t note = (uint32_t)text_hash(thread->name, rank << 8 | (uint64_t)thread->role << 1 | thread->ended);
     if (id == MAP_ABSENT || threads->notes.items[id] != note) {
-        struct packer packer = scope_begin_name(batcher->scope, NAME_THREAD, key, note, &id);
+        struct packer packer;
+        scope_begin_name(batcher->scope, NAME_THREAD, key, note, &id, &packer);
         thread_pack(&packer, thread);
         scope_end_name(batcher->scope, NAME_THREAD, &packer);
     }
@@ -224,7 +226,8 @@ uint32_t batcher_ranked_device(struct batcher *batcher, struct text name, const 
         return id;
     if (is_overfull(batcher) && !text_is(name, OTHER_SITE_NAME))
         return batcher_device(batcher, TEXT(OTHER_SITE_NAME));
-    struct packer packer = scope_begin_name(batcher->scope, NAME_DEVICE, key, 0, &id);
+    struct packer packer;
+    scope_begin_name(batcher->scope, NAME_DEVICE, key, 0, &id, &packer);
     pack_text(&packer, "name", text_head(name, LABEL_LENGTH_MAX));
     if (rank)
         pack_uint(&packer, "rank", *rank);

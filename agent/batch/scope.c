@@ -54,7 +54,8 @@ void scope_destroy(struct scope *scope)
     budget_free(scope->budget, scope);
 }
 
-struct packer scope_begin_name(struct scope *scope, enum name_kind kind, uint64_t key, uint32_t note, uint32_t *id)
+void scope_begin_name(struct scope *scope, enum name_kind kind, uint64_t key, uint32_t note, uint32_t *id,
+                      struct packer *packer)
 {
     struct names *names = &scope->names[kind];
     if (*id == MAP_ABSENT) {
@@ -63,10 +64,10 @@ struct packer scope_begin_name(struct scope *scope, enum name_kind kind, uint64_
         array_extend(scope->budget, &names->notes, *id + 1);
     }
     names->notes.items[*id] = note;
-    struct packer packer = {.out = &names->unsent};
-    pack_map(&packer, NULL);
-    pack_uint(&packer, "id", *id);
-    return packer;
+    packer->out = &names->unsent; /* clearing all of a packer takes as long as packing a short name */
+    packer->depth = 0;
+    pack_map(packer, NULL);
+    pack_uint(packer, "id", *id);
 }
 
 void scope_end_name(struct scope *scope, enum name_kind kind, struct packer *packer)
@@ -87,7 +88,8 @@ static uint32_t counter_id(struct scope *scope, const struct counter *counter)
     uint64_t key = text_hash(counter->name, counter->is_mean);
     uint32_t id = map_get(&scope->names[NAME_COUNTER].ids, key);
     if (id == MAP_ABSENT) {
-        struct packer packer = scope_begin_name(scope, NAME_COUNTER, key, 0, &id);
+        struct packer packer;
+        scope_begin_name(scope, NAME_COUNTER, key, 0, &id, &packer);
         pack_text(&packer, "name", counter->name);
         if (counter->is_mean)
             pack_bool(&packer, "mean", true);

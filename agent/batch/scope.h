@@ -41,8 +41,10 @@ struct scope {
 struct scope *scope_create(struct budget *budget, struct batch_size *size, struct text job, struct text node);
 void scope_destroy(struct scope *scope);
 
-/* Begins the definition of an id, or of the next free one if `*id` is MAP_ABSENT. The caller packs the fields. */
-struct packer scope_begin_name(struct scope *scope, enum name_kind kind, uint64_t key, uint32_t note, uint32_t *id);
+/* Begins the definition of an id, or of the next free one if `*id` is MAP_ABSENT. It starts `packer`, with which the
+ * caller packs the fields. */
+void scope_begin_name(struct scope *scope, enum name_kind kind, uint64_t key, uint32_t note, uint32_t *id,
+                      struct packer *packer);
 void scope_end_name(struct scope *scope, enum name_kind kind, struct packer *packer);
 
 struct open_table *scope_find_table(const struct scope *scope, enum shape shape, const struct counter_set *set);
