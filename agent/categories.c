@@ -8,9 +8,8 @@
 
 #define ANY_OF(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-/* Modules come first, because runtimes are stripped. Symbols then tell the parts of the C library apart, and find
- * what was linked statically. What is left of the C library is the system's. */
-static const struct category_rule function_rules[] = {
+/* Modules come first, because runtimes are stripped. */
+static const struct category_rule module_rules[] = {
     {CATEGORY_OPENMP, .modules = ANY_OF("libgomp*", "libomp*", "libiomp5*", "libnvomp*", "libcraymp*", "vcomp*.dll")},
     {CATEGORY_MPI, .modules = ANY_OF("libmpi*", "libopen-pal*", "libopen-rte*", "mca_*", "libpmix*", "libuc[pst][._-]*",
                                      "libfabric*", "lib*-fi.so*", "libpsm2*", "impi.dll", "msmpi.dll")},
@@ -24,7 +23,14 @@ static const struct category_rule function_rules[] = {
     {CATEGORY_SYSTEM, .modules = ANY_OF("\\[kernel*", "\\[guest.kernel*", "vmlinu[xz]*", "*.ko", "*.ko.[gxz]*",
                                         "\\[vdso*", "\\[vsyscall]", "linux-vdso*", "ld-linux*", "ld-[0-9]*.so",
                                         "ld64.so*", "ld-musl*", "ntoskrnl.exe", "hal.dll", "*.sys")},
+};
 
+static const struct category_rule c_library = {
+    CATEGORY_SYSTEM, .modules = ANY_OF("libc.so*", "libc-[0-9]*", "libc.musl*", "libdl[.-]*", "librt[.-]*", "ntdll.dll",
+                                       "kernel32.dll", "kernelbase.dll", "ucrtbase*.dll", "msvcrt.dll", "vcruntime*")};
+
+/* Symbols then tell the parts of the C library apart, and find what was linked statically. */
+static const struct category_rule symbol_rules[] = {
     /* The body of a parallel region is the program's own work, whatever its function is called. */
     {CATEGORY_APP, .symbols = ANY_OF("*._omp_fn.*", "*.omp_outlined*")},
     {CATEGORY_OPENMP, .symbols = ANY_OF("*__kmp*", "kmp_flag*", "* kmp_flag_*::*", "_Z*[0-9]kmp_flag*", "GOMP_*",
@@ -47,23 +53,17 @@ static const struct category_rule function_rules[] = {
 };
 
 /* These hold only within the C library, where a name such as `open` or `strip` cannot be the program's. */
-static const char *const c_libraries[] = {"libc.so*",      "libc-[0-9]*", "libc.musl*",   "libdl[.-]*",
-                                          "librt[.-]*",    "ntdll.dll",   "kernel32.dll", "kernelbase.dll",
-                                          "ucrtbase*.dll", "msvcrt.dll",  "vcruntime*",   NULL};
-
 static const struct category_rule c_library_rules[] = {
-    {CATEGORY_PTHREAD, c_libraries,
-     ANY_OF("*pthread_spin_*", "*pthread_mutex_*", "*pthread_cond_*", "*pthread_rwlock_*", "*pthread_barrier_*",
-            "*lll_lock*", "*futex_*", "*sem_wait*")},
-    {CATEGORY_MEMORY, c_libraries,
-     ANY_OF("*alloc", "*alloc@*", "*_free", "cfree@*", "*memcpy*", "*memmove*", "*memset*", "*memcmp*")},
-    {CATEGORY_IO, c_libraries,
-     ANY_OF("*_IO_*", "*printf*", "*scanf*", "*read", "*read64", "*readv", "*write", "*write64", "*writev", "*open",
-            "*open64", "*openat*", "*close", "*seek*", "*fflush*", "*fsync", "*puts", "*putc", "*gets", "*getc",
-            "*getline", "*getdelim", "*stat", "*stat64", "*statat*", "*send", "*sendto", "*sendmsg", "*recv",
-            "*recvfrom", "*recvmsg", "*ReadFile", "*WriteFile")},
-    {CATEGORY_STRING, c_libraries, ANY_OF("str*", "*_str*", "stp*", "*_stp*", "wcs*", "*_wcs*", "*memchr*", "*memmem")},
-    {CATEGORY_SYSTEM, c_libraries, NULL},
+    {CATEGORY_PTHREAD, .symbols = ANY_OF("*pthread_spin_*", "*pthread_mutex_*", "*pthread_cond_*", "*pthread_rwlock_*",
+                                         "*pthread_barrier_*", "*lll_lock*", "*futex_*", "*sem_wait*")},
+    {CATEGORY_MEMORY,
+     .symbols = ANY_OF("*alloc", "*alloc@*", "*_free", "cfree@*", "*memcpy*", "*memmove*", "*memset*", "*memcmp*")},
+    {CATEGORY_IO,
+     .symbols = ANY_OF("*_IO_*", "*printf*", "*scanf*", "*read", "*read64", "*readv", "*write", "*write64", "*writev",
+                       "*open", "*open64", "*openat*", "*close", "*seek*", "*fflush*", "*fsync", "*puts", "*putc",
+                       "*gets", "*getc", "*getline", "*getdelim", "*stat", "*stat64", "*statat*", "*send", "*sendto",
+                       "*sendmsg", "*recv", "*recvfrom", "*recvmsg", "*ReadFile", "*WriteFile")},
+    {CATEGORY_STRING, .symbols = ANY_OF("str*", "*_str*", "stp*", "*_stp*", "wcs*", "*_wcs*", "*memchr*", "*memmem")},
 };
 
 /* A GPU waits for its peers by spinning in these. */
@@ -131,12 +131,20 @@ const struct category_rule *category_rules_match(const struct category_rule *rul
     return NULL;
 }
 
-enum category category_of_function(struct text module, struct text symbol)
+const struct category_rule *category_rule_of_module(struct text module)
 {
-    const struct category_rule *rule = category_rules_match(function_rules, COUNT_OF(function_rules), module, symbol);
-    if (!rule)
-        rule = category_rules_match(c_library_rules, COUNT_OF(c_library_rules), module, symbol);
-    return rule ? rule->category : CATEGORY_APP;
+    const struct category_rule *rule = category_rules_match(module_rules, COUNT_OF(module_rules), module, TEXT(""));
+    return rule ? rule : category_rules_match(&c_library, 1, module, TEXT(""));
+}
+
+enum category category_of_function(const struct category_rule *of_module, struct text symbol)
+{
+    if (of_module && of_module != &c_library)
+        return of_module->category;
+    const struct category_rule *rule = category_rules_match(symbol_rules, COUNT_OF(symbol_rules), TEXT(""), symbol);
+    if (!rule && of_module)
+        rule = category_rules_match(c_library_rules, COUNT_OF(c_library_rules), TEXT(""), symbol);
+    return rule ? rule->category : of_module ? of_module->category : CATEGORY_APP;
 }
 
 const char *polling_call_of(struct text module, struct text symbol)
@@ -144,8 +152,7 @@ const char *polling_call_of(struct text module, struct text symbol)
     static const char *const calls[] = {"sched_yield", "poll",        "ppoll",     "select",         "pselect",
                                         "epoll_wait",  "epoll_pwait", "nanosleep", "clock_nanosleep"};
     for (size_t i = 0; i < COUNT_OF(calls); i++)
-        if (text_is(symbol, calls[i]) &&
-            category_rules_match(c_library_rules, COUNT_OF(c_library_rules), module, symbol))
+        if (text_is(symbol, calls[i]) && category_rules_match(&c_library, 1, module, symbol))
             return calls[i];
     return NULL;
 }

@@ -14,6 +14,8 @@ struct naming {
     struct map spellings; /* from the hash of a name as it was written to a place in `keys` */
     ARRAY(uint64_t) keys;
     struct buffer name;
+    uint64_t module_hash; /* of the latest function's */
+    const struct category_rule *module_rule;
 };
 
 static struct text without_suffix(struct text text, const char *suffix)
@@ -79,11 +81,13 @@ static struct text plain_name(struct naming *naming, struct text symbol)
 
 struct site naming_describe_function(struct naming *naming, struct text module, struct text symbol)
 {
-    struct text name = plain_name(naming, symbol);
-    return (struct site){.kind = SITE_FUNCTION,
-                         .category = category_of_function(module_short_name(module), name),
-                         .name = name,
-                         .module = module_short_name(module)};
+    struct site site = {.kind = SITE_FUNCTION, .name = plain_name(naming, symbol), .module = module_short_name(module)};
+    uint64_t module_hash = text_hash(site.module, 0);
+    if (module_hash != naming->module_hash)
+        naming->module_rule = category_rule_of_module(site.module);
+    naming->module_hash = module_hash;
+    site.category = category_of_function(naming->module_rule, site.name);
+    return site;
 }
 
 static struct site describe_kernel(struct naming *naming, struct text raw_name)

@@ -177,7 +177,8 @@ static struct function describe(struct modules *modules, const struct module *mo
         .from = query->offset - MIN(before, query->offset),
         .to = query->offset + MIN(query->size - before, UINT32_MAX),
         .key = text_hash(symbol, text_hash(text_of(module->name), query->is_local ? query->start : 0)),
-        .kind = {category_of_function(text_of(module->name), symbol), polling_call_of(text_of(module->name), symbol)},
+        .kind = {category_of_function(category_rule_of_module(text_of(module->name)), symbol),
+                 polling_call_of(text_of(module->name), symbol)},
         .symbol = text_copy(&modules->function_budget, symbol),
     };
 }
