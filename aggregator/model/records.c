@@ -209,8 +209,6 @@ static uint32_t *resolve_columns(struct model *model, struct link *link, const s
 {
     struct catalog *catalog = &link->job->catalog;
     size_t count = table->scalar_count + table->channel_counters.count;
-    if (count == 0)
-        return NULL;
     uint64_t all_roles = 0;
     for (size_t i = 0; i < count; i++)
         if (counter_at(link, table, i) != MAP_ABSENT)

@@ -63,7 +63,7 @@ static void pack_agents(struct packer *packer, const struct model *model, const 
         counts[state]++;
         if (entry->links.count)
             ranking_offer(&ranking,
-                          state == AGENT_LIVE ? 0 : state * 1e18 + (double)MAX(now_ns - entry->stream.heard_ns, 0), i);
+                          state == AGENT_LIVE ? 0 : (double)state * 1e18 + (double)MAX(now_ns - entry->stream.heard_ns, 0), i);
     }
     ranking_sort(&ranking);
 

@@ -197,7 +197,8 @@ static void read_row(struct row_reader *reader)
         if (site)
             site->has_records = true;
     }
-    if (!takers[kind] || kind == (survey_is_by_thread(survey) ? ROW_JOB_COUNTER : ROW_THREAD_COUNTER))
+    void (*take)(struct row_reader *, const struct row *) = takers[kind];
+    if (!take || kind == (survey_is_by_thread(survey) ? ROW_JOB_COUNTER : ROW_THREAD_COUNTER))
         return;
     if ((kind == ROW_KERNEL || kind == ROW_KERNEL_RANGE) &&
         !survey->devices.items[reader->node->first_device + key_device(key)].shown)
@@ -207,7 +208,7 @@ static void read_row(struct row_reader *reader)
     if (kind_is_by_thread(kind))
         row.mask &= reader->shown_masks.items[key_block(key)];
     if (row.mask)
-        takers[kind](reader, &row);
+        take(reader, &row);
 }
 
 /* What summary records put on no thread. */
