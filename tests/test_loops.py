@@ -41,6 +41,8 @@ def scalar_findings(job):
 @pytest.mark.parametrize("level", ["-O2", "-O3"])
 @pytest.mark.parametrize("compiler", COMPILERS)
 def test_loops_with_work_split_three_to_one_are_told_apart(perfweir, compiler, level):
+    if compiler.startswith("flang") and not shutil.which(compiler):
+        pytest.skip("flang-19 takes 840 MB, so only ./dev bench installs it")
     source = COMPILERS[compiler][0]
     job = profile(perfweir, build(perfweir.home, compiler, *COMPILERS[compiler], "-g", level, "-fopenmp"), 300, 45000)
     for shape in ["pair", "nest", "inlining", "threaded", "switching"]:
