@@ -12,5 +12,5 @@ proto = declare_dependency(
     'records.c',
     'socket.c',
     'unpack.c',
-  ), c_args: strict, include_directories: root, dependencies: [base, lz4, msgpack, uv, zmq]),
-  include_directories: root, dependencies: [base, lz4, msgpack, uv, zmq])
+  ), c_args: strict, include_directories: root, dependencies: [base, lz4, msgpack, threads, uv, zmq]),
+  include_directories: root, dependencies: [base, lz4, msgpack, threads, uv, zmq])

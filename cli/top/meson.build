@@ -3,7 +3,7 @@ top_sources = files('command.c')
 if ncurses.found()
   top_sources += files('browser.c', 'fetcher.c', 'keys.c', 'screens.c', 'session.c', 'terminal.c')
 endif
-top_libraries = [viewers, ncurses, dependency('threads')]
+top_libraries = [viewers, ncurses]
 
 top = declare_dependency(
   link_with: static_library('top', top_sources, dependencies: top_libraries,
