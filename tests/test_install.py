@@ -11,7 +11,8 @@ from harness import ROOT, SANITIZED, named
 from sampling import IS_ROOT, NOBODY, seconds_in
 
 BUILD_PATIENCE_S = 1200
-QUICKLY = "-Doptimization=0 -Ddebug=false -Dtests=disabled"
+QUICKLY = "-Doptimization=0 -Ddebug=false"
+DPKG = "PATH=/usr/bin:/usr/sbin:/sbin dpkg --root ~/root --log ~/dpkg.log --force-not-root,script-chrootless,depends"
 # Those that need no vendor's toolkit.
 FEATURES = set(re.findall(r"'(\w+)', type: 'feature'", (ROOT / "meson_options.txt").read_text())) - {
     "amd", "nvidia", "tests"}
@@ -67,6 +68,7 @@ def test_meson_installs_a_clone_for_the_system_and_in_a_home(user, installed):
     for prefix in ".local", "staged/usr/local":
         assert_it_works(user, installed, user.home / prefix)
         shutil.rmtree(user.states)
+    shell(user, "ln -s .local/bin/perfweir link; ./link serve --help")
 
 
 @builds
@@ -76,7 +78,8 @@ def test_it_builds_without_root_and_runs_on_conda_forges_libraries(user, install
     tools.mkdir()
     shutil.copy(shutil.which("micromamba"), tools)
     network = {name: value for name, value in os.environ.items() if re.search(r"(?i)_proxy$|^SSL_CERT_", name)}
-    follow_the_manual(user, "Without root", network | {"PATH": f"{tools}:/usr/bin:/bin"})
+    as_on_rhel_8 = {"CONDA_OVERRIDE_GLIBC": "2.28"}
+    follow_the_manual(user, "Without root", network | as_on_rhel_8 | {"PATH": f"{tools}:/usr/bin:/bin"})
     assert_it_works(user, installed, user.home / ".local")
 
     of_glibc = re.compile(r"lib(c|m|dl|rt|pthread|resolv)\.so")
@@ -87,7 +90,7 @@ def test_it_builds_without_root_and_runs_on_conda_forges_libraries(user, install
 @builds
 def test_the_debian_package_installs_and_enables_no_service(user, installed):
     follow_the_manual(user, "A Debian package", {"DEB_BUILD_OPTIONS": "noopt noautodbgsym", "DEB_CFLAGS_APPEND": "-g0"})
-    shell(user, "dpkg --root ~/root --log ~/dpkg.log --force-not-root,script-chrootless,depends --install *.deb")
+    shell(user, f"{DPKG} --install *.deb")
     root = user.home / "root"
     assert_it_works(user, installed, root / "usr")
 
@@ -95,6 +98,9 @@ def test_the_debian_package_installs_and_enables_no_service(user, installed):
     assert "libzmq5" in shell(user, "dpkg-deb --field *.deb Depends")
     states = user.execute("systemctl", "--root", root, "is-enabled", "perfweir-agent", "perfweir-aggregator", status=1)
     assert states.stdout.split() == ["disabled", "disabled"]
+    assert (root / "usr/share/zsh/vendor-completions/_perfweir").is_symlink()
+    shell(user, f"{DPKG} --purge perfweir")
+    assert not list(root.rglob("*perfweir*"))
 
 
 def test_the_debian_package_is_built_with_the_libraries_that_dev_installs():
