@@ -14,7 +14,7 @@ const SHADES = [
 
 const MAP_WIDTH = 1160, MAP_LABEL_WIDTH = 120, MAP_HEIGHT = 420;
 const CELL_WIDTH_MAX = 130, CELL_HEIGHT_MAX = 22, FIGURE_WIDTH = 44, FIGURE_HEIGHT = 16, STRAGGLING = 1.25;
-const FAMILY_LINES_MAX = 32, FAMILY_SIZE_MAX = 256, RINGS_MAX = 12;
+const FAMILY_LINES_MAX = 32, FAMILY_SIZE_MAX = 256, RINGS_MAX = 24;
 
 /** @param {Member} member */
 function familyOf(member) {
@@ -38,7 +38,7 @@ function mapLines(members) {
         (_, line) => members.slice(line * length, (line + 1) * length));
 }
 
-/** Large cells carry their figure, and the worst of small ones that straggle get a ring, lest they be missed.
+/** Large cells carry their figure, and a few small ones that straggle get a ring, lest they be missed.
  * @param {Member[][]} lines @param {number} width @param {number} height */
 function mapCells(lines, width, height) {
     const gap = Math.min(0.16 * height, 2), paths = SHADES.map(() => "");
@@ -53,9 +53,9 @@ function mapCells(lines, width, height) {
         if (hasFigures || (width < 14 && load >= STRAGGLING))
             marked.push({x: x + (width - gap) / 2, y: y + (height - gap) / 2, load, tone: SHADES[shade].tone});
     }));
-    const marks = marked.sort((a, b) => b.load - a.load).slice(0, hasFigures ? Infinity : RINGS_MAX).map(
-        ({x, y, load, tone}) => hasFigures ? svg("text", {class: `middle on-${tone}`, x, y}, ratioLabel(load))
-                                           : svg("circle", {class: "ring", cx: x, cy: y, r: height / 2 + 6}));
+    const marks = (hasFigures || marked.length <= RINGS_MAX ? marked : []).map(({x, y, load, tone}) => hasFigures
+        ? svg("text", {class: `middle on-${tone}`, x, y}, ratioLabel(load))
+        : svg("circle", {class: "ring", cx: x, cy: y, r: height / 2 + 6}));
     return [...SHADES.map(({tone}, shade) => svg("path", {class: tone, d: paths[shade]})), ...marks];
 }
 
