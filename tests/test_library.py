@@ -257,7 +257,7 @@ def test_the_agent_survives_any_bytes(perfweir, seed):
     done = perfweir.run("run", "--", EMITTER, "vandal", seed)
     snapshot = perfweir.snapshot()
     assert snapshot["jobs"][0]["state"] == "ended" and snapshot["agents"]["gone"] == 0, done.stderr
-    assert any("no record" in text for text in causes(snapshot)) and "a batch was malformed" not in causes(snapshot)
+    assert any("no record" in text for text in causes(snapshot)) and "a batch was" not in str(causes(snapshot))
 
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizers take memory")

@@ -74,6 +74,12 @@ def test_the_frames_of_a_malformed_sample_go_to_no_other(perfweir):
     assert weights(json.loads(done.stdout)["jobs"][0]) == {"f": 5, "h": 7}
 
 
+def test_a_sample_that_is_cut_off_before_its_frames_is_in_the_ledger(perfweir):
+    whole = sample("cycles", 5, "401000 f (/app)")
+    snapshot = perfweir.snapshot(perfweir.write("cut.perf", whole + whole.splitlines(True)[0]), status=3)
+    assert (snapshot["ledger"]["rejected"], weights(snapshot["jobs"][0])) == (1, {"f": 5})
+
+
 def test_samples_show_while_the_pipe_is_open_and_a_pause_splits_none(perfweir):
     perfweir.serve()
     agent = perfweir.start("agent", "-", stdin=subprocess.PIPE)

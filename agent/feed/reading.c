@@ -252,6 +252,7 @@ int reading_advance(struct reading *reading, struct error *error)
         return settle(reading, error);
 
     int state = take_or_fill(reading, UINT64_MAX, error);
+    reading->input.has_ended = state == READING_ENDED;
     bool has_paused =
         state == READING_STARVED && reading->format->grows && clock_monotonic_ns() - reading->taken_ns >= PAUSE_NS;
     return (state == READING_ENDED || has_paused) && !is_settled(reading) ? settle(reading, error) : state;

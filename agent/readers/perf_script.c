@@ -325,7 +325,10 @@ static int settle(void *state, struct error *error)
         finish_sample(reader);
     if (reader->weighing_event == NO_EVENT && reader->held.count)
         choose_event(reader);
-    return release_held(reader);
+    bool has_more = release_held(reader);
+    if (!has_more && reader->chain_is_due && reader->input->has_ended)
+        input_reject(reader->input, "malformed sample", "the file ends before this sample's frames");
+    return has_more;
 }
 
 const struct format perf_script_format = {

@@ -33,6 +33,7 @@ struct input {
     const char *absolute_path; /* "" for a pipe */
     uint64_t line;             /* the number of the latest line; 0 if the format has none */
     struct text job, node;
+    bool has_ended; /* and not just paused */
 
     /* The rest belongs to the functions below, to dispatches.h and to the feeder. */
     bool job_is_chosen, node_is_chosen, among_others, muted;

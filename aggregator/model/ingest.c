@@ -61,7 +61,8 @@ static void check_unit(struct batch *batch, const struct part *part)
             unit = earlier->unit;
     if (shown_name_key(unit) != shown_name_key(part->unit))
         check_fail(&batch->checker,
-                   "job %.*s is weighed in %.*s, and these records in %.*s; give them a --job of their own",
+                   "job %.*s is weighed in %.*s, and these records in %.*s; report them apart, or send them with "
+                   "another --job",
                    TEXT_ARGS(part->job), TEXT_ARGS(unit), TEXT_ARGS(part->unit));
 }
 
@@ -276,9 +277,10 @@ int model_apply(struct model *model, struct model_stream *stream, const struct b
         check_part(&batch, item_at(parts, i));
 
     if (batch.checker.status)
-        model_note_loss(
-            model, LOSS_REJECTED,
-            batch.checker.status == -EBADMSG ? "a batch was malformed" : "a batch found no room in --memory", 1);
+        model_note_loss(model, LOSS_REJECTED,
+                        batch.checker.status == -EBADMSG ? "a batch was malformed, or did not fit its job"
+                                                         : "a batch found no room in --memory",
+                        1);
     else
         apply(&batch, message);
     array_each (table, &batch.tables)

@@ -62,8 +62,9 @@ static void pack_agents(struct packer *packer, const struct model *model, const 
             continue;
         counts[state]++;
         if (entry->links.count)
-            ranking_offer(&ranking,
-                          state == AGENT_LIVE ? 0 : (double)state * 1e18 + (double)MAX(now_ns - entry->stream.heard_ns, 0), i);
+            ranking_offer(
+                &ranking,
+                state == AGENT_LIVE ? 0 : (double)state * 1e18 + (double)MAX(now_ns - entry->stream.heard_ns, 0), i);
     }
     ranking_sort(&ranking);
 
@@ -137,14 +138,21 @@ static struct choice choose_jobs(const struct model *model, const struct query *
     return choice;
 }
 
+static int refuse_job(const struct model *model, const struct query *query, struct error *error)
+{
+    enum { NAMED_MAX = 8 };
+    error_format(error, "there is no job '%.*s'", TEXT_ARGS(query->job));
+    for (size_t i = 0; i < MIN(model->jobs.count, NAMED_MAX); i++)
+        error_format(error, "%s%s '%s'", error->text, i ? "," : "; there is", model->jobs.items[i]->name);
+    bool has_more = model->jobs.count > NAMED_MAX || model->shelved.count;
+    return error_set(error, ENOENT, "%s%s", error->text, has_more ? "; 'perfweir jobs' lists them all" : "");
+}
+
 static int pack_jobs(struct packer *packer, struct model *model, const struct query *query, int64_t now_ns, size_t end,
                      struct error *error)
 {
     struct choice choice = choose_jobs(model, query, (end - MIN(end, packer->out->length)) / JOB_SIZE_MIN + 1);
-    int status =
-        query->job.length && !choice.jobs.count
-            ? error_set(error, ENOENT, "there is no job '%.*s'; 'perfweir jobs' lists them", TEXT_ARGS(query->job))
-            : 0;
+    int status = query->job.length && !choice.jobs.count ? refuse_job(model, query, error) : 0;
     pack_array(packer, "jobs");
     for (size_t i = 0; i < choice.jobs.count; i++) {
         const struct chosen_job *chosen = &choice.jobs.items[i];
