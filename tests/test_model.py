@@ -140,6 +140,17 @@ def test_a_late_node_is_no_straggler(simulation):
     assert simulation.job(window="10s")["summary"]["load_balance"] == pytest.approx(1)
 
 
+def test_nodes_that_run_one_after_another_are_no_more_than_fully_efficient(simulation):
+    for name in "abcd":
+        node = simulation.node(name)
+        node.add(node.thread(1), "f", SECOND)
+        simulation.tick(times=20)
+        simulation.end(node)
+    summary = simulation.job()["summary"]
+    assert summary["elapsed_ns"] == 80 * SECOND
+    assert summary["parallel_efficiency"] <= summary["communication_efficiency"] <= 1
+
+
 def test_a_merged_batch_counts_only_in_windows_that_hold_all_of_it(simulation):
     node = simulation.node()
     simulation.tick()

@@ -160,12 +160,11 @@ static void read_nodes(struct survey *survey, const struct node_visitor *visitor
 /* Rows were scaled to the span's length, since it was not yet known which node covered most. */
 static void settle_scales(struct survey *survey)
 {
-    double smallest = INFINITY, covered_ns = 0;
-    array_each (node, &survey->nodes) {
+    double smallest = INFINITY;
+    array_each (node, &survey->nodes)
         if (node->scale > 0 && node->node->covered_until_ns != NEVER_NS)
             smallest = fmin(smallest, node->scale);
-        covered_ns = fmax(covered_ns, (double)node->covered_ns);
-    }
+    double covered_ns = round((double)MAX(survey->span.to_ns - survey->span.from_ns, 1) / smallest);
     uint64_t stated_ns = survey->span.kind == SPAN_TOTAL || covered_ns == 0 ? survey->job->facts.elapsed_ns : 0;
     survey->elapsed_ns = stated_ns ? (double)stated_ns : covered_ns > 0 ? covered_ns : NAN;
     if (isinf(smallest))
