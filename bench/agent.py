@@ -42,7 +42,8 @@ def descendant(pid: int, name: str) -> int | None:
 
 def measure(tool: Command, name: str, actor: Path, threads: int, actions: Sequence[str]) -> Usage:
     """The tool's process of that name, from its own start until the job's threads are done."""
-    command = [*tool, actor, "say=started", "pause", f"threads={threads - 1}", *actions, "say=done", "pause"]
+    politely = ["nice", "-n", "19"] if threads > 2 else []
+    command = [*tool, *politely, actor, "say=started", "pause", f"threads={threads - 1}", *actions, "say=done", "pause"]
     with running(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0) as job:
         assert job.stdin and job.stdout
         job.stdout.readline()

@@ -1,5 +1,6 @@
 """Two ranks of LAMMPS under Open MPI, against `perf report` of the same run and LAMMPS's own timing table."""
 import math
+import os
 import re
 import subprocess
 import sys
@@ -15,7 +16,7 @@ PERF_HZ = 401  # another rate, so that the two sets of samples are independent
 DEVIATIONS_MAX = 3
 BALANCE_ERROR_MAX = 0.05
 MPIRUN = ["env", "HWLOC_COMPONENTS=-gl", "mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--mca", "btl",
-          "self,vader", "--mca", "oob_tcp_if_include", "lo", "-n", "2"]
+          "self,vader", "--mca", "oob_tcp_if_include", "lo", "--bind-to", "none", "-n", "2"]
 
 Name = tuple[str, str]
 
@@ -24,7 +25,7 @@ INPUT = """
 processors 2 1 1
 boundary f p p
 lattice fcc 0.8442
-region box block 0 40 0 12 0 12
+region box block 0 40 0 30 0 30
 create_box 1 box
 region liquid block 0.1 ${filled} INF INF INF INF
 create_atoms 1 region liquid
@@ -35,7 +36,7 @@ pair_coeff 1 1 1.0 1.0
 neigh_modify every 10 delay 0 check no
 fix move all nve
 fix walls all wall/reflect xlo EDGE xhi ${filled}
-run 600
+run 80
 """
 
 
@@ -45,7 +46,9 @@ def run(scratch: Path, filled: float) -> tuple[Any, str]:
     record = ["perf", "record", "-q", "-N", "-o", "perf.data", "-e", "task-clock:u", "-c", str(10**9 // PERF_HZ)]
     lammps = [str(PERFWEIR), "run", f"--hz={HZ}", f"--dir={state}", "--", "lmp", "-log", "none", "-var", "filled",
               str(filled), "-in", "input"]
-    log = subprocess.run([*record, *MPIRUN, *lammps], cwd=scratch, capture_output=True, text=True, check=True).stdout
+    # LAMMPS times by the wall clock. On one CPU, whatever else the machine does slows both ranks alike.
+    command = [*record, "taskset", "-c", str(max(os.sched_getaffinity(0))), *MPIRUN, *lammps]
+    log = subprocess.run(command, cwd=scratch, capture_output=True, text=True, check=True).stdout
     return snapshot("--dir", state)["jobs"][0], log
 
 
@@ -87,7 +90,7 @@ def functions_agree(scratch: Path, job: Any) -> bool:
 
 
 def balance_agrees(job: Any, log: str) -> bool:
-    """LAMMPS gives the mean and the maximum wall time of each section, so it needs both CPUs to itself."""
+    """LAMMPS gives the mean and the maximum wall time of each section."""
     rows = re.findall(r"^(?:Pair|Neigh|Modify) *\|.*?\|(.*?)\|(.*?)\|", log, re.MULTILINE)
     theirs = sum(float(mean) for mean, _ in rows) / sum(float(most) for _, most in rows)
     ours = job["summary"]["load_balance"]
