@@ -51,5 +51,5 @@ def main() -> None:
         subprocess.run(["git", "clone", "--quiet", "--depth=1", ROOT.as_uri(), root / "srv/perfweir"], check=True)
         inside(root, "root", "useradd --create-home newcomer && chown -R newcomer: /srv/perfweir")
         inside(root, "newcomer", "/srv/perfweir/dev demo")
-        inside(root, "newcomer", f"/srv/perfweir/dev test -q -k '{TESTS}'")
+        inside(root, "newcomer", f"/srv/perfweir/dev test -q -rs -k '{TESTS}'")
     print("./dev demo and ./dev test work in a bare root")
