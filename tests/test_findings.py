@@ -80,6 +80,16 @@ def test_a_straggler_is_named_at_the_level_that_explains_it(simulation, slow_ran
     assert text.startswith(culprit)
 
 
+@pytest.mark.parametrize("shares, others", [((0.9, 0.88), 0.4), ((0.1, 0.12), 0.9)])
+def test_stragglers_that_overtake_each_other_are_one_finding(simulation, shares, others):
+    seen = []
+    for order, seconds in (shares, 10), (shares[::-1], 30):
+        run_threads(simulation, [{"f": share} for share in (*order, *[others] * 4)], seconds)
+        seen += findings(simulation, "straggler")
+    assert [finding["text"][:8] for finding in seen] == ["thread 1", "thread 2"]
+    assert seen[0]["id"] == seen[1]["id"]
+
+
 @pytest.mark.parametrize("share, expected", [(1, ["thread 2 straggles"]), (0.52, [])])
 def test_a_straggling_thread(simulation, share, expected):
     run_threads(simulation, [{"f": 0.5}, {"f": share}, {"f": 0.5}])

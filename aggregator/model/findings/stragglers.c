@@ -33,6 +33,7 @@ struct outlier {
     double excess;   /* of the heaviest */
     double distance; /* of the member from the mean; negative if it is light */
     size_t laggards; /* how many are nearer to the maximum than to the mean */
+    bool has_rivals; /* others are nearly as far out, so the one that is named may change at any moment */
 };
 
 /* Where most are as heavy as the heaviest, the one to name is the one that has too little. */
@@ -50,7 +51,12 @@ static struct outlier outlier_at(const struct inquiry *inquiry, enum level level
             light.distance = distance;
         }
     }
-    return 2 * (double)heavy.laggards > peers->count && light.distance < 0 ? light : heavy;
+    heavy.has_rivals = heavy.laggards > 1;
+    if (!(2 * (double)heavy.laggards > peers->count && light.distance < 0))
+        return heavy;
+    for (size_t member = 0; member < level_size(survey, level); member++)
+        light.has_rivals |= member != light.member && member_load(survey, level, member) - mean < light.distance / 2;
+    return light;
 }
 
 static void tell_straggler(struct inquiry *inquiry, struct outlier outlier)
@@ -59,8 +65,8 @@ static void tell_straggler(struct inquiry *inquiry, struct outlier outlier)
     const char *noun = level_nouns[outlier.level];
     if (outlier.excess == 0)
         return;
-    struct buffer *text =
-        inquiry_add(inquiry, FINDING_STRAGGLER, member_identity(survey, outlier.level, outlier.member));
+    uint64_t subject = outlier.has_rivals ? outlier.level : member_identity(survey, outlier.level, outlier.member);
+    struct buffer *text = inquiry_add(inquiry, FINDING_STRAGGLER, subject);
     say_member(text, survey, outlier.level, outlier.member);
     buffer_printf(text, outlier.distance < 0 ? " has too little to do" : " straggles");
     say_others(text, "do", MAX(outlier.laggards, 1) - 1, noun);
