@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/stat.h>
@@ -11,7 +12,7 @@
 #include "cli/episodes.h"
 #include "cli/report.h"
 #include "cli/viewer.h"
-#include "cli/views/view.h"
+#include "cli/views/text.h"
 
 enum { TEXT_TOP = 5, DATA_TOP = 20 };
 
@@ -56,6 +57,7 @@ struct tail {
     struct snapshot snapshot;
     struct episodes episodes;
     int64_t printed;
+    uint64_t health_told;
     time_t started;
     bool is_waiting, is_over;
 };
@@ -104,13 +106,33 @@ static void print_event(void *context, const msgpack_object *event)
     tail->view->event(stdout, event);
 }
 
+/* Changes when a warning comes or goes, when the ledger has a new cause, and when a count passes a power of two. */
+static uint64_t health_of(const msgpack_object *snapshot)
+{
+    uint64_t health = field(snapshot, "warning") != NULL;
+    each_item (cause, field(field(snapshot, "ledger"), "causes"))
+        health = text_hash(as_text(field(cause, "cause")),
+                           health + (uint64_t)ilogb(fmax(as_double(field(cause, "count")), 1)));
+    return health;
+}
+
+/* The ledger goes to standard error, so that the output holds only events. */
+static void print_findings(struct tail *tail, bool is_first)
+{
+    uint64_t health = health_of(tail->snapshot.root);
+    if (health != tail->health_told)
+        text_write_health(stderr, tail->snapshot.root);
+    tail->health_told = health;
+    episodes_update(&tail->episodes, tail->snapshot.root, is_first);
+}
+
 static void print(struct tail *tail, bool only_findings)
 {
     bool is_first = tail->printed++ == 0;
     if (is_first && tail->view->begin)
         tail->view->begin(stdout);
     if (only_findings)
-        episodes_update(&tail->episodes, tail->snapshot.root, is_first);
+        print_findings(tail, is_first);
     else
         tail->view->update(stdout, tail->snapshot.root, &tail->query);
 }

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from made_up import Job
+from made_up import Job, send_hostile_names
 from senders import stop
 
 DAY_S = 86400
@@ -49,6 +49,15 @@ def test_viewers_take_the_newest_directory_or_the_one_with_the_job(perfweir, roo
     assert perfweir.job("--job", "oldest")["name"] == perfweir.job(root / "b")["name"] == "oldest"
     assert perfweir.run("compare", "oldest", "a", cwd=root).stdout.startswith("a against oldest")
     assert "'perfweir jobs' lists them" in perfweir.run("report", "--job", "absent", status=1).stderr
+
+
+def test_a_directory_with_lost_data_is_marked(perfweir, root):
+    monitor(perfweir, root / "a", "sound", 2)
+    send_hostile_names(monitor(perfweir, root / "b", "lossy") / "endpoint", ["x"])
+    ledger, place = perfweir.run("jobs", env={"COLUMNS": "160"}).stdout.split("\n\n")[0].splitlines()
+    assert ledger.startswith("! ledger") and ledger.endswith("1 lost") and place.endswith(f"{root}/b")
+    listed = json.loads(perfweir.run("jobs", "--format", "json").stdout)["directories"]
+    assert [(each["dir"], each["ledger"]["lost"]) for each in listed] == [(f"{root}/b", 1), (f"{root}/a", 0)]
 
 
 def test_a_damaged_directory_is_named_and_the_others_are_listed(perfweir, root):

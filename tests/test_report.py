@@ -141,8 +141,12 @@ def test_from_and_to_choose_a_stretch_of_the_history(ended):
 
 def test_compare_says_what_changed_between_two_stretches(ended):
     stretches = "ocean@30m..1h", "ocean@130m.."
-    functions = json.loads(ended.run("compare", "--format", "json", *stretches).stdout)["functions"]
-    assert named(functions, "solve_pressure")["imbalance"] == pytest.approx([1, 2.1538], rel=1e-3)
+    compared = json.loads(ended.run("compare", "--format", "json", *stretches).stdout)
+    solve = named(compared["functions"], "solve_pressure")
+    assert solve["imbalance"] == pytest.approx([1, 2.1538], rel=1e-3)
+    for key in "speedup", "efficiency":
+        assert [run[key] for run in compared["runs"]] == solve[key] == compared["kernels"][0][key] == [None, None]
+    assert "COVERAGE IN EACH STRETCH" in ended.run("compare", "ocean@..30m", *stretches).stdout
     text = ended.run("compare", *stretches).stdout
     assert "waiting 32%, was 3%" in text and "! solve_pressure is uneven" in text
     assert line_with(text, " solve_pressure  ").endswith("2.15× 1.00×")

@@ -3,7 +3,7 @@ import json
 import subprocess
 
 from harness import PATIENCE_S, wait_for
-from made_up import Job
+from made_up import Job, send_hostile_names
 from senders import kill, says, stop
 
 
@@ -83,6 +83,18 @@ def test_a_finding_is_told_as_it_begins_and_ends(perfweir):
         assert begin["time"] - begin["from"] >= 0.2 or path != hooked
         assert (end["event"], end["id"], end["from"]) == ("end", begin["id"], begin["from"])
         assert end["time"] - end["to"] >= 0.4 and "solve_pressure" in end["text"]
+
+
+def test_findings_come_with_the_ledger_when_it_is_news(perfweir):
+    perfweir.serve()
+    thrice = "tail", "--findings", "--format", "json", "--count", "3", "--interval", "10ms"
+    assert perfweir.run(*thrice).stderr == ""
+    following = start_tail(perfweir, "--findings")
+    for lost in 1, 2:
+        send_hostile_names(perfweir.dir / "endpoint", ["no room"])
+        says(following, f"{lost} lost: no room")
+    done = perfweir.run(*thrice)
+    assert done.stderr.count("2 lost: no room") == 1 and "lost" not in done.stdout
 
 
 def test_a_command_that_hangs_or_fails_does_not_hold_up_the_aggregator(perfweir):

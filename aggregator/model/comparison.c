@@ -46,6 +46,13 @@ static double summary_figure(const msgpack_object *job, const char *key)
     return as_double(field(field(job, "summary"), key));
 }
 
+/* Whole runs do the same work. A window or a stretch lasts as long as the user chose, so it has no speed-up. */
+static bool are_whole(const msgpack_object *job, const msgpack_object *reference)
+{
+    return text_is(as_text(field(field(job, "window"), "name")), "total") &&
+           text_is(as_text(field(field(reference, "window"), "name")), "total");
+}
+
 static struct scale cpu_scale(const msgpack_object *job, const msgpack_object *reference)
 {
     struct text unit = as_text(field(job, "unit"));
@@ -54,17 +61,17 @@ static struct scale cpu_scale(const msgpack_object *job, const msgpack_object *r
         .longest = longest > 0 ? longest : NAN,
         .count = threads > 0 ? threads : NAN,
         .is_time = text_is(unit, "ns"),
-        .is_comparable = text_equals(unit, as_text(field(reference, "unit"))) && !text_is(unit, "shares"),
+        .is_comparable = are_whole(job, reference) && text_equals(unit, as_text(field(reference, "unit"))) &&
+                         !text_is(unit, "shares"),
     };
 }
 
 static struct scale gpu_scale(const msgpack_object *job, const msgpack_object *reference)
 {
-    (void)reference;
     double longest = NAN;
     each_item (device, field(job, "devices"))
         longest = fmax(longest, as_double(field(device, "time_ns")));
-    return (struct scale){longest > 0 ? longest : NAN, summary_figure(job, "devices"), true, true};
+    return (struct scale){longest > 0 ? longest : NAN, summary_figure(job, "devices"), true, are_whole(job, reference)};
 }
 
 static const struct family families[] = {

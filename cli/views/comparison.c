@@ -174,13 +174,8 @@ void text_write_comparison(FILE *file, const msgpack_object *comparison)
     struct canvas canvas = canvas_of(file);
     const msgpack_object *runs = field(comparison, "runs");
     each_item (input, field(comparison, "inputs"))
-        if (draw_health(&canvas, input, FINDINGS_SHOWN)) {
-            const msgpack_object *run = item_at(runs, (size_t)as_uint(field(input, "first_run"), 0));
-            canvas_indent(&canvas, 2);
-            canvas_flow(&canvas, STYLE_FAINT, "in the data of %.*s", TEXT_ARGS(text_at(run, "name")));
-            canvas_end_line(&canvas);
-            canvas_end_line(&canvas);
-        }
+        draw_health_of(&canvas, input, text_at(item_at(runs, (size_t)as_uint(field(input, "first_run"), 0)), "name"),
+                       FINDINGS_SHOWN);
     draw_headline(&canvas, runs);
     canvas_end_line(&canvas);
     table_draw_list(TABLE_OF(run_columns, traits_of(runs)), &canvas, runs);
@@ -188,7 +183,8 @@ void text_write_comparison(FILE *file, const msgpack_object *comparison)
         if (!list_names_sites(field(comparison, family->key)))
             continue;
         draw_last_run(&canvas, comparison, family);
-        if (item_count(runs) > 2 && field(item_at(runs, item_count(runs) - 1), "speedup"))
+        if (item_count(runs) > 2 &&
+            (traits_of(runs) & STRETCHES || field(item_at(runs, item_count(runs) - 1), "speedup")))
             draw_every_run(&canvas, comparison, family);
     }
 }

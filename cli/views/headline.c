@@ -86,6 +86,18 @@ bool draw_health(struct canvas *canvas, const msgpack_object *snapshot, size_t t
     return draw_agents(canvas, field(snapshot, "agents"), top) || has_losses || warning.length;
 }
 
+void draw_health_of(struct canvas *canvas, const msgpack_object *snapshot, struct text name, size_t top)
+{
+    if (!draw_health(canvas, snapshot, top))
+        return;
+    if (name.length) {
+        canvas_indent(canvas, 2);
+        canvas_flow(canvas, STYLE_FAINT, "in the data of %.*s", TEXT_ARGS(name));
+        canvas_end_line(canvas);
+    }
+    canvas_end_line(canvas);
+}
+
 static void draw_window(struct canvas *canvas, const msgpack_object *job)
 {
     const msgpack_object *window = field(job, "window");

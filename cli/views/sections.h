@@ -13,6 +13,9 @@
 /* The warning, an unclean ledger and agents that are late or gone, and whether there was any. */
 bool draw_health(struct canvas *canvas, const msgpack_object *snapshot, size_t top);
 
+/* The same for one of several sources: with its name, and then an empty line. */
+void draw_health_of(struct canvas *canvas, const msgpack_object *snapshot, struct text name, size_t top);
+
 /* Items of the current line: what the job is, and how well it runs. */
 void draw_identity(struct canvas *canvas, const msgpack_object *job);
 void draw_verdict(struct canvas *canvas, const msgpack_object *job);

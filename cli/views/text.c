@@ -198,13 +198,22 @@ void text_write_event(FILE *file, const msgpack_object *event)
     canvas_end_line(&canvas);
 }
 
+void text_write_health(FILE *file, const msgpack_object *snapshot)
+{
+    struct canvas canvas = canvas_of(file);
+    draw_health(&canvas, snapshot, TOP_ALL);
+}
+
 void text_write_jobs(FILE *file, const msgpack_object *listing)
 {
     struct canvas canvas = canvas_of(file);
+    each_item (directory, field(listing, "directories"))
+        draw_health_of(&canvas, directory, text_at(directory, "dir"), 0);
     if (!item_count(field(listing, "jobs"))) {
         canvas_flow(&canvas, STYLE_PLAIN, "no jobs yet; 'perfweir run -- COMMAND' monitors one");
         canvas_end_line(&canvas);
     }
     draw_brief_list(&canvas, listing, LIST_JOBS);
+    draw_omitted(&canvas, number_at(field(listing, "omitted"), "jobs"), "job");
     draw_omitted(&canvas, number_at(field(listing, "omitted"), "runs"), "run");
 }

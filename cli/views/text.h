@@ -13,6 +13,9 @@ view_function text_write_update;
 /* A finding that begins or ends, on one line. */
 void text_write_event(FILE *file, const msgpack_object *event);
 
+/* The warning, an unclean ledger and silent agents, if there are any. */
+void text_write_health(FILE *file, const msgpack_object *snapshot);
+
 /* What `perfweir jobs` gathers. */
 void text_write_jobs(FILE *file, const msgpack_object *listing);
 
