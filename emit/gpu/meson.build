@@ -1,8 +1,8 @@
 # `perfweir run` finds the adapters and the counter sets here, in the build directory or once installed.
 gpu_directory = get_option('bindir') / '../lib/perfweir'
 foreach set : ['all', 'atomics', 'hits', 'latency']
-  configure_file(input: meson.project_source_root() / 'configs/gpu-counters' / set + '.set', output: '@PLAINNAME@',
-                 copy: true, install_dir: gpu_directory)
+  custom_target(input: meson.project_source_root() / 'configs/gpu-counters' / set + '.set', output: set + '.set',
+                command: ['cp', '@INPUT@', '@OUTPUT@'], install: true, install_dir: gpu_directory)
 endforeach
 
 group_sources = files('groups.c')
