@@ -196,8 +196,12 @@ def misses(node_count: int) -> list[str]:
     return trial.misses
 
 
-def main() -> None:
+def try_small_and_large(misses_on: Callable[[int], list[str]]) -> None:
     descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
-    if missed := misses(4) + misses(int(os.environ.get("FLEET_NODES", 10000))):
+    if missed := misses_on(4) + misses_on(int(os.environ.get("FLEET_NODES", 10000))):
         sys.exit("missed: " + "; ".join(missed))
+
+
+def main() -> None:
+    try_small_and_large(misses)

@@ -6,15 +6,12 @@ FLEET_NODES sets another number.
 /metrics and the making of the HTML file are timed too; bench/fleet.py does that live.
 """
 import contextlib
-import os
-import resource
 import statistics
 import subprocess
-import sys
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bench.fleet import DRAW_MAX_MS, ROUNDS, Trial, time_views
+from bench.fleet import DRAW_MAX_MS, ROUNDS, Trial, time_views, try_small_and_large
 from bench.measure import cpu_seconds, running
 from tests.browser import Browser
 
@@ -86,7 +83,4 @@ def misses(node_count: int) -> list[str]:
 
 
 def main() -> None:
-    descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
-    if missed := misses(4) + misses(int(os.environ.get("FLEET_NODES", 10000))):
-        sys.exit("missed: " + "; ".join(missed))
+    try_small_and_large(misses)

@@ -93,25 +93,26 @@ static const struct column thread_columns[] = {
     {"CPI", CELL_DECIMAL, .key = "metrics", .inner_key = "cpi", .spare = 5},
 };
 
+/* Of a rank or a node. */
+/* clang-format off */
+#define GROUP_COLUMNS \
+    {"LOAD", CELL_LOAD, .key = "load"}, \
+    {"WORKERS", CELL_AMOUNT, .key = "threads", .spare = 3}, \
+    {"TIME", CELL_TIME, .key = "cpu_ns", .needs = IN_SITES}, \
+    {"USEFUL", CELL_TIME, .key = "useful_ns"}, \
+    {"WAITING", CELL_TIME, .key = "wait_ns", .hides_zeros = true}, \
+    {"GPU TIME", CELL_TIME, .key = "gpu_ns", .spare = 1, .hides_zeros = true}
+/* clang-format on */
+
 static const struct column rank_columns[] = {
     {"RANK", CELL_ID, .key = "rank"},
     {"NODE", CELL_TEXT, .key = "node", .spare = 2, .needs = SEVERAL_NODES},
-    {"LOAD", CELL_LOAD, .key = "load"},
-    {"WORKERS", CELL_AMOUNT, .key = "threads", .spare = 3},
-    {"TIME", CELL_TIME, .key = "cpu_ns", .needs = IN_SITES},
-    {"USEFUL", CELL_TIME, .key = "useful_ns"},
-    {"WAITING", CELL_TIME, .key = "wait_ns", .hides_zeros = true},
-    {"GPU TIME", CELL_TIME, .key = "gpu_ns", .spare = 1, .hides_zeros = true},
+    GROUP_COLUMNS,
 };
 
 static const struct column node_columns[] = {
     {"NODE", CELL_TEXT, .key = "name"},
-    {"LOAD", CELL_LOAD, .key = "load"},
-    {"WORKERS", CELL_AMOUNT, .key = "threads", .spare = 3},
-    {"TIME", CELL_TIME, .key = "cpu_ns", .needs = IN_SITES},
-    {"USEFUL", CELL_TIME, .key = "useful_ns"},
-    {"WAITING", CELL_TIME, .key = "wait_ns", .hides_zeros = true},
-    {"GPU TIME", CELL_TIME, .key = "gpu_ns", .spare = 1, .hides_zeros = true},
+    GROUP_COLUMNS,
     {"COVERED", CELL_TIME, .key = "covered_ns", .spare = 2},
 };
 

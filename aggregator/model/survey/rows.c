@@ -3,7 +3,7 @@
 #include "aggregator/model/survey/sites.h"
 #include "aggregator/model/workers.h"
 
-struct usage usage_of(const struct wide classes[CLASS_COUNT])
+static struct usage usage_of(const struct wide classes[CLASS_COUNT])
 {
     struct wide system = classes[CLASS_SYSTEM];
     struct usage usage = {wide_sum(wide_sum(classes[CLASS_WORK], system), classes[CLASS_WAIT]), classes[CLASS_WORK]};

@@ -16,8 +16,6 @@ struct usage {
     struct wide weight, useful;
 };
 
-struct usage usage_of(const struct wide classes[CLASS_COUNT]);
-
 static inline void usage_add(struct usage *to, struct usage usage)
 {
     wide_add(&to->weight, usage.weight);
