@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "agent/sampler/procfs.h"
+#include "agent/procfs.h"
 
 /* The fields name variables. Of the steps, the first that is set counts. */
 struct launcher {

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "agent/identity.h"
-#include "agent/loops/answer.h"
+#include "agent/sampler/loop_answer.h"
 #include "agent/sampler/probe.h"
 #include "agent/sampler/sampler.h"
 #include "agent/sampler/topology.h"

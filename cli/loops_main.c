@@ -1,12 +1,12 @@
 /* perfweir-loops, which the agent starts when functions turn hot. It answers on standard output, as
- * agent/loops/answer.h describes, and ends. */
+ * agent/sampler/loop_answer.h describes, and ends. */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "agent/loops/answer.h"
 #include "agent/loops/description.h"
+#include "agent/sampler/loop_answer.h"
 #include "base/log.h"
 
 #define USAGE "usage: " LOOP_HELPER_NAME " PID PATH OFFSET+SIZE... <FILE; it is for perfweir's agent to run"

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "agent/loops/answer.h"
 #include "agent/naming.h"
+#include "agent/sampler/loop_answer.h"
 #include "base/shorten.h"
 
 enum { INLINED_NAME_WIDTH = 120 };

@@ -1,4 +1,4 @@
-/* Writes the answers of answer.h. */
+/* Writes the answers of agent/sampler/loop_answer.h. */
 #ifndef AGENT_LOOPS_DESCRIPTION_H
 #define AGENT_LOOPS_DESCRIPTION_H
 

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/loops/answer.h"
+#include "agent/sampler/loop_answer.h"
 #include "base/paths.h"
 
 enum { READ_SIZE = 16 * 1024, ANSWER_VALUES_MAX = 32 * LOOP_COUNT_MAX, NUMBERS_SIZE = 48 };

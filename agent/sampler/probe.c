@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "agent/sampler/procfs.h"
+#include "agent/procfs.h"
 #include "base/clock.h"
 #include "proto/records.h"
 

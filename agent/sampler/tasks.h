@@ -8,9 +8,9 @@
 #ifndef AGENT_SAMPLER_TASKS_H
 #define AGENT_SAMPLER_TASKS_H
 
+#include "agent/procfs.h"
 #include "agent/sampler/address_space.h"
 #include "agent/sampler/probe.h"
-#include "agent/sampler/procfs.h"
 #include "base/map.h"
 
 struct watch {

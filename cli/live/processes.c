@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "agent/identity.h"
-#include "agent/sampler/procfs.h"
+#include "agent/procfs.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"

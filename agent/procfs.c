@@ -1,4 +1,4 @@
-#include "agent/sampler/procfs.h"
+#include "agent/procfs.h"
 
 #include <ctype.h>
 #include <dirent.h>

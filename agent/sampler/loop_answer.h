@@ -2,14 +2,14 @@
  *
  *   function  its place among those asked for
  *   source    its file and lines
- *   loops     sites as in a batch, each after its parent. `parent` is a place in this list, or else LOOP_NONE, and
- * `key` tells the loop from all others in any function of the same name spans     a blob of `struct loop_span`,
- * ascending from 0
+ *   loops     sites as in a batch, each after its parent. `parent` is a place in this list, or else LOOP_NONE,
+ *             and `key` tells the loop from all others in any function of the same name
+ *   spans     a blob of `struct loop_span`, ascending from 0
  *
  * A function is answered at once from its machine code, and again if debug information has more to say. The second
  * answer differs only in its texts. One that cannot be analysed has no loops. */
-#ifndef AGENT_LOOPS_ANSWER_H
-#define AGENT_LOOPS_ANSWER_H
+#ifndef AGENT_SAMPLER_LOOP_ANSWER_H
+#define AGENT_SAMPLER_LOOP_ANSWER_H
 
 #include <stdint.h>
 

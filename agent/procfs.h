@@ -1,7 +1,7 @@
 /* What procfs says of processes and threads. A `tid` of 0 stands for the whole process. Each function is false if
  * there is nothing to read, which mostly means that the thread is gone. */
-#ifndef AGENT_SAMPLER_PROCFS_H
-#define AGENT_SAMPLER_PROCFS_H
+#ifndef AGENT_PROCFS_H
+#define AGENT_PROCFS_H
 
 #include "base/buffer.h"
 #include "base/error.h"
