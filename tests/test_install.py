@@ -112,7 +112,7 @@ def test_the_debian_package_is_built_with_the_libraries_that_dev_installs():
 def checkout(user):
     """./dev on a machine that lacks one package, and has only the commands that ./dev needs to find that out."""
     user.write("packages.txt", "tools: dpkg\nbuild: not-installed\n")
-    for name in "dirname", "sed", "dpkg-query", "id", "cat", "env", "sh":
+    for name in "cat", "dirname", "dpkg-query", "echo", "env", "grep", "id", "sed", "sh", "xargs":
         (user.home / name).symlink_to(shutil.which(name))
     user.env["PATH"] = str(user.home)
     return shutil.copy(ROOT / "dev", user.home)
