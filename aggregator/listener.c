@@ -1,8 +1,13 @@
 /* ZeroMQ cannot be told to drop a connection, but it does tell their descriptors, and shutdown(2) does the rest. By the
- * time that an event is read its descriptor may belong to a newer connection; the worst that follows is a reconnect. */
+ * time that an event is read its descriptor may belong to a newer connection; the worst that follows is a reconnect.
+ *
+ * The same goes for a message. So each connection gets the time of its admission as its ZAP user id, which all its
+ * messages bear: one that was admitted before a descriptor was accepted is not that descriptor's. */
 #include "aggregator/listener.h"
 
 #include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/queue.h>
 
 #include "base/log.h"
@@ -114,12 +119,9 @@ int listener_claim(struct listener *listener, zmq_msg_t *frame, void *owner)
 {
     socket_take_events(listener->router);
     struct caller *caller = find(listener, zmq_msg_get(frame, ZMQ_SRCFD));
-    if (!caller)
+    if (!caller || caller->owner || strtoll(zmq_msg_gets(frame, "User-Id"), NULL, 10) < caller->accepted_ns)
         return -1;
-    if (caller->owner)
-        listener->options.on_closed(caller->owner); /* it was given the descriptor after its own had closed */
-    else
-        unlist_stranger(caller);
+    unlist_stranger(caller);
     caller->owner = owner;
     return caller->descriptor;
 }
@@ -139,8 +141,11 @@ static void on_zap_request(void *context, zmq_msg_t *frames, size_t count)
     if (!is_admitted)
         log_limited(&listener->refusals, "refused %.*s: its client key is not the one in the endpoint file",
                     TEXT_ARGS(frame_text(&frames[ZAP_ADDRESS])));
+    socket_take_events(listener->router); /* its acceptance comes first */
+    char user[24];
+    snprintf(user, sizeof user, "%" PRId64, clock_monotonic_ns());
     struct text reply[] = {
-        TEXT("1.0"), frame_text(&frames[ZAP_REQUEST]), is_admitted ? TEXT("200") : TEXT("400"), {0}, {0}, {0},
+        TEXT("1.0"), frame_text(&frames[ZAP_REQUEST]), is_admitted ? TEXT("200") : TEXT("400"), {0}, text_of(user), {0},
     };
     for (size_t i = 0; i < COUNT_OF(reply); i++)
         socket_send(listener->zap, reply[i], i + 1 < COUNT_OF(reply));

@@ -78,7 +78,7 @@ static void refuse_unopened(struct server *server, struct peer *peer, struct tex
 static bool displace(struct server *server, struct lease *lease, struct peer *peer, const struct open *open)
 {
     bool is_same_agent = lease->stream->session == open->session;
-    if (peer->descriptor < 0) { /* should it be alive after all, `superseded` would end its stream for good */
+    if (peer->descriptor < 0) { /* a late word from a connection that has closed */
         refuse_unopened(server, peer, open->stream);
         return false;
     }

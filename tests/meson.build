@@ -10,6 +10,7 @@ unit_tests = {
   'lacking': [agent],
   'sampler': [agent],
   'delivery': [aggregator],
+  'listener': [aggregator],
   'outbox': [agent],
   'views': [cli_shared],
 }
