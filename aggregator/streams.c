@@ -107,6 +107,7 @@ int streams_take_open(struct server *server, const struct request *request, stru
     stream = model_open_stream(server->model, open.stream, server->now_ns, error);
     if (!stream) {
         log_limited(&server->complaints, "refused a stream: %s", error->text);
+        model_note_loss(server->model, LOSS_REJECTED, "a stream found no room in --memory", 1);
         peer_refuse(server, peer, REFUSAL_REFUSED, open.stream, error->text);
         return 0;
     }

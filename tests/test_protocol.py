@@ -4,7 +4,7 @@ import time
 import msgpack
 import pytest
 
-from harness import SANITIZED, peak_resident_bytes, wait_for
+from harness import SANITIZED, causes, peak_resident_bytes, wait_for
 from senders import connect, counted, kill, many_names, one_dispatch, stop
 from wire import Refusal
 
@@ -210,6 +210,15 @@ def test_forty_agents_with_large_frames_fit_16m_and_none_starves(perfweir):
     assert SANITIZED or peak_resident_bytes(server.pid) <= 16 << 20
     for stream in streams:
         stream.connection.close()
+
+
+def test_a_stream_that_finds_no_room_is_in_the_ledger(perfweir):
+    perfweir.serve("--memory", "16M")
+    with connect(perfweir) as agent:
+        with pytest.raises(Refusal, match="--memory"):
+            for _ in range(50_000):
+                agent.open()
+        assert causes(agent.query(top=1)) == {"a stream found no room in --memory": 1}
 
 
 def test_one_agent_too_many_is_told_of_memory_and_viewers_still_get_in(perfweir):
