@@ -1,13 +1,14 @@
 """The aggregator's process and its state directory."""
 import os
 import resource
+import shutil
 import signal
 import stat
 import time
 
 import pytest
 
-from harness import PATIENCE_S, wait_for
+from harness import PATIENCE_S, ROOT, causes, wait_for
 from senders import Dispatches, Ticker, connect, counted, kill, one_dispatch, says, stop
 from wire import read_endpoint
 
@@ -67,6 +68,26 @@ def test_report_reads_the_checkpoint_when_no_aggregator_runs(perfweir):
     assert perfweir.job()["summary"]["gpu_ns"] == 700
     kill(perfweir.serve())
     assert perfweir.job()["summary"]["gpu_ns"] == 700
+
+
+def test_a_checkpoint_of_format_1_is_carried_on_with(perfweir):
+    """The file is never made again: every later release must open it."""
+    perfweir.dir.mkdir(0o700)
+    shutil.copyfile(ROOT / "tests/checkpoint-format-1", perfweir.dir / "checkpoint")
+    snapshot = perfweir.snapshot()
+    (job,) = snapshot["jobs"]
+    assert causes(snapshot) == {"a ring overflowed": 4}
+    assert {row["name"]: (row["time_ns"], row["max_ns"]) for row in job["functions"]} == {
+        "solve": (1800, 1200), "MPI_Wait": (800, 700)}
+    assert (job["summary"]["load_balance"], job["summary"]["counters"]) == (0.75, {"cycles": 44})
+    assert job["kernels"][0]["channels"]["TCC_HIT"]["totals"] == [2, 4, 6]
+
+    perfweir.serve()
+    with connect(perfweir) as agent:
+        stream = agent.open("old", session=7, resumable=True, resume=True)
+        assert [stream.opened[key] for key in ("applied", "position", "same_session")] == [2, b"line 9", True]
+        stream.batch([{"job": "job", "node": "node", "tables": one_dispatch(5)[0]["tables"]}])
+        assert [(row["name"], row["time_ns"]) for row in agent.query()["jobs"][0]["kernels"]] == [("copy", 1405)]
 
 
 @pytest.mark.parametrize("spoil, cause", [
