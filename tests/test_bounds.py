@@ -63,6 +63,25 @@ def test_a_flood_of_names(connection, long_form):
         assert sum(row["cpu_ns"] for row in job["threads"]) == sender.times.total()
 
 
+def test_a_flood_of_more_names_than_a_job_has_numbers_for(perfweir, long_form):
+    if not long_form:
+        pytest.skip("it takes millions")
+    per_batch, batch_count = 10_000, 440
+    with Simulation(budget=8 << 30, env=perfweir.env) as simulation:
+        node = simulation.node()
+        batch = simulation.batch(node, simulation.now - SECOND, simulation.now, forget=True)
+        batch["parts"][0] |= {"threads": [{"id": 0, "tid": 1}], "tables": [{
+            "kind": "threads", "rows": per_batch, "thread": bytes(per_batch), "site": column(range(per_batch)),
+            "weight": column([1] * per_batch)}]}
+        for turn in range(batch_count):
+            batch["parts"][0]["sites"] = [{"id": id, "name": f"{turn}_{id}"} for id in range(per_batch)]
+            simulation.command("repeat", batches=[batch])
+        simulation.command("reload")
+        job = simulation.job(top=10)
+    assert job["summary"]["cpu_ns"] == per_batch * batch_count
+    assert {row["time_ns"] for row in job["functions"] if row["name"] != "(other)"} == {1}
+
+
 def test_a_flood_of_threads(connection, long_form):
     sender, count = Sender(connection), 100_000 if long_form else 30_000
     for first in range(10, count + 10, 1000):

@@ -239,6 +239,7 @@ static void apply_part(struct batch *batch, const struct part *part)
      * spares each node a journal of ten times the size. */
     if (node->slices.count > slice_count && 2 * (to_ns - from_ns) > timeline_end(&timeline, to_ns) - slice->reach_ns)
         job_settle_slice(job, slice);
+    model_limit_sites(batch->model, job, batch->now_ns);
 }
 
 static void apply(struct batch *batch, const msgpack_object *message)

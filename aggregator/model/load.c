@@ -124,7 +124,7 @@ static void load_job(struct loader *loader, const msgpack_object *item)
 static void load_site(struct loader *loader, const msgpack_object *item)
 {
     struct catalog *catalog = &loader->job->catalog;
-    uint32_t number = (uint32_t)check_int(&loader->checker, item, "id", 0, SITE_COUNT_MAX / 2, REQUIRED);
+    uint32_t number = (uint32_t)check_int(&loader->checker, item, "id", 0, SITE_COUNT_MAX - 1, REQUIRED);
     struct site site = site_read(&loader->checker, item, SITE_FUNCTION);
     expect(loader, catalog_restore_site(catalog, number, &site), "site");
     if (!loader->checker.status)

@@ -294,6 +294,14 @@ static void shed_job(struct model *model, struct job *job, const struct level *l
     report_folds(model, job);
 }
 
+void model_limit_sites(struct model *model, struct job *job, int64_t now_ns)
+{
+    if (job->catalog.site_numbers.count < SITE_COUNT_MAX / 2)
+        return;
+    for (size_t i = 0; i < COUNT_OF(levels) && job->catalog.site_numbers.count > SITE_COUNT_MAX / 4; i++)
+        shed_job(model, job, &levels[i], now_ns);
+}
+
 static void shelve_ended_jobs(struct model *model)
 {
     for (size_t place = 0; model->shelf.put && place < model->jobs.count && uses_more_than(model, SHED_DOWN_TO);) {

@@ -79,6 +79,9 @@ uint32_t site_link_of(const struct catalog *catalog, uint32_t site);
 /* shed.c: gives up detail until the model is well within its budget. */
 void model_shed(struct model *model, int64_t now_ns);
 
+/* The same for a job that is running out of numbers for its sites, which no budget adds to. */
+void model_limit_sites(struct model *model, struct job *job, int64_t now_ns);
+
 /* Ends the streams of agents that are disconnected and have been silent for that long. */
 void model_give_up_on_agents(struct model *model, int64_t now_ns, int64_t silent_ns);
 
