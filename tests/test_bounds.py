@@ -126,6 +126,29 @@ def test_error_is_a_true_bound_as_sites_come_and_go(perfweir, seed):
         assert simulation.command("query")["ledger"]["folded"] > 0
 
 
+def test_detail_goes_before_an_absent_agents_data(perfweir):
+    with Simulation(budget=MIB, env=perfweir.env) as simulation:
+        absent, greedy = simulation.node(job="absent"), simulation.node(job="greedy")
+
+        def ledger_after_a_flood(seconds):
+            for _ in range(10):
+                greedy.forget()
+                for number in range(NAMES_IN_A_BATCH):
+                    greedy.add(greedy.thread(1), f"site_{simulation.now}_{number}", 1000)
+                simulation.now += seconds * SECOND // 10
+                simulation.command("repeat", batches=[
+                    simulation.batch(greedy, simulation.now - SECOND, simulation.now, forget=True)])
+            return simulation.command("query", top=1)["ledger"]
+
+        absent.add(absent.thread(1), "work", 5)
+        simulation.tick()
+        simulation.command("reload")
+        simulation.now += 86400 * SECOND
+        ledger = ledger_after_a_flood(1800)
+        assert ledger["folded"] > 0 == ledger["lost"]
+        assert ledger_after_a_flood(7200)["lost"] == 1
+
+
 def test_a_week_takes_no_more_memory_than_its_first_days(simulation):
     node, site_count = simulation.node(), 40
     for tid in range(8):

@@ -21,6 +21,8 @@
 #define LEEWAY_OF_SMALL_SHEETS 0.55
 #define RELAXED_BELOW 0.15
 
+#define RETURN_AWAITED_NS (3600 * SECOND_NS) /* for so long, an absent agent's spool is worth more than detail */
+
 #define ALL SIZE_MAX
 
 enum { MANY_NODES = 64, SMALL_NODE_DIVISOR = 256, WEIGHED_NODES = 256 };
@@ -318,7 +320,7 @@ void model_give_up_on_agents(struct model *model, int64_t now_ns, int64_t silent
 {
     array_each (entry, &model->streams) {
         struct model_stream *stream = &(*entry)->stream;
-        if ((*entry)->ended || !stream->disconnected || now_ns - stream->heard_ns < silent_ns)
+        if ((*entry)->ended || !stream->disconnected || now_ns - MAX(stream->heard_ns, model->awake_ns) < silent_ns)
             continue;
         model_end_stream(model, stream, now_ns);
         stream->session = 0;
@@ -401,6 +403,7 @@ static void review(struct model *model, int64_t now_ns)
 
 void model_shed(struct model *model, int64_t now_ns)
 {
+    model->awake_ns = model->awake_ns ? model->awake_ns : now_ns;
     review(model, now_ns);
     if (!uses_more_than(model, SHED_ABOVE)) {
         model->used_after_shedding = 0;
@@ -415,10 +418,14 @@ void model_shed(struct model *model, int64_t now_ns)
     for (size_t i = 0; i < model->jobs.count && uses_more_than(model, SHED_DOWN_TO); i++)
         drop_unused_sites(model, model->jobs.items[i], false);
     if (uses_more_than(model, SHED_DOWN_TO))
-        model_give_up_on_agents(model, now_ns, GONE_AFTER_NS);
+        model_give_up_on_agents(model, now_ns, RETURN_AWAITED_NS);
     shelve_ended_jobs(model);
     /* Closing the slices is often enough to go on with, and detail once lost does not come back. */
     if (uses_more_than(model, SHED_SOON_ABOVE))
         shed_largest_jobs(model, now_ns);
+    if (uses_more_than(model, SHED_ABOVE)) {
+        model_give_up_on_agents(model, now_ns, GONE_AFTER_NS);
+        shelve_ended_jobs(model);
+    }
     model->used_after_shedding = uses_more_than(model, SHED_ABOVE) ? model->budget->used : 0;
 }

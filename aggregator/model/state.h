@@ -55,6 +55,7 @@ struct model {
     size_t image_count;
     size_t leeway; /* by which the marks of shed.c are raised */
     int64_t reviewed_ns;
+    int64_t awake_ns;           /* since when it has run: silence before that is not the agents' */
     size_t used_after_shedding; /* if that was still too much */
     struct column_reader columns;
 };
