@@ -5,10 +5,11 @@ import subprocess
 import pytest
 from pytest import approx
 
+from batches import Part
 from harness import ROOT, wait_for
 from machine import Machine, Resident
 from sampling import finish, nudge, seconds_in, workers
-from senders import Dispatches, stop
+from senders import Dispatches, connect, says, stop
 
 SERVICE_UID = 65533
 UNITS = sorted((ROOT / "configs").glob("*.service"))
@@ -63,6 +64,23 @@ def test_the_service_sees_each_job_apart_and_forgets_ended_ones(people, installe
     assert "Permission denied" in user.run("report", "--dir", service.dir, status=1).stderr
     finish(programs["7"])
     wait_for(lambda: [job["name"] for job in service.snapshot()["jobs"]] == ["8.server"])
+
+
+def test_a_job_that_is_refused_does_not_take_its_agent_from_the_others(user, installed):
+    user.serve()
+    with connect(user) as other:
+        part = Part("7", unit="cycles")
+        part.add(part.thread(1), "solve", 5)
+        other.open().batch([part.seal()])
+    refused, good = (user.launch(installed.actor, "say=ready", "pause", "work=0.2", "pause",
+                                 env={"SLURM_JOB_ID": job}) for job in "78")
+    assert refused.stdout.readline() == good.stdout.readline() == "ready\n"
+    agent = user.start("agent", "--pid", refused.pid, "--pid", good.pid)
+    says(agent, "attached")
+    nudge(refused)
+    says(agent, "job 7 is weighed in cycles")
+    nudge(good)
+    user.live_job(lambda job: seconds_in(job, "work") > 0.1, "--job", "8")
 
 
 def test_jobs_that_were_moved_to_disk_expire_too(perfweir):

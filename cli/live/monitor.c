@@ -22,6 +22,7 @@ struct job {
     uv_poll_t *rings;
     uv_timer_t *taps; /* NULL until it has one */
     int64_t flushed_ns;
+    bool is_refused;
 };
 
 struct monitor {
@@ -50,7 +51,12 @@ static bool flush(struct job *job)
     int64_t now_ns = clock_monotonic_ns();
     int status = stream_flush(job->stream, job->flushed_ns, now_ns, TEXT(""), &error);
     job->flushed_ns = now_ns;
-    return status == 0 || status == -EAGAIN;
+    if (status == 0 || status == -EAGAIN)
+        return true;
+    if (!job->is_refused && job->monitor->jobs.count > 1)
+        log_say("job %s is no longer counted: %s", job->name, error.text);
+    job->is_refused = true;
+    return false;
 }
 
 static void end_job(struct monitor *monitor, size_t place)
@@ -70,15 +76,15 @@ static void on_tick(uv_timer_t *tick)
 {
     struct monitor *monitor = tick->data;
     int64_t interval_ns = SECOND_NS;
-    bool is_refused = false;
+    size_t refused_count = 0;
     array_each (job, &monitor->jobs) {
         sampler_update((*job)->sampler);
-        is_refused |= !flush(*job);
+        refused_count += !flush(*job);
         interval_ns = MIN(interval_ns, sampler_interval_ns((*job)->sampler));
     }
     monitor->is_flush_due = false;
     timer_start(tick, on_tick, interval_ns);
-    if (is_refused)
+    if (refused_count && refused_count == monitor->jobs.count)
         monitor_finish(monitor, false);
     else
         monitor->guide->on_tick(monitor->guide->context);
