@@ -47,6 +47,18 @@ def test_a_nodes_ranks_share_one_agent_which_outlives_the_first(user, installed)
     assert (ranks[0], len(ranks)) == (2, 3)
 
 
+def test_a_step_that_lacks_a_node_does_not_wait_for_another_run_in_its_directory(user, installed):
+    env = {"PERFWEIR_DIR": str(user.dir), "PERFWEIR_LISTEN": "127.0.0.1:0"}
+    of_two_nodes = {"SLURM_STEP_NUM_NODES": "2", "SLURM_STEP_TASKS_PER_NODE": "1,2"}
+    command = "perfweir", "run", "--", installed.actor, "work=0.1", "pause"
+    step = user.launch(*command, env=env | rank_of_step("5", 0, 0) | of_two_nodes)
+    user.live_job(lambda job: job["name"] == "5")
+    other = user.launch(*command, env=env)
+    user.live_job(lambda job: job["name"] != "5")
+    assert "load balance" in finish(step).stderr
+    finish(other)
+
+
 def test_only_one_rank_warns(user, installed):
     runs = [user.launch(installed.forbid, "perfweir", "run", "--", "true", env=rank_of_step("1", 0, rank))
             for rank in range(3)]

@@ -23,7 +23,7 @@ static int load(struct report *report, const char *dir, const char *job, uint32_
     return status;
 }
 
-enum ending ending_look(const char *dir, const char *job, uint32_t node_count)
+enum ending ending_look(const char *dir, const char *job, uint32_t node_count, bool may_grow)
 {
     struct report report;
     enum ending ending = ENDING_OF_JOB;
@@ -31,9 +31,9 @@ enum ending ending_look(const char *dir, const char *job, uint32_t node_count)
         const msgpack_object *found = item_at(field(report.snapshot.root, "jobs"), 0);
         const msgpack_object *agents = field(report.snapshot.root, "agents");
         struct text state = as_text(field(found, "state"));
-        bool is_over = (text_is(state, "ended") || text_is(state, "gone")) &&
-                       as_uint(field(field(found, "summary"), "nodes"), 0) >= node_count;
-        if (!is_over && node_count != 1)
+        bool is_running = text_is(state, "live") || text_is(state, "late");
+        bool lacks_nodes = as_uint(field(field(found, "summary"), "nodes"), 0) < MAX(node_count, 1U);
+        if (node_count != 1 && (is_running || (may_grow && lacks_nodes)))
             ending = ENDING_AWAITED;
         else if (as_uint(field(agents, "live"), 0) + as_uint(field(agents, "late"), 0) == 0)
             ending = ENDING_OF_ALL;

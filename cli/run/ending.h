@@ -5,9 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A job is over when the agents of `node_count` nodes have ended or gone. So is one of which nobody can tell. */
+/* A job is over when its agents have ended or gone, and so is one of which nobody can tell. With `may_grow` it must
+ * also have all its `node_count` nodes. */
 enum ending { ENDING_AWAITED, ENDING_OF_JOB, ENDING_OF_ALL };
-enum ending ending_look(const char *dir, const char *job, uint32_t node_count);
+enum ending ending_look(const char *dir, const char *job, uint32_t node_count, bool may_grow);
 
 /* Writes REPORT_FILE. These two say what goes wrong. */
 bool ending_save_report(const char *dir, const char *job);

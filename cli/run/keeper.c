@@ -211,7 +211,7 @@ static bool has_aggregator_ended_within(struct keeper *keeper, int64_t wait_ns)
 }
 
 /* It stops by itself with the job's last agent, unless other runs share the directory, or it was started again too late
- * to see them all. */
+ * to see them all. A node that has not come by the second look is not waited for. */
 static void await_aggregator(struct keeper *keeper)
 {
     const struct keeper_options *options = keeper->options;
@@ -219,7 +219,7 @@ static void await_aggregator(struct keeper *keeper)
     for (int64_t wait_ns = AGGREGATOR_EXIT_WAIT_NS; ending == ENDING_AWAITED; wait_ns = LOOK_INTERVAL_NS) {
         if (has_aggregator_ended_within(keeper, wait_ns))
             return;
-        ending = ending_look(options->state->dir, options->job, options->node_count);
+        ending = ending_look(options->state->dir, options->job, options->node_count, wait_ns < LOOK_INTERVAL_NS);
     }
     if (ending == ENDING_OF_ALL && kill(keeper->aggregator, SIGTERM) == 0)
         has_aggregator_ended_within(keeper, LOOK_INTERVAL_NS);
