@@ -47,7 +47,19 @@ def test_a_nodes_ranks_share_one_agent_which_outlives_the_first(user, installed)
     assert (ranks[0], len(ranks)) == (2, 3)
 
 
-def test_a_step_that_lacks_a_node_does_not_wait_for_another_run_in_its_directory(user, installed):
+def test_ranks_that_end_before_their_samples_are_read_keep_their_numbers(user, installed):
+    def start(rank, action):
+        return user.launch("perfweir", "run", "--hz=999", "--", installed.actor, action, env=rank_of_step("5", 0, rank))
+
+    first = start(0, "pause")
+    user.live_job(lambda job: job["name"] == "5")
+    for rank in 1, 2:
+        finish(start(rank, "work=0.02"))
+    finish(first)
+    assert {row["rank"] for row in user.job()["ranks"]} >= {1, 2}
+
+
+def test_a_step_that_lacks_a_node_neither_awaits_nor_disturbs_another_run_in_its_directory(user, installed):
     env = {"PERFWEIR_DIR": str(user.dir), "PERFWEIR_LISTEN": "127.0.0.1:0"}
     of_two_nodes = {"SLURM_STEP_NUM_NODES": "2", "SLURM_STEP_TASKS_PER_NODE": "1,2"}
     command = "perfweir", "run", "--", installed.actor, "work=0.1", "pause"
@@ -55,7 +67,9 @@ def test_a_step_that_lacks_a_node_does_not_wait_for_another_run_in_its_directory
     user.live_job(lambda job: job["name"] == "5")
     other = user.launch(*command, env=env)
     user.live_job(lambda job: job["name"] != "5")
-    assert "load balance" in finish(step).stderr
+    said = finish(step).stderr
+    assert "job 5" in said and "lost" not in said
+    assert user.snapshot()["agents"]["live"] == 1
     finish(other)
 
 

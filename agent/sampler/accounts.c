@@ -2,7 +2,6 @@
 
 #include <fnmatch.h>
 
-#include "agent/identity.h"
 #include "base/clock.h"
 
 #define KERNEL_SITE ((struct site){.name = TEXT("(kernel)"), .category = CATEGORY_SYSTEM})
@@ -68,11 +67,8 @@ static enum thread_role role_of(const struct accounts *accounts, const struct ta
 uint32_t accounts_announce(struct accounts *accounts, struct task *task)
 {
     struct process *process = task->process;
-    struct identity identity;
-    if (process->is_rank_stale && identity_of_process(process->pid, &identity) && identity.has_rank) {
-        process->has_rank = true;
-        process->rank = identity.rank;
-    }
+    if (process->is_rank_stale)
+        process_read_rank(process);
     process->is_rank_stale = false;
     task->is_announced = true;
     accounts_select_job(accounts);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "agent/identity.h"
 #include "base/clock.h"
 
 enum { TASK_COUNT_MAX = 32768 }; /* the time of further threads is counted together, as unsampled */
@@ -104,6 +105,15 @@ void tasks_end_process(struct tasks *tasks, uint32_t pid)
     map_remove(&tasks->process_places, pid);
 }
 
+void process_read_rank(struct process *process)
+{
+    struct identity identity;
+    if (!identity_of_process(process->pid, &identity) || !identity.has_rank)
+        return;
+    process->has_rank = true;
+    process->rank = identity.rank;
+}
+
 static void load_space(struct tasks *tasks, struct process *process)
 {
     address_space_load(tasks->budget, &process->space, tasks->modules, process->pid);
@@ -146,7 +156,10 @@ static int discover(struct tasks *tasks, struct watch *watch, struct id_list *pe
             first_failure = first_failure ? first_failure : status;
             procfs_list_children(tasks->budget, pid, *tid, pending);
         }
-        if (!process && watch->probe && (process = find_process(tasks, pid)))
+        if (process || !(process = find_process(tasks, pid)))
+            continue;
+        process_read_rank(process); /* it may have ended by the time that its first sample is read */
+        if (watch->probe)
             load_space(tasks, process);
     }
     array_free(tasks->budget, &threads.ids);

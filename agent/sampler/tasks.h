@@ -107,6 +107,9 @@ struct task *tasks_apply(struct tasks *tasks, const struct event *event);
 /* Looks in procfs for a mapping that no record told of. NULL if there is none. */
 const struct mapping *tasks_find_mapping(struct tasks *tasks, struct process *process, const struct event *sample);
 
+/* From its environment. It keeps the rank that it had if that has none, or cannot be read. */
+void process_read_rank(struct process *process);
+
 /* Makes a process and its threads unknown, so that another watch can discover them. */
 void tasks_end_process(struct tasks *tasks, uint32_t pid);
 

@@ -23,23 +23,29 @@ static int load(struct report *report, const char *dir, const char *job, uint32_
     return status;
 }
 
+/* A query for one job counts only that job's agents. */
+static bool have_all_agents_left(const char *dir)
+{
+    struct report report;
+    bool is_known = load(&report, dir, NULL, 1, &(struct error){{0}}) == 0;
+    const msgpack_object *agents = field(report.snapshot.root, "agents");
+    uint64_t count = as_uint(field(agents, "live"), 0) + as_uint(field(agents, "late"), 0);
+    snapshot_free(&report.snapshot);
+    return is_known && count == 0;
+}
+
 enum ending ending_look(const char *dir, const char *job, uint32_t node_count, bool may_grow)
 {
     struct report report;
-    enum ending ending = ENDING_OF_JOB;
-    if (load(&report, dir, job, 1, &(struct error){{0}}) == 0) {
-        const msgpack_object *found = item_at(field(report.snapshot.root, "jobs"), 0);
-        const msgpack_object *agents = field(report.snapshot.root, "agents");
-        struct text state = as_text(field(found, "state"));
-        bool is_running = text_is(state, "live") || text_is(state, "late");
-        bool lacks_nodes = as_uint(field(field(found, "summary"), "nodes"), 0) < MAX(node_count, 1U);
-        if (node_count != 1 && (is_running || (may_grow && lacks_nodes)))
-            ending = ENDING_AWAITED;
-        else if (as_uint(field(agents, "live"), 0) + as_uint(field(agents, "late"), 0) == 0)
-            ending = ENDING_OF_ALL;
-    }
+    bool is_known = load(&report, dir, job, 1, &(struct error){{0}}) == 0;
+    const msgpack_object *found = item_at(field(report.snapshot.root, "jobs"), 0);
+    struct text state = as_text(field(found, "state"));
+    bool is_running = text_is(state, "live") || text_is(state, "late");
+    bool lacks_nodes = as_uint(field(field(found, "summary"), "nodes"), 0) < MAX(node_count, 1U);
     snapshot_free(&report.snapshot);
-    return ending;
+    if (is_known && node_count != 1 && (is_running || (may_grow && lacks_nodes)))
+        return ENDING_AWAITED;
+    return is_known && have_all_agents_left(dir) ? ENDING_OF_ALL : ENDING_OF_JOB;
 }
 
 static void draw(FILE *file, const void *context)
