@@ -30,10 +30,7 @@ static const struct launcher launchers[] = {
      .is_slurm = true},
 };
 
-static const char *const job_variables[] = {
-    "FLUX_ENCLOSING_ID", "FLUX_JOB_ID",         "LSB_JOBID",      "PBS_JOBID",
-    "SLURM_JOB_ID",      "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE",
-};
+static const char *const job_variables[] = {SCHEDULER_JOB_VARIABLES, "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"};
 
 /* torchrun writes `none` for an id that it was not given. */
 static struct text value_of(struct text environment, const char *name)

@@ -6,6 +6,9 @@
 
 enum { IDENTITY_TEXT_SIZE = 128 };
 
+/* Where a scheduler gives its job's id. The first that is set counts. */
+#define SCHEDULER_JOB_VARIABLES "FLUX_ENCLOSING_ID", "FLUX_JOB_ID", "LSB_JOBID", "PBS_JOBID", "SLURM_JOB_ID"
+
 /* An empty text is unknown. */
 struct identity {
     bool has_rank;

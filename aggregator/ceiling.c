@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 #include <malloc.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/array.h"
+#include "base/descriptors.h"
 #include "proto/batch.h"
 
 #define BASELINE_SIZE (7 * MIB)
@@ -25,16 +25,6 @@ size_t ceiling_default(size_t node_count)
     return MAX(256 * MIB, (needed + step - 1) / step * step);
 }
 
-static size_t raise_descriptor_limit(void)
-{
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-    getrlimit(RLIMIT_NOFILE, &limit);
-    return (size_t)MIN(limit.rlim_cur, INT32_MAX);
-}
-
 /* One heap, so that what ZeroMQ's thread frees is there for the model. Fixed thresholds, so that frames come from the
  * heap, which is not given back and taken again for each of them. */
 static void tune_malloc(size_t cap)
@@ -47,8 +37,8 @@ static void tune_malloc(size_t cap)
 void ceiling_init(struct ceiling *ceiling, size_t cap)
 {
     tune_malloc(cap);
-    size_t descriptors = raise_descriptor_limit();
-    descriptors = MAX(descriptors, OWN_DESCRIPTORS + 8) - OWN_DESCRIPTORS;
+    rlim_t limit = descriptors_raise_limit();
+    size_t descriptors = MAX((size_t)MIN(limit, INT32_MAX), OWN_DESCRIPTORS + 8) - OWN_DESCRIPTORS;
     *ceiling = (struct ceiling){
         .cap = cap,
         .credit_size = (cap - 12 * MIB) / 16,

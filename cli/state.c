@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "agent/identity.h"
 #include "aggregator/checkpoint.h"
 #include "base/clock.h"
 #include "base/paths.h"
@@ -126,8 +127,7 @@ int state_for_run(const struct state_options *options, const char *name, struct 
 
 int state_for_daemon(const struct state_options *options, struct state *state, struct error *error)
 {
-    static const char *const variables[] = {"FLUX_ENCLOSING_ID", "FLUX_JOB_ID", "LSB_JOBID", "PBS_JOBID",
-                                            "SLURM_JOB_ID"};
+    static const char *const variables[] = {SCHEDULER_JOB_VARIABLES};
     if (options->endpoint && !options->dir)
         return fill_state(NULL, options->endpoint, state, error);
     for (size_t i = 0; i < COUNT_OF(variables); i++) {

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "agent/uplink.h"
+#include "base/descriptors.h"
 #include "base/log.h"
 #include "proto/loop.h"
 
@@ -238,19 +238,11 @@ static void run(struct monitor *monitor)
     uv_run(&monitor->loop, UV_RUN_DEFAULT);
 }
 
-/* There is a descriptor for each process and CPU. */
-static void raise_descriptor_limit(void)
-{
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-}
-
 enum exit_status monitor_run(const struct monitor_options *options, const struct guide *guide)
 {
     struct monitor monitor = {.options = options, .guide = guide, .budget = agent_budget(options->link)};
     gethostname(monitor.host, sizeof monitor.host - 1);
-    raise_descriptor_limit();
+    descriptors_raise_limit(); /* there is one for each process and CPU */
     signal(SIGPIPE, SIG_IGN);
     int status = uv_loop_init(&monitor.loop);
     if (status < 0) {

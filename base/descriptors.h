@@ -1,0 +1,16 @@
+/* The limit on open files. */
+#ifndef BASE_DESCRIPTORS_H
+#define BASE_DESCRIPTORS_H
+
+#include <sys/resource.h>
+
+/* As far as it may be, for this process and its children. Returns what it then is. */
+static inline rlim_t descriptors_raise_limit(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0 ? limit.rlim_max
+                                                                                           : limit.rlim_cur;
+}
+
+#endif
