@@ -63,7 +63,7 @@ void model_end_stream(struct model *model, struct model_stream *stream, int64_t 
         budget_free(model->budget, link->unit);
         if (--link->node->link_count)
             continue;
-        int64_t ended_ns = MIN(now_ns - link->job->origin_ns, link->job->last_ns);
+        int64_t ended_ns = MIN(MAX(now_ns - link->job->origin_ns, link->job->first_ns), link->job->last_ns);
         array_each (thread, &link->node->threads)
             thread->ended_ns = MIN(thread->ended_ns, ended_ns);
     }
