@@ -147,7 +147,8 @@ def restart(trial: Trial) -> None:
 def check_detail(trial: Trial) -> None:
     for window in "1m", "total":
         functions = snapshot("--dir", trial.directory, "--window", window)["jobs"][0]["functions"]
-        detailed = sum(row["threads"] == THREADS_PER_NODE * trial.node_count for row in functions[:HOT_SITES])
+        hot = [row for row in functions if row["name"] in {f"site_{number}" for number in range(HOT_SITES)}]
+        detailed = sum(row["threads"] == THREADS_PER_NODE * trial.node_count for row in hot)
         trial.check(f"hot sites without spread, {window}", HOT_SITES - detailed, "", 0)
 
 
