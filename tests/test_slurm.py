@@ -72,14 +72,14 @@ def test_a_job_that_slurm_ends_leaves_a_complete_report(user, installed, end, st
     """Each of four ranks works once more between SIGTERM and its end."""
     actor = installed.actor
     rank = user.write("rank", f"trap '{actor} work=0.1; exit' TERM; {actor} work=0.2; sleep 600 & wait")
-    number = submit(user, "-N", 2, "-n", 4, "--time=10", f"--wrap=srun perfweir run -- sh {rank}")
-    user.live_job(lambda job: job["state"] == "live" and seconds_in(job, "work") > 0.7, "--job", number)
+    number = submit(user, "-N", 2, "-n", 4, "--time=10", f"--wrap=srun perfweir run --hz=999 sh {rank}")
+    user.live_job(lambda job: job["state"] == "live" and seconds_in(job, "work") > 0.76, "--job", number)
     end(user, number)
     assert await_end(user, number) == state
     snapshot = user.snapshot("--job", number)
     assert (snapshot["ledger"]["causes"], snapshot["agents"]["ended"]) == ([], 2)
     (job,) = snapshot["jobs"]
-    assert seconds_in(job, "work") == approx(1.2, abs=0.13)
+    assert seconds_in(job, "work") == approx(1.2, abs=0.06)
     assert (user.states / f"{number}.0/report.txt").read_text() == user.run("report", "--job", number).stdout
 
 
