@@ -69,13 +69,15 @@ def run_out_of_time(user, number):
 
 @pytest.mark.parametrize("end, state", [(cancel, "CANCELLED"), (run_out_of_time, "TIMEOUT")])
 def test_a_job_that_slurm_ends_leaves_a_complete_report(user, installed, end, state):
-    """Each of four ranks works once more between SIGTERM and its end."""
+    """Each of four ranks works once more between SIGTERM and its end. Its `sleep` may get the signal before it."""
     actor = installed.actor
-    rank = user.write("rank", f"trap '{actor} work=0.1; exit' TERM; {actor} work=0.2; sleep 600 & wait")
+    rank = user.write("rank", f"trap '{actor} work=0.1 say=saved >>saved; exit' TERM; {actor} work=0.2; "
+                      "while :; do sleep 1 & wait; done")
     number = submit(user, "-N", 2, "-n", 4, "--time=10", f"--wrap=srun perfweir run --hz=999 sh {rank}")
     user.live_job(lambda job: job["state"] == "live" and seconds_in(job, "work") > 0.76, "--job", number)
     end(user, number)
     assert await_end(user, number) == state
+    assert (user.home / "saved").read_text() == "saved\n" * 4
     snapshot = user.snapshot("--job", number)
     assert (snapshot["ledger"]["causes"], snapshot["agents"]["ended"]) == ([], 2)
     (job,) = snapshot["jobs"]
