@@ -97,10 +97,12 @@ static bool is_fatal(struct word_list fatal_kinds, struct text kind)
     return false;
 }
 
-/* Says each finding of these kinds, and whether there was one. */
+/* Says each finding of these kinds, and whether there was one. A check of nothing does not pass. */
 static bool has_fatal_findings(const msgpack_object *snapshot, struct word_list fatal_kinds)
 {
-    bool has_any = false;
+    bool has_any = fatal_kinds.count && !item_count(field(snapshot, "jobs"));
+    if (has_any)
+        log_say("--fail-on has no job to look at");
     each_item (job, field(snapshot, "jobs"))
         each_item (finding, field(job, "findings"))
             if (is_fatal(fatal_kinds, as_text(field(finding, "kind")))) {

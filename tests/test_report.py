@@ -228,6 +228,11 @@ def test_fail_on_fails_only_for_the_kinds_named(ended):
     ended.run("report", "--to", "1h", "--fail-on", "imbalance")
 
 
+def test_fail_on_does_not_pass_where_nothing_was_monitored(perfweir):
+    perfweir.serve()
+    assert "no job to look at" in perfweir.run("report", "--fail-on", "serial", status=1).stderr
+
+
 def test_output_that_cannot_be_written_is_a_failure(ended):
     with open("/dev/full", "w") as full:
         reporter = ended.start("report", "--fail-on", "serial", stdout=full)

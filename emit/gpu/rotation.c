@@ -108,12 +108,15 @@ void measurement_add(struct measurement *measurement, const struct hardware_coun
     if (group->channels[place])
         at += die * counter->instances + instance;
     measurement->values[at] += (uint64_t)value;
+    measurement->has_values = true;
 }
 
 void measurement_send(const struct measurement *measurement, perfweir_id device, perfweir_id kernel)
 {
     if (measurement->is_spoilt)
         perfweir_lost("a GPU gave counter values that fit no channel", 1);
+    else if (!measurement->has_values)
+        perfweir_lost("a GPU gave no values for a dispatch that it was to count", 1);
     else
         perfweir_dispatch_counters(device, kernel, measurement->group->set, measurement->values);
 }

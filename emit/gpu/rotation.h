@@ -52,7 +52,7 @@ const struct group *rotation_next(struct rotation *rotation);
 struct measurement {
     const struct group *group;
     uint64_t values[GROUP_SIZE_MAX * PERFWEIR_CHANNELS_MAX];
-    bool is_spoilt;
+    bool is_spoilt, has_values;
 };
 
 /* NULL if the group has none with this id. */
@@ -62,7 +62,7 @@ const struct hardware_counter *group_counter(const struct group *group, uint64_t
 void measurement_add(struct measurement *measurement, const struct hardware_counter *counter, size_t die,
                      size_t instance, double value);
 
-/* Reports all of it, or counts it as lost if any value made no sense. */
+/* Reports all of it, or counts it as lost if there was no value or one made no sense. */
 void measurement_send(const struct measurement *measurement, perfweir_id device, perfweir_id kernel);
 
 #endif
