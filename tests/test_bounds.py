@@ -149,6 +149,18 @@ def test_detail_goes_before_an_absent_agents_data(perfweir):
         assert ledger_after_a_flood(7200)["lost"] == 1
 
 
+def test_a_job_of_very_many_nodes_is_cut_down_gradually_and_within_the_budget(perfweir):
+    with Simulation(budget=24 * MIB, env=perfweir.env) as simulation:
+        for number in range(1100):
+            node = simulation.node(f"node{number}")
+            for site in range(40):
+                node.add(node.thread(site % 2), f"site_{site}", 1000 // (1 + site))
+        assert simulation.tick(100 * SECOND, times=60)["peak"] <= 24 * MIB
+        snapshot = simulation.command("query", top=40)
+        assert snapshot["ledger"]["folded"] > 0 and snapshot["ledger"]["rejected"] == 0
+        check_sites(snapshot["jobs"][0], Counter({f"site_{site}": 66_000 * (1000 // (1 + site)) for site in range(40)}))
+
+
 def test_a_week_takes_no_more_memory_than_its_first_days(simulation):
     node, site_count = simulation.node(), 40
     for tid in range(8):

@@ -7,7 +7,8 @@
  *
  * A job of many nodes differs in two ways. Its sheets are small pieces, which need little room to be worked on, so the
  * marks get some leeway. And a pass over all of them takes seconds, so its level stands: new slices are cut down to it
- * as they come, and old ones a few nodes at a time. */
+ * as they come, and old ones a few nodes at a time. With very many nodes that holds even when memory is pressing:
+ * agents would give up on a long pass and connect anew, which takes more memory than it frees. */
 #include "aggregator/model/fold.h"
 #include "aggregator/model/state.h"
 
@@ -25,7 +26,7 @@
 
 #define ALL SIZE_MAX
 
-enum { MANY_NODES = 64, SMALL_NODE_DIVISOR = 256, WEIGHED_NODES = 256 };
+enum { MANY_NODES = 64, VERY_MANY_NODES = 1024, SMALL_NODE_DIVISOR = 256, WEIGHED_NODES = 256 };
 
 static const struct level {
     size_t hot_sites;       /* of each family keep their detail */
@@ -277,7 +278,7 @@ static void point_dropped_threads_at_pool(struct model *model, const struct job 
     }
 }
 
-static void shed_job(struct model *model, struct job *job, const struct level *level, int64_t now_ns)
+static void shed_job(struct model *model, struct job *job, const struct level *level, bool is_gradual, int64_t now_ns)
 {
     struct shedding shedding = {.model = model, .job = job};
     shorten_history(job, level, now_ns);
@@ -288,7 +289,7 @@ static void shed_job(struct model *model, struct job *job, const struct level *l
     if (threads)
         point_dropped_threads_at_pool(model, job);
     begin_sweep(model, job, level);
-    job_sweep(job, ALL);
+    job_sweep(job, is_gradual ? 0 : ALL);
     if (!has_many_nodes(job))
         job_set_rule(job, (struct fold_rule){0});
     drop_unused_sites(model, job, level->blind);
@@ -301,7 +302,7 @@ void model_limit_sites(struct model *model, struct job *job, int64_t now_ns)
     if (job->catalog.site_numbers.count < SITE_COUNT_MAX / 2)
         return;
     for (size_t i = 0; i < COUNT_OF(levels) && job->catalog.site_numbers.count > SITE_COUNT_MAX / 4; i++)
-        shed_job(model, job, &levels[i], now_ns);
+        shed_job(model, job, &levels[i], false, now_ns);
 }
 
 static void shelve_ended_jobs(struct model *model)
@@ -337,7 +338,8 @@ static void shed_largest_jobs(struct model *model, int64_t now_ns)
         struct job *job = model->jobs.items[i];
         sizes[i] = job_size(job);
         job->shed_level = MIN(job->shed_level, COUNT_OF(levels));
-        job->shed_level -= MIN(job->shed_level, job->rule.is_hot ? 1 : 2);
+        if (job->nodes.count < VERY_MANY_NODES || job->shed_level == COUNT_OF(levels))
+            job->shed_level -= MIN(job->shed_level, job->rule.is_hot ? 1 : 2);
     }
     while (model->jobs.count && uses_more_than(model, SHED_DOWN_TO)) {
         size_t largest = 0;
@@ -346,7 +348,9 @@ static void shed_largest_jobs(struct model *model, int64_t now_ns)
         if (sizes[largest] == 0)
             break;
         struct job *job = model->jobs.items[largest];
-        shed_job(model, job, &levels[job->shed_level++], now_ns);
+        shed_job(model, job, &levels[job->shed_level++], job->nodes.count >= VERY_MANY_NODES, now_ns);
+        if (job->unswept_nodes)
+            break;
         sizes[largest] = job->shed_level < COUNT_OF(levels) ? job_size(job) : 0;
     }
     budget_free(model->budget, sizes);
@@ -401,6 +405,19 @@ static void review(struct model *model, int64_t now_ns)
     }
 }
 
+/* Whether a gradual sweep is under way, which is then moved on. */
+static bool hasten_sweep(struct model *model)
+{
+    enum { SWEPT_NODES = 4 }; /* for each batch, so that it outruns them */
+    array_each (job, &model->jobs) {
+        if ((*job)->nodes.count >= VERY_MANY_NODES && (*job)->unswept_nodes) {
+            job_sweep(*job, SWEPT_NODES);
+            return true;
+        }
+    }
+    return false;
+}
+
 void model_shed(struct model *model, int64_t now_ns)
 {
     model->awake_ns = model->awake_ns ? model->awake_ns : now_ns;
@@ -410,7 +427,7 @@ void model_shed(struct model *model, int64_t now_ns)
         return;
     }
     /* An image keeps the old sheets alive, so nothing would be gained. Nor would it be, so soon after a failure. */
-    if (model->image_count ||
+    if (model->image_count || hasten_sweep(model) ||
         (model->used_after_shedding && model->budget->used < model->used_after_shedding + model->budget->limit / 32))
         return;
     array_each (job, &model->jobs)
@@ -423,6 +440,8 @@ void model_shed(struct model *model, int64_t now_ns)
     /* Closing the slices is often enough to go on with, and detail once lost does not come back. */
     if (uses_more_than(model, SHED_SOON_ABOVE))
         shed_largest_jobs(model, now_ns);
+    if (hasten_sweep(model))
+        return;
     if (uses_more_than(model, SHED_ABOVE)) {
         model_give_up_on_agents(model, now_ns, GONE_AFTER_NS);
         shelve_ended_jobs(model);
