@@ -88,12 +88,18 @@ static bool holds_weights(enum row_kind kind)
     return kind == ROW_THREAD_TIME || kind == ROW_SITE || kind == ROW_PLACEMENT;
 }
 
+/* Blocks of a few sizes are the ones that malloc has at hand. */
+static size_t usual_count(size_t count)
+{
+    return count < 256 ? count : (count | 1023) + 1;
+}
+
 VECTORISED static void compact(struct journal *journal)
 {
     size_t count = journal->cells.count;
     if (count == 0)
         return;
-    struct journal_cell *spare = budget_resize(journal->budget, NULL, count * sizeof *spare);
+    struct journal_cell *spare = budget_resize(journal->budget, NULL, usual_count(count) * sizeof *spare);
     const struct journal_cell *cell = sort_by_row(journal->cells.items, spare, count), *end = cell + count;
 
     struct sheet_writer writer = {.out.budget = journal->budget};
@@ -113,9 +119,14 @@ VECTORISED static void compact(struct journal *journal)
 /* In proportion to the sheet, so that the cost of a cell does not grow with it. */
 static size_t cells_max(const struct journal *journal)
 {
-    enum { CELLS_MIN = 8192 };
+    enum { CELLS_MIN = 32768 };
     size_t affordable = journal->budget->limit / 32 / sizeof(struct journal_cell);
-    return MIN(MAX(journal->sheet ? journal->sheet->cells / 2 : 0, CELLS_MIN), MAX(affordable, 1024));
+    return MIN(MAX(journal->sheet ? journal->sheet->cells : 0, CELLS_MIN), MAX(affordable, 1024));
+}
+
+void journal_expect(struct journal *journal, size_t count)
+{
+    array_reserve(journal->budget, &journal->cells, usual_count(MIN(count, cells_max(journal))));
 }
 
 struct journal_cell *journal_extend(struct journal *journal, size_t count)

@@ -24,6 +24,9 @@ static inline uint64_t journal_key(uint64_t row_key, uint32_t lane)
     return row_key | (uint64_t)lane << 1;
 }
 
+/* Spares a journal from growing step by step to about so many cells. */
+void journal_expect(struct journal *journal, size_t count);
+
 /* Room for `count` cells, which the caller fills. For weights it also tells journal_note_scale. */
 struct journal_cell *journal_extend(struct journal *journal, size_t count);
 void journal_note_scale(struct journal *journal, uint64_t scale);

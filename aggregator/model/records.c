@@ -48,6 +48,7 @@ VECTORISED static void add_weights(struct node *node, struct journal *journal, c
                                  .to_ns = resolved->to_ns,
                                  .trace_ns = (uint64_t)(resolved->to_ns - resolved->from_ns) / 20};
     bool sums_could_wrap = table->heaviest > UINT64_MAX / table->rows;
+    journal_expect(journal, table->rows + 2 * MIN(node->threads.count, table->rows) + FACT_COUNT);
 
     for (size_t first = 0; first < table->rows; first += CHUNK_ROWS) {
         size_t count = MIN(table->rows - first, CHUNK_ROWS);
