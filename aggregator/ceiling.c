@@ -81,7 +81,14 @@ void ceiling_measure(struct ceiling *ceiling)
         resident = resident_size(ceiling);
     }
     ceiling->excess = resident > mark ? resident - mark : 0;
+    ceiling->room = resident < mark ? mark - resident : 0;
     ceiling->is_reached = resident > ceiling->cap;
+}
+
+size_t ceiling_stranger_limit(const struct ceiling *ceiling, size_t peer_count)
+{
+    size_t vacant = ceiling->peer_count_max - MIN(peer_count, ceiling->peer_count_max);
+    return ceiling->stranger_count_max + MIN(vacant, ceiling->room / PEER_SIZE);
 }
 
 /* Not all that the model frees goes back to the system, hence the factor. Since the correction follows the excess and

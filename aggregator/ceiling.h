@@ -18,7 +18,7 @@ struct ceiling {
     bool is_short_of_descriptors; /* they set peer_count_max, and not memory */
 
     int statm;
-    size_t excess; /* of the resident size over its mark, at the last look */
+    size_t excess, room; /* of the resident size, over and under its mark, at the last look */
     bool is_reached;
     unsigned looks_until_trim;
 };
@@ -32,6 +32,9 @@ void ceiling_free(struct ceiling *ceiling);
 
 /* Looks at the resident size. A few times a second. */
 void ceiling_measure(struct ceiling *ceiling);
+
+/* Those who have yet to shake hands may also take the places that no peer has, so that a crowd of agents gets in. */
+size_t ceiling_stranger_limit(const struct ceiling *ceiling, size_t peer_count);
 
 size_t ceiling_model_limit(const struct ceiling *ceiling, size_t peer_count);
 

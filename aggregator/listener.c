@@ -76,6 +76,11 @@ void listener_hang_up(struct listener *listener, int descriptor)
     forget(listener, caller);
 }
 
+void listener_limit_strangers(struct listener *listener, size_t count_max)
+{
+    listener->options.stranger_count_max = count_max;
+}
+
 void listener_expire(struct listener *listener, int64_t age_ns)
 {
     int64_t latest_ns = clock_monotonic_ns() - age_ns;
@@ -88,9 +93,9 @@ static void accept_stranger(struct listener *listener, int descriptor)
 {
     size_t seats = MAX(listener->options.stranger_count_max / LOBBY_COUNT, 1);
     struct lobby *lobby = &listener->lobbies[LOBBY_SHELTERED];
-    if (lobby->count == seats)
+    if (lobby->count >= seats)
         lobby = &listener->lobbies[LOBBY_EXPOSED];
-    if (lobby->count == seats) {
+    if (lobby->count >= seats) {
         log_limited(&listener->evictions, "%zu connections have yet to introduce themselves; closing one",
                     seats * LOBBY_COUNT);
         listener_hang_up(listener, TAILQ_FIRST(&lobby->strangers)->descriptor);

@@ -36,6 +36,9 @@ int listener_claim(struct listener *listener, zmq_msg_t *frame, void *owner);
 /* Closes an owner's connection, unless on_closed has been called. No call follows. */
 void listener_hang_up(struct listener *listener, int descriptor);
 
+/* Holds for those who come from now on. */
+void listener_limit_strangers(struct listener *listener, size_t count_max);
+
 /* Hangs up on the strangers that came longer ago than this. */
 void listener_expire(struct listener *listener, int64_t age_ns);
 

@@ -123,6 +123,7 @@ static bool is_over(struct server *server, struct peer *peer)
 
 void peers_sweep(struct server *server)
 {
+    listener_limit_strangers(server->listener, ceiling_stranger_limit(&server->ceiling, server->peers.count));
     /* A stranger can make ZeroMQ hold a frame's worth of handshake. */
     listener_expire(server->listener, server->ceiling.is_reached ? 0 : STRANGER_LIMIT_NS);
     for (size_t i = server->peers.count; i-- > 0;)

@@ -24,6 +24,7 @@ enum { THREAD_COUNT = 64, HOT_COUNT = 16, SITE_COUNT = 64, HOT_PCT = 95, SAMPLE_
 
 /* The past comes in batches as long as the slices that the default windows keep of it. */
 static const int64_t lengths_s[] = {1, 10, 100};
+#define HANDSHAKE_NS (6 * MILLISECOND_NS) /* with those of the other fleets on the machine */
 #define PAST_IN_SECONDS_NS (15 * SECOND_NS)
 #define PAST_IN_TENS_NS (170 * SECOND_NS)
 
@@ -233,7 +234,8 @@ static void start_node(struct node *node, uv_loop_t *loop, const char *endpoint_
     node->uplink = uplink_create(loop, NULL, node->outbox, &options, &error);
     node->flushed_ns = clock_monotonic_ns() + phase_ns - SECOND_NS - age_ns;
     node->timer = loop_timer(loop, node);
-    timer_start(node->timer, on_tick, phase_ns);
+    /* The past waits for the handshakes, which took place long before it in a real job. */
+    timer_start(node->timer, on_tick, phase_ns + (age_ns ? (int64_t)node->fleet->behind_count * HANDSHAKE_NS : 0));
 }
 
 int main(int argc, char **argv)

@@ -76,7 +76,7 @@ def gather(trial: Trial) -> None:
         job = snapshot("--dir", trial.directory, "--window", "10s", "--top", "1")["jobs"][0]
         return bool(job["summary"]["cpu_ns"] > 8e9 * THREADS_PER_NODE * trial.node_count)
 
-    wait_until(is_current, "the nodes to catch up")
+    wait_until(is_current, "the nodes to catch up", patience_s=600)
 
 
 def ingest(trial: Trial) -> tuple[float, float]:
