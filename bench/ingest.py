@@ -38,7 +38,15 @@ def column(values: Numbers) -> Any:
     width = np.min_scalar_type(int(values.max())).itemsize
     plain = values.astype(f"<u{width}").tobytes()
     packed = lz4.block.compress(plain, store_size=False)
-    return {"width": width, "lz4": packed} if len(packed) < len(plain) else plain
+    sparse_width = (int(values.max()).bit_length() + 7) // 8 or 1
+    mask = np.packbits(values.ravel() != 0, bitorder="little").tobytes()
+    nonzero = values[values != 0].astype("<u8").view(np.uint8).reshape(-1, 8)[:, :sparse_width].tobytes()
+    sparse_size = len(mask) + len(nonzero)
+    if len(plain) < 512 or min(len(packed), sparse_size) > 0.75 * len(plain):
+        return plain
+    if len(packed) <= sparse_size:
+        return {"width": width, "lz4": packed}
+    return {"width": sparse_width, "mask": mask, "nonzero": nonzero}
 
 
 def table_of(work: Work, batch: Batch) -> dict[str, Any]:

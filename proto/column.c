@@ -60,46 +60,101 @@ VECTORISED void column_narrow(const uint64_t *restrict values, size_t count, uns
         NARROW(uint64_t, htole64)
 }
 
+/* A bit for each value, and then those that are not 0. `space` has eight bytes to spare. */
+static void pack_sparse(struct packer *packer, const uint64_t *values, size_t count, size_t width, char *space)
+{
+    size_t mask_size = (count + 7) / 8;
+    char *at = space + mask_size;
+    memset(space, 0, mask_size);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t bytes = htole64(values[i]);
+        memcpy(at, &bytes, sizeof bytes);
+        at += bytes ? width : 0;
+        ((uint8_t *)space)[i / 8] |= (uint8_t)((bytes != 0) << i % 8);
+    }
+    pack_uint(packer, "width", width);
+    pack_bytes(packer, "mask", (struct text){space, mask_size});
+    pack_bytes(packer, "nonzero", (struct text){space + mask_size, (size_t)(at - space) - mask_size});
+}
+
 void column_pack(struct packer *packer, const char *key, const uint64_t *values, size_t count, bool compress,
                  struct buffer *scratch)
 {
     enum { WORTH_COMPRESSING = 512 };
     uint64_t bits = 0;
-    for (size_t i = 0; i < count; i++)
+    size_t nonzero_count = 0;
+    for (size_t i = 0; i < count; i++) {
         bits |= values[i];
+        nonzero_count += values[i] != 0;
+    }
     unsigned width = column_width_for(bits);
-    size_t size = count * width;
-    size_t room = compress && size >= WORTH_COMPRESSING ? size - size / 4 : 0;
+    size_t size = count * width, sparse_width = (size_t)(71 - __builtin_clzll(bits | 1)) / 8;
+    size_t sparse_size = (count + 7) / 8 + nonzero_count * sparse_width;
+    size_t room = compress && size >= WORTH_COMPRESSING ? MIN(size - size / 4, sparse_size) : 0;
     scratch->length = 0;
-    char *plain = buffer_reserve(scratch, size + room);
+    char *plain = buffer_reserve(scratch, size + room + sizeof bits);
     column_narrow(values, count, width, (uint8_t *)plain);
 
     int packed_size = room ? LZ4_compress_default(plain, plain + size, (int)size, (int)room) : 0;
-    if (packed_size <= 0) {
+    if (packed_size <= 0 && (!room || room < sparse_size)) {
         pack_bytes(packer, key, (struct text){plain, size});
         return;
     }
     pack_map(packer, key);
-    pack_uint(packer, "width", width);
-    pack_bytes(packer, "lz4", (struct text){plain + size, (size_t)packed_size});
+    if (packed_size > 0) {
+        pack_uint(packer, "width", width);
+        pack_bytes(packer, "lz4", (struct text){plain + size, (size_t)packed_size});
+    } else {
+        pack_sparse(packer, values, count, sparse_width, plain + size);
+    }
     pack_end(packer);
+}
+
+static uint64_t load_up_to_8(struct text bytes, size_t offset)
+{
+    uint64_t word = 0;
+    if (offset + sizeof word <= bytes.length)
+        memcpy(&word, bytes.bytes + offset, sizeof word);
+    else if (offset < bytes.length)
+        memcpy(&word, bytes.bytes + offset, bytes.length - offset);
+    return le64toh(word);
+}
+
+/* Each value is stored as eight bytes, whose zeros the next overwrites; so `plain` has eight to spare. */
+VECTORISED static bool spread_sparse(struct text mask, struct text nonzero, size_t count, size_t width,
+                                     size_t plain_width, char *plain)
+{
+    uint64_t value_bits = UINT64_MAX >> (64 - 8 * width);
+    size_t offset = 0;
+    if (mask.length != (count + 7) / 8 || (count % 8 && (uint8_t)mask.bytes[count / 8] >> count % 8))
+        return false;
+    memset(plain, 0, count * plain_width);
+    for (size_t first = 0; first < count; first += 64) {
+        for (uint64_t left = load_up_to_8(mask, first / 8); left; left &= left - 1, offset += width) {
+            uint64_t value = htole64(load_up_to_8(nonzero, offset) & value_bits);
+            memcpy(plain + (first + (size_t)__builtin_ctzll(left)) * plain_width, &value, sizeof value);
+        }
+    }
+    return offset == nonzero.length;
 }
 
 static struct text decompress(struct column_reader *reader, struct checker *checker, const msgpack_object *value,
                               size_t count)
 {
-    size_t width = (size_t)check_int(checker, value, "width", 1, 8, REQUIRED);
-    struct text packed = as_text(field(value, "lz4"));
+    size_t packed_width = (size_t)check_int(checker, value, "width", 1, 8, REQUIRED);
+    size_t width = column_width_for(UINT64_MAX >> (64 - 8 * packed_width));
     /* All at once, so that earlier columns stay where they are. Pages that are never written cost nothing. */
     if (!reader->space.length)
-        buffer_reserve(&reader->space, BATCH_UNPACKED_MAX);
+        buffer_reserve(&reader->space, BATCH_UNPACKED_MAX + sizeof(uint64_t));
     if (count > (BATCH_UNPACKED_MAX - reader->space.length) / width) {
         check_fail(checker, "its compressed columns unpack to more than %zu bytes", BATCH_UNPACKED_MAX);
         return TEXT("");
     }
     char *plain = reader->space.bytes + reader->space.length;
-    int size = LZ4_decompress_safe(packed.bytes, plain, (int)packed.length, (int)(count * width));
-    if (size != (int)(count * width))
+    struct text mask = as_text(field(value, "mask")), lz4 = as_text(field(value, "lz4"));
+    int size = (int)(count * width);
+    if (mask.length ? !spread_sparse(mask, as_text(field(value, "nonzero")), count, packed_width, width, plain)
+                    : width != packed_width || LZ4_decompress_safe(lz4.bytes, plain, (int)lz4.length, size) != size)
         return TEXT("");
     reader->space.length += count * width;
     return (struct text){plain, count * width};

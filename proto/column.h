@@ -70,7 +70,8 @@ void column_widen(struct column column, size_t count, uint64_t *restrict values)
 void column_add_to(struct column column, size_t count, uint64_t *restrict sums);
 void column_narrow(const uint64_t *restrict values, size_t count, unsigned width, uint8_t *restrict bytes);
 
-/* Writes the values at their narrowest width and, with `compress`, through LZ4 if that makes them smaller. */
+/* Writes the values at their narrowest width and, with `compress`, through LZ4 or without the zeros if that makes them
+ * smaller. */
 void column_pack(struct packer *packer, const char *key, const uint64_t *values, size_t count, bool compress,
                  struct buffer *scratch);
 

@@ -6,6 +6,7 @@ endif
 # tests/test_unit.py runs every program built here.
 unit_tests = {
   'base': [base],
+  'columns': [proto],
   'readers': [agent],
   'lacking': [agent],
   'sampler': [agent],
