@@ -1,9 +1,11 @@
-"""The README's commands run, and the manual's options are real."""
+"""The README's commands run, and the manual's links and options are real."""
 import os
 import pty
 import re
 import select
 import shlex
+
+import pytest
 
 from dispatch_files import HEADER, rows
 from harness import PATIENCE_S, ROOT
@@ -20,6 +22,11 @@ def shell_lines(page):
 
 def prose(page):
     return FENCED.sub("", page.read_text())
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def watch(user, command, words):
@@ -49,6 +56,14 @@ def test_the_readmes_commands_run(user):
         else:
             done = user.execute(*command)
             assert expected[command[1]] in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / (path or page.name)
+        assert target.exists() and (not anchor or anchor in anchors(target)), link
 
 
 def test_the_readme_leads_to_every_page():
