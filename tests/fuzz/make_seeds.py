@@ -45,7 +45,8 @@ PARTS = {
                     "max": column(9, 5), "measured": column(2, 1),
                     "scalars": {"count": 1, "counters": column(2), "values": column(50, 60)},
                     "channel_counters": [
-                        {"counter": 0, "count": 2, "channels": column(1, 70), "values": column(1, 2, 3, 4)},
+                        {"counter": 0, "count": 2, "channels": column(1, 70),
+                         "values": {"width": 3, "mask": b"\x0d", "nonzero": bytes(range(1, 10))}},
                         {"counter": 1, "count": 32,
                          "values": {"width": 1, "lz4": lz4.block.compress(bytes([3] * 64), store_size=False)}}]}]},
     "summaries": {
