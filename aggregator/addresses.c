@@ -53,9 +53,9 @@ int address_resolve(const char *listen, char address[ADDRESS_SIZE], struct error
         return error_set(error, EINVAL, "--listen: '%s' is no address, name or interface of this machine: %s", host,
                          gai_strerror(failure));
     const struct addrinfo *chosen = found;
-    while (chosen && chosen->ai_family != AF_INET)
+    while (chosen->ai_family != AF_INET && chosen->ai_next)
         chosen = chosen->ai_next;
-    bool is_formatted = format_address((chosen ? chosen : found)->ai_addr, port, address);
+    bool is_formatted = format_address((chosen->ai_family == AF_INET ? chosen : found)->ai_addr, port, address);
     freeaddrinfo(found);
     return is_formatted ? 0 : error_set(error, EINVAL, "--listen: cannot use the address of '%s'", host);
 }

@@ -57,7 +57,8 @@ static unsigned read_address_encoding(const struct elf_file *file, uint64_t cie_
     unsigned char bytes[RECORD_HEAD_SIZE];
     struct cursor cursor = {.at = bytes};
     cursor.end = bytes + elf_file_read(file, SECTION_EH_FRAME, cie_at, bytes, sizeof bytes);
-    if (take(&cursor, 4) == 0 || take(&cursor, 4) != 0)
+    uint64_t length = take(&cursor, 4), id = take(&cursor, 4);
+    if (length == 0 || id != 0)
         return ENCODING_UNKNOWN;
     uint64_t version = take(&cursor, 1);
     const unsigned char *augmentation = cursor.at;

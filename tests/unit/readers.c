@@ -83,7 +83,8 @@ static void fill_randomly(uint64_t *seed, char *bytes, size_t size, const char *
         if (random_below(seed, cell_length) == 0)
             bytes[i] = ',';
         if (bytes[i] == ',' && i >= strlen(zeros) && random_below(seed, 2))
-            memcpy(bytes + i - strlen(zeros), zeros, strlen(zeros));
+            for (size_t at = 0; zeros[at]; at++)
+                bytes[i - strlen(zeros) + at] = zeros[at];
         if (random_below(seed, 30) == 0)
             bytes[i] = awkward[random_below(seed, sizeof awkward)];
     }
