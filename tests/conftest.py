@@ -6,6 +6,11 @@ from harness import Perfweir
 from sampling import Installation, User
 from simulation import Simulation
 
+# A shell starts a background job with these ignored, and the programs under test would inherit that.
+for number in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.SIG_DFL)
+
 
 @pytest.fixture
 def perfweir(tmp_path):
