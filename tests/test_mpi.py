@@ -2,7 +2,7 @@
 import pytest
 from pytest import approx
 
-from harness import named, wait_for
+from harness import wait_for
 from sampling import finish, needs_two_cpus, seconds_in, workers
 
 pytestmark = needs_two_cpus
@@ -49,7 +49,8 @@ def test_polling_in_the_kernel_is_not_work(user, installed):
     user.execute(*MPIRUN["openmpi"], "--mca", "mpi_yield_when_idle", 1, *RUN, installed.ranks("openmpi"), 1.6)
     job = user.job()
     assert_rank_1_is_slow(job)
-    assert named(job["functions"], "sched_yield")["category"] == "mpi"
+    # It has no samples if another process takes the CPU that it yields.
+    assert {row["category"] for row in job["functions"] if row["name"] == "sched_yield"} <= {"mpi"}
 
 
 @pytest.mark.parametrize("mpi", MPIRUN)
