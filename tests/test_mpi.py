@@ -55,7 +55,8 @@ def test_polling_in_the_kernel_is_not_work(user, installed):
 
 @pytest.mark.parametrize("mpi", MPIRUN)
 def test_run_can_stand_before_the_launcher(user, installed, mpi):
-    job = user.profile(*MPIRUN[mpi], installed.actor, "work=0.2")
+    """A child's rank is read once a second."""
+    job = user.profile(*MPIRUN[mpi], installed.actor, "work=0.2", "sleep=3")
     assert sorted(thread["rank"] for thread in workers(job)) == [0, 1]
 
 

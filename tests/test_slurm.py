@@ -69,10 +69,11 @@ def run_out_of_time(user, number):
 
 @pytest.mark.parametrize("end, state", [(cancel, "CANCELLED"), (run_out_of_time, "TIMEOUT")])
 def test_a_job_that_slurm_ends_leaves_a_complete_report(user, installed, end, state):
-    """Each of four ranks works once more between SIGTERM and its end. Its `sleep` may get the signal before it."""
+    """Each of four ranks works once more between SIGTERM and its end. Its `sleep` may get the signal before it,
+    and Slurm may send a second one."""
     actor = installed.actor
-    rank = user.write("rank", f"trap '{actor} work=0.1 say=saved >>saved; exit' TERM; {actor} work=0.2; "
-                      "while :; do sleep 1 & wait; done")
+    rank = user.write("rank", f"save() {{ trap '' TERM; {actor} work=0.1 say=saved >>saved; exit; }}; trap save TERM; "
+                      f"{actor} work=0.2; while :; do sleep 1 & wait; done")
     number = submit(user, "-N", 2, "-n", 4, "--time=10", f"--wrap=srun perfweir run --hz=999 sh {rank}")
     user.live_job(lambda job: job["state"] == "live" and seconds_in(job, "work") > 0.76, "--job", number)
     end(user, number)
