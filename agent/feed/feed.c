@@ -192,11 +192,14 @@ static void flush(struct feed *feed)
         bookmark.settle_offset == feed->bookmark.settle_offset && !batcher_record_count(stream_batcher(feed->stream)) &&
         !batcher_is_full(stream_batcher(feed->stream)) && !feed->is_inherited)
         return;
+    /* A reader that only settles must not take the trail back from a feed that has gone on under the new name. */
+    bool is_overtaken = bookmark.offset == feed->bookmark.offset &&
+                        trail_find(&feed->feeding->trail, feed->inode).offset > bookmark.offset;
     bookmark.turn = feed->turn;
     bookmark.sender = feed->feeding->sender;
     feed->bookmark = bookmark;
     feed->was_sent_before = feed->is_inherited = false;
-    if (is_followed(feed))
+    if (is_followed(feed) && !is_overtaken)
         mark_trail(feed, bookmark);
 
     union packed_bookmark packed;
