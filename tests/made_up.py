@@ -89,9 +89,9 @@ class Job:
         self.sent_until = to_ns
         return self
 
-    def past(self, *stretches, step_s=1):
-        """Stretches of (seconds, delay), which end now."""
-        at = self.began = time.time_ns() - sum(seconds for seconds, _ in stretches) * SECOND
+    def past(self, *stretches, step_s=1, ago_s=0):
+        """Stretches of (seconds, delay). If they end now, they cover a little less: what the handshake took."""
+        at = self.began = time.time_ns() - (sum(seconds for seconds, _ in stretches) + ago_s) * SECOND
         for seconds, delay in stretches:
             for _ in range(seconds // step_s):
                 self.send(at, at := at + step_s * SECOND, delay)

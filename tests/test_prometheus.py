@@ -85,7 +85,7 @@ def test_two_halves_give_the_figures_of_one_aggregator(perfweir):
             (perfweir.home / name).mkdir()
             user = stack.enter_context(contextlib.closing(Perfweir(perfweir.home / name)))
             user.serve()
-            UnevenJob(user.dir / "endpoint", nodes=nodes, gpus=2).past((4, 0.4)).end()
+            UnevenJob(user.dir / "endpoint", nodes=nodes, gpus=2).past((4, 0.4), ago_s=PATIENCE_S).end()
             return user
 
         whole = holding("whole", range(6)).job()["summary"]
