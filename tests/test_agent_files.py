@@ -192,7 +192,6 @@ def test_following_tells_a_replaced_file_from_a_longer_one(perfweir):
     assert named(perfweir.job()["kernels"], "cut")["calls"] == 3
 
 
-@pytest.mark.xfail(strict=False, reason="a known fault: rarely, a row that is added between two renames counts twice")
 def test_a_followed_file_that_is_renamed_counts_once(perfweir):
     perfweir.serve()
     agent = perfweir.start("agent", "--follow", "out")
@@ -207,6 +206,54 @@ def test_a_followed_file_that_is_renamed_counts_once(perfweir):
     stop(agent)
     perfweir.run("agent", "out")
     assert dispatches(perfweir) == 13
+
+
+def test_a_followed_file_that_gets_its_old_name_back_counts_once(perfweir):
+    path = perfweir.write("out/a.csv", HEADER + row())
+    perfweir.serve()
+    agent = perfweir.start("agent", "--follow", "out")
+    for count, name in enumerate(["b.csv", "a.csv", "b.csv", "c.csv", "a.csv"], 1):
+        await_dispatches(perfweir, count)
+        append(path := path.rename(path.with_name(name)), row())
+    await_dispatches(perfweir, 6)
+    stop(agent)
+    assert dispatches(perfweir) == 6
+
+
+def test_a_followed_file_that_is_renamed_while_it_is_read_counts_once(perfweir):
+    path = perfweir.write("out/a.csv", spread_over_time(300, 3))
+    perfweir.serve()
+    agent = perfweir.start("agent", "--follow", "--pace", "out")
+    wait_for(lambda: dispatches(perfweir), "the first rows")
+    append(path.rename(path.with_name("b.csv")), row(kernel="last", start=3 * 10**9))
+    wait_for(lambda: "last" in totals(perfweir.job())["kernels"], "the last row")
+    stop(agent)
+    assert dispatches(perfweir) == 301
+
+
+def test_a_followed_file_that_an_earlier_agent_sent_counts_once_when_it_is_renamed(perfweir):
+    path = perfweir.write("out/a.csv", HEADER + rows(3))
+    perfweir.serve()
+    perfweir.run("agent", "out")
+    agent = perfweir.start("agent", "--follow", "out")
+    wait_for(lambda: "sent before" in agent.log.read_text(), "the agent to catch up")
+    append(path.rename(path.with_name("b.csv")), row())
+    await_dispatches(perfweir, 4)
+    stop(agent)
+
+
+def test_a_followed_file_with_two_names_counts_once(perfweir):
+    path = perfweir.write("out/a.csv", HEADER + row())
+    os.link(path, other := path.with_name("b.csv"))
+    perfweir.serve()
+    agent = perfweir.start("agent", "--follow", "out")
+    await_dispatches(perfweir, 1)
+    append(path, row())
+    await_dispatches(perfweir, 2)
+    path.unlink()
+    append(other, row())
+    await_dispatches(perfweir, 3)
+    stop(agent)
 
 
 def record(index):

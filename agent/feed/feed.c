@@ -32,10 +32,19 @@ struct feed *feed_create(struct feeding *feeding, const char *path, const char *
     return feed;
 }
 
+static struct trail_mark *mark_of(const struct feed *feed)
+{
+    return trail_mark_of(&feed->feeding->trail, feed->inode);
+}
+
 static void set_aside(struct feed *feed)
 {
     if (!feed->reading)
         return;
+    if (feed->inode)
+        mark_of(feed)->holder = NULL;
+    feed->inode = 0;
+    feed->is_inherited = false;
     reading_free(feed->reading);
     budget_free(feed->feeding->budget, feed->reading);
     feed->reading = NULL;
@@ -62,8 +71,8 @@ static bool is_followed(const struct feed *feed)
     return feed->feeding->options.follow && !feed->is_pipe;
 }
 
-/* It opens the file, because on NFS only that brings its size up to date. A file that is gone keeps its stamp. */
-static void update_stamp(struct feed *feed)
+/* It opens the file, because on NFS only that brings its size up to date. False if it is gone. */
+static bool update_stamp(struct feed *feed)
 {
     int descriptor = open(feed->absolute_path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
@@ -71,14 +80,15 @@ static void update_stamp(struct feed *feed)
     if (descriptor >= 0)
         close(descriptor);
     if (!exists)
-        return;
+        return false;
     struct stamp stamp = {status.st_ino, (uint64_t)status.st_size,
                           status.st_ctim.tv_sec * SECOND_NS + status.st_ctim.tv_nsec};
-    if (memcmp(&stamp, &feed->stamp, sizeof stamp) == 0)
-        return;
-    feed->stamp = stamp;
-    feed->stamped_ns = clock_monotonic_ns();
-    feed->is_examined = false;
+    if (memcmp(&stamp, &feed->stamp, sizeof stamp) != 0) {
+        feed->stamp = stamp;
+        feed->stamped_ns = clock_monotonic_ns();
+        feed->is_examined = false;
+    }
+    return true;
 }
 
 static bool is_quiet(const struct feed *feed)
@@ -173,34 +183,25 @@ bool feed_ask(struct feed *feed)
     return feed->has_answer;
 }
 
-/* What the reader still holds back is this feed's to add, even if the file goes on under another name. */
-static void mark_trail(struct feed *feed, struct bookmark bookmark)
-{
-    if (feed->grows) {
-        bookmark.settle_offset = bookmark.offset;
-        bookmark.settle_steps = UINT64_MAX;
-    }
-    trail_mark(&feed->feeding->trail, feed->inode, bookmark);
-}
-
 /* If the stream is not ready the batch stays open, and goes out when the stream is closed. */
 static void flush(struct feed *feed)
 {
-    struct bookmark bookmark = reading_bookmark(feed->reading);
+    bool has_caught_up = reading_has_caught_up(feed->reading), inherits = has_caught_up && feed->is_inherited;
+    struct bookmark bookmark = has_caught_up ? reading_bookmark(feed->reading) : feed->bookmark;
+    if (has_caught_up && feed->inode) {
+        mark_of(feed)->bookmark = bookmark;
+        mark_of(feed)->author = feed->order;
+    }
     int64_t now_ns = feed->flushed_ns = clock_monotonic_ns();
     if (bookmark.offset == feed->bookmark.offset && bookmark.settle_steps == feed->bookmark.settle_steps &&
         bookmark.settle_offset == feed->bookmark.settle_offset && !batcher_record_count(stream_batcher(feed->stream)) &&
-        !batcher_is_full(stream_batcher(feed->stream)) && !feed->is_inherited)
+        !batcher_is_full(stream_batcher(feed->stream)) && !inherits)
         return;
-    /* A reader that only settles must not take the trail back from a feed that has gone on under the new name. */
-    bool is_overtaken = bookmark.offset == feed->bookmark.offset &&
-                        trail_find(&feed->feeding->trail, feed->inode).offset > bookmark.offset;
     bookmark.turn = feed->turn;
     bookmark.sender = feed->feeding->sender;
     feed->bookmark = bookmark;
-    feed->was_sent_before = feed->is_inherited = false;
-    if (is_followed(feed) && !is_overtaken)
-        mark_trail(feed, bookmark);
+    feed->was_sent_before = false;
+    feed->is_inherited &= !inherits;
 
     union packed_bookmark packed;
     struct error error;
@@ -283,15 +284,16 @@ static void finish(struct feed *feed, bool keep_reader)
 static void take_failure(struct feed *feed, int status, const struct error *error)
 {
     if (status == -ESPIPE) {
-        if (!feed->is_inherited)
+        if (feed->is_inherited) {
+            *mark_of(feed) = (struct trail_mark){0};
+        } else {
             log_limited(&feed->feeding->file_limit, "%s: is not what was sent before, so it counts as a new file",
                         feed->path);
-        if (feed->bookmark.hash == feed->heritage.hash)
-            feed->heritage = (struct bookmark){0};
+            feed->bookmark = (struct bookmark){0};
+            feed->was_sent_before = false;
+        }
         set_aside(feed);
         batcher_restart(stream_batcher(feed->stream));
-        feed->bookmark = (struct bookmark){0};
-        feed->was_sent_before = feed->is_inherited = false;
     } else if (status == -ESTALE) {
         let_go(feed);
     } else {
@@ -302,18 +304,43 @@ static void take_failure(struct feed *feed, int status, const struct error *erro
     }
 }
 
-static void pick_up_trail(struct feed *feed)
+/* A reader carries on only in a file that has just grown. After any other change, the file is read again up to the
+ * bookmark, which shows whether it is still the same. */
+static void look_for_change(struct feed *feed)
 {
-    struct stat status;
-    if (!is_followed(feed) || stat(feed->absolute_path, &status) < 0)
-        return;
-    uint64_t inode = text_hash((struct text){(const char *)&status.st_ino, sizeof status.st_ino}, status.st_dev);
-    if (inode != feed->inode)
-        feed->heritage = trail_find(&feed->feeding->trail, inode);
+    struct stamp before = feed->stamp;
+    if (!update_stamp(feed) ||
+        (!feed->is_examined && (feed->stamp.inode != before.inode || feed->stamp.size <= before.size)))
+        let_go(feed);
+}
+
+/* Has a new reading go on from where the file was left under any other name. False while it is still read there. */
+static bool pick_up_trail(struct feed *feed)
+{
+    uint64_t inode = source_inode(feed->reading->source);
+    struct trail_mark *mark = trail_mark_of(&feed->feeding->trail, inode);
+    if (mark->holder && mark->holder->state == FEED_RESTING && stream_is_ready(mark->holder->stream))
+        look_for_change(mark->holder);
+    if (mark->holder)
+        return false;
+    mark->holder = feed;
     feed->inode = inode;
-    feed->is_inherited = !feed->bookmark.offset && feed->heritage.offset;
+    bool is_own = mark->author == feed->order;
+    if (!is_own)
+        mark->heritage = mark->bookmark;
+    feed->is_inherited = mark->heritage.offset > (is_own ? feed->bookmark.offset : 0);
     if (feed->is_inherited)
-        feed->bookmark = feed->heritage;
+        feed->reading->goal = mark->heritage;
+    return true;
+}
+
+static enum feed_activity wait_for_holder(struct feed *feed)
+{
+    set_aside(feed);
+    feed->state = FEED_RESTING;
+    feed->is_examined = false;
+    feed->due_ns = clock_monotonic_ns() + feed->feeding->poll_interval_ns;
+    return FEED_WAITING;
 }
 
 static enum feed_activity read_some(struct feed *feed)
@@ -323,8 +350,9 @@ static enum feed_activity read_some(struct feed *feed)
     if (!feed->reading) {
         feed->reading = budget_alloc(feed->feeding->budget, sizeof *feed->reading);
         feed->flushed_ns = clock_monotonic_ns();
-        pick_up_trail(feed);
         state = open_reading(feed, feed->reading, &error);
+        if (state >= 0 && is_followed(feed) && !pick_up_trail(feed))
+            return wait_for_holder(feed);
     } else {
         state = reading_advance(feed->reading, &error);
     }
@@ -349,17 +377,12 @@ static enum feed_activity read_some(struct feed *feed)
     return state == READING_BUSY ? FEED_BUSY : FEED_WAITING;
 }
 
-/* A reader carries on only in a file that has just grown. After any other change, the file is read again up to the
- * bookmark, which shows whether it is still the same. */
 static enum feed_activity rest(struct feed *feed)
 {
     if (clock_monotonic_ns() < feed->due_ns)
         return FEED_WAITING;
     feed->due_ns = clock_monotonic_ns() + feed->feeding->poll_interval_ns;
-    struct stamp before = feed->stamp;
-    update_stamp(feed);
-    if (!feed->is_examined && (feed->stamp.inode != before.inode || feed->stamp.size <= before.size))
-        let_go(feed);
+    look_for_change(feed);
     if (feed->state == FEED_ENDED)
         return FEED_WAITING;
 
@@ -383,6 +406,8 @@ static enum feed_activity drain(struct feed *feed)
 
 enum feed_activity feed_step(struct feed *feed, int64_t deadline_ns)
 {
+    if (feed->state == FEED_ENDED)
+        return FEED_WAITING;
     if (feed->state == FEED_QUEUED)
         feed->state = FEED_READING;
     feed_ask(feed);

@@ -60,9 +60,8 @@ struct feed {
     bool has_answer;
     struct bookmark bookmark; /* of the latest batch */
     struct reading *reading;  /* NULL when it is set aside */
-    uint64_t inode;           /* of a followed file, as it was when that reading began */
-    struct bookmark heritage; /* how far that inode had been read under other names */
-    bool is_inherited;        /* that is the bookmark, and this stream does not have it yet */
+    uint64_t inode;           /* of the followed file that this reading holds on the trail; else 0 */
+    bool is_inherited;        /* the reading's goal was marked under another name, and this stream lacks it */
     bool is_counted, was_sent_before;
     int64_t flushed_ns, due_ns;
 };

@@ -121,6 +121,7 @@ static void mute(struct reading *reading, bool muted)
 static int begin(struct reading *reading, struct error *error)
 {
     if (reading->options.may_grow && reading->format->grows) {
+        reading->options.inode = source_inode(reading->source);
         source_release(reading->source);
         reading->source_state = SOURCE_FLOWING;
         int status = source_open(reading->input.budget, &reading->options, &reading->source, error);
@@ -260,7 +261,7 @@ int reading_advance(struct reading *reading, struct error *error)
 
 void reading_settle(struct reading *reading)
 {
-    if (!reading->reader || reading->input.muted || !reading->format->grows)
+    if (!reading_has_caught_up(reading) || !reading->format->grows)
         return;
     struct error ignored;
     reading->input.pacer.due_ns = 0;
@@ -273,9 +274,14 @@ bool reading_is_idle(const struct reading *reading)
     return !reading->reader || (is_settled(reading) && reading->source_state != SOURCE_HOLED);
 }
 
+bool reading_has_caught_up(const struct reading *reading)
+{
+    return reading->reader && !reading->input.muted;
+}
+
 struct bookmark reading_bookmark(struct reading *reading)
 {
-    if (!reading->reader || reading->input.muted)
+    if (!reading_has_caught_up(reading))
         return reading->goal;
     return (struct bookmark){.offset = source_offset(reading->source),
                              .hash = source_hash(reading->source),

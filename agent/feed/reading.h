@@ -19,7 +19,7 @@ struct reading {
     struct kinship kinship;
     void *reader;
 
-    struct bookmark goal; /* of the replay */
+    struct bookmark goal; /* of the replay; it can be changed until the first advance */
     uint64_t settle_offset, settle_steps;
     bool is_settling;
 };
@@ -48,6 +48,9 @@ void reading_settle(struct reading *reading);
 
 /* Whether, once starved, it has nothing more to do until the file changes. */
 bool reading_is_idle(const struct reading *reading);
+
+/* Whether it has come to its goal, and so found the file to be the same. */
+bool reading_has_caught_up(const struct reading *reading);
 
 /* Without the turn and sender. */
 struct bookmark reading_bookmark(struct reading *reading);

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <iconv.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 #include <zlib.h>
@@ -39,18 +40,27 @@ struct source {
     XXH3_state_t *hash;
 };
 
-static int open_file(struct source *source, struct error *error)
-{
-    const char *path = source->options.path;
-    source->descriptor = path ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : STDIN_FILENO;
-    return source->descriptor < 0 ? error_set(error, errno, "cannot open it: %m") : 0;
-}
-
 static void close_file(struct source *source)
 {
     if (source->options.path && source->descriptor >= 0)
         close(source->descriptor);
     source->descriptor = -1;
+}
+
+static int open_file(struct source *source, struct error *error)
+{
+    const char *path = source->options.path;
+    struct stat status;
+    source->descriptor = path ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : STDIN_FILENO;
+    if (source->descriptor < 0 || fstat(source->descriptor, &status) < 0)
+        return error_set(error, errno, "cannot open it: %m");
+    uint64_t inode = XXH3_64bits_withSeed(&status.st_ino, sizeof status.st_ino, status.st_dev);
+    if (source->options.inode && inode != source->options.inode) {
+        close_file(source);
+        return error_set(error, ESTALE, "it was replaced while it was being read");
+    }
+    source->options.inode = inode;
+    return 0;
 }
 
 int source_open(struct budget *budget, const struct source_options *options, struct source **opened,
@@ -303,6 +313,11 @@ uint64_t source_raw_offset(const struct source *source)
 int source_descriptor(const struct source *source)
 {
     return source->descriptor;
+}
+
+uint64_t source_inode(const struct source *source)
+{
+    return source->options.inode;
 }
 
 static void shrink(struct buffer *buffer)

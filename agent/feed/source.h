@@ -10,6 +10,7 @@ struct source_options {
     bool is_pipe;
     bool may_grow; /* of a file: it has no end, only a part that is not written yet */
     bool is_hashed;
+    uint64_t inode; /* unless it is 0, a path that leads to another is -ESTALE */
 };
 
 struct source;
@@ -42,6 +43,9 @@ uint64_t source_hash(struct source *source);
 uint64_t source_raw_offset(const struct source *source);
 
 int source_descriptor(const struct source *source);
+
+/* Tells the file from every other that exists, whatever its name. */
+uint64_t source_inode(const struct source *source);
 
 /* Gives back a file's descriptor and buffers until the next fill. */
 void source_rest(struct source *source);
