@@ -60,7 +60,8 @@ static inline void *array_grow(struct budget *budget, void *items, size_t *capac
 {
     if (items && wanted <= *capacity)
         return items;
-    *capacity = MAX(wanted, *capacity + *capacity / 2 + 2);
+    enum { SMALL_SIZE = 512 };
+    *capacity = MAX(wanted, *capacity + (*capacity * item_size < SMALL_SIZE ? 2 * *capacity : *capacity / 2) + 2);
     return budget_resize(budget, items, *capacity * item_size);
 }
 

@@ -110,9 +110,12 @@ uint32_t catalog_site(struct catalog *catalog, const struct site *site)
 
 uint32_t catalog_other(struct catalog *catalog, enum family family, enum category category)
 {
-    return catalog_site(catalog, &(struct site){.kind = family == FAMILY_GPU ? SITE_KERNEL : SITE_FUNCTION,
-                                                .category = category,
-                                                .name = TEXT(OTHER_SITE_NAME)});
+    uint32_t *known = &catalog->others[family][category];
+    if (!*known)
+        *known = 1 + catalog_site(catalog, &(struct site){.kind = family == FAMILY_GPU ? SITE_KERNEL : SITE_FUNCTION,
+                                                          .category = category,
+                                                          .name = TEXT(OTHER_SITE_NAME)});
+    return *known - 1;
 }
 
 bool catalog_restore_site(struct catalog *catalog, uint32_t number, const struct site *site)
@@ -133,6 +136,7 @@ void catalog_sweep(struct catalog *catalog, uint8_t *marks)
 
     size_t count = 0;
     map_free(&catalog->site_numbers);
+    memset(catalog->others, 0, sizeof catalog->others);
     for (uint32_t number = 0; number < catalog->sites.count; number++) {
         struct site_entry *entry = sites[number];
         if (entry && (marks[number] || entry->is_other)) {

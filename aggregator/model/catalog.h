@@ -40,6 +40,7 @@ struct catalog {
     struct map site_numbers;
     size_t first_free_site, sites_size;
     bool has_dropped_folded_site;
+    uint32_t others[FAMILY_COUNT][CATEGORY_COUNT]; /* the number of each (other) that was asked for, and 1 */
 
     ARRAY(struct counter_entry) counters;
     ARRAY(struct column_entry) columns;

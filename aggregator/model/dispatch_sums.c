@@ -154,7 +154,7 @@ static void empty_set(struct dispatch_set *set, struct journal *journal)
     }
     qsort(sorted, count, sizeof *sorted, compare_sorted);
 
-    struct sheet_writer writer = {.out.budget = journal->budget};
+    struct sheet_writer writer = {.spilled.budget = journal->budget};
     for (const struct sorted_sums *from = sorted, *to = sorted; from < end; from = to) {
         while (to < end && to->kernel == from->kernel)
             to++;

@@ -15,7 +15,7 @@ struct rewrite {
 
 static struct rewrite rewrite_begin(struct budget *budget)
 {
-    return (struct rewrite){.kept.out.budget = budget, .moved.budget = budget};
+    return (struct rewrite){.kept.spilled.budget = budget, .moved.budget = budget};
 }
 
 static void rewrite_finish(struct rewrite *rewrite, struct sheet **sheet)

@@ -26,14 +26,39 @@ static struct digit take_digit(uint64_t *differing, int width)
     return digit;
 }
 
-static inline size_t digit_of(struct digit digit, uint64_t key)
+static inline uint32_t digit_of(struct digit digit, uint64_t key)
 {
-    return (size_t)((key >> digit.shifts[0] & digit.masks[0]) | (key >> digit.shifts[1] & digit.masks[1]));
+    return (uint32_t)((key >> digit.shifts[0] & digit.masks[0]) | (key >> digit.shifts[1] & digit.masks[1]));
+}
+
+/* On many virtual machines no load may pass a store whose address is still unknown, so the loops that scatter work out
+ * the addresses for a run of cells first. */
+enum { RUN_LENGTH = 128 };
+
+static inline void count_digits(const struct journal_cell *cells, size_t count, struct digit digit, uint32_t *counts)
+{
+    uint32_t digits[RUN_LENGTH];
+    for (size_t i = 0; i < count; i++)
+        digits[i] = digit_of(digit, cells[i].key);
+    for (size_t i = 0; i < count; i++)
+        counts[digits[i]]++;
+}
+
+static inline void scatter(const struct journal_cell *cells, size_t count, struct digit digit, uint32_t *starts,
+                           struct journal_cell *sorted)
+{
+    uint32_t places[RUN_LENGTH];
+    for (size_t i = 0; i < count; i++)
+        places[i] = digit_of(digit, cells[i].key);
+    for (size_t i = 0; i < count; i++)
+        places[i] = starts[places[i]]++;
+    for (size_t i = 0; i < count; i++)
+        sorted[places[i]] = cells[i];
 }
 
 /* A radix sort by row that passes over the bits in which all keys agree, which is most of them. Returns whichever of
  * the two arrays holds the result. */
-static inline struct journal_cell *sort_by_row(struct journal_cell *cells, struct journal_cell *spare, size_t count)
+VECTORISED static struct journal_cell *sort_by_row(struct journal_cell *cells, struct journal_cell *spare, size_t count)
 {
     enum { SMALL_DIGIT = 8, LARGE_DIGIT = 11 };
     uint64_t differing = 0;
@@ -46,14 +71,14 @@ static inline struct journal_cell *sort_by_row(struct journal_cell *cells, struc
         struct digit digit = take_digit(&differing, count < 512 ? SMALL_DIGIT : LARGE_DIGIT);
         size_t last = digit_of(digit, UINT64_MAX);
         memset(starts, 0, (last + 1) * sizeof *starts);
-        for (size_t i = 0; i < count; i++)
-            starts[digit_of(digit, cells[i].key)]++;
+        for (size_t i = 0; i < count; i += RUN_LENGTH)
+            count_digits(cells + i, MIN(count - i, RUN_LENGTH), digit, starts);
         for (uint32_t i = 0, sum = 0; i <= last; i++) {
             sum += starts[i];
             starts[i] = sum - starts[i];
         }
-        for (size_t i = 0; i < count; i++)
-            spare[starts[digit_of(digit, cells[i].key)]++] = cells[i];
+        for (size_t i = 0; i < count; i += RUN_LENGTH)
+            scatter(cells + i, MIN(count - i, RUN_LENGTH), digit, starts, spare);
         struct journal_cell *sorted = spare;
         spare = cells;
         cells = sorted;
@@ -99,10 +124,13 @@ VECTORISED static void compact(struct journal *journal)
     size_t count = journal->cells.count;
     if (count == 0)
         return;
-    struct journal_cell *spare = budget_resize(journal->budget, NULL, usual_count(count) * sizeof *spare);
-    const struct journal_cell *cell = sort_by_row(journal->cells.items, spare, count), *end = cell + count;
+    struct journal_cell at_hand[2048];
+    struct journal_cell *spare =
+        count > COUNT_OF(at_hand) ? budget_resize(journal->budget, NULL, usual_count(count) * sizeof *spare) : NULL;
+    const struct journal_cell *cell = sort_by_row(journal->cells.items, spare ? spare : at_hand, count);
+    const struct journal_cell *end = cell + count;
 
-    struct sheet_writer writer = {.out.budget = journal->budget};
+    struct sheet_writer writer = {.spilled.budget = journal->budget};
     while (cell < end) {
         struct row row;
         uint64_t key = cell->key & ~(uint64_t)LANE_BITS;

@@ -38,6 +38,49 @@ static void flush_slot(struct class_sums *classes, size_t slot)
     memset(sums, 0, sizeof classes->sums[slot]);
 }
 
+/* `threads` are the node's numbers, and `sites` are `site_link`s. */
+struct chunk {
+    size_t count;
+    uint64_t threads[CHUNK_ROWS], sites[CHUNK_ROWS], weights[CHUNK_ROWS];
+};
+
+static inline void read_chunk(struct chunk *chunk, const struct resolved_table *resolved, size_t first)
+{
+    const struct table *table = resolved->table;
+    const uint32_t *owners = resolved->owners, *sites = resolved->sites;
+    struct column thread_ids = table->columns[COLUMN_THREAD], site_ids = table->columns[COLUMN_SITE];
+    struct column weights = table->columns[COLUMN_WEIGHT];
+    size_t count = chunk->count = MIN(table->rows - first, CHUNK_ROWS);
+    uint64_t scale = table->scale;
+    WITH_FIXED_WIDTH(thread_ids, for (size_t i = 0; i < count; i++) chunk->threads[i] = owners[column_at(thread_ids, first + i)]);
+    WITH_FIXED_WIDTH(site_ids, for (size_t i = 0; i < count; i++) chunk->sites[i] = sites[column_at(site_ids, first + i)]);
+    WITH_FIXED_WIDTH(weights, for (size_t i = 0; i < count; i++) chunk->weights[i] = column_at(weights, first + i) * scale);
+}
+
+static inline void add_classes(struct class_sums *classes, const struct chunk *chunk, bool sums_could_wrap)
+{
+    for (size_t i = 0; i < chunk->count; i++) {
+        size_t slot = chunk->threads[i] % SLOT_COUNT;
+        if (classes->threads[slot] != chunk->threads[i] || sums_could_wrap) {
+            flush_slot(classes, slot);
+            classes->threads[slot] = (uint32_t)chunk->threads[i];
+        }
+        classes->sums[slot][chunk->sites[i] % SLOT_SUM_COUNT] += chunk->weights[i];
+    }
+}
+
+/* The same where each thread has a slot of its own, and no sum can wrap. */
+static inline void add_classes_directly(struct class_sums *classes, const struct chunk *chunk)
+{
+    uint64_t *sums = (uint64_t *)classes->sums;
+    uint32_t places[CHUNK_ROWS];
+    size_t count = chunk->count;
+    for (size_t i = 0; i < count; i++)
+        places[i] = (uint32_t)(chunk->threads[i] * SLOT_SUM_COUNT + chunk->sites[i] % SLOT_SUM_COUNT);
+    for (size_t i = 0; i < count; i++)
+        sums[places[i]] += chunk->weights[i];
+}
+
 /* The hot loop: a thread record becomes one journal cell. */
 VECTORISED static void add_weights(struct node *node, struct journal *journal, const struct resolved_table *resolved)
 {
@@ -47,35 +90,29 @@ VECTORISED static void add_weights(struct node *node, struct journal *journal, c
                                  .scale = table->scale,
                                  .to_ns = resolved->to_ns,
                                  .trace_ns = (uint64_t)(resolved->to_ns - resolved->from_ns) / 20};
+    size_t slot_count = MIN(node->threads.count, SLOT_COUNT);
+    for (uint32_t slot = 0; slot < slot_count; slot++) {
+        classes.threads[slot] = slot;
+        __builtin_prefetch(&node->threads.items[slot].ran_until_ns, 1);
+    }
     bool sums_could_wrap = table->heaviest > UINT64_MAX / table->rows;
     journal_expect(journal, table->rows + 2 * MIN(node->threads.count, table->rows) + FACT_COUNT);
 
     for (size_t first = 0; first < table->rows; first += CHUNK_ROWS) {
-        size_t count = MIN(table->rows - first, CHUNK_ROWS);
-        uint64_t threads[CHUNK_ROWS], sites[CHUNK_ROWS], weights[CHUNK_ROWS];
-        column_widen(column_from(table->columns[COLUMN_THREAD], first), count, threads);
-        column_widen(column_from(table->columns[COLUMN_SITE], first), count, sites);
-        column_widen(column_from(table->columns[COLUMN_WEIGHT], first), count, weights);
-
-        struct journal_cell *cells = journal_extend(journal, count);
+        struct chunk chunk;
+        read_chunk(&chunk, resolved, first);
+        struct journal_cell *cells = journal_extend(journal, chunk.count);
         journal_note_scale(journal, table->scale);
-        for (size_t i = 0; i < count; i++) {
-            threads[i] = resolved->owners[threads[i]];
-            sites[i] = resolved->sites[sites[i]];
-            weights[i] *= table->scale;
-            uint64_t key = row_key(ROW_SITE, (uint32_t)sites[i] >> LINK_SHIFT, 0, 0);
-            cells[i] = (struct journal_cell){journal_key(key, (uint32_t)threads[i]), weights[i]};
+        for (size_t i = 0, count = chunk.count; i < count; i++) {
+            uint64_t key = row_key(ROW_SITE, (uint32_t)chunk.sites[i] >> LINK_SHIFT, 0, 0);
+            cells[i] = (struct journal_cell){journal_key(key, (uint32_t)chunk.threads[i]), chunk.weights[i]};
         }
-        for (size_t i = 0; i < count; i++) {
-            size_t slot = threads[i] % SLOT_COUNT;
-            if (classes.threads[slot] != threads[i] || sums_could_wrap) {
-                flush_slot(&classes, slot);
-                classes.threads[slot] = (uint32_t)threads[i];
-            }
-            classes.sums[slot][sites[i] % SLOT_SUM_COUNT] += weights[i];
-        }
+        if (node->threads.count <= SLOT_COUNT && !sums_could_wrap)
+            add_classes_directly(&classes, &chunk);
+        else
+            add_classes(&classes, &chunk, sums_could_wrap);
     }
-    for (size_t slot = 0; slot < MIN(node->threads.count, SLOT_COUNT); slot++)
+    for (size_t slot = 0; slot < slot_count; slot++)
         flush_slot(&classes, slot);
 }
 

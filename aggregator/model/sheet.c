@@ -9,9 +9,8 @@ enum { WIDTH_BITS = 7, WIDE_CODE = 4, MASK_FIRST = 1 << 3, MASK_SINGLE = 2 << 3,
 /* A sheet ends in this many zeros, so that a header can be read before it is known to fit. */
 enum { HEADER_SIZE_MAX = 48 };
 
-/* Most sheets are written in a block of the one size, and then moved to one of a few sizes: malloc is slow to search
- * among the leftovers of many. */
-enum { USUAL_SIZE = 8192, SIZE_STEP = 64, MALLOC_HEADER_SIZE = 8 };
+/* Sheets come in a few sizes: malloc is slow to search among the leftovers of many. */
+enum { SIZE_STEP = 64, MALLOC_HEADER_SIZE = 8 };
 
 enum { LINE_SIZE = 64, READ_AHEAD_SIZE = 4 * LINE_SIZE };
 
@@ -109,17 +108,24 @@ VECTORISED bool sheet_next(struct sheet_cursor *cursor)
     return read_row(cursor);
 }
 
+static void spill(struct sheet_writer *writer)
+{
+    if (!writer->spilled.length)
+        buffer_append(&writer->spilled, &(struct sheet){0}, sizeof(struct sheet));
+    buffer_append(&writer->spilled, writer->recent, writer->recent_size);
+    writer->recent_size = 0;
+}
+
 /* Writes a row's header and points at the room for its values. */
 static uint8_t *begin_row(struct sheet_writer *writer, uint64_t key, uint64_t mask, uint64_t scale, size_t count,
                           unsigned width)
 {
     assert(writer->cells == 0 || key > writer->key);
-    if (writer->cells == 0) {
-        buffer_reserve(&writer->out, USUAL_SIZE);
-        buffer_append(&writer->out, &(struct sheet){0}, sizeof(struct sheet));
+    if (writer->cells == 0)
         writer->scale = 1;
-    }
-    uint8_t *start = (uint8_t *)buffer_reserve(&writer->out, HEADER_SIZE_MAX + count * width);
+    if (writer->recent_size + HEADER_SIZE_MAX + count * width > sizeof writer->recent)
+        spill(writer);
+    uint8_t *start = writer->recent + writer->recent_size;
     uint8_t *at = put_varint(start, (key >> KEY_SITE_SHIFT) - (writer->key >> KEY_SITE_SHIFT));
     at = put_varint(at, (key & ((UINT64_C(1) << KEY_SITE_SHIFT) - 1)) >> KEY_BLOCK_SHIFT);
     uint8_t *flags = at++;
@@ -142,7 +148,7 @@ static uint8_t *begin_row(struct sheet_writer *writer, uint64_t key, uint64_t ma
     writer->key = key;
     writer->scale = scale;
     writer->cells += count;
-    writer->out.length += (size_t)(at - start) + count * width;
+    writer->recent_size += (size_t)(at - start) + count * width;
     return at;
 }
 
@@ -199,18 +205,16 @@ VECTORISED void sheet_write(struct sheet_writer *writer, const struct row *row)
 
 struct sheet *sheet_finish(struct sheet_writer *writer)
 {
-    if (writer->cells == 0)
+    if (writer->cells == 0) {
+        buffer_free(&writer->spilled);
         return NULL;
-    size_t size = writer->out.length - sizeof(struct sheet);
-    size_t block_size =
-        ((writer->out.length + HEADER_SIZE_MAX + MALLOC_HEADER_SIZE) | (SIZE_STEP - 1)) + 1 - MALLOC_HEADER_SIZE;
-    bool is_moved = writer->out.length < USUAL_SIZE;
-    struct sheet *sheet = budget_resize(writer->out.budget, is_moved ? NULL : writer->out.bytes, block_size);
-    if (is_moved) {
-        memcpy(sheet, writer->out.bytes, writer->out.length);
-        buffer_free(&writer->out);
     }
+    size_t spilled_size = writer->spilled.length ? writer->spilled.length - sizeof(struct sheet) : 0;
+    size_t size = spilled_size + writer->recent_size;
+    size_t block_size = ((sizeof(struct sheet) + size + HEADER_SIZE_MAX + MALLOC_HEADER_SIZE) | (SIZE_STEP - 1)) + 1;
+    struct sheet *sheet = budget_resize(writer->spilled.budget, writer->spilled.bytes, block_size - MALLOC_HEADER_SIZE);
     *sheet = (struct sheet){.references = 1, .cells = writer->cells, .size = size};
+    memcpy(sheet->bytes + spilled_size, writer->recent, writer->recent_size);
     memset(sheet->bytes + size, 0, HEADER_SIZE_MAX);
     return sheet;
 }
@@ -248,8 +252,9 @@ VECTORISED void sheet_absorb(struct budget *budget, struct sheet **sheet, struct
         *sheet = other ? other : *sheet;
         return;
     }
-    struct sheet_writer writer = {.out.budget = budget};
-    buffer_reserve(&writer.out, MAX(sizeof **sheet + (*sheet)->size + other->size + HEADER_SIZE_MAX, USUAL_SIZE));
+    struct sheet_writer writer = {.spilled.budget = budget};
+    if (MAX((*sheet)->size, other->size) > sizeof writer.recent)
+        buffer_reserve(&writer.spilled, sizeof **sheet + (*sheet)->size + other->size + HEADER_SIZE_MAX);
     struct sheet_cursor a = sheet_begin(*sheet), b = sheet_begin(other);
     advance(&a);
     advance(&b);
@@ -271,8 +276,6 @@ VECTORISED void sheet_absorb(struct budget *budget, struct sheet **sheet, struct
     sheet_release(budget, *sheet);
     sheet_release(budget, other);
     *sheet = sheet_finish(&writer);
-    if (!*sheet)
-        buffer_free(&writer.out);
 }
 
 void merge_reset(struct merge *merge)
