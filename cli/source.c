@@ -100,8 +100,9 @@ static bool has_job(struct source *source, const char *job)
 {
     struct snapshot snapshot = {0};
     struct error ignored;
-    bool found = source_query(source, &(struct query){.job = text_of(job), .top = 1}, &snapshot, &ignored) == 0 &&
-                 snapshot_unpack(&snapshot, &ignored) == 0 && item_count(field(snapshot.root, "jobs"));
+    struct query query = query_of_states(text_of(job));
+    bool found = source_query(source, &query, &snapshot, &ignored) == 0 && snapshot_unpack(&snapshot, &ignored) == 0 &&
+                 item_count(field(snapshot.root, "jobs"));
     snapshot_free(&snapshot);
     return found;
 }

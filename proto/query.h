@@ -23,4 +23,11 @@ struct query {
 void query_pack(struct buffer *frame, const struct query *query);
 int query_read(const msgpack_object *message, struct query *query, struct error *error);
 
+/* For the names and states of jobs, or of one. It chooses none of their nodes, so it is quick however large they are.
+ */
+static inline struct query query_of_states(struct text job)
+{
+    return (struct query){.job = job, .node = TEXT("\n"), .top = 1};
+}
+
 #endif

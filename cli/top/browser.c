@@ -67,7 +67,7 @@ struct query browser_query(const struct browser *browser)
 {
     const struct place *place = browser_place(browser);
     if (!*browser->job || place->screen == SCREEN_JOBS)
-        return (struct query){.top = 1};
+        return query_of_states(TEXT(""));
     struct query query = place->query;
     query.job = text_of(browser->job);
     query.window = text_of(browser->window);

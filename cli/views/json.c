@@ -4,11 +4,16 @@
 #include <inttypes.h>
 #include <math.h>
 
-static void write_string(FILE *file, struct text text)
+void json_write_string(FILE *file, struct text text)
 {
     putc_unlocked('"', file);
     while (text.length) {
         uint32_t character = (unsigned char)text.bytes[0];
+        if (character >= ' ' && character <= '~' && character != '"' && character != '\\') {
+            putc_unlocked((char)character, file);
+            text = text_skip(text, 1);
+            continue;
+        }
         size_t length = character < 0x80 ? 1 : text_decode(text, &character);
         if (length == 0)
             fputs("\\ufffd", file);
@@ -50,7 +55,7 @@ bool json_write_number(FILE *file, const msgpack_object *value)
     return true;
 }
 
-static void write_value(FILE *file, const msgpack_object *value)
+void json_write_value(FILE *file, const msgpack_object *value)
 {
     switch (value->type) {
     case MSGPACK_OBJECT_MAP:
@@ -58,9 +63,9 @@ static void write_value(FILE *file, const msgpack_object *value)
         each_entry (entry, value) {
             if (entry != entry_at(value, 0))
                 putc_unlocked(',', file);
-            write_string(file, as_text(&entry->key));
+            json_write_string(file, as_text(&entry->key));
             putc_unlocked(':', file);
-            write_value(file, &entry->val);
+            json_write_value(file, &entry->val);
         }
         putc_unlocked('}', file);
         break;
@@ -69,13 +74,13 @@ static void write_value(FILE *file, const msgpack_object *value)
         for (size_t i = 0; i < item_count(value); i++) {
             if (i)
                 putc_unlocked(',', file);
-            write_value(file, item_at(value, i));
+            json_write_value(file, item_at(value, i));
         }
         putc_unlocked(']', file);
         break;
     case MSGPACK_OBJECT_STR:
     case MSGPACK_OBJECT_BIN:
-        write_string(file, as_text(value));
+        json_write_string(file, as_text(value));
         break;
     case MSGPACK_OBJECT_BOOLEAN:
         fputs(as_bool(value) ? "true" : "false", file);
@@ -88,6 +93,6 @@ static void write_value(FILE *file, const msgpack_object *value)
 
 void json_write_line(FILE *file, const msgpack_object *document)
 {
-    write_value(file, document);
+    json_write_value(file, document);
     putc_unlocked('\n', file);
 }

@@ -13,4 +13,8 @@ void json_write_line(FILE *file, const msgpack_object *document);
  * written, for what is no number or not finite. */
 bool json_write_number(FILE *file, const msgpack_object *value);
 
+/* Its parts. */
+void json_write_value(FILE *file, const msgpack_object *value);
+void json_write_string(FILE *file, struct text text);
+
 #endif

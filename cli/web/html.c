@@ -1,5 +1,7 @@
 #include "cli/web/html.h"
 
+#include <inttypes.h>
+
 #include "base/shorten.h"
 #include "cli/views/figures.h"
 #include "cli/views/json.h"
@@ -14,23 +16,36 @@ static bool lists_sites(struct text key)
     return text_is(key, "regions") || text_is(key, "functions") || text_is(key, "kernels") || text_is(key, "loops");
 }
 
-static size_t pack_list(struct packer *packer, const char *key, const msgpack_object *list, size_t sites_max);
+static size_t write_list(FILE *file, const msgpack_object *list, size_t sites_max);
 
-/* Leaves out what is nil. Only lists of jobs and of sites lead to names, so all else is copied as it is. */
-static void pack_entries(struct packer *packer, const msgpack_object *map)
+/* Leaves out what is nil. Only lists of jobs and of sites lead to names, so all else is written as it is. */
+static void write_map(FILE *file, const msgpack_object *map, const struct buffer *short_name)
 {
-    each_entry (entry, map) {
-        char key[KEY_SIZE_MAX];
-        snprintf(key, sizeof key, "%.*s", TEXT_ARGS(as_text(&entry->key)));
-        if (entry->val.type == MSGPACK_OBJECT_ARRAY && (lists_sites(text_of(key)) || strcmp(key, "jobs") == 0))
-            pack_list(packer, key, &entry->val, lists_sites(text_of(key)) ? SIZE_MAX : 0);
-        else if (entry->val.type != MSGPACK_OBJECT_NIL)
-            pack_copy(packer, key, &entry->val);
+    const char *joint = "";
+    fputc('{', file);
+    if (short_name) {
+        fputs("\"short_name\":", file);
+        json_write_string(file, buffer_text(short_name));
+        joint = ",";
     }
+    each_entry (entry, map) {
+        struct text key = as_text(&entry->key);
+        if (entry->val.type == MSGPACK_OBJECT_NIL)
+            continue;
+        fputs(joint, file);
+        joint = ",";
+        json_write_string(file, key);
+        fputc(':', file);
+        if (entry->val.type == MSGPACK_OBJECT_ARRAY && (lists_sites(key) || text_is(key, "jobs")))
+            write_list(file, &entry->val, lists_sites(key) ? SIZE_MAX : 0);
+        else
+            json_write_value(file, &entry->val);
+    }
+    fputc('}', file);
 }
 
 /* `sites_max` is 0 for a list of anything else, which is not cut. Returns how many rows were left out. */
-static size_t pack_list(struct packer *packer, const char *key, const msgpack_object *list, size_t sites_max)
+static size_t write_list(FILE *file, const msgpack_object *list, size_t sites_max)
 {
     size_t name_count = MIN(item_count(list), sites_max), count = sites_max ? name_count : item_count(list);
     struct text *names = budget_alloc(NULL, (name_count + 1) * sizeof *names);
@@ -38,51 +53,36 @@ static size_t pack_list(struct packer *packer, const char *key, const msgpack_ob
     for (size_t i = 0; i < name_count; i++)
         names[i] = text_at(item_at(list, i), "name");
     names_shorten(short_names, names, name_count, SHORT_NAME_WIDTH);
-    pack_array(packer, key);
+    fputc('[', file);
     for (size_t i = 0; i < count; i++) {
-        pack_map(packer, NULL);
-        pack_entries(packer, item_at(list, i));
-        if (i < name_count) {
-            pack_text(packer, "short_name", buffer_text(&short_names[i]));
-            buffer_free(&short_names[i]);
-        }
-        pack_end(packer);
+        fputs(i ? "," : "", file);
+        write_map(file, item_at(list, i), i < name_count ? &short_names[i] : NULL);
     }
-    pack_end(packer);
+    fputc(']', file);
+    for (size_t i = 0; i < name_count; i++)
+        buffer_free(&short_names[i]);
     budget_free(NULL, short_names);
     budget_free(NULL, names);
     return item_count(list) - count;
 }
 
-static void begin_answer(struct packer *packer, const struct query *query)
+static void begin_answer(FILE *file, const struct query *query)
 {
     struct buffer message = {0};
     query_pack(&message, query);
     struct unpacker unpacker = {0};
-    pack_map(packer, NULL);
-    pack_copy(packer, "query", unpack(&unpacker, buffer_text(&message), message.length, &(struct error){{0}}));
+    fputs("{\"query\":", file);
+    json_write_value(file, unpack(&unpacker, buffer_text(&message), message.length, &(struct error){{0}}));
     unpacker_free(&unpacker);
     buffer_free(&message);
 }
 
-static void finish_answer(FILE *file, struct packer *packer)
-{
-    pack_end(packer);
-    struct unpacker unpacker = {0};
-    json_write_line(file, unpack(&unpacker, buffer_text(packer->out), packer->out->length, &(struct error){{0}}));
-    unpacker_free(&unpacker);
-    buffer_free(packer->out);
-}
-
 void html_write_snapshot(FILE *file, const struct snapshot *snapshot, const struct query *query)
 {
-    struct packer packer = {.out = &(struct buffer){0}};
-    begin_answer(&packer, query);
-    pack_bool(&packer, "is_live", snapshot->is_live);
-    pack_map(&packer, "snapshot");
-    pack_entries(&packer, snapshot->root);
-    pack_end(&packer);
-    finish_answer(file, &packer);
+    begin_answer(file, query);
+    fprintf(file, ",\"is_live\":%s,\"snapshot\":", snapshot->is_live ? "true" : "false");
+    write_map(file, snapshot->root, NULL);
+    fputs("}\n", file);
 }
 
 void html_write_list(FILE *file, const struct snapshot *snapshot, const struct query *query, size_t sites_max)
@@ -90,11 +90,10 @@ void html_write_list(FILE *file, const struct snapshot *snapshot, const struct q
     const msgpack_object *job = item_at(field(snapshot->root, "jobs"), 0);
     char list[KEY_SIZE_MAX];
     snprintf(list, sizeof list, "%.*s", TEXT_ARGS(query->uncut));
-    struct packer packer = {.out = &(struct buffer){0}};
-    begin_answer(&packer, query);
-    size_t left_out = pack_list(&packer, "rows", field(job, list), lists_sites(query->uncut) ? sites_max : 0);
-    pack_uint(&packer, "omitted", left_out + as_uint(field(field(job, "omitted"), list), 0));
-    finish_answer(file, &packer);
+    begin_answer(file, query);
+    fputs(",\"rows\":", file);
+    size_t left_out = write_list(file, field(job, list), lists_sites(query->uncut) ? sites_max : 0);
+    fprintf(file, ",\"omitted\":%" PRIu64 "}\n", left_out + as_uint(field(field(job, "omitted"), list), 0));
 }
 
 /* Only `<` can end a script element or change how it is read, and in JSON it stands only within strings. */

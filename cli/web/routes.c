@@ -38,8 +38,12 @@ static int write_page_list(FILE *file, struct source *source, const struct query
     return status;
 }
 
-static bool has_running_job(const struct snapshot *snapshot)
+static bool has_running_job(struct source *source, struct text job_name, struct snapshot *snapshot)
 {
+    struct query query = query_of_states(job_name);
+    query.window = TEXT("1m");
+    if (source_read(source, &query, snapshot, &(struct error){{0}}) < 0)
+        return false;
     each_item (job, field(snapshot->root, "jobs"))
         if (snapshot->is_live && job_is_running(job))
             return true;
@@ -51,14 +55,9 @@ static int write_page_snapshot(FILE *file, struct source *source, const struct q
 {
     struct snapshot snapshot = {0};
     struct query asked = *query;
-    bool is_open = !query->window.length && !query->has_from && !query->has_to;
-    if (is_open)
-        asked.window = TEXT("1m");
+    if (!query->window.length && !query->has_from && !query->has_to)
+        asked.window = has_running_job(source, query->job, &snapshot) ? TEXT("1m") : TEXT("total");
     int status = source_read(source, &asked, &snapshot, error);
-    if (is_open && (status == -EINVAL || (status == 0 && !has_running_job(&snapshot)))) {
-        asked.window = TEXT("total");
-        status = source_read(source, &asked, &snapshot, error);
-    }
     if (status == 0)
         html_write_snapshot(file, &snapshot, &asked);
     snapshot_free(&snapshot);
