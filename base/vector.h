@@ -11,4 +11,12 @@
 #define VECTORISED
 #endif
 
+/* For sums, since the compiler may not reorder additions itself. It can be read from any array of doubles. */
+typedef double four_doubles __attribute__((vector_size(4 * sizeof(double)), aligned(sizeof(double)), may_alias));
+
+static inline double four_doubles_sum(const four_doubles *four)
+{
+    return ((*four)[0] + (*four)[2]) + ((*four)[1] + (*four)[3]);
+}
+
 #endif

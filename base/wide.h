@@ -57,6 +57,8 @@ static inline bool wide_is_zero(struct wide value)
 
 static inline double wide_to_double(struct wide value)
 {
+    if (!value.high && value.low <= INT64_MAX)
+        return (double)(int64_t)value.low; /* one instruction, unlike that for unsigned numbers */
     return (double)value.high * 0x1p64 + (double)value.low;
 }
 

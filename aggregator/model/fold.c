@@ -46,14 +46,11 @@ struct wide row_weight(const struct packed_row *packed)
     enum row_kind kind = key_kind(packed->key);
     if (kind == ROW_SITE)
         return packed_row_total(packed);
-    if (kind != ROW_SITE_TOTAL && kind != ROW_KERNEL)
-        return wide_of(0);
-    struct row row;
-    row_unpack(&row, packed);
     if (kind == ROW_KERNEL)
-        return wide_sum(row_at(&row, KERNEL_TIME_NS),
-                        wide_difference(row_at(&row, KERNEL_CALLS), row_at(&row, KERNEL_TIMED_CALLS)));
-    return row_at(&row, TOTAL_WEIGHT);
+        return wide_sum(
+            packed_row_at(packed, KERNEL_TIME_NS),
+            wide_difference(packed_row_at(packed, KERNEL_CALLS), packed_row_at(packed, KERNEL_TIMED_CALLS)));
+    return kind == ROW_SITE_TOTAL ? packed_row_at(packed, TOTAL_WEIGHT) : wide_of(0);
 }
 
 void weigh_sites(const struct sheet *sheet, struct tally *weights)
@@ -142,14 +139,12 @@ static uint64_t choose_folded(struct folding *folding, enum family family, doubl
 static void decide_fates(struct folding *folding, const struct sheet *sheet)
 {
     const struct fold_rule *rule = folding->rule;
-    struct row facts;
     struct sheet_cursor cursor = sheet_begin(sheet);
-    row_begin(&facts, 0, 1);
-    if (sheet_next(&cursor) && key_kind(cursor.row.key) == ROW_FACTS)
-        row_unpack(&facts, &cursor.row);
+    struct packed_row facts =
+        sheet_next(&cursor) && key_kind(cursor.row.key) == ROW_FACTS ? cursor.row : (struct packed_row){0};
     for (enum family family = 0; family < FAMILY_COUNT; family++)
         folding->evicted[family] =
-            choose_folded(folding, family, wide_to_double(row_at(&facts, FACT_EVICTED + family)));
+            choose_folded(folding, family, wide_to_double(packed_row_at(&facts, FACT_EVICTED + family)));
 
     for (size_t i = 0; i < folding->sites.keys.count; i++) {
         uint32_t number = (uint32_t)folding->sites.keys.items[i];

@@ -218,6 +218,15 @@ static void apply_part(struct batch *batch, const struct part *part)
                                           timeline_start(&timeline, to_ns));
     struct intake *intake = slice->intake;
 
+    /* A first batch that is about as long as its slice is also the last. Packing it at once, while it is in the cache,
+     * spares each node a journal of ten times the size. */
+    bool is_last =
+        node->slices.count > slice_count && 2 * (to_ns - from_ns) > timeline_end(&timeline, to_ns) - slice->reach_ns;
+    if (is_last) {
+        intake->journal.cells = batch->model->spare_cells;
+        batch->model->spare_cells = (journal_cells){0};
+    }
+
     /* Where several streams report on one node, each instant is covered once. */
     if (from_ns < to_ns && node->covered_until_ns < to_ns) {
         add_fact(intake, FACT_COVERED_NS, (uint64_t)(to_ns - MAX(from_ns, node->covered_until_ns)));
@@ -235,10 +244,10 @@ static void apply_part(struct batch *batch, const struct part *part)
     if (part->has_weights)
         workers_promote(node, job->facts.sample_weight);
 
-    /* A first batch that is about as long as its slice is also the last. Packing it at once, while it is in the cache,
-     * spares each node a journal of ten times the size. */
-    if (node->slices.count > slice_count && 2 * (to_ns - from_ns) > timeline_end(&timeline, to_ns) - slice->reach_ns)
+    if (is_last) {
+        journal_close_into(&intake->journal, &batch->model->spare_cells);
         job_settle_slice(job, slice);
+    }
     model_limit_sites(batch->model, job, batch->now_ns);
 }
 

@@ -3,6 +3,7 @@
 #include "base/number.h"
 #include "base/vector.h"
 
+enum { USUAL_COUNT_MAX = 4096 };
 enum { IS_HIGH_HALF = 1, LANE_BITS = (1 << KEY_BLOCK_SHIFT) - 1 };
 
 /* Up to two runs of a key's bits, so that one pass can sort by both site and kind. */
@@ -124,7 +125,7 @@ VECTORISED static void compact(struct journal *journal)
     size_t count = journal->cells.count;
     if (count == 0)
         return;
-    struct journal_cell at_hand[2048];
+    struct journal_cell at_hand[USUAL_COUNT_MAX];
     struct journal_cell *spare =
         count > COUNT_OF(at_hand) ? budget_resize(journal->budget, NULL, usual_count(count) * sizeof *spare) : NULL;
     const struct journal_cell *cell = sort_by_row(journal->cells.items, spare ? spare : at_hand, count);
@@ -186,6 +187,16 @@ void journal_add_wide(struct journal *journal, uint64_t row_key, uint32_t lane, 
         cells[1] = (struct journal_cell){journal_key(row_key, lane) | IS_HIGH_HALF, value.high};
     if (holds_weights(key_kind(row_key)))
         journal_note_scale(journal, 1);
+}
+
+void journal_close_into(struct journal *journal, journal_cells *spare)
+{
+    compact(journal);
+    if (journal->cells.capacity <= 2 * (size_t)USUAL_COUNT_MAX) {
+        *spare = journal->cells;
+        journal->cells = (journal_cells){0};
+    }
+    journal_close(journal);
 }
 
 void journal_close(struct journal *journal)

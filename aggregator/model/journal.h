@@ -10,11 +10,13 @@ struct journal_cell {
     uint64_t value;
 };
 
+typedef ARRAY(struct journal_cell) journal_cells;
+
 /* `{.budget = budget, .sheet = sheet}` is a new one, which owns that sheet. */
 struct journal {
     struct budget *budget;
     struct sheet *sheet;
-    ARRAY(struct journal_cell) cells;
+    journal_cells cells;
     uint64_t weight_scale; /* divides every cell of thread time, a site or placement; 0 if there is none */
 };
 
@@ -36,5 +38,8 @@ void journal_add_wide(struct journal *journal, uint64_t row_key, uint32_t lane, 
 
 /* Brings every cell into the sheet, and gives the journal's own memory back. */
 void journal_close(struct journal *journal);
+
+/* The same, but memory of a usual size goes to `spare`, with which another journal can start. */
+void journal_close_into(struct journal *journal, journal_cells *spare);
 
 #endif

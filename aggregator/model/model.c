@@ -31,6 +31,7 @@ void model_destroy(struct model *model)
     map_free(&model->stream_places);
     ledger_free(&model->ledger);
     buffer_free(&model->columns.space);
+    array_free(model->budget, &model->spare_cells);
     budget_free(model->budget, model->warning);
     budget_free(model->budget, model);
 }

@@ -25,6 +25,17 @@ static inline bool thread_is_pool(const struct thread_entry *thread)
     return thread->tid == POOL_TID && thread->pid == 0;
 }
 
+/* The same for the threads of one process and rank. */
+static inline uint64_t thread_process_key(const struct thread_entry *thread)
+{
+    return (uint64_t)thread->pid << 32 | (thread->has_rank ? thread->rank : UINT32_MAX);
+}
+
+static inline double thread_lifetime(const struct thread_entry *thread)
+{
+    return thread->lifetime[CLASS_WORK] + thread->lifetime[CLASS_SYSTEM] + thread->lifetime[CLASS_WAIT];
+}
+
 static inline bool thread_lives_in(const struct thread_entry *thread, int64_t from_ns, int64_t to_ns)
 {
     return thread->began_ns < to_ns && thread->ended_ns >= from_ns;

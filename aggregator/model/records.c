@@ -52,9 +52,12 @@ static inline void read_chunk(struct chunk *chunk, const struct resolved_table *
     struct column weights = table->columns[COLUMN_WEIGHT];
     size_t count = chunk->count = MIN(table->rows - first, CHUNK_ROWS);
     uint64_t scale = table->scale;
-    WITH_FIXED_WIDTH(thread_ids, for (size_t i = 0; i < count; i++) chunk->threads[i] = owners[column_at(thread_ids, first + i)]);
-    WITH_FIXED_WIDTH(site_ids, for (size_t i = 0; i < count; i++) chunk->sites[i] = sites[column_at(site_ids, first + i)]);
-    WITH_FIXED_WIDTH(weights, for (size_t i = 0; i < count; i++) chunk->weights[i] = column_at(weights, first + i) * scale);
+    WITH_FIXED_WIDTH(thread_ids,
+                     for (size_t i = 0; i < count; i++) chunk->threads[i] = owners[column_at(thread_ids, first + i)]);
+    WITH_FIXED_WIDTH(site_ids,
+                     for (size_t i = 0; i < count; i++) chunk->sites[i] = sites[column_at(site_ids, first + i)]);
+    WITH_FIXED_WIDTH(weights,
+                     for (size_t i = 0; i < count; i++) chunk->weights[i] = column_at(weights, first + i) * scale);
 }
 
 static inline void add_classes(struct class_sums *classes, const struct chunk *chunk, bool sums_could_wrap)

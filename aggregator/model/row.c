@@ -15,14 +15,12 @@ void row_add_wide(struct row *row, size_t lane, struct wide value)
     row->mask |= UINT64_C(1) << lane;
 }
 
-static void add_packed_with_care(struct row *row, const struct packed_row *packed)
+VECTORISED struct wide packed_row_at(const struct packed_row *packed, size_t lane)
 {
-    size_t at = 0;
-    each_lane (lane, packed->mask) {
-        struct wide value = {column_at(packed->low, at), column_at_or(packed->high, at, 0)};
-        row_add_wide(row, lane, wide_product(value, packed->scale));
-        at++;
-    }
+    if (!(packed->mask >> lane & 1))
+        return wide_of(0);
+    size_t at = (size_t)__builtin_popcountll(packed->mask & first_lanes(lane + 1)) - 1;
+    return wide_product((struct wide){column_at(packed->low, at), column_at_or(packed->high, at, 0)}, packed->scale);
 }
 
 VECTORISED void row_add_packed(struct row *row, const struct packed_row *packed)
@@ -35,7 +33,8 @@ VECTORISED void row_add_packed(struct row *row, const struct packed_row *packed)
     uint64_t largest = values.width < 8 ? (UINT64_C(1) << 8 * values.width) - 1 : column_max(values, count);
     if (row->is_wide || packed->high.width || key_kind(row->key) >= ROW_KERNEL_RANGE || scale > UINT32_MAX ||
         __builtin_mul_overflow(largest, scale, &largest) || __builtin_add_overflow(row->bound, largest, &row->bound)) {
-        add_packed_with_care(row, packed);
+        each_lane (lane, mask)
+            row_add_wide(row, lane, packed_row_at(packed, lane));
         return;
     }
     uint64_t *restrict sums = row->low;
@@ -108,6 +107,20 @@ VECTORISED void row_to_doubles(const struct row *row, double values[restrict LAN
     else
         for (size_t lane = 0; lane < LANE_COUNT; lane++)
             values[lane] = wide_to_double(row_at(row, lane));
+}
+
+VECTORISED void packed_row_to_doubles(const struct packed_row *packed, double values[restrict LANE_COUNT])
+{
+    struct column counts = packed->low;
+    double scale = (double)packed->scale;
+    if (packed->mask == UINT64_MAX && counts.width <= 2) {
+        WITH_FIXED_WIDTH(counts, for (size_t lane = 0; lane < LANE_COUNT; lane++) values[lane] =
+                                     (int32_t)column_at(counts, lane) * scale);
+        return;
+    }
+    struct row row;
+    row_unpack(&row, packed);
+    row_to_doubles(&row, values);
 }
 
 VECTORISED size_t row_heaviest_lane(const struct row *row)

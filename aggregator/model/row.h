@@ -181,8 +181,14 @@ static inline void row_unpack(struct row *row, const struct packed_row *packed)
 /* Of all lanes. */
 struct wide packed_row_total(const struct packed_row *packed);
 
+/* 0 for a lane that does not exist. */
+struct wide packed_row_at(const struct packed_row *packed, size_t lane);
+
 /* Of every lane, whatever the mask says. */
 void row_to_doubles(const struct row *row, double values[LANE_COUNT]);
+
+/* The same, rounded alike or nearly so. */
+void packed_row_to_doubles(const struct packed_row *packed, double values[LANE_COUNT]);
 
 /* The first of them, in a row that has any. */
 size_t row_heaviest_lane(const struct row *row);

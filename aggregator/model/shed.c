@@ -106,14 +106,19 @@ static void add_heat(void *context, struct sheet **sheet)
     tally_free(&weights);
 }
 
+/* Between the nodes that stand for all of a large job's. */
+static size_t sampling_stride(const struct job *job)
+{
+    return (job->nodes.count / WEIGHED_NODES) | 1;
+}
+
 static void mark_hot_sites(struct shedding *shedding, size_t hot_count)
 {
     const struct catalog *catalog = &shedding->job->catalog;
     shedding->sites = budget_alloc(catalog->budget, catalog->sites.count * sizeof *shedding->sites);
     for (uint32_t i = 0; i < catalog->sites.count; i++)
         shedding->sites[i].number = i;
-    size_t node_count = shedding->job->nodes.count;
-    for (size_t i = 0; i < node_count; i += (node_count / WEIGHED_NODES) | 1) {
+    for (size_t i = 0; i < shedding->job->nodes.count; i += sampling_stride(shedding->job)) {
         node_close_slices(shedding->job->nodes.items[i]);
         node_each_sheet(shedding->job->nodes.items[i], add_heat, shedding);
     }
@@ -227,9 +232,9 @@ static size_t choose_victims(const struct node *node, const struct level *level,
 {
     ARRAY(struct ranked) threads = {0};
     array_each (thread, &node->threads) {
-        double time = thread->lifetime[CLASS_WORK] + thread->lifetime[CLASS_SYSTEM] + thread->lifetime[CLASS_WAIT];
         if (thread->name && !thread_is_pool(thread))
-            *array_push(node->budget, &threads) = (struct ranked){(uint32_t)(thread - node->threads.items), time};
+            *array_push(node->budget, &threads) =
+                (struct ranked){(uint32_t)(thread - node->threads.items), thread_lifetime(thread)};
     }
     array_sort(&threads, hottest_first);
     size_t ended = 0, kept = 0;
@@ -360,11 +365,12 @@ static size_t size_of_small_sheets(const struct model *model)
 {
     size_t total = 0;
     array_each (job, &model->jobs) {
-        array_each (node, &(*job)->nodes) {
-            size_t size = sheet_size((*node)->older);
-            array_each (slice, &(*node)->slices)
+        for (size_t i = 0, stride = sampling_stride(*job); i < (*job)->nodes.count; i += stride) {
+            const struct node *node = (*job)->nodes.items[i];
+            size_t size = sheet_size(node->older);
+            array_each (slice, &node->slices)
                 size += sheet_size(slice->sheet);
-            total += size < model->budget->limit / SMALL_NODE_DIVISOR ? size : 0;
+            total += size < model->budget->limit / SMALL_NODE_DIVISOR ? size * MIN(stride, (*job)->nodes.count - i) : 0;
         }
     }
     return total;

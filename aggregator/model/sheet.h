@@ -65,7 +65,7 @@ void merge_free(struct merge *merge);
 /* Takes rows in the order of their keys. `{.spilled.budget = budget}` is a new one. */
 struct sheet_writer {
     struct buffer spilled; /* room for a `struct sheet`, and the rows that came before those in `recent` */
-    uint8_t recent[4096];  /* most sheets fit here, and so need one allocation only */
+    uint8_t recent[8192];  /* most sheets fit here, and so need one allocation only */
     size_t recent_size, cells;
     uint64_t key, scale;
     uint64_t divisor, inverse; /* of the divisor's odd part, modulo 2^64 */

@@ -58,6 +58,7 @@ struct model {
     int64_t awake_ns;           /* since when it has run: silence before that is not the agents' */
     size_t used_after_shedding; /* if that was still too much */
     struct column_reader columns;
+    journal_cells spare_cells; /* among many small sheets, malloc is slow to find a block of this size */
 };
 
 static inline struct stream_entry *stream_entry_of(struct model_stream *stream)

@@ -26,23 +26,29 @@ static struct census take_census(const struct node *node, int64_t from_ns, int64
     struct census census = {node->budget,
                             .process_of = budget_alloc(node->budget, node->threads.count * sizeof(uint32_t))};
     struct map numbers = {.budget = node->budget};
-    array_each (thread, &node->threads) {
-        if (!thread->name)
+    const struct thread_entry *thread = node->threads.items, *end = thread ? thread + node->threads.count : NULL;
+    while (thread != end) {
+        if (!thread->name) {
+            thread++;
             continue;
-        uint64_t key = (uint64_t)thread->pid << 32 | (thread->has_rank ? thread->rank : UINT32_MAX);
+        }
+        uint64_t key = thread_process_key(thread);
         uint32_t number = map_get(&numbers, key);
         if (number == MAP_ABSENT) {
             number = (uint32_t)census.processes.count;
             map_put(&numbers, key, number);
             *array_push(node->budget, &census.processes) = (struct process){.sample = thread};
         }
-        census.process_of[thread - node->threads.items] = number;
-        struct process *process = &census.processes.items[number];
-        if (thread->role == ROLE_HELPER)
-            continue;
-        process->time += thread->lifetime[CLASS_WORK] + thread->lifetime[CLASS_SYSTEM] + thread->lifetime[CLASS_WAIT];
-        process->busiest_useful = MAX(process->busiest_useful, lifetime_useful(thread));
-        process->in_span |= thread_lives_in(thread, from_ns, to_ns);
+        struct process process = census.processes.items[number];
+        for (; thread != end && thread->name && thread_process_key(thread) == key; thread++) {
+            census.process_of[thread - node->threads.items] = number;
+            if (thread->role == ROLE_HELPER)
+                continue;
+            process.time += thread_lifetime(thread);
+            process.busiest_useful = MAX(process.busiest_useful, lifetime_useful(thread));
+            process.in_span |= thread_lives_in(thread, from_ns, to_ns);
+        }
+        census.processes.items[number] = process;
     }
     map_free(&numbers);
     return census;

@@ -34,10 +34,7 @@ static void tell_waiting(struct inquiry *inquiry, const struct runtime *runtime,
 static void find_cpu_waiting(struct inquiry *inquiry)
 {
     const struct survey *survey = inquiry->survey;
-    struct usage helpers = {0};
-    array_each (thread, &survey->threads)
-        if (thread->shown && !thread->worker)
-            usage_add(&helpers, thread->usage);
+    struct usage helpers = survey->helpers_usage;
     double in_runtimes = 0, helpers_wait = wide_to_double(usage_wait(helpers));
     for (size_t i = 0; i < COUNT_OF(runtimes); i++)
         in_runtimes += wide_to_double(survey->categories[runtimes[i].category]);

@@ -3,8 +3,6 @@
 #include "aggregator/model/workers.h"
 #include "base/vector.h"
 
-enum { STRAND_COUNT = 4 };
-
 /* Threads of one block, laid out for vector code. The flags are 0 or 1. */
 struct block {
     double is_shown[LANE_COUNT], is_worker[LANE_COUNT];
@@ -62,14 +60,13 @@ static const double *class_times(const struct block *block, enum time_class clas
     return block->class_mask & 1U << class ? block->classes[class] : none;
 }
 
-/* In several strands, since the compiler may not reorder additions itself. */
 static inline double sum_flagged(const double *values, const double *flags)
 {
-    double sums[STRAND_COUNT] = {0};
-    for (size_t lane = 0; lane < LANE_COUNT; lane += STRAND_COUNT)
-        for (size_t strand = 0; strand < STRAND_COUNT; strand++)
-            sums[strand] += values[lane + strand] * flags[lane + strand];
-    return sums[0] + sums[1] + sums[2] + sums[3];
+    const four_doubles *some = (const four_doubles *)values, *factors = (const four_doubles *)flags;
+    four_doubles sums = {0};
+    for (size_t i = 0; i < LANE_COUNT / 4; i += 2)
+        sums += some[i] * factors[i] + some[i + 1] * factors[i + 1];
+    return four_doubles_sum(&sums);
 }
 
 static inline void add_rates(struct peers *rates, const double *useful, const double *flags, double per_ns,
@@ -141,16 +138,14 @@ static void add_slice(struct tracer *tracer, const struct node_figures *node, co
         if (kind > ROW_THREAD_TIME &&
             (kind != ROW_KERNEL || !survey->devices.items[node->first_device + key_device(key)].shown))
             continue;
-        struct row row;
-        row_unpack(&row, &cursor.row);
         if (kind == ROW_FACTS) {
-            covered_ns = wide_to_double(row_at(&row, FACT_COVERED_NS));
-            step->gpu_ns += chooses_devices ? 0 : wide_to_double(row_at(&row, FACT_GPU_NS));
+            covered_ns = wide_to_double(packed_row_at(&cursor.row, FACT_COVERED_NS));
+            step->gpu_ns += chooses_devices ? 0 : wide_to_double(packed_row_at(&cursor.row, FACT_GPU_NS));
         } else if (kind == ROW_KERNEL) {
-            step->gpu_ns += wide_to_double(row_at(&row, KERNEL_TIME_NS));
+            step->gpu_ns += wide_to_double(packed_row_at(&cursor.row, KERNEL_TIME_NS));
         } else {
             struct block *block = &tracer->blocks.items[key_block(key)];
-            row_to_doubles(&row, block->classes[key_site(key)]);
+            packed_row_to_doubles(&cursor.row, block->classes[key_site(key)]);
             block->class_mask |= 1U << key_site(key);
         }
     }

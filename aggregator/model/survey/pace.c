@@ -11,20 +11,19 @@ static const struct measure {
 };
 
 struct slice_head {
-    struct row facts;
+    struct packed_row facts;
     double work;
 };
 
 static void read_head(const struct slice *slice, struct slice_head *head)
 {
-    row_begin(&head->facts, 0, 1);
-    head->work = 0;
+    *head = (struct slice_head){0};
     for (struct sheet_cursor cursor = sheet_begin(slice->sheet);
          sheet_next(&cursor) && cursor.row.key < row_key(ROW_THREAD_TIME, CLASS_WORK + 1, 0, 0);) {
-        struct row row;
-        row_unpack(key_kind(cursor.row.key) == ROW_FACTS ? &head->facts : &row, &cursor.row);
-        if (key_kind(cursor.row.key) != ROW_FACTS)
-            head->work += wide_to_double(row_total(&row, UINT64_MAX));
+        if (key_kind(cursor.row.key) == ROW_FACTS)
+            head->facts = cursor.row;
+        else
+            head->work += wide_to_double(packed_row_total(&cursor.row));
     }
 }
 
@@ -55,9 +54,9 @@ static double read_beats(struct pace *pace, const struct survey *survey, const s
             struct slice_head head;
             read_head(slice, &head);
             struct beat *beat = beat_at(pace, timeline_start(&survey->span.timeline, slice->reach_ns));
-            double amount = measure ? wide_to_double(row_at(&head.facts, measure->fact)) : head.work;
+            double amount = measure ? wide_to_double(packed_row_at(&head.facts, measure->fact)) : head.work;
             beat->amount += amount;
-            beat->covered_ns += wide_to_double(row_at(&head.facts, FACT_COVERED_NS));
+            beat->covered_ns += wide_to_double(packed_row_at(&head.facts, FACT_COVERED_NS));
             total += amount;
         }
     }

@@ -3,7 +3,7 @@
 #include "aggregator/model/survey/sites.h"
 #include "aggregator/model/workers.h"
 
-static struct usage usage_of(const struct wide classes[CLASS_COUNT])
+static inline struct usage usage_of(const struct wide classes[CLASS_COUNT])
 {
     struct wide system = classes[CLASS_SYSTEM];
     struct usage usage = {wide_sum(wide_sum(classes[CLASS_WORK], system), classes[CLASS_WAIT]), classes[CLASS_WORK]};
@@ -50,14 +50,17 @@ static void settle_scale(struct row_reader *reader)
 static void settle_threads(struct row_reader *reader)
 {
     struct node_figures *node = reader->node;
+    struct thread_figures *threads = reader->survey->threads.items + node->first_thread;
+    double *inverse_totals = reader->inverse_totals.items;
+    struct usage total = {0};
     settle_scale(reader);
-    for (size_t number = 0; number < node->node->threads.count; number++) {
-        struct thread_figures *thread = &reader->survey->threads.items[node->first_thread + number];
-        thread->usage = usage_of(reader->thread_classes.items + number * CLASS_COUNT);
-        reader->inverse_totals.items[number] =
-            wide_is_zero(thread->usage.weight) ? 0 : 100 / wide_to_double(thread->usage.weight);
-        usage_add(&node->usage, thread->usage);
+    for (size_t number = 0, count = node->node->threads.count; number < count; number++) {
+        struct usage usage = usage_of(reader->thread_classes.items + number * CLASS_COUNT);
+        threads[number].usage = usage;
+        inverse_totals[number] = wide_is_zero(usage.weight) ? 0 : 100 / wide_to_double(usage.weight);
+        usage_add(&total, usage);
     }
+    usage_add(&node->usage, total);
 }
 
 static void add_weight(struct row_reader *reader, uint32_t number, struct site_figures *site, struct wide weight)

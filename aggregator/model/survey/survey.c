@@ -30,6 +30,7 @@ static bool wants_node(const struct query *query, const struct node *node)
     return has_wanted;
 }
 
+/* There is room for its threads already. */
 static struct node_figures *add_node(struct survey *survey, const struct node *node)
 {
     uint32_t place = (uint32_t)survey->nodes.count;
@@ -39,10 +40,11 @@ static struct node_figures *add_node(struct survey *survey, const struct node *n
 
     bool *is_worker = budget_alloc(survey->budget, node->threads.count);
     workers_find(node, survey->job->has_ranks, survey->span.start_ns, survey->span.end_ns, is_worker);
-    array_each (thread, &node->threads) {
-        bool shown = wants_thread(survey->query, thread);
-        *array_push(survey->budget, &survey->threads) = (struct thread_figures){
-            .node = place, .shown = shown, .worker = shown && is_worker[thread - node->threads.items]};
+    struct thread_figures *threads = survey->threads.items + survey->threads.count;
+    survey->threads.count += node->threads.count;
+    for (size_t number = 0; number < node->threads.count; number++) {
+        bool shown = wants_thread(survey->query, &node->threads.items[number]);
+        threads[number] = (struct thread_figures){.node = place, .shown = shown, .worker = shown && is_worker[number]};
     }
     budget_free(survey->budget, is_worker);
     array_each (device, &node->devices)
@@ -63,39 +65,76 @@ static struct rank_figures *rank_of(struct survey *survey, struct map *places, u
     return &survey->ranks.items[place];
 }
 
-static void count_threads(struct survey *survey, struct node_figures *node, struct map *rank_places)
+/* Threads that follow each other and share a process and a rank, as most do. */
+struct team {
+    struct usage usage;
+    size_t workers;
+    double workers_useful;
+};
+
+static bool is_teammate(const struct thread_entry *a, const struct thread_entry *b)
 {
-    struct map processes = {.budget = survey->budget};
-    uint64_t last_process = 0;
-    node->all_worked_until_ns = FOREVER_NS;
-    array_each (entry, &node->node->threads) {
-        struct thread_figures *thread =
-            &survey->threads.items[node->first_thread + (size_t)(entry - node->node->threads.items)];
-        thread->shown &=
-            !wide_is_zero(thread->usage.weight) || thread_lives_in(entry, survey->span.start_ns, survey->span.end_ns);
-        if (thread->worker)
-            node->all_worked_until_ns = MIN(node->all_worked_until_ns, entry->worked_until_ns);
+    return a->pid == b->pid && a->has_rank == b->has_rank && a->rank == b->rank;
+}
+
+/* Of the team that begins at `*number`, which is moved past it. */
+static struct team count_team(struct survey *survey, struct node_figures *node, size_t *number, uint32_t rank_place)
+{
+    const struct thread_entry *entries = node->node->threads.items, *first = entries + *number, *entry = first;
+    struct thread_figures *thread = &survey->threads.items[node->first_thread + *number];
+    struct team team = {0};
+    struct wide longest = survey->longest;
+    for (; entry < entries + node->node->threads.count && is_teammate(first, entry); entry++, thread++) {
         if (!thread->shown)
             continue;
-        double useful = thread->worker ? wide_to_double(thread->usage.useful) : 0;
-        if (!thread_is_pool(entry)) {
-            survey->longest = wide_max(survey->longest, thread->usage.weight);
-            survey->helper_count += !thread->worker;
-        }
+        thread->rank = rank_place;
+        usage_add(&team.usage, thread->usage);
+        if (!thread_is_pool(entry))
+            longest = wide_max(longest, thread->usage.weight);
         if (thread->worker) {
-            uint64_t process = (uint64_t)entry->pid << 32 | (entry->has_rank ? entry->rank : UINT32_MAX);
-            if (!processes.count || process != last_process)
-                map_put(&processes, process, 0);
-            last_process = process;
-            node->workers++;
-            node->workers_useful += useful;
+            team.workers++;
+            team.workers_useful += wide_to_double(thread->usage.useful);
+        } else {
+            survey->helper_count += !thread_is_pool(entry);
+            usage_add(&survey->helpers_usage, thread->usage);
         }
-        if (entry->has_rank) {
-            struct rank_figures *rank = rank_of(survey, rank_places, thread->node, entry->rank);
-            thread->rank = (uint32_t)(rank - survey->ranks.items);
-            usage_add(&rank->usage, thread->usage);
-            rank->workers += thread->worker;
-            rank->workers_useful += useful;
+    }
+    survey->longest = longest;
+    *number = (size_t)(entry - entries);
+    return team;
+}
+
+static void count_threads(struct survey *survey, struct node_figures *node, struct map *rank_places)
+{
+    const struct thread_entry *entries = node->node->threads.items;
+    struct thread_figures *threads = survey->threads.items + node->first_thread;
+    size_t count = node->node->threads.count;
+    int64_t all_worked_until_ns = FOREVER_NS;
+    for (size_t i = 0; i < count; i++) {
+        if (wide_is_zero(threads[i].usage.weight))
+            threads[i].shown &= thread_lives_in(&entries[i], survey->span.start_ns, survey->span.end_ns);
+        if (threads[i].worker)
+            all_worked_until_ns = MIN(all_worked_until_ns, entries[i].worked_until_ns);
+    }
+    node->all_worked_until_ns = all_worked_until_ns;
+
+    struct map processes = {.budget = survey->budget};
+    for (size_t number = 0; number < count;) {
+        const struct thread_entry *entry = &entries[number];
+        if (!threads[number].shown) {
+            number++;
+            continue;
+        }
+        struct rank_figures *rank = entry->has_rank ? rank_of(survey, rank_places, threads->node, entry->rank) : NULL;
+        struct team team = count_team(survey, node, &number, rank ? (uint32_t)(rank - survey->ranks.items) : 0);
+        if (team.workers)
+            map_put(&processes, thread_process_key(entry), 0);
+        node->workers += team.workers;
+        node->workers_useful += team.workers_useful;
+        if (rank) {
+            usage_add(&rank->usage, team.usage);
+            rank->workers += team.workers;
+            rank->workers_useful += team.workers_useful;
         }
     }
     survey->process_count += processes.count;
@@ -137,6 +176,8 @@ static void read_nodes(struct survey *survey, const struct node_visitor *visitor
     }
     survey->is_weighed = survey->job->unit || reader.covered_until_ns != NEVER_NS;
     array_reserve(survey->budget, &survey->threads, thread_count);
+    if (!survey->query->node.length)
+        memory_will_be_filled(survey->threads.items, thread_count * sizeof *survey->threads.items);
     if (survey->query->site.length || survey->query->key.length)
         survey->matched_weights = budget_alloc(survey->budget, thread_count * sizeof *survey->matched_weights);
 

@@ -122,7 +122,7 @@ struct survey {
     struct ranking heaviest_pairs;    /* a few, by their places in `pairs` */
     ARRAY(struct kernel_on_device) pairs;
 
-    struct usage usage;
+    struct usage usage, helpers_usage;
     struct wide categories[CATEGORY_COUNT], longest;
     struct wide facts[FACT_COUNT];
     struct device_work gpu;
