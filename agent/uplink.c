@@ -35,7 +35,8 @@ struct uplink {
     bool awaits_credit;
     size_t awaiting_count;
     int64_t sent_ns, pinged_ns;
-    int silent_watches; /* counted, not timed, so that a process that was stopped does not blame the aggregator */
+    int64_t interval_ns; /* that the aggregator has asked for */
+    int silent_watches;  /* counted, not timed, so that a process that was stopped does not blame the aggregator */
 
     /* Of the present outage. */
     bool is_out, has_complained;
@@ -243,7 +244,7 @@ static void ping(struct uplink *uplink)
 static void on_watch(uv_timer_t *watch)
 {
     struct uplink *uplink = watch->data;
-    int64_t now_ns = clock_monotonic_ns();
+    int64_t now_ns = clock_monotonic_ns(), quiet_ns = MAX(PING_INTERVAL_NS, uplink->interval_ns + SECOND_NS / 2);
     timer_start(watch, on_watch, WATCH_INTERVAL_NS);
     if (!may_give_up(uplink))
         uplink->impatient_since_ns = now_ns;
@@ -253,7 +254,7 @@ static void on_watch(uv_timer_t *watch)
         return;
     if (++uplink->silent_watches > SILENCE_LIMIT_NS / WATCH_INTERVAL_NS)
         hang_up(uplink, TEXT("the aggregator has stopped answering"));
-    else if (now_ns - uplink->sent_ns >= PING_INTERVAL_NS || now_ns - uplink->pinged_ns >= CLOCK_INTERVAL_NS ||
+    else if (now_ns - uplink->sent_ns >= quiet_ns || now_ns - uplink->pinged_ns >= CLOCK_INTERVAL_NS ||
              uplink->silent_watches == PROBE_AFTER_NS / WATCH_INTERVAL_NS)
         ping(uplink);
 }
@@ -292,6 +293,7 @@ static void take_ack(struct uplink *uplink, const msgpack_object *message, enum 
     struct ack ack = ack_read(message);
     struct stream *stream = outbox_find(uplink->outbox, ack.stream);
     uplink->credit = ack.credit;
+    uplink->interval_ns = uplink->options.is_live ? ack.interval_ns : 0;
     if (stream && stream->phase == PHASE_OPENING && type == MESSAGE_OPENED) {
         struct opened opened = opened_read(message);
         stream->phase = PHASE_OPEN;
@@ -402,6 +404,11 @@ void uplink_hurry(struct uplink *uplink)
     timer_start(uplink->watch, on_hurry_over, HURRY_NS);
     if (uv_is_active((uv_handle_t *)uplink->retry))
         timer_start(uplink->retry, on_retry, 0);
+}
+
+int64_t uplink_interval_ns(const struct uplink *uplink)
+{
+    return uplink->interval_ns;
 }
 
 bool uplink_has_given_up(const struct uplink *uplink)

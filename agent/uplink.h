@@ -50,4 +50,7 @@ bool uplink_is_finished(const struct uplink *uplink);
  * refused after their source had closed them. */
 int uplink_result(const struct uplink *uplink, struct error *error);
 
+/* What a busy aggregator has asked live sources to leave between batches; 0 if it has not. */
+int64_t uplink_interval_ns(const struct uplink *uplink);
+
 #endif

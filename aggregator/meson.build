@@ -1,7 +1,7 @@
 aggregator_sources = files(
   'addresses.c',
   'answers.c',
-  'ceiling.c',
+  'cadence.c', 'ceiling.c',
   'checkpoint.c',
   'credit.c',
   'keys.c',

@@ -8,6 +8,7 @@
 #ifndef AGGREGATOR_PARTS_H
 #define AGGREGATOR_PARTS_H
 
+#include "aggregator/cadence.h"
 #include "aggregator/ceiling.h"
 #include "aggregator/checkpoint.h"
 #include "aggregator/credit.h"
@@ -114,6 +115,7 @@ struct server {
     int64_t backlog_ns;                /* when an agent last showed that it has more than the aggregator takes */
     struct credit credit;
     struct rush rush;
+    struct cadence cadence;
 
     struct unpacker unpacker;
     struct buffer reply;

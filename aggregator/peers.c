@@ -60,6 +60,8 @@ static struct peer *admit(struct server *server, zmq_msg_t *frames, bool is_agen
     memcpy(peer->id, id.bytes, id.length);
     if (!has_seat(server, is_agent)) {
         turn_away(server, peer);
+        if (is_agent)
+            model_note_loss(server->model, LOSS_REJECTED, "an agent's attempts to connect found no room", 1);
         budget_free(NULL, peer);
         return NULL;
     }

@@ -68,6 +68,7 @@ static void on_tick(uv_timer_t *tick)
     server_read_clock(server);
     if (!server->is_paused)
         peers_sweep(server);
+    cadence_review(&server->cadence, server->agent_count, clock_read_ns(CLOCK_PROCESS_CPUTIME_ID), server->now_ns);
     ceiling_measure(&server->ceiling);
     server->budget.limit = ceiling_model_limit(&server->ceiling, server->peers.count);
     if (server->options.keep_ns)

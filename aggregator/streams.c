@@ -19,6 +19,7 @@ static struct ack marks_of(struct server *server, const struct lease *lease)
         .applied = lease->stream->applied,
         .durable = lease->durable.applied,
         .credit = credit_top_up(&server->credit, &lease->peer->account, server->agent_count),
+        .interval_ns = cadence_interval_ns(&server->cadence),
         .ended = lease->durable.ended,
         .renew = lease->stream->wants_renewal,
         .unsaved = server->saver.is_failing ? text_of(server->saver.failure.text) : TEXT(""),

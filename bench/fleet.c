@@ -1,7 +1,7 @@
 /* Made-up nodes of 64 sampled threads, each with a real outbox, uplink and connection. They begin with the batches of a
- * job that has run for a while, say "caught up", and send one a second until standard input ends. Then the number of
- * records is printed, and each site's weight. In a flood they send as fast as the aggregator takes it, and keep nothing
- * for a checkpoint.
+ * job that has run for a while, say "caught up", and send one a second, or as asked, until standard input ends. Then
+ * the number of records is printed, and each site's weight. In a flood they send as fast as the aggregator takes it,
+ * and keep nothing for a checkpoint.
  *
  * So that thousands fit on one core, they share a ZeroMQ context, and their tables are packed beforehand. The linker's
  * --wrap puts both in place.
@@ -23,7 +23,8 @@ enum { THREAD_COUNT = 64, HOT_COUNT = 16, SITE_COUNT = 64, HOT_PCT = 95, SAMPLE_
 #define FLOOD_SIZE (4 * MIB)
 
 /* The past comes in batches as long as the slices that the default windows keep of it. */
-static const int64_t lengths_s[] = {1, 10, 100};
+static const int64_t lengths_s[] = {1, 2, 3, 10, 100};
+enum { LENGTH_OF_TEN = 3, LENGTH_OF_A_HUNDRED };
 #define HANDSHAKE_NS (6 * MILLISECOND_NS) /* with those of the other fleets on the machine */
 #define PAST_IN_SECONDS_NS (15 * SECOND_NS)
 #define PAST_IN_TENS_NS (170 * SECOND_NS)
@@ -189,15 +190,19 @@ static void on_tick(uv_timer_t *timer)
         return;
     }
     int64_t behind_ns = clock_monotonic_ns() - node->flushed_ns;
-    if (behind_ns >= SECOND_NS && stream_is_ready(node->stream))
-        send_interval(node, behind_ns > PAST_IN_TENS_NS ? 2 : behind_ns > PAST_IN_SECONDS_NS ? 1 : 0, INT64_MAX);
+    int64_t interval_ns = MAX(uplink_interval_ns(node->uplink), SECOND_NS);
+    size_t length = behind_ns > PAST_IN_TENS_NS      ? LENGTH_OF_A_HUNDRED
+                    : behind_ns > PAST_IN_SECONDS_NS ? LENGTH_OF_TEN
+                                                     : (size_t)(interval_ns / SECOND_NS) - 1;
+    if (behind_ns >= interval_ns && stream_is_ready(node->stream))
+        send_interval(node, length, INT64_MAX);
     if (!node->has_caught_up && behind_ns < PAST_IN_SECONDS_NS) {
         node->has_caught_up = true;
         if (--node->fleet->behind_count == 0)
             puts("caught up");
     }
     /* Half a second apart at least, so that the past does not come all at once. */
-    timer_start(timer, on_tick, MAX(node->flushed_ns + SECOND_NS - clock_monotonic_ns(), SECOND_NS / 2));
+    timer_start(timer, on_tick, MAX(node->flushed_ns + interval_ns - clock_monotonic_ns(), SECOND_NS / 2));
 }
 
 static void on_change(void *context)

@@ -76,6 +76,8 @@ static void pack_marks(struct packer *packer, const struct ack *ack)
     pack_uint(packer, "applied", ack->applied);
     pack_uint(packer, "durable", ack->durable);
     pack_uint(packer, "credit", ack->credit);
+    if (ack->interval_ns)
+        pack_int(packer, "interval", ack->interval_ns);
     if (ack->ended)
         pack_bool(packer, "ended", true);
     if (ack->renew)
@@ -98,6 +100,7 @@ struct ack ack_read(const msgpack_object *message)
         .applied = as_uint(field(message, "applied"), 0),
         .durable = as_uint(field(message, "durable"), 0),
         .credit = as_uint(field(message, "credit"), 0),
+        .interval_ns = MIN(as_int(field(message, "interval"), 0), BATCH_INTERVAL_MAX_NS),
         .ended = as_bool(field(message, "ended")),
         .renew = as_bool(field(message, "renew")),
         .unsaved = as_text(field(message, "unsaved")),

@@ -9,6 +9,9 @@
 #define PING_INTERVAL_NS (2 * SECOND_NS)
 #define SILENCE_LIMIT_NS (10 * SECOND_NS)
 
+/* The longest that an aggregator asks a live agent to leave between batches, and to be silent for. */
+#define BATCH_INTERVAL_MAX_NS (3 * SECOND_NS)
+
 enum message_type {
     MESSAGE_BATCH, /* to the aggregator */
     MESSAGE_OPEN,
@@ -44,6 +47,7 @@ struct ack {
     struct text stream;
     uint64_t applied, durable;
     uint64_t credit;
+    int64_t interval_ns; /* that live sources should leave between batches; 0 for no wish */
     bool ended;          /* and a checkpoint holds the end, unless none can be written */
     bool renew;          /* the agent should forget its ids */
     struct text unsaved; /* why checkpoints fail; empty if they do not */

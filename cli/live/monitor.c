@@ -72,6 +72,13 @@ static void end_job(struct monitor *monitor, size_t place)
     budget_free(&monitor->budget, job);
 }
 
+/* Ticks are up to a second apart, so the nearest one serves. */
+static bool is_due(const struct job *job)
+{
+    return job->monitor->is_flush_due || job->is_refused || batcher_is_full(stream_batcher(job->stream)) ||
+           clock_monotonic_ns() - job->flushed_ns + SECOND_NS / 2 >= uplink_interval_ns(job->monitor->uplink);
+}
+
 static void on_tick(uv_timer_t *tick)
 {
     struct monitor *monitor = tick->data;
@@ -79,7 +86,7 @@ static void on_tick(uv_timer_t *tick)
     size_t refused_count = 0;
     array_each (job, &monitor->jobs) {
         sampler_update((*job)->sampler);
-        refused_count += !flush(*job);
+        refused_count += is_due(*job) && !flush(*job);
         interval_ns = MIN(interval_ns, sampler_interval_ns((*job)->sampler));
     }
     monitor->is_flush_due = false;

@@ -20,7 +20,7 @@ struct monitor;
 /* Each is called with `context`, and none of them once the monitor has been told to finish. */
 struct guide {
     int (*start)(void *context, struct monitor *monitor, struct error *error);
-    void (*on_tick)(void *context);   /* after each flush */
+    void (*on_tick)(void *context);   /* at least once a second */
     void (*on_signal)(void *context); /* SIGTERM or SIGINT */
     void (*stop)(void *context);      /* drops its handles; also after a start that failed */
     void *context;

@@ -1,3 +1,4 @@
+#include "aggregator/cadence.h"
 #include "aggregator/credit.h"
 #include "aggregator/offset.h"
 #include "aggregator/rush.h"
@@ -77,6 +78,31 @@ TEST(a_rush_takes_a_crowd_and_never_lasts)
     assert_in_range(count_rushed(600000, MILLISECOND_NS), 1, 300000);
 }
 
+/* The interval after a minute in which batches of one second would take `load` of a core. It must have come to rest. */
+static int64_t settled_interval_ns(struct cadence *cadence, size_t agent_count, double load)
+{
+    int64_t now_ns = cadence->judged_ns, cpu_ns = cadence->cpu_ns, earlier_ns = 0;
+    for (int second = 0; second < 60; second++) {
+        cpu_ns +=
+            (int64_t)(MIN(load * SECOND_NS / (double)MAX(cadence_interval_ns(cadence), SECOND_NS), 1) * SECOND_NS);
+        cadence_review(cadence, agent_count, cpu_ns, now_ns += SECOND_NS);
+        assert_true(second <= 30 || cadence_interval_ns(cadence) == earlier_ns);
+        earlier_ns = cadence_interval_ns(cadence);
+    }
+    return earlier_ns;
+}
+
+TEST(batches_lengthen_only_while_many_agents_keep_the_aggregator_busy)
+{
+    struct cadence cadence = {0};
+    assert_int_equal(settled_interval_ns(&cadence, 10000, 0.5), 0);
+    assert_int_equal(settled_interval_ns(&cadence, 10000, 0.8), 2 * SECOND_NS);
+    assert_int_equal(settled_interval_ns(&cadence, 10000, 9), 3 * SECOND_NS);
+    assert_int_equal(settled_interval_ns(&cadence, 10000, 0.8), 2 * SECOND_NS);
+    assert_int_equal(settled_interval_ns(&cadence, 10000, 0.3), 0);
+    assert_int_equal(settled_interval_ns(&cadence, 100, 9), 0);
+}
+
 /* Readings every 2 s, each up to `delay_max_ns` late, from a clock that is `ahead_ns` ahead. */
 static void read_clock(struct offset *offset, int64_t *now_ns, int count, int64_t ahead_ns, int64_t delay_max_ns)
 {
@@ -132,6 +158,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(credit_stays_within_its_pool_and_serves_every_agent),
         cmocka_unit_test(credit_that_is_withheld_reaches_only_those_who_had_some),
+        cmocka_unit_test(batches_lengthen_only_while_many_agents_keep_the_aggregator_busy),
         cmocka_unit_test(a_rush_takes_a_crowd_and_never_lasts),
         cmocka_unit_test(an_offset_ignores_delays_and_follows_drift),
         cmocka_unit_test(readings_that_queued_together_are_no_step),
