@@ -48,12 +48,13 @@ static inline struct text text_skip(struct text text, size_t length)
 
 static inline bool text_starts_with(struct text text, const char *prefix)
 {
-    return text_is(text_head(text, strlen(prefix)), prefix);
+    size_t length = strlen(prefix);
+    return text.length >= length && (length == 0 || memcmp(text.bytes, prefix, length) == 0);
 }
 
 static inline bool text_ends_with(struct text text, const char *suffix)
 {
-    return text.length >= strlen(suffix) && text_is(text_skip(text, text.length - strlen(suffix)), suffix);
+    return text.length >= strlen(suffix) && text_starts_with(text_skip(text, text.length - strlen(suffix)), suffix);
 }
 
 bool text_contains(struct text text, struct text part);

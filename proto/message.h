@@ -35,19 +35,65 @@ void pack_message(struct packer *packer, const char *type);
 void pack_nil(struct packer *packer, const char *key);
 void pack_bool(struct packer *packer, const char *key, bool value);
 void pack_int(struct packer *packer, const char *key, int64_t value);
-void pack_uint(struct packer *packer, const char *key, uint64_t value);
 void pack_wide(struct packer *packer, const char *key, struct wide value);
-void pack_text(struct packer *packer, const char *key, struct text value);
 void pack_bytes(struct packer *packer, const char *key, struct text value);
 
+/* Most values are numbers and short texts. Theirs are inline, so that a key is copied at a known length. */
+void pack_long_text(struct buffer *out, struct text text);
+void pack_uint_alone(struct packer *packer, uint64_t value);
+
+static inline void pack_uncounted_text(struct buffer *out, struct text text)
+{
+    enum { SHORT_TAG = 0xa0, SHORT_LENGTH_MAX = 31 };
+    if (text.length == 0 || text.length > SHORT_LENGTH_MAX) {
+        pack_long_text(out, text);
+        return;
+    }
+    char *at = buffer_reserve(out, 1 + text.length);
+    out->length += 1 + text.length;
+    at[0] = (char)(SHORT_TAG | text.length);
+    memcpy(at + 1, text.bytes, text.length);
+}
+
+static inline void pack_key(struct packer *packer, const char *key)
+{
+    if (key)
+        pack_uncounted_text(packer->out, text_of(key));
+}
+
+static inline void pack_uint(struct packer *packer, const char *key, uint64_t value)
+{
+    pack_key(packer, key);
+    pack_uint_alone(packer, value);
+}
+
+static inline void pack_text(struct packer *packer, const char *key, struct text value)
+{
+    pack_key(packer, key);
+    pack_uncounted_text(packer->out, value);
+    if (packer->depth)
+        packer->open[packer->depth - 1].count++;
+}
+
 /* Writes nothing for the empty text. */
-void pack_if_given(struct packer *packer, const char *key, struct text value);
+static inline void pack_if_given(struct packer *packer, const char *key, struct text value)
+{
+    if (value.length)
+        pack_text(packer, key, value);
+}
 
 /* Adds `count` values that were packed beforehand to the open array. */
 void pack_items(struct packer *packer, struct text items, uint32_t count);
 
 /* These write nil for what is unknown: NULL, or a number that is not finite. */
-void pack_string(struct packer *packer, const char *key, const char *value);
+static inline void pack_string(struct packer *packer, const char *key, const char *value)
+{
+    if (value)
+        pack_text(packer, key, text_of(value));
+    else
+        pack_nil(packer, key);
+}
+
 void pack_double(struct packer *packer, const char *key, double value);
 void pack_rounded(struct packer *packer, const char *key, double value);
 void pack_copy(struct packer *packer, const char *key, const msgpack_object *value);

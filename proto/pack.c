@@ -4,59 +4,59 @@
 
 #include "proto/message.h"
 
-enum { MAP_32 = 0xdf, ARRAY_32 = 0xdd, FIXED_MAP = 0x80, FIXED_ARRAY = 0x90, FIXED_COUNT_MAX = 15, HEADER_32_SIZE = 5 };
+enum { MAP_32 = 0xdf, ARRAY_32 = 0xdd, FIXED_MAP = 0x80, FIXED_ARRAY = 0x90, FIXED_COUNT_MAX = 15 };
 
-static int append(void *buffer, const char *bytes, size_t size)
+static inline int append(void *buffer, const char *bytes, size_t size)
 {
     buffer_append(buffer, bytes, size);
     return 0;
 }
 
 /* Counts a value in its container and writes its key. */
-static msgpack_packer begin_value(struct packer *packer, const char *key)
+static inline msgpack_packer begin_value(struct packer *packer, const char *key)
 {
-    msgpack_packer writer = {packer->out, append};
     if (packer->depth)
         packer->open[packer->depth - 1].count++;
-    if (key)
-        msgpack_pack_str_with_body(&writer, key, strlen(key));
-    return writer;
+    pack_key(packer, key);
+    return (msgpack_packer){packer->out, append};
 }
 
-static void begin_container(struct packer *packer, const char *key, uint8_t tag)
+static inline void begin_container(struct packer *packer, const char *key, uint8_t tag)
 {
     assert(packer->depth < MESSAGE_DEPTH_MAX);
     begin_value(packer, key);
     packer->open[packer->depth].header = packer->out->length;
     packer->open[packer->depth++].count = 0;
-    buffer_append(packer->out, (uint8_t[HEADER_32_SIZE]){tag}, HEADER_32_SIZE);
+    buffer_append(packer->out, &tag, 1);
 }
 
 void pack_map(struct packer *packer, const char *key)
 {
-    begin_container(packer, key, MAP_32);
+    begin_container(packer, key, FIXED_MAP);
 }
 
 void pack_array(struct packer *packer, const char *key)
 {
-    begin_container(packer, key, ARRAY_32);
+    begin_container(packer, key, FIXED_ARRAY);
 }
 
+/* Most containers are small enough for their count to stand in their tag. The others move to make room for it. */
 void pack_end(struct packer *packer)
 {
-    enum { CHEAP_TO_MOVE = 256 };
     assert(packer->depth > 0);
+    struct buffer *out = packer->out;
     uint32_t count = packer->open[--packer->depth].count;
-    uint8_t *header = (uint8_t *)packer->out->bytes + packer->open[packer->depth].header;
-    size_t size = packer->out->length - packer->open[packer->depth].header - HEADER_32_SIZE;
-    if (count <= FIXED_COUNT_MAX && size <= CHEAP_TO_MOVE) {
-        header[0] = (uint8_t)((header[0] == MAP_32 ? FIXED_MAP : FIXED_ARRAY) | count);
-        memmove(header + 1, header + HEADER_32_SIZE, size);
-        packer->out->length -= HEADER_32_SIZE - 1;
-    } else {
-        count = htobe32(count);
-        memcpy(header + 1, &count, sizeof count);
+    size_t start = packer->open[packer->depth].header;
+    if (count <= FIXED_COUNT_MAX) {
+        ((uint8_t *)out->bytes)[start] |= (uint8_t)count;
+        return;
     }
+    buffer_reserve(out, sizeof count);
+    uint8_t *header = (uint8_t *)out->bytes + start;
+    memmove(header + 1 + sizeof count, header + 1, out->length - start - 1);
+    out->length += sizeof count;
+    header[0] = header[0] == FIXED_MAP ? MAP_32 : ARRAY_32;
+    memcpy(header + 1, &(uint32_t){htobe32(count)}, sizeof count);
 }
 
 void pack_message(struct packer *packer, const char *type)
@@ -84,9 +84,9 @@ void pack_int(struct packer *packer, const char *key, int64_t value)
     msgpack_pack_int64(&writer, value);
 }
 
-void pack_uint(struct packer *packer, const char *key, uint64_t value)
+__attribute__((flatten)) void pack_uint_alone(struct packer *packer, uint64_t value)
 {
-    msgpack_packer writer = begin_value(packer, key);
+    msgpack_packer writer = begin_value(packer, NULL);
     msgpack_pack_uint64(&writer, value);
 }
 
@@ -101,10 +101,9 @@ void pack_wide(struct packer *packer, const char *key, struct wide value)
     msgpack_pack_ext_with_body(&writer, halves, sizeof halves, MESSAGE_EXT_WIDE);
 }
 
-void pack_text(struct packer *packer, const char *key, struct text value)
+void pack_long_text(struct buffer *out, struct text text)
 {
-    msgpack_packer writer = begin_value(packer, key);
-    msgpack_pack_str_with_body(&writer, value.bytes, value.length);
+    msgpack_pack_str_with_body(&(msgpack_packer){out, append}, text.bytes, text.length);
 }
 
 void pack_bytes(struct packer *packer, const char *key, struct text value)
@@ -113,24 +112,10 @@ void pack_bytes(struct packer *packer, const char *key, struct text value)
     msgpack_pack_bin_with_body(&writer, value.bytes, value.length);
 }
 
-void pack_if_given(struct packer *packer, const char *key, struct text value)
-{
-    if (value.length)
-        pack_text(packer, key, value);
-}
-
 void pack_items(struct packer *packer, struct text items, uint32_t count)
 {
     packer->open[packer->depth - 1].count += count;
     buffer_append(packer->out, items.bytes, items.length);
-}
-
-void pack_string(struct packer *packer, const char *key, const char *value)
-{
-    if (value)
-        pack_text(packer, key, text_of(value));
-    else
-        pack_nil(packer, key);
 }
 
 void pack_double(struct packer *packer, const char *key, double value)

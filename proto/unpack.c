@@ -74,12 +74,30 @@ static bool has_type(const msgpack_object *value, msgpack_object_type type)
     return value && value->type == type;
 }
 
+static inline struct text text_in(const msgpack_object *value)
+{
+    if (has_type(value, MSGPACK_OBJECT_STR))
+        return (struct text){value->via.str.ptr, value->via.str.size};
+    if (has_type(value, MSGPACK_OBJECT_BIN))
+        return (struct text){value->via.bin.ptr, value->via.bin.size};
+    return TEXT("");
+}
+
+/* Most keys differ in their first byte, which is seen before strlen and memcmp could be called. */
+static inline bool is_key(const msgpack_object *name, const char *key)
+{
+    struct text text = text_in(name);
+    size_t at = 0;
+    while (at < text.length && key[at] && key[at] == text.bytes[at])
+        at++;
+    return at == text.length && !key[at];
+}
+
 const msgpack_object *field(const msgpack_object *map, const char *key)
 {
-    struct text wanted = text_of(key);
     for (size_t i = 0, count = entry_count(map); i < count; i++) {
         const msgpack_object_kv *entry = &map->via.map.ptr[i];
-        if (text_equals(as_text(&entry->key), wanted))
+        if (is_key(&entry->key, key))
             return entry->val.type == MSGPACK_OBJECT_NIL ? NULL : &entry->val;
     }
     return NULL;
@@ -148,11 +166,7 @@ double as_double(const msgpack_object *value)
 
 struct text as_text(const msgpack_object *value)
 {
-    if (has_type(value, MSGPACK_OBJECT_STR))
-        return (struct text){value->via.str.ptr, value->via.str.size};
-    if (has_type(value, MSGPACK_OBJECT_BIN))
-        return (struct text){value->via.bin.ptr, value->via.bin.size};
-    return TEXT("");
+    return text_in(value);
 }
 
 void check_fail(struct checker *checker, const char *format, ...)

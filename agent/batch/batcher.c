@@ -125,10 +125,11 @@ void batcher_place_cpu(struct batcher *batcher, const struct cpu_place *place)
 {
     enum { PLACES_MAX = 2048 }; /* what a batch has room for; a further CPU is a core of its own */
     struct scope *scope = batcher->scope;
-    array_each (known, &scope->places)
-        if (known->cpu == place->cpu)
+    for (size_t i = 0; place->cpu < scope->cpu_limit && i < scope->places.count; i++)
+        if (scope->places.items[i].cpu == place->cpu)
             return;
     if (place->cpu < CPU_COUNT_MAX && scope->places.count < PLACES_MAX) {
+        scope->cpu_limit = MAX(scope->cpu_limit, place->cpu + 1);
         *array_push(batcher->budget, &scope->places) = *place;
         scope->places_unsent = true;
     }
@@ -259,7 +260,7 @@ static bool is_dispatch(enum shape shape)
 }
 
 /* Changes an entry for which an overfull batch has no room into one that it can take; false if it is detail only. */
-static bool fold(struct batcher *batcher, struct entry *entry)
+__attribute__((cold)) static bool fold(struct batcher *batcher, struct entry *entry)
 {
     static const struct readings none = {0};
     struct scope *scope = batcher->scope;
@@ -287,7 +288,7 @@ static bool fold(struct batcher *batcher, struct entry *entry)
 }
 
 /* Returns the entry's row, or NULL if it was dropped. */
-static uint64_t *add(struct batcher *batcher, struct entry entry, bool is_record)
+static inline uint64_t *add(struct batcher *batcher, struct entry entry, bool is_record)
 {
     assert(batcher->scope);
     if (batcher->muted || (is_overfull(batcher) && !fold(batcher, &entry)))

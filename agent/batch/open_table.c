@@ -101,8 +101,12 @@ static void gather(struct writer *writer, size_t first, size_t count)
 {
     const struct tally *rows = &writer->table->rows;
     uint64_t *values = begin_column(writer, rows->keys.count * count);
-    for (size_t row = 0; row < rows->keys.count; row++)
-        memcpy(values + row * count, tally_at(rows, row) + first, count * sizeof *values);
+    for (size_t row = 0; row < rows->keys.count; row++) {
+        if (count == 1)
+            values[row] = tally_at(rows, row)[first];
+        else
+            memcpy(values + row * count, tally_at(rows, row) + first, count * sizeof *values);
+    }
 }
 
 static void write_ids(struct writer *writer, unsigned column, unsigned shift)

@@ -28,6 +28,7 @@ struct scope {
 
     struct buffer run; /* packed facts */
     ARRAY(struct cpu_place) places;
+    uint32_t cpu_limit; /* above all of them */
     bool run_unsent, places_unsent;
 
     struct names names[NAME_KIND_COUNT];

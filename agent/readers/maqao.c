@@ -122,19 +122,27 @@ void maqao_tree_select_node(struct maqao_tree *tree, struct text node)
     input_select_run(tree->input, buffer_text(&run));
     input_select_node(tree->input, node);
     buffer_free(&run);
+    tree->generation = 0;
 }
 
-bool maqao_take_marker(struct text *name)
+uint32_t maqao_tree_site(struct maqao_tree *tree)
 {
-    bool has_children = text_starts_with(*name, "►") || text_starts_with(*name, "▼");
-    bool marked = has_children || text_starts_with(*name, "○");
-    if (marked)
-        *name = text_skip(*name, strlen("○"));
-    bool is_operator = text_ends_with(*name, "operator+") || text_ends_with(*name, "operator++");
-    if (has_children && text_ends_with(*name, "–"))
-        name->length -= strlen("–");
-    else if (has_children && !is_operator)
-        take_suffix(name, "+");
-    *name = text_trim(*name);
-    return marked;
+    if (tree->generation != batcher_generation(tree->input->batcher))
+        tree->other = profile_other_site(tree->input);
+    tree->generation = batcher_generation(tree->input->batcher);
+    return tree->other;
+}
+
+struct text maqao_without_marker(struct text name, bool *is_marked)
+{
+    bool has_children = text_starts_with(name, "►") || text_starts_with(name, "▼");
+    *is_marked = has_children || text_starts_with(name, "○");
+    if (*is_marked)
+        name = text_skip(name, strlen("○"));
+    if (has_children && text_ends_with(name, "–"))
+        name.length -= strlen("–");
+    else if (has_children && text_ends_with(name, "+") && !text_ends_with(name, "operator+") &&
+             !text_ends_with(name, "operator++"))
+        name.length--;
+    return text_trim(name);
 }

@@ -312,15 +312,14 @@ static bool read_figures(struct reader *reader, bool is_loop)
 
 static void read_row(struct reader *reader)
 {
-    struct text name = table_field(&reader->table, FIELD_NAME);
-    bool marked = maqao_take_marker(&name);
+    bool marked;
+    struct text name = maqao_without_marker(table_field(&reader->table, FIELD_NAME), &marked);
     bool is_rule = text_starts_with(name, "--") || text_starts_with(name, ":-");
     if (is_rule || (!marked && reader->table.cells.count == 1))
         return;
 
     bool aligned = realign(reader);
-    name = table_field(&reader->table, FIELD_NAME);
-    maqao_take_marker(&name);
+    name = maqao_without_marker(table_field(&reader->table, FIELD_NAME), &(bool){false});
     struct listed_site loop = {.key = text_hash(name, ++reader->row_count)};
     bool is_loop = parse_loop(name, &loop);
     if (!is_loop)

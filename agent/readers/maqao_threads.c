@@ -43,15 +43,15 @@ static void add_thread(struct reader *reader, struct text name, uint32_t tid)
         return;
     }
     record.thread = profile_thread(input, reader->pid, tid, profile_thread_name(name));
-    record.site = profile_other_site(input);
+    record.site = maqao_tree_site(&reader->tree);
     batcher_add_thread(input->batcher, &record);
 }
 
 static void read_row(struct reader *reader)
 {
     struct input *input = reader->tree.input;
-    struct text name = table_field(&reader->tree.table, FIELD_ID);
-    bool marked = maqao_take_marker(&name);
+    bool marked;
+    struct text name = maqao_without_marker(table_field(&reader->tree.table, FIELD_ID), &marked);
     uint32_t id;
     if (take_prefix(&name, "Node ")) {
         maqao_tree_select_node(&reader->tree, name);

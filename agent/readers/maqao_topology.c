@@ -3,6 +3,7 @@
 #include "agent/readers/maqao.h"
 
 #define WHOLE_WEIGHT 1e12
+#define WHOLES_PER_BILLIONTH_PCT 1e-11
 
 enum { FIELD_ID, FIELD_SHARE };
 
@@ -66,7 +67,7 @@ static void add_thread(struct reader *reader, struct text name, uint32_t tid, do
     if (id_after(name, "OMP #", &number))
         reader->workers_on_node = MAX(reader->workers_on_node, (uint64_t)number + 1);
     struct thread_record record = {.thread = profile_thread(input, 0, tid, profile_thread_name(name)),
-                                   .site = profile_other_site(input),
+                                   .site = maqao_tree_site(&reader->tree),
                                    .has_cpu = true,
                                    .cpu = reader->numbers[LEVEL_PU],
                                    .weight = (uint64_t)(share * WHOLE_WEIGHT + 0.5)};
@@ -100,14 +101,15 @@ static bool read_share(struct reader *reader, struct text name, enum level level
                      "%.*s does not fit the order node, core, PU, thread with TID", TEXT_ARGS(name));
         return false;
     }
-    *share = number_to_double(number) / 100 * (level ? reader->shares[level - 1] : 1);
+    *share = (double)(number.whole * NANOS_PER_UNIT + number.billionths) * WHOLES_PER_BILLIONTH_PCT *
+             (level ? reader->shares[level - 1] : 1);
     return true;
 }
 
 static void read_row(struct reader *reader)
 {
-    struct text name = table_field(&reader->tree.table, FIELD_ID);
-    bool marked = maqao_take_marker(&name);
+    bool marked;
+    struct text name = maqao_without_marker(table_field(&reader->tree.table, FIELD_ID), &marked);
     struct text cell = table_field(&reader->tree.table, FIELD_SHARE);
     if (!marked && !(cell.length && is_digit(cell.bytes[0])))
         return; /* the page's other text */

@@ -94,13 +94,14 @@ static bool is_absent(struct text text)
 static uint32_t take_billionths(struct text text, size_t *at)
 {
     static const uint32_t scales[] = {1000000000, 100000000, 10000000, 1000000, 100000, 10000, 1000, 100, 10, 1};
-    struct text rest = text_skip(text, *at), digits = take_digits(&rest);
-    size_t kept = MIN(digits.length, FRACTION_DIGITS);
+    size_t first = *at, next = first, stop = MIN(text.length, first + FRACTION_DIGITS);
     uint32_t value = 0;
-    for (size_t i = 0; i < kept; i++)
-        value = value * 10 + (uint32_t)(digits.bytes[i] - '0');
-    *at += digits.length;
-    return value * scales[kept] + (digits.length > kept && digits.bytes[kept] >= '5');
+    for (; next < stop && is_digit(text.bytes[next]); next++)
+        value = value * 10 + (uint32_t)(text.bytes[next] - '0');
+    value *= scales[next - first];
+    struct text rest = text_skip(text, next), further = take_digits(&rest);
+    *at = next + further.length;
+    return value + (further.length && further.bytes[0] >= '5');
 }
 
 /* Nearly every cell is a number that cannot overflow, with no sign and no exponent. rocprofv3 writes 0 as
@@ -128,10 +129,10 @@ static bool parse_plain(struct text text, struct number *number)
     return true;
 }
 
-enum number_status number_parse(struct text text, bool decimal_comma, struct number *number)
+/* Not inlined, so that plain numbers do not pay for its registers. */
+__attribute__((noinline)) static enum number_status parse_any(struct text text, bool decimal_comma,
+                                                              struct number *number)
 {
-    if (parse_plain(text, number))
-        return NUMBER_VALID;
     *number = (struct number){0};
     struct text rest = text;
     bool negative = take_sign(&rest);
@@ -145,4 +146,9 @@ enum number_status number_parse(struct text text, bool decimal_comma, struct num
     if (rest.length || !evaluate(&decimal, number))
         return NUMBER_INVALID;
     return negative && (number->whole || number->billionths) ? NUMBER_NEGATIVE : NUMBER_VALID;
+}
+
+enum number_status number_parse(struct text text, bool decimal_comma, struct number *number)
+{
+    return parse_plain(text, number) ? NUMBER_VALID : parse_any(text, decimal_comma, number);
 }

@@ -40,29 +40,20 @@ static struct text unquote(struct buffer *unquoted, struct text inside)
     return (struct text){copy, length};
 }
 
-/* Or `end`. Most cells end within one word, which is quicker to look through than memchr is to call. */
-static const char *find_separator(const char *at, const char *end, char separator)
-{
-    if (end - at >= WORD_SIZE) {
-        uint64_t differences = load_word(at) ^ EVERY_BYTE(separator);
-        uint64_t equal = (differences - EVERY_BYTE(1)) & ~differences & EVERY_BYTE(0x80);
-        if (equal)
-            return at + __builtin_ctzll(equal) / 8;
-    }
-    const char *found = at < end ? memchr(at, separator, (size_t)(end - at)) : NULL;
-    return found ? found : end;
-}
-
 /* Returns where the cell that starts at `at` ends: at a separator, or at `end`. */
 static const char *take_cell(struct table *table, const char *at, const char *end, struct text *cell)
 {
     while (at < end && *at == ' ')
         at++;
+    if (at == end || *at == table->separator) {
+        *cell = (struct text){at, 0};
+        return at;
+    }
     const char *close = NULL;
-    if (at < end && *at == '"' && !(close = closing_quote(at, end, table->separator, false)))
+    if (*at == '"' && !(close = closing_quote(at, end, table->separator, false)))
         close = closing_quote(at, end, table->separator, true);
 
-    const char *stop = find_separator(close ? close : at, end, table->separator);
+    const char *stop = find_byte(close ? close : at, end, table->separator);
     *cell = text_trim(close ? unquote(&table->unquoted, (struct text){at + 1, (size_t)(close - at - 1)})
                             : (struct text){at, (size_t)(stop - at)});
     return stop;
@@ -226,15 +217,11 @@ int table_take(struct table *table, struct input *input, struct text line, struc
     return TABLE_NOTHING;
 }
 
-enum number_status table_number(const struct table *table, struct input *input, size_t column, struct number *number)
+void table_reject_number(const struct table *table, struct input *input, size_t column, enum number_status status)
 {
     struct text cell = table_cell(table, column);
-    enum number_status status = number_parse(cell, table->separator != ',', number);
-    if (status == NUMBER_VALID || status == NUMBER_ABSENT)
-        return status;
     struct text name = column < table->names.count ? table->names.items[column] : TEXT("a cell");
     input_reject(input, "malformed number", "%.*s is \"%.*s\", which is %s", TEXT_ARGS(name),
                  TEXT_ARGS(text_head(cell, QUOTED_CELL_MAX)),
                  status == NUMBER_NEGATIVE ? "negative" : "not a plain number below 2^64");
-    return NUMBER_INVALID;
 }

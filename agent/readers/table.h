@@ -89,7 +89,17 @@ static inline struct text table_field(const struct table *table, size_t field)
     return table_cell(table, table->columns[field]);
 }
 
+void table_reject_number(const struct table *table, struct input *input, size_t column, enum number_status status);
+
 /* Returns NUMBER_VALID or NUMBER_ABSENT, or else rejects the row, naming the column, and returns NUMBER_INVALID. */
-enum number_status table_number(const struct table *table, struct input *input, size_t column, struct number *number);
+static inline enum number_status table_number(const struct table *table, struct input *input, size_t column,
+                                              struct number *number)
+{
+    enum number_status status = number_parse(table_cell(table, column), table->separator != ',', number);
+    if (status == NUMBER_VALID || status == NUMBER_ABSENT)
+        return status;
+    table_reject_number(table, input, column, status);
+    return NUMBER_INVALID;
+}
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef AGENT_READERS_WORDS_H
 #define AGENT_READERS_WORDS_H
 
+#include "agent/readers/digits.h"
 #include "agent/readers/lines.h"
 
 static inline struct text text_between(const char *start, const char *end)
@@ -38,10 +39,12 @@ static inline bool take_suffix(struct text *text, const char *suffix)
 static inline bool take_through(struct text *text, const char *mark, struct text *before)
 {
     /* Marks are short, and memmem takes longer to set up than this takes to search a line. */
-    const char *found = text->length ? memchr(text->bytes, mark[0], text->length) : NULL;
-    while (found && !text_starts_with(text_between(found, text_end(*text)), mark))
-        found = memchr(found + 1, mark[0], (size_t)(text_end(*text) - found - 1));
-    if (!found)
+    if (!text->length)
+        return false;
+    const char *end = text_end(*text), *found = find_byte(text->bytes, end, mark[0]);
+    while (found < end && !text_starts_with(text_between(found, end), mark))
+        found = find_byte(found + 1, end, mark[0]);
+    if (found == end)
         return false;
     if (before)
         *before = text_between(text->bytes, found);
