@@ -4,12 +4,27 @@
 #define BASE_VECTOR_H
 
 #include <limits.h> /* says which C library this is */
+#include <stdint.h>
 
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
 #define VECTORISED __attribute__((target_clones("arch=x86-64-v3", "default")))
 #else
 #define VECTORISED
 #endif
+
+typedef uint8_t sixteen_bytes __attribute__((vector_size(16)));
+
+/* The bytes at the places given, each of which is below 16. */
+static inline sixteen_bytes bytes_shuffle(sixteen_bytes bytes, sixteen_bytes places)
+{
+#ifdef __clang__
+    for (int i = 0; i < 16; i++)
+        places[i] = bytes[places[i]];
+    return places;
+#else
+    return __builtin_shuffle(bytes, places);
+#endif
+}
 
 /* For sums, since the compiler may not reorder additions itself. It can be read from any array of doubles. */
 typedef double four_doubles __attribute__((vector_size(4 * sizeof(double)), aligned(sizeof(double)), may_alias));

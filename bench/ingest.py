@@ -21,6 +21,7 @@ from wire import Connection
 
 SAMPLE_NS = 10**9 // SAMPLE_HZ
 PERFWEIR_S, PEER_S = 25, 8
+UNDER_WAY = 8  # batches at least, which credit allows: an agent does not wait for one to be acknowledged
 
 # With the ratio to the faster peer that is the target; the rest are other shapes, for perfweir alone.
 WORKS: dict[str, tuple[Callable[[], Work], int]] = {
@@ -79,11 +80,14 @@ def perfweir(work: Work, scratch: Path) -> Iterator[Receiver]:
             stream.batch([{"job": "bench", "node": f"n{node}", **names_of(work)}])
 
         def send() -> None:
-            for first in range(0, len(parts), work.nodes):
-                for stream, batch in zip(streams, parts[first:]):
+            turns = streams * max(1, UNDER_WAY // work.nodes)
+            for first in range(0, len(parts), len(turns)):
+                sent = list(zip(turns, parts[first:]))
+                for stream, batch in sent:
                     stream.connection.send_batch(stream.frame(batch))
-                for stream in streams:
-                    stream.applied = stream.connection.receive()["applied"]
+                    stream.applied += 1
+                for stream, _ in sent:
+                    stream.connection.receive()
 
         def holds(pools: int) -> bool:
             snapshot = streams[0].connection.query(top=1)

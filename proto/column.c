@@ -110,32 +110,67 @@ void column_pack(struct packer *packer, const char *key, const uint64_t *values,
     pack_end(packer);
 }
 
-static uint64_t load_up_to_8(struct text bytes, size_t offset)
+enum { SPREAD_OVERRUN = 64 };
+
+/* How the values of a group of two or four are spread, for one pattern of their bits in the mask. */
+struct pattern {
+    sixteen_bytes places, kept;
+};
+
+static struct pattern pattern_of(unsigned bits, size_t width, size_t plain_width)
 {
-    uint64_t word = 0;
-    if (offset + sizeof word <= bytes.length)
-        memcpy(&word, bytes.bytes + offset, sizeof word);
-    else if (offset < bytes.length)
-        memcpy(&word, bytes.bytes + offset, bytes.length - offset);
-    return le64toh(word);
+    struct pattern pattern = {{0}, {0}};
+    for (size_t value = 0, from = 0; bits >> value; value++) {
+        for (size_t byte = 0; bits >> value & 1 && byte < width; byte++) {
+            pattern.places[value * plain_width + byte] = (uint8_t)from++;
+            pattern.kept[value * plain_width + byte] = UINT8_MAX;
+        }
+    }
+    return pattern;
 }
 
-/* Each value is stored as eight bytes, whose zeros the next overwrites; so `plain` has eight to spare. */
+static inline sixteen_bytes load_up_to_16(struct text bytes, size_t offset)
+{
+    sixteen_bytes loaded;
+    if (offset + sizeof loaded <= bytes.length) {
+        memcpy(&loaded, bytes.bytes + offset, sizeof loaded);
+        return loaded;
+    }
+    sixteen_bytes last = {0};
+    if (offset < bytes.length)
+        memcpy(&last, bytes.bytes + offset, bytes.length - offset);
+    return last;
+}
+
+/* Returns how many bytes of `nonzero` the mask calls for. */
+__attribute__((always_inline)) static inline size_t spread_groups(struct text mask, struct text nonzero, size_t width,
+                                                                  size_t plain_width, unsigned group_size, char *plain)
+{
+    struct pattern patterns[1 << 4];
+    for (unsigned bits = 0; bits < 1U << group_size; bits++)
+        patterns[bits] = pattern_of(bits, width, plain_width);
+    size_t offset = 0;
+    for (size_t i = 0; i < mask.length; i++) {
+        unsigned byte = (uint8_t)mask.bytes[i];
+        for (unsigned shift = 0; shift < 8; shift += group_size, plain += group_size * plain_width) {
+            unsigned bits = byte >> shift & ((1U << group_size) - 1);
+            sixteen_bytes values =
+                bytes_shuffle(load_up_to_16(nonzero, offset), patterns[bits].places) & patterns[bits].kept;
+            memcpy(plain, &values, sizeof values);
+            offset += (size_t)__builtin_popcount(bits) * width;
+        }
+    }
+    return offset;
+}
+
+/* It writes up to SPREAD_OVERRUN bytes past the last value. */
 VECTORISED static bool spread_sparse(struct text mask, struct text nonzero, size_t count, size_t width,
                                      size_t plain_width, char *plain)
 {
-    uint64_t value_bits = UINT64_MAX >> (64 - 8 * width);
-    size_t offset = 0;
     if (mask.length != (count + 7) / 8 || (count % 8 && (uint8_t)mask.bytes[count / 8] >> count % 8))
         return false;
-    memset(plain, 0, count * plain_width);
-    for (size_t first = 0; first < count; first += 64) {
-        for (uint64_t left = load_up_to_8(mask, first / 8); left; left &= left - 1, offset += width) {
-            uint64_t value = htole64(load_up_to_8(nonzero, offset) & value_bits);
-            memcpy(plain + (first + (size_t)__builtin_ctzll(left)) * plain_width, &value, sizeof value);
-        }
-    }
-    return offset == nonzero.length;
+    return nonzero.length == (plain_width == 8 ? spread_groups(mask, nonzero, width, 8, 2, plain)
+                                               : spread_groups(mask, nonzero, width, plain_width, 4, plain));
 }
 
 static struct text decompress(struct column_reader *reader, struct checker *checker, const msgpack_object *value,
@@ -145,7 +180,7 @@ static struct text decompress(struct column_reader *reader, struct checker *chec
     size_t width = column_width_for(UINT64_MAX >> (64 - 8 * packed_width));
     /* All at once, so that earlier columns stay where they are. Pages that are never written cost nothing. */
     if (!reader->space.length)
-        buffer_reserve(&reader->space, BATCH_UNPACKED_MAX + sizeof(uint64_t));
+        buffer_reserve(&reader->space, BATCH_UNPACKED_MAX + SPREAD_OVERRUN);
     if (count > (BATCH_UNPACKED_MAX - reader->space.length) / width) {
         check_fail(checker, "its compressed columns unpack to more than %zu bytes", BATCH_UNPACKED_MAX);
         return TEXT("");
