@@ -1,11 +1,11 @@
 #include "aggregator/ceiling.h"
 
-#include <fcntl.h>
 #include <malloc.h>
 #include <unistd.h>
 
 #include "base/array.h"
 #include "base/descriptors.h"
+#include "base/memory.h"
 #include "proto/batch.h"
 
 #define BASELINE_SIZE (7 * MIB)
@@ -25,25 +25,16 @@ size_t ceiling_default(size_t node_count)
     return MAX(256 * MIB, (needed + step - 1) / step * step);
 }
 
-/* One heap, so that what ZeroMQ's thread frees is there for the model. Fixed thresholds, so that frames come from the
- * heap, which is not given back and taken again for each of them. */
-static void tune_malloc(size_t cap)
-{
-    mallopt(M_ARENA_MAX, 1);
-    mallopt(M_MMAP_THRESHOLD, (int)MIN(cap / 32, 2 * FRAME_SIZE_MAX));
-    mallopt(M_TRIM_THRESHOLD, (int)MIN(cap / 16, 16 * MIB));
-}
-
 void ceiling_init(struct ceiling *ceiling, size_t cap)
 {
-    tune_malloc(cap);
+    memory_tune_for(cap);
     rlim_t limit = descriptors_raise_limit();
     size_t descriptors = MAX((size_t)MIN(limit, INT32_MAX), OWN_DESCRIPTORS + 8) - OWN_DESCRIPTORS;
     *ceiling = (struct ceiling){
         .cap = cap,
         .credit_size = (cap - 12 * MIB) / 16,
         .stranger_count_max = MIN(cap / (512 * KIB), descriptors / 4),
-        .statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC),
+        .gauge = memory_open_gauge(),
     };
     ceiling->fixed_size = BASELINE_SIZE + FRAME_VALUES_MAX * sizeof(msgpack_object) + FRAME_SIZE_MAX +
                           ceiling->credit_size + ceiling->stranger_count_max * STRANGER_SIZE;
@@ -56,29 +47,17 @@ void ceiling_init(struct ceiling *ceiling, size_t cap)
 
 void ceiling_free(struct ceiling *ceiling)
 {
-    if (ceiling->statm >= 0)
-        close(ceiling->statm);
-}
-
-static size_t resident_size(const struct ceiling *ceiling)
-{
-#ifdef __SANITIZE_ADDRESS__
-    (void)ceiling;
-    return 0; /* it would be the sanitizer's */
-#else
-    char numbers[128] = "";
-    const char *second = pread(ceiling->statm, numbers, sizeof numbers - 1, 0) > 0 ? strchr(numbers, ' ') : NULL;
-    return second ? strtoul(second, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE) : 0;
-#endif
+    if (ceiling->gauge >= 0)
+        close(ceiling->gauge);
 }
 
 void ceiling_measure(struct ceiling *ceiling)
 {
-    size_t mark = ceiling->cap - ceiling->cap / 8, resident = resident_size(ceiling);
+    size_t mark = ceiling->cap - ceiling->cap / 8, resident = memory_resident_size(ceiling->gauge);
     if (resident > mark && ceiling->looks_until_trim-- == 0) {
         ceiling->looks_until_trim = LOOKS_PER_TRIM;
         malloc_trim(0);
-        resident = resident_size(ceiling);
+        resident = memory_resident_size(ceiling->gauge);
     }
     ceiling->excess = resident > mark ? resident - mark : 0;
     ceiling->room = resident < mark ? mark - resident : 0;

@@ -17,7 +17,7 @@ struct ceiling {
     size_t stranger_count_max, peer_count_max;
     bool is_short_of_descriptors; /* they set peer_count_max, and not memory */
 
-    int statm;
+    int gauge;
     size_t excess, room; /* of the resident size, over and under its mark, at the last look */
     bool is_reached;
     unsigned looks_until_trim;

@@ -1,10 +1,8 @@
 #include "base/budget.h"
 
 #include <malloc.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #include "base/log.h"
 
@@ -44,13 +42,6 @@ void *budget_resize(struct budget *budget, void *memory, size_t size)
     void *larger = memcpy(charge(budget, malloc(size), size, refund), memory, refund - sizeof(size_t));
     free(memory);
     return larger;
-}
-
-void memory_will_be_filled(void *memory, size_t size)
-{
-    const size_t huge_page_size = 2 * MIB, skipped = -(uintptr_t)memory % huge_page_size;
-    if (size >= 4 * huge_page_size)
-        madvise((char *)memory + skipped, (size - skipped) / huge_page_size * huge_page_size, MADV_HUGEPAGE);
 }
 
 void budget_free(struct budget *budget, void *memory)

@@ -28,9 +28,6 @@ void *budget_resize(struct budget *budget, void *memory, size_t size) __attribut
 
 void budget_free(struct budget *budget, void *memory);
 
-/* Spares a block of many megabytes a page fault for every 4 KiB. */
-void memory_will_be_filled(void *memory, size_t size);
-
 static inline size_t budget_room(const struct budget *budget)
 {
     return budget->used < budget->limit ? budget->limit - budget->used : 0;

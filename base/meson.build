@@ -7,6 +7,7 @@ base = declare_dependency(
     'help.c',
     'log.c',
     'map.c',
+    'memory.c',
     'options.c',
     'paths.c',
     'shorten.c',

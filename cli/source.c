@@ -2,12 +2,13 @@
 
 #include <errno.h>
 #include <malloc.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "agent/feeder.h"
 #include "aggregator/checkpoint.h"
 #include "base/clock.h"
+#include "base/memory.h"
 #include "proto/client.h"
 
 /* A ceiling is no reservation, so the default is high enough that ordinary files keep all their detail. */
@@ -47,9 +48,9 @@ void snapshot_free(struct snapshot *snapshot)
 /* What is left of the ceiling after the libraries, the code that is yet to be touched, and the allocator's waste. */
 static size_t budget_within(size_t memory)
 {
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    size_t taken = (size_t)usage.ru_maxrss * KIB + 2 * MIB;
+    int gauge = memory_open_gauge();
+    size_t taken = memory_resident_size(gauge) + 2 * MIB;
+    close(gauge);
     return memory ? (MAX(memory, taken + 4 * MIB) - taken) / 4 * 3 : SIZE_MAX / 2;
 }
 
@@ -57,6 +58,8 @@ static struct source *source_create(size_t memory)
 {
     struct source *source = budget_alloc(NULL, sizeof *source);
     source->budget.limit = budget_within(memory);
+    if (memory)
+        memory_tune_for(memory);
     return source;
 }
 

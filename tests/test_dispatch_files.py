@@ -4,11 +4,12 @@ import json
 import lzma
 import random
 import re
+import subprocess
 
 import pytest
 
 from dispatch_files import HEADER, random_table, row, rows, totals
-from harness import named
+from harness import SANITIZED, named
 
 CLEAN = HEADER + row(0, "scale(float*, int)", 8, (12, 8)) + row(1, "fill", 9, (3, 0), duration=25) + row(2, "fill", 9)
 LONG_HEADER = "Dispatch_Id,Agent_Id,Process_Id,Kernel_Name,Counter_Name,Counter_Value,Start_Timestamp,End_Timestamp\n"
@@ -198,6 +199,24 @@ def test_kernels_that_do_not_fit_the_memory_still_add_up_by_device(perfweir):
     tight, roomy = perfweir.snapshot("--memory", "16M", path), perfweir.snapshot("--top", "4", path)
     assert tight["ledger"]["folded"] > 0 == roomy["ledger"]["folded"]
     assert totals(tight["jobs"][0])["devices"] == totals(roomy["jobs"][0])["devices"]
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizers' own memory would count")
+@pytest.mark.parametrize("memory_mib", [16, 24, 32])
+def test_the_memory_of_a_report_is_capped(perfweir, memory_mib):
+    header = HEADER.replace("TCC_HIT[0],TCC_HIT[1]", ",".join(f"TCC_HIT[{channel}]" for channel in range(128)))
+    counts = ",".join(str(10**6 + channel) for channel in range(127))
+    path = perfweir.write("a.csv", header + "".join(row(index, f"k{index * 7919 % 20000}", index % 7, (counts, 1))
+                                                    for index in range(50000)))
+    subprocess.run(["time", "-f", "%M", "-o", "peak", "perfweir", "report", "--memory", f"{memory_mib}M", path],
+                   stdout=subprocess.DEVNULL, check=True, **perfweir.options({}, {}))
+    assert int((perfweir.home / "peak").read_text()) <= memory_mib * 1024
+
+
+def test_the_size_of_the_caller_does_not_count_against_the_memory(perfweir):
+    path = perfweir.write("a.csv", random_table(7, 30000, kernels=10 ** 6))
+    ballast = b"x" * 100 * 2**20
+    assert perfweir.snapshot("--memory", len(ballast), "--top", "1", path)["ledger"]["folded"] == 0
 
 
 def test_kernels_of_equal_time_are_listed_in_one_order(perfweir):

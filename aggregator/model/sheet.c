@@ -246,6 +246,28 @@ __attribute__((always_inline)) static inline void advance(struct sheet_cursor *c
         cursor->row.key = NO_KEY;
 }
 
+/* Writes the cursor's row, and those that follow it with keys below `limit`. Their bytes need no change. */
+__attribute__((always_inline)) static inline void copy_rows(struct sheet_writer *writer, struct sheet_cursor *cursor,
+                                                            uint64_t limit)
+{
+    sheet_write_packed(writer, &cursor->row);
+    const uint8_t *start = cursor->at, *end = start;
+    for (advance(cursor); cursor->row.key < limit; advance(cursor)) {
+        end = cursor->at;
+        writer->key = cursor->row.key;
+        writer->scale = cursor->row.scale;
+        writer->cells += cursor->row.count;
+    }
+    size_t size = (size_t)(end - start);
+    if (writer->recent_size + size > sizeof writer->recent) {
+        spill(writer);
+        buffer_append(&writer->spilled, start, size);
+    } else {
+        memcpy(writer->recent + writer->recent_size, start, size);
+        writer->recent_size += size;
+    }
+}
+
 VECTORISED void sheet_absorb(struct budget *budget, struct sheet **sheet, struct sheet *other)
 {
     if (!*sheet || !other) {
@@ -260,9 +282,7 @@ VECTORISED void sheet_absorb(struct budget *budget, struct sheet **sheet, struct
     advance(&b);
     while (a.row.key != NO_KEY || b.row.key != NO_KEY) {
         if (a.row.key != b.row.key) {
-            struct sheet_cursor *first = a.row.key < b.row.key ? &a : &b;
-            sheet_write_packed(&writer, &first->row);
-            advance(first);
+            copy_rows(&writer, a.row.key < b.row.key ? &a : &b, MAX(a.row.key, b.row.key));
             continue;
         }
         struct row row;

@@ -3,6 +3,7 @@
 #include "aggregator/model/survey/rows.h"
 #include "aggregator/model/survey/sites.h"
 #include "aggregator/model/workers.h"
+#include "base/memory.h"
 
 enum { PAIR_COUNT_MAX = 32 };
 

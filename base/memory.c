@@ -1,0 +1,42 @@
+#include "base/memory.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/array.h"
+
+/* One heap, so that what one thread frees is there for another. Fixed thresholds, so that frames come from the heap,
+ * which is not given back and taken again for each of them, and large sheets do not, since their holes would stay. */
+void memory_tune_for(size_t cap)
+{
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, (int)MIN(cap / 64, 2 * MIB));
+    mallopt(M_TRIM_THRESHOLD, (int)MIN(cap / 16, 16 * MIB));
+}
+
+void memory_will_be_filled(void *memory, size_t size)
+{
+    const size_t huge_page_size = 2 * MIB, skipped = -(uintptr_t)memory % huge_page_size;
+    if (size >= 4 * huge_page_size)
+        madvise((char *)memory + skipped, (size - skipped) / huge_page_size * huge_page_size, MADV_HUGEPAGE);
+}
+
+int memory_open_gauge(void)
+{
+    return open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+}
+
+size_t memory_resident_size(int gauge)
+{
+#ifdef __SANITIZE_ADDRESS__
+    (void)gauge;
+    return 0; /* it would be the sanitizer's */
+#else
+    char numbers[128] = "";
+    const char *second = pread(gauge, numbers, sizeof numbers - 1, 0) > 0 ? strchr(numbers, ' ') : NULL;
+    return second ? strtoul(second, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE) : 0;
+#endif
+}
