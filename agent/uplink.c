@@ -244,7 +244,8 @@ static void ping(struct uplink *uplink)
 static void on_watch(uv_timer_t *watch)
 {
     struct uplink *uplink = watch->data;
-    int64_t now_ns = clock_monotonic_ns(), quiet_ns = MAX(PING_INTERVAL_NS, uplink->interval_ns + SECOND_NS / 2);
+    int64_t now_ns = clock_monotonic_ns();
+    int64_t quiet_ns = MAX(PING_INTERVAL_NS, uplink->awaits_credit ? 0 : uplink->interval_ns + SECOND_NS / 2);
     timer_start(watch, on_watch, WATCH_INTERVAL_NS);
     if (!may_give_up(uplink))
         uplink->impatient_since_ns = now_ns;

@@ -32,11 +32,6 @@ VECTORISED uint64_t column_max(struct column column, size_t count)
     }
 }
 
-VECTORISED void column_widen(struct column column, size_t count, uint64_t *restrict values)
-{
-    WITH_FIXED_WIDTH(column, for (size_t i = 0; i < count; i++) values[i] = column_at(column, i));
-}
-
 VECTORISED void column_add_to(struct column column, size_t count, uint64_t *restrict sums)
 {
     WITH_FIXED_WIDTH(column, for (size_t i = 0; i < count; i++) sums[i] += column_at(column, i));

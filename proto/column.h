@@ -66,7 +66,6 @@ static inline unsigned column_width_for(uint64_t value)
     } while (0)
 
 uint64_t column_max(struct column column, size_t count);
-void column_widen(struct column column, size_t count, uint64_t *restrict values);
 void column_add_to(struct column column, size_t count, uint64_t *restrict sums);
 void column_narrow(const uint64_t *restrict values, size_t count, unsigned width, uint8_t *restrict bytes);
 

@@ -256,6 +256,34 @@ def test_a_followed_file_with_two_names_counts_once(perfweir):
     stop(agent)
 
 
+def test_a_followed_file_that_gains_a_name_counts_once_after_a_restart(perfweir):
+    path = perfweir.write("out/b.csv", HEADER + row())
+    perfweir.serve()
+    agent = perfweir.start("agent", "--follow", "out")
+    await_dispatches(perfweir, 1)
+    os.link(path, path.with_name("a.csv"))
+    perfweir.write("out/c.csv", HEADER + row())
+    await_dispatches(perfweir, 2)
+    stop(agent)
+    append(path, row())
+    agent = perfweir.start("agent", "--follow", "out")
+    await_dispatches(perfweir, 3)
+    stop(agent)
+
+
+def test_a_followed_file_that_takes_the_inode_of_a_shorter_one_counts_once(perfweir):
+    """As when rsync replaces it, and the file system has just freed that inode."""
+    shorter, path = perfweir.write("out/a.csv", HEADER), perfweir.write("out/b.csv", HEADER + rows(5))
+    perfweir.serve()
+    agent = perfweir.start("agent", "--follow", "out")
+    await_dispatches(perfweir, 5)
+    reused = shorter.rename(perfweir.home / "reused")
+    append(reused, rows(6))
+    reused.rename(path)
+    await_dispatches(perfweir, 6)
+    stop(agent)
+
+
 def record(index):
     return f'dispatch[{index}], gpu-id(2), kernel-name("k{index}")\n  SQ_WAVES (16)\n'
 

@@ -189,6 +189,7 @@ def test_a_file_is_browsed_without_an_aggregator(perfweir, terminal):
     terminal.start("run.csv").shows("^job run.csv", "kernel_199 ", without="w window")
     terminal.press("5 End", "kernel_136 ")
     terminal.press("End", "KERNEL", "kernel_1 ")
+    terminal.press("j", "run.csv .* 19.9 µs")
     terminal.quit()
 
 

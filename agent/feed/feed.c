@@ -169,6 +169,7 @@ bool feed_ask(struct feed *feed)
     struct text position;
     if (stream_take_rewind(feed->stream, &position)) {
         set_aside(feed);
+        feed->owed_offset = MAX(feed->owed_offset, feed->bookmark.offset);
         feed->bookmark = bookmark_unpack(position);
         feed->was_sent_before = feed->bookmark.offset && feed->bookmark.sender != feed->feeding->sender;
         if (feed->was_sent_before && feed->feeding->options.again) {
@@ -184,32 +185,42 @@ bool feed_ask(struct feed *feed)
 }
 
 /* If the stream is not ready the batch stays open, and goes out when the stream is closed. */
-static void flush(struct feed *feed)
+static void send_batch(struct feed *feed, struct bookmark bookmark)
 {
-    bool has_caught_up = reading_has_caught_up(feed->reading), inherits = has_caught_up && feed->is_inherited;
-    struct bookmark bookmark = has_caught_up ? reading_bookmark(feed->reading) : feed->bookmark;
-    if (has_caught_up && feed->inode) {
-        mark_of(feed)->bookmark = bookmark;
-        mark_of(feed)->author = feed->order;
-    }
-    int64_t now_ns = feed->flushed_ns = clock_monotonic_ns();
-    if (bookmark.offset == feed->bookmark.offset && bookmark.settle_steps == feed->bookmark.settle_steps &&
-        bookmark.settle_offset == feed->bookmark.settle_offset && !batcher_record_count(stream_batcher(feed->stream)) &&
-        !batcher_is_full(stream_batcher(feed->stream)) && !inherits)
-        return;
     bookmark.turn = feed->turn;
     bookmark.sender = feed->feeding->sender;
     feed->bookmark = bookmark;
     feed->was_sent_before = false;
-    feed->is_inherited &= !inherits;
 
     union packed_bookmark packed;
     struct error error;
+    int64_t now_ns = clock_monotonic_ns();
     int status = stream_flush(feed->stream, now_ns, now_ns, bookmark_pack(bookmark, &packed), &error);
     if (status < 0 && status != -EAGAIN) {
         feeding_fail(feed->feeding, feed->path, 0, error.text);
         end(feed);
     }
+}
+
+static void flush(struct feed *feed)
+{
+    const struct batcher *batcher = stream_batcher(feed->stream);
+    struct bookmark bookmark = feed->bookmark;
+    bool has_news = batcher_record_count(batcher) || batcher_is_full(batcher);
+    if (reading_has_caught_up(feed->reading)) {
+        bookmark = reading_bookmark(feed->reading);
+        has_news |= feed->is_inherited || bookmark.offset != feed->bookmark.offset ||
+                    bookmark.settle_steps != feed->bookmark.settle_steps ||
+                    bookmark.settle_offset != feed->bookmark.settle_offset;
+        feed->is_inherited = false;
+        if (feed->inode) {
+            mark_of(feed)->bookmark = bookmark;
+            mark_of(feed)->author = feed->order;
+        }
+    }
+    feed->flushed_ns = clock_monotonic_ns();
+    if (has_news)
+        send_batch(feed, bookmark);
 }
 
 /* The file may never be seen again as it was, so all that the reader has had goes out first. */
@@ -283,6 +294,12 @@ static void finish(struct feed *feed, bool keep_reader)
 
 static void take_failure(struct feed *feed, int status, const struct error *error)
 {
+    if (is_followed(feed) && (status == -ENOENT || (status == -ESPIPE && !feed->is_inherited))) {
+        if (feed->bookmark.offset < feed->owed_offset)
+            feeding_fail(feed->feeding, feed->path, 0,
+                         "the aggregator has lost rows of it, and they are no longer there");
+        feed->owed_offset = 0;
+    }
     if (status == -ESPIPE) {
         if (feed->is_inherited) {
             *mark_of(feed) = (struct trail_mark){0};
@@ -304,14 +321,12 @@ static void take_failure(struct feed *feed, int status, const struct error *erro
     }
 }
 
-/* A reader carries on only in a file that has just grown. After any other change, the file is read again up to the
- * bookmark, which shows whether it is still the same. */
-static void look_for_change(struct feed *feed)
+/* Whether it would let go at its next look. */
+static bool has_lost_its_file(const struct feed *feed)
 {
-    struct stamp before = feed->stamp;
-    if (!update_stamp(feed) ||
-        (!feed->is_examined && (feed->stamp.inode != before.inode || feed->stamp.size <= before.size)))
-        let_go(feed);
+    struct stat status;
+    return feed->state == FEED_RESTING && stream_is_ready(feed->stream) &&
+           (stat(feed->absolute_path, &status) < 0 || status.st_ino != feed->stamp.inode);
 }
 
 /* Has a new reading go on from where the file was left under any other name. False while it is still read there. */
@@ -319,16 +334,21 @@ static bool pick_up_trail(struct feed *feed)
 {
     uint64_t inode = source_inode(feed->reading->source);
     struct trail_mark *mark = trail_mark_of(&feed->feeding->trail, inode);
-    if (mark->holder && mark->holder->state == FEED_RESTING && stream_is_ready(mark->holder->stream))
-        look_for_change(mark->holder);
-    if (mark->holder)
+    if (mark->holder && has_lost_its_file(mark->holder))
+        let_go(mark->holder);
+    if (mark->holder) {
+        /* So that this name carries on too, should it be the first that a later agent meets. */
+        if (mark->bookmark.offset > feed->bookmark.offset && mark->author == mark->holder->order)
+            send_batch(feed, mark->bookmark);
         return false;
+    }
     mark->holder = feed;
     feed->inode = inode;
     bool is_own = mark->author == feed->order;
     if (!is_own)
         mark->heritage = mark->bookmark;
-    feed->is_inherited = mark->heritage.offset > (is_own ? feed->bookmark.offset : 0);
+    /* At one offset, the last to read may have added what its reader held back. */
+    feed->is_inherited = mark->heritage.offset && mark->heritage.offset >= feed->bookmark.offset + is_own;
     if (feed->is_inherited)
         feed->reading->goal = mark->heritage;
     return true;
@@ -337,7 +357,7 @@ static bool pick_up_trail(struct feed *feed)
 static enum feed_activity wait_for_holder(struct feed *feed)
 {
     set_aside(feed);
-    feed->state = FEED_RESTING;
+    feed->state = feed->state == FEED_ENDED ? FEED_ENDED : FEED_RESTING;
     feed->is_examined = false;
     feed->due_ns = clock_monotonic_ns() + feed->feeding->poll_interval_ns;
     return FEED_WAITING;
@@ -377,12 +397,17 @@ static enum feed_activity read_some(struct feed *feed)
     return state == READING_BUSY ? FEED_BUSY : FEED_WAITING;
 }
 
+/* A reader carries on only in a file that has just grown. After any other change, the file is read again up to the
+ * bookmark, which shows whether it is still the same. */
 static enum feed_activity rest(struct feed *feed)
 {
     if (clock_monotonic_ns() < feed->due_ns)
         return FEED_WAITING;
     feed->due_ns = clock_monotonic_ns() + feed->feeding->poll_interval_ns;
-    look_for_change(feed);
+    struct stamp before = feed->stamp;
+    if (!update_stamp(feed) ||
+        (!feed->is_examined && (feed->stamp.inode != before.inode || feed->stamp.size <= before.size)))
+        let_go(feed);
     if (feed->state == FEED_ENDED)
         return FEED_WAITING;
 

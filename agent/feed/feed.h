@@ -59,6 +59,7 @@ struct feed {
     struct stream *stream;
     bool has_answer;
     struct bookmark bookmark; /* of the latest batch */
+    uint64_t owed_offset;     /* how far it had come before a rewind */
     struct reading *reading;  /* NULL when it is set aside */
     uint64_t inode;           /* of the followed file that this reading holds on the trail; else 0 */
     bool is_inherited;        /* the reading's goal was marked under another name, and this stream lacks it */

@@ -66,7 +66,9 @@ enum list browser_list(const struct browser *browser)
 struct query browser_query(const struct browser *browser)
 {
     const struct place *place = browser_place(browser);
-    if (!*browser->job || place->screen == SCREEN_JOBS)
+    if (place->screen == SCREEN_JOBS)
+        return (struct query){.top = 1};
+    if (!*browser->job)
         return query_of_states(TEXT(""));
     struct query query = place->query;
     query.job = text_of(browser->job);

@@ -103,7 +103,7 @@ void find_moving_imbalance(struct inquiry *inquiry)
         if (step->rates.count < 2 || max <= UNEVEN_FROM * mean ||
             noise_explains(&survey->noise, max, mean, step->covered_ns))
             continue;
-        lost += max - mean;
+        lost += (step->rates.max - peers_mean(&step->rates)) * step->lasted_ns;
         before_last = step->rates.heaviest == last ? before_last : last;
         last = step->rates.heaviest;
     }

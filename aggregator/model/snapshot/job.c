@@ -166,7 +166,7 @@ static void pack_history(struct page *page, const struct history *history)
         pack_map(page->packer, NULL);
         page_instant(page, "from", step->from_ns);
         page_instant(page, "to", step->to_ns);
-        pack_rounded(page->packer, "covered_ns", step->covered_ns > 0 ? step->covered_ns : NAN);
+        pack_rounded(page->packer, "covered_ns", step->lasted_ns > 0 ? step->lasted_ns : NAN);
         page_estimated_time(page, "cpu_ns", step->weight);
         page_estimated_time(page, "useful_ns", step->useful);
         page_estimated_time(page, "wait_ns", step->weight - step->useful);

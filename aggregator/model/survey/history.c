@@ -121,6 +121,7 @@ static void add_threads(struct tracer *tracer, const struct node_figures *node, 
         block->class_mask = 0;
     }
     step->covered_ns = MAX(step->covered_ns, covered_ns);
+    step->all_covered_ns += covered_ns;
 }
 
 static void add_slice(struct tracer *tracer, const struct node_figures *node, const struct slice *slice)
@@ -163,6 +164,19 @@ static void add_node(void *context, const struct node_figures *node)
             add_slice(tracer, node, slice);
 }
 
+/* Batches that are longer than a step come from only some of the nodes in each. */
+static double lasted_ns(const struct survey *survey, const struct history_step *step)
+{
+    double length_ns = (double)(step->to_ns - step->from_ns);
+    if (step->covered_ns <= length_ns)
+        return step->covered_ns;
+    size_t node_count = 0;
+    array_each (node, &survey->nodes)
+        node_count +=
+            node->covered_ns && node->node->covered_until_ns >= step->from_ns - (int64_t)fmin(step->covered_ns, 1e18);
+    return fmin(fmax(length_ns, step->all_covered_ns / (double)MAX(node_count, 1)), step->covered_ns);
+}
+
 static int oldest_first(const void *a, const void *b)
 {
     return ORDER(((const struct history_step *)a)->from_ns, ((const struct history_step *)b)->from_ns);
@@ -179,12 +193,15 @@ struct history survey_with_history(struct survey *survey, const struct job *job,
 
     double means = 0, maxima = 0, even_maxima = 0;
     array_each (step, &tracer.history.steps) {
+        step->lasted_ns = lasted_ns(survey, step);
         if (step->rates.count == 0)
             continue;
         double length = fmax(step->covered_ns, 1), mean = peers_mean(&step->rates) * length;
-        means += mean;
-        maxima += step->rates.max * length;
-        even_maxima += noise_usual_max(&survey->noise, mean, fmax(step->covered_ns, step->weight / step->rates.count));
+        double share = fmax(step->lasted_ns, 1) / length;
+        means += share * mean;
+        maxima += share * step->rates.max * length;
+        even_maxima +=
+            share * noise_usual_max(&survey->noise, mean, fmax(step->covered_ns, step->weight / step->rates.count));
     }
     tracer.history.balance = maxima > 0 ? fmin(means / maxima, 1) : NAN;
     tracer.history.even_balance = means / even_maxima;

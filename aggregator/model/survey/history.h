@@ -8,6 +8,8 @@ struct history_step {
     int64_t from_ns, to_ns;
     double weight, useful, gpu_ns; /* for the eye; a stretch that is asked for by itself is exact */
     double covered_ns;             /* by the node that covered most */
+    double all_covered_ns;         /* by all nodes together */
+    double lasted_ns;              /* the time that its sums stand for; less than `covered_ns` where nodes take turns */
     struct peers rates;            /* of the workers' useful time, for each nanosecond that their node covered */
 };
 

@@ -73,19 +73,15 @@ struct team {
     double workers_useful;
 };
 
-static bool is_teammate(const struct thread_entry *a, const struct thread_entry *b)
-{
-    return a->pid == b->pid && a->has_rank == b->has_rank && a->rank == b->rank;
-}
-
 /* Of the team that begins at `*number`, which is moved past it. */
 static struct team count_team(struct survey *survey, struct node_figures *node, size_t *number, uint32_t rank_place)
 {
-    const struct thread_entry *entries = node->node->threads.items, *first = entries + *number, *entry = first;
+    const struct thread_entry *entries = node->node->threads.items, *entry = entries + *number;
+    uint64_t key = thread_process_key(entry);
     struct thread_figures *thread = &survey->threads.items[node->first_thread + *number];
     struct team team = {0};
     struct wide longest = survey->longest;
-    for (; entry < entries + node->node->threads.count && is_teammate(first, entry); entry++, thread++) {
+    for (; entry < entries + node->node->threads.count && thread_process_key(entry) == key; entry++, thread++) {
         if (!thread->shown)
             continue;
         thread->rank = rank_place;
