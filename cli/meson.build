@@ -52,7 +52,7 @@ agent_main_sources = files(
 # The top meson.build makes these, so that they lie side by side in the build directory, as they do once installed.
 executables = {
   'perfweir-agent': {'sources': agent_main_sources, 'libraries': [agent, cli_shared]},
-  'perfweir-aggregator': {'sources': files('aggregator_main.c', 'finding_hook.c'),
+  'perfweir-aggregator': {'sources': files('aggregator_main.c', 'finding_hook.c', 'handshake_memory.c'),
                           'libraries': [aggregator, cli_shared, views]},
   'perfweir': {'sources': cli_sources, 'libraries': cli_libraries},
 }
