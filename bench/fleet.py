@@ -1,12 +1,13 @@
 """One aggregator on one core with --memory 2G, and 10,000 made-up nodes of 64 threads on loopback: its load, snapshots,
 every view, a restart, 20 viewers during a flood, and exact totals. The views and the flood run on 4 nodes as well.
 
-FLEET_NODES sets another number, with memory in proportion. A time is the lesser of the wall time and the CPU time of
-aggregator and viewer, so that other work on the machine does not count.
+FLEET_NODES sets another number, with memory in proportion. A view's time is from its start until it is drawn. Viewers
+and made-up nodes share a core here, so it is taken both while the nodes send and, for the limit, while they are stopped.
 """
 import contextlib
 import os
 import resource
+import signal
 import statistics
 import subprocess
 import sys
@@ -60,11 +61,6 @@ class Trial:
             self.misses.append(f"{what} on {self.node_count} nodes")
 
 
-def children_cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def gather(trial: Trial) -> None:
     for first in range(0, trial.node_count, NODES_PER_PROCESS):
         trial.start_fleet(first, min(NODES_PER_PROCESS, trial.node_count - first), str(AGE_S))
@@ -92,8 +88,8 @@ def ingest(trial: Trial) -> tuple[float, float]:
 
 
 @contextlib.contextmanager
-def views(trial: Trial) -> Iterator[tuple[int, dict[str, Callable[[], object]]]]:
-    """The process of `web`, and a way to draw each view."""
+def views(trial: Trial) -> Iterator[dict[str, Callable[[], object]]]:
+    """A way to draw each view."""
     def run(line: str) -> object:
         return subprocess.run(trial.command(*line.split()), stdout=subprocess.DEVNULL, check=True)
 
@@ -107,24 +103,29 @@ def views(trial: Trial) -> Iterator[tuple[int, dict[str, Callable[[], object]]]]
         assert web.stdout
         url = web.stdout.readline().decode().strip()
         top = partial(until_it_shows, trial.command("top"), b"site_0")
-        yield web.pid, {line: partial(run, line) for line in lines} | {"top": top} | {
+        yield {line: partial(run, line) for line in lines} | {"top": top} | {
             f"web /{path}": partial(fetch, url.replace("/?", f"/{path}?")) for path in ("api/snapshot", "metrics")}
 
 
-def time_views(trial: Trial, *only: str) -> None:
-    with views(trial) as (web_pid, drawers):
-        def clocks() -> tuple[float, float]:
-            return time.monotonic(), cpu_seconds(trial.server.pid) + cpu_seconds(web_pid) + children_cpu_seconds()
+def drawing_ms(draw: Callable[[], object], stopped: list["subprocess.Popen[bytes]"]) -> float:
+    time.sleep(1.1)  # so that nothing is cached
+    for fleet in stopped:
+        fleet.send_signal(signal.SIGSTOP)
+    try:
+        start_s = time.monotonic()
+        draw()
+        return 1000 * (time.monotonic() - start_s)
+    finally:
+        for fleet in stopped:
+            fleet.send_signal(signal.SIGCONT)
 
-        for name in only or drawers:
-            times_ms = []
-            for _ in range(ROUNDS):
-                time.sleep(1.1)  # so that nothing is cached
-                before = clocks()
-                drawers[name]()
-                times_ms.append([1000 * (after - earlier) for after, earlier in zip(clocks(), before)])
-            wall_ms, cpu_ms = (float(statistics.median(each)) for each in zip(*times_ms))
-            trial.check(name, min(wall_ms, cpu_ms), "ms", DRAW_MAX_MS, f"wall {wall_ms:.0f}, CPU {cpu_ms:.0f}")
+
+def time_views(trial: Trial) -> None:
+    with views(trial) as drawers:
+        for name, draw in drawers.items():
+            sending_ms, stopped_ms = (statistics.median(drawing_ms(draw, stopped) for _ in range(ROUNDS))
+                                      for stopped in ([], trial.fleets))
+            trial.check(name, stopped_ms, "ms", DRAW_MAX_MS, f"{sending_ms:.0f} while they send")
 
 
 def restart(trial: Trial) -> None:

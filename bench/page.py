@@ -1,9 +1,8 @@
 """The page in headless Chromium, served and as a file, on 4 and on 10,000 made-up nodes of 64 threads.
 
 A time is CPU time: the aggregator's, that of `perfweir`, and that of the browser's main thread, from the click or the
-load until all is drawn. So that ingest does not count, the nodes have ended, and the page is on the whole job.
-FLEET_NODES sets another number.
-/metrics and the making of the HTML file are timed too; bench/fleet.py does that live.
+load until all is drawn. The page is on the whole job, which is that of bench/fleet.py; so that ingest does not count,
+its nodes have just ended. FLEET_NODES sets another number.
 """
 import contextlib
 import statistics
@@ -11,21 +10,12 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Iterator
 
-from bench.fleet import DRAW_MAX_MS, ROUNDS, Trial, time_views, try_small_and_large
+from bench.fleet import DRAW_MAX_MS, ROUNDS, Trial, gather, try_small_and_large
 from bench.measure import cpu_seconds, running
 from tests.browser import Browser
 
-AGE_S, NODES_AT_A_TIME = 100, 250
 CLICKS = {"Hotspots": "nav a", "site_0": "td a", "Threads": "nav a", "History": "nav a", "Health": "nav a",
           "Overview": "nav a"}
-
-
-def run_job(trial: Trial) -> None:
-    for first in range(0, trial.node_count, NODES_AT_A_TIME):
-        trial.start_fleet(first, min(NODES_AT_A_TIME, trial.node_count - first), str(AGE_S))
-        fleet = trial.fleets[-1]
-        assert fleet.stdout and fleet.stdout.readline() == b"caught up\n"
-        fleet.communicate()
 
 
 def visit(browser: Browser, url: str, pids: list[int]) -> Iterator[tuple[str, float, float]]:
@@ -59,12 +49,13 @@ def visit(browser: Browser, url: str, pids: list[int]) -> Iterator[tuple[str, fl
 def misses(node_count: int) -> list[str]:
     with contextlib.ExitStack() as stack:
         trial = Trial(stack, node_count, max(256, node_count * 2048 // 10000))
-        run_job(trial)
+        gather(trial)
+        for fleet in trial.fleets:
+            fleet.communicate()
         home = trial.directory.parent
         page = home / "job.html"
         page.write_bytes(subprocess.check_output(trial.command("report", "--format", "html")))
         print(f"{node_count:,} nodes; the file has {page.stat().st_size / 2**20:.1f} MiB", flush=True)
-        time_views(trial, "report --format html", "web /metrics")
         browser = stack.enter_context(contextlib.closing(Browser(home)))
         browser.call("Performance.enable")
         times = defaultdict(list)

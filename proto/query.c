@@ -21,6 +21,8 @@ void query_pack(struct buffer *frame, const struct query *query)
         pack_uint(&packer, "rank", query->rank);
     if (query->has_tid)
         pack_uint(&packer, "tid", query->tid);
+    if (query->is_brief)
+        pack_bool(&packer, "brief", true);
     pack_uint(&packer, "top", query->top);
     pack_end(&packer);
 }
@@ -44,6 +46,7 @@ int query_read(const msgpack_object *message, struct query *query, struct error 
         .rank = (uint32_t)check_int(&checker, message, "rank", 0, INT32_MAX, 0),
         .has_tid = field(message, "tid") != NULL,
         .tid = (uint32_t)check_int(&checker, message, "tid", 0, UINT32_MAX, 0),
+        .is_brief = check_bool(&checker, message, "brief"),
         .top = (uint32_t)check_int(&checker, message, "top", 0, UINT32_MAX, 0),
     };
     return checker.status;

@@ -17,17 +17,17 @@ struct query {
     struct text key;  /* of one function or kernel, as a snapshot gives it */
     bool has_rank, has_tid;
     uint32_t rank, tid;
+    bool is_brief; /* no findings and no history, for one who wants only lists */
 };
 
 /* A whole message. The same query always gives the same bytes. */
 void query_pack(struct buffer *frame, const struct query *query);
 int query_read(const msgpack_object *message, struct query *query, struct error *error);
 
-/* For the names and states of jobs, or of one. It chooses none of their nodes, so it is quick however large they are.
- */
+/* For the names and states of jobs, or of one. It chooses no node, so it is quick however large they are. */
 static inline struct query query_of_states(struct text job)
 {
-    return (struct query){.job = job, .node = TEXT("\n"), .top = 1};
+    return (struct query){.job = job, .node = TEXT("\n"), .top = 1, .is_brief = true};
 }
 
 #endif

@@ -53,6 +53,15 @@ def test_an_uneven_function_is_named_with_its_thread_and_its_price(simulation):
     assert finding["saving_ns"] == 6 * SECOND
 
 
+@pytest.mark.parametrize("query", [{}, {"site": "uneven"}])
+def test_a_brief_snapshot_lacks_only_findings_and_history(simulation, query):
+    run_threads(simulation, [{"even": 0.4, "uneven": share} for share in (0.2, 0.2, 0.6, 0.2)])
+    whole = simulation.job(**query)
+    assert whole["findings"] and whole["history"]
+    assert simulation.job(brief=True, **query) == whole | {
+        "findings": [], "history": [], "summary": whole["summary"] | {"slice_balance": None}}
+
+
 def test_functions_that_make_up_for_each_other_are_no_finding(simulation):
     run_threads(simulation, [{"a": 0.8, "b": 0.2}, {"a": 0.2, "b": 0.8}, {"c": 1}])
     assert simulation.job()["findings"] == []

@@ -27,6 +27,7 @@ static void add_list(struct report *report, struct query query, const char *list
         return;
     query.uncut = text_of(list);
     query.top = 1;
+    query.is_brief = true;
     report->status = (report->first.is_live ? source_query : source_query_saved)(report->source, &query,
                                                                                  &report->detail, report->error);
     if (report->status == 0)

@@ -31,7 +31,9 @@ static int write_snapshot(FILE *file, struct source *source, const struct query 
 static int write_page_list(FILE *file, struct source *source, const struct query *query, struct error *error)
 {
     struct snapshot snapshot = {0};
-    int status = source_read(source, query, &snapshot, error);
+    struct query asked = *query;
+    asked.is_brief = true;
+    int status = source_read(source, &asked, &snapshot, error);
     if (status == 0)
         html_write_list(file, &snapshot, query, HTML_SITES_MAX);
     snapshot_free(&snapshot);

@@ -118,7 +118,8 @@ static void pack_summary(struct page *page, const struct history *history, const
 
 static void pack_findings(struct packer *packer, struct inquiry inquiry)
 {
-    findings_make(&inquiry);
+    if (!inquiry.survey->query->is_brief)
+        findings_make(&inquiry);
     pack_array(packer, "findings");
     array_each (finding, &inquiry.findings) {
         char id[48];

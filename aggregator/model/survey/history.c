@@ -186,7 +186,7 @@ struct history survey_with_history(struct survey *survey, const struct job *job,
                                    struct span span)
 {
     struct tracer tracer = {survey, .history.budget = job->budget, .places.budget = job->budget};
-    survey_take(survey, job, query, span, &(struct node_visitor){add_node, &tracer});
+    survey_take(survey, job, query, span, query->is_brief ? NULL : &(struct node_visitor){add_node, &tracer});
     map_free(&tracer.places);
     array_free(survey->budget, &tracer.blocks);
     array_sort(&tracer.history.steps, oldest_first);

@@ -19,7 +19,7 @@ struct history {
     double balance, even_balance; /* the sum of the steps' means over the sum of their maxima */
 };
 
-/* As survey_take. */
+/* As survey_take. A brief query's has no steps. */
 struct history survey_with_history(struct survey *survey, const struct job *job, const struct query *query,
                                    struct span span);
 void history_free(struct history *history);

@@ -83,8 +83,8 @@ static void take_site(struct row_reader *reader, const struct row *row)
     struct site_figures *site = sites_open(survey, key_site(row->key));
     size_t first = (size_t)key_block(row->key) * LANE_COUNT;
     add_weight(reader, key_site(row->key), site, row_total(row, UINT64_MAX));
-    if (!site)
-        return;
+    if (!site || (survey->query->is_brief && !site->matches && !site_is_detail(survey_site(survey, site)->kind)))
+        return; /* only findings would read its spread */
     site_add_threads(site, row, reader->node->first_thread + first, reader->inverse_totals.items + first,
                      reader->node->scale);
     bool is_wanted = survey->matched_weights && site->matches &&
