@@ -51,7 +51,7 @@ bool json_write_number(FILE *file, const msgpack_object *value)
     else if (value->type == MSGPACK_OBJECT_NEGATIVE_INTEGER)
         fprintf(file, "%" PRId64, as_int(value, 0));
     else
-        fputs(wide_format(as_wide(value), digits), file);
+        fputs_unlocked(wide_format(as_wide(value), digits), file);
     return true;
 }
 

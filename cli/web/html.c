@@ -1,6 +1,7 @@
 #include "cli/web/html.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/shorten.h"
 #include "cli/views/figures.h"
@@ -18,11 +19,17 @@ static bool lists_sites(struct text key)
 
 static size_t write_list(FILE *file, const msgpack_object *list, size_t sites_max);
 
-/* Leaves out what is nil. Only lists of jobs and of sites lead to names, so all else is written as it is. */
+/* Shares and loads, of which a list of nodes has tens of thousands, need no more digits than the page shows. */
+static bool is_small_fraction(const msgpack_object *value)
+{
+    return value->type == MSGPACK_OBJECT_FLOAT64 && fabs(value->via.f64) < 1000;
+}
+
+/* Leaves out what is nil, and gives sites their short names. */
 static void write_map(FILE *file, const msgpack_object *map, const struct buffer *short_name)
 {
     const char *joint = "";
-    fputc('{', file);
+    putc_unlocked('{', file);
     if (short_name) {
         fputs("\"short_name\":", file);
         json_write_string(file, buffer_text(short_name));
@@ -32,16 +39,19 @@ static void write_map(FILE *file, const msgpack_object *map, const struct buffer
         struct text key = as_text(&entry->key);
         if (entry->val.type == MSGPACK_OBJECT_NIL)
             continue;
-        fputs(joint, file);
+        fputs_unlocked(joint, file);
         joint = ",";
         json_write_string(file, key);
-        fputc(':', file);
-        if (entry->val.type == MSGPACK_OBJECT_ARRAY && (lists_sites(key) || text_is(key, "jobs")))
+        putc_unlocked(':', file);
+        if (entry->val.type == MSGPACK_OBJECT_ARRAY &&
+            (lists_sites(key) || text_is(key, "jobs") || text_is(key, "nodes")))
             write_list(file, &entry->val, lists_sites(key) ? SIZE_MAX : 0);
+        else if (is_small_fraction(&entry->val))
+            fprintf(file, "%.7g", entry->val.via.f64);
         else
             json_write_value(file, &entry->val);
     }
-    fputc('}', file);
+    putc_unlocked('}', file);
 }
 
 /* `sites_max` is 0 for a list of anything else, which is not cut. Returns how many rows were left out. */
@@ -53,12 +63,12 @@ static size_t write_list(FILE *file, const msgpack_object *list, size_t sites_ma
     for (size_t i = 0; i < name_count; i++)
         names[i] = text_at(item_at(list, i), "name");
     names_shorten(short_names, names, name_count, SHORT_NAME_WIDTH);
-    fputc('[', file);
+    putc_unlocked('[', file);
     for (size_t i = 0; i < count; i++) {
         fputs(i ? "," : "", file);
         write_map(file, item_at(list, i), i < name_count ? &short_names[i] : NULL);
     }
-    fputc(']', file);
+    putc_unlocked(']', file);
     for (size_t i = 0; i < name_count; i++)
         buffer_free(&short_names[i]);
     budget_free(NULL, short_names);

@@ -29,7 +29,8 @@ function machineOrder({rank, node, name, tid, device}) {
 /** A line for each rank or node if they are few, and otherwise lines of a round length.
  * @param {Member[]} members */
 function mapLines(members) {
-    const families = groupsOf(members, familyOf), widest = largestOf(families.map(family => family.length));
+    const families = members.length <= FAMILY_LINES_MAX * FAMILY_SIZE_MAX ? groupsOf(members, familyOf) : [];
+    const widest = largestOf(families.map(family => family.length));
     if (families.length <= FAMILY_LINES_MAX && widest > 1 && widest <= FAMILY_SIZE_MAX)
         return families;
     const least = Math.sqrt(members.length * (MAP_WIDTH - MAP_LABEL_WIDTH) / MAP_HEIGHT);
@@ -46,10 +47,15 @@ function mapCells(lines, width, height) {
     const hasFigures = width >= FIGURE_WIDTH && height >= FIGURE_HEIGHT;
     /** @type {{x: number, y: number, load: number, tone: string}[]} */
     const marked = [];
+    /** Each takes long to write, and many cells share it.
+     * @param {number} count @param {number} first @param {number} step */
+    const places = (count, first, step) => Array.from({length: count}, (_, place) => (first + place * step).toFixed(2));
+    const xs = places(largestOf(lines.map(line => line.length)), MAP_LABEL_WIDTH, width);
+    const ys = places(lines.length, 0, height);
     lines.forEach((line, row) => line.forEach((member, column) => {
         const load = member.load ?? 0, shade = SHADES.findIndex(({below}) => load < below);
         const x = MAP_LABEL_WIDTH + column * width, y = row * height;
-        paths[shade] += `M${x.toFixed(2)} ${y.toFixed(2)}${outline}`;
+        paths[shade] += `M${xs[column]} ${ys[row]}${outline}`;
         if (hasFigures || (width < 14 && load >= STRAGGLING))
             marked.push({x: x + (width - gap) / 2, y: y + (height - gap) / 2, load, tone: SHADES[shade].tone});
     }));

@@ -69,7 +69,7 @@ function headingOf(table, column, canSort) {
 
 /** @template Row @param {Table<Row>} table @param {Row[]} rows @param {Row[]} shown @param {boolean} canSort */
 function tableOf(table, rows, shown, canSort) {
-    const unfolded = rows.flatMap(row => [row, ...table.inside?.(row) ?? []]);
+    const unfolded = table.inside ? rows.concat(rows.flatMap(table.inside)) : rows;
     const columns = table.columns.filter(column => unfolded.some(row => valueIn(column, row) !== null));
     const largest = columns.map(column => column.cell ? largestOf(rows.map(row => Number(column.value(row)) || 0)) : 0);
     /** @param {Row} row @param {string} tag */
