@@ -2,7 +2,7 @@
 every view, a restart, 20 viewers during a flood, and exact totals. The views and the flood run on 4 nodes as well.
 
 FLEET_NODES sets another number, with memory in proportion. A view's time is from its start until it is drawn. Viewers
-and made-up nodes share a core here, so it is taken both while the nodes send and, for the limit, while they are stopped.
+and made-up nodes share a core here, so it is taken while the nodes send and, for the limit, while they are stopped.
 """
 import contextlib
 import os
@@ -98,7 +98,8 @@ def views(trial: Trial) -> Iterator[dict[str, Callable[[], object]]]:
             return reply.read()
 
     lines = [f"report --window {window}" for window in WINDOWS]
-    lines += ["report --format json --top 20", "report --format csv --top 20", "report --format html", "tail --count 1"]
+    lines += ["report --format json --top 20", "report --format csv --top 20", "report --format html", "tail --count 1",
+              "report --from 5m --to 10m", "jobs"]
     with running(trial.command("web"), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as web:
         assert web.stdout
         url = web.stdout.readline().decode().strip()
@@ -124,7 +125,7 @@ def time_views(trial: Trial) -> None:
     with views(trial) as drawers:
         for name, draw in drawers.items():
             sending_ms, stopped_ms = (statistics.median(drawing_ms(draw, stopped) for _ in range(ROUNDS))
-                                      for stopped in ([], trial.fleets))
+                                      for stopped in (trial.fleets[:0], trial.fleets))
             trial.check(name, stopped_ms, "ms", DRAW_MAX_MS, f"{sending_ms:.0f} while they send")
 
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "aggregator/model/model.h"
+#include "tests/replay.h"
 
 struct simulator {
     struct budget budget;
@@ -60,21 +61,6 @@ static int end_stream(struct simulator *simulator, const msgpack_object *command
     return 0;
 }
 
-struct replay {
-    const struct image *image;
-    size_t next;
-};
-
-static int next_entry(void *context, struct text *entry, struct error *error)
-{
-    (void)error;
-    struct replay *replay = context;
-    if (replay->next == image_entry_count(replay->image))
-        return 0;
-    *entry = image_entry(replay->image, replay->next++);
-    return 1;
-}
-
 /* Goes on with a model that is loaded from this one's image. */
 static int reload(struct simulator *simulator, const msgpack_object *command)
 {
@@ -84,7 +70,7 @@ static int reload(struct simulator *simulator, const msgpack_object *command)
     simulator->budget.limit *= 2;
     struct model *loaded = model_create(&simulator->budget, &simulator->windows, NULL);
     int64_t saved_ns;
-    int status = model_load(loaded, next_entry, &(struct replay){.image = image}, &saved_ns, &simulator->error);
+    int status = model_load(loaded, replay_next, &(struct replay){.image = image}, &saved_ns, &simulator->error);
     image_destroy(image);
     model_destroy(simulator->model);
     simulator->model = loaded;

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "tests/fuzz/target.h"
+#include "tests/replay.h"
 
 /* Appends the totals that the snapshot has. */
 static void ask(struct model *model, const struct query *query, int64_t now_ns, struct buffer *totals)
@@ -22,28 +23,13 @@ static void ask(struct model *model, const struct query *query, int64_t now_ns, 
     buffer_free(&bytes);
 }
 
-struct image_reader {
-    const struct image *image;
-    size_t next;
-};
-
-static int next_entry(void *context, struct text *entry, struct error *error)
-{
-    (void)error;
-    struct image_reader *reader = context;
-    if (reader->next == image_entry_count(reader->image))
-        return 0;
-    *entry = image_entry(reader->image, reader->next++);
-    return 1;
-}
-
 static struct model *save_and_load(struct model *model, struct budget *budget, int64_t now_ns)
 {
     struct error error;
     int64_t saved_ns;
     struct image *image = model_save(model, now_ns);
     struct model *copy = model_create(budget, &(struct windows){0}, NULL);
-    require(model_load(copy, next_entry, &(struct image_reader){image, 0}, &saved_ns, &error) == 0,
+    require(model_load(copy, replay_next, &(struct replay){image, 0}, &saved_ns, &error) == 0,
             "what was saved does not load: %s", error.text);
     image_destroy(image);
     return copy;
