@@ -169,3 +169,11 @@ def test_real_intervals_add_up_to_perfs_own_summary(perfweir):
     text = perf(perfweir, "stat", "-x,", "-I", "20", "--summary", "-e", "page-faults:u", "--", *BUSY).stderr
     (total,) = [int(line.split(",")[1]) for line in text.splitlines() if line.lstrip().startswith("summary")]
     assert total and perfweir.job("-", input=text)["summary"]["counters"] == {"page-faults": total}
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_damaged_row_of_perf_stat_is_rejected_wherever_it_stands(perfweir, place):
+    rows = ["25;;cs;8000000;100.00;40.685;/sec\n"]
+    rows.insert(place, "four;msec;cpu-clock;8000000;100.00;1.000;CPUs utilized\n")
+    done = perfweir.run("report", perfweir.write("stat.csv", "step; time; energy; force; error\n" + "".join(rows)), status=3)
+    assert f"stat.csv:{2 + place}: " in done.stderr and "1 rejected" in done.stdout

@@ -264,6 +264,22 @@ static bool was_meant_as_row(const struct table *table)
     return table->cells.count > 3 || (table->cells.count > 1 && cell_is_number(table, 0, &number));
 }
 
+/* Before the first row stands all that the program wrote, so it takes more of a likeness. */
+static bool was_meant_as_first_row(struct table *table, struct text line)
+{
+    enum { CELLS_MIN = 5 };
+    if (!text_contains(line, TEXT("100.00")) && !text_contains(line, TEXT("100,00")))
+        return false;
+    bool was_meant = false;
+    for (const char *separator = SEPARATORS; *separator && !was_meant; separator++) {
+        table->separator = *separator;
+        table_split(table, line);
+        was_meant = table->cells.count >= CELLS_MIN && was_meant_as_row(table);
+    }
+    table->separator = 0;
+    return was_meant;
+}
+
 static int read_line(void *state, struct text line, struct error *error)
 {
     struct reader *reader = state;
@@ -277,7 +293,7 @@ static int read_line(void *state, struct text line, struct error *error)
         return 0;
     struct row row;
     if (!(table->separator ? parse_row : parse_first_row)(table, line, &reader->joined, &row)) {
-        if (table->separator && was_meant_as_row(table))
+        if (table->separator ? was_meant_as_row(table) : was_meant_as_first_row(table, line))
             input_reject(reader->input, "wrong number of fields",
                          "row is not \"value, unit, event, run time, percent running\"");
         return 0;
