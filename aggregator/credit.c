@@ -2,6 +2,9 @@
 
 #include "proto/batch.h"
 
+#define FIRST_SHARE (16 * KIB)
+enum { DEMANDS_AHEAD = 8 };
+
 void credit_init(struct credit *credit, size_t standing_size)
 {
     *credit = (struct credit){.standing_size = standing_size};
@@ -23,12 +26,14 @@ void credit_spend(struct credit *credit, struct account *account, size_t size)
 {
     credit->lent -= MIN(size, credit_held(account));
     account->received += size;
+    account->demand = MAX(account->demand, size);
     account->limit = MAX(account->limit, account->received);
 }
 
 uint64_t credit_top_up(struct credit *credit, struct account *account, size_t account_count)
 {
-    size_t share = MIN(credit->standing_size / MAX(account_count, 1), 2 * FRAME_SIZE_MAX);
+    size_t needed = MIN(MAX(DEMANDS_AHEAD * account->demand, FIRST_SHARE), 2 * FRAME_SIZE_MAX);
+    size_t share = MIN(credit->standing_size / MAX(account_count, 1), needed);
     if (credit->is_withheld && account->limit == 0)
         return 0;
     if (!account->wanted && credit_held(account) < share && credit->lent < credit->standing_size)
@@ -49,6 +54,7 @@ void credit_want(struct credit *credit, struct account *account, size_t size)
 {
     credit_close(credit, account);
     account->wanted = size;
+    account->demand = MAX(account->demand, size);
     TAILQ_INSERT_TAIL(&credit->queue, account, queue);
 }
 

@@ -27,6 +27,7 @@ THREADS_PER_NODE, HOT_SITES = 64, 16
 AGE_S = 800  # so that every window is full
 WINDOWS = ["10s", "1m", "10m", "total"]
 VIEWERS, ROUNDS, STRETCH_S = 20, 3, 10
+FLOOD_ROUNDS = 5  # since a checkpoint falls into some
 DRAW_MAX_MS, RECONNECT_MAX_S, SLOWING_MAX_PCT = 250, 15, 10
 
 
@@ -157,7 +158,7 @@ def check_detail(trial: Trial) -> None:
 def flood_among_viewers(trial: Trial) -> None:
     trial.start_fleet(trial.node_count, 2, "flood")
     alone, watched = [], []
-    for _ in range(ROUNDS):
+    for _ in range(FLOOD_ROUNDS):
         alone.append(ingest(trial))
         with contextlib.ExitStack() as viewers:
             for window in WINDOWS * (VIEWERS // len(WINDOWS)):

@@ -21,7 +21,7 @@ from wire import Connection
 
 SAMPLE_NS = 10**9 // SAMPLE_HZ
 PERFWEIR_S, PEER_S = 25, 8
-UNDER_WAY = 8  # batches at least, which credit allows: an agent does not wait for one to be acknowledged
+UNDER_WAY = 6  # batches at least, which credit allows: an agent does not wait for one to be acknowledged
 
 # With the ratio to the faster peer that is the target; the rest are other shapes, for perfweir alone.
 WORKS: dict[str, tuple[Callable[[], Work], int]] = {
@@ -80,7 +80,8 @@ def perfweir(work: Work, scratch: Path) -> Iterator[Receiver]:
             stream.batch([{"job": "bench", "node": f"n{node}", **names_of(work)}])
 
         def send() -> None:
-            turns = streams * max(1, UNDER_WAY // work.nodes)
+            has_credit = streams[0].applied > 1  # it follows the size of what was sent
+            turns = streams * max(1, has_credit * UNDER_WAY // work.nodes)
             for first in range(0, len(parts), len(turns)):
                 sent = list(zip(turns, parts[first:]))
                 for stream, batch in sent:

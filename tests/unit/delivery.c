@@ -56,6 +56,24 @@ TEST(credit_that_is_withheld_reaches_only_those_who_had_some)
     assert_ptr_equal(credit_grant(&credit), &new);
 }
 
+TEST(the_first_agents_leave_credit_for_the_last)
+{
+    enum { AGENTS = 10000, BATCH_SIZE = 4000 };
+    static struct account accounts[AGENTS];
+    struct credit credit;
+    credit_init(&credit, 128 * MIB);
+    for (size_t i = 0; i < AGENTS; i++)
+        credit_top_up(&credit, &accounts[i], i + 1);
+    for (int round = 0; round < 10; round++) {
+        for (struct account *account = accounts; account < accounts + AGENTS; account++) {
+            if (round >= 5)
+                assert_true(credit_held(account) >= BATCH_SIZE);
+            credit_spend(&credit, account, BATCH_SIZE);
+            credit_top_up(&credit, account, AGENTS);
+        }
+    }
+}
+
 /* For how many of the arrivals, which come at a steady rate, there is a rush. */
 static size_t count_rushed(size_t count, int64_t gap_ns)
 {
@@ -158,6 +176,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(credit_stays_within_its_pool_and_serves_every_agent),
         cmocka_unit_test(credit_that_is_withheld_reaches_only_those_who_had_some),
+        cmocka_unit_test(the_first_agents_leave_credit_for_the_last),
         cmocka_unit_test(batches_lengthen_only_while_many_agents_keep_the_aggregator_busy),
         cmocka_unit_test(a_rush_takes_a_crowd_and_never_lasts),
         cmocka_unit_test(an_offset_ignores_delays_and_follows_drift),
