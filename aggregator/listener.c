@@ -20,6 +20,9 @@ enum {
     LINGER_MS = 100,
 };
 
+/* With this option, which only a draft build's header names, a small message that waits holds 8 KiB. */
+enum { ZERO_COPY_RECEIVE = 10 };
+
 /* The frames of a ZAP request (ZeroMQ RFC 27). */
 enum { ZAP_VERSION, ZAP_REQUEST, ZAP_DOMAIN, ZAP_ADDRESS, ZAP_IDENTITY, ZAP_MECHANISM, ZAP_KEY, ZAP_FRAME_COUNT };
 
@@ -200,6 +203,7 @@ struct listener *listener_create(uv_loop_t *loop, const struct listener_options 
     struct listener *listener = budget_alloc(NULL, sizeof *listener);
     listener->options = *options;
     listener->zmq = zmq_ctx_new();
+    zmq_ctx_set(listener->zmq, ZERO_COPY_RECEIVE, 0);
     for (size_t i = 0; i < LOBBY_COUNT; i++)
         TAILQ_INIT(&listener->lobbies[i].strangers);
     zmq_z85_decode(listener->client_key, options->keys->client_key.text);
