@@ -17,11 +17,19 @@ void memory_tune_for(size_t cap)
     mallopt(M_TRIM_THRESHOLD, (int)MIN(cap / 16, 16 * MIB));
 }
 
+/* The whole pages of that size. */
+static void advise(void *memory, size_t size, size_t page_size, int advice)
+{
+    size_t skipped = -(uintptr_t)memory % page_size;
+    if (size >= skipped + 4 * page_size)
+        madvise((char *)memory + skipped, (size - skipped) / page_size * page_size, advice);
+}
+
 void memory_will_be_filled(void *memory, size_t size)
 {
-    const size_t huge_page_size = 2 * MIB, skipped = -(uintptr_t)memory % huge_page_size;
-    if (size >= 4 * huge_page_size)
-        madvise((char *)memory + skipped, (size - skipped) / huge_page_size * huge_page_size, MADV_HUGEPAGE);
+    enum { POPULATE_WRITE = 23 }; /* since Linux 5.14, and named only by newer C libraries */
+    advise(memory, size, 2 * MIB, MADV_HUGEPAGE);
+    advise(memory, size, 64 * KIB, POPULATE_WRITE);
 }
 
 int memory_open_gauge(void)

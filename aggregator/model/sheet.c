@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "base/memory.h"
 #include "base/vector.h"
 
 enum { WIDTH_BITS = 7, WIDE_CODE = 4, MASK_FIRST = 1 << 3, MASK_SINGLE = 2 << 3, NEW_SCALE = 1 << 5 };
@@ -275,8 +276,9 @@ VECTORISED void sheet_absorb(struct budget *budget, struct sheet **sheet, struct
         return;
     }
     struct sheet_writer writer = {.spilled.budget = budget};
-    if (MAX((*sheet)->size, other->size) > sizeof writer.recent)
-        buffer_reserve(&writer.spilled, sizeof **sheet + (*sheet)->size + other->size + HEADER_SIZE_MAX);
+    size_t larger = MAX((*sheet)->size, other->size), both = (*sheet)->size + other->size;
+    if (larger > sizeof writer.recent)
+        memory_will_be_filled(buffer_reserve(&writer.spilled, sizeof **sheet + both + HEADER_SIZE_MAX), larger);
     struct sheet_cursor a = sheet_begin(*sheet), b = sheet_begin(other);
     advance(&a);
     advance(&b);
