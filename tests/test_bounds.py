@@ -92,6 +92,19 @@ def test_a_flood_of_threads(connection, long_form):
     assert [row["useful_ns"] for row in job["threads"] if row["tid"] == 1] == [sender.times["main"]]
 
 
+@pytest.mark.parametrize("budget_kib", range(2500, 4500, 200))
+def test_the_room_that_ended_threads_took_is_not_taken_from_hot_sites(perfweir, budget_kib):
+    times = Counter()
+    with Simulation(budget=budget_kib << 10, env=perfweir.env) as simulation:
+        for first in range(1, 16000, 2000):
+            part = Part("job")
+            for tid in range(first, first + 2000):
+                part.add(part.thread(tid, ended=True), f"task_{tid % 20}", 1000)
+                times[f"task_{tid % 20}"] += 1000
+            simulation.command("repeat", batches=[simulation.batch(part, simulation.now, simulation.now, forget=True)])
+        check_sites(simulation.job(top=50), times)
+
+
 def test_a_flood_of_jobs(connection, long_form):
     senders = []
     for number in range(1000 if long_form else 150):

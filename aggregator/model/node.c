@@ -102,6 +102,21 @@ void node_drop_thread(struct node *node, uint32_t number)
     node->first_free_thread = MIN(node->first_free_thread, number);
 }
 
+void node_trim_threads(struct node *node)
+{
+    size_t count = node->threads.count;
+    while (count && !node->threads.items[count - 1].name)
+        count--;
+    node->threads.count = node->threads.capacity = count;
+    node->threads.items = budget_resize(node->budget, node->threads.items, count * sizeof *node->threads.items);
+    node->first_free_thread = MIN(node->first_free_thread, count);
+    map_free(&node->thread_numbers);
+    array_each (thread, &node->threads)
+        if (thread->name)
+            map_put(&node->thread_numbers, thread_key(thread->pid, thread->tid),
+                    (uint32_t)(thread - node->threads.items));
+}
+
 struct thread thread_of(const struct thread_entry *entry)
 {
     return (struct thread){entry->pid,  entry->tid,  text_of(entry->name),         entry->has_rank,

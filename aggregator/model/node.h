@@ -94,6 +94,10 @@ void node_destroy(struct node *node);
 uint32_t node_thread(struct node *node, const struct thread *thread, int64_t from_ns, int64_t to_ns);
 uint32_t node_pool_thread(struct node *node);
 void node_drop_thread(struct node *node, uint32_t number);
+
+/* Gives back the room of dropped threads, to which nothing may refer any more. */
+void node_trim_threads(struct node *node);
+
 struct thread thread_of(const struct thread_entry *entry);
 
 /* For a loader: false if the number, or the pid and tid, are taken. */

@@ -257,12 +257,12 @@ static size_t shed_threads(struct shedding *shedding, struct node *node, const s
     uint64_t *victims = budget_alloc(node->budget, block_count * sizeof *victims);
     size_t count = choose_victims(node, level, victims);
     if (count) {
-        shedding->victims = victims;
-        shedding->pool = node_pool_thread(node);
-        node_each_sheet(node, fold_victims, shedding);
         for (size_t block = 0; block < block_count; block++)
             each_lane (lane, victims[block])
                 node_drop_thread(node, (uint32_t)(block * LANE_COUNT + lane));
+        shedding->victims = victims;
+        shedding->pool = node_pool_thread(node); /* only now, so that a new one gets a low number */
+        node_each_sheet(node, fold_victims, shedding);
     }
     budget_free(node->budget, victims);
     return count;
@@ -274,7 +274,8 @@ static void point_dropped_threads_at_pool(struct model *model, const struct job 
         array_each (link, &(*entry)->links) {
             for (size_t id = 0; link->job == job && id < link->numbers[NAME_THREAD].count; id++) {
                 uint32_t *number = &link->numbers[NAME_THREAD].items[id];
-                if (!link->node->threads.items[*number].name) {
+                const struct thread_entry *thread = &link->node->threads.items[*number];
+                if (!thread->name || thread_is_pool(thread)) {
                     *number = node_pool_thread(link->node);
                     (*entry)->stream.wants_renewal = true;
                 }
@@ -291,8 +292,11 @@ static void shed_job(struct model *model, struct job *job, const struct level *l
     uint64_t threads = 0;
     array_each (node, &job->nodes)
         threads += shed_threads(&shedding, *node, level);
-    if (threads)
+    if (threads) {
         point_dropped_threads_at_pool(model, job);
+        array_each (node, &job->nodes)
+            node_trim_threads(*node);
+    }
     begin_sweep(model, job, level);
     job_sweep(job, is_gradual ? 0 : ALL);
     if (!has_many_nodes(job))
