@@ -31,7 +31,7 @@ static int pack_jobs_of(struct listing *listing, const struct state_options *pla
     static const char *const copied[] = {"name", "state", "started", "summary"};
     struct snapshot snapshot = {0};
     struct source *source = source_open_state(place, NULL, 0, error);
-    int status = source ? source_query(source, &(struct query){.top = 1, .is_brief = true}, &snapshot, error) : -ENOENT;
+    int status = source ? source_query(source, &(struct query){.top = 1}, &snapshot, error) : -ENOENT;
     if (status == 0)
         status = snapshot_unpack(&snapshot, error);
     if (status == 0)

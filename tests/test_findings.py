@@ -122,16 +122,19 @@ def test_imbalance_that_moves(simulation, moves):
         "the imbalance moves between threads, lately from thread 3 to thread 4"]
 
 
-def test_nodes_that_take_turns_with_long_batches_look_steady(simulation):
+@pytest.mark.parametrize("turns", [["a", "b", "c"], ["abcd", "e", "f"]])
+def test_nodes_that_take_turns_with_long_batches_look_steady(simulation, turns):
     for second in range(45):
-        node = simulation.node(f"node{second % 3}", sample_weight=SAMPLE)
-        for tid, share in enumerate((3, 2, 2, 2), 1):
-            node.add(node.thread(tid), "solve", share * SECOND)
         simulation.now += SECOND
-        batch = simulation.batch(node, simulation.now - 3 * SECOND, simulation.now)
-        simulation.command("repeat", batches=[batch], times=1, every=SECOND)
+        for name in turns[second % 3]:
+            node = simulation.node(name, sample_weight=SAMPLE)
+            for tid, share in enumerate((3, 2, 2, 2), 1):
+                node.add(node.thread(tid), "solve", share * SECOND)
+            batch = simulation.batch(node, simulation.now - 3 * SECOND, simulation.now)
+            simulation.command("repeat", batches=[batch], times=1, every=SECOND)
     assert findings(simulation, "moving_imbalance", window="10s") == []
-    assert {step["cpu_ns"] / step["covered_ns"] for step in simulation.job(window="10s")["history"]} == {9}
+    rates = {step["cpu_ns"] / step["covered_ns"] for step in simulation.job(window="10s")["history"]}
+    assert rates == {3 * len("".join(turns))}
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -175,5 +175,5 @@ def test_real_intervals_add_up_to_perfs_own_summary(perfweir):
 def test_a_damaged_row_of_perf_stat_is_rejected_wherever_it_stands(perfweir, place):
     rows = ["25;;cs;8000000;100.00;40.685;/sec\n"]
     rows.insert(place, "four;msec;cpu-clock;8000000;100.00;1.000;CPUs utilized\n")
-    done = perfweir.run("report", perfweir.write("stat.csv", "step; time; energy; force; error\n" + "".join(rows)), status=3)
+    done = perfweir.run("report", perfweir.write("stat.csv", "step; t; e; f; 2100.003\n" + "".join(rows)), status=3)
     assert f"stat.csv:{2 + place}: " in done.stderr and "1 rejected" in done.stdout

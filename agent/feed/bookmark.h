@@ -15,6 +15,12 @@ struct bookmark {
     uint64_t sender;        /* tells one agent's bookmarks from an earlier agent's */
 };
 
+/* Whether a reader is in the same state at both. */
+static inline bool bookmarks_agree(struct bookmark a, struct bookmark b)
+{
+    return a.offset == b.offset && a.settle_offset == b.settle_offset && a.settle_steps == b.settle_steps;
+}
+
 union packed_bookmark {
     struct bookmark bookmark;
     uint64_t words[sizeof(struct bookmark) / sizeof(uint64_t)];

@@ -169,7 +169,7 @@ bool feed_ask(struct feed *feed)
     struct text position;
     if (stream_take_rewind(feed->stream, &position)) {
         set_aside(feed);
-        feed->owed_offset = MAX(feed->owed_offset, feed->bookmark.offset);
+        feed->owed_offset = MAX(feed->owed_offset, feed->is_echo ? 0 : feed->bookmark.offset);
         feed->bookmark = bookmark_unpack(position);
         feed->was_sent_before = feed->bookmark.offset && feed->bookmark.sender != feed->feeding->sender;
         if (feed->was_sent_before && feed->feeding->options.again) {
@@ -209,10 +209,8 @@ static void flush(struct feed *feed)
     bool has_news = batcher_record_count(batcher) || batcher_is_full(batcher);
     if (reading_has_caught_up(feed->reading)) {
         bookmark = reading_bookmark(feed->reading);
-        has_news |= feed->is_inherited || bookmark.offset != feed->bookmark.offset ||
-                    bookmark.settle_steps != feed->bookmark.settle_steps ||
-                    bookmark.settle_offset != feed->bookmark.settle_offset;
-        feed->is_inherited = false;
+        has_news |= feed->is_inherited || !bookmarks_agree(bookmark, feed->bookmark);
+        feed->is_inherited = feed->is_echo = false;
         if (feed->inode) {
             mark_of(feed)->bookmark = bookmark;
             mark_of(feed)->author = feed->order;
@@ -321,6 +319,18 @@ static void take_failure(struct feed *feed, int status, const struct error *erro
     }
 }
 
+/* So that this name carries on too, should it be the first that a later agent meets. A bookmark of its own stays, since
+ * the inode may have been another file's. */
+static void keep_up_with_holder(struct feed *feed)
+{
+    struct bookmark bookmark = trail_mark_of(&feed->feeding->trail, feed->awaited_inode)->bookmark;
+    if ((feed->bookmark.offset && !feed->is_echo && !feed->was_sent_before) ||
+        bookmark.offset < feed->bookmark.offset || bookmarks_agree(bookmark, feed->bookmark))
+        return;
+    feed->is_echo = true;
+    send_batch(feed, bookmark);
+}
+
 /* Whether it would let go at its next look. */
 static bool has_lost_its_file(const struct feed *feed)
 {
@@ -337,9 +347,8 @@ static bool pick_up_trail(struct feed *feed)
     if (mark->holder && has_lost_its_file(mark->holder))
         let_go(mark->holder);
     if (mark->holder) {
-        /* So that this name carries on too, should it be the first that a later agent meets. */
-        if (mark->bookmark.offset > feed->bookmark.offset && mark->author == mark->holder->order)
-            send_batch(feed, mark->bookmark);
+        feed->awaited_inode = inode;
+        keep_up_with_holder(feed);
         return false;
     }
     mark->holder = feed;
@@ -370,6 +379,7 @@ static enum feed_activity read_some(struct feed *feed)
     if (!feed->reading) {
         feed->reading = budget_alloc(feed->feeding->budget, sizeof *feed->reading);
         feed->flushed_ns = clock_monotonic_ns();
+        feed->awaited_inode = 0;
         state = open_reading(feed, feed->reading, &error);
         if (state >= 0 && is_followed(feed) && !pick_up_trail(feed))
             return wait_for_holder(feed);
@@ -450,6 +460,8 @@ enum feed_activity feed_step(struct feed *feed, int64_t deadline_ns)
 
 void feed_stop(struct feed *feed)
 {
+    if (feed->awaited_inode && feed->stream)
+        keep_up_with_holder(feed);
     let_go(feed);
     end(feed);
 }

@@ -63,6 +63,8 @@ struct feed {
     struct reading *reading;  /* NULL when it is set aside */
     uint64_t inode;           /* of the followed file that this reading holds on the trail; else 0 */
     bool is_inherited;        /* the reading's goal was marked under another name, and this stream lacks it */
+    uint64_t awaited_inode;   /* of its file, while another name holds that */
+    bool is_echo;             /* the bookmark is a copy of that holder's */
     bool is_counted, was_sent_before;
     int64_t flushed_ns, due_ns;
 };

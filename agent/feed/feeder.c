@@ -292,8 +292,11 @@ static bool expects_files(const struct feeder *feeder)
 
 static bool stop(struct feeder *feeder)
 {
-    array_each (feed, &feeder->started)
-        feed_stop(*feed);
+    /* Those that wait for a file come last, to learn where its holder stopped. */
+    for (int awaits = 0; awaits <= 1; awaits++)
+        array_each (feed, &feeder->started)
+            if (((*feed)->awaited_inode != 0) == awaits)
+                feed_stop(*feed);
     destroy_feeds(feeder->feeding.budget, &feeder->started);
     destroy_feeds(feeder->feeding.budget, &feeder->queue);
     progress_clear(&feeder->progress);

@@ -267,14 +267,14 @@ static bool was_meant_as_row(const struct table *table)
 /* Before the first row stands all that the program wrote, so it takes more of a likeness. */
 static bool was_meant_as_first_row(struct table *table, struct text line)
 {
-    enum { CELLS_MIN = 5 };
-    if (!text_contains(line, TEXT("100.00")) && !text_contains(line, TEXT("100,00")))
-        return false;
+    enum { FIRST_PERCENT_COLUMN = 4 };
     bool was_meant = false;
     for (const char *separator = SEPARATORS; *separator && !was_meant; separator++) {
         table->separator = *separator;
         table_split(table, line);
-        was_meant = table->cells.count >= CELLS_MIN && was_meant_as_row(table);
+        for (size_t column = FIRST_PERCENT_COLUMN; column < table->cells.count; column++)
+            was_meant |= text_is(table->cells.items[column], "100.00") || text_is(table->cells.items[column], "100,00");
+        was_meant &= was_meant_as_row(table);
     }
     table->separator = 0;
     return was_meant;

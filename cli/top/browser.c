@@ -67,7 +67,7 @@ struct query browser_query(const struct browser *browser)
 {
     const struct place *place = browser_place(browser);
     if (place->screen == SCREEN_JOBS)
-        return (struct query){.top = 1};
+        return (struct query){.top = 1, .is_brief = true};
     if (!*browser->job)
         return query_of_states(TEXT(""));
     struct query query = place->query;

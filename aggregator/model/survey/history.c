@@ -171,10 +171,13 @@ static double lasted_ns(const struct survey *survey, const struct history_step *
     if (step->covered_ns <= length_ns)
         return step->covered_ns;
     size_t node_count = 0;
+    int64_t recent_ns = step->from_ns - (int64_t)fmin(step->covered_ns, 1e18);
     array_each (node, &survey->nodes)
-        node_count +=
-            node->covered_ns && node->node->covered_until_ns >= step->from_ns - (int64_t)fmin(step->covered_ns, 1e18);
-    return fmin(fmax(length_ns, step->all_covered_ns / (double)MAX(node_count, 1)), step->covered_ns);
+        node_count += node->covered_ns && node->node->covered_until_ns >= recent_ns &&
+                      node->node->slices.items[0].start_ns <= step->from_ns;
+    double mean_ns = fmin(step->all_covered_ns / (double)MAX(node_count, 1), step->covered_ns);
+    /* Where one node just about fills the step, the others lack time because they began or ended in it. */
+    return step->covered_ns < 1.5 * length_ns ? fmax(mean_ns, length_ns) : mean_ns;
 }
 
 static int oldest_first(const void *a, const void *b)
