@@ -1,4 +1,4 @@
-/* Queries wait in a list, so that snapshots take at most half of the time, or a fifteenth while agents have a backlog;
+/* Queries wait in a list, so that snapshots take at most half of the time, or a 25th while agents have a backlog;
  * viewers that ask the same share one; and answers that nobody reads cannot pile up: a viewer has one under way at
  * most, and all of them have an allowance. */
 #include <errno.h>
@@ -13,7 +13,7 @@
 #define BACKLOG_MEMORY_NS SECOND_NS
 #define REST_MAX_NS (5 * SECOND_NS)
 
-enum { BACKLOG_REST_COSTS = 14 };
+enum { BACKLOG_REST_COSTS = 24 };
 
 void answers_init(struct server *server)
 {
