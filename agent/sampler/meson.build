@@ -1,0 +1,18 @@
+agent_sources += files(
+  'accounts.c',
+  'address_space.c',
+  'counters.c',
+  'eh_frame.c',
+  'elf_file.c',
+  'hot_function.c',
+  'hot_loops.c',
+  'loop_helper.c',
+  'module_files.c',
+  'modules.c',
+  'probe.c',
+  'rings.c',
+  'sampler.c',
+  'symbols.c',
+  'tasks.c',
+  'topology.c',
+)
