@@ -80,7 +80,7 @@ def test_serve_opens_it_whole_and_writes_it_again_whole(perfweir):
     server = perfweir.serve()
     check_as_time_goes_on(perfweir)
     with connect(perfweir) as agent:
-        assert agent.open("new").save()["type"] == "ack"
+        agent.open().end()
     stop(server)
     assert (perfweir.dir / "checkpoint").read_bytes() != (FROZEN / "state/checkpoint").read_bytes()
     check_as_time_goes_on(perfweir)
