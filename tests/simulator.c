@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "aggregator/model/model.h"
+#include "aggregator/model/state.h"
 #include "tests/replay.h"
 
 struct simulator {
@@ -72,16 +72,25 @@ static int reload(struct simulator *simulator, const msgpack_object *command)
     int64_t saved_ns;
     int status = model_load(loaded, replay_next, &(struct replay){.image = image}, &saved_ns, &simulator->error);
     image_destroy(image);
+    loaded->number_count_max = simulator->model->number_count_max;
     model_destroy(simulator->model);
     simulator->model = loaded;
     simulator->budget.limit = limit;
     return status;
 }
 
+/* Lets a test run out of numbers for sites and threads without millions of them. */
+static int limit_numbers(struct simulator *simulator, const msgpack_object *command)
+{
+    simulator->model->number_count_max = (size_t)as_uint(field(command, "count"), 0);
+    return 0;
+}
+
 static const struct {
     const char *type;
     int (*run)(struct simulator *simulator, const msgpack_object *command);
-} commands[] = {{"repeat", repeat}, {"query", answer}, {"end", end_stream}, {"reload", reload}};
+} commands[] = {
+    {"repeat", repeat}, {"query", answer}, {"end", end_stream}, {"reload", reload}, {"limit", limit_numbers}};
 
 static void obey(struct simulator *simulator, const msgpack_object *command)
 {

@@ -20,6 +20,7 @@ struct batch {
     struct checker checker;
     ARRAY(struct part) parts;
     ARRAY(struct table) tables;
+    size_t site_count; /* that the parts so far define */
 };
 
 static struct site read_site(struct checker *checker, const msgpack_object *map, enum name_kind kind)
@@ -79,6 +80,19 @@ static void check_room(struct batch *batch, const struct part *part)
                       "the aggregator has no room for another job or node; restart it with a larger --memory");
 }
 
+/* Loops and regions cannot fold into (other) while a stream has ids for them, so a job can run out of numbers. */
+static void check_site_numbers(struct batch *batch, const struct part *part)
+{
+    size_t count = item_count(field(part->map, name_list_keys[NAME_SITE])) +
+                   item_count(field(part->map, name_list_keys[NAME_KERNEL]));
+    const struct job *job = count ? model_find_job(batch->model, part->job) : NULL;
+    size_t others = FAMILY_COUNT * CATEGORY_COUNT;
+    batch->site_count += count;
+    if (job && job->catalog.site_numbers.count + batch->site_count + others > batch->model->number_count_max)
+        check_fail(&batch->checker, "job %.*s has too many loops and regions in use; send these with another --job",
+                   TEXT_ARGS(part->job));
+}
+
 static void check_part(struct batch *batch, const msgpack_object *map)
 {
     struct checker *checker = &batch->checker;
@@ -97,6 +111,7 @@ static void check_part(struct batch *batch, const msgpack_object *map)
     const struct link *link = stream_find_link(batch->entry, part.job, part.node);
     if (!link)
         check_room(batch, &part);
+    check_site_numbers(batch, &part);
     part.unit = field(map, "run") ? run_facts_read(checker, field(map, "run")).unit : text_of(link ? link->unit : NULL);
     part.unit = part.unit.length ? part.unit : TEXT("ns");
 
@@ -248,7 +263,7 @@ static void apply_part(struct batch *batch, const struct part *part)
         journal_close_into(&intake->journal, &batch->model->spare_cells);
         job_settle_slice(job, slice);
     }
-    model_limit_sites(batch->model, job, batch->now_ns);
+    model_free_numbers(batch->model, job, node, batch->now_ns);
 }
 
 static void apply(struct batch *batch, const msgpack_object *message)

@@ -251,12 +251,38 @@ static bool accept_row(const void *context, const struct packed_row *row)
         return false;
     if (on_gpu && key_device(row->key) >= loader->node->devices.count)
         return false;
-    each_lane (lane, kind_is_by_thread(kind) ? row->mask : 0)
-        if (!thread_exists(loader->node, (uint64_t)key_block(row->key) * LANE_COUNT + lane))
-            return false;
     bool is_counter =
         kind == ROW_THREAD_COUNTER || kind == ROW_SITE_COUNTER || kind == ROW_JOB_COUNTER || kind == ROW_KERNEL_COUNTER;
     return !is_counter || accept_counter_row(catalog, row);
+}
+
+/* The first release could pool threads and leave their rows in a slice that was open. This finishes the pooling, so the
+ * node must have its pool thread. */
+static void pool_unknown_threads(struct loader *loader, struct sheet **sheet)
+{
+    struct node *node = loader->node;
+    ARRAY(uint64_t) unknown = {0};
+    bool has_unknown = false;
+    for (struct sheet_cursor cursor = sheet_begin(*sheet); sheet_next(&cursor);) {
+        if (!kind_is_by_thread(key_kind(cursor.row.key)))
+            continue;
+        uint32_t block = key_block(cursor.row.key);
+        array_extend(loader->budget, &unknown, block + 1);
+        each_lane (lane, cursor.row.mask)
+            unknown.items[block] |= (uint64_t)!thread_exists(node, (uint64_t)block * LANE_COUNT + lane) << lane;
+        has_unknown |= unknown.items[block] != 0;
+    }
+    if (has_unknown) {
+        uint32_t pool = node_find_pool_thread(node);
+        expect(loader, pool != MAP_ABSENT, "sheet");
+        if (pool != MAP_ABSENT)
+            fold_threads(loader->budget, sheet, unknown.items, pool);
+        if (loader->model)
+            model_note_loss(
+                loader->model, LOSS_FOLDED,
+                "an earlier release pooled threads in part; some of their time may show under later threads", 1);
+    }
+    array_free(loader->budget, &unknown);
 }
 
 static void load_sheet(struct loader *loader, struct text bytes)
@@ -264,6 +290,7 @@ static void load_sheet(struct loader *loader, struct text bytes)
     struct node *node = loader->node;
     struct sheet *sheet = sheet_load(loader->budget, bytes, accept_row, loader);
     expect(loader, sheet != NULL, "sheet");
+    pool_unknown_threads(loader, &sheet);
     if (loader->older_to_come)
         node->older = sheet;
     else

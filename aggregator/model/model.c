@@ -10,6 +10,7 @@ struct model *model_create(struct budget *budget, const struct windows *windows,
         .stream_places.budget = budget,
         .shelf = shelf ? *shelf : (struct shelf){0},
         .next_shelf_number = 1,
+        .number_count_max = MIN(SITE_COUNT_MAX, THREAD_COUNT_MAX),
     };
     return model;
 }

@@ -84,6 +84,11 @@ uint32_t node_pool_thread(struct node *node)
                        0);
 }
 
+uint32_t node_find_pool_thread(const struct node *node)
+{
+    return map_get(&node->thread_numbers, thread_key(0, POOL_TID));
+}
+
 bool node_restore_thread(struct node *node, uint32_t number, const struct thread *thread)
 {
     if ((number < node->threads.count && node->threads.items[number].name) ||
@@ -225,6 +230,7 @@ size_t node_size(const struct node *node)
 
 void node_each_sheet(struct node *node, void (*visit)(void *context, struct sheet **sheet), void *context)
 {
+    node_close_slices(node);
     visit(context, &node->older);
     array_each (slice, &node->slices)
         visit(context, &slice->sheet);

@@ -93,6 +93,7 @@ void node_destroy(struct node *node);
 /* Finds or adds a thread, and takes what is said of it. */
 uint32_t node_thread(struct node *node, const struct thread *thread, int64_t from_ns, int64_t to_ns);
 uint32_t node_pool_thread(struct node *node);
+uint32_t node_find_pool_thread(const struct node *node); /* MAP_ABSENT if no thread was ever pooled */
 void node_drop_thread(struct node *node, uint32_t number);
 
 /* Gives back the room of dropped threads, to which nothing may refer any more. */
@@ -117,7 +118,8 @@ struct slice *node_open_slice(struct node *node, int64_t start_ns, int64_t reach
 void slice_close(struct slice *slice);
 void node_close_slices(struct node *node);
 
-/* Runs `visit` on the place of every sheet of a node, whose slices must be closed. */
+/* Runs `visit` on the place of every sheet of a node. It closes the slices first, so that whoever drops or renumbers
+ * threads or sites sees every row that refers to them. */
 void node_each_sheet(struct node *node, void (*visit)(void *context, struct sheet **sheet), void *context);
 
 /* Bytes, near enough to tell the largest job. */

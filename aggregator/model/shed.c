@@ -118,10 +118,8 @@ static void mark_hot_sites(struct shedding *shedding, size_t hot_count)
     shedding->sites = budget_alloc(catalog->budget, catalog->sites.count * sizeof *shedding->sites);
     for (uint32_t i = 0; i < catalog->sites.count; i++)
         shedding->sites[i].number = i;
-    for (size_t i = 0; i < shedding->job->nodes.count; i += sampling_stride(shedding->job)) {
-        node_close_slices(shedding->job->nodes.items[i]);
+    for (size_t i = 0; i < shedding->job->nodes.count; i += sampling_stride(shedding->job))
         node_each_sheet(shedding->job->nodes.items[i], add_heat, shedding);
-    }
     qsort(shedding->sites, catalog->sites.count, sizeof *shedding->sites, hottest_first);
 
     size_t marked[FAMILY_COUNT] = {0};
@@ -306,11 +304,16 @@ static void shed_job(struct model *model, struct job *job, const struct level *l
     report_folds(model, job);
 }
 
-void model_limit_sites(struct model *model, struct job *job, int64_t now_ns)
+static size_t numbers_in_use(const struct job *job, const struct node *node)
 {
-    if (job->catalog.site_numbers.count < SITE_COUNT_MAX / 2)
+    return MAX(job->catalog.site_numbers.count, node->thread_numbers.count);
+}
+
+void model_free_numbers(struct model *model, struct job *job, const struct node *node, int64_t now_ns)
+{
+    if (numbers_in_use(job, node) < model->number_count_max / 2)
         return;
-    for (size_t i = 0; i < COUNT_OF(levels) && job->catalog.site_numbers.count > SITE_COUNT_MAX / 4; i++)
+    for (size_t i = 0; i < COUNT_OF(levels) && numbers_in_use(job, node) > model->number_count_max / 4; i++)
         shed_job(model, job, &levels[i], false, now_ns);
 }
 

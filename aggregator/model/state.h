@@ -52,6 +52,7 @@ struct model {
     ARRAY(uint64_t) shelved_at_save;
     uint64_t next_shelf_number;
 
+    size_t number_count_max; /* of a job's sites, and of a node's threads; tests lower it */
     size_t image_count;
     size_t leeway; /* by which the marks of shed.c are raised */
     int64_t reviewed_ns;
@@ -81,8 +82,8 @@ uint32_t site_link_of(const struct catalog *catalog, uint32_t site);
 /* shed.c: gives up detail until the model is well within its budget. */
 void model_shed(struct model *model, int64_t now_ns);
 
-/* The same for a job that is running out of numbers for its sites, which no budget adds to. */
-void model_limit_sites(struct model *model, struct job *job, int64_t now_ns);
+/* The same when a job's sites or a node's threads have taken half of the numbers that a row's key can hold. */
+void model_free_numbers(struct model *model, struct job *job, const struct node *node, int64_t now_ns);
 
 /* Ends the streams of agents that are disconnected and have been silent for that long. */
 void model_give_up_on_agents(struct model *model, int64_t now_ns, int64_t silent_ns);
