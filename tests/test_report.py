@@ -9,6 +9,7 @@ import subprocess
 
 import pytest
 
+from batches import Part
 from harness import Perfweir, named, wait_for
 from made_up import HOSTILE_NAMES, HOT_CHANNEL, Job, send_hostile_names
 from senders import connect, one_dispatch, stop
@@ -286,3 +287,14 @@ def test_hostile_names_stay_text_in_json_and_csv(perfweir):
     assert len(rows) == text.count("\n") - 1 and {len(row) for row in rows} == {len(header)}
     assert all(cell.isprintable() and not re.match(" *[-=+@]", cell) for row in rows for cell in row)
     assert {"'=1+x", "' @SUM(x)", 'x "y", z\\'} < {row[header.index("name")] for row in rows}
+
+
+@pytest.mark.parametrize("cpu_time_only", [False, True])
+def test_the_text_says_when_waiting_cannot_be_told_from_work(perfweir, cpu_time_only):
+    perfweir.serve()
+    part = Part(cpu_time_only=cpu_time_only)
+    for tid in 1, 2:
+        part.add(part.thread(tid), "solve", 10**9)
+    with connect(perfweir) as agent:
+        agent.open().batch([part.seal()])
+        assert ("waiting counts as work" in perfweir.run("report").stdout) == cpu_time_only

@@ -180,6 +180,8 @@ void draw_verdict(struct canvas *canvas, const msgpack_object *job)
                     "%sload balance %s (%s%s%s)", has_gpus ? "CPU " : "", fraction_label(balance).text,
                     has_gpus ? "useful time" : "CPUs only", is_noise ? ", within noise" : "",
                     as_bool(field(summary, "load_balance_estimated")) ? ", estimated" : "");
+    if (as_bool(field(summary, "cpu_time_only")))
+        canvas_item(canvas, STYLE_WAIT, "waiting counts as work");
     if (wait_pct >= TRACE_PCT)
         canvas_item(canvas, wait_pct >= MUCH_WAITING_PCT ? STYLE_ALERT : STYLE_PLAIN, "waiting %s",
                     wait_pct < 1 ? percent_label(wait_pct).text : fraction_label(wait_pct / 100).text);
