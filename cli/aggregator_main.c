@@ -113,7 +113,7 @@ static int serve(const struct settings *settings)
     int status = state_for_daemon(&settings->state, &state, &error);
     if (settings->on_finding) {
         options.watcher = finding_hook_watch;
-        options.watcher_context = finding_hook_create(settings->on_finding, &options.windows, settings->settle_ns);
+        options.watcher_context = finding_hook_create(settings->on_finding, settings->settle_ns);
     }
     if (status == 0)
         status = server_run(&options, &error);

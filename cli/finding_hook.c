@@ -1,7 +1,6 @@
 #include "cli/finding_hook.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -20,7 +19,6 @@ enum { TIME_SHARE = 20 }; /* snapshots take at most one part in so many of the a
 
 struct finding_hook {
     const char *command;
-    char window[32];
     struct episodes episodes;
     int64_t due_ns;
     struct buffer queue; /* a line of JSON for each event that waits */
@@ -45,16 +43,11 @@ static void enqueue(void *context, const msgpack_object *event)
     free(line);
 }
 
-struct finding_hook *finding_hook_create(const char *command, const struct windows *windows, int64_t settle_ns)
+struct finding_hook *finding_hook_create(const char *command, int64_t settle_ns)
 {
     struct finding_hook *hook = budget_alloc(NULL, sizeof *hook);
     hook->command = command;
     hook->episodes = (struct episodes){.settle_ns = settle_ns, .listener = enqueue, .context = hook};
-    size_t place = 0;
-    while (place + 1 < windows->count && windows->length_ns[place] < 60 * SECOND_NS)
-        place++;
-    if (windows->count)
-        snprintf(hook->window, sizeof hook->window, "%" PRId64 "ms", windows->length_ns[place] / MILLISECOND_NS);
     return hook;
 }
 
@@ -117,8 +110,8 @@ static void look(struct finding_hook *hook, struct model *model, int64_t now_ns)
     struct unpacker unpacker = {0};
     struct error error;
     const msgpack_object *root = NULL;
-    if (model_snapshot(model, &(struct query){.window = text_of(hook->window), .top = 1}, now_ns, &snapshot, &error) ==
-        0)
+    struct query query = {.window = TEXT(RECENT_WINDOW), .top = 1};
+    if (model_snapshot(model, &query, now_ns, &snapshot, &error) == 0)
         root = unpack(&unpacker, buffer_text(&snapshot), snapshot.length, &error);
     if (root)
         episodes_update(&hook->episodes, root, false);

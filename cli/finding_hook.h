@@ -7,8 +7,8 @@
 
 struct finding_hook;
 
-/* Findings are those of the first window of a minute or more, or else of the longest. */
-struct finding_hook *finding_hook_create(const char *command, const struct windows *windows, int64_t settle_ns);
+/* Findings are those of RECENT_WINDOW. */
+struct finding_hook *finding_hook_create(const char *command, int64_t settle_ns);
 
 model_watcher finding_hook_watch;
 

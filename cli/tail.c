@@ -168,7 +168,7 @@ int command_tail(int argc, char **argv)
     struct error error;
     struct tail tail = {
         .source = source_open_state(&settings.state, settings.viewer.job, 0, &error),
-        .query = viewer_query(&settings.viewer, "1m",
+        .query = viewer_query(&settings.viewer, RECENT_WINDOW,
                               settings.only_findings         ? 1
                               : settings.format == VIEW_TEXT ? TEXT_TOP
                                                              : DATA_TOP),

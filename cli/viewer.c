@@ -8,7 +8,9 @@
 
 const struct option_spec viewer_option_table[] = {
     {"job", OPTION_TEXT, FIELD(job), "NAME", .help = "only this job"},
-    {"window", OPTION_TEXT, FIELD(window), "NAME", .help = "total, or the last 10s, 1m or 10m"},
+    {"window", OPTION_TEXT, FIELD(window), "NAME",
+     .help = "total; one of the aggregator's windows, by default 10s, 1m and 10m; or recent, its shortest of a minute "
+             "or more"},
     {"top", OPTION_LIMIT, FIELD(top), "N|all", .help = "rows in each list"},
     {"node", OPTION_TEXT, FIELD(node), "NAME", .help = "only this node"},
     {"rank", OPTION_COUNT, FIELD(rank), "N", .help = "only this rank"},

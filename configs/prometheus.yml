@@ -9,7 +9,7 @@ rule_files:
   - prometheus-rules.yml
   - prometheus-alerts.yml
 
-# A scrape gives one window, so there is one for whole jobs and one for the last minute of those that run.
+# A scrape gives one window, so there is one for whole jobs and one for the recent past of those that run.
 scrape_configs:
   - job_name: perfweir
     params: {window: [total]}
@@ -20,7 +20,7 @@ scrape_configs:
       - targets: ["127.0.0.1:9947"]
 
   - job_name: perfweir-recent
-    params: {window: [1m]}
+    params: {window: [recent]}
     authorization: *token
     static_configs: *servers
     metric_relabel_configs:

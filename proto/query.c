@@ -7,7 +7,11 @@ void query_pack(struct buffer *frame, const struct query *query)
     struct packer packer = {.out = frame};
     pack_message(&packer, "query");
     pack_if_given(&packer, "job", query->job);
-    pack_if_given(&packer, "window", query->window);
+    /* An aggregator of the first release may outlive an upgrade. It skips `recent`, and usually has a window 1m. */
+    bool is_recent = text_is(query->window, RECENT_WINDOW);
+    pack_if_given(&packer, "window", is_recent ? TEXT("1m") : query->window);
+    if (is_recent)
+        pack_bool(&packer, "recent", true);
     pack_if_given(&packer, "node", query->node);
     pack_if_given(&packer, "device", query->device);
     pack_if_given(&packer, "site", query->site);
@@ -49,5 +53,7 @@ int query_read(const msgpack_object *message, struct query *query, struct error 
         .is_brief = check_bool(&checker, message, "brief"),
         .top = (uint32_t)check_int(&checker, message, "top", 0, UINT32_MAX, 0),
     };
+    if (check_bool(&checker, message, "recent"))
+        query->window = TEXT(RECENT_WINDOW);
     return checker.status;
 }

@@ -4,10 +4,13 @@
 
 #include "proto/message.h"
 
+/* Names whichever of its windows the aggregator takes for the present. The snapshot has that window's own name. */
+#define RECENT_WINDOW "recent"
+
 /* All zeros asks for everything, over the whole of every job. */
 struct query {
     struct text job;
-    struct text window;     /* "total" or the length of one of the aggregator's windows */
+    struct text window;     /* "total", RECENT_WINDOW, or the length of one of the aggregator's windows */
     bool has_from, has_to;  /* either one asks for a stretch of the history instead of a window */
     int64_t from_ns, to_ns; /* since the job's start */
     uint32_t top;           /* rows in each list; 0 is all */

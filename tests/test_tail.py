@@ -2,6 +2,8 @@
 import json
 import subprocess
 
+import pytest
+
 from harness import PATIENCE_S, wait_for
 from made_up import Job, send_hostile_names
 from senders import kill, says, stop
@@ -34,6 +36,16 @@ def test_tail_prints_the_last_minute_so_many_times(perfweir):
     lines = perfweir.run(*twice, "--format", "csv", "--rank", "1").stdout.splitlines()
     assert [line.startswith("time,") for line in lines].count(True) == 1
     assert [",thread," in line for line in lines].count(True) == 2 * 4
+
+
+@pytest.mark.parametrize("windows, recent", [("30s,1h", "1h"), ("5s,30s", "30s"), ("10s,90s,10m", "90s")])
+def test_tail_takes_the_aggregators_recent_window(perfweir, windows, recent):
+    server = perfweir.serve("--windows", windows)
+    Job(perfweir.dir / "endpoint").past((1, 0)).end()
+    assert f"last {recent}" in perfweir.run("tail", "--count", 1).stdout
+    assert "no window '1m'" in perfweir.run("tail", "--window", "1m", status=2).stderr
+    stop(server)
+    assert f"last {recent}" in perfweir.run("tail").stdout
 
 
 def test_tail_waits_for_a_restarted_aggregator(perfweir):

@@ -196,3 +196,10 @@ def test_a_file_is_browsed_without_an_aggregator(perfweir, terminal):
 def test_what_is_wrong_at_the_start_stays_readable(perfweir, terminal):
     finished_job(perfweir)
     terminal.start("--window", "7m").shows("there is no window '7m'", "^status 2$")
+
+
+def test_top_starts_with_the_aggregators_recent_window_and_goes_on_from_there(perfweir, terminal):
+    perfweir.serve("--windows", "30s,1h,2h")
+    Job(perfweir.dir / "endpoint").past((10, 0)).end()
+    terminal.start().shows("^job ocean .* last 1h")
+    terminal.press("w", "^job ocean .* last 2h")

@@ -4,8 +4,9 @@ import re
 import stat
 
 import pytest
+import yaml
 
-from harness import PATIENCE_S, wait_for
+from harness import PATIENCE_S, ROOT, wait_for
 from made_up import Job
 from senders import kill, stop
 from web_server import Web
@@ -96,3 +97,13 @@ def test_it_follows_the_aggregator_and_its_checkpoints(perfweir):
         assert "\nperfweir_aggregator_up 0\n" in web.get("/metrics")
         assert nodes() == node + 1
         server = perfweir.serve()
+
+
+def test_the_page_and_the_shipped_scrapes_work_with_any_windows(perfweir):
+    perfweir.serve("--windows", "30s,1h")
+    job = Job(perfweir.dir / "endpoint").past((10, 0))
+    web = Web(perfweir)
+    wait_for(lambda: job.go_on() and json.loads(web.get("/api/page"))["snapshot"]["jobs"][0]["window"]["name"] == "1h")
+    scrapes = yaml.safe_load((ROOT / "configs/prometheus.yml").read_text())["scrape_configs"]
+    metrics = "".join(web.get(f"/metrics?window={scrape['params']['window'][0]}") for scrape in scrapes)
+    assert set(re.findall(r'window="(\w+)"', metrics)) == {"total", "1h"}

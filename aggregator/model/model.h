@@ -93,7 +93,7 @@ void model_note_loss(struct model *model, enum loss_kind kind, const char *cause
 void model_set_warning(struct model *model, const char *warning);
 
 /* Appends the snapshot, one msgpack map, to `out`. It takes at most an eighth of the budget; lists are cut to fit. */
-int model_snapshot(struct model *model, const struct query *query, int64_t now_ns, struct buffer *out,
+int model_snapshot(struct model *model, const struct query *asked, int64_t now_ns, struct buffer *out,
                    struct error *error);
 
 /* Grows with every change, so that a snapshot can be cached and an idle model need not be saved. */

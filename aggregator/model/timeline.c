@@ -55,6 +55,14 @@ int64_t window_step_ns(int64_t length_ns)
     return step_ns;
 }
 
+int64_t windows_recent_ns(const struct windows *windows)
+{
+    size_t place = 0;
+    while (place + 1 < windows->count && windows->length_ns[place] < 60 * SECOND_NS)
+        place++;
+    return windows->length_ns[place];
+}
+
 int64_t next_history_step_ns(int64_t step_ns)
 {
     const int64_t hour_ns = 3600 * SECOND_NS;

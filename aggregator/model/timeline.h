@@ -33,6 +33,9 @@ bool window_length_is_valid(int64_t length_ns);
 struct label window_label(int64_t length_ns);
 int64_t window_step_ns(int64_t length_ns);
 
+/* The length that RECENT_WINDOW stands for: the shortest of a minute or more, or else the longest. */
+int64_t windows_recent_ns(const struct windows *windows);
+
 /* A multiple of the step, chosen so that the steps come to quarter hours and whole hours. */
 int64_t next_history_step_ns(int64_t step_ns);
 

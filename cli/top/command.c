@@ -48,7 +48,7 @@ static int top(struct settings *settings, struct word_list paths)
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return usage_error(&command, "top needs a terminal; 'perfweir tail' writes to a pipe or file");
     viewer_take_state_operand(&paths, &settings->state);
-    struct query query = viewer_query(&settings->viewer, paths.count ? "total" : "1m", FIRST_ROWS);
+    struct query query = viewer_query(&settings->viewer, paths.count ? "total" : RECENT_WINDOW, FIRST_ROWS);
     enum exit_status status;
     struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->reading, &status);
     struct error error;

@@ -158,7 +158,10 @@ static void change_window(struct browser *browser, int key)
     size_t count = item_count(windows), place = 0;
     if (!count || browser->is_of_files)
         return;
-    while (place < count && !text_is(as_text(item_at(windows, place)), browser->window))
+    struct text shown = text_of(browser->window);
+    if (text_is(shown, RECENT_WINDOW))
+        shown = text_at(browser->snapshot, "recent_window");
+    while (place < count && !text_equals(as_text(item_at(windows, place)), shown))
         place++;
     label_set(browser->window, as_text(item_at(windows, (place + (key == 'w' ? 1 : count - 1)) % count)));
     browser_place(browser)->query.has_from = browser_place(browser)->query.has_to = false;

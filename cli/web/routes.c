@@ -43,7 +43,7 @@ static int write_page_list(FILE *file, struct source *source, const struct query
 static bool has_running_job(struct source *source, struct text job_name, struct snapshot *snapshot)
 {
     struct query query = query_of_states(job_name);
-    query.window = TEXT("1m");
+    query.window = TEXT(RECENT_WINDOW);
     if (source_read(source, &query, snapshot, &(struct error){{0}}) < 0)
         return false;
     each_item (job, field(snapshot->root, "jobs"))
@@ -52,13 +52,13 @@ static bool has_running_job(struct source *source, struct text job_name, struct 
     return false;
 }
 
-/* Unless a time is chosen: the last minute while a job runs, and otherwise the whole. */
+/* Unless a time is chosen: the recent window while a job runs, and otherwise the whole. */
 static int write_page_snapshot(FILE *file, struct source *source, const struct query *query, struct error *error)
 {
     struct snapshot snapshot = {0};
     struct query asked = *query;
     if (!query->window.length && !query->has_from && !query->has_to)
-        asked.window = has_running_job(source, query->job, &snapshot) ? TEXT("1m") : TEXT("total");
+        asked.window = has_running_job(source, query->job, &snapshot) ? TEXT(RECENT_WINDOW) : TEXT("total");
     int status = source_read(source, &asked, &snapshot, error);
     if (status == 0)
         html_write_snapshot(file, &snapshot, &asked);

@@ -174,10 +174,14 @@ static int pack_jobs(struct packer *packer, struct model *model, const struct qu
     return status;
 }
 
-int model_snapshot(struct model *model, const struct query *query, int64_t now_ns, struct buffer *out,
+int model_snapshot(struct model *model, const struct query *asked, int64_t now_ns, struct buffer *out,
                    struct error *error)
 {
-    if (span_check(&model->windows, query, error) < 0)
+    struct label recent = window_label(windows_recent_ns(&model->windows));
+    struct query query = *asked;
+    if (text_is(query.window, RECENT_WINDOW))
+        query.window = text_of(recent.text);
+    if (span_check(&model->windows, &query, error) < 0)
         return -EINVAL;
     model_advance(model, now_ns);
     size_t start = out->length, room = model->budget->limit / 8;
@@ -191,9 +195,10 @@ int model_snapshot(struct model *model, const struct query *query, int64_t now_n
         pack_string(&packer, NULL, window_label(model->windows.length_ns[i]).text);
     pack_string(&packer, NULL, "total");
     pack_end(&packer);
+    pack_string(&packer, "recent_window", recent.text);
     pack_ledger(&packer, &model->ledger, note_agent_states(model, now_ns) > 0);
-    pack_agents(&packer, model, query, now_ns, room / 8);
-    int status = pack_jobs(&packer, model, query, now_ns, start + room, error);
+    pack_agents(&packer, model, &query, now_ns, room / 8);
+    int status = pack_jobs(&packer, model, &query, now_ns, start + room, error);
     pack_end(&packer);
     if (status < 0)
         out->length = start;
