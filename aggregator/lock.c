@@ -130,6 +130,14 @@ int lock_take(struct lock *lock, const char *directory, struct error *error)
     return status;
 }
 
+bool lock_is_held(const char *directory)
+{
+    char path[PATH_MAX], owner[LOCK_OWNER_SIZE];
+    time_t touched;
+    return path_format(path, "%s/" LOCK_FILE, directory) && read_line(path, owner, sizeof owner, &touched) &&
+           is_alive(owner, time(NULL) - touched);
+}
+
 bool lock_renew(const struct lock *lock)
 {
     char owner[LOCK_OWNER_SIZE];
