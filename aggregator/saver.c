@@ -4,6 +4,7 @@
 #include "aggregator/parts.h"
 
 #define RETRY_NS SECOND_NS
+#define YOUNG_REST_MIN_NS SECOND_NS
 
 /* The rest after a checkpoint: at least so long, and so many times its CPU time. */
 static const struct rest {
@@ -85,13 +86,19 @@ static void note_outcome(struct server *server)
 
 static void on_due(uv_timer_t *timer);
 
+/* While a job is young the rest is half its age, so that a job which is killed early still has most of its report. */
+static int64_t young_rest_ns(const struct server *server)
+{
+    return MAX((server->saver.finished_ns - model_newest_job_ns(server->model)) / 2, YOUNG_REST_MIN_NS);
+}
+
 static void schedule(struct server *server)
 {
     struct saver *saver = &server->saver;
     if (saver->image || saver->urgency == URGENCY_NONE || !saver->timer)
         return;
     const struct rest *rest = &rests[saver->urgency];
-    int64_t rest_ns = MAX(rest->least_ns, rest->costs * saver->cost_ns);
+    int64_t rest_ns = MAX(MIN(rest->least_ns, young_rest_ns(server)), rest->costs * saver->cost_ns);
     if (saver->is_failing && saver->urgency == URGENCY_SPOOL)
         rest_ns = MAX(rest_ns, RETRY_NS);
     timer_start(saver->timer, on_due, saver->finished_ns + rest_ns - server->now_ns);
@@ -113,9 +120,10 @@ static void on_due(uv_timer_t *timer)
     uv_queue_work(&server->loop, &server->saver.work, write_image, on_written);
 }
 
+/* A routine request is scheduled anew each time, since a new job shortens the rest. */
 void saver_request(struct server *server, enum urgency urgency)
 {
-    if (urgency <= server->saver.urgency)
+    if (urgency < server->saver.urgency || (urgency == server->saver.urgency && urgency != URGENCY_ROUTINE))
         return;
     server->saver.urgency = urgency;
     schedule(server);

@@ -7,9 +7,12 @@
 
 #include "agent/feeder.h"
 #include "aggregator/checkpoint.h"
+#include "aggregator/lock.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/paths.h"
 #include "proto/client.h"
+#include "proto/endpoint.h"
 
 /* A ceiling is no reservation, so the default is high enough that ordinary files keep all their detail. */
 const struct option_spec reading_option_table[] = {
@@ -218,6 +221,24 @@ int source_query_saved(struct source *source, const struct query *query, struct 
                : model_snapshot(source->checkpoint.model, query, source->checkpoint.saved_ns, &snapshot->bytes, error);
 }
 
+/* An aggregator that stops cleanly saves everything, and then removes its endpoint file. */
+static bool has_endpoint_file(const char *dir)
+{
+    char path[PATH_MAX];
+    return path_format(path, "%s/" ENDPOINT_FILE, dir) && access(path, F_OK) == 0;
+}
+
+static void warn_of_early_end(struct source *source, const char *cause)
+{
+    char when[32];
+    struct tm local;
+    struct error warning;
+    strftime(when, sizeof when, "%F %T",
+             localtime_r(&(time_t){(time_t)(source->checkpoint.saved_ns / SECOND_NS)}, &local));
+    error_format(&warning, "%s; this ends at its last checkpoint, of %s", cause, when);
+    model_set_warning(source->checkpoint.model, warning.text);
+}
+
 int source_query(struct source *source, const struct query *query, struct snapshot *snapshot, struct error *error)
 {
     int status = source_query_live(source, query, snapshot, error);
@@ -226,12 +247,18 @@ int source_query(struct source *source, const struct query *query, struct snapsh
     if (!source->client || !*source->state.dir || (status != -ENOTCONN && status != -ETIMEDOUT))
         return status;
     struct error silence = *error;
+    const char *dir = source->state.dir;
+    bool has_stopped_cleanly = status == -ENOTCONN && !has_endpoint_file(dir);
+    bool was_killed = has_endpoint_file(dir) && !lock_is_held(dir);
     int loaded = load_checkpoint(source, error);
+    if (loaded == -ENOENT && was_killed)
+        return error_set(error, ENOTCONN, "the aggregator of %s was killed before it saved a checkpoint", dir);
     if (loaded < 0)
         return loaded == -ENOENT ? error_set(error, -status, "%s", silence.text) : loaded;
-    error_format(&silence, "%s; this is its last checkpoint", silence.text);
-    if (status == -ETIMEDOUT)
-        model_set_warning(source->checkpoint.model, silence.text);
+    if (has_stopped_cleanly)
+        model_set_warning(source->checkpoint.model, NULL);
+    else
+        warn_of_early_end(source, was_killed ? "the aggregator was killed" : silence.text);
     return source_query_saved(source, query, snapshot, error);
 }
 

@@ -39,7 +39,8 @@ struct source *source_open_files(struct word_list paths, const struct reading_op
 
 void source_close(struct source *source);
 
-/* Asks the aggregator, or reads its checkpoint if none answers. -ENOTCONN if there is neither. */
+/* Asks the aggregator, or reads its checkpoint if none answers. Unless it stopped cleanly, the snapshot then has a
+ * warning. -ENOTCONN if there is neither. */
 int source_query(struct source *source, const struct query *query, struct snapshot *snapshot, struct error *error);
 
 /* The same, but never from the checkpoint. */

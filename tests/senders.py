@@ -1,5 +1,6 @@
 """Sources whose totals are known, for the tests of delivery."""
 import random
+import resource
 import socket
 import subprocess
 from collections import Counter
@@ -52,6 +53,11 @@ def stop(server):
 def kill(process):
     process.kill()
     process.wait()
+
+
+def limit_files(server, size):
+    """Writes then fail as on a full disk. The log has to fit."""
+    resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
 
 def cpu_seconds(process):

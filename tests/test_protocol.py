@@ -5,7 +5,7 @@ import msgpack
 import pytest
 
 from harness import SANITIZED, causes, peak_resident_bytes, wait_for
-from senders import connect, counted, kill, many_names, one_dispatch, stop
+from senders import connect, counted, kill, limit_files, many_names, one_dispatch, stop
 from wire import Refusal
 
 HOUR_NS = 3600 * 10**9
@@ -139,6 +139,7 @@ def test_marks_go_back_to_the_checkpoint_with_the_totals(perfweir):
         stream = before.open("s")
         stream.batch(one_dispatch(), position=b"saved")
         stream.save()
+        limit_files(server, 0)
         stream.batch(one_dispatch(), position=b"not saved")
         kill(server)
     perfweir.serve()

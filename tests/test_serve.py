@@ -9,7 +9,7 @@ import time
 import pytest
 
 from harness import PATIENCE_S, ROOT, causes, wait_for
-from senders import Dispatches, Ticker, connect, counted, kill, one_dispatch, says, stop
+from senders import Dispatches, Ticker, connect, counted, kill, limit_files, one_dispatch, says, stop
 from wire import read_endpoint
 
 
@@ -129,11 +129,6 @@ def test_an_aggregator_that_lost_its_directory_stops_without_writing(perfweir):
     assert server.wait(PATIENCE_S) == 1
     assert "taken it over" in server.log.read_text()
     assert not (perfweir.dir / "checkpoint").exists() and (perfweir.dir / "lock").exists()
-
-
-def limit_files(server, size):
-    """Writes then fail as on a full disk. The log has to fit."""
-    resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
 
 def test_with_a_full_disk_all_carry_on_and_say_so(perfweir):

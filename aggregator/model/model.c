@@ -85,3 +85,8 @@ uint64_t model_revision(const struct model *model)
 {
     return model->revision;
 }
+
+int64_t model_newest_job_ns(const struct model *model)
+{
+    return model->jobs.count ? model->jobs.items[model->jobs.count - 1]->origin_ns : 0;
+}

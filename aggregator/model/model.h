@@ -99,6 +99,9 @@ int model_snapshot(struct model *model, const struct query *asked, int64_t now_n
 /* Grows with every change, so that a snapshot can be cached and an idle model need not be saved. */
 uint64_t model_revision(const struct model *model);
 
+/* When the newest job in memory began; 0 if there is none. */
+int64_t model_newest_job_ns(const struct model *model);
+
 /* Roughly how many threads a budget of this size holds with the detail of 16 sites each, on so many nodes in all. */
 size_t model_thread_capacity(size_t limit, size_t node_count);
 
