@@ -5,10 +5,12 @@
 
 #include "proto/endpoint.h"
 
-/* Turns HOST:PORT into ZeroMQ's form. HOST is a name, a literal, an interface, or `*` or nothing for all IPv4 ones. */
+/* Turns HOST:PORT into ZeroMQ's form. HOST is a name, a literal, an interface, or `*` or nothing for all addresses.
+ * Whoever binds "[::]" must turn IPV6_V6ONLY off, as ZeroMQ does. */
 int address_resolve(const char *listen, char address[ADDRESS_SIZE], struct error *error);
 
-/* Lists the bound address or, if that is a wildcard, the machine's addresses with loopback last. */
+/* Lists the bound address or, if that is a wildcard, the machine's addresses that are not link-local: fast fabrics
+ * first, and loopback last. */
 void addresses_list(const char *bound, struct endpoint *endpoint);
 
 #endif

@@ -29,7 +29,8 @@ struct connection *connection_create(uv_loop_t *loop, const char *endpoint_path,
 /* Gives what was sent a moment to get out. */
 void connection_destroy(struct connection *connection);
 
-/* Reads the endpoint file and tries its addresses in turn. It ends in on_up or in on_down, which may come at once. */
+/* Reads the endpoint file and tries its addresses in order, without waiting for one that is silent. It ends in on_up or
+ * in on_down, which may come at once. */
 void connection_start(struct connection *connection);
 void connection_stop(struct connection *connection);
 

@@ -1,9 +1,14 @@
 #include "proto/endpoint.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <unistd.h>
 #include <zmq.h>
+
+#include "base/paths.h"
 
 enum { FILE_SIZE_MAX = 4096 };
 
@@ -53,8 +58,19 @@ static const char *read_line(char *line, struct endpoint *endpoint)
     return NULL;
 }
 
+/* An NFS client remembers for up to a minute that a file was missing, or which file a name meant. Opening the directory
+ * makes it ask the server whether that has changed. */
+static void refresh_directory_of(const char *path)
+{
+    char copy[PATH_MAX];
+    int directory = path_format(copy, "%s", path) ? open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (directory >= 0)
+        close(directory);
+}
+
 int endpoint_read(const char *path, struct endpoint *endpoint, struct error *error)
 {
+    refresh_directory_of(path);
     char content[FILE_SIZE_MAX + 1] = "";
     FILE *file = fopen(path, "re");
     int failure = !file || (fread(content, 1, FILE_SIZE_MAX, file) == 0 && ferror(file)) ? errno : 0;

@@ -8,7 +8,7 @@
 /* Its name in the state directory. An aggregator that stops cleanly removes it; one that is killed leaves it. */
 #define ENDPOINT_FILE "endpoint"
 
-enum { ADDRESS_COUNT_MAX = 8, ADDRESS_SIZE = 64, KEY_SIZE = 32, KEY_LENGTH = 40 };
+enum { ADDRESS_COUNT_MAX = 16, ADDRESS_SIZE = 64, KEY_SIZE = 32, KEY_LENGTH = 40 };
 
 /* A CURVE key in Z85. */
 struct key {

@@ -12,23 +12,31 @@ def can_make_hosts():
     return os.path.exists("/dev/net/tun") and subprocess.run(["unshare", "--net", "true"]).returncode == 0
 
 
-class Host:
-    def __init__(self, perfweir, address):
+class Namespace:
+    """A network of its own, with only loopback to begin with."""
+
+    def __init__(self, perfweir):
         self.perfweir = perfweir
-        self.address = address
         holder = subprocess.Popen(["unshare", "--net", "cat"], stdin=subprocess.PIPE)
         perfweir.children.append(holder)
+        self.pid = holder.pid
         self.namespace = f"/proc/{holder.pid}/ns/net"
         wait_for(lambda: os.readlink(self.namespace) != os.readlink("/proc/self/ns/net"))
-        self.run(f"ip link set lo up; ip tuntap add wire mode tap; ip address add {address}/24 dev wire")
-        self.run("ip link set wire up")
+        self.run("ip link set lo up")
 
     def enter(self):
         """As a `preexec_fn`, runs the child on this host."""
         assert ctypes.CDLL(None).setns(os.open(self.namespace, os.O_RDONLY), CLONE_NEWNET) == 0
 
     def run(self, script):
-        subprocess.run(["sh", "-ec", script], preexec_fn=self.enter, env=self.perfweir.env, check=True)
+        return subprocess.check_output(["sh", "-ec", script], preexec_fn=self.enter, env=self.perfweir.env, text=True)
+
+
+class Host(Namespace):
+    def __init__(self, perfweir, address):
+        super().__init__(perfweir)
+        self.address = address
+        self.run(f"ip tuntap add wire mode tap; ip address add {address}/24 dev wire; ip link set wire up")
 
     def start(self, *command):
         self.perfweir.children.append(subprocess.Popen(

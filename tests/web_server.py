@@ -12,8 +12,8 @@ AWKWARD_NAMES = ["<script>console.error(1)</script>", '</script><script>document
 
 
 class Web:
-    def __init__(self, perfweir, *args):
-        self.process = perfweir.start("web", *args, stdout=subprocess.PIPE)
+    def __init__(self, perfweir, *args, **options):
+        self.process = perfweir.start("web", *args, stdout=subprocess.PIPE, **options)
         self.url = self.process.stdout.readline().strip()
         assert self.url, self.process.log.read_text()
         self.address = urlsplit(self.url).netloc

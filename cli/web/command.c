@@ -57,6 +57,8 @@ static int bind_to(const struct addrinfo *wanted, struct place *place)
     if (listener < 0)
         return -errno;
     setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (wanted->ai_family == AF_INET6)
+        setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     if (bind(listener, wanted->ai_addr, wanted->ai_addrlen) == 0 && listen(listener, SOMAXCONN) == 0 &&
         getsockname(listener, (struct sockaddr *)&bound, &size) == 0 &&
         getnameinfo((struct sockaddr *)&bound, size, place->host, sizeof place->host, place->port, sizeof place->port,
@@ -74,7 +76,7 @@ static int open_listener(char *address, struct place *place, struct error *error
     bool is_bracketed = *host == '[';
     colon[-is_bracketed] = '\0';
     struct addrinfo *wanted;
-    int failure = getaddrinfo(host + is_bracketed, colon + 1, NULL, &wanted);
+    int failure = getaddrinfo(host + is_bracketed, colon + 1, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &wanted);
     if (failure)
         return error_set(error, EINVAL, "%s", gai_strerror(failure));
     int listener = bind_to(wanted, place);

@@ -102,7 +102,9 @@ static bool has_our_host(const struct access *access, struct MHD_Connection *con
     bool is_known =
         getsockname(socket, (struct sockaddr *)&address, &size) == 0 &&
         getnameinfo((struct sockaddr *)&address, size, reached, sizeof reached, NULL, 0, NI_NUMERICHOST) == 0;
-    return access_admits_host(access, header_of(connection, MHD_HTTP_HEADER_HOST), is_known ? reached : NULL);
+    /* A socket of both families writes IPv4 addresses as ::ffff:10.0.0.7, and a browser does not. */
+    size_t mapping = is_known && text_starts_with(text_of(reached), "::ffff:") ? strlen("::ffff:") : 0;
+    return access_admits_host(access, header_of(connection, MHD_HTTP_HEADER_HOST), is_known ? reached + mapping : NULL);
 }
 
 static const char *token_of(struct MHD_Connection *connection)
