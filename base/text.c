@@ -42,6 +42,17 @@ void text_write_valid(char *copy, struct text text)
     }
 }
 
+bool text_is_utf8(struct text text)
+{
+    for (size_t at = 0; at < text.length;) {
+        size_t length = (unsigned char)text.bytes[at] < 0x80 ? 1 : text_decode(text_skip(text, at), &(uint32_t){0});
+        if (length == 0)
+            return false;
+        at += length;
+    }
+    return true;
+}
+
 /* mbrtowc would do this only in a UTF-8 locale, which a cluster's nodes often lack. */
 size_t text_decode(struct text text, uint32_t *character)
 {

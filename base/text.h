@@ -71,6 +71,8 @@ char *text_copy_valid(struct budget *budget, struct text text);
 /* The same, into `length` + 1 bytes of the caller's. */
 void text_write_valid(char *copy, struct text text);
 
+bool text_is_utf8(struct text text);
+
 /* Decodes the character that starts a non-empty text and returns its length in bytes; 0 if it is not valid UTF-8. */
 size_t text_decode(struct text text, uint32_t *character);
 

@@ -67,8 +67,14 @@ static inline void pack_uint(struct packer *packer, const char *key, uint64_t va
     pack_uint_alone(packer, value);
 }
 
+/* Names can hold any bytes, but msgpack's `str` must be UTF-8, and other decoders insist on it. The rest go as `bin`.
+ */
 static inline void pack_text(struct packer *packer, const char *key, struct text value)
 {
+    if (!text_is_utf8(value)) {
+        pack_bytes(packer, key, value);
+        return;
+    }
     pack_key(packer, key);
     pack_uncounted_text(packer->out, value);
     if (packer->depth)

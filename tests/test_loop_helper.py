@@ -10,7 +10,7 @@ import msgpack
 import pytest
 
 from harness import BUILD, SANITIZED
-from loop_programs import build, marked
+from loop_programs import SOURCES, build, marked
 
 COMPILERS = {"x86_64": "x86_64-linux-gnu-gcc", "aarch64": "aarch64-linux-gnu-gcc"}
 NO_LOOP = 2**32 - 1
@@ -180,9 +180,18 @@ def test_what_does_not_fit_the_memory_limit_is_done_without(tmp_path, mebibytes)
     assert any("inlined_from" in loop for loop in answer["loops"]) == (mebibytes < 256)
 
 
+def test_a_file_name_that_is_not_utf8_is_answered_in_valid_msgpack(tmp_path):
+    program = build(tmp_path, "gcc", "shapes.c", "-g", "-O2")
+    extent = extents_of(program)["inlining"]
+    program.write_bytes(program.read_bytes().replace(b"shapes.c", b"sh\xe4pes.c"))
+    (answer,) = last_answers(ask(program, extent).stdout)
+    assert answer["source"].startswith(b"sh\xe4pes.c:")
+
+
 @pytest.mark.parametrize("compiler", ["gcc", COMPILERS["aarch64"]])
 def test_damaged_files_are_survived(tmp_path, compiler):
-    program = build(tmp_path, compiler, "shapes.c", "-g", "-O2")
+    same_at_any_path = [f"-ffile-prefix-map={path}=." for path in (SOURCES, tmp_path)]
+    program = build(tmp_path, compiler, "shapes.c", "-g", "-O2", *same_at_any_path)
     extents, intact, chance = extents_of(program).values(), program.read_bytes(), random.Random(8)
     used = [at for at in range(0x400, len(intact) - 4096) if intact[at]]
     for _ in range(20):
