@@ -17,3 +17,8 @@ def test_damaged_input_breaks_nothing(perfweir, target):
     done = subprocess.run(command, capture_output=True, timeout=PATIENCE_S,
                           **perfweir.options({"FUZZ_VARIANT": variant, "TMPDIR": str(perfweir.home)}, {}))
     assert done.returncode == 0, f"on the input in {witness}:\n{done.stderr[-2000:]}"
+
+
+def test_every_fuzz_program_has_seeds():
+    programs = {path.name.removeprefix("fuzz-") for path in BUILD.glob("tests/fuzz/fuzz-*") if not path.suffix}
+    assert programs == {path.name.partition("-")[0] for path in SEEDS.iterdir()}

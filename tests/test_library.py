@@ -262,8 +262,8 @@ def test_the_agent_survives_any_bytes(perfweir, seed):
 
 @pytest.mark.skipif(SANITIZED, reason="the sanitizers take memory")
 def test_reading_many_rings_keeps_the_agent_within_its_memory(perfweir):
-    script = f"for i in $(seq 24); do {EMITTER} flood 2500; done; {EMITTER} linger"
-    scene = Scene(perfweir, "sh", "-c", script)
+    script = 'for i in $(seq 24); do "$0" flood 2500; done; "$0" linger'
+    scene = Scene(perfweir, "sh", "-c", script, EMITTER)
     scene.await_turn()
     wait_for(lambda: "lingering" in calls(live_job(perfweir)))
     assert peak_resident_bytes(scene.process("perfweir-agent")) <= 16 << 20

@@ -2,6 +2,7 @@
 import json
 import math
 import os
+import shlex
 import shutil
 import subprocess
 import time
@@ -175,7 +176,7 @@ def hold_helper_back(perfweir):
     """Until a line is written to the path that is returned."""
     gate = perfweir.home / "gate"
     os.mkfifo(gate)
-    replace_helper(perfweir, f'read -r word <{gate}; exec {BUILD}/perfweir-loops "$@"')
+    replace_helper(perfweir, f'read -r word <{gate}; exec {shlex.quote(str(BUILD))}/perfweir-loops "$@"')
     return gate
 
 

@@ -1,4 +1,4 @@
-"""Runs the cmocka programs in unit/."""
+"""Runs the cmocka programs in unit/. They are listed by their sources, so that one which was not built fails."""
 import subprocess
 
 import pytest
@@ -6,7 +6,7 @@ import pytest
 from harness import BUILD, ROOT
 
 
-@pytest.mark.parametrize("name", sorted(path.name[5:] for path in BUILD.glob("tests/unit-*") if not path.suffix))
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("tests/unit/*.c")))
 def test_unit(name, perfweir):
     program = BUILD / "tests" / f"unit-{name}"
     done = subprocess.run([program], capture_output=True, **perfweir.options({}, {"cwd": ROOT}))
