@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "agent/identity.h"
+#include "agent/sampler/counters.h"
 #include "agent/sampler/loop_answer.h"
 #include "agent/sampler/probe.h"
 #include "agent/sampler/sampler.h"
@@ -23,7 +24,7 @@ static const char *const verdict_names[] = {[WORKS] = "ok", [LIMITED] = "limited
 /* What the checks share, in their order. */
 struct patient {
     struct state_options state;
-    size_t counter_count, cpu_count, core_count;
+    size_t cpu_count, core_count;
     struct error said;
 };
 
@@ -78,7 +79,6 @@ static enum verdict check_counters(struct patient *patient)
     struct counters counters;
     struct buffer missing = {0};
     counters_open(&counters, NULL, DEFAULT_EVENTS, 1, &missing);
-    patient->counter_count = counters.count;
     enum verdict verdict =
         missing.length ? conclude(patient, LIMITED,
                                   "cannot count %s, so there is no CPI. A virtual machine needs its host to pass the "
@@ -128,7 +128,7 @@ static enum verdict check_descriptors(struct patient *patient)
     enum { OTHER_DESCRIPTORS = 256 };
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    size_t needed = patient->cpu_count * patient->cpu_count * (1 + patient->counter_count) + OTHER_DESCRIPTORS;
+    size_t needed = patient->cpu_count * patient->cpu_count + OTHER_DESCRIPTORS;
     if (limit.rlim_max < needed)
         return conclude(patient, LIMITED, "an unbound rank on each CPU needs %zu; raise ulimit -Hn, or bind the ranks",
                         needed);
