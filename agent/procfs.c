@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -46,6 +47,11 @@ int procfs_check_process(uint32_t pid, struct error *error)
     else if (errno == EACCES || errno == EPERM)
         return error_set(error, EPERM, "process %u belongs to another user, or is privileged", pid);
     return 0;
+}
+
+bool procfs_thread_exists(uint32_t pid, uint32_t tid)
+{
+    return syscall(SYS_tgkill, pid, tid, 0) == 0 || errno == EPERM;
 }
 
 /* The start of a file, in one system call. */

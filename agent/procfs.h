@@ -14,6 +14,9 @@ bool procfs_read(uint32_t pid, uint32_t tid, const char *file, struct buffer *co
 /* Fails if the process has ended, or is another user's or privileged and this one lacks the capability to look. */
 int procfs_check_process(uint32_t pid, struct error *error);
 
+/* Also true of one that procfs hides, and of one that has ended but has not been waited for. */
+bool procfs_thread_exists(uint32_t pid, uint32_t tid);
+
 struct task_status {
     char name[TASK_NAME_SIZE];
     bool has_ended;

@@ -50,6 +50,9 @@ static inline bool site_is_detail(enum site_kind kind)
 #define STEPS_COUNTER "steps"
 #define STEPPING_COUNTER "stepping_ns" /* the time since its first mark */
 
+/* The CPU time that a row's event counters cover, where that may be less than all of it. */
+#define COUNTED_COUNTER "counted_ns"
+
 /* The site of this name, with no module and no key, holds a category's time that is not listed by name. */
 #define OTHER_SITE_NAME "(other)"
 

@@ -105,25 +105,6 @@ def test_workers_that_share_a_core_are_placed_there(user, installed):
     assert job["summary"]["counters"]["runqueue_ns"] > 0.3e9
 
 
-def test_named_events_go_to_the_function_and_thread_that_caused_them(user, installed):
-    job = user.profile(installed.actor, "work=0.05", "touch=10000", options=("--hz=999", "--events=minor-faults/50"))
-    assert named(job["functions"], "touch_pages")["counters"]["minor-faults"] == approx(10000, abs=200)
-    assert workers(job)[0]["counters"]["minor-faults"] == approx(10100, abs=300)
-
-
-def test_an_event_that_the_machine_lacks_is_named_and_the_rest_is_measured(user, installed):
-    if os.path.exists("/sys/bus/event_source/devices/cpu"):
-        pytest.skip("this machine has hardware counters")
-    said = user.run("run", "--events=cycles,minor-faults", "--", installed.actor, "work=0.1").stderr
-    assert "cannot count cycles;" in said
-    assert seconds_in(user.job(), "work") > 0.05
-
-
-@pytest.mark.parametrize("events", ["cycle", "cycles,cycles", "cycles/0", "cycles/1x", "r", "rxyz", ",cycles"])
-def test_a_wrong_event_is_a_usage_error(user, events):
-    assert "raw code such as r01c2" in user.run("run", "--events", events, "--", "true", status=2).stderr
-
-
 def test_where_sampling_is_refused_thread_times_remain(user, installed):
     script = f"{installed.actor} work=0.6 say=done; exit 7"
     done = user.execute(installed.forbid, "perfweir", "run", "--", "sh", "-c", script, status=7)

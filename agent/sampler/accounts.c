@@ -103,17 +103,18 @@ bool accounts_take_polling(struct accounts *accounts, struct task *task, struct 
     return true;
 }
 
-/* Records the whole periods of `*time_ns`, and leaves the rest there. */
-static void add_time(struct accounts *accounts, struct watch *watch, uint32_t thread, struct site place,
-                     uint64_t *time_ns)
+/* Records and returns the whole periods of `*time_ns`, and leaves the rest there. */
+static uint64_t add_time(struct accounts *accounts, struct watch *watch, uint32_t thread, struct site place,
+                         uint64_t *time_ns)
 {
     uint64_t weight = *time_ns - *time_ns % accounts->tasks->plan.period_ns;
     if (weight == 0)
-        return;
+        return 0;
     uint32_t site = batcher_site(accounts->batcher, &place);
     batcher_add_thread(accounts->batcher, &(struct thread_record){.thread = thread, .site = site, .weight = weight});
     watch->counted_ns += weight;
     *time_ns -= weight;
+    return weight;
 }
 
 /* False if the thread is gone. If it has not run since the last reading, one file is enough, and `status` is zeros. */
@@ -186,7 +187,11 @@ static uint64_t record_reading(struct accounts *accounts, struct task *task, con
     struct watch *watch = task->process->watch;
     uint32_t thread = accounts_announce(accounts, task);
     record_kernel_time(accounts, task, thread);
-    add_time(accounts, watch, thread, UNSAMPLED_SITE, &task->unsampled_ns);
+    uint64_t unsampled_ns = add_time(accounts, watch, thread, UNSAMPLED_SITE, &task->unsampled_ns);
+    if (unsampled_ns && task->process->was_refused) {
+        watch->refused_ns += unsampled_ns;
+        batcher_add_loss(accounts->batcher, LOSS_LOST, REFUSAL_LOSS, unsampled_ns / accounts->tasks->plan.period_ns);
+    }
     batcher_add_thread(
         accounts->batcher,
         &(struct thread_record){.thread = thread, .site = SITE_NONE, .readings = {accounts->counters, values[0]}});
@@ -199,13 +204,17 @@ static uint64_t poll_task(struct accounts *accounts, struct task *task)
     struct task_reading reading;
     struct task_status status;
     if (!take_reading(task, &reading, &status)) {
-        task->has_ended = true;
+        task->is_hidden = task->is_refused && procfs_thread_exists(task->process->pid, task->tid);
+        task->has_ended |= !task->is_hidden;
         return POLL_PRICE_NS; /* after an overflow there may be many such, and they must not linger */
     }
+    task->is_hidden = false;
     task->has_ended |= status.has_ended;
     if (*status.name)
         memcpy(task->name, status.name, sizeof task->name);
     if (status.thread_count && !task->has_ended) {
+        if (task->is_refused)
+            tasks_retry_refused(accounts->tasks, task);
         if (task->probe)
             tasks_follow_affinity(accounts->tasks, task);
         else if (status.thread_count != task->process->task_count)
@@ -236,6 +245,23 @@ void accounts_poll(struct accounts *accounts)
         if (task->reading.time_ns < start_ns)
             credit_ns += (int64_t)poll_task(accounts, task) - POLL_PRICE_NS;
     }
+}
+
+bool accounts_poll_refused(struct accounts *accounts)
+{
+    struct tasks *tasks = accounts->tasks;
+    bool has_busy = false, has_hidden = false;
+    for (size_t i = 0; i < tasks->all.count; i++) {
+        struct task *task = tasks->all.items[i];
+        if (task->has_ended || !(task->is_refused || (task->was_unseen && task->process->was_refused)))
+            continue;
+        poll_task(accounts, task);
+        has_busy |= task->is_refused && task->is_busy;
+        has_hidden |= task->is_hidden;
+    }
+    if (has_hidden)
+        tasks_discover_behind_hidden(tasks);
+    return has_busy;
 }
 
 void accounts_retire(struct accounts *accounts, struct task *task)

@@ -11,6 +11,11 @@
 
 #include "agent/sampler/tasks.h"
 
+/* The ledger's cause for each process that is refused, and for each period of CPU time that this leaves unsampled. */
+#define REFUSAL_LOSS                                                                                            \
+    "samples of a setuid or unreadable program, which the kernel forbids, and of the first moments of what it " \
+    "starts; that time counts as (unsampled)"
+
 struct accounts {
     struct tasks *tasks;
     struct batcher *batcher;
@@ -40,6 +45,9 @@ bool accounts_take_polling(struct accounts *accounts, struct task *task, struct 
 
 /* Polls the busy tasks, and as many others as their CPU time pays for. */
 void accounts_poll(struct accounts *accounts);
+
+/* Polls the tasks that are refused, and those just found behind them. Returns whether any refused task is busy. */
+bool accounts_poll_refused(struct accounts *accounts);
 
 /* The last word on a task that has ended. */
 void accounts_retire(struct accounts *accounts, struct task *task);

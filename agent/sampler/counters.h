@@ -1,5 +1,8 @@
-/* The processor's and the kernel's event counters, which are sampled beside the clock: each sample stands for a fixed
- * number of events, and they go to the function that it falls in. */
+/* The processor's and the kernel's event counters that the user asked for, and the groups that they are opened in.
+ *
+ * The first group is a clock, with cycles and instructions if both are wanted and neither has a period of its own. They
+ * are read together with each of its samples, so their ratio is exact. Every other counter is a group by itself, which
+ * lets more of them take turns than the processor has room for, and is sampled after a fixed number of its events. */
 #ifndef AGENT_SAMPLER_COUNTERS_H
 #define AGENT_SAMPLER_COUNTERS_H
 
@@ -7,6 +10,7 @@
 #include "agent/sampler/rings.h"
 
 enum { SAMPLED_COUNTERS_MAX = 8, COUNTER_NAME_SIZE = 32 };
+enum { CLOCK_GROUP = 0, COUNTER_GROUPS_MAX = 1 + SAMPLED_COUNTERS_MAX };
 
 /* A hybrid processor counts with one unit for each kind of core. */
 enum core_kind { CORE_ANY, CORE_PERFORMANCE, CORE_EFFICIENCY, CORE_KIND_COUNT };
@@ -15,20 +19,27 @@ struct sampled_counter {
     char name[COUNTER_NAME_SIZE];
     uint32_t type;
     uint64_t config, period;
+    bool has_own_period; /* given by the user */
+};
+
+struct counter_group {
+    struct sampled_counter members[GROUP_SIZE_MAX]; /* the first leads */
+    size_t count;
 };
 
 struct counters {
-    struct sampled_counter items[SAMPLED_COUNTERS_MAX];
-    size_t count;
+    size_t count; /* without the clock */
+    struct counter_group groups[COUNTER_GROUPS_MAX];
+    size_t group_count;                   /* 0 if there is nothing to count */
     uint32_t unit_types[CORE_KIND_COUNT]; /* 0 where there is no such unit */
-    struct counter_set *sets[CORE_KIND_COUNT];
+    struct counter_set *clock_sets[CORE_KIND_COUNT], *other_sets[CORE_KIND_COUNT];
 };
 
-/* What one sample stands for. */
+/* How far the members of one group have advanced. */
 struct counter_sample {
-    uint8_t place; /* in `items` */
+    uint8_t group;
     enum core_kind core_kind;
-    uint64_t amount;
+    uint64_t amounts[GROUP_SIZE_MAX];
 };
 
 /* For --events: NULL for a good list, or else what one looks like. */
@@ -39,15 +50,15 @@ void counters_open(struct counters *counters, struct budget *budget, const char 
                    struct buffer *missing);
 void counters_close(struct counters *counters);
 
-/* As rings_open_event, and says which kind of core `cpu` is. */
-int counters_open_event(const struct counters *counters, size_t place, struct rings *rings, uint32_t tid, uint32_t cpu,
-                        enum core_kind *core_kind);
+/* Fills in one attribute for each member. False if the group is not opened for this kind of core. */
+bool counters_describe_group(const struct counters *counters, size_t group, enum core_kind core_kind,
+                             struct perf_event_attr attributes[GROUP_SIZE_MAX]);
 
-/* What a sample stands for if its counter, taking turns with others, ran for only a part of the threads' time. */
-uint64_t counters_scale(uint64_t period, uint64_t counting_ns, uint64_t running_ns);
+/* What an amount stands for if its counter, taking turns with others, ran for only a part of the thread's time. */
+uint64_t counters_scale(uint64_t amount, uint64_t counting_ns, uint64_t running_ns);
 
 /* `record` has its thread and site. */
-void counters_record(const struct counters *counters, struct counter_sample sample, struct thread_record record,
+void counters_record(const struct counters *counters, const struct counter_sample *sample, struct thread_record record,
                      struct batcher *batcher);
 
 #endif

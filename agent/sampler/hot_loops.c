@@ -22,7 +22,7 @@ struct waiting {
     uint64_t function; /* its identity */
     uint64_t amount;
     uint32_t offset, thread;
-    uint8_t is_counter, counter, core_kind;
+    uint8_t is_counter, group, core_kind;
 };
 
 struct hot_loops {
@@ -86,8 +86,9 @@ static void record(struct hot_loops *loops, struct hot_function *function, const
     if (record.site == SITE_NONE)
         return;
     if (samples->is_counter) {
-        counters_record(loops->counters, (struct counter_sample){samples->counter, samples->core_kind, samples->amount},
-                        record, loops->batcher);
+        counters_record(loops->counters,
+                        &(struct counter_sample){samples->group, samples->core_kind, {samples->amount}}, record,
+                        loops->batcher);
     } else {
         record.weight = samples->amount;
         batcher_add_thread(loops->batcher, &record);
@@ -97,7 +98,7 @@ static void record(struct hot_loops *loops, struct hot_function *function, const
 /* False if there is no room. */
 static bool put_off(struct hot_loops *loops, const struct waiting *samples)
 {
-    uint32_t fields[] = {samples->offset, samples->thread, samples->is_counter, samples->counter, samples->core_kind};
+    uint32_t fields[] = {samples->offset, samples->thread, samples->is_counter, samples->group, samples->core_kind};
     uint64_t key = text_hash((struct text){(const char *)fields, sizeof fields}, samples->function);
     uint32_t place = map_get(&loops->backlog_places, key);
     if (place != MAP_ABSENT) {
@@ -161,17 +162,17 @@ void hot_loops_add(struct hot_loops *loops, const struct module *module, uint64_
     if (!module_function(module, offset, &range))
         return;
     struct hot_function *function = find_function(loops, range.identity);
-    if (!function && !contribution.is_counter && turns_hot(loops, range.identity, contribution.sample.amount))
+    if (!function && !contribution.is_counter && turns_hot(loops, range.identity, contribution.sample.amounts[0]))
         function = add_function(loops, module, &range);
     if (function)
         function->is_in_use = true;
 
     struct waiting samples = {.function = range.identity,
-                              .amount = contribution.sample.amount,
+                              .amount = contribution.sample.amounts[0],
                               .offset = (uint32_t)(offset - range.from),
                               .thread = contribution.thread,
                               .is_counter = contribution.is_counter,
-                              .counter = contribution.sample.place,
+                              .group = contribution.sample.group,
                               .core_kind = (uint8_t)contribution.sample.core_kind};
     if (loops->generation != batcher_generation(loops->batcher))
         sweep_backlog(loops, true);
@@ -179,6 +180,18 @@ void hot_loops_add(struct hot_loops *loops, const struct module *module, uint64_
         record(loops, function, &samples);
     else if (!put_off(loops, &samples) && function)
         batcher_add_loss(loops->batcher, LOSS_FOLDED, BACKLOG_LOSS, 1);
+}
+
+uint32_t hot_loops_find_common(struct hot_loops *loops, const struct module *module, uint64_t first, uint64_t second)
+{
+    struct code_range range;
+    if (!module_function(module, second, &range) || first < range.from || first >= range.to)
+        return SITE_NONE;
+    struct hot_function *function = find_function(loops, range.identity);
+    if (!function || function->state != HOT_SETTLED)
+        return SITE_NONE;
+    uint32_t loop = hot_function_loop(function, (uint32_t)(second - range.from), loops->batcher);
+    return loop == hot_function_loop(function, (uint32_t)(first - range.from), loops->batcher) ? loop : SITE_NONE;
 }
 
 static void take_answer(void *context, const msgpack_object *answer)

@@ -10,11 +10,11 @@
 #include "agent/sampler/counters.h"
 #include "agent/sampler/modules.h"
 
-/* What a sample of the clock or of a counter adds to a site. */
+/* What a sample of the clock, or of a counter that is a group by itself, adds to a site. */
 struct contribution {
     uint32_t thread;
     bool is_counter;
-    struct counter_sample sample; /* of the clock, only the amount: nanoseconds */
+    struct counter_sample sample; /* of the clock, only the first amount: nanoseconds */
 };
 
 struct hot_loops;
@@ -27,6 +27,11 @@ void hot_loops_destroy(struct hot_loops *loops);
 /* For the batcher's selected job. `module` and `offset` are as for module_site. */
 void hot_loops_add(struct hot_loops *loops, const struct module *module, uint64_t offset,
                    struct contribution contribution);
+
+/* The id of the innermost loop at both of two offsets in a module. SITE_NONE if they differ in that, or if the loops of
+ * their function are not known yet. */
+uint32_t hot_loops_find_common(struct hot_loops *loops, const struct module *module, uint64_t first, uint64_t second);
+
 void hot_loops_advance(struct hot_loops *loops);
 
 /* Waits that long at most for the functions that are hot by now. */

@@ -6,27 +6,17 @@
 #include <unistd.h>
 
 #include "agent/procfs.h"
-#include "base/clock.h"
+#include "base/array.h"
 #include "proto/records.h"
 
 struct cpu_mask {
     cpu_set_t sets[CPU_COUNT_MAX / CPU_SETSIZE];
 };
 
-#define SCALE_INTERVAL_NS (500 * MILLISECOND_NS)
-
 struct cpu_event {
     uint32_t cpu;
     int descriptor;
     uint64_t source;
-
-    /* Of a counter. */
-    bool is_counter;
-    int clock_descriptor;
-    uint64_t period;
-    struct counter_sample sample;
-    int64_t scaled_ns;
-    uint64_t counting_ns, running_ns; /* its own time and its clock's, as they were then */
 };
 
 struct probe {
@@ -38,12 +28,6 @@ struct probe {
 static bool read_affinity(uint32_t tid, struct cpu_mask *mask)
 {
     return sched_getaffinity((pid_t)tid, sizeof *mask, mask->sets) == 0;
-}
-
-static void add_event(struct probe *probe, struct cpu_event event)
-{
-    ioctl(event.descriptor, PERF_EVENT_IOC_ID, &event.source);
-    *array_push(probe->budget, &probe->events) = event;
 }
 
 static int add_cpu(struct probe *probe, struct probe_plan *plan, uint32_t tid, uint32_t cpu)
@@ -59,20 +43,9 @@ static int add_cpu(struct probe *probe, struct probe_plan *plan, uint32_t tid, u
     int clock = rings_open_event(plan->rings, attributes, tid, cpu);
     if (clock < 0)
         return clock;
-    add_event(probe, (struct cpu_event){.cpu = cpu, .descriptor = clock});
-
-    for (size_t place = 0; place < plan->counters.count; place++) {
-        struct cpu_event event = {.cpu = cpu,
-                                  .is_counter = true,
-                                  .clock_descriptor = clock,
-                                  .period = plan->counters.items[place].period,
-                                  .sample.place = (uint8_t)place};
-        event.descriptor = counters_open_event(&plan->counters, place, plan->rings, tid, cpu, &event.sample.core_kind);
-        if (event.descriptor >= 0)
-            add_event(probe, event);
-        else if (event.descriptor != -ESRCH)
-            plan->failed_counters++;
-    }
+    struct cpu_event event = {.cpu = cpu, .descriptor = clock};
+    ioctl(clock, PERF_EVENT_IOC_ID, &event.source);
+    *array_push(probe->budget, &probe->events) = event;
     return 0;
 }
 
@@ -146,26 +119,6 @@ bool probe_wrote(const struct probe *probe, const struct event *event)
 {
     return probe && event->source >= probe->events.items[0].source &&
            event->source <= probe->events.items[probe->events.count - 1].source;
-}
-
-bool probe_weigh_counter(struct probe *probe, const struct event *event, struct counter_sample *sample)
-{
-    struct cpu_event *writer = probe->events.items + array_bisect(each, &probe->events, each->source < event->source);
-    if (!writer->is_counter)
-        return false;
-    if (event->time_ns >= writer->scaled_ns + SCALE_INTERVAL_NS) {
-        uint64_t running_ns = rings_read_counting_ns(writer->clock_descriptor);
-        uint64_t counting_ns = rings_read_counting_ns(writer->descriptor);
-        running_ns = MAX(running_ns, writer->running_ns);
-        counting_ns = MAX(counting_ns, writer->counting_ns);
-        writer->sample.amount =
-            counters_scale(writer->period, counting_ns - writer->counting_ns, running_ns - writer->running_ns);
-        writer->counting_ns = counting_ns;
-        writer->running_ns = running_ns;
-        writer->scaled_ns = clock_monotonic_ns();
-    }
-    *sample = writer->sample;
-    return true;
 }
 
 bool probe_covers(const struct probe *probe, uint32_t tid)

@@ -1,19 +1,17 @@
 /* The perf events that sample one thread, and every thread and process that it starts from then on.
  *
- * There is a clock for each CPU, with its counters, and each is copied whenever the program starts a thread, so a probe
+ * There is a clock for each CPU, and each is copied whenever the program starts a thread, so a probe
  * covers only the CPUs that its thread may use. A thread that later moves elsewhere needs a wider one. */
 #ifndef AGENT_SAMPLER_PROBE_H
 #define AGENT_SAMPLER_PROBE_H
 
-#include "agent/sampler/counters.h"
+#include "agent/sampler/rings.h"
 #include "base/error.h"
 
 /* What all of a sampler's probes have in common. */
 struct probe_plan {
     struct rings *rings;
     uint64_t period_ns;
-    struct counters counters;
-    uint64_t failed_counters; /* how many could not be opened, since the owner last set it to 0 */
 };
 
 struct probe;
@@ -31,9 +29,6 @@ void probe_release(struct probe *probe);
 
 /* Whether it is the source of an event. */
 bool probe_wrote(const struct probe *probe, const struct event *event);
-
-/* For a sample that it wrote: false if that is the clock's. */
-bool probe_weigh_counter(struct probe *probe, const struct event *event, struct counter_sample *sample);
 
 /* Whether it covers every CPU that a thread may now use. */
 bool probe_covers(const struct probe *probe, uint32_t tid);

@@ -1,6 +1,7 @@
 #include "agent/sampler/rings.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
@@ -16,19 +17,32 @@
 #define ALL_RINGS_SIZE (512 * KIB)
 #define RING_SIZE_MIN (32 * KIB)
 #define RING_SIZE_MAX (128 * KIB)
+#define GROUP_RING_SIZE (32 * KIB)
 enum { FULL_RING_ROOM = 96 }; /* less than a sample and a note of loss take */
+enum { SPARE_DESCRIPTORS = 64, READY_COUNT_MAX = 64 };
+#define ANY_CPU UINT32_MAX
 
-/* Ends every record. A sample is its address and this. */
+/* Follows the address in a sample, and ends every other record. */
 #define SAMPLE_TYPE (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID)
 struct trailer {
     uint32_t pid, tid;
     uint64_t time_ns, source;
 };
 
+#define GROUP_READ_FORMAT (PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
+struct group_values {
+    uint64_t count;
+    struct group_reading reading;
+};
+
 struct record {
     struct perf_event_header header;
     union {
-        uint64_t address;
+        struct {
+            uint64_t address;
+            struct trailer trailer;
+            struct group_values group; /* only in a group's ring */
+        } sample;
         struct {
             uint32_t pid, parent_pid, tid, parent_tid;
         } task;
@@ -51,8 +65,8 @@ struct record {
 };
 
 struct ring {
-    uint32_t cpu;
-    int descriptor; /* of an idle event on the agent itself, so that the ring outlives any watched process */
+    uint32_t cpu;   /* ANY_CPU for a group's */
+    int descriptor; /* a CPU's is of an idle event on the agent itself, so that it outlives any watched process */
     struct perf_event_mmap_page *control;
     size_t size;
     uint64_t head, tail;
@@ -66,15 +80,17 @@ struct ring {
 struct rings {
     struct budget *budget;
     int epoll;
-    size_t page_size;
+    size_t page_size, cpu_count, group_count;
     ARRAY(struct ring) all;
 };
 
 struct rings *rings_create(struct budget *budget)
 {
     struct rings *rings = budget_alloc(budget, sizeof *rings);
-    *rings = (struct rings){
-        .budget = budget, .epoll = epoll_create1(EPOLL_CLOEXEC), .page_size = (size_t)sysconf(_SC_PAGESIZE)};
+    *rings = (struct rings){.budget = budget,
+                            .epoll = epoll_create1(EPOLL_CLOEXEC),
+                            .page_size = (size_t)sysconf(_SC_PAGESIZE),
+                            .cpu_count = (size_t)sysconf(_SC_NPROCESSORS_ONLN)};
     return rings;
 }
 
@@ -96,25 +112,40 @@ int rings_descriptor(const struct rings *rings)
     return rings->epoll;
 }
 
-static int open_event(struct perf_event_attr attributes, uint32_t tid, long cpu)
+size_t rings_cpu_count(const struct rings *rings)
 {
-    attributes.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING;
+    return rings->cpu_count;
+}
+
+bool rings_has_spare_descriptors(const struct rings *rings)
+{
+    int copies[SPARE_DESCRIPTORS];
+    size_t count = 0;
+    while (count < SPARE_DESCRIPTORS && (copies[count] = fcntl(rings->epoll, F_DUPFD_CLOEXEC, 0)) >= 0)
+        count++;
+    for (size_t i = 0; i < count; i++)
+        close(copies[i]);
+    return count == SPARE_DESCRIPTORS;
+}
+
+/* `leader` is the descriptor of the group to join, or -1. */
+static int open_event(struct perf_event_attr attributes, uint32_t tid, uint32_t cpu, int leader)
+{
     attributes.size = sizeof attributes;
-    attributes.sample_type = SAMPLE_TYPE;
+    attributes.sample_type |= SAMPLE_TYPE;
     attributes.sample_id_all = attributes.use_clockid = attributes.exclude_kernel = attributes.exclude_hv = true;
     attributes.clockid = CLOCK_MONOTONIC;
-    long descriptor = syscall(SYS_perf_event_open, &attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    long descriptor =
+        syscall(SYS_perf_event_open, &attributes, tid, cpu == ANY_CPU ? -1 : (int)cpu, leader, PERF_FLAG_FD_CLOEXEC);
     return descriptor < 0 ? -errno : (int)descriptor;
 }
 
-static int add_ring_of_size(struct rings *rings, uint32_t cpu, size_t size)
+/* Opens a disabled event with a ring of its own, and returns its descriptor. */
+static int add_ring(struct rings *rings, struct perf_event_attr attributes, uint32_t tid, uint32_t cpu, size_t size)
 {
-    struct perf_event_attr idle = {.type = PERF_TYPE_SOFTWARE,
-                                   .config = PERF_COUNT_SW_DUMMY,
-                                   .disabled = true,
-                                   .watermark = true,
-                                   .wakeup_watermark = (uint32_t)size / 4};
-    int descriptor = open_event(idle, 0, (long)cpu);
+    attributes.disabled = attributes.watermark = true;
+    attributes.wakeup_watermark = (uint32_t)size / (cpu == ANY_CPU ? 2 : 4);
+    int descriptor = open_event(attributes, tid, cpu, -1);
     if (descriptor < 0)
         return descriptor;
     void *control = mmap(NULL, rings->page_size + size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
@@ -122,7 +153,8 @@ static int add_ring_of_size(struct rings *rings, uint32_t cpu, size_t size)
         close(descriptor);
         return -ENOBUFS;
     }
-    epoll_ctl(rings->epoll, EPOLL_CTL_ADD, descriptor, &(struct epoll_event){.events = EPOLLIN});
+    /* The event of a thread that has ended reports a hang-up for ever, so only changes may wake the agent. */
+    epoll_ctl(rings->epoll, EPOLL_CTL_ADD, descriptor, &(struct epoll_event){.events = EPOLLIN | EPOLLET});
     *array_push(rings->budget, &rings->all) =
         (struct ring){.cpu = cpu, .descriptor = descriptor, .control = control, .size = size};
     return descriptor;
@@ -134,10 +166,11 @@ static int ring_of_cpu(struct rings *rings, uint32_t cpu)
         if (ring->cpu == cpu)
             return ring->descriptor;
     size_t size = RING_SIZE_MAX;
-    while (size > MAX(RING_SIZE_MIN, rings->page_size) && size * (size_t)sysconf(_SC_NPROCESSORS_ONLN) > ALL_RINGS_SIZE)
+    while (size > MAX(RING_SIZE_MIN, rings->page_size) && size * rings->cpu_count > ALL_RINGS_SIZE)
         size /= 2;
+    struct perf_event_attr idle = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY};
     int status;
-    while ((status = add_ring_of_size(rings, cpu, size)) == -ENOBUFS && size > rings->page_size)
+    while ((status = add_ring(rings, idle, 0, cpu, size)) == -ENOBUFS && size > rings->page_size && !rings->group_count)
         size /= 2;
     return status;
 }
@@ -146,7 +179,7 @@ int rings_open_event(struct rings *rings, struct perf_event_attr attributes, uin
 {
     attributes.inherit = true;
     int ring = ring_of_cpu(rings, cpu);
-    int descriptor = ring < 0 ? ring : open_event(attributes, tid, (long)cpu);
+    int descriptor = ring < 0 ? ring : open_event(attributes, tid, cpu, -1);
     if (descriptor < 0 || ioctl(descriptor, PERF_EVENT_IOC_SET_OUTPUT, ring) == 0)
         return descriptor;
     int status = -errno;
@@ -154,16 +187,54 @@ int rings_open_event(struct rings *rings, struct perf_event_attr attributes, uin
     return status;
 }
 
-uint64_t rings_read_counting_ns(int descriptor)
+int rings_open_group(struct rings *rings, const struct perf_event_attr *attributes, size_t count, uint32_t tid,
+                     struct event_group *group)
 {
-    uint64_t count_and_time[2];
-    return read(descriptor, count_and_time, sizeof count_and_time) == sizeof count_and_time ? count_and_time[1] : 0;
+    struct perf_event_attr leading = attributes[0];
+    leading.sample_type = PERF_SAMPLE_READ;
+    leading.read_format = GROUP_READ_FORMAT;
+    int leader = add_ring(rings, leading, tid, ANY_CPU, MAX(GROUP_RING_SIZE, rings->page_size));
+    if (leader < 0)
+        return leader;
+    rings->group_count++;
+    for (*group = (struct event_group){{leader}, 1}; group->count < count; group->count++) {
+        struct perf_event_attr member = attributes[group->count];
+        member.sample_period = 0;
+        int descriptor = open_event(member, tid, ANY_CPU, leader);
+        if (descriptor < 0) {
+            rings_close_group(rings, group);
+            return descriptor;
+        }
+        group->descriptors[group->count] = descriptor;
+    }
+    ioctl(leader, PERF_EVENT_IOC_ENABLE, 0);
+    return 0;
+}
+
+void rings_close_group(struct rings *rings, const struct event_group *group)
+{
+    struct ring *ring = rings->all.items;
+    while (ring->descriptor != group->descriptors[0])
+        ring++;
+    epoll_ctl(rings->epoll, EPOLL_CTL_DEL, ring->descriptor, NULL);
+    munmap(ring->control, rings->page_size + ring->size);
+    *ring = rings->all.items[--rings->all.count];
+    rings->group_count--;
+    for (size_t i = 0; i < group->count; i++)
+        close(group->descriptors[i]);
+}
+
+void rings_read_group(const struct event_group *group, struct group_reading *reading)
+{
+    struct group_values values = {0};
+    if (read(group->descriptors[0], &values, sizeof values) > 0 && values.count == group->count)
+        *reading = values.reading;
 }
 
 int rings_try_event(struct perf_event_attr attributes)
 {
     attributes.disabled = true;
-    int descriptor = open_event(attributes, 0, -1);
+    int descriptor = open_event(attributes, 0, ANY_CPU, -1);
     return descriptor < 0 ? descriptor : close(descriptor);
 }
 
@@ -183,7 +254,9 @@ static void peek(const struct rings *rings, struct ring *ring)
     struct perf_event_header header;
     copy_out(rings, ring, ring->tail, &header, sizeof header);
     ring->next_size = header.size;
-    copy_out(rings, ring, ring->tail + header.size - sizeof ring->next, &ring->next, sizeof ring->next);
+    size_t trailer_at =
+        header.type == PERF_RECORD_SAMPLE ? offsetof(struct record, sample.trailer) : header.size - sizeof ring->next;
+    copy_out(rings, ring, ring->tail + trailer_at, &ring->next, sizeof ring->next);
 }
 
 /* False for a record that is of no interest. */
@@ -196,8 +269,13 @@ static bool decode(struct ring *ring, const struct record *record, struct event 
                             .cpu = ring->cpu};
     switch (record->header.type) {
     case PERF_RECORD_SAMPLE:
-        event->kind = EVENT_SAMPLE;
-        event->address = record->address;
+        event->kind = ring->cpu == ANY_CPU ? EVENT_COUNTS : EVENT_SAMPLE;
+        event->address = record->sample.address;
+        if (event->kind == EVENT_COUNTS) {
+            event->counts.leader = ring->descriptor;
+            memcpy(event->counts.totals, record->sample.group.reading.totals,
+                   MIN(record->sample.group.count, GROUP_SIZE_MAX) * sizeof *event->counts.totals);
+        }
         return true;
     case PERF_RECORD_MMAP2:
         event->kind = EVENT_MAP;
@@ -244,6 +322,10 @@ static struct ring *ring_with_earliest(const struct rings *rings, uint64_t until
 
 void rings_drain(struct rings *rings, event_visitor *visit, void *context)
 {
+    for (struct epoll_event ready[READY_COUNT_MAX];
+         epoll_wait(rings->epoll, ready, READY_COUNT_MAX, 0) == READY_COUNT_MAX;)
+        continue;
+
     /* Whatever led to a record from before this instant has been written by now, on whichever CPU. */
     uint64_t until_ns = (uint64_t)clock_monotonic_ns();
     array_each (ring, &rings->all) {

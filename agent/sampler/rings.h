@@ -1,5 +1,5 @@
-/* The kernel's rings of perf records: one for each CPU in use, shared by all that is watched, because a user may lock
- * little memory. */
+/* The kernel's rings of perf records. There is one for each CPU in use, shared by the clocks of all that is watched
+ * because a user may lock little memory, and one for each group of counters, since those are bound to no CPU. */
 #ifndef AGENT_SAMPLER_RINGS_H
 #define AGENT_SAMPLER_RINGS_H
 
@@ -8,15 +8,17 @@
 #include "base/budget.h"
 #include "base/text.h"
 
-enum event_kind { EVENT_SAMPLE, EVENT_MAP, EVENT_NAME, EVENT_EXEC, EVENT_FORK, EVENT_EXIT, EVENT_LOST };
+enum { GROUP_SIZE_MAX = 3 };
+
+enum event_kind { EVENT_SAMPLE, EVENT_COUNTS, EVENT_MAP, EVENT_NAME, EVENT_EXEC, EVENT_FORK, EVENT_EXIT, EVENT_LOST };
 
 struct event {
     enum event_kind kind;
     int64_t time_ns;
     uint64_t source; /* the kernel's id of the perf event that wrote it, or that it was inherited from */
     uint32_t pid, tid, cpu;
+    uint64_t address; /* EVENT_SAMPLE, EVENT_COUNTS */
     union {
-        uint64_t address;    /* EVENT_SAMPLE */
         const char *name;    /* EVENT_NAME, EVENT_EXEC */
         uint32_t parent_tid; /* EVENT_FORK */
         uint64_t lost_count;
@@ -24,6 +26,10 @@ struct event {
             uint64_t start, size, offset, device, inode;
             const char *path;
         } map;
+        struct {
+            int leader; /* its descriptor */
+            uint64_t totals[GROUP_SIZE_MAX];
+        } counts;
     };
 };
 
@@ -36,11 +42,34 @@ void rings_destroy(struct rings *rings);
 int rings_descriptor(const struct rings *rings);
 
 /* Opens a perf event that new threads and processes inherit and that writes to the ring of `cpu`, and returns its
- * descriptor or a negative errno. -ENOBUFS says that no more memory may be locked. */
+ * descriptor or a negative errno. -ENOBUFS says that no more memory may be locked while the groups have theirs. */
 int rings_open_event(struct rings *rings, struct perf_event_attr attributes, uint32_t tid, uint32_t cpu);
 
-/* For how long such an event and its heirs have been counting; 0 if that cannot be read. */
-uint64_t rings_read_counting_ns(int descriptor);
+/* Perf events that count one thread at the same times. Each sample of the first is an EVENT_COUNTS. */
+struct event_group {
+    int descriptors[GROUP_SIZE_MAX];
+    size_t count;
+};
+
+/* Returns 0 or a negative errno, as rings_open_event does. */
+int rings_open_group(struct rings *rings, const struct perf_event_attr *attributes, size_t count, uint32_t tid,
+                     struct event_group *group);
+
+/* Drops the records that have not been drained. */
+void rings_close_group(struct rings *rings, const struct event_group *group);
+
+struct group_reading {
+    uint64_t enabled_ns, counting_ns; /* the thread's CPU time since the opening, and the part that was counted */
+    uint64_t totals[GROUP_SIZE_MAX];
+};
+
+/* Leaves `reading` alone if the kernel does not tell. */
+void rings_read_group(const struct event_group *group, struct group_reading *reading);
+
+/* Whether this process could still open what it needs besides perf events: connections, procfs and modules. */
+bool rings_has_spare_descriptors(const struct rings *rings);
+
+size_t rings_cpu_count(const struct rings *rings);
 
 /* 0 if the user may open such an event here, or else a negative errno. */
 int rings_try_event(struct perf_event_attr attributes);

@@ -1,7 +1,8 @@
 #include "agent/sampler/sampler.h"
 
-#include "agent/sampler/accounts.h"
+#include "agent/sampler/counting.h"
 #include "agent/sampler/hot_loops.h"
+#include "agent/sampler/look_timer.h"
 #include "agent/sampler/topology.h"
 #include "base/clock.h"
 
@@ -36,6 +37,7 @@ struct hit {
     int64_t time_ns;
     uint32_t cpu;
     bool is_counter;
+    enum sample_span span;
     struct counter_sample counter;
 };
 
@@ -49,10 +51,11 @@ struct sampler {
     struct hot_loops *loops; /* NULL if they are not wanted */
     bool is_hurried;
     ARRAY(struct hit) hits;
+    struct look_timer look_timer;
     int64_t settled_ns;
     struct buffer missing_events;
     bool has_topology;
-    bool has_unsampled_watch; /* or has had one */
+    bool is_cpu_time_only; /* a watch has had no samples, or none for most of its time */
 };
 
 static void place_cpu(void *batcher, const struct cpu_place *place)
@@ -94,17 +97,18 @@ struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, c
                                     .modules = modules_create(budget, sampler->naming),
                                     .task_places.budget = budget,
                                     .process_places.budget = budget};
-    counters_open(&sampler->tasks.plan.counters, budget, options->events ? options->events : DEFAULT_EVENTS,
+    counters_open(&sampler->tasks.counters, budget, options->events ? options->events : DEFAULT_EVENTS,
                   (unsigned)options->hz, &sampler->missing_events);
     if (!options->events)
         buffer_free(&sampler->missing_events);
     sampler->accounts = (struct accounts){
         .tasks = &sampler->tasks, .batcher = batcher, .job = job, .node = node, .workers = options->workers};
     accounts_open(&sampler->accounts);
+    look_timer_open(&sampler->look_timer, sampler_descriptor(sampler));
     sampler->taps =
         taps_create(budget, sampler->naming, &(struct tap_host){batcher, announce_writer, make_room, sampler});
     if (HAVE_LOOPS && !options->no_loops)
-        sampler->loops = hot_loops_create(budget, batcher, sampler->tasks.modules, &sampler->tasks.plan.counters,
+        sampler->loops = hot_loops_create(budget, batcher, sampler->tasks.modules, &sampler->tasks.counters,
                                           sampler_descriptor(sampler));
     accounts_select_job(&sampler->accounts);
     sampler->settled_ns = clock_monotonic_ns();
@@ -123,6 +127,7 @@ void sampler_destroy(struct sampler *sampler)
         hot_loops_finish(sampler->loops, sampler->is_hurried ? HURRIED_LOOPS_PATIENCE_NS : LOOPS_PATIENCE_NS);
     hot_loops_destroy(sampler->loops);
     accounts_close(&sampler->accounts);
+    look_timer_close(&sampler->look_timer);
     array_free(sampler->budget, &sampler->hits);
     array_free(sampler->budget, &tasks->watches);
     array_free(sampler->budget, &tasks->all);
@@ -131,7 +136,7 @@ void sampler_destroy(struct sampler *sampler)
     map_free(&tasks->process_places);
     modules_destroy(tasks->modules);
     rings_destroy(tasks->plan.rings);
-    counters_close(&tasks->plan.counters);
+    counters_close(&tasks->counters);
     buffer_free(&sampler->missing_events);
     naming_destroy(sampler->naming);
     budget_free(sampler->budget, sampler);
@@ -154,10 +159,13 @@ static void take_event(void *context, const struct event *event)
     struct task *task = tasks_apply(&sampler->tasks, event);
     if (task && event->kind == EVENT_EXIT)
         task->exited_ns = event->time_ns;
-    if (!task || event->kind != EVENT_SAMPLE)
+    if (!task || (event->kind != EVENT_SAMPLE && event->kind != EVENT_COUNTS))
         return;
-    struct hit hit = {.task = task, .time_ns = event->time_ns, .cpu = event->cpu};
-    hit.is_counter = probe_weigh_counter(task->probe, event, &hit.counter);
+    task->active_ns = event->time_ns;
+    struct hit hit = {
+        .task = task, .time_ns = event->time_ns, .cpu = event->cpu, .is_counter = event->kind == EVENT_COUNTS};
+    if (hit.is_counter && (hit.span = thread_counters_weigh(task->counters, event, &hit.counter)) == SPAN_FOREIGN)
+        return;
     const struct mapping *mapping = tasks_find_mapping(&sampler->tasks, task->process, event);
     if (mapping) {
         hit.module = mapping->module;
@@ -168,10 +176,34 @@ static void take_event(void *context, const struct event *event)
     *array_push(sampler->budget, &sampler->hits) = hit;
 }
 
+/* Counts that cannot be put down to one site are the thread's alone. `loops` is NULL if they are to have no share. */
+static void record_counts(struct sampler *sampler, const struct hit *hit, struct thread_record record,
+                          struct hot_loops *loops)
+{
+    const struct counters *counters = &sampler->tasks.counters;
+    struct batcher *batcher = sampler->accounts.batcher;
+    bool is_clock = hit->counter.group == CLOCK_GROUP, has_site = hit->span == SPAN_ONE_PERIOD;
+    uint64_t from_offset = 0;
+    if (is_clock) {
+        struct counted_location location = {true, hit->counter.core_kind, record.site, batcher_generation(batcher),
+                                            hit->offset};
+        has_site &= counting_stayed_in_site(hit->task, location, &from_offset);
+        has_site &= counters->groups[CLOCK_GROUP].count > 1;
+    }
+    record.site = has_site ? record.site : SITE_NONE;
+    counters_record(counters, &hit->counter, record, batcher);
+    if (!has_site || !loops)
+        return;
+    if (!is_clock)
+        hot_loops_add(loops, hit->module, hit->offset, (struct contribution){record.thread, true, hit->counter});
+    else if ((record.site = hot_loops_find_common(loops, hit->module, from_offset, hit->offset)) != SITE_NONE)
+        counters_record(counters, &hit->counter, record, batcher);
+}
+
 static void record_hit(struct sampler *sampler, const struct hit *hit)
 {
     struct batcher *batcher = sampler->accounts.batcher;
-    struct thread_record record = {.has_cpu = true, .cpu = hit->cpu};
+    struct thread_record record = {.has_cpu = !hit->is_counter, .cpu = hit->cpu};
     record.weight = hit->is_counter ? 0 : sampler->tasks.plan.period_ns;
     uint32_t waiting_site;
     bool is_waiting = tap_waiting_site(hit->task->process->watch->tap, hit->task->tid, hit->time_ns, &waiting_site);
@@ -182,18 +214,16 @@ static void record_hit(struct sampler *sampler, const struct hit *hit)
     bool is_moved = is_waiting && !category_is_waiting(batcher_site_category(batcher, record.site));
     if (is_moved)
         record.site = waiting_site;
+    struct hot_loops *loops = is_moved ? NULL : sampler->loops;
     if (hit->is_counter) {
-        counters_record(&sampler->tasks.plan.counters, hit->counter, record, batcher);
+        record_counts(sampler, hit, record, loops);
     } else {
         batcher_add_thread(batcher, &record);
         hit->task->sampled_ns += record.weight;
         hit->task->process->watch->counted_ns += record.weight;
-    }
-    if (sampler->loops && !is_moved) {
-        struct counter_sample sample =
-            hit->is_counter ? hit->counter : (struct counter_sample){.amount = record.weight};
-        hot_loops_add(sampler->loops, hit->module, hit->offset,
-                      (struct contribution){record.thread, hit->is_counter, sample});
+        if (loops)
+            hot_loops_add(loops, hit->module, hit->offset,
+                          (struct contribution){record.thread, .sample.amounts = {record.weight}});
     }
     if (hit->module)
         module_release(hit->module);
@@ -207,13 +237,23 @@ static void remove_ended_tasks(struct sampler *sampler, const struct watch *endi
         task->has_ended |= ending && task->process->watch == ending;
         if (task->has_ended) {
             tap_end_thread(task->process->watch->tap, task->tid, task->exited_ns);
+            counting_finish(&sampler->accounts, task);
             accounts_retire(&sampler->accounts, task);
             tasks_remove(&sampler->tasks, place);
         }
     }
 }
 
-void sampler_drain(struct sampler *sampler)
+static void note_refusals(struct sampler *sampler)
+{
+    if (!sampler->tasks.new_refusals)
+        return;
+    batcher_add_loss(sampler->accounts.batcher, LOSS_LOST, REFUSAL_LOSS, sampler->tasks.new_refusals);
+    sampler->tasks.new_refusals = 0;
+    look_timer_note_change(&sampler->look_timer);
+}
+
+static void drain(struct sampler *sampler)
 {
     rings_drain(sampler->tasks.plan.rings, take_event, sampler);
     modules_resolve(sampler->tasks.modules);
@@ -223,7 +263,23 @@ void sampler_drain(struct sampler *sampler)
     if (sampler->loops)
         hot_loops_advance(sampler->loops);
     remove_ended_tasks(sampler, NULL);
+    counting_update(&sampler->accounts);
+    note_refusals(sampler);
     modules_tidy(sampler->tasks.modules);
+}
+
+static void look(struct sampler *sampler)
+{
+    bool has_busy = accounts_poll_refused(&sampler->accounts);
+    note_refusals(sampler);
+    look_timer_schedule(&sampler->look_timer, has_busy ? UNSAMPLED_INTERVAL_NS : SECOND_NS);
+}
+
+void sampler_drain(struct sampler *sampler)
+{
+    drain(sampler);
+    if (look_timer_is_due(&sampler->look_timer))
+        look(sampler);
 }
 
 void sampler_update(struct sampler *sampler)
@@ -231,15 +287,10 @@ void sampler_update(struct sampler *sampler)
     struct tasks *tasks = &sampler->tasks;
     accounts_select_job(&sampler->accounts); /* an idle second is covered too */
     int64_t drained_ns = clock_monotonic_ns();
-    sampler_drain(sampler);
+    drain(sampler);
     taps_catch_up(sampler->taps, drained_ns);
     accounts_poll(&sampler->accounts);
-    if (tasks->plan.failed_counters)
-        batcher_add_loss(
-            sampler->accounts.batcher, LOSS_LOST,
-            "event counters could not be opened for some threads; raise ulimit -Hn, or name fewer --events",
-            tasks->plan.failed_counters);
-    tasks->plan.failed_counters = 0;
+    look(sampler);
 
     int64_t now_ns = clock_monotonic_ns();
     bool is_time_to_settle = now_ns - sampler->settled_ns >= SETTLE_INTERVAL_NS;
@@ -252,6 +303,15 @@ void sampler_update(struct sampler *sampler)
         else if (is_time_to_settle && watch->has_lost_tasks)
             accounts_settle(&sampler->accounts, watch, false);
     }
+}
+
+static void describe_run(const struct sampler *sampler)
+{
+    accounts_select_job(&sampler->accounts);
+    batcher_describe_run(sampler->accounts.batcher,
+                         sampler->is_cpu_time_only
+                             ? &(struct run_facts){.cpu_time_only = true}
+                             : &(struct run_facts){.sample_weight = sampler->tasks.plan.period_ns});
 }
 
 /* `status` is that of opening the watch's probes. */
@@ -276,7 +336,7 @@ struct watch *sampler_watch(struct sampler *sampler, uint32_t pid, struct error 
     if (procfs_check_process(pid, error) < 0)
         return NULL;
     struct tasks *tasks = &sampler->tasks;
-    sampler_drain(sampler);
+    drain(sampler);
     tasks_end_process(tasks, pid);
 
     struct watch *watch = budget_alloc(sampler->budget, sizeof *watch);
@@ -287,29 +347,34 @@ struct watch *sampler_watch(struct sampler *sampler, uint32_t pid, struct error 
     explain_shortfall(sampler, watch, status, error);
 
     /* Threads that started meanwhile have a record of that, unless their parent had no probe yet. */
-    sampler_drain(sampler);
+    drain(sampler);
     tasks_discover(tasks, watch, pid);
     accounts_begin_watch(&sampler->accounts, watch);
+    struct task *first = tasks_find(tasks, pid);
+    if (first)
+        counting_start(&sampler->accounts, first);
+    look_timer_note_change(&sampler->look_timer);
 
-    sampler->has_unsampled_watch |= !watch->is_sampled;
-    accounts_select_job(&sampler->accounts);
+    sampler->is_cpu_time_only |= !watch->is_sampled;
+    describe_run(sampler);
     if (!sampler->has_topology)
         topology_walk(pid, place_cpu, sampler->accounts.batcher);
     sampler->has_topology = true;
-    batcher_describe_run(sampler->accounts.batcher, sampler->has_unsampled_watch
-                                                        ? &(struct run_facts){.cpu_time_only = true}
-                                                        : &(struct run_facts){.sample_weight = tasks->plan.period_ns});
     return watch;
 }
 
 void sampler_unwatch(struct sampler *sampler, struct watch *watch)
 {
     struct tasks *tasks = &sampler->tasks;
-    sampler_drain(sampler);
+    drain(sampler);
     tap_close(sampler->taps, watch->tap);
     watch->tap = NULL;
     accounts_settle(&sampler->accounts, watch, true);
     remove_ended_tasks(sampler, watch);
+    if (watch->refused_ns > watch->counted_ns / 2) {
+        sampler->is_cpu_time_only = true;
+        describe_run(sampler);
+    }
     for (size_t i = 0; i < tasks->watches.count; i++)
         if (tasks->watches.items[i] == watch)
             tasks->watches.items[i] = tasks->watches.items[--tasks->watches.count];
@@ -331,7 +396,7 @@ int64_t sampler_read_taps(struct sampler *sampler)
 {
     int64_t now_ns = clock_monotonic_ns(), interval_ns;
     if (taps_look(sampler->taps, &interval_ns)) {
-        sampler_drain(sampler);
+        drain(sampler);
         taps_read(sampler->taps, now_ns);
     }
     return interval_ns;
@@ -354,7 +419,7 @@ bool sampler_has_watches(const struct sampler *sampler)
 
 int64_t sampler_interval_ns(const struct sampler *sampler)
 {
-    return sampler->has_unsampled_watch ? UNSAMPLED_INTERVAL_NS : SECOND_NS;
+    return sampler->is_cpu_time_only ? UNSAMPLED_INTERVAL_NS : SECOND_NS;
 }
 
 int sampler_descriptor(const struct sampler *sampler)

@@ -8,7 +8,7 @@
 
 enum { TASK_COUNT_MAX = 32768 }; /* the time of further threads is counted together, as unsampled */
 
-static struct task *find_task(const struct tasks *tasks, uint32_t tid)
+struct task *tasks_find(const struct tasks *tasks, uint32_t tid)
 {
     uint32_t place = map_get(&tasks->task_places, tid);
     return place == MAP_ABSENT ? NULL : tasks->all.items[place];
@@ -121,19 +121,49 @@ static void load_space(struct tasks *tasks, struct process *process)
     process->is_rank_stale = true;
 }
 
+static void refuse(struct tasks *tasks, struct task *task)
+{
+    tasks->new_refusals += !task->is_refused && task->tid == task->process->pid;
+    task->is_refused = task->process->was_refused = task->was_unseen = true;
+}
+
+/* Samples matter more than counters. If the probe finds too few descriptors or too little locked memory, or leaves too
+ * few descriptors for other uses, all counters are stopped. Busy threads get them back as far as there is room. */
+static int open_probe(struct tasks *tasks, struct task *task, const struct probe *narrower)
+{
+    int status = probe_open(tasks->budget, &tasks->plan, task->tid, narrower, &task->probe);
+    if (status == -EACCES && task->process->watch->probe)
+        refuse(tasks, task);
+    else
+        task->is_refused = false;
+    bool lacks_room = status == -EMFILE || status == -ENFILE || status == -ENOBUFS;
+    if (!tasks->counted_count || !(lacks_room || (status == 0 && !rings_has_spare_descriptors(tasks->plan.rings))))
+        return status;
+    array_each (each, &tasks->all)
+        if ((*each)->counters)
+            thread_counters_stop((*each)->counters);
+    return lacks_room ? probe_open(tasks->budget, &tasks->plan, task->tid, narrower, &task->probe) : status;
+}
+
 static int discover_thread(struct tasks *tasks, struct watch *watch, uint32_t pid, uint32_t tid)
 {
     struct task_status status;
-    if (find_task(tasks, tid) || !procfs_read_status(pid, tid, &status) || status.has_ended)
+    if (tasks_find(tasks, tid) || !procfs_read_status(pid, tid, &status) || status.has_ended)
         return 0;
     struct task *task = add_task(tasks, watch, pid, tid, NULL, clock_monotonic_ns());
     if (!task)
         return 0;
     memcpy(task->name, status.name, sizeof task->name);
     task->is_busy = task->was_unseen = true;
+    const struct process *parent = find_process(tasks, status.parent);
+    if (parent && parent->watch == watch && task->process->task_count == 1) {
+        task->process->has_rank = parent->has_rank; /* its own environment may be unreadable */
+        task->process->rank = parent->rank;
+        task->process->was_refused = parent->was_refused;
+    }
     if (!watch->is_sampled)
         return 0;
-    int result = probe_open(tasks->budget, &tasks->plan, tid, NULL, &task->probe);
+    int result = open_probe(tasks, task, NULL);
     if (!watch->probe)
         watch->probe = probe_hold(task->probe);
     return result == -ESRCH ? 0 : result;
@@ -186,17 +216,45 @@ void tasks_discover_children(struct tasks *tasks, const struct task *task)
     discover(tasks, task->process->watch, &children);
 }
 
+void tasks_discover_behind_hidden(struct tasks *tasks)
+{
+    struct id_list visible = {0};
+    procfs_list_processes(tasks->budget, &visible);
+    array_each (pid, &visible.ids) {
+        struct task_status status;
+        if (find_process(tasks, *pid) || !procfs_read_status(*pid, 0, &status))
+            continue;
+        const struct process *parent = find_process(tasks, status.parent);
+        if (parent && parent->was_refused)
+            tasks_discover(tasks, parent->watch, *pid);
+    }
+    array_free(tasks->budget, &visible.ids);
+}
+
+/* No record has told of what the task mapped and started before it had its probe. */
+static void catch_up(struct tasks *tasks, struct task *task)
+{
+    task->was_unseen = true;
+    load_space(tasks, task->process);
+    tasks_discover(tasks, task->process->watch, task->process->pid);
+}
+
+void tasks_retry_refused(struct tasks *tasks, struct task *task)
+{
+    task->was_unseen = true;
+    if (open_probe(tasks, task, NULL) == 0)
+        catch_up(tasks, task);
+}
+
 void tasks_follow_affinity(struct tasks *tasks, struct task *task)
 {
     if (probe_covers(task->probe, task->tid))
         return;
     struct probe *narrower = task->probe;
     task->probe = NULL;
-    task->was_unseen = true;
-    probe_open(tasks->budget, &tasks->plan, task->tid, narrower, &task->probe);
+    open_probe(tasks, task, narrower);
     probe_release(narrower);
-    load_space(tasks, task->process);
-    tasks_discover(tasks, task->process->watch, task->process->pid);
+    catch_up(tasks, task);
 }
 
 /* For a thread that first shows in a record. It has its parent's probe, or if that is not known, the record's. */
@@ -223,15 +281,27 @@ static struct task *adopt(struct tasks *tasks, const struct event *event, const 
 struct task *tasks_apply(struct tasks *tasks, const struct event *event)
 {
     /* A thread under two probes has each of its records twice. */
-    struct task *task = find_task(tasks, event->tid);
+    struct task *task = tasks_find(tasks, event->tid);
+    if (event->kind == EVENT_COUNTS)
+        return task;
     if (event->kind == EVENT_FORK && (!task || task->has_ended))
-        task = adopt(tasks, event, find_task(tasks, event->parent_tid));
+        task = adopt(tasks, event, tasks_find(tasks, event->parent_tid));
     else if (event->kind != EVENT_EXIT && (!task || (task->has_ended && event->kind == EVENT_EXEC)))
         task = adopt(tasks, event, NULL);
     if (!task || !probe_wrote(task->probe, event))
         return NULL;
 
     struct process *process = task->process;
+    if (event->kind == EVENT_EXIT && process->is_mid_exec && task->tid == process->pid) {
+        /* The kernel removes the events after it has renamed the process and before it maps the file, and writes the
+         * same record as for an exit. */
+        process->is_mid_exec = false;
+        probe_release(task->probe);
+        task->probe = NULL;
+        refuse(tasks, task);
+        return NULL;
+    }
+    process->is_mid_exec = event->kind == EVENT_EXEC;
     if (event->kind == EVENT_EXEC) {
         address_space_clear(tasks->budget, &process->space);
         process->is_rank_stale = true;

@@ -4,6 +4,9 @@
  *     process  an address space and a rank
  *       task   a thread, with the probe whose samples count for it
  *
+ * When a process executes a setuid or unreadable file, the kernel removes its perf events and refuses new ones until it
+ * executes an ordinary file. Such a refused task is followed through procfs, as are the children that it starts.
+ *
  * A task that has ended stays until tasks_remove, so that its last samples can still be named. */
 #ifndef AGENT_SAMPLER_TASKS_H
 #define AGENT_SAMPLER_TASKS_H
@@ -11,6 +14,7 @@
 #include "agent/procfs.h"
 #include "agent/sampler/address_space.h"
 #include "agent/sampler/probe.h"
+#include "agent/sampler/thread_counters.h"
 #include "base/map.h"
 
 struct watch {
@@ -22,6 +26,7 @@ struct watch {
 
     uint64_t counted_ns; /* the CPU time that is in records, or was spent before the watch */
     uint64_t settled_ns; /* what it was when missing time was last added */
+    uint64_t refused_ns; /* the part of `counted_ns` that a refusal kept from being sampled */
     bool has_lost_tasks; /* since it was last checked against procfs */
 };
 
@@ -31,6 +36,8 @@ struct process {
     uint32_t place; /* in `processes` */
     size_t task_count;
     bool has_rank, is_rank_stale;
+    bool is_mid_exec; /* its last record was that of an exec */
+    bool was_refused; /* it, or the parent through which it was discovered */
     uint32_t rank;
     uint64_t resident_bytes; /* the most that records have told of */
     struct address_space space;
@@ -58,6 +65,15 @@ struct task_reading {
     uint64_t counters[TASK_COUNTER_COUNT];
 };
 
+/* Where a sample of a thread's clock group fell. */
+struct counted_location {
+    bool is_known;
+    enum core_kind core_kind;
+    uint32_t site;
+    uint64_t generation; /* of the batcher, which gave the site's id */
+    uint64_t offset;     /* in the module */
+};
+
 struct task {
     struct process *process;
     struct probe *probe; /* NULL if it is not sampled */
@@ -65,6 +81,8 @@ struct task {
     char name[TASK_NAME_SIZE];
     int64_t exited_ns; /* 0 unless a record has told of it */
     bool has_ended;
+    bool is_refused;   /* it has no probe because the kernel does not allow one at present */
+    bool is_hidden;    /* it is refused, and procfs does not show it either */
     bool is_announced; /* to the batcher */
     bool is_busy;      /* enough to be polled every time */
     bool was_unseen;   /* it ran where no probe saw it, since the last poll */
@@ -74,6 +92,12 @@ struct task {
     uint64_t kernel_ns, unsampled_ns; /* the remainders, less than a period each, that are in no record yet */
     int64_t unexplained_ns;           /* CPU time that is neither sampled nor put down to the kernel */
 
+    struct thread_counters *counters; /* NULL if it has none */
+    struct counted_location counted_at;
+    int64_t active_ns;         /* the time of its last sample */
+    int64_t counters_retry_ns; /* counters are not opened again before this */
+    bool has_lacked_counters;  /* and the ledger says so */
+
     enum category waits_in;   /* the waiting category that it was last seen in, if any */
     const char *polling_call; /* likewise */
     uint64_t polling_ns;      /* how much kernel time its samples in such calls account for */
@@ -82,7 +106,10 @@ struct task {
 struct tasks {
     struct budget *budget;
     struct probe_plan plan;
+    struct counters counters;
+    size_t counted_count; /* how many tasks have counters */
     struct modules *modules;
+    uint64_t new_refusals; /* how many processes were first refused since the owner last set it to 0 */
 
     ARRAY(struct watch *) watches;
     ARRAY(struct task *) all;
@@ -98,8 +125,17 @@ int tasks_discover(struct tasks *tasks, struct watch *watch, uint32_t pid);
 /* The same, for the children of one thread. */
 void tasks_discover_children(struct tasks *tasks, const struct task *task);
 
+/* Adds the children of refused processes that procfs hides, as it does when mounted with hidepid. */
+void tasks_discover_behind_hidden(struct tasks *tasks);
+
+/* Gives a refused task a probe if the kernel allows one by now. */
+void tasks_retry_refused(struct tasks *tasks, struct task *task);
+
 /* If a task may now run outside its probe, gives it a wider one and catches up on what it did there. */
 void tasks_follow_affinity(struct tasks *tasks, struct task *task);
+
+/* NULL if the thread is not known. */
+struct task *tasks_find(const struct tasks *tasks, uint32_t tid);
 
 /* Learns from an event, and returns the task that it counts for, or NULL. */
 struct task *tasks_apply(struct tasks *tasks, const struct event *event);
@@ -113,7 +149,7 @@ void process_read_rank(struct process *process);
 /* Makes a process and its threads unknown, so that another watch can discover them. */
 void tasks_end_process(struct tasks *tasks, uint32_t pid);
 
-/* Removes `all.items[place]`, and moves the last task there. */
+/* Removes `all.items[place]`, which has no counters, and moves the last task there. */
 void tasks_remove(struct tasks *tasks, size_t place);
 
 #endif

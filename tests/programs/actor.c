@@ -88,6 +88,21 @@ static void become(const char *path)
     abort();
 }
 
+/* A child does the rest, and this process waits for it. */
+static void hand_over(const char *unused)
+{
+    (void)unused;
+    if (fork() != 0)
+        _exit(wait(NULL) < 0);
+}
+
+static void drop_privileges(const char *unused)
+{
+    (void)unused;
+    if (setresuid(getuid(), getuid(), getuid()) < 0)
+        abort();
+}
+
 static void load_plugin(const char *path)
 {
     static void *library;
@@ -144,10 +159,11 @@ static const struct {
     const char *name;
     void (*perform)(const char *value);
 } actions[] = {
-    {"work=", work},         {"kernel=", work_in_kernel}, {"touch=", touch_pages}, {"threads=", start_threads},
-    {"relay=", start_relay}, {"fork=", start_children},   {"exec=", become},       {"load=", load_plugin},
-    {"call=", call_plugin},  {"bind=", bind_to_cpu},      {"naps=", take_naps},    {"say=", say},
-    {"pause", await_input},  {"delete=", delete_file},    {"sleep=", take_sleep},
+    {"work=", work},           {"kernel=", work_in_kernel}, {"touch=", touch_pages}, {"threads=", start_threads},
+    {"relay=", start_relay},   {"fork=", start_children},   {"exec=", become},       {"load=", load_plugin},
+    {"call=", call_plugin},    {"bind=", bind_to_cpu},      {"naps=", take_naps},    {"say=", say},
+    {"pause", await_input},    {"delete=", delete_file},    {"sleep=", take_sleep},  {"child", hand_over},
+    {"drop", drop_privileges},
 };
 
 static void act(char **words)

@@ -1,6 +1,8 @@
 /* Counters, the metrics that follow from them, and both by channel. */
 #include "aggregator/model/snapshot/page.h"
 
+#define COUNTED_SHARE_MIN 0.8
+
 struct derived {
     size_t metric;
     struct reading inputs[METRIC_INPUT_COUNT_MAX];
@@ -86,12 +88,29 @@ static void pack_metrics(struct packer *packer, const struct counter_sums *sums,
     pack_end(packer);
 }
 
-void cpu_counters_pack(struct page *page, const struct counter_sums *sums, const struct counter_sums *stated)
+/* A ratio of events that were counted for a small part of a row's time says little about the row. */
+static void drop_uncovered_ratios(const struct counter_sums *sums, struct wide weight, struct derivations *derivations)
+{
+    if (!derivations->count)
+        return;
+    struct reading counted = counter_total(sums, catalog_find_counter(sums->catalog, COUNTED_COUNTER), 0);
+    if (!counted.exists || reading_value(&counted) >= COUNTED_SHARE_MIN * wide_to_double(weight))
+        return;
+    size_t count = 0;
+    for (size_t i = 0; i < derivations->count; i++)
+        if (!text_starts_with(text_of(metrics[derivations->all[i].metric].name), "cpi"))
+            derivations->all[count++] = derivations->all[i];
+    derivations->count = count;
+}
+
+void cpu_counters_pack(struct page *page, const struct counter_sums *sums, const struct counter_sums *stated,
+                       struct wide weight)
 {
     if (!sums)
         return;
     struct derivations derivations;
     derive(sums, 0, &derivations);
+    drop_uncovered_ratios(sums, weight, &derivations);
     pack_totals(page->packer, sums, 0);
     pack_metrics(page->packer, sums, stated, &derivations, NAN);
 }

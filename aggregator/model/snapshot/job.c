@@ -112,7 +112,8 @@ static void pack_summary(struct page *page, const struct history *history, const
     pack_balance(page, history);
     pack_core_use(packer, cores);
     pack_gpu_summary(page);
-    cpu_counters_pack(page, &survey->counters[JOB_COUNTER_SUMMED], &survey->counters[JOB_COUNTER_STATED]);
+    cpu_counters_pack(page, &survey->counters[JOB_COUNTER_SUMMED], &survey->counters[JOB_COUNTER_STATED],
+                      survey->usage.weight);
     pack_end(packer);
 }
 

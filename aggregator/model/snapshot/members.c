@@ -55,7 +55,7 @@ static void pack_thread(struct page *page, size_t place, const struct counter_su
     page_usage(page, thread->usage);
     pack_double(page->packer, "share_pct", percent_of(thread->usage.weight, survey->usage.weight));
     pack_double(page->packer, "load", thread_load(survey, thread) / peers_mean(&survey->among_threads));
-    cpu_counters_pack(page, counters, NULL);
+    cpu_counters_pack(page, counters, NULL, thread->usage.weight);
 }
 
 void threads_pack(struct page *page)

@@ -63,8 +63,10 @@ void devices_pack(struct page *page);
 /* cores.c */
 void cores_pack(struct page *page);
 
-/* counters.c. Without sums, the keys are absent. `stated` may be NULL; its means win over those of `sums`. */
-void cpu_counters_pack(struct page *page, const struct counter_sums *sums, const struct counter_sums *stated);
+/* counters.c. Without sums, the keys are absent. `stated` may be NULL; its means win over those of `sums`.
+ * `weight` is that of the row that they belong to. */
+void cpu_counters_pack(struct page *page, const struct counter_sums *sums, const struct counter_sums *stated,
+                       struct wide weight);
 void gpu_counters_pack(struct page *page, const struct counter_sums *sums, const struct device_work *work);
 
 #endif

@@ -129,7 +129,7 @@ static void pack_line(struct page *page, struct outline *outline, size_t row)
     page_estimated_time(page, "wall_ns", longest > 0 ? coverage_pct / 100 * longest : NAN);
     pack_spread(page, figures);
     page_time(page, "error_ns", site_error(survey, figures));
-    cpu_counters_pack(page, counter_table_at(&outline->counters, row), NULL);
+    cpu_counters_pack(page, counter_table_at(&outline->counters, row), NULL, figures->weight);
 }
 
 void functions_pack(struct page *page)

@@ -1,0 +1,93 @@
+#include "agent/sampler/counting.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+
+#define BUSY_NS (20 * MILLISECOND_NS) /* of samples since a thread's last poll */
+#define RETRY_INTERVAL_NS SECOND_NS
+#define IDLE_NS (5 * SECOND_NS) /* without a sample, after which a thread's counters may go to another */
+
+#define OPEN_LOSS "event counters could not be opened for some threads; raise ulimit -Hn and -l, or name fewer --events"
+#define YIELD_LOSS "some threads' event counters were closed to make room for sampling; raise ulimit -Hn and -l"
+
+/* Each counted thread locks memory. More threads than this cannot all be busy. */
+enum { COUNTED_THREADS_BASE = 16, COUNTED_THREADS_PER_CPU = 2 };
+
+void counting_finish(struct accounts *accounts, struct task *task)
+{
+    if (!task->counters)
+        return;
+    thread_counters_stop(task->counters);
+    struct thread_record record = {.thread = accounts_announce(accounts, task), .site = SITE_NONE};
+    for (struct counter_sample sample; thread_counters_take_remainder(task->counters, &sample);)
+        counters_record(&accounts->tasks->counters, &sample, record, accounts->batcher);
+    thread_counters_destroy(task->counters);
+    task->counters = NULL;
+    task->counted_at = (struct counted_location){0};
+    accounts->tasks->counted_count--;
+}
+
+static bool make_room(struct accounts *accounts, int64_t now_ns)
+{
+    const struct tasks *tasks = accounts->tasks;
+    if (tasks->counted_count < COUNTED_THREADS_BASE + COUNTED_THREADS_PER_CPU * rings_cpu_count(tasks->plan.rings))
+        return true;
+    array_each (task, &tasks->all)
+        if ((*task)->counters && now_ns - (*task)->active_ns >= IDLE_NS) {
+            counting_finish(accounts, *task);
+            return true;
+        }
+    return false;
+}
+
+void counting_start(struct accounts *accounts, struct task *task)
+{
+    struct tasks *tasks = accounts->tasks;
+    if (!tasks->counters.count || task->counters || !task->probe || task->has_ended)
+        return;
+    int64_t now_ns = clock_monotonic_ns();
+    if (now_ns < task->counters_retry_ns)
+        return;
+    task->counters_retry_ns = now_ns + RETRY_INTERVAL_NS;
+    if (!make_room(accounts, now_ns))
+        return;
+
+    int status = thread_counters_open(tasks->budget, &tasks->counters, tasks->plan.rings, task->tid, &task->counters);
+    if (status == 0 && !rings_has_spare_descriptors(tasks->plan.rings)) {
+        thread_counters_destroy(task->counters);
+        task->counters = NULL;
+        status = -EMFILE;
+    }
+    if (status == 0) {
+        tasks->counted_count++;
+        task->active_ns = task->counters_retry_ns = now_ns;
+    } else if (status != -ESRCH && !task->has_lacked_counters) {
+        batcher_add_loss(accounts->batcher, LOSS_LOST, OPEN_LOSS, 1);
+        task->has_lacked_counters = true;
+    }
+}
+
+void counting_update(struct accounts *accounts)
+{
+    array_each (each, &accounts->tasks->all) {
+        struct task *task = *each;
+        if (task->counters && !thread_counters_are_open(task->counters)) {
+            batcher_add_loss(accounts->batcher, LOSS_LOST, YIELD_LOSS, 1);
+            task->has_lacked_counters = true;
+        }
+        if (!task->probe || !thread_counters_are_open(task->counters))
+            counting_finish(accounts, task);
+        if (task->sampled_ns >= BUSY_NS)
+            counting_start(accounts, task);
+    }
+}
+
+bool counting_stayed_in_site(struct task *task, struct counted_location location, uint64_t *from_offset)
+{
+    struct counted_location previous = task->counted_at;
+    task->counted_at = location;
+    *from_offset = previous.offset;
+    return previous.is_known && previous.site == location.site && previous.generation == location.generation &&
+           previous.core_kind == location.core_kind;
+}

@@ -1,0 +1,103 @@
+"""What needs a real AArch64 kernel, hardware counters or Yama, as an ordinary user in a virtual machine."""
+import json
+
+import pytest
+from pytest import approx
+
+from harness import SANITIZED, named
+from sampling import seconds_in
+from virtual_machine import COUNTING_CPU, CYCLES_PER_INSTRUCTION, Guest
+
+# The mark keeps them in one process, so that the machine boots once.
+pytestmark = [pytest.mark.alone, pytest.mark.skipif(SANITIZED, reason="the guest's programs are never sanitized")]
+
+IDLE_THREADS = 200
+SCRIPT = f"""
+profile() {{
+    name=$1
+    shift
+    perfweir run --dir $HOME/$name "$@"
+    perfweir report --dir $HOME/$name --format json --top all >$name
+}}
+id -u >uid
+cat /proc/sys/kernel/yama/ptrace_scope >scope
+profile phases -- phases 1
+profile brief -- actor work=0.005
+profile turns --events cycles,instructions,{",".join(f"r{'0' * zeros}8/1000003" for zeros in range(6))} -- actor work=1.5
+profile family -- sh -c 'cat /proc/$PPID/comm >parent; actor fork=1 threads=1 work=0.2; exit'
+profile idle -- sh -c 'actor threads={IDLE_THREADS} say=ready sleep=1 |
+                       {{ head -n {IDLE_THREADS + 1} >/dev/null; grep "^perf_event " /proc/slabinfo >events; }}'
+"""
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    guest = Guest(tmp_path_factory.mktemp("guest"))
+    guest.compile("actor")
+    guest.compile("phases")
+    guest.setup += "chmod a+r /proc/slabinfo\n"
+    files = guest.run(COUNTING_CPU, SCRIPT)
+    assert (files["uid"], files["scope"]) == ("1000\n", "1\n")
+    return files
+
+
+def whole_job(results, name):
+    snapshot = json.loads(results[name])
+    assert snapshot["ledger"]["causes"] == []
+    (job,) = snapshot["jobs"]
+    return job
+
+
+def cpi(row):
+    return row.get("metrics", {}).get("cpi")
+
+
+def test_functions_are_sampled_live(results):
+    job = whole_job(results, "phases")
+    for name in "first_phase", "second_phase", "threaded_phase":
+        assert seconds_in(job, name) == approx(1, abs=0.05)
+
+
+def test_cpi_is_exact_wherever_it_is_shown(results):
+    job = whole_job(results, "phases")
+    required = [job["summary"], named(job["functions"], "first_phase"), named(job["functions"], "second_phase")]
+    shown = [row for row in job["functions"] + job["threads"] if cpi(row) is not None]
+    for row in required + shown:
+        assert cpi(row) == approx(CYCLES_PER_INSTRUCTION, rel=0.02), row.get("name")
+
+
+def test_a_thread_that_turns_busy_gets_counters(results):
+    counters = named(whole_job(results, "phases")["functions"], "threaded_phase")["counters"]
+    assert counters["cycles"] / counters["instructions"] == approx(CYCLES_PER_INSTRUCTION, rel=0.02)
+    assert counters["cycles"] == approx(counters["counted_ns"], rel=0.03)
+    assert counters["counted_ns"] > 0.5e9
+
+
+def test_functions_that_take_turns_between_samples_get_no_cpi(results):
+    job = whole_job(results, "phases")
+    assert [cpi(named(job["functions"], name)) for name in ("tick", "tock")] == [None, None]
+
+
+def test_a_run_shorter_than_a_sample_has_its_counts(results):
+    counters = whole_job(results, "brief")["summary"]["counters"]
+    assert 5e6 <= counters["cycles"] < 10e6
+    assert counters["cycles"] / counters["instructions"] == approx(CYCLES_PER_INSTRUCTION, rel=0.02)
+
+
+def test_more_counters_than_the_processor_has_take_turns_and_are_scaled(results):
+    """Each raw code stands for instructions."""
+    counters = whole_job(results, "turns")["summary"]["counters"]
+    for name in "instructions", "r8", "r08", "r008", "r0008", "r00008", "r000008":
+        assert counters[name] == approx(1.5e9 / CYCLES_PER_INSTRUCTION, rel=0.05), name
+
+
+def test_a_new_thread_inherits_the_clock_alone(results):
+    """The kernel's count of its perf events, on one CPU."""
+    assert IDLE_THREADS < int(results["events"].split()[1]) < 1.5 * IDLE_THREADS
+
+
+def test_under_yama_the_profile_is_whole_and_the_programs_parent_is_ours(results):
+    job = whole_job(results, "family")
+    assert seconds_in(job, "work") == approx(0.8, abs=0.08)
+    assert named(job["functions"], "work")["threads"] == 4
+    assert results["parent"].startswith("perfweir")
