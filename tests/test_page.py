@@ -134,9 +134,9 @@ def test_a_live_job_updates_pauses_and_outlasts_a_restart(perfweir, browser):
     browser.click("[data-name=history] tr:last-child a")
     browser.until("source.answer.snapshot.jobs[0].window.name === 'stretch'")
     kill(server)
-    browser.shows("No aggregator answers", ".alert")
+    browser.shows("the aggregator was killed", ".alert")
     perfweir.serve()
-    browser.until("!document.body.innerText.includes('No aggregator answers')")
+    browser.until("!document.body.innerText.includes('the aggregator was killed')")
 
 
 @pytest.mark.parametrize("is_saved", [False, True], ids=["served", "saved"])
