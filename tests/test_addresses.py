@@ -29,6 +29,11 @@ class Cluster:
         for node in self.head, self.other:
             wait_for(lambda: "state UP" in node.run(f"ip link show {name}"), name)
 
+    def cable_fabric_and_management(self, fabric_addresses):
+        self.cable("ib0", "198.51.100.1/24", "198.51.100.200/24")
+        self.head.run(f"for host in $(seq 2 {fabric_addresses}); do ip address add 198.51.100.$host/24 dev ib0; done")
+        self.cable("eth0", "192.0.2.1/24", "192.0.2.2/24")
+
     def serve(self, listen="*:0"):
         """The hosts that it publishes."""
         self.perfweir.serve("--listen", listen, preexec_fn=self.head.enter)
@@ -61,9 +66,7 @@ def test_the_fabric_is_published_first_and_link_local_addresses_never(cluster):
 
 @needs_namespaces
 def test_many_fabric_addresses_leave_room_for_the_management_network(cluster):
-    cluster.cable("ib0", "198.51.100.1/24", "198.51.100.2/24")
-    cluster.head.run("for host in $(seq 10 40); do ip address add 198.51.100.$host/24 dev ib0; done")
-    cluster.cable("eth0", "192.0.2.1/24", "192.0.2.2/24")
+    cluster.cable_fabric_and_management(fabric_addresses=32)
     cluster.other.run("ip address flush dev ib0")
     assert cluster.serve()[-2:] == ["192.0.2.1", "127.0.0.1"]
     cluster.check_delivery()
@@ -99,9 +102,7 @@ def test_the_default_of_loopback_is_the_same_on_a_node_with_ipv6_alone(perfweir,
 @needs_namespaces
 def test_silent_addresses_are_not_waited_for_in_turn(cluster):
     """One after another they would take 21 s, and the agent would give up."""
-    cluster.cable("ib0", "198.51.100.1/24", "198.51.100.2/24")
-    cluster.head.run("for host in $(seq 10 14); do ip address add 198.51.100.$host/24 dev ib0; done")
-    cluster.cable("eth0", "192.0.2.1/24", "192.0.2.2/24")
+    cluster.cable_fabric_and_management(fabric_addresses=6)
     cluster.head.run("nft 'table ip faults { chain in { type filter hook input priority 0; iifname ib0 drop; }; }'")
     assert cluster.serve().index("192.0.2.1") == 6
     cluster.check_delivery("--patience", "15s")
