@@ -173,6 +173,7 @@ void peers_grant(struct server *server);
 /* streams.c */
 
 request_handler streams_take_open, streams_take_batch, streams_take_save, streams_take_end, streams_take_leave;
+request_handler streams_take_find;
 void lease_destroy(struct server *server, struct lease *lease);
 
 /* Around each attempt at a checkpoint. */

@@ -3,7 +3,7 @@
 static request_handler *const handlers[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_OPEN] = streams_take_open, [MESSAGE_BATCH] = streams_take_batch, [MESSAGE_SAVE] = streams_take_save,
     [MESSAGE_END] = streams_take_end,   [MESSAGE_LEAVE] = streams_take_leave, [MESSAGE_PING] = peers_take_ping,
-    [MESSAGE_WANT] = peers_take_want,   [MESSAGE_QUERY] = answers_take_query,
+    [MESSAGE_WANT] = peers_take_want,   [MESSAGE_QUERY] = answers_take_query, [MESSAGE_FIND] = streams_take_find,
 };
 
 static void reject(struct server *server, const struct request *request, struct error *error)

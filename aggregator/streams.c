@@ -128,6 +128,28 @@ int streams_take_open(struct server *server, const struct request *request, stru
     return 0;
 }
 
+int streams_take_find(struct server *server, const struct request *request, struct error *error)
+{
+    struct checker checker = {.error = error};
+    struct found found = {.key = check_text(&checker, request->message, "key", STREAM_KEY_LENGTH_MAX)};
+    if (!found.key.length)
+        check_fail(&checker, "`find` needs a `key` that is not empty");
+    if (checker.status)
+        return checker.status;
+    struct model_stream *stream = model_resolve_stream(server->model, found.key);
+    if (stream) {
+        const struct lease *lease = stream->link;
+        found.stream = key_of(stream);
+        found.position = (struct text){stream->position, stream->position_size};
+        found.note = (struct text){stream->note, stream->note_size};
+        found.has_ended = model_stream_has_ended(stream);
+        found.is_leased = !found.has_ended && lease && lease->peer->descriptor >= 0;
+    }
+    found_pack(&server->reply, &found);
+    peer_reply(server, request->peer);
+    return 0;
+}
+
 /* NULL if the peer does not own the stream. */
 static struct lease *find_lease(struct server *server, const struct peer *peer, struct text key)
 {

@@ -13,6 +13,10 @@ void batch_header_pack(struct packer *packer, const struct batch_header *header)
         pack_bool(packer, "forget", true);
     if (header->position.length)
         pack_bytes(packer, "position", header->position);
+    if (header->note.length)
+        pack_bytes(packer, "note", header->note);
+    if (header->alias.length)
+        pack_bytes(packer, "alias", header->alias);
 }
 
 int batch_header_read(const msgpack_object *message, struct batch_header *header, struct error *error)
@@ -26,6 +30,8 @@ int batch_header_read(const msgpack_object *message, struct batch_header *header
         .merged = check_bool(&checker, message, "merged"),
         .forget = check_bool(&checker, message, "forget"),
         .position = check_text(&checker, message, "position", POSITION_SIZE_MAX),
+        .note = check_text(&checker, message, "note", NOTE_SIZE_MAX),
+        .alias = check_text(&checker, message, "alias", STREAM_KEY_LENGTH_MAX),
     };
     header->from_ns = check_int(&checker, message, "from", -latest_ns, header->to_ns, header->to_ns);
     return checker.status;

@@ -9,7 +9,7 @@
 #define BATCH_UNPACKED_MAX MIB /* of a batch's compressed columns, once unpacked */
 #define FRAME_VALUES_MAX (64 * KIB)
 
-enum { STREAM_KEY_LENGTH_MAX = 64, POSITION_SIZE_MAX = 64 };
+enum { STREAM_KEY_LENGTH_MAX = 64, POSITION_SIZE_MAX = 64, NOTE_SIZE_MAX = 128 * 1024 };
 
 struct batch_header {
     struct text stream;
@@ -18,6 +18,8 @@ struct batch_header {
     bool merged;            /* holds several intervals */
     bool forget;            /* the stream's earlier ids are void */
     struct text position;   /* how far the source has read, in a form of its own; the aggregator only keeps it */
+    struct text note;       /* replaces the stream's note unless it is empty; the aggregator only keeps it */
+    struct text alias;      /* a further key by which `find` leads to the stream from now on; may be empty */
 };
 
 /* Opens the message and writes the header; the caller adds `parts` and ends it. */

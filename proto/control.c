@@ -4,7 +4,7 @@ static const char *const type_names[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_BATCH] = "batch",   [MESSAGE_OPEN] = "open", [MESSAGE_PING] = "ping",   [MESSAGE_WANT] = "want",
     [MESSAGE_SAVE] = "save",     [MESSAGE_END] = "end",   [MESSAGE_LEAVE] = "leave", [MESSAGE_QUERY] = "query",
     [MESSAGE_OPENED] = "opened", [MESSAGE_ACK] = "ack",   [MESSAGE_PONG] = "pong",   [MESSAGE_CREDIT] = "credit",
-    [MESSAGE_ERROR] = "error",
+    [MESSAGE_ERROR] = "error",   [MESSAGE_FIND] = "find", [MESSAGE_FOUND] = "found",
 };
 
 static const char *const refusal_names[REFUSAL_CODE_COUNT] = {
@@ -124,6 +124,32 @@ struct opened opened_read(const msgpack_object *message)
         .same_session = as_bool(field(message, "same_session")),
         .records = as_uint(field(message, "records"), 0),
         .position = text_head(as_text(field(message, "position")), POSITION_SIZE_MAX),
+    };
+}
+
+void found_pack(struct buffer *frame, const struct found *found)
+{
+    struct packer packer = message_begin(frame, MESSAGE_FOUND);
+    pack_bytes(&packer, "key", found->key);
+    if (found->stream.length) {
+        pack_bytes(&packer, "stream", found->stream);
+        pack_bytes(&packer, "position", found->position);
+        pack_bytes(&packer, "note", found->note);
+        pack_bool(&packer, "ended", found->has_ended);
+        pack_bool(&packer, "leased", found->is_leased);
+    }
+    pack_end(&packer);
+}
+
+struct found found_read(const msgpack_object *message)
+{
+    return (struct found){
+        .key = as_text(field(message, "key")),
+        .stream = text_head(as_text(field(message, "stream")), STREAM_KEY_LENGTH_MAX),
+        .position = text_head(as_text(field(message, "position")), POSITION_SIZE_MAX),
+        .note = as_text(field(message, "note")),
+        .has_ended = as_bool(field(message, "ended")),
+        .is_leased = as_bool(field(message, "leased")),
     };
 }
 

@@ -21,11 +21,13 @@ enum message_type {
     MESSAGE_END,
     MESSAGE_LEAVE,
     MESSAGE_QUERY,
+    MESSAGE_FIND,
     MESSAGE_OPENED, /* from it */
     MESSAGE_ACK,
     MESSAGE_PONG,
     MESSAGE_CREDIT,
     MESSAGE_ERROR,
+    MESSAGE_FOUND,
     MESSAGE_TYPE_COUNT
 };
 
@@ -60,6 +62,14 @@ struct opened {
     struct text position;
 };
 
+struct found {
+    struct text key;    /* that `find` asked for */
+    struct text stream; /* the key of the stream that it leads to; empty if there is none */
+    struct text position, note;
+    bool has_ended;
+    bool is_leased; /* an agent has the stream open, and it has not ended */
+};
+
 enum refusal_code {
     REFUSAL_MALFORMED,
     REFUSAL_REOPEN,
@@ -79,6 +89,7 @@ struct refusal {
 void open_pack(struct buffer *frame, const struct open *open);
 void ack_pack(struct buffer *frame, const struct ack *ack);
 void opened_pack(struct buffer *frame, const struct opened *opened);
+void found_pack(struct buffer *frame, const struct found *found);
 void refusal_pack(struct buffer *frame, const struct refusal *refusal);
 
 int open_read(const msgpack_object *message, struct open *open, struct error *error);
@@ -87,6 +98,7 @@ int64_t check_clock(struct checker *checker, const msgpack_object *message);
 /* The aggregator has proved its key, so these take what it says. */
 struct ack ack_read(const msgpack_object *message);
 struct opened opened_read(const msgpack_object *message);
+struct found found_read(const msgpack_object *message);
 struct refusal refusal_read(const msgpack_object *message);
 
 #endif

@@ -66,6 +66,24 @@ def test_a_batch_that_comes_again_counts_once(perfweir):
         assert (ledger["records"], ledger["duplicates"]) == (1, 1)
 
 
+def test_find_gives_a_position_and_note_by_key_or_alias_and_takes_no_stream(perfweir):
+    perfweir.serve()
+    with connect(perfweir) as agent, connect(perfweir) as asker:
+        def find(key):
+            found = asker.request("find", key=key)
+            return [found.get(name) for name in ("stream", "position", "note", "leased")]
+
+        first, second = agent.open("first", resumable=True), agent.open("second", resumable=True)
+        assert find("name") == [None] * 4
+        first.batch(one_dispatch(), position=b"1", note=b"kept", alias="name")
+        first.batch(one_dispatch(), position=b"2")
+        assert find("name") == find("first") == [b"first", b"2", b"kept", True]
+        second.batch(one_dispatch(), alias="name")
+        assert find("name")[0] == b"second"
+        assert first.batch(one_dispatch())["applied"] == 3
+        assert refusal(asker.request, "find").code == "malformed"
+
+
 MALFORMED = [
     (b"", "not one whole msgpack document"),
     (b"\xdd\xff\xff\xff\xff", "not one whole msgpack document"),

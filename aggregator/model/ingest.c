@@ -279,6 +279,9 @@ static void apply(struct batch *batch, const msgpack_object *message)
     stream->position_size = batch->header->position.length;
     if (stream->position_size)
         memcpy(stream->position, batch->header->position.bytes, stream->position_size);
+    stream_keep_note(batch->model, stream, batch->header->note);
+    if (batch->header->alias.length)
+        stream_take_alias(batch->model, batch->entry, text_hash(batch->header->alias, 0));
     batch->entry->ended = false;
     batch->model->revision++;
 }

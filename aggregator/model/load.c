@@ -323,6 +323,10 @@ static void load_stream(struct loader *loader, const msgpack_object *item)
     stream->heard_ns = check_int(checker, item, "heard", 0, TIME_MAX_NS, 0);
     stream->disconnected = true;
     loader->stream->ended = check_bool(checker, item, "ended");
+    stream_keep_note(loader->model, stream, check_text(checker, item, "note", NOTE_SIZE_MAX));
+    const msgpack_object *aliases = check_array(checker, item, "aliases");
+    each_item (alias, aliases)
+        stream_take_alias(loader->model, loader->stream, as_uint(alias, 0));
 }
 
 static bool accept_number(struct link *link, enum name_kind kind, uint32_t number)

@@ -8,6 +8,7 @@ struct model *model_create(struct budget *budget, const struct windows *windows,
         .windows = windows ? *windows : (struct windows){0},
         .ledger.budget = budget,
         .stream_places.budget = budget,
+        .alias_places.budget = budget,
         .shelf = shelf ? *shelf : (struct shelf){0},
         .next_shelf_number = 1,
         .number_count_max = MIN(SITE_COUNT_MAX, THREAD_COUNT_MAX),
@@ -30,6 +31,7 @@ void model_destroy(struct model *model)
     array_free(model->budget, &model->shelved);
     array_free(model->budget, &model->shelved_at_save);
     map_free(&model->stream_places);
+    map_free(&model->alias_places);
     ledger_free(&model->ledger);
     buffer_free(&model->columns.space);
     array_free(model->budget, &model->spare_cells);

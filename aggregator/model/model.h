@@ -61,6 +61,8 @@ struct model_stream {
     uint64_t records; /* in batches 1 to `applied` */
     char position[POSITION_SIZE_MAX];
     size_t position_size;
+    char *note;
+    size_t note_size;
     bool wants_renewal; /* some of its ids stand for (other) now, so the agent should forget them all */
 
     uint64_t session;  /* of the agent that sends it */
@@ -72,11 +74,16 @@ struct model_stream {
 
 struct model_stream *model_find_stream(struct model *model, struct text key);
 
+/* The stream that took this key as an alias last, or else the one whose own key it is. */
+struct model_stream *model_resolve_stream(struct model *model, struct text key);
+
 /* Finds or makes a stream, and takes back its end if it had one. NULL if there is no room for another. */
 struct model_stream *model_open_stream(struct model *model, struct text key, int64_t now_ns, struct error *error);
 
 /* The source has ended. The marks stay; the ids do not. */
 void model_end_stream(struct model *model, struct model_stream *stream, int64_t now_ns);
+
+bool model_stream_has_ended(struct model_stream *stream);
 
 /* Ends the stream and frees it. */
 void model_drop_stream(struct model *model, struct model_stream *stream, int64_t now_ns);

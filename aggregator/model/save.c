@@ -235,6 +235,14 @@ static void save_stream(struct image *image, const struct stream_entry *entry)
     pack_bool(packer, "renew", stream->wants_renewal);
     pack_int(packer, "heard", stream->heard_ns);
     pack_bool(packer, "ended", entry->ended);
+    if (stream->note_size)
+        pack_bytes(packer, "note", (struct text){stream->note, stream->note_size});
+    if (entry->aliases.count) {
+        pack_array(packer, "aliases");
+        array_each (alias, &entry->aliases)
+            pack_uint(packer, NULL, *alias);
+        pack_end(packer);
+    }
     array_each (link, &entry->links)
         save_link(image, link);
 }

@@ -27,6 +27,7 @@ struct stream_entry {
     bool ended;
     ARRAY(struct link) links;
     struct map link_places;
+    ARRAY(uint64_t) aliases; /* their hashes, oldest first */
 };
 
 struct shelved_job {
@@ -44,7 +45,7 @@ struct model {
 
     ARRAY(struct job *) jobs; /* by origin */
     ARRAY(struct stream_entry *) streams;
-    struct map stream_places;
+    struct map stream_places, alias_places;
     uint64_t dropped_stream_count;
 
     struct shelf shelf; /* `put` is NULL without one */
@@ -76,6 +77,8 @@ struct link *stream_find_link(const struct stream_entry *entry, struct text job,
 struct link *stream_add_link(struct model *model, struct stream_entry *entry, struct job *job, struct node *node);
 void stream_forget_ids(struct model *model, struct stream_entry *entry);
 struct stream_entry *model_add_stream(struct model *model, struct text key);
+void stream_keep_note(struct model *model, struct model_stream *stream, struct text note);
+void stream_take_alias(struct model *model, struct stream_entry *entry, uint64_t alias);
 enum agent_state stream_state(const struct stream_entry *entry, int64_t now_ns);
 uint32_t site_link_of(const struct catalog *catalog, uint32_t site);
 

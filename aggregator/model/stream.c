@@ -14,6 +14,44 @@ struct model_stream *model_find_stream(struct model *model, struct text key)
     return place == MAP_ABSENT ? NULL : &model->streams.items[place]->stream;
 }
 
+struct model_stream *model_resolve_stream(struct model *model, struct text key)
+{
+    uint32_t place = map_get(&model->alias_places, text_hash(key, 0));
+    return place == MAP_ABSENT ? model_find_stream(model, key) : &model->streams.items[place]->stream;
+}
+
+void stream_keep_note(struct model *model, struct model_stream *stream, struct text note)
+{
+    if (!note.length)
+        return;
+    stream->note = memcpy(budget_resize(model->budget, stream->note, note.length), note.bytes, note.length);
+    stream->note_size = note.length;
+}
+
+static void drop_alias(struct model *model, uint64_t alias)
+{
+    uint32_t place = map_get(&model->alias_places, alias);
+    if (place == MAP_ABSENT)
+        return;
+    struct stream_entry *entry = model->streams.items[place];
+    size_t kept = 0;
+    array_each (other, &entry->aliases)
+        if (*other != alias)
+            entry->aliases.items[kept++] = *other;
+    entry->aliases.count = kept;
+    map_remove(&model->alias_places, alias);
+}
+
+void stream_take_alias(struct model *model, struct stream_entry *entry, uint64_t alias)
+{
+    enum { ALIAS_COUNT_MAX = 8 };
+    drop_alias(model, alias);
+    if (entry->aliases.count == ALIAS_COUNT_MAX)
+        drop_alias(model, entry->aliases.items[0]);
+    *array_push(model->budget, &entry->aliases) = alias;
+    map_put(&model->alias_places, alias, map_get(&model->stream_places, stream_key(&entry->stream)));
+}
+
 struct stream_entry *model_add_stream(struct model *model, struct text key)
 {
     struct stream_entry *entry = budget_alloc(model->budget, sizeof *entry);
@@ -73,15 +111,27 @@ void model_end_stream(struct model *model, struct model_stream *stream, int64_t 
     model->revision++;
 }
 
+bool model_stream_has_ended(struct model_stream *stream)
+{
+    return stream_entry_of(stream)->ended;
+}
+
 void model_drop_stream(struct model *model, struct model_stream *stream, int64_t now_ns)
 {
+    struct stream_entry *entry = stream_entry_of(stream);
     model_end_stream(model, stream, now_ns);
+    while (entry->aliases.count)
+        drop_alias(model, entry->aliases.items[0]);
     uint32_t place = map_get(&model->stream_places, stream_key(stream));
     struct stream_entry *last = model->streams.items[--model->streams.count];
     model->streams.items[place] = last;
     map_put(&model->stream_places, stream_key(&last->stream), place);
+    array_each (alias, &last->aliases)
+        map_put(&model->alias_places, *alias, place);
     map_remove(&model->stream_places, stream_key(stream));
     model->dropped_stream_count += stream->applied > 0;
+    array_free(model->budget, &entry->aliases);
+    budget_free(model->budget, stream->note);
     budget_free(model->budget, stream);
 }
 
