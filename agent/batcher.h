@@ -36,7 +36,8 @@ void counter_set_destroy(struct counter_set *set);
 struct readings {
     const struct counter_set *set; /* NULL if the record has no counters */
     const uint64_t *values;
-    uint64_t measured; /* how many measurements the values are the sum of; 0 stands for 1 */
+    uint64_t measured;  /* how many measurements the values are the sum of; 0 stands for 1 */
+    bool is_correction; /* the values add to a measurement that was counted before */
 };
 
 struct thread_record {
@@ -52,6 +53,7 @@ struct dispatch_record {
     bool counters_only; /* of a dispatch that another record counts */
     bool has_duration;
     uint64_t duration_ns;
+    uint64_t added_ns; /* with `counters_only`: the part of the duration that the other record lacked */
     struct readings readings;
 };
 

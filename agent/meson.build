@@ -45,7 +45,7 @@ agent_sources = files(
   'readers/vtune_table.c',
   'readers/wide_columns.c',
 )
-subdir('feed')
+subdir('files')
 subdir('sampler')
 agent_libraries = [
   proto,

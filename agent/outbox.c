@@ -30,6 +30,7 @@ void outbox_destroy(struct outbox *outbox)
     while (outbox->streams.count)
         stream_destroy(outbox->streams.items[outbox->streams.count - 1]);
     array_free(outbox->budget, &outbox->streams);
+    array_free(outbox->budget, &outbox->lookups);
     buffer_free(&outbox->frame);
     budget_free(outbox->budget, outbox);
 }
@@ -41,7 +42,12 @@ void outbox_set_rules(struct outbox *outbox, struct word_list rules)
 
 bool outbox_is_done(const struct outbox *outbox)
 {
-    return outbox->streams.count == 0;
+    return outbox->streams.count == 0 && outbox->lookups.count == 0;
+}
+
+bool outbox_is_direct(const struct outbox *outbox)
+{
+    return outbox->deliver;
 }
 
 struct stream *outbox_find(struct outbox *outbox, struct text key)
@@ -57,12 +63,66 @@ void outbox_give_up(struct outbox *outbox, int status, const char *cause)
     outbox->has_given_up = true;
     array_each (stream, &outbox->streams)
         stream_fail(*stream, status, cause);
+    if (outbox->lookups.count && !outbox->status)
+        outbox->status = error_set(&outbox->failure, -status, "%s", cause);
 }
 
 static void wake(const struct outbox *outbox)
 {
     if (outbox->wake)
         outbox->wake(outbox->context);
+}
+
+struct lookup *lookup_start(struct outbox *outbox, struct text key)
+{
+    struct lookup *lookup = budget_alloc(outbox->budget, sizeof *lookup);
+    lookup->outbox = outbox;
+    lookup->texts.budget = outbox->budget;
+    snprintf(lookup->key, sizeof lookup->key, "%.*s", TEXT_ARGS(key));
+    *array_push(outbox->budget, &outbox->lookups) = lookup;
+    wake(outbox);
+    return lookup;
+}
+
+static struct text keep_text(struct buffer *texts, struct text text)
+{
+    struct text kept = {buffer_reserve(texts, text.length), text.length};
+    buffer_append(texts, text.bytes, text.length);
+    return kept;
+}
+
+void outbox_answer(struct outbox *outbox, const struct found *found)
+{
+    array_each (each, &outbox->lookups) {
+        struct lookup *lookup = *each;
+        if (lookup->is_answered || !lookup->is_asked || !text_is(found->key, lookup->key))
+            continue;
+        buffer_reserve(&lookup->texts, found->stream.length + found->position.length + found->note.length);
+        lookup->found = *found;
+        lookup->found.key = text_of(lookup->key);
+        lookup->found.stream = keep_text(&lookup->texts, found->stream);
+        lookup->found.position = keep_text(&lookup->texts, found->position);
+        lookup->found.note = keep_text(&lookup->texts, found->note);
+        lookup->is_answered = true;
+    }
+}
+
+bool lookup_answer(const struct lookup *lookup, struct found *found)
+{
+    *found = lookup->found;
+    return lookup->is_answered || lookup->outbox->deliver || lookup->outbox->has_given_up;
+}
+
+void lookup_end(struct lookup *lookup)
+{
+    if (!lookup)
+        return;
+    struct outbox *outbox = lookup->outbox;
+    array_each (each, &outbox->lookups)
+        if (*each == lookup)
+            *each = outbox->lookups.items[--outbox->lookups.count];
+    buffer_free(&lookup->texts);
+    budget_free(outbox->budget, lookup);
 }
 
 static void keep_position(struct position *kept, struct text position)
@@ -78,7 +138,7 @@ static struct text position_text(const struct position *position)
     return (struct text){position->bytes, position->size};
 }
 
-struct stream *stream_open(struct outbox *outbox, struct text identity)
+struct stream *stream_open(struct outbox *outbox, struct text key)
 {
     struct stream *stream = budget_alloc(outbox->budget, sizeof *stream);
     stream->outbox = outbox;
@@ -87,11 +147,13 @@ struct stream *stream_open(struct outbox *outbox, struct text identity)
     if (outbox->deliver)
         batcher_keep_local(stream->batcher,
                            outbox->budget && outbox->budget->limit ? MIN(outbox->budget->limit / 8, 4 * MIB) : 4 * MIB);
-    stream->is_resumable = identity.length && !outbox->deliver;
+    stream->is_resumable = key.length && !outbox->deliver;
     stream->has_start = !stream->is_resumable;
-    snprintf(stream->key, sizeof stream->key, "%016" PRIx64 "%016" PRIx64,
-             stream->is_resumable ? text_hash(identity, 1) : random_number(),
-             stream->is_resumable ? text_hash(identity, 2) : random_number());
+    stream->note.budget = stream->alias.budget = outbox->budget;
+    if (stream->is_resumable)
+        snprintf(stream->key, sizeof stream->key, "%.*s", TEXT_ARGS(key));
+    else
+        snprintf(stream->key, sizeof stream->key, "%016" PRIx64 "%016" PRIx64, random_number(), random_number());
     *array_push(outbox->budget, &outbox->streams) = stream;
     if (outbox->has_given_up)
         stream_fail(stream, -ETIMEDOUT, "the aggregator could not be reached");
@@ -111,6 +173,8 @@ void stream_destroy(struct stream *stream)
     stream_release(stream, UINT64_MAX);
     if (stream->batcher)
         batcher_destroy(stream->batcher);
+    buffer_free(&stream->note);
+    buffer_free(&stream->alias);
     budget_free(outbox->budget, stream->failure);
     budget_free(outbox->budget, stream);
 }
@@ -118,6 +182,20 @@ void stream_destroy(struct stream *stream)
 struct batcher *stream_batcher(struct stream *stream)
 {
     return stream->batcher;
+}
+
+static void replace_unless_empty(struct buffer *buffer, struct text text)
+{
+    if (text.length)
+        buffer->length = 0;
+    buffer_append(buffer, text.bytes, text.length);
+}
+
+void stream_annotate(struct stream *stream, struct text note, struct text alias)
+{
+    assert(note.length <= NOTE_SIZE_MAX && alias.length <= STREAM_KEY_LENGTH_MAX);
+    replace_unless_empty(&stream->note, note);
+    replace_unless_empty(&stream->alias, alias);
 }
 
 void stream_release(struct stream *stream, uint64_t sequence)
@@ -156,6 +234,7 @@ bool stream_take_rewind(struct stream *stream, struct text *position)
     if (!stream->must_rewind || !has_safe_start(stream))
         return false;
     stream->must_rewind = stream->is_held = stream->is_draining = false;
+    buffer_free(&stream->note);
     batcher_restart(stream->batcher);
     *position = position_text(&stream->start_position);
     return true;
@@ -191,12 +270,16 @@ static void seal(struct stream *stream, struct batcher *batcher)
         .to_ns = stream->held_to_ns,
         .merged = stream->is_held_merged,
         .position = position_text(&stream->held_position),
+        .note = buffer_text(&stream->note),
+        .alias = buffer_text(&stream->alias),
     };
     stream->is_held = false;
     stream->has_sealed = true;
     stream->records += batcher_record_count(batcher);
     outbox->frame.length = 0;
     batcher_seal(batcher, &header, &outbox->frame);
+    buffer_free(&stream->note);
+    buffer_free(&stream->alias);
 
     struct error error;
     int status = 0;

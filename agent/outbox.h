@@ -8,7 +8,9 @@
 #define AGENT_OUTBOX_H
 
 #include "agent/batcher.h"
+#include "proto/control.h"
 
+struct lookup;
 struct outbox;
 struct stream;
 
@@ -27,15 +29,30 @@ void outbox_set_rules(struct outbox *outbox, struct word_list rules);
 /* Every stream has been closed, and all that they held is safe. */
 bool outbox_is_done(const struct outbox *outbox);
 
-/* A stream with an `identity` (job, node and path, say) carries on where any earlier agent's stream of that identity
- * ended, and is not ready until the aggregator has said where that is. An empty identity makes a new stream, which is
- * ready at once. */
-struct stream *stream_open(struct outbox *outbox, struct text identity);
+/* Whether it came from outbox_create_direct, so that nothing remembers its streams. */
+bool outbox_is_direct(const struct outbox *outbox);
+
+/* A lookup asks the aggregator what it holds under a stream's key or alias, and takes the stream from nobody. */
+struct lookup *lookup_start(struct outbox *outbox, struct text key);
+
+/* False until the answer has come, whose texts last until lookup_end. A direct outbox finds nothing, and so does one
+ * that has given up. */
+bool lookup_answer(const struct lookup *lookup, struct found *found);
+
+/* Takes NULL. */
+void lookup_end(struct lookup *lookup);
+
+/* A stream with a key carries on where any earlier agent's stream of that key ended, and is not ready until the
+ * aggregator has said where that is. An empty key makes a new stream, which is ready at once. */
+struct stream *stream_open(struct outbox *outbox, struct text key);
+
+/* Has the next batch carry a note for later lookups, and an alias. An empty text changes nothing. */
+void stream_annotate(struct stream *stream, struct text note, struct text alias);
 
 struct batcher *stream_batcher(struct stream *stream);
 
 /* True when the source must go to `position`, that of the last batch which the aggregator holds, or to its beginning
- * if that is empty. It happens to streams with an identity only: once before they are first ready, and again if the
+ * if that is empty. It happens to streams with a key only: once before they are first ready, and again if the
  * aggregator has lost batches that the spool no longer has. The position lasts until the next call. */
 bool stream_take_rewind(struct stream *stream, struct text *position);
 

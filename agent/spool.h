@@ -7,7 +7,6 @@
 #define AGENT_SPOOL_H
 
 #include "agent/outbox.h"
-#include "proto/control.h"
 
 struct spooled {
     struct spooled *next;
@@ -19,6 +18,15 @@ struct spooled {
 struct position {
     char bytes[POSITION_SIZE_MAX];
     size_t size;
+};
+
+struct lookup {
+    struct outbox *outbox;
+    char key[STREAM_KEY_LENGTH_MAX + 1];
+    bool is_asked; /* on the present connection */
+    bool is_answered;
+    struct found found;
+    struct buffer texts; /* of `found` */
 };
 
 /* How far a stream has got on the present connection. */
@@ -36,6 +44,7 @@ struct stream {
     bool is_held, is_held_merged;
     int64_t held_from_ns, held_to_ns;
     struct position held_position;
+    struct buffer note, alias; /* for the next batch */
 
     /* Where this agent took the stream up. */
     bool has_start, must_rewind, has_sealed, is_draining;
@@ -54,6 +63,7 @@ struct stream {
 struct outbox {
     struct budget *budget;
     ARRAY(struct stream *) streams; /* oldest first */
+    ARRAY(struct lookup *) lookups;
     struct buffer frame;
     size_t spool_size, spooled_size;
     struct word_list rules;
@@ -68,6 +78,9 @@ struct outbox {
 };
 
 struct stream *outbox_find(struct outbox *outbox, struct text key);
+
+/* Gives the answer to the lookups that wait for it. */
+void outbox_answer(struct outbox *outbox, const struct found *found);
 
 /* Fails every stream, and those that are opened later. */
 void outbox_give_up(struct outbox *outbox, int status, const char *cause);

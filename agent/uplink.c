@@ -12,11 +12,13 @@
 #define WATCH_INTERVAL_NS SECOND_NS
 #define CLOCK_INTERVAL_NS (30 * SECOND_NS) /* between pings on a busy connection */
 #define PROBE_AFTER_NS (5 * SECOND_NS)     /* without a reply */
+#define WIND_DOWN_SILENCE_NS (3 * SECOND_NS)
 #define RETRY_MIN_NS (10 * MILLISECOND_NS)
 #define RETRY_MAX_NS (2 * SECOND_NS)
 
-/* Streams that wait to be opened or saved. The replies come all at once, and the aggregator queues only so many. */
-enum { AWAITING_MAX = 256 };
+/* Streams that wait to be opened or saved. The replies come all at once, and the aggregator queues only so many. One
+ * checkpoint serves them all, so those that wait for it leave room for others to be opened meanwhile. */
+enum { AWAITING_MAX = 256, SAVING_MAX = AWAITING_MAX / 2 };
 
 struct uplink {
     struct budget *budget;
@@ -43,7 +45,7 @@ struct uplink {
     int64_t out_since_ns, impatient_since_ns;
     struct error outage;
 
-    bool is_hurried, has_said_unsaved;
+    bool is_hurried, is_winding_down, has_said_unsaved;
 };
 
 static void on_work(uv_idle_t *work);
@@ -77,7 +79,7 @@ static void send_note(struct uplink *uplink, enum message_type type, const struc
 
 static void announce(struct uplink *uplink, struct stream *stream)
 {
-    /* A second stream of one identity waits for the first. */
+    /* A second stream of one key waits for the first. */
     if (outbox_find(uplink->outbox, text_of(stream->key)) != stream)
         return;
     struct open open = {.stream = text_of(stream->key),
@@ -134,11 +136,20 @@ static void advance(struct uplink *uplink, struct stream *stream)
     uint64_t sent = stream->unsent ? stream->unsent->sequence - 1 : stream->sealed;
     bool is_pressed = uplink->outbox->spooled_size > uplink->outbox->spool_size / 2 || stream->released < stream->start;
     if ((is_pressed || (stream->is_draining && !stream->unsent)) && sent > stream->released &&
-        stream->saving <= stream->released && uplink->awaiting_count < AWAITING_MAX) {
+        stream->saving <= stream->released && uplink->awaiting_count < SAVING_MAX) {
         uplink->awaiting_count++;
         send_note(uplink, MESSAGE_SAVE, stream, NULL, 0);
         stream->saving = sent;
     }
+}
+
+static void ask(struct uplink *uplink, struct lookup *lookup)
+{
+    struct packer packer = message_begin(&uplink->frame, MESSAGE_FIND);
+    pack_string(&packer, "key", lookup->key);
+    pack_end(&packer);
+    send_frame(uplink, buffer_text(&uplink->frame));
+    lookup->is_asked = true;
 }
 
 static void leave(struct uplink *uplink, struct stream *stream)
@@ -165,6 +176,9 @@ static void on_work(uv_idle_t *work)
     array_each (stream, &outbox->streams)
         if (connection_is_up(uplink->connection) && !(*stream)->status)
             advance(uplink, *stream);
+    array_each (lookup, &outbox->lookups)
+        if (connection_is_up(uplink->connection) && !(*lookup)->is_asked && !(*lookup)->is_answered)
+            ask(uplink, *lookup);
     uplink->options.on_change(uplink->options.context);
 }
 
@@ -192,6 +206,8 @@ static void on_down(void *context, int status, const struct error *error)
     uplink->outage = *error;
     array_each (stream, &uplink->outbox->streams)
         (*stream)->phase = PHASE_UNANNOUNCED;
+    array_each (lookup, &uplink->outbox->lookups)
+        (*lookup)->is_asked = false;
     if (!uplink->has_complained && !uplink->options.is_quiet && !uplink->is_hurried) {
         log_say("%s; waiting for the aggregator ('perfweir serve')", error->text);
         uplink->has_complained = true;
@@ -227,8 +243,22 @@ static void give_up(struct uplink *uplink, int64_t waited_ns)
     wake(uplink);
 }
 
+/* What the aggregator has applied is as safe as it can be made now. */
+static void give_up_on_the_rest(struct uplink *uplink, int64_t waited_ns)
+{
+    struct outbox *outbox = uplink->outbox;
+    for (size_t i = outbox->streams.count; i-- > 0;) {
+        struct stream *stream = outbox->streams.items[i];
+        if (stream_is_closed(stream) && stream->applied >= stream->sealed)
+            stream_destroy(stream);
+    }
+    give_up(uplink, waited_ns);
+}
+
 static bool may_give_up(struct uplink *uplink)
 {
+    if (uplink->options.is_live && uplink->outbox->lookups.count)
+        return false;
     array_each (stream, &uplink->outbox->streams)
         if (uplink->options.is_live && !stream_is_closed(*stream))
             return false;
@@ -247,7 +277,10 @@ static void on_watch(uv_timer_t *watch)
     int64_t now_ns = clock_monotonic_ns();
     int64_t quiet_ns = MAX(PING_INTERVAL_NS, uplink->awaits_credit ? 0 : uplink->interval_ns + SECOND_NS / 2);
     timer_start(watch, on_watch, WATCH_INTERVAL_NS);
-    if (!may_give_up(uplink))
+    if (uplink->is_winding_down &&
+        (uplink->is_out || uplink->silent_watches >= WIND_DOWN_SILENCE_NS / WATCH_INTERVAL_NS))
+        give_up_on_the_rest(uplink, uplink->is_out ? now_ns - uplink->out_since_ns : WIND_DOWN_SILENCE_NS);
+    else if (!may_give_up(uplink))
         uplink->impatient_since_ns = now_ns;
     else if (now_ns - uplink->impatient_since_ns >= uplink->options.patience_ns)
         give_up(uplink, now_ns - uplink->impatient_since_ns);
@@ -334,6 +367,10 @@ static void on_frame(void *context, struct text frame)
     } else if (type == MESSAGE_CREDIT) {
         uplink->credit = as_uint(field(message, "credit"), 0);
         uplink->awaits_credit = false;
+    } else if (type == MESSAGE_FOUND) {
+        struct found found = found_read(message);
+        end_outage(uplink);
+        outbox_answer(uplink->outbox, &found);
     } else if (type == MESSAGE_ACK || type == MESSAGE_OPENED) {
         end_outage(uplink);
         take_ack(uplink, message, type);
@@ -384,17 +421,20 @@ void uplink_destroy(struct uplink *uplink)
     budget_free(uplink->budget, uplink);
 }
 
-/* What the aggregator has applied is as safe as it can be made now. */
 static void on_hurry_over(uv_timer_t *watch)
 {
-    struct uplink *uplink = watch->data;
-    struct outbox *outbox = uplink->outbox;
-    for (size_t i = outbox->streams.count; i-- > 0;) {
-        struct stream *stream = outbox->streams.items[i];
-        if (stream_is_closed(stream) && stream->applied >= stream->sealed)
-            stream_destroy(stream);
-    }
-    give_up(uplink, HURRY_NS);
+    give_up_on_the_rest(watch->data, HURRY_NS);
+}
+
+void uplink_wind_down(struct uplink *uplink)
+{
+    if (uplink->is_winding_down || uplink->is_hurried || uplink_has_given_up(uplink))
+        return;
+    uplink->is_winding_down = true;
+    uplink->silent_watches = 0;
+    timer_start(uplink->watch, on_watch, uplink->is_out ? WIND_DOWN_SILENCE_NS / 2 : WATCH_INTERVAL_NS);
+    if (uv_is_active((uv_handle_t *)uplink->retry))
+        timer_start(uplink->retry, on_retry, 0);
 }
 
 void uplink_hurry(struct uplink *uplink)

@@ -40,6 +40,10 @@ void uplink_destroy(struct uplink *uplink);
 /* After a signal: gives up 0.4 s from now, whatever remains. Flush and close the streams as well. */
 void uplink_hurry(struct uplink *uplink);
 
+/* After a signal, for sources that have more to read first: carries on for as long as the aggregator answers, and gives
+ * up within a few seconds once it does not. */
+void uplink_wind_down(struct uplink *uplink);
+
 /* The patience or the hurry has run out. Every stream has then failed, so that its source stops. */
 bool uplink_has_given_up(const struct uplink *uplink);
 

@@ -1,5 +1,5 @@
 /* read_file PATH: reads a file into batches and drops them, which times a reader without the model behind it. */
-#include "agent/feeder.h"
+#include "agent/files/scheduler.h"
 
 static int drop(void *context, struct text frame, struct error *error)
 {
@@ -11,8 +11,8 @@ int main(int argc, char **argv)
 {
     struct budget budget = {0};
     struct outbox *outbox = outbox_create_direct(&budget, drop, NULL);
-    struct feeder_options options = {.paths = (const char *const *)argv + 1, .path_count = (size_t)argc - 1};
-    struct feeder_outcome outcome = feeder_run(&budget, outbox, &options);
+    struct file_options options = {.paths = (const char *const *)argv + 1, .path_count = (size_t)argc - 1};
+    struct file_outcome outcome = scheduler_run(&budget, outbox, &options);
     outbox_destroy(outbox);
     return (int)outcome.status;
 }

@@ -10,13 +10,13 @@ static const int stop_signals[] = {SIGINT, SIGTERM};
 
 struct sender {
     uv_loop_t loop;
-    struct feeder *feeder;
+    struct scheduler *scheduler;
     struct uplink *uplink;
     uv_idle_t *idle;
     uv_timer_t *timer;
-    uv_poll_t *pipe; /* NULL unless the feeder waits for one */
+    uv_poll_t *pipe; /* NULL unless the scheduler waits for one */
     uv_signal_t signals[COUNT_OF(stop_signals)];
-    bool is_interrupted, has_failed;
+    bool is_following, is_finishing, has_read_all, is_cut_short, has_failed;
 };
 
 static void on_idle(uv_idle_t *idle);
@@ -38,13 +38,20 @@ static void on_readable(uv_poll_t *pipe, int status, int events)
     wake(pipe->data);
 }
 
+/* The first signal is the usual end of following, and the files are then read to their ends. */
 static void on_signal(uv_signal_t *signal, int number)
 {
     (void)number;
     struct sender *sender = signal->data;
-    sender->is_interrupted = true;
-    feeder_stop(sender->feeder);
-    uplink_hurry(sender->uplink);
+    if (sender->is_following && !sender->is_finishing) {
+        sender->is_finishing = true;
+        scheduler_finish(sender->scheduler);
+        uplink_wind_down(sender->uplink);
+    } else {
+        sender->is_cut_short |= !sender->has_read_all || !sender->is_following;
+        scheduler_stop(sender->scheduler);
+        uplink_hurry(sender->uplink);
+    }
     wake(sender);
 }
 
@@ -67,14 +74,15 @@ static void on_idle(uv_idle_t *idle)
     handle_drop(sender->pipe);
     sender->pipe = NULL;
     if (uplink_has_given_up(sender->uplink))
-        feeder_stop(sender->feeder);
+        scheduler_stop(sender->scheduler);
 
-    struct feeder_wait wait;
-    bool is_feeding = feeder_step(sender->feeder, &wait);
-    if (is_feeding && wait.duration_ns == 0)
+    struct scheduler_wait wait;
+    bool is_reading = scheduler_step(sender->scheduler, &wait);
+    sender->has_read_all = !is_reading;
+    if (is_reading && wait.duration_ns == 0)
         return;
     uv_idle_stop(idle);
-    if (is_feeding) {
+    if (is_reading) {
         timer_start(sender->timer, on_timer, wait.duration_ns);
         if (wait.descriptor >= 0)
             sender->pipe = loop_poll(&sender->loop, wait.descriptor, on_readable, sender);
@@ -83,7 +91,7 @@ static void on_idle(uv_idle_t *idle)
     }
 }
 
-static enum exit_status run(struct sender *sender, bool follow)
+static enum exit_status run(struct sender *sender)
 {
     sender->idle = loop_idle(&sender->loop, sender);
     sender->timer = loop_timer(&sender->loop, sender);
@@ -95,17 +103,15 @@ static enum exit_status run(struct sender *sender, bool follow)
     wake(sender);
     uv_run(&sender->loop, UV_RUN_DEFAULT);
 
-    /* A signal is the usual end of following. */
-    bool is_cut_short = sender->is_interrupted && !follow;
-    if (is_cut_short)
+    if (sender->is_cut_short)
         log_say("stopped before the end; the same command sends the rest of any file");
-    return is_cut_short || sender->has_failed ? EXIT_FAILED : feeder_outcome(sender->feeder).status;
+    return sender->is_cut_short || sender->has_failed ? EXIT_FAILED : scheduler_outcome(sender->scheduler).status;
 }
 
-enum exit_status agent_send_files(const struct agent_link *link, const struct feeder_options *options)
+enum exit_status agent_send_files(const struct agent_link *link, const struct file_options *options)
 {
     struct budget budget = agent_budget(link);
-    struct sender sender = {0};
+    struct sender sender = {.is_following = options->follow};
     int status = uv_loop_init(&sender.loop);
     if (status < 0) {
         log_say("cannot start an event loop: %s", uv_strerror(status));
@@ -119,13 +125,13 @@ enum exit_status agent_send_files(const struct agent_link *link, const struct fe
                                             .context = &sender};
     struct error error;
     enum exit_status exit_status = EXIT_FAILED;
-    sender.feeder = feeder_create(&budget, outbox, options);
+    sender.scheduler = scheduler_create(&budget, outbox, options);
     sender.uplink = uplink_create(&sender.loop, &budget, outbox, &uplink_options, &error);
     if (sender.uplink)
-        exit_status = run(&sender, options->follow);
+        exit_status = run(&sender);
     else
         log_say("%s", error.text);
-    feeder_destroy(sender.feeder);
+    scheduler_destroy(sender.scheduler);
     outbox_destroy(outbox);
     uv_loop_close(&sender.loop);
     return exit_status;

@@ -7,7 +7,7 @@
 #include "cli/state.h"
 
 struct settings {
-    struct feeder_options files;
+    struct file_options files;
     struct process_choice processes;
     int64_t wrapper_count;
     struct sampler_options sampling;

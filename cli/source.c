@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/feeder.h"
+#include "agent/files/scheduler.h"
 #include "aggregator/checkpoint.h"
 #include "aggregator/lock.h"
 #include "base/clock.h"
@@ -162,7 +162,7 @@ struct source *source_open_files(struct word_list paths, const struct reading_op
     source->model = model_create(&source->budget, &windows, NULL);
     source->time_ns = clock_unix_ns();
 
-    struct feeder_options options = {
+    struct file_options options = {
         .paths = (const char *const *)paths.items,
         .path_count = paths.count,
         .default_job = paths.count == 1 && strcmp(paths.items[0], "-") != 0 ? paths.items[0] : NULL,
@@ -170,7 +170,7 @@ struct source *source_open_files(struct word_list paths, const struct reading_op
     };
     struct outbox *outbox = outbox_create_direct(&source->budget, apply_batch, source);
     outbox_set_rules(outbox, reading->rules);
-    struct feeder_outcome outcome = feeder_run(&source->budget, outbox, &options);
+    struct file_outcome outcome = scheduler_run(&source->budget, outbox, &options);
     outbox_destroy(outbox);
     array_each (stream, &source->streams)
         model_end_stream(source->model, *stream, source->time_ns);

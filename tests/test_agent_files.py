@@ -3,7 +3,6 @@ import gzip
 import json
 import os
 import pty
-import resource
 import subprocess
 import time
 from pathlib import Path
@@ -11,27 +10,8 @@ from pathlib import Path
 import pytest
 
 from dispatch_files import HEADER, random_table, row, rows, totals
-from harness import PATIENCE_S, SANITIZED, named, peak_resident_bytes, wait_for
-
-
-def dispatches(perfweir):
-    return sum(job["summary"]["dispatches"] or 0 for job in perfweir.snapshot("--top", "1")["jobs"])
-
-
-def await_dispatches(perfweir, count):
-    """Asks rarely, since each question is a process that competes with the agent."""
-    wait_for(lambda: dispatches(perfweir) >= count or time.sleep(0.1), f"{count} dispatches")
-    assert dispatches(perfweir) == count
-
-
-def append(path, text):
-    with path.open("a") as file:
-        file.write(text)
-
-
-def stop(agent):
-    agent.terminate()
-    assert agent.wait(PATIENCE_S) == 0, agent.log.read_text()
+from file_agents import append, await_dispatches, dispatches, stop
+from harness import PATIENCE_S, named, wait_for
 
 
 def spread_over_time(count, seconds):
@@ -201,7 +181,7 @@ def test_a_followed_file_that_is_renamed_counts_once(perfweir):
         append(path.rename(path.with_name("before.csv")), row())
         await_dispatches(perfweir, 4 * step)
     (perfweir.home / "out/before.csv").rename(perfweir.home / "out/a.csv")
-    perfweir.write("out/b.csv", HEADER + row())
+    perfweir.write("out/b.csv", HEADER + row(kernel="other"))
     await_dispatches(perfweir, 13)
     stop(agent)
     perfweir.run("agent", "out")
@@ -262,7 +242,7 @@ def test_a_followed_file_that_gains_a_name_counts_once_after_a_restart(perfweir)
     agent = perfweir.start("agent", "--follow", "out")
     await_dispatches(perfweir, 1)
     os.link(path, path.with_name("a.csv"))
-    perfweir.write("out/c.csv", HEADER + row())
+    perfweir.write("out/c.csv", HEADER + row(kernel="other"))
     for count in 3, 5:
         await_dispatches(perfweir, count - 1)
         append(path, row())
@@ -317,24 +297,6 @@ def test_an_agent_that_is_stopped_sends_the_dispatch_that_it_held_back(perfweir)
     wait_for(lambda: dispatches(perfweir), "the first dispatch")
     agent.terminate()
     assert (agent.wait(PATIENCE_S), dispatches(perfweir)) == (1, 2)
-
-
-def test_following_many_files_needs_few_descriptors_and_little_memory(perfweir):
-    """Each file's last dispatch is complete only once the file has paused."""
-    records = [record(index) for index in range(20)]
-    count, limit = 600 if SANITIZED else 2050, 2048
-    paths = [perfweir.write(f"out/{index}.txt", "".join(records)) for index in range(count)]
-    perfweir.serve()
-    agent = perfweir.start("agent", "--follow", "out",
-                           preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
-    await_dispatches(perfweir, 20 * min(count, limit))
-    for path in paths:
-        append(path, records[0])
-    await_dispatches(perfweir, 21 * min(count, limit))
-    assert SANITIZED or peak_resident_bytes(agent.pid) < 16 * 2 ** 20
-    assert agent.log.read_text().splitlines() == [
-        f"perfweir: out/{index}.txt: there is no room to follow more files; raise --memory"
-        for index in range(limit, count)]
 
 
 def test_a_slow_file_draws_a_bar_on_a_terminal(perfweir):

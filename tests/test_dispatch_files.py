@@ -304,6 +304,6 @@ def test_a_result_folder_counts_each_dispatch_and_counter_once(perfweir, kind):
 
 
 def test_the_processes_of_a_folder_add_up_on_their_own_nodes(perfweir):
-    for name in ("node1/10", "node1/11", "node2/10"):
-        perfweir.write(f"run/{name}_kernel_trace.csv", table(5))
+    for name, duration in ("node1/10", 5), ("node1/11", 6), ("node2/10", 5):
+        perfweir.write(f"run/{name}_kernel_trace.csv", table(duration))
     assert {device["node"]: device["calls"] for device in perfweir.job("run")["devices"]} == {"node1": 4, "node2": 2}

@@ -322,15 +322,18 @@ void batcher_add_thread(struct batcher *batcher, const struct thread_record *rec
 
 void batcher_add_dispatch(struct batcher *batcher, const struct dispatch_record *record)
 {
-    bool timed = record->has_duration && !record->counters_only;
+    bool timed = record->has_duration && (!record->counters_only || record->added_ns);
     struct entry entry = {timed ? SHAPE_TIMED_DISPATCH : SHAPE_UNTIMED_DISPATCH, record->device, record->kernel,
-                          timed ? record->duration_ns : 0, &record->readings};
+                          record->counters_only ? record->added_ns
+                          : timed               ? record->duration_ns
+                                                : 0,
+                          &record->readings};
     uint64_t *row = add(batcher, entry, true);
     if (!row)
         return;
     if (timed) {
-        row[CELL_MIN] = row[CELL_CALLS] ? MIN(row[CELL_MIN], entry.amount) : entry.amount;
-        row[CELL_MAX] = MAX(row[CELL_MAX], entry.amount);
+        row[CELL_MIN] = row[CELL_CALLS] ? MIN(row[CELL_MIN], record->duration_ns) : record->duration_ns;
+        row[CELL_MAX] = MAX(row[CELL_MAX], record->duration_ns);
     }
     row[CELL_CALLS] += !record->counters_only;
 }

@@ -56,7 +56,7 @@ VECTORISED uint64_t *open_table_add(struct open_table *table, uint64_t key, uint
                                     const struct readings *readings)
 {
     size_t value_count = table->set ? table->set->width : 0;
-    uint64_t measured = value_count ? MAX(readings->measured, 1) : 0;
+    uint64_t measured = value_count && !readings->is_correction ? MAX(readings->measured, 1) : 0;
     uint64_t bits = amount | measured | 1;
     for (size_t i = 0; i < value_count; i++)
         bits |= readings->values[i];

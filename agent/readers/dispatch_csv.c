@@ -134,6 +134,22 @@ static int take_header(struct reader *reader, struct error *error)
     return status;
 }
 
+static bool has_pid(const struct reader *reader)
+{
+    struct number pid;
+    return number_parse(table_field(&reader->table, PROCESS), true, &pid) == NUMBER_VALID && pid.whole;
+}
+
+/* Rejects a last line that has a start time and stops where its end time would begin. */
+static bool is_cut_before_its_end(struct reader *reader, enum number_status start_status)
+{
+    if (reader->input->line_part != LINE_CUT || start_status != NUMBER_VALID ||
+        reader->table.columns[END] != reader->table.cells.count - 1 || table_field(&reader->table, END).length)
+        return false;
+    input_reject(reader->input, "wrong number of fields", "the file ends before this row's end time");
+    return true;
+}
+
 /* False if the row is rejected, or not due yet. */
 static bool read_dispatch(struct reader *reader, struct dispatch *dispatch)
 {
@@ -142,9 +158,16 @@ static bool read_dispatch(struct reader *reader, struct dispatch *dispatch)
     struct number start, end;
     enum number_status start_status = read_field(reader, START, &start);
     enum number_status end_status = start_status == NUMBER_INVALID ? NUMBER_INVALID : read_field(reader, END, &end);
-    if (start_status != NUMBER_VALID || end_status != NUMBER_VALID)
-        return end_status != NUMBER_INVALID;
-    return dispatch_set_times(dispatch, reader->input, start, end) && input_is_due(reader->input, end.whole);
+    bool has_times = start_status == NUMBER_VALID && end_status == NUMBER_VALID;
+    if (end_status == NUMBER_INVALID || (!has_times && is_cut_before_its_end(reader, start_status)))
+        return false;
+    if (has_times &&
+        (!dispatch_set_times(dispatch, reader->input, start, end) || !input_is_due(reader->input, end.whole)))
+        return false;
+    if (!reader->input->has_row)
+        input_note_row(reader->input, (start_status == NUMBER_VALID && start.whole) || end.whole || has_pid(reader));
+    dispatches_reconcile(reader->dispatches, dispatch);
+    return true;
 }
 
 /* Without a column for the process, the device tells ranks apart. */
@@ -288,7 +311,8 @@ static void take_xcd_row(struct reader *reader)
     if (!is_held(reader, key) || reader->xcds >> xcd.whole & 1)
         hold(reader, key, &dispatch);
     note_counters(reader, (uint32_t)xcd.whole * CHANNELS_PER_XCD, !reader->xcds);
-    reader->xcds |= UINT64_C(1) << xcd.whole;
+    if (reader->input->line_part != LINE_CUT) /* or its completion would pass for the next dispatch */
+        reader->xcds |= UINT64_C(1) << xcd.whole;
 }
 
 static void open_quick_way(struct reader *reader)
@@ -399,7 +423,8 @@ static bool take_quickly(struct reader *reader, struct text line)
 static int take_line(void *context, struct text line, struct error *error)
 {
     struct reader *reader = context;
-    if (reader->scan.cell_count ? take_quickly(reader, line) : take_further_counter(reader, line))
+    if (reader->input->line_part == LINE_WHOLE &&
+        (reader->scan.cell_count ? take_quickly(reader, line) : take_further_counter(reader, line)))
         return 0;
     int kind = table_take(&reader->table, reader->input, line, error);
     if (kind != TABLE_ROW)
@@ -420,5 +445,6 @@ const struct format dispatch_csv_format = {
     .create = create,
     .destroy = destroy,
     .line = take_line,
+    .needs_header = true,
     GROWING_DISPATCHES,
 };

@@ -10,6 +10,20 @@
 
 enum { NOTES_MAX = COUNTER_VALUES_MAX / 2, LAYOUTS_MAX = 256, LAID_OUT_SLOTS_MAX = 2 * NOTES_MAX };
 
+struct note {
+    uint32_t slot;
+    struct number value;
+};
+
+/* What a line gave while it was cut short. */
+struct cut_line {
+    bool has_dispatch;
+    uint64_t duration_ns;
+    ARRAY(struct note) notes;
+    size_t compared_count; /* with the notes of the completed line */
+    bool is_corrected;     /* the present notes add to a value of it */
+};
+
 struct dispatches {
     struct input *input;
     struct naming *naming;
@@ -25,6 +39,8 @@ struct dispatches {
     bool is_holding;
     struct dispatch held;
     struct buffer held_names;
+
+    struct cut_line cut;
 };
 
 struct dispatches *dispatches_create(struct input *input)
@@ -57,6 +73,7 @@ void dispatches_destroy(struct dispatches *dispatches)
     counter_names_free(&dispatches->names);
     array_free(budget, &dispatches->slots);
     array_free(budget, &dispatches->values);
+    array_free(budget, &dispatches->cut.notes);
     buffer_free(&dispatches->held_names);
     budget_free(budget, dispatches);
 }
@@ -66,8 +83,41 @@ struct counter_names *dispatches_counter_names(struct dispatches *dispatches)
     return &dispatches->names;
 }
 
+/* `value` must not be the smaller. */
+static struct number difference(struct number value, struct number less)
+{
+    bool borrow = value.billionths < less.billionths;
+    return (struct number){value.whole - less.whole - borrow,
+                           value.billionths + (borrow ? NANOS_PER_UNIT : 0U) - less.billionths};
+}
+
+static bool is_below(struct number a, struct number b)
+{
+    return a.whole < b.whole || (a.whole == b.whole && a.billionths < b.billionths);
+}
+
+/* Leaves in `value` what has not been counted yet, and is false if that is nothing. Further digits only make a number
+ * larger, and both parts of a line give their counters in the same order. */
+__attribute__((cold)) static bool reconcile_note(struct dispatches *dispatches, uint32_t slot, struct number *value)
+{
+    struct cut_line *cut = &dispatches->cut;
+    if (dispatches->input->line_part == LINE_CUT) {
+        *array_push(dispatches->input->budget, &cut->notes) = (struct note){slot, *value};
+        return true;
+    }
+    if (cut->compared_count == cut->notes.count || cut->notes.items[cut->compared_count].slot != slot)
+        return true;
+    struct number counted = cut->notes.items[cut->compared_count++].value;
+    if (!is_below(counted, *value))
+        return false;
+    *value = difference(*value, counted);
+    return cut->is_corrected = true;
+}
+
 bool dispatches_note_slot(struct dispatches *dispatches, uint32_t slot, struct number value)
 {
+    if (dispatches->input->line_part != LINE_WHOLE && !reconcile_note(dispatches, slot, &value))
+        return true;
     if (dispatches->slots.count == NOTES_MAX) {
         input_reject(dispatches->input, "too many counters", "the dispatch has more than %d counter values", NOTES_MAX);
         return false;
@@ -156,12 +206,40 @@ void dispatches_add_laid_out(struct dispatches *dispatches, const struct dispatc
         .counters_only = counters_only,
         .has_duration = dispatch->has_duration && !counters_only,
         .duration_ns = counters_only ? 0 : dispatch->duration_ns,
-        .readings = {.set = layout->set, .values = layout->values},
+        .readings = {.set = layout->set, .values = layout->values, .is_correction = dispatches->cut.is_corrected},
     };
     batcher_add_dispatch(input->batcher, &record);
 }
 
-void dispatches_add(struct dispatches *dispatches, const struct dispatch *dispatch)
+void dispatches_reconcile(struct dispatches *dispatches, struct dispatch *dispatch)
+{
+    struct input *input = dispatches->input;
+    const struct cut_line *cut = &dispatches->cut;
+    if (input->line_part != LINE_COMPLETED || !cut->has_dispatch)
+        return;
+    dispatch->counters_only = true;
+    if (input->muted || input->turn > 0 || dispatch->duration_ns <= cut->duration_ns)
+        return;
+    struct dispatch_record record = {
+        .device = batcher_device(input->batcher, device_label(dispatch->device)),
+        .kernel = naming_kernel(dispatches->naming, input->batcher, dispatch->kernel),
+        .counters_only = true,
+        .has_duration = true,
+        .duration_ns = dispatch->duration_ns,
+        .added_ns = dispatch->duration_ns - cut->duration_ns,
+    };
+    batcher_add_dispatch(input->batcher, &record);
+}
+
+static void remember_if_cut(struct dispatches *dispatches, const struct dispatch *dispatch)
+{
+    if (dispatches->input->line_part != LINE_CUT || dispatch->counters_only)
+        return;
+    dispatches->cut.has_dispatch = true;
+    dispatches->cut.duration_ns = dispatch->duration_ns;
+}
+
+static void add_with_notes(struct dispatches *dispatches, const struct dispatch *dispatch)
 {
     const struct counter_layout *layout = layout_of_notes(dispatches);
     counter_layout_clear(layout);
@@ -169,18 +247,26 @@ void dispatches_add(struct dispatches *dispatches, const struct dispatch *dispat
         counter_layout_add(layout, i, dispatches->slots.items[i], dispatches->values.items[i]);
     dispatches->slots.count = dispatches->values.count = 0;
     dispatches_add_laid_out(dispatches, dispatch, layout);
+    dispatches->cut.is_corrected = false;
+}
+
+void dispatches_add(struct dispatches *dispatches, const struct dispatch *dispatch)
+{
+    remember_if_cut(dispatches, dispatch);
+    add_with_notes(dispatches, dispatch);
 }
 
 void dispatches_settle(struct dispatches *dispatches)
 {
     if (dispatches->is_holding && (!dispatches->held.counters_only || dispatches->slots.count))
-        dispatches_add(dispatches, &dispatches->held);
+        add_with_notes(dispatches, &dispatches->held);
     dispatches->held.counters_only = true;
 }
 
 void dispatches_hold(struct dispatches *dispatches, const struct dispatch *dispatch)
 {
     dispatches_settle(dispatches);
+    remember_if_cut(dispatches, dispatch);
     struct buffer *names = &dispatches->held_names;
     names->length = 0;
     buffer_append(names, dispatch->device.bytes, dispatch->device.length);
@@ -193,15 +279,13 @@ void dispatches_hold(struct dispatches *dispatches, const struct dispatch *dispa
 
 bool dispatch_set_times(struct dispatch *dispatch, struct input *input, struct number start, struct number end)
 {
-    bool borrow = end.billionths < start.billionths;
-    if (end.whole < start.whole || (end.whole == start.whole && borrow)) {
+    if (is_below(end, start)) {
         input_reject(input, "end before start", "the dispatch ends at %" PRIu64 ", before its start at %" PRIu64,
                      end.whole, start.whole);
         return false;
     }
     dispatch->has_duration = true;
-    dispatch->duration_ns = number_round((struct number){
-        end.whole - start.whole - borrow, end.billionths + (borrow ? NANOS_PER_UNIT : 0U) - start.billionths});
+    dispatch->duration_ns = number_round(difference(end, start));
     return true;
 }
 

@@ -45,6 +45,10 @@ void dispatches_add_laid_out(struct dispatches *dispatches, const struct dispatc
 /* Sets the duration from two timestamps. False, and the row is rejected, if the end lies before the start. */
 bool dispatch_set_times(struct dispatch *dispatch, struct input *input, struct number start, struct number end);
 
+/* To be called with the dispatch of each line that has one, before it is added or held. If the line completes one that
+ * was counted when it was cut short, this adds the time that was missing and makes the dispatch `counters_only`. */
+void dispatches_reconcile(struct dispatches *dispatches, struct dispatch *dispatch);
+
 /* The `relate` of every format of dispatches. It goes by the names of the file and its folders. */
 struct kinship dispatches_relate(const struct preview *preview);
 
@@ -52,6 +56,7 @@ struct kinship dispatches_relate(const struct preview *preview);
 int dispatches_settle_reader(void *reader, struct error *error);
 
 /* In the format of such a reader, if the profiler writes its lines while the program runs. */
-#define GROWING_DISPATCHES .relate = dispatches_relate, .settle = dispatches_settle_reader, .grows = true
+#define GROWING_DISPATCHES \
+    .relate = dispatches_relate, .settle = dispatches_settle_reader, .grows = true, .completes_lines = true
 
 #endif

@@ -51,10 +51,25 @@ static struct text take_name(struct text *path)
     return name;
 }
 
+struct text name_before_compression(struct text name)
+{
+    return text_ends_with(name, ".gz") ? text_head(name, name.length - strlen(".gz")) : name;
+}
+
+struct text name_before_rotation(struct text name)
+{
+    name = name_before_compression(name);
+    size_t length = name.length;
+    while (length && is_digit(name.bytes[length - 1]))
+        length--;
+    bool has_suffix =
+        length && length < name.length && (name.bytes[length - 1] == '.' || name.bytes[length - 1] == '-');
+    return has_suffix ? text_head(name, length - 1) : name;
+}
+
 static struct text take_file_name(struct text *path)
 {
-    struct text name = take_name(path);
-    return text_ends_with(name, ".gz") ? text_head(name, name.length - strlen(".gz")) : name;
+    return name_before_rotation(take_name(path));
 }
 
 static int32_t first_number(struct text name)

@@ -5,7 +5,8 @@
 
 void input_reject(struct input *input, const char *cause, const char *detail_format, ...)
 {
-    if (input->muted)
+    input->has_bad_row = true;
+    if (input->muted || input->forgives)
         return;
     input->rejected++;
     batcher_add_loss(input->batcher, LOSS_REJECTED, cause, 1);

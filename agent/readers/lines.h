@@ -34,6 +34,13 @@ static inline bool text_is_like(struct text a, struct text b)
     return a.length == b.length && (a.length == 0 || strncasecmp(a.bytes, b.bytes, a.length) == 0);
 }
 
+/* Up to and with the last line feed. */
+static inline struct text whole_lines(struct text text)
+{
+    const char *last = text.length ? memrchr(text.bytes, '\n', text.length) : NULL;
+    return text_head(text, last ? (size_t)(last + 1 - text.bytes) : 0);
+}
+
 /* Takes the first line off `rest`; false if nothing is left. The line has no line end, and no byte-order mark, which
  * `cat` leaves in the middle of a file. */
 static inline bool line_next(struct text *rest, struct text *line)

@@ -242,6 +242,7 @@ static int begin_sample(struct reader *reader, const struct perf_heading *headin
     reader->progress = AWAITING_LEAF;
     reader->chain_is_due = (reader->has_chains || !reader->started) && !text_trim(heading->rest).length;
     reader->started = true;
+    input_note_row(reader->input, true); /* every sample has a thread id */
     return 0;
 }
 

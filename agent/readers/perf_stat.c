@@ -227,6 +227,13 @@ static bool find_thread(struct reader *reader, struct text id, struct thread_rec
     return true;
 }
 
+static bool names_thread(const struct row *row)
+{
+    struct text name = row->id, number;
+    uint32_t tid;
+    return take_after_last(&name, '-', &number) && id_parse(number, &tid);
+}
+
 static void add_row(struct reader *reader, const struct row *row, int place)
 {
     const struct perf_event *event = &reader->events.list.items[place];
@@ -307,6 +314,7 @@ static int read_line(void *state, struct text line, struct error *error)
             return 0;
         begin_interval(reader, row.time_ns);
     }
+    input_note_row(reader->input, row.has_time || names_thread(&row));
     if (!row.is_counted)
         return 0;
     int place = perf_events_find(&reader->events, row.event, false, error);

@@ -25,6 +25,10 @@ struct pacer {
     int64_t due_ns;    /* of the record that is being held back; 0 if none is */
 };
 
+/* A file that ends within a line may be finished, or may be caught while that line is written. So the line counts as
+ * it stands, and if the file grows, the whole line is handed over again to add what the first part lacked. */
+enum line_part { LINE_WHOLE, LINE_CUT, LINE_COMPLETED };
+
 /* One file, as its reader sees it. */
 struct input {
     struct budget *budget;
@@ -34,16 +38,28 @@ struct input {
     uint64_t line;             /* the number of the latest line; 0 if the format has none */
     struct text job, node;
     bool has_ended; /* and not just paused */
+    enum line_part line_part;
 
-    /* The rest belongs to the functions below, to dispatches.h and to the feeder. */
+    /* The rest belongs to the functions below, to dispatches.h and to agent/files/. */
     bool job_is_chosen, node_is_chosen, among_others, muted;
-    struct map *claims; /* counter -> the turn of the family's files that give it; NULL without a family */
-    uint32_t turn;      /* in its family; only 0 gives calls and times */
+    struct map *claims;      /* counter -> the turn of the family's files that give it; NULL without a family */
+    uint32_t turn;           /* in its family; only 0 gives calls and times */
+    bool has_row, has_stamp; /* since they were last cleared */
+    bool has_bad_row;        /* the same; also while muted */
+    bool forgives;           /* a bad row is not reported, since the rest of it is expected */
     uint64_t rejected;
     char *job_copy, *node_copy; /* what is selected instead, or NULL */
     struct log_limit *log_limit;
     struct pacer pacer;
 };
+
+/* Says that the latest line is a row of data, and whether it is stamped with a time or a process id, which no other
+ * run would write again. A growing format must call it at least for its first row: a file is known by that. */
+static inline void input_note_row(struct input *input, bool is_stamped)
+{
+    input->has_row = true;
+    input->has_stamp |= is_stamped;
+}
 
 /* Skips the latest line: says "PATH:LINE: DETAIL; row skipped", within a rate limit, and counts `cause` in the ledger.
  * The cause is a constant phrase, such as "wrong number of fields". */
@@ -84,7 +100,7 @@ struct kinship {
     bool adds_counters;
 };
 
-/* A negative errno from a reader ends the file; what it has added stays. The feeder puts the path and line before the
+/* A negative errno from a reader ends the file; what it has added stays. Its caller puts the path and line before the
  * error's text. */
 struct format {
     const char *title; /* in the list of what is read: "rocprof v1 text" */
@@ -106,6 +122,10 @@ struct format {
     /* Whether it is written while the program runs. If so, `settle` is also called when the input pauses, and more
      * lines may follow. If not, a followed file is read once it has stopped changing. */
     bool grows;
+
+    bool needs_header;    /* its rows mean nothing without the text above the first */
+    bool completes_lines; /* it takes LINE_COMPLETED even after it has counted the LINE_CUT */
+    bool is_stamped;      /* it does not grow, and every file of it holds a process id */
 
     /* The library that this build was made without. The format is then recognised, and has no reader. */
     const char *lacks;

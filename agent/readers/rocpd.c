@@ -180,6 +180,7 @@ const struct format rocpd_format = {
     .title = "rocprofv3 rocpd",
     .recognise = recognise,
     .relate = dispatches_relate,
+    .is_stamped = true,
 #if HAVE_SQLITE
     .create = create,
     .destroy = destroy,

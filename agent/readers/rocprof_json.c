@@ -372,6 +372,7 @@ const struct format rocprof_json_format = {
     .title = "rocprofv3 JSON",
     .recognise = recognise,
     .relate = dispatches_relate,
+    .is_stamped = true,
 #if HAVE_YAJL
     .create = create,
     .destroy = destroy,

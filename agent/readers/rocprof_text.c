@@ -84,6 +84,9 @@ static void take_dispatch(struct reader *reader, struct text line)
     } else if (has_times && !input_is_due(reader->input, times[TIME_END].whole)) {
         dispatches_settle(reader->dispatches);
     } else {
+        if (!reader->input->has_row)
+            input_note_row(reader->input, has_times || text_contains(line, TEXT(" pid(")));
+        dispatches_reconcile(reader->dispatches, &dispatch);
         dispatches_hold(reader->dispatches, &dispatch);
         reader->owner = OWNER_HELD;
     }

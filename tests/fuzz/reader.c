@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "agent/feeder.h"
+#include "agent/files/scheduler.h"
 #include "agent/readers/lines.h"
 #include "agent/readers/reader.h"
 #include "base/paths.h"
@@ -148,7 +148,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         input_free(&input);
         stream_close(stream);
     } else {
-        feeder_run(&receiver.budget, outbox, &(struct feeder_options){.paths = &(const char *){path}, .path_count = 1});
+        scheduler_run(&receiver.budget, outbox,
+                      &(struct file_options){.paths = &(const char *){path}, .path_count = 1});
     }
     outbox_destroy(outbox);
     unpacker_free(&receiver.unpacker);

@@ -1,7 +1,7 @@
 /* A build without an optional library. The two functions here take the place of agent/readers/formats.c. */
 #include <errno.h>
 
-#include "agent/feed/reading.h"
+#include "agent/files/head.h"
 #include "tests/unit/testing.h"
 
 const struct format *format_find(const struct preview *preview)
@@ -18,15 +18,10 @@ void format_list(struct buffer *list)
 
 TEST(a_format_without_a_reader_is_refused_with_what_it_needs)
 {
-    struct reading reading;
+    struct head head = {0};
     struct error error;
-    int status = reading_open(&reading, &(struct input){.absolute_path = ""},
-                              &(struct source_options){.path = "/dev/null"}, (struct bookmark){0}, &error);
-    while (status >= 0 && !reading.format)
-        status = reading_advance(&reading, &error);
-    assert_int_equal(status, -ENOTSUP);
+    assert_int_equal(head_find_format(&head, "", TEXT(""), true, &error), -ENOTSUP);
     assert_non_null(strstr(error.text, "with its library"));
-    reading_free(&reading);
 }
 
 int main(void)

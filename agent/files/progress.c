@@ -1,4 +1,4 @@
-#include "agent/feed/progress.h"
+#include "agent/files/progress.h"
 
 #include <stdio.h>
 
@@ -25,16 +25,16 @@ static void draw(const char *path, uint64_t done, uint64_t size)
     buffer_free(&name);
 }
 
-void progress_show(struct progress *progress, const struct feed *feed)
+void progress_show(struct progress *progress, const struct file *file)
 {
     int64_t now_ns = clock_monotonic_ns();
-    if (!progress->due_ns || progress->file != feed->order) {
+    if (!progress->due_ns || progress->file != file->order) {
         progress_clear(progress);
-        *progress = (struct progress){.file = feed->order, .due_ns = now_ns + FIRST_DRAW_NS};
+        *progress = (struct progress){.file = file->order, .due_ns = now_ns + FIRST_DRAW_NS};
     }
-    if (now_ns < progress->due_ns || !feed->reading || !feed->reading->source)
+    if (now_ns < progress->due_ns)
         return;
-    draw(feed->path, source_raw_offset(feed->reading->source), feed->stamp.size);
+    draw(file->path, byte_stream_raw_offset(file->transfer->parser->bytes), file->size);
     progress->is_drawn = true;
     progress->due_ns = now_ns + REDRAW_NS;
 }

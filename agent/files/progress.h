@@ -1,8 +1,8 @@
 /* A bar on standard error, for a file that takes more than a second. */
-#ifndef AGENT_FEED_PROGRESS_H
-#define AGENT_FEED_PROGRESS_H
+#ifndef AGENT_FILES_PROGRESS_H
+#define AGENT_FILES_PROGRESS_H
 
-#include "agent/feed/feed.h"
+#include "agent/files/transfer.h"
 
 /* Start it as all zeros. */
 struct progress {
@@ -11,7 +11,8 @@ struct progress {
     bool is_drawn;
 };
 
-void progress_show(struct progress *progress, const struct feed *feed);
+/* Of a file that is being parsed. */
+void progress_show(struct progress *progress, const struct file *file);
 void progress_clear(struct progress *progress);
 
 #endif

@@ -1,0 +1,343 @@
+#include "agent/files/contents.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { KEY_DIGITS = 32, SMALL_HEADER_SIZE = 1024, LARGE_HEADER_SIZE = NOTE_SIZE_MAX - 16 * 1024 };
+
+struct key_text {
+    char digits[KEY_DIGITS + 1];
+};
+
+struct content_key content_key_of(struct text identity)
+{
+    return (struct content_key){text_hash(identity, 1), text_hash(identity, 2)};
+}
+
+static bool is_key(struct content_key key)
+{
+    return key.high || key.low;
+}
+
+static struct key_text key_format(struct content_key key)
+{
+    struct key_text text = {""};
+    if (is_key(key))
+        snprintf(text.digits, sizeof text.digits, "%016" PRIx64 "%016" PRIx64, key.high, key.low);
+    return text;
+}
+
+static struct content_key key_parse(struct text text)
+{
+    char high[KEY_DIGITS / 2 + 1], low[sizeof high];
+    snprintf(high, sizeof high, "%.*s", TEXT_ARGS(text_head(text, KEY_DIGITS / 2)));
+    snprintf(low, sizeof low, "%.*s", TEXT_ARGS(text_head(text_skip(text, KEY_DIGITS / 2), KEY_DIGITS / 2)));
+    return (struct content_key){strtoull(high, NULL, 16), strtoull(low, NULL, 16)};
+}
+
+struct text contents_keep_header(struct contents *contents, struct text header)
+{
+    if (!header.length)
+        return header;
+    uint64_t hash = text_hash(header, 0);
+    if (map_get(&contents->header_places, hash) == MAP_ABSENT) {
+        map_put(&contents->header_places, hash, (uint32_t)contents->headers.count);
+        *array_push(contents->budget, &contents->headers) =
+            (struct text){text_copy(contents->budget, header), header.length};
+    }
+    return contents->headers.items[map_get(&contents->header_places, hash)];
+}
+
+struct text contents_header_of_series(const struct contents *contents, uint64_t series)
+{
+    uint32_t place = map_get(&contents->series_places, series);
+    return place == MAP_ABSENT ? TEXT("") : contents->headers.items[place];
+}
+
+void contents_set_header_of_series(struct contents *contents, uint64_t series, struct text kept_header)
+{
+    map_put(&contents->series_places, series, map_get(&contents->header_places, text_hash(kept_header, 0)));
+}
+
+/* A note is the origin, the header and the marks, each after its size. Numbers are 32 bits, little-endian. */
+
+static void append_number(struct buffer *note, size_t number)
+{
+    uint32_t packed = htole32((uint32_t)number);
+    buffer_append(note, &packed, sizeof packed);
+}
+
+static void append_text(struct buffer *note, struct text text)
+{
+    append_number(note, text.length);
+    buffer_append(note, text.bytes, text.length);
+}
+
+static uint32_t read_number(struct text *note)
+{
+    uint32_t packed = 0;
+    if (note->length >= sizeof packed)
+        memcpy(&packed, note->bytes, sizeof packed);
+    *note = text_skip(*note, sizeof packed);
+    return le32toh(packed);
+}
+
+static struct text read_text(struct text *note)
+{
+    uint32_t length = read_number(note);
+    struct text text = text_head(*note, length);
+    *note = text_skip(*note, length);
+    return text;
+}
+
+static void set_origin(struct content *content, struct text origin)
+{
+    budget_free(content->table->budget, content->origin);
+    content->origin = origin.length ? text_copy(content->table->budget, origin) : NULL;
+}
+
+static void read_note(struct content *content, struct text note)
+{
+    set_origin(content, read_text(&note));
+    content->header = contents_keep_header(content->table, read_text(&note));
+    content->marks.count = 0;
+    for (struct text marks = read_text(&note); marks.length;)
+        *array_push(content->table->budget, &content->marks) = read_number(&marks);
+}
+
+static void send_note(const struct content *content)
+{
+    size_t header_size_max = content->table->keeps_large_headers ? LARGE_HEADER_SIZE : SMALL_HEADER_SIZE;
+    struct buffer note = {.budget = content->table->budget};
+    append_text(&note, text_of(content->origin));
+    append_text(&note, content->header.length <= header_size_max ? content->header : TEXT(""));
+    append_number(&note, content->marks.count * sizeof *content->marks.items);
+    array_each (mark, &content->marks)
+        append_number(&note, *mark);
+    stream_annotate(content->stream, buffer_text(&note), TEXT(""));
+    buffer_free(&note);
+}
+
+/* Entries. */
+
+static void look_up(struct content *content)
+{
+    lookup_end(content->lookup);
+    content->lookup = lookup_start(content->table->outbox, text_of(key_format(content->key).digits));
+}
+
+struct content *contents_get(struct contents *contents, struct content_key key)
+{
+    uint32_t place = is_key(key) ? map_get(&contents->places, key.high) : MAP_ABSENT;
+    if (place != MAP_ABSENT) {
+        contents->entries.items[place]->user_count++;
+        return contents->entries.items[place];
+    }
+    struct content *content = budget_alloc(contents->budget, sizeof *content);
+    *content = (struct content){.table = contents, .key = key, .user_count = 1};
+    if (is_key(key)) {
+        map_put(&contents->places, key.high, (uint32_t)contents->entries.count);
+        *array_push(contents->budget, &contents->entries) = content;
+        look_up(content);
+    }
+    return content;
+}
+
+static void close_stream(struct content *content)
+{
+    content->table->stream_count -= content->stream != NULL;
+    stream_close(content->stream);
+    content->stream = NULL;
+    content->is_held = false;
+}
+
+static void destroy(struct content *content)
+{
+    struct budget *budget = content->table->budget;
+    close_stream(content);
+    lookup_end(content->lookup);
+    array_free(budget, &content->marks);
+    budget_free(budget, content->origin);
+    budget_free(budget, content);
+}
+
+static void remove_entry(struct contents *contents, const struct content *content)
+{
+    uint32_t place = map_get(&contents->places, content->key.high);
+    struct content *last = contents->entries.items[--contents->entries.count];
+    contents->entries.items[place] = last;
+    map_put(&contents->places, last->key.high, place);
+    map_remove(&contents->places, content->key.high);
+}
+
+void content_release(struct content *content)
+{
+    if (!content || --content->user_count)
+        return;
+    struct contents *contents = content->table;
+    if (content->stream && is_key(content->key)) {
+        content->user_count++;
+        *array_push(contents->budget, &contents->orphans) = content;
+        return;
+    }
+    if (is_key(content->key) && content->has_sent && (contents->is_closing || outbox_is_direct(contents->outbox)))
+        return;
+    if (is_key(content->key))
+        remove_entry(contents, content);
+    content_release(content->name);
+    destroy(content);
+}
+
+void contents_free(struct contents *contents)
+{
+    array_each (content, &contents->entries)
+        destroy(*content);
+    array_each (header, &contents->headers)
+        budget_free(contents->budget, (char *)header->bytes);
+    array_free(contents->budget, &contents->entries);
+    array_free(contents->budget, &contents->orphans);
+    array_free(contents->budget, &contents->headers);
+    map_free(&contents->places);
+    map_free(&contents->header_places);
+    map_free(&contents->series_places);
+}
+
+/* The stream. */
+
+static int flush(struct content *content, struct error *error)
+{
+    union packed_bookmark packed;
+    int64_t now_ns = clock_monotonic_ns();
+    int status = stream_flush(content->stream, now_ns, now_ns, bookmark_pack(content->bookmark, &packed), error);
+    content->is_held = status == -EAGAIN;
+    return content->is_held ? 0 : status;
+}
+
+/* The first answer to `open` comes as a rewind too, and usually to where the lookup said. */
+static void rewind_to(struct content *content, struct bookmark bookmark)
+{
+    bool has_moved = !bookmarks_agree(bookmark, content->bookmark);
+    content->is_held = false;
+    content->version += has_moved || content->has_sent || content->sender;
+    if (has_moved && content->has_sent)
+        content->owed_offset = MAX(content->owed_offset, content->bookmark.offset);
+    if (!has_moved)
+        return;
+    content->bookmark = bookmark;
+    look_up(content);
+}
+
+static void read_answer(struct content *content, const struct found *found)
+{
+    struct content_key key = key_parse(found->stream);
+    if (is_key(key) && !content_keys_equal(key, content->key)) {
+        content->target = key;
+        return;
+    }
+    content->bookmark = bookmark_unpack(found->position);
+    content->is_leased = found->is_leased && !content->stream;
+    content->is_abandoned = is_key(key) && !found->has_ended && !found->is_leased && !content->stream;
+    content->marks.count = 0;
+    if (found->note.length)
+        read_note(content, found->note);
+}
+
+bool content_update(struct content *content)
+{
+    struct text position;
+    if (content->stream && stream_take_rewind(content->stream, &position))
+        rewind_to(content, bookmark_unpack(position));
+    struct found found;
+    if (content->lookup && lookup_answer(content->lookup, &found)) {
+        read_answer(content, &found);
+        lookup_end(content->lookup);
+        content->lookup = NULL;
+    }
+    if (content->is_held && stream_is_ready(content->stream))
+        flush(content, &(struct error){{0}}); /* the next batch, or the outbox's result, reports a failure */
+    return !content->lookup;
+}
+
+static void open_stream(struct content *content)
+{
+    if (content->stream)
+        return;
+    content->stream = stream_open(content->table->outbox, text_of(key_format(content->key).digits));
+    content->table->stream_count++;
+    content->is_leased = content->is_abandoned = false;
+}
+
+void content_end_if_abandoned(struct content *content)
+{
+    if (content->is_abandoned)
+        open_stream(content); /* which is closed as an orphan's is */
+}
+
+bool content_is_ready(struct content *content)
+{
+    open_stream(content);
+    return content_update(content) && stream_is_ready(content->stream);
+}
+
+void content_take_name(struct content *content, struct content *name)
+{
+    lookup_end(name->lookup);
+    name->lookup = NULL;
+    name->target = content->key;
+    name->user_count++;
+    content_release(content->name);
+    content->name = name;
+    stream_annotate(content->stream, TEXT(""), text_of(key_format(name->key).digits));
+}
+
+int content_send(struct content *content, struct bookmark bookmark, const struct content_note *note,
+                 struct error *error)
+{
+    if (note && (note->marks->count != content->marks.count || !text_is(text_of(content->origin), note->origin) ||
+                 !content->has_sent)) {
+        content->marks.count = 0;
+        array_each (mark, note->marks)
+            *array_push(content->table->budget, &content->marks) = *mark;
+        set_origin(content, text_of(note->origin));
+        content->header = note->header;
+        if (!outbox_is_direct(content->table->outbox))
+            send_note(content);
+    }
+    content->bookmark = bookmark;
+    content->has_sent = true;
+    content->version++;
+    return flush(content, error);
+}
+
+bool content_drain(struct content *content)
+{
+    struct contents *contents = content->table;
+    if (!content->stream)
+        return true;
+    if (!contents->is_closing && (content->lookup || content->is_held || !stream_drain(content->stream)))
+        return false;
+    if (content->bookmark.offset < content->owed_offset)
+        contents->on_loss(contents->context, content->origin);
+    content->owed_offset = 0;
+    close_stream(content);
+    return true;
+}
+
+static bool drain_orphan(struct content *content, bool is_quiet)
+{
+    content_update(content);
+    return (is_quiet || !content->owed_offset) && content_drain(content);
+}
+
+void contents_drain(struct contents *contents, bool is_quiet)
+{
+    for (size_t i = contents->orphans.count; i-- > 0;) {
+        struct content *content = contents->orphans.items[i];
+        bool is_used = content->user_count > 1;
+        if (!is_used && !drain_orphan(content, is_quiet))
+            continue;
+        contents->orphans.items[i] = contents->orphans.items[--contents->orphans.count];
+        content_release(content);
+    }
+}

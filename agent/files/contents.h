@@ -1,0 +1,110 @@
+/* What has been counted, by content. Each content is one stream, into which any file that has it may go on writing.
+ *
+ * The aggregator keeps the record: the stream's position is a bookmark, its note has the rest, and its aliases are the
+ * names that its files had. This table holds the entries that are in use, which may be ahead of the aggregator's. With
+ * a direct outbox there is no other record, so it holds them all. */
+#ifndef AGENT_FILES_CONTENTS_H
+#define AGENT_FILES_CONTENTS_H
+
+#include "agent/files/bookmark.h"
+#include "agent/files/digest.h"
+#include "agent/outbox.h"
+#include "base/map.h"
+
+/* All zeros is no key. */
+struct content_key {
+    uint64_t high, low;
+};
+
+struct content_key content_key_of(struct text identity);
+
+static inline bool content_keys_equal(struct content_key a, struct content_key b)
+{
+    return a.high == b.high && a.low == b.low;
+}
+
+/* The entry of a content, or of a name. A name has a `target`, or else the bookmark of the first release, which had a
+ * stream for each name. */
+struct content {
+    struct contents *table;
+    struct content_key key, target;
+    uint32_t user_count;
+    uint32_t version;      /* changes with the next group */
+    struct lookup *lookup; /* while that group is unknown */
+
+    struct bookmark bookmark;
+    mark_list marks;
+    char *origin;       /* the absolute path of the file that was counted last, or NULL */
+    struct text header; /* lasts as long as the table */
+    bool is_leased;     /* to another agent */
+    bool is_abandoned;  /* by an agent that was killed */
+
+    struct stream *stream;
+    struct transfer *sender; /* the only one that may use the stream */
+    struct content *name;    /* the latest that was given to it here */
+    uint64_t owed_offset;    /* how far this agent had come before the aggregator lost batches */
+    bool has_sent, is_held;
+};
+
+struct contents {
+    struct budget *budget;
+    struct outbox *outbox;
+    bool keeps_large_headers;
+    bool is_closing; /* streams are closed without waiting for a checkpoint */
+    void (*on_loss)(void *context, const char *origin);
+    void *context;
+
+    struct map places;
+    ARRAY(struct content *) entries;
+    ARRAY(struct content *) orphans; /* that nobody uses, until their streams are safe */
+    size_t stream_count;
+    struct map header_places, series_places;
+    ARRAY(struct text) headers;
+};
+
+void contents_free(struct contents *contents);
+
+/* One copy of each header, however many files have it. */
+struct text contents_keep_header(struct contents *contents, struct text header);
+
+/* The latest header among the files whose paths had this hash before rotation; empty if there is none. */
+struct text contents_header_of_series(const struct contents *contents, uint64_t series);
+void contents_set_header_of_series(struct contents *contents, uint64_t series, struct text kept_header);
+
+/* The caller is a user until content_release. With no key it is a new entry, which nobody will find again. */
+struct content *contents_get(struct contents *contents, struct content_key key);
+
+/* Takes NULL. */
+void content_release(struct content *content);
+
+/* Takes in what the aggregator has said. False while the entry is unknown. */
+bool content_update(struct content *content);
+
+/* Opens the stream if need be. True if it is up to date and takes a batch now. */
+bool content_is_ready(struct content *content);
+
+/* Ends the stream if it is abandoned, so that its job does not show that agent as gone for ever. */
+void content_end_if_abandoned(struct content *content);
+
+/* Has the name lead to this content, from the next batch on. */
+void content_take_name(struct content *content, struct content *name);
+
+/* What is known of the text up to a bookmark. */
+struct content_note {
+    const mark_list *marks;
+    const char *origin;
+    struct text header;
+};
+
+/* Seals a batch. If the stream is not ready, that is done when it is. `note` may be NULL. A failure is final. */
+int content_send(struct content *content, struct bookmark bookmark, const struct content_note *note,
+                 struct error *error);
+
+/* Closes the stream once all that was sent is safe, and says whether it has. */
+bool content_drain(struct content *content);
+
+/* Drains the orphans. Rows that the aggregator has lost are given up only with `is_quiet`, when no file waits to be
+ * read, since any file may have them. */
+void contents_drain(struct contents *contents, bool is_quiet);
+
+#endif

@@ -1,0 +1,210 @@
+#include "agent/files/file.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "agent/readers/folders.h"
+
+/* Where a file that has lost its header may get one: the content that it is a copy of, then those of its names. */
+struct header_search {
+    struct content *entries[1 + FILE_NAME_COUNT];
+    size_t count;
+};
+
+void file_context_fail(struct file_context *context, const char *path, uint64_t line, const char *cause)
+{
+    context->outcome.status = EXIT_FAILED;
+    if (line)
+        log_limited(&context->file_limit, "%s:%" PRIu64 ": %s", path, line, cause);
+    else
+        log_limited(&context->file_limit, "%s: %s", path, cause);
+}
+
+struct file *file_create(struct file_context *context, const char *path, const char *absolute_path, bool is_pipe)
+{
+    struct file *file = budget_alloc(context->budget, sizeof *file);
+    file->context = context;
+    file->path = text_copy(context->budget, text_of(path ? path : "standard input"));
+    file->location = (struct location){
+        .path = path ? text_copy(context->budget, text_of(absolute_path)) : NULL, .descriptor = -1, .is_pipe = is_pipe};
+    file->has_name = file->is_changed = true;
+    file->found_ns = file->changed_ns = clock_monotonic_ns();
+    return file;
+}
+
+void file_end_search(struct file *file)
+{
+    for (size_t i = 0; file->search && i < file->search->count; i++)
+        content_release(file->search->entries[i]);
+    budget_free(file->context->budget, file->search);
+    file->search = NULL;
+}
+
+void file_destroy(struct file *file)
+{
+    struct budget *budget = file->context->budget;
+    file_end_search(file);
+    if (file->location.descriptor >= 0)
+        close(file->location.descriptor);
+    budget_free(budget, file->path);
+    budget_free(budget, file->location.path);
+    budget_free(budget, file);
+}
+
+struct input file_input(const struct file *file)
+{
+    struct input input = file->context->input;
+    input.path = file->path;
+    input.absolute_path = file->location.is_pipe ? "" : file->location.path;
+    return input;
+}
+
+/* The keys that this makes of a path are those of the first release's streams. */
+static struct content_key key_within_job_and_node(const struct file *file, struct text text)
+{
+    const struct input *input = &file->context->input;
+    struct buffer identity = {.budget = input->budget};
+    buffer_printf(&identity, "%.*s%c%.*s%c", TEXT_ARGS(input->job), 0, TEXT_ARGS(input->node), 0);
+    buffer_append(&identity, text.bytes, text.length);
+    struct content_key key = content_key_of(buffer_text(&identity));
+    buffer_free(&identity);
+    return key;
+}
+
+struct content_key file_content_key(const struct file *file)
+{
+    /* A summary table's job is named after its path, so under another path it is another job's. */
+    const struct head *head = &file->head;
+    struct text path = text_of(file->location.path);
+    bool is_summary = head->format && !head->format->grows && !head->is_stamped;
+    uint64_t words[] = {
+        0, /* with which no path begins */
+        htole64(head->hash),
+        htole64(is_summary ? text_hash(name_before_compression(path), 0) : head->storage_id),
+        htole64(text_hash(file->context->input.node_is_chosen ? TEXT("") : folder_host(path), 0)),
+    };
+    return key_within_job_and_node(file, (struct text){(const char *)words, sizeof words});
+}
+
+size_t file_name_keys(const struct file *file, bool with_rotation, struct content_key keys[FILE_NAME_COUNT])
+{
+    struct text path = text_of(file->location.path);
+    struct text names[] = {path, name_before_compression(path), with_rotation ? name_before_rotation(path) : path};
+    size_t count = 0;
+    for (size_t i = 0; i < FILE_NAME_COUNT; i++)
+        if (i == 0 || names[i].length < names[i - 1].length)
+            keys[count++] = key_within_job_and_node(file, names[i]);
+    return count;
+}
+
+/* Rotation makes a series of files with one header. */
+static uint64_t series_of(const struct file *file)
+{
+    return text_hash(name_before_rotation(text_of(file->location.path)), 0);
+}
+
+static int read_head(struct file *file, struct text header, struct error *error)
+{
+    struct file_context *context = file->context;
+    struct input input = file_input(file);
+    struct head_request request = {.input = &input,
+                                   .location = &file->location,
+                                   .may_have_holes = file_is_followed(file),
+                                   .may_grow = file_is_followed(file) && !file->is_last_look,
+                                   .wants_format_only = context->is_alone,
+                                   .header = header};
+    struct buffer found = {.budget = context->budget};
+    int status = head_read(&request, &file->head, &found, error);
+    if (status == 0 && file->head.is_continuation)
+        file->header = header;
+    else if (found.length)
+        file->header = contents_keep_header(&context->contents, buffer_text(&found));
+    if (status == 0 && file->header.length)
+        contents_set_header_of_series(&context->contents, series_of(file), file->header);
+    buffer_free(&found);
+    return status;
+}
+
+static void begin_search(struct file *file)
+{
+    struct content_key keys[1 + FILE_NAME_COUNT] = {file_content_key(file)};
+    struct header_search *search = file->search = budget_alloc(file->context->budget, sizeof *search);
+    search->count = 1 + file_name_keys(file, true, keys + 1);
+    for (size_t i = 0; i < search->count; i++)
+        search->entries[i] = contents_get(&file->context->contents, keys[i]);
+}
+
+/* Exchanges each name for the content that it leads to. True once all are known. */
+static bool has_answers(struct header_search *search)
+{
+    bool has_all = true;
+    for (size_t i = 0; i < search->count; i++) {
+        struct content *entry = search->entries[i];
+        if (content_update(entry) && entry->target.high) {
+            search->entries[i] = contents_get(entry->table, entry->target);
+            content_release(entry);
+        }
+        has_all &= content_update(search->entries[i]);
+    }
+    return has_all;
+}
+
+/* Tries the file's own latest header, then those that the search has found, and last that of its series. */
+static int read_head_with_any_header(struct file *file, struct error *error)
+{
+    int status = read_head(file, file->header, error);
+    for (size_t i = 0; status < 0 && file->head.is_continuation && file->search && i < file->search->count; i++)
+        if (file->search->entries[i]->header.length)
+            status = read_head(file, file->search->entries[i]->header, error);
+    if (status < 0 && file->head.is_continuation && file->is_postponed)
+        status = read_head(file, contents_header_of_series(&file->context->contents, series_of(file)), error);
+    return status;
+}
+
+/* Whether a followed file had better be looked at again before anything is made of it. */
+static bool is_premature(const struct file *file, int status)
+{
+    int64_t now_ns = clock_monotonic_ns();
+    if (!file_is_followed(file) || file->is_last_look)
+        return false;
+    if (status < 0 || !file->head.format->grows)
+        return now_ns - file->changed_ns < QUIET_NS;
+    /* In a file that is new, NULs may stand where another host has yet to write. */
+    return file->head.has_hole && !file->head.is_continuation && !file->matched_key &&
+           now_ns - file->found_ns < HOLE_PATIENCE_NS;
+}
+
+enum identification file_identify(struct file *file)
+{
+    file->is_changed = file->is_renamed = false;
+    if (file->location.is_pipe)
+        return FILE_IDENTIFIED;
+    if (file->search && !has_answers(file->search))
+        return FILE_AWAITS_ANSWER;
+    struct error error;
+    int status = read_head_with_any_header(file, &error);
+    bool lacks_header = status < 0 && file->head.is_continuation && !file->is_postponed;
+    if (lacks_header && !file->search) {
+        file->head.format = NULL;
+        begin_search(file);
+        return file_identify(file);
+    }
+    file_end_search(file);
+    file->is_postponed = lacks_header;
+    if (lacks_header)
+        return FILE_POSTPONED;
+
+    file->has_leftovers = status == -EAGAIN || (status == -ENOEXEC && file->header.length);
+    file->is_changed = status != -EAGAIN && is_premature(file, status);
+    if (status == 0 && !file->is_changed)
+        return FILE_IDENTIFIED;
+
+    /* A folder holds summaries and much else beside what is read, and a followed file may be gone or not have begun. */
+    bool is_expected = file->is_changed || status == -EAGAIN || (status == -ENOEXEC && !file->is_named) ||
+                       (file_is_followed(file) && (status == -ENOENT || status == -ESTALE || !file->size ||
+                                                   (status == -ENOEXEC && file->matched_key)));
+    if (!is_expected)
+        file_context_fail(file->context, file->path, 0, error.text);
+    return FILE_UNIDENTIFIED;
+}

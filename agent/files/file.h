@@ -1,0 +1,107 @@
+/* One file or pipe that the user's paths lead to, and its identity.
+ *
+ * A followed file is the open file and not its name: it stays the same when it is renamed, linked or removed. What it
+ * holds may change, and it is then identified anew. */
+#ifndef AGENT_FILES_FILE_H
+#define AGENT_FILES_FILE_H
+
+#include "agent/files/contents.h"
+#include "agent/files/head.h"
+#include "agent/files/scheduler.h"
+
+#define QUIET_NS SECOND_NS /* for which a file must not change, to pass for complete */
+
+enum { FILE_NAME_COUNT = 3 };
+
+/* What the files of one scheduler share. */
+struct file_context {
+    struct budget *budget;
+    struct file_options options;
+    struct input input; /* what every file's starts as */
+    struct contents contents;
+    uint64_t sender;
+    bool is_alone; /* there is one file and no aggregator, so nothing can be a copy */
+
+    struct log_limit row_limit, file_limit, copy_limit;
+    uint64_t copy_count, loss_count; /* of files, that the ledger has yet to get */
+    struct file_outcome outcome;
+};
+
+void file_context_fail(struct file_context *context, const char *path, uint64_t line, const char *cause);
+
+struct file {
+    struct file_context *context;
+    char *path;               /* as the user would write it */
+    struct location location; /* whose path is absolute, unless it is a pipe's */
+    uint32_t root;            /* which of the user's paths led to it */
+    bool is_named;            /* it is that path, and was not just found under it */
+
+    /* The listing's. */
+    bool has_name;       /* under the user's paths, at the latest look */
+    bool is_changed;     /* since it was last read; or it must be read again for another reason */
+    bool has_only_grown; /* since then, as far as its size shows */
+    bool is_renamed;     /* since the aggregator was told its name */
+    uint64_t size;
+    int64_t modified_ns;
+    int64_t found_ns, changed_ns; /* on the monotonic clock */
+
+    /* Its identity. */
+    struct head head;
+    struct text header;           /* the latest that it had */
+    struct header_search *search; /* while the aggregator is asked for one */
+    bool is_postponed;
+    uint64_t matched_key; /* the high half of the key for which the user has been told what there is to tell */
+    uint64_t salt;        /* gives it a content of its own under that key, for --again */
+
+    /* The scheduler's. */
+    uint32_t order, family_order, turn;
+    bool has_turn, is_busy;
+    bool is_last_look; /* it is read to its present end, as if it were not followed */
+    struct map *claims;
+
+    /* The transfer's. */
+    struct transfer *transfer; /* NULL while there is nothing to do, and nothing worth keeping */
+    bool has_leftovers;        /* for a last look, such as an unfinished line */
+    bool is_counted, has_failed;
+    uint8_t restart_count; /* since it last changed or gave a batch */
+};
+
+typedef ARRAY(struct file *) file_list;
+
+/* Copies the paths. Standard input has neither. The transfer must be gone before the file is destroyed. */
+struct file *file_create(struct file_context *context, const char *path, const char *absolute_path, bool is_pipe);
+void file_destroy(struct file *file);
+
+static inline bool file_is_followed(const struct file *file)
+{
+    return file->context->options.follow && !file->location.is_pipe;
+}
+
+static inline bool file_may_grow(const struct file *file)
+{
+    return file_is_followed(file) && file->head.format->grows;
+}
+
+/* For a reader of it, but for the batcher. The paths last until the file is renamed. */
+struct input file_input(const struct file *file);
+
+enum identification {
+    FILE_IDENTIFIED,
+    FILE_AWAITS_ANSWER, /* to be tried again when the outbox has changed */
+    FILE_POSTPONED,     /* to be tried again after the other files, one of which may have its header */
+    FILE_UNIDENTIFIED,  /* for now, if `is_changed` is set; else until it changes */
+};
+
+/* Sets `head`. Says why if it cannot, unless that is to be expected. */
+enum identification file_identify(struct file *file);
+
+/* Stops waiting for the answer. */
+void file_end_search(struct file *file);
+
+/* That of the content which begins with the file's head. */
+struct content_key file_content_key(const struct file *file);
+
+/* Gives the keys of its name, of that before compression and, if wanted, of that before rotation. Returns how many. */
+size_t file_name_keys(const struct file *file, bool with_rotation, struct content_key keys[FILE_NAME_COUNT]);
+
+#endif

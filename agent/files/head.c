@@ -1,0 +1,234 @@
+#include "agent/files/head.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "agent/readers/folders.h"
+#include "agent/readers/lines.h"
+
+#define BARE_RETURNS "its lines end in a carriage return alone; convert it with tr '\\r' '\\n'"
+
+static struct preview preview_of(const char *path, struct text head)
+{
+    const char *slash = strrchr(path, '/');
+    struct text name = name_before_compression(text_of(slash ? slash + 1 : path));
+    if (text_starts_with(head, BYTE_ORDER_MARK))
+        head = text_skip(head, strlen(BYTE_ORDER_MARK));
+    return (struct preview){.path = path, .name = name, .head = head};
+}
+
+/* Files that are one step away from being readable, by how they start. */
+static const struct {
+    const char *mark, *advice;
+} near_misses[] = {
+    {"PERFILE2", "this is perf's own data; pipe it in: perf script -i FILE | perfweir report -"},
+    {"PK\3\4", "this is a zip archive or a spreadsheet; unpack it, or save the sheet as CSV"},
+    {"\x28\xb5\x2f\xfd", "it is compressed with zstd; pipe it in: zstdcat FILE | perfweir report -"},
+    {"\3757zXZ", "it is compressed with xz; pipe it in: xzcat FILE | perfweir report -"},
+    {"BZh9", "it is compressed with bzip2; pipe it in: bzcat FILE | perfweir report -"},
+};
+
+/* Without a line feed the whole file would pass for a header with no rows. */
+static bool has_bare_returns(struct text head)
+{
+    return head.length && !memchr(head.bytes, '\n', head.length) && memchr(head.bytes, '\r', head.length - 1);
+}
+
+static int refuse(struct text head, struct error *error)
+{
+    if (!head.length)
+        return error_set(error, ENOEXEC, "it is empty");
+    for (size_t i = 0; i < COUNT_OF(near_misses); i++)
+        if (text_starts_with(head, near_misses[i].mark))
+            return error_set(error, ENOEXEC, "%s", near_misses[i].advice);
+    if (has_bare_returns(head) && !memchr(head.bytes, '\0', head.length))
+        return error_set(error, ENOEXEC, BARE_RETURNS);
+    struct buffer list = {0};
+    format_list(&list);
+    error_format(error, "this is none of the formats that perfweir reads: %s", buffer_string(&list));
+    buffer_free(&list);
+    return -ENOEXEC;
+}
+
+int head_find_format(struct head *head, const char *path, struct text text, bool is_complete, struct error *error)
+{
+    struct preview preview = preview_of(path, is_complete ? text : whole_lines(text));
+    const struct format *format = format_find(&preview);
+    if (!format)
+        return is_complete ? refuse(text, error) : false;
+    if (format->line && has_bare_returns(text))
+        return error_set(error, EINVAL, BARE_RETURNS);
+    if (format->lacks)
+        return error_set(error, ENOTSUP, "this is %s, which needs a build of perfweir with %s; or profile to CSV",
+                         format->title, format->lacks);
+    head->format = format;
+    if (format->relate)
+        head->kinship = format->relate(&preview);
+    return true;
+}
+
+int head_supply_header(const struct format *format, void *reader, struct budget *budget, struct text header,
+                       struct error *error)
+{
+    char *padded = budget_alloc(budget, header.length + (size_t)2 * LINE_PADDING);
+    struct text rest = {memcpy(padded + LINE_PADDING, header.bytes, header.length), header.length};
+    int status = 0;
+    for (struct text line; status >= 0 && line_next(&rest, &line);)
+        status = format->line(reader, line, error);
+    budget_free(budget, padded);
+    return status;
+}
+
+/* What a trial reading has found. */
+struct first_row {
+    struct text line; /* empty if there is none */
+    bool is_stamped;
+    bool has_fault; /* before it, which the real reading will report */
+};
+
+static struct first_row find_first_row(const struct input *model, const struct format *format, struct text header,
+                                       struct text text)
+{
+    struct input input = *model;
+    input.batcher = batcher_create(input.budget);
+    input.muted = true;
+    batcher_mute(input.batcher, true);
+    batcher_select(input.batcher, input.job, input.node);
+    void *reader = format->create(&input);
+
+    struct error ignored;
+    struct first_row row = {0};
+    int status = header.length ? head_supply_header(format, reader, input.budget, header, &ignored) : 0;
+    for (struct text line; status >= 0 && !row.line.length && line_next(&text, &line);) {
+        input.has_row = input.has_stamp = input.has_bad_row = false;
+        status = format->line(reader, line, &ignored);
+        row.has_fault |= status < 0 || input.has_bad_row;
+        if (status >= 0 && input.has_row && !input.has_bad_row) {
+            row.line = line;
+            row.is_stamped = input.has_stamp;
+        }
+    }
+    format->destroy(reader);
+    batcher_destroy(input.batcher);
+    input_free(&input);
+    return row;
+}
+
+static void identify_by(struct head *head, struct text text, size_t length)
+{
+    head->length = (uint32_t)length;
+    head->hash = text_hash(text_head(text, length), 0);
+}
+
+/* Of a file that is being written, only whole lines with no hole before them are what they will stay. */
+static struct text lasting_part(const struct head_request *request, struct text text)
+{
+    struct text part = request->may_have_holes ? text_head(text, strnlen(text.bytes, text.length)) : text;
+    return request->may_grow || part.length < text.length || text.length == HEAD_SIZE ? whole_lines(part) : part;
+}
+
+static int identify_by_first_row(const struct head_request *request, struct head *head, struct text text,
+                                 struct buffer *header)
+{
+    struct first_row row = find_first_row(request->input, head->format, TEXT(""), lasting_part(request, text));
+    if (!row.line.length) {
+        head->has_hole |= strnlen(text.bytes, text.length) < text.length;
+        return request->may_grow && !row.has_fault && !head->has_hole && text.length < HEAD_SIZE ? -EAGAIN : 0;
+    }
+    size_t start = (size_t)(row.line.bytes - text.bytes);
+    identify_by(head, text, start + row.line.length);
+    head->is_stamped = row.is_stamped;
+    if (head->format->needs_header)
+        buffer_append(header, text.bytes, start);
+    return 0;
+}
+
+/* The first line may be what a truncation has left of a row, so the second is looked at too. */
+static bool could_be_rows(struct text text)
+{
+    struct text line;
+    for (int i = 0; i < 2 && line_next(&text, &line); i++) {
+        bool has_digit = false, has_separator = false;
+        for (size_t at = 0; at < line.length; at++) {
+            has_digit |= is_digit(line.bytes[at]);
+            has_separator |= line.bytes[at] == ',' || line.bytes[at] == ';' || line.bytes[at] == '\t';
+        }
+        if (has_digit && has_separator && !memchr(line.bytes, '\0', line.length))
+            return true;
+    }
+    return false;
+}
+
+static int identify_as_continuation(const struct head_request *request, struct head *head, struct text text)
+{
+    struct text rows = lasting_part(request, text), rest = rows, line;
+    head->is_continuation = could_be_rows(rows) && line_next(&rest, &line);
+    if (!head->is_continuation)
+        return -ENOEXEC;
+    identify_by(head, text, (size_t)(line.bytes - text.bytes) + line.length);
+    if (!request->header.length ||
+        head_find_format(head, request->input->absolute_path, request->header, true, &(struct error){{0}}) <= 0 ||
+        !head->format->needs_header)
+        return -ENOEXEC;
+    struct first_row row = find_first_row(request->input, head->format, request->header, rows);
+    head->is_stamped = row.is_stamped;
+    return row.line.length ? 0 : -ENOEXEC;
+}
+
+/* An inode's number is given to the next file as soon as it is free, so it is not enough. A file handle includes the
+ * inode's generation; where there are none, the time of birth serves. */
+static uint64_t storage_id_of(int descriptor)
+{
+    union {
+        struct file_handle handle;
+        char room[sizeof(struct file_handle) + MAX_HANDLE_SZ];
+    } named = {.handle.handle_bytes = MAX_HANDLE_SZ};
+    int mount;
+    if (name_to_handle_at(descriptor, "", &named.handle, &mount, AT_EMPTY_PATH) == 0)
+        return text_hash((struct text){named.room, sizeof named.handle + named.handle.handle_bytes}, 0);
+    struct stat status = {0};
+    struct statx birth = {0};
+    fstat(descriptor, &status);
+    statx(descriptor, "", AT_EMPTY_PATH, STATX_BTIME, &birth);
+    return inode_key(&status) + (uint64_t)birth.stx_btime.tv_sec * SECOND_NS + birth.stx_btime.tv_nsec;
+}
+
+static int examine(const struct head_request *request, struct byte_stream *bytes, struct head *head,
+                   struct buffer *header, struct error *error)
+{
+    int state = BYTES_FLOWING;
+    while (state == BYTES_FLOWING && byte_stream_pending(bytes).length < HEAD_SIZE)
+        state = byte_stream_fill(bytes, error);
+    struct text text = text_head(byte_stream_pending(bytes), HEAD_SIZE);
+    head->has_hole = byte_stream_began_with_nuls(bytes);
+
+    /* What stands before damage is read, and the damage is reported when its turn comes. */
+    struct error refusal;
+    int status = head_find_format(head, request->input->absolute_path, text, true, &refusal);
+    if (status < 0 && (state >= 0 || status != -ENOEXEC))
+        *error = refusal;
+    if (status == -ENOEXEC)
+        return identify_as_continuation(request, head, text) == 0 ? 0 : state < 0 ? state : status;
+    if (status < 0 || request->wants_format_only)
+        return MIN(status, 0);
+    if (head->format->grows)
+        return identify_by_first_row(request, head, text, header);
+    identify_by(head, text, text.length);
+    head->is_stamped = head->format->is_stamped;
+    return 0;
+}
+
+int head_read(const struct head_request *request, struct head *head, struct buffer *header, struct error *error)
+{
+    *head = (struct head){0};
+    struct byte_stream *bytes;
+    int status = byte_stream_open(request->input->budget, &(struct byte_stream_options){.location = request->location},
+                                  &bytes, error);
+    if (status < 0)
+        return status;
+    status = examine(request, bytes, head, header, error);
+    if (status == 0 && !head->is_stamped && !request->wants_format_only)
+        head->storage_id = storage_id_of(byte_stream_descriptor(bytes));
+    byte_stream_close(bytes);
+    return status;
+}

@@ -1,0 +1,44 @@
+/* What the beginning of a file says: its format, and the first row, by which the file is known under any name. */
+#ifndef AGENT_FILES_HEAD_H
+#define AGENT_FILES_HEAD_H
+
+#include "agent/files/byte_stream.h"
+
+#define HEAD_SIZE (256 * KIB)
+
+struct head {
+    const struct format *format;
+    struct kinship kinship;
+
+    /* The text that identifies the file: to the end of its first row, or in a format that does not grow HEAD_SIZE. */
+    uint64_t hash;
+    uint32_t length;      /* 0 if there is no good row */
+    bool is_stamped;      /* that row has a time or a process id, so only a copy has it too */
+    bool is_continuation; /* the file lacks its header, and its first line identifies it */
+    bool has_hole;        /* NULs stand before any row */
+    uint64_t storage_id;  /* unless it is stamped: the same for all names of the file, and another for each copy */
+};
+
+/* Sets the format and kinship from the first `text` of a file or pipe, which has `is_complete` unless more of it may
+ * come. Returns whether it could; -ENOEXEC if no format is recognised, and none will be. */
+int head_find_format(struct head *head, const char *path, struct text text, bool is_complete, struct error *error);
+
+struct head_request {
+    const struct input *input; /* for the names of the file, job and node */
+    const struct location *location;
+    bool may_have_holes, may_grow;
+    bool wants_format_only;
+    struct text header; /* if it is not empty, the file's rows are tried under it should they have none */
+};
+
+/* `header` gets what stands above the first row, if the format needs that.
+ *
+ * Fails with -EAGAIN if the file may grow and has no row yet, and with -ENOEXEC if no format is recognised. Then
+ * `is_continuation` is set, with `hash` and `length`, if the first line could be a row whose header is gone. */
+int head_read(const struct head_request *request, struct head *head, struct buffer *header, struct error *error);
+
+/* Hands a header that is not in the file to a new reader. The input must be muted. */
+int head_supply_header(const struct format *format, void *reader, struct budget *budget, struct text header,
+                       struct error *error);
+
+#endif

@@ -1,0 +1,36 @@
+/* Finds the files under the user's paths, and owns them.
+ *
+ * While following, each look notes which files have changed, and keeps as many of them open as the limit on descriptors
+ * allows, so that their last rows can be read after they are removed or moved away. */
+#ifndef AGENT_FILES_LISTING_H
+#define AGENT_FILES_LISTING_H
+
+#include "agent/files/file.h"
+
+struct listing {
+    struct file_context *context;
+    file_list files;    /* in the order in which they were found */
+    struct map places;  /* by inode while following, else by absolute path; a pipe by its path */
+    struct map failed;  /* the hashes of paths that have been complained of */
+    bool *is_directory; /* for each of the user's paths */
+    uint32_t found_count, pipe_count;
+    size_t used_size; /* by the files themselves */
+    bool is_full, has_looked;
+
+    size_t descriptor_count, descriptor_limit;
+    size_t wanted_count; /* of descriptors, for files that have changed */
+};
+
+struct listing listing_make(struct file_context *context);
+void listing_free(struct listing *listing);
+
+/* Adds the files that are new, and brings the listing's part of the others up to date. */
+void listing_look(struct listing *listing);
+
+/* Whether a followed file can get no more rows, or no more that could be read. */
+bool listing_has_lost(const struct file *file);
+
+/* Destroys the files that it has lost, once they have had their last look and are not busy. */
+void listing_prune(struct listing *listing);
+
+#endif

@@ -1,0 +1,201 @@
+#include "agent/files/match.h"
+
+#include "base/random.h"
+
+void match_free(struct match *match, const struct file *file)
+{
+    overlap_close(&match->overlap);
+    content_release(match->content);
+    content_release(match->previous);
+    for (size_t i = 0; i < match->name_count; i++)
+        content_release(match->names[i]);
+    budget_free(file->context->budget, match->origin);
+    *match = (struct match){0};
+}
+
+static struct content_key key_derived(struct content_key key, uint64_t word)
+{
+    uint64_t words[] = {htole64(key.high), htole64(key.low), htole64(word)};
+    return content_key_of((struct text){(const char *)words, sizeof words});
+}
+
+void match_restart(struct match *match, struct file *file)
+{
+    struct contents *contents = &file->context->contents;
+    struct match begun = {.has_news = true};
+    if (file->location.is_pipe || file->context->is_alone) {
+        begun.content = contents_get(contents, (struct content_key){0});
+    } else {
+        struct content_key key = file_content_key(file), names[FILE_NAME_COUNT];
+        if (key.high != file->matched_key)
+            file->salt = 0;
+        begun.content = contents_get(contents, file->salt ? key_derived(key, file->salt) : key);
+        begun.name_count = outbox_is_direct(contents->outbox) ? 0 : file_name_keys(file, false, names);
+        for (size_t i = 0; i < begun.name_count; i++)
+            begun.names[i] = contents_get(contents, names[i]);
+    }
+    match_free(match, file);
+    *match = begun;
+}
+
+/* `version` is set when the comparison starts, which it does again if the content changes meanwhile. */
+static int compare(struct match *match, const struct file *file, const struct content *content, uint32_t *version,
+                   struct error *error)
+{
+    if (!match->overlap.bytes || *version != content->version) {
+        *version = content->version;
+        overlap_close(&match->overlap);
+        int status = overlap_open(&match->overlap, file->context->budget, &file->location, file_may_grow(file), error);
+        if (status < 0)
+            return status;
+    }
+    int state = overlap_advance(&match->overlap, content, error);
+    if (state == OVERLAP_HOLED && file->is_last_look)
+        return OVERLAP_SHORTER;
+    /* A summary table has no earlier state. */
+    bool may_be_shorter = file->head.format->grows || file->head.is_stamped;
+    return state == OVERLAP_SHORTER && !may_be_shorter ? OVERLAP_DIFFERS : state;
+}
+
+static void raise_goal(struct match *match, const struct file *file, const struct content *content,
+                       struct bookmark goal)
+{
+    if (goal.offset < match->goal.offset)
+        return;
+    match->goal = goal;
+    match->goal.turn = content->bookmark.turn;
+    match->goal.sender = content->bookmark.sender;
+    budget_free(file->context->budget, match->origin);
+    match->origin = content->origin ? text_copy(file->context->budget, text_of(content->origin)) : NULL;
+}
+
+static void find_nothing_new(struct match *match, const struct file *file, const struct content *content)
+{
+    const struct digest *digest = &match->overlap.digest;
+    raise_goal(match, file, content, bookmark_settled_at(digest->offset, digest_hash(digest)));
+    match->is_whole = true;
+    match->has_news = false;
+}
+
+static bool shares_a_row(const struct match *match, const struct file *file)
+{
+    return file->head.length && match->overlap.shared.offset >= file->head.length;
+}
+
+static int unfinished(int state)
+{
+    return state < 0 ? state : state == OVERLAP_HOLED ? MATCH_HOLED : MATCH_BUSY;
+}
+
+static int try_content(struct match *match, struct file *file, struct error *error)
+{
+    struct content *content = match->content;
+    if (!content_update(content))
+        return MATCH_BLOCKED;
+    if (!content->bookmark.offset) {
+        match->version = content->version;
+        match->tried_count++;
+        return MATCH_BUSY;
+    }
+    int state = compare(match, file, content, &match->version, error);
+    if (state < OVERLAP_DIFFERS)
+        return unfinished(state);
+
+    if (state == OVERLAP_DIFFERS) {
+        if (file->head.is_stamped && file->head.format->grows && shares_a_row(match, file))
+            raise_goal(match, file, content, match->overlap.shared);
+        match->content = contents_get(content->table, key_derived(content->key, match->overlap.branch));
+        content_release(content);
+    } else if (state == OVERLAP_SHORTER) {
+        find_nothing_new(match, file, content);
+    } else {
+        raise_goal(match, file, content, content->bookmark);
+        match->is_whole = state == OVERLAP_EQUAL;
+        match->has_news = !match->is_whole || !content->bookmark.is_settled;
+    }
+    match->tried_count += state != OVERLAP_DIFFERS;
+    overlap_close(&match->overlap);
+    return MATCH_BUSY;
+}
+
+static void weigh_previous(struct match *match, const struct file *file, int state)
+{
+    const struct content *previous = match->previous;
+    bool is_same = state == OVERLAP_SHORTER ? shares_a_row(match, file) : state != OVERLAP_DIFFERS;
+    match->was_replaced |= !is_same && match->tried_count == 1;
+    match->is_own |= is_same && previous->bookmark.sender == file->context->sender;
+    if (is_same && state == OVERLAP_SHORTER) {
+        find_nothing_new(match, file, previous);
+    } else if (is_same) {
+        raise_goal(match, file, previous, previous->bookmark);
+        match->is_whole = state == OVERLAP_EQUAL;
+    }
+}
+
+static int try_name(struct match *match, struct file *file, struct error *error)
+{
+    struct content *name = match->names[match->tried_count - 1];
+    if (!content_update(name))
+        return MATCH_BLOCKED;
+    if (!match->previous)
+        match->previous = contents_get(name->table, name->target.high ? name->target : name->key);
+    struct content *previous = match->previous;
+    if (!content_update(previous))
+        return MATCH_BLOCKED;
+
+    if (previous == match->content) {
+        match->is_own |= previous->bookmark.sender == file->context->sender;
+    } else if (match->has_news && !file->salt && previous->bookmark.offset > match->goal.offset) {
+        int state = compare(match, file, previous, &match->previous_version, error);
+        if (state < OVERLAP_DIFFERS)
+            return unfinished(state);
+        weigh_previous(match, file, state);
+        overlap_close(&match->overlap);
+    }
+    content_end_if_abandoned(previous);
+    content_release(previous);
+    match->previous = NULL;
+    match->tried_count++;
+    return MATCH_BUSY;
+}
+
+int match_advance(struct match *match, struct file *file, struct error *error)
+{
+    if (!match->content)
+        match_restart(match, file);
+    if (!match->tried_count)
+        return try_content(match, file, error);
+    if (match->tried_count <= match->name_count)
+        return try_name(match, file, error);
+
+    if (file->context->options.again && match->goal.offset && !match->is_own &&
+        file_content_key(file).high != file->matched_key) {
+        file->matched_key = file_content_key(file).high;
+        file->salt = random_number() | 1;
+        match_restart(match, file);
+        return MATCH_BUSY;
+    }
+    return MATCH_DONE;
+}
+
+void match_report(const struct match *match, struct file *file)
+{
+    struct file_context *context = file->context;
+    uint64_t key = file->location.is_pipe ? 0 : file_content_key(file).high;
+    if (key == file->matched_key)
+        return;
+    file->matched_key = key;
+    bool has_rows = file->head.length && match->goal.offset >= file->head.length;
+    if (has_rows && match->origin && strcmp(match->origin, file->location.path) != 0) {
+        context->copy_count++;
+        log_limited(&context->copy_limit,
+                    match->is_whole ? "%s: is a copy of %s, so it is passed over%s"
+                                    : "%s: begins with a copy of %s, so only the rest counts%s",
+                    file->path, match->origin, context->options.shared ? "; --again counts all of it" : "");
+    } else if (match->is_whole && match->goal.sender != context->sender) {
+        log_limited(&context->file_limit, "%s: was sent before, so nothing is added; --again counts it anew",
+                    file->path);
+    } else if (match->was_replaced && !match->goal.offset && !file->head.is_continuation) {
+        log_limited(&context->file_limit, "%s: is not what was sent before, so it counts as a new file", file->path);
+    }
+}

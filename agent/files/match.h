@@ -1,0 +1,60 @@
+/* Decides which content a file has, and how much of it has been counted. This is the rule that keeps totals exact.
+ *
+ * Within one job and node, a file's key is the hash of its text up to the end of its first row. If that row has neither
+ * a time nor a process id, two ranks could both have written it, so the key also says where the file is stored.
+ *
+ *   the file is ...  the content of that key
+ *   shorter, equal   it is a copy, or is being written again; nothing is new
+ *   longer           the rest is new
+ *   different        it has another key, made from the first line that may differ, and is compared with that content;
+ *                    rows that are shared and stamped do not count again
+ *
+ * The content that the file's name led to last is compared too, and the further of the two points holds. That carries a
+ * file on whose key has changed: one without stamps that was replaced by a longer one or compressed, one whose first
+ * row was unfinished, and one that the first release sent. */
+#ifndef AGENT_FILES_MATCH_H
+#define AGENT_FILES_MATCH_H
+
+#include "agent/files/file.h"
+#include "agent/files/overlap.h"
+
+struct match {
+    /* The result. */
+    struct content *content;
+    uint32_t version;     /* of the content, when it was compared */
+    struct bookmark goal; /* up to which the file has been counted */
+    bool has_news;        /* the content's stream lacks something that the file has */
+    bool is_whole;        /* the goal is the file's end */
+    char *origin;         /* of the file that gave the goal, if that is known */
+
+    struct content *names[FILE_NAME_COUNT]; /* the first is the file's own; there are none without an aggregator */
+    size_t name_count;
+
+    struct content *previous; /* what the name that is being tried leads to */
+    uint32_t previous_version;
+    size_t tried_count; /* of the content and then the names */
+    bool was_replaced;  /* its name had other rows before */
+    bool is_own;        /* this agent has sent these rows under the same name */
+    struct overlap overlap;
+};
+
+enum match_state {
+    MATCH_BUSY,
+    MATCH_BLOCKED, /* until the outbox changes */
+    MATCH_HOLED,   /* until NULs in the file have been filled in */
+    MATCH_DONE,
+};
+
+/* Does a little work, and returns an enum match_state. Start it as all zeros. */
+int match_advance(struct match *match, struct file *file, struct error *error);
+
+/* For a content that has changed since it was compared. */
+void match_restart(struct match *match, struct file *file);
+
+/* Tells the user and the ledger of rows that are passed over, once for each file and key. */
+void match_report(const struct match *match, struct file *file);
+
+/* Leaves all zeros. */
+void match_free(struct match *match, const struct file *file);
+
+#endif

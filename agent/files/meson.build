@@ -1,0 +1,15 @@
+agent_sources += files(
+  'byte_stream.c',
+  'contents.c',
+  'digest.c',
+  'families.c',
+  'file.c',
+  'head.c',
+  'listing.c',
+  'match.c',
+  'overlap.c',
+  'parser.c',
+  'progress.c',
+  'scheduler.c',
+  'transfer.c',
+)

@@ -1,0 +1,75 @@
+/* One pass through a file or pipe, which hands its text to the reader of its format.
+ *
+ * To carry on from a bookmark it reads from the start with the batcher muted, which brings any reader back to the state
+ * that it was in, and shows on the way whether the file is still the same. */
+#ifndef AGENT_FILES_PARSER_H
+#define AGENT_FILES_PARSER_H
+
+#include "agent/files/bookmark.h"
+#include "agent/files/head.h"
+
+struct parser_options {
+    struct input input;
+    struct byte_stream_options bytes;
+    struct head head;     /* as it was found before; all zeros for a pipe, whose format the parser finds */
+    struct text header;   /* for a continuation; must outlast the parser */
+    struct bookmark goal; /* of the replay */
+};
+
+struct parser {
+    struct input input;
+    struct byte_stream *bytes;
+    enum byte_stream_state bytes_state;
+    int64_t taken_ns; /* when the reader last had something new */
+    bool is_last_look, expects_more;
+
+    struct head head;
+    struct text header;
+    void *reader;
+
+    struct bookmark goal;
+    uint64_t settle_offset, settle_steps;
+    bool is_settling;
+
+    struct buffer cut; /* LINE_PADDING and the latest line, if that had no end */
+    bool was_cut_counted;
+};
+
+/* The parser must not move afterwards, and is to be freed even if this fails. */
+int parser_open(struct parser *parser, const struct parser_options *options, struct error *error);
+void parser_free(struct parser *parser);
+
+enum parser_state {
+    PARSER_BUSY,
+    PARSER_STARVED, /* until there are more bytes */
+    PARSER_PACED,   /* until `input.pacer.due_ns` */
+    PARSER_ENDED,
+};
+
+/* Does a little work, less if the batcher fills, and returns an enum parser_state. Fails with -ESTALE if the file does
+ * not fit its head or the goal, or has changed other than by growing. */
+int parser_advance(struct parser *parser, struct error *error);
+
+/* Has a growing file end where its bytes do now, and stops pacing. With `expects_more`, a last line that is unfinished
+ * and malformed is not reported. */
+void parser_take_last_look(struct parser *parser, bool expects_more);
+
+/* Has the reader of a growing format add what it holds back, as a pause would. */
+void parser_settle(struct parser *parser);
+
+/* The same for a file that can no longer be read as it was, after handing over its unfinished last line. */
+void parser_break_off(struct parser *parser);
+
+/* Whether, once starved, it has nothing more to do until the file changes. */
+bool parser_is_idle(const struct parser *parser);
+
+/* Whether, once starved, it has left an unfinished line or a hole. */
+bool parser_has_leftovers(const struct parser *parser);
+
+/* Whether it has come to its goal, and so found the file to be the same. */
+bool parser_has_caught_up(const struct parser *parser);
+
+/* Without the turn and sender. */
+struct bookmark parser_bookmark(struct parser *parser);
+
+#endif

@@ -1,0 +1,448 @@
+/* A file that is new or has changed goes through three lists, and is busy until it leaves the last:
+ *
+ *   listing -> unknown -> queue -> started        A followed file that has kept its parser goes straight to `started`.
+ *
+ * The next one starts when all that have started are waiting for input, for their recorded time or to be safe. So plain
+ * files are read one after the other, and pipes and paced files side by side. */
+#include "agent/files/scheduler.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "agent/files/families.h"
+#include "agent/files/listing.h"
+#include "agent/files/progress.h"
+#include "base/random.h"
+
+#define STEP_NS (10 * MILLISECOND_NS)
+#define LOOK_INTERVAL_MIN_NS (200 * MILLISECOND_NS)
+#define LOOK_INTERVAL_PER_FILE_NS (MILLISECOND_NS / 2) /* spares a file server when there are thousands */
+#define OTHER_PIPES_NS (10 * MILLISECOND_NS)
+#define PARSING_ROOM MIB
+#define SIDE_BY_SIDE_ROOM (2 * MIB)
+
+enum {
+    SIDE_BY_SIDE_MAX = 256,
+    STARTED_MAX = 1024, /* the more that drain together, the fewer checkpoints they wait for */
+};
+
+struct scheduler {
+    struct file_context context;
+    char host[HOST_NAME_MAX + 1];
+    struct listing listing;
+    struct families families;
+    bool *has_profile; /* for each of the user's paths */
+    struct progress progress;
+
+    file_list unknown, queue, started;
+    size_t examined, dequeued, matched; /* places in the first two */
+    size_t identified_count;
+    int64_t look_due_ns;
+    bool has_identified, is_stopped;
+};
+
+static void on_loss(void *shared, const char *origin)
+{
+    struct file_context *context = shared;
+    context->loss_count++;
+    file_context_fail(context, origin ? origin : "a file", 0,
+                      "the aggregator has lost rows of it, and they are no longer there");
+}
+
+struct scheduler *scheduler_create(struct budget *budget, struct outbox *outbox, const struct file_options *options)
+{
+    struct scheduler *scheduler = budget_alloc(budget, sizeof *scheduler);
+    struct file_context *context = &scheduler->context;
+    gethostname(scheduler->host, sizeof scheduler->host - 1);
+    const char *default_job = options->default_job ? options->default_job : "files";
+    const char *default_node = options->default_node ? options->default_node : scheduler->host;
+    *context = (struct file_context){
+        .budget = budget,
+        .options = *options,
+        .input = {.budget = budget,
+                  .job = text_of(options->job ? options->job : default_job),
+                  .node = text_of(options->node ? options->node : default_node),
+                  .job_is_chosen = options->job != NULL,
+                  .node_is_chosen = options->node != NULL,
+                  .log_limit = &context->row_limit,
+                  .pacer.enabled = options->pace},
+        .contents = {.budget = budget,
+                     .outbox = outbox,
+                     .keeps_large_headers = options->follow,
+                     .on_loss = on_loss,
+                     .context = context,
+                     .places.budget = budget,
+                     .header_places.budget = budget,
+                     .series_places.budget = budget},
+        .sender = random_number(),
+    };
+    context->options.progress &= isatty(STDERR_FILENO) && !options->follow;
+    scheduler->listing = listing_make(context);
+    scheduler->families.places.budget = budget;
+    scheduler->has_profile = budget_alloc(budget, options->path_count * sizeof *scheduler->has_profile);
+    return scheduler;
+}
+
+void scheduler_destroy(struct scheduler *scheduler)
+{
+    if (!scheduler)
+        return;
+    struct budget *budget = scheduler->context.budget;
+    array_each (file, &scheduler->listing.files)
+        transfer_end(*file);
+    array_free(budget, &scheduler->unknown);
+    array_free(budget, &scheduler->queue);
+    array_free(budget, &scheduler->started);
+    families_free(&scheduler->families);
+    listing_free(&scheduler->listing);
+    contents_free(&scheduler->context.contents);
+    budget_free(budget, scheduler->has_profile);
+    budget_free(budget, scheduler);
+}
+
+/* Looking and identifying. */
+
+static bool is_finishing(const struct scheduler *scheduler)
+{
+    return scheduler->context.contents.is_closing;
+}
+
+/* Finds work for a file that is not busy. */
+static void consider(struct scheduler *scheduler, struct file *file)
+{
+    if (file->transfer && file->transfer->state == TRANSFER_DONE)
+        transfer_end(file);
+    file_list *list = NULL;
+    if (file->transfer)
+        list = transfer_wake(file->transfer) ? &scheduler->started : NULL;
+    else if (file->is_changed && !file->has_failed)
+        list = &scheduler->unknown;
+    file->is_busy = list;
+    if (list)
+        *array_push(scheduler->context.budget, list) = file;
+}
+
+static void look(struct scheduler *scheduler)
+{
+    struct file_context *context = &scheduler->context;
+    listing_look(&scheduler->listing);
+    listing_prune(&scheduler->listing);
+    context->is_alone = outbox_is_direct(context->contents.outbox) && scheduler->listing.files.count == 1;
+    array_each (each, &scheduler->listing.files) {
+        struct file *file = *each;
+        bool is_last_look = file_is_followed(file) && (is_finishing(scheduler) || listing_has_lost(file));
+        /* A transfer that is past its file's end has left whatever a last look would take. */
+        if (is_last_look && !file->is_last_look && file->has_leftovers && !(file->transfer && file->transfer->parser))
+            file->is_changed = true;
+        file->is_last_look = is_last_look;
+        if (!file->is_busy)
+            consider(scheduler, file);
+    }
+    int64_t interval_ns =
+        MAX(LOOK_INTERVAL_MIN_NS, (int64_t)scheduler->listing.files.count * LOOK_INTERVAL_PER_FILE_NS);
+    scheduler->look_due_ns =
+        context->options.follow && !is_finishing(scheduler) ? clock_monotonic_ns() + interval_ns : INT64_MAX;
+}
+
+/* As the user named them, but a family together: what is arranged already, and then the rest by precedence. */
+static int compare_queued(const void *a, const void *b)
+{
+    const struct file *one = *(struct file *const *)a, *other = *(struct file *const *)b;
+    if (one->family_order != other->family_order)
+        return ORDER(one->family_order, other->family_order);
+    if (one->has_turn != other->has_turn)
+        return ORDER(other->has_turn, one->has_turn);
+    uint64_t rank = one->has_turn ? one->turn : one->head.kinship.precedence;
+    uint64_t other_rank = other->has_turn ? other->turn : other->head.kinship.precedence;
+    return rank != other_rank ? ORDER(rank, other_rank) : ORDER(one->order, other->order);
+}
+
+static void enqueue(struct scheduler *scheduler, struct file *file)
+{
+    file->family_order = file->head.kinship.family ? families_find(&scheduler->families, file)->order : file->order;
+    file->has_turn = false;
+    file->turn = 0;
+    file->claims = NULL;
+    *array_push(scheduler->context.budget, &scheduler->queue) = file;
+    scheduler->has_profile[file->root] = true;
+    scheduler->identified_count++;
+}
+
+static void report_barren_directories(struct scheduler *scheduler)
+{
+    struct file_context *context = &scheduler->context;
+    struct buffer message = {.budget = context->budget};
+    buffer_printf(&message, "no new file in it is of a format that perfweir reads: ");
+    format_list(&message);
+    for (size_t root = 0; root < context->options.path_count; root++)
+        if (scheduler->listing.is_directory[root] && !scheduler->has_profile[root])
+            file_context_fail(context, context->options.paths[root], 0, buffer_string(&message));
+    buffer_free(&message);
+}
+
+static void sort_queue(struct scheduler *scheduler)
+{
+    file_list *queue = &scheduler->queue;
+    queue->count -= scheduler->dequeued;
+    if (queue->count)
+        memmove((void *)queue->items, (void *)(queue->items + scheduler->dequeued),
+                queue->count * sizeof(struct file *));
+    array_sort(queue, compare_queued);
+    scheduler->dequeued = scheduler->matched = 0;
+}
+
+/* Nothing starts until all have been looked at, since any of them may be the one that leads a family. */
+static enum transfer_activity identify(struct scheduler *scheduler, int64_t deadline_ns)
+{
+    struct file_context *context = &scheduler->context;
+    for (; scheduler->examined < scheduler->unknown.count; scheduler->examined++) {
+        if (clock_monotonic_ns() >= deadline_ns)
+            return TRANSFER_BUSY;
+        struct file *file = scheduler->unknown.items[scheduler->examined];
+        enum identification result = file_identify(file);
+        if (result == FILE_AWAITS_ANSWER)
+            return TRANSFER_BLOCKED;
+        if (result == FILE_IDENTIFIED)
+            enqueue(scheduler, file);
+        else if (result == FILE_POSTPONED)
+            *array_push(context->budget, &scheduler->unknown) = file;
+        file->is_busy = result != FILE_UNIDENTIFIED;
+    }
+    if (scheduler->unknown.count)
+        sort_queue(scheduler);
+    scheduler->unknown.count = scheduler->examined = 0;
+    context->input.among_others = context->options.shared || scheduler->identified_count > 1;
+    if (!context->options.follow && !scheduler->has_identified)
+        report_barren_directories(scheduler);
+    scheduler->has_identified = true;
+    return TRANSFER_WAITING;
+}
+
+/* Stepping and starting. */
+
+static void wait_no_longer(struct scheduler_wait *wait, int64_t due_ns)
+{
+    if (due_ns != INT64_MAX)
+        wait->duration_ns = MIN(wait->duration_ns, MAX(0, due_ns - clock_monotonic_ns()));
+}
+
+static void wait_for_transfer(struct scheduler_wait *wait, const struct transfer *transfer)
+{
+    wait_no_longer(wait, transfer->due_ns);
+    if (!transfer->file->location.is_pipe || !transfer->parser || transfer->parser->input.pacer.due_ns)
+        return;
+    if (wait->descriptor >= 0)
+        wait->duration_ns = MIN(wait->duration_ns, OTHER_PIPES_NS);
+    wait->descriptor = byte_stream_descriptor(transfer->parser->bytes);
+}
+
+/* A file is stepped only when none before it is busy, so that few hold buffers at once. A pipe's writer would be held
+ * up by that, so each pipe gets a step. True if all are waiting for something outside. */
+static bool step_started(struct scheduler *scheduler, struct scheduler_wait *wait)
+{
+    int64_t deadline_ns = clock_monotonic_ns() + STEP_NS;
+    bool all_wait = true, is_file_busy = false;
+    const struct file *shown = NULL;
+    size_t kept = 0;
+    for (size_t i = 0; i < scheduler->started.count; i++) {
+        struct file *file = scheduler->started.items[i];
+        struct transfer *transfer = file->transfer;
+        bool is_pipe = file->location.is_pipe;
+        if (is_pipe && is_finishing(scheduler)) {
+            transfer_end(file);
+            file->is_busy = false;
+            continue;
+        }
+        enum transfer_activity activity = TRANSFER_BUSY;
+        if (is_pipe || !is_file_busy)
+            activity = transfer_step(transfer, is_pipe ? clock_monotonic_ns() + STEP_NS : deadline_ns);
+        if (transfer->state == TRANSFER_RESTING || transfer->state == TRANSFER_DONE) {
+            file->is_busy = false;
+            if (transfer->state == TRANSFER_DONE)
+                consider(scheduler, file);
+            continue;
+        }
+        scheduler->started.items[kept++] = file;
+        if (!shown && !is_pipe && transfer->state == TRANSFER_PARSING)
+            shown = file;
+        all_wait &= activity == TRANSFER_WAITING;
+        is_file_busy |= !is_pipe && activity == TRANSFER_BUSY;
+        if (activity == TRANSFER_BUSY)
+            wait->duration_ns = 0;
+        else if (activity == TRANSFER_WAITING)
+            wait_for_transfer(wait, transfer);
+    }
+    /* One that has left may be what another waits for. */
+    if (kept < scheduler->started.count)
+        wait->duration_ns = 0;
+    scheduler->started.count = kept;
+    if (scheduler->context.options.progress && shown)
+        progress_show(&scheduler->progress, shown);
+    return all_wait;
+}
+
+/* Counters are claimed in the order of turns, so a later turn waits for the earlier ones. */
+static bool may_start(const struct scheduler *scheduler, const struct file *next)
+{
+    size_t parsing_count = 0;
+    array_each (file, &scheduler->started) {
+        if ((*file)->transfer->state >= TRANSFER_RESTING)
+            continue;
+        if ((*file)->head.kinship.family == next->head.kinship.family && (*file)->turn < next->turn)
+            return false;
+        parsing_count++;
+    }
+    const struct budget *budget = scheduler->context.budget;
+    bool has_room =
+        !budget || !budget->limit || budget_room(budget) >= (parsing_count ? SIDE_BY_SIDE_ROOM : PARSING_ROOM);
+    return !scheduler->started.count ||
+           (has_room && parsing_count < SIDE_BY_SIDE_MAX && scheduler->started.count < STARTED_MAX);
+}
+
+/* Gives turns to the family that is next in the queue. False until that can be done. */
+static bool arrange_next(struct scheduler *scheduler, struct scheduler_wait *wait)
+{
+    struct file **members = scheduler->queue.items + scheduler->dequeued;
+    const struct kinship *first = &members[0]->head.kinship;
+    size_t count = 1, left = scheduler->queue.count - scheduler->dequeued;
+    while (count < left && members[count]->head.kinship.family == first->family)
+        count++;
+    int64_t deadline_ns = clock_monotonic_ns() + STEP_NS;
+    bool needs_matches = first->precedence != members[count - 1]->head.kinship.precedence;
+    for (; needs_matches && scheduler->matched < count; scheduler->matched++) {
+        struct transfer *transfer = transfer_of(members[scheduler->matched]);
+        enum transfer_activity activity = transfer_match(transfer, deadline_ns);
+        if (transfer_is_matched(transfer))
+            continue;
+        wait_no_longer(wait, activity == TRANSFER_BUSY ? 0 : transfer->due_ns);
+        return false;
+    }
+    scheduler->matched = 0;
+    family_arrange(families_find(&scheduler->families, members[0]), members, count);
+    return true;
+}
+
+static void start_next(struct scheduler *scheduler, struct scheduler_wait *wait)
+{
+    struct file **next = scheduler->queue.items + scheduler->dequeued;
+    if ((*next)->head.kinship.family && !(*next)->has_turn && !arrange_next(scheduler, wait))
+        return;
+    struct file *file = *next;
+    if (!may_start(scheduler, file))
+        return;
+    scheduler->dequeued++;
+    wait->duration_ns = 0;
+    if (file->turn > 0 && !file->head.kinship.adds_counters) {
+        transfer_end(file);
+        file->is_busy = false;
+    } else {
+        transfer_of(file);
+        *array_push(scheduler->context.budget, &scheduler->started) = file;
+    }
+}
+
+/* Ending. */
+
+/* The files that these are about have no stream, so they get one to themselves. */
+static void tell_ledger(struct file_context *context)
+{
+    if (!context->copy_count && !context->loss_count)
+        return;
+    struct stream *stream = stream_open(context->contents.outbox, TEXT(""));
+    batcher_add_loss(stream_batcher(stream), LOSS_DUPLICATE, "files that are copies of others", context->copy_count);
+    batcher_add_loss(stream_batcher(stream), LOSS_LOST, "files that changed after the aggregator had lost rows of them",
+                     context->loss_count);
+    int64_t now_ns = clock_monotonic_ns();
+    stream_flush(stream, now_ns, now_ns, TEXT(""), &(struct error){{0}}); /* the outbox's result has any failure */
+    stream_close(stream);
+    context->copy_count = context->loss_count = 0;
+}
+
+static void say_held_back(struct log_limit *limit, const char *what)
+{
+    if (limit->held_back)
+        log_say("%" PRIu64 " more %s", limit->held_back, what);
+    limit->held_back = 0;
+}
+
+static bool stop(struct scheduler *scheduler)
+{
+    struct file_context *context = &scheduler->context;
+    array_each (file, &scheduler->listing.files) {
+        transfer_end(*file);
+        file_end_search(*file);
+    }
+    context->contents.is_closing = true;
+    contents_drain(&context->contents, true);
+    tell_ledger(context);
+    progress_clear(&scheduler->progress);
+    scheduler->is_stopped = true;
+    say_held_back(&context->row_limit, "rows were skipped");
+    say_held_back(&context->copy_limit, "files were copies of others");
+    return false;
+}
+
+/* A pipe ends even when it is followed, and no file can take its place. */
+static bool expects_files(const struct scheduler *scheduler)
+{
+    const struct file_options *options = &scheduler->context.options;
+    return options->follow && !is_finishing(scheduler) && scheduler->listing.pipe_count < options->path_count;
+}
+
+bool scheduler_step(struct scheduler *scheduler, struct scheduler_wait *wait)
+{
+    struct contents *contents = &scheduler->context.contents;
+    *wait = (struct scheduler_wait){.duration_ns = SECOND_NS, .descriptor = -1};
+    if (scheduler->is_stopped)
+        return stop(scheduler);
+    if (clock_monotonic_ns() >= scheduler->look_due_ns)
+        look(scheduler);
+    enum transfer_activity identifying = identify(scheduler, clock_monotonic_ns() + STEP_NS);
+    bool all_wait = step_started(scheduler, wait);
+    bool has_queued = scheduler->dequeued < scheduler->queue.count;
+    if (identifying == TRANSFER_BUSY)
+        wait->duration_ns = 0;
+    else if (all_wait && has_queued && !scheduler->unknown.count)
+        start_next(scheduler, wait);
+
+    bool is_quiet = all_wait && !has_queued && !scheduler->unknown.count;
+    contents_drain(contents, is_quiet);
+    if (is_quiet)
+        tell_ledger(&scheduler->context);
+    if (is_quiet && !scheduler->started.count && !contents->orphans.count && !expects_files(scheduler))
+        return stop(scheduler);
+    wait_no_longer(wait, scheduler->look_due_ns);
+    return true;
+}
+
+void scheduler_finish(struct scheduler *scheduler)
+{
+    if (!is_finishing(scheduler))
+        scheduler->look_due_ns = 0;
+    scheduler->context.contents.is_closing = true;
+}
+
+void scheduler_stop(struct scheduler *scheduler)
+{
+    scheduler->is_stopped = true;
+}
+
+struct file_outcome scheduler_outcome(const struct scheduler *scheduler)
+{
+    return scheduler->context.outcome;
+}
+
+struct file_outcome scheduler_run(struct budget *budget, struct outbox *outbox, const struct file_options *options)
+{
+    struct scheduler *scheduler = scheduler_create(budget, outbox, options);
+    for (struct scheduler_wait wait; scheduler_step(scheduler, &wait);) {
+        struct pollfd readable = {.fd = wait.descriptor, .events = POLLIN};
+        if (wait.duration_ns > 0)
+            poll(&readable, 1, (int)((wait.duration_ns + MILLISECOND_NS - 1) / MILLISECOND_NS));
+    }
+    struct file_outcome outcome = scheduler_outcome(scheduler);
+    scheduler_destroy(scheduler);
+    return outcome;
+}

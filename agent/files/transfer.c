@@ -1,0 +1,375 @@
+#include "agent/files/transfer.h"
+
+#include <errno.h>
+
+#define FLUSH_INTERVAL_NS (250 * MILLISECOND_NS)
+#define CHEAP_REPLAY_SIZE MIB
+
+enum {
+    STREAM_COUNT_MAX = 4096, /* the uplink looks at each whenever it wakes */
+    RESTART_COUNT_MAX = 8,
+};
+
+struct transfer *transfer_of(struct file *file)
+{
+    if (!file->transfer) {
+        file->transfer = budget_alloc(file->context->budget, sizeof *file->transfer);
+        *file->transfer = (struct transfer){.file = file, .due_ns = INT64_MAX};
+    }
+    return file->transfer;
+}
+
+static bool is_sender(const struct transfer *transfer)
+{
+    return transfer->match.content && transfer->match.content->sender == transfer;
+}
+
+/* Whether the content is still where this transfer found or left it. */
+static bool is_in_step(struct transfer *transfer)
+{
+    content_update(transfer->match.content);
+    return transfer->match.version == transfer->match.content->version;
+}
+
+static void count_as_read(struct file *file)
+{
+    file->context->outcome.files_read += !file->is_counted;
+    file->is_counted = true;
+}
+
+static void count_outcome(const struct transfer *transfer)
+{
+    struct file_outcome *outcome = &transfer->file->context->outcome;
+    if (transfer->parser->input.rejected && outcome->status == EXIT_DONE)
+        outcome->status = EXIT_REJECTED_INPUT;
+    if (transfer->parser->reader)
+        count_as_read(transfer->file);
+}
+
+static void close_parser(struct transfer *transfer)
+{
+    struct parser *parser = transfer->parser;
+    if (!parser)
+        return;
+    count_outcome(transfer);
+    transfer->file->has_leftovers |= parser->reader && parser_has_leftovers(parser);
+    if (parser->input.muted && parser->reader)
+        batcher_restart(parser->input.batcher); /* names pile up during a replay */
+    parser_free(parser);
+    budget_free(transfer->file->context->budget, parser);
+    batcher_destroy(transfer->discard);
+    transfer->parser = NULL;
+    transfer->discard = NULL;
+}
+
+static void be_done(struct transfer *transfer)
+{
+    close_parser(transfer);
+    if (is_sender(transfer))
+        transfer->match.content->sender = NULL;
+    match_free(&transfer->match, transfer->file);
+    transfer->state = TRANSFER_DONE;
+}
+
+static void start_over(struct transfer *transfer)
+{
+    transfer->file->is_changed = true;
+    be_done(transfer);
+}
+
+static void send_batch(struct transfer *transfer, struct bookmark bookmark, const struct content_note *note)
+{
+    struct file *file = transfer->file;
+    struct error error;
+    transfer->has_new_name = false;
+    file->restart_count = 0;
+    if (content_send(transfer->match.content, bookmark, note, &error) < 0 && !file->has_failed) {
+        file_context_fail(file->context, file->path, 0, error.text);
+        file->has_failed = true;
+    }
+    transfer->match.version = transfer->match.content->version;
+}
+
+static void flush(struct transfer *transfer)
+{
+    const struct file *file = transfer->file;
+    struct parser *parser = transfer->parser;
+    transfer->flushed_ns = clock_monotonic_ns();
+    if (!parser || transfer->discard || !parser_has_caught_up(parser))
+        return;
+    struct bookmark bookmark = parser_bookmark(parser);
+    bookmark.turn = file->turn;
+    bookmark.sender = file->context->sender;
+    const struct digest *digest = byte_stream_digest(parser->bytes);
+    struct content_note note = {&digest->marks, file->location.path,
+                                parser->head.format->needs_header ? file->header : TEXT("")};
+    if (batcher_record_count(parser->input.batcher) || batcher_is_full(parser->input.batcher) ||
+        transfer->has_new_name || !bookmarks_agree(bookmark, transfer->match.content->bookmark))
+        send_batch(transfer, bookmark, digest->state ? &note : NULL);
+}
+
+/* All that the reader has had goes out first, since the file may never be seen again as it was. */
+static void hand_over(struct transfer *transfer)
+{
+    if (transfer->parser && is_sender(transfer) && is_in_step(transfer)) {
+        parser_settle(transfer->parser);
+        flush(transfer);
+    }
+    close_parser(transfer);
+}
+
+void transfer_end(struct file *file)
+{
+    if (!file->transfer)
+        return;
+    hand_over(file->transfer);
+    be_done(file->transfer);
+    budget_free(file->context->budget, file->transfer);
+    file->transfer = NULL;
+}
+
+static void drain_next(struct transfer *transfer)
+{
+    hand_over(transfer);
+    transfer->state = TRANSFER_DRAINING;
+    transfer->due_ns = INT64_MAX;
+}
+
+static void handle_failure(struct transfer *transfer, int status, const struct error *error)
+{
+    struct file *file = transfer->file;
+    bool has_changed = status == -ESTALE || (status == -ENOENT && file_is_followed(file));
+    if (!has_changed || ++file->restart_count > RESTART_COUNT_MAX) {
+        if (!transfer->discard)
+            file_context_fail(file->context, file->path, transfer->parser ? transfer->parser->input.line : 0,
+                              has_changed ? "it keeps changing while it is read; send it again later" : error->text);
+        drain_next(transfer);
+        return;
+    }
+    if (transfer->parser && !transfer->discard)
+        parser_break_off(transfer->parser);
+    hand_over(transfer);
+    start_over(transfer);
+}
+
+/* Matching and opening. */
+
+static enum transfer_activity match_some(struct transfer *transfer)
+{
+    struct error error;
+    int state = match_advance(&transfer->match, transfer->file, &error);
+    if (state < 0)
+        handle_failure(transfer, state, &error);
+    else if (state == MATCH_DONE)
+        transfer->state = TRANSFER_OPENING;
+    transfer->due_ns = state == MATCH_HOLED ? clock_monotonic_ns() + FLUSH_INTERVAL_NS : INT64_MAX;
+    return state == MATCH_BLOCKED ? TRANSFER_BLOCKED : state == MATCH_HOLED ? TRANSFER_WAITING : TRANSFER_BUSY;
+}
+
+enum transfer_activity transfer_match(struct transfer *transfer, int64_t deadline_ns)
+{
+    enum transfer_activity activity = TRANSFER_BUSY;
+    while (activity == TRANSFER_BUSY && !transfer_is_matched(transfer) && clock_monotonic_ns() < deadline_ns)
+        activity = match_some(transfer);
+    return activity;
+}
+
+static void open_parser(struct transfer *transfer, struct batcher *batcher)
+{
+    struct file *file = transfer->file;
+    struct parser_options options = {
+        .input = file_input(file),
+        .bytes = {.location = &file->location,
+                  .may_grow = file_may_grow(file),
+                  .is_hashed = !file->location.is_pipe && !file->context->is_alone},
+        .head = file->head,
+        .header = file->header,
+        .goal = transfer->match.goal,
+    };
+    if (!file->claims && options.goal.offset)
+        file->turn = (uint32_t)options.goal.turn;
+    options.input.batcher = batcher;
+    options.input.claims = file->claims;
+    options.input.turn = file->turn;
+    transfer->parser = budget_alloc(file->context->budget, sizeof *transfer->parser);
+    transfer->state = TRANSFER_PARSING;
+    transfer->flushed_ns = clock_monotonic_ns();
+    struct error error;
+    int status = parser_open(transfer->parser, &options, &error);
+    if (status < 0)
+        handle_failure(transfer, status, &error);
+}
+
+/* A file with nothing new is still read if its family's later turns need to know which counters it gave. */
+static void pass_over(struct transfer *transfer)
+{
+    count_as_read(transfer->file);
+    if (transfer->has_new_name)
+        send_batch(transfer, transfer->match.content->bookmark, NULL);
+    if (transfer->file->claims)
+        open_parser(transfer, transfer->discard = batcher_create(transfer->file->context->budget));
+    else
+        drain_next(transfer);
+}
+
+/* Of the files that have one content, the one with news has the stream. */
+static void take_stream_from(struct transfer *other)
+{
+    hand_over(other);
+    other->file->is_changed |= !is_in_step(other);
+    be_done(other);
+}
+
+/* A file with nothing new opens the stream too if that is free, so as to end only when its rows are in a checkpoint. */
+static enum transfer_activity open_stream(struct transfer *transfer)
+{
+    struct match *match = &transfer->match;
+    struct content *content = match->content;
+    struct file *file = transfer->file;
+    struct transfer *other = content->sender;
+    bool takes_stream = match->has_news || (!other && !content->is_leased && content->bookmark.offset);
+    if (takes_stream && other && other->state == TRANSFER_PARSING)
+        return TRANSFER_WAITING;
+    if (takes_stream && !content_is_ready(content))
+        return TRANSFER_BLOCKED;
+    if (takes_stream && other && is_in_step(transfer))
+        take_stream_from(other);
+    if (takes_stream && !is_in_step(transfer)) {
+        match_restart(match, file);
+        transfer->state = TRANSFER_MATCHING;
+        return TRANSFER_BUSY;
+    }
+
+    match_report(match, file);
+    if (takes_stream) {
+        content->sender = transfer;
+        transfer->has_new_name =
+            match->name_count && file->has_name && !content_keys_equal(match->names[0]->target, content->key);
+    }
+    if (transfer->has_new_name)
+        content_take_name(content, match->names[0]);
+    if (match->has_news)
+        open_parser(transfer, stream_batcher(content->stream));
+    else
+        pass_over(transfer);
+    return TRANSFER_BUSY;
+}
+
+/* Parsing. */
+
+static bool has_used(const struct transfer *transfer, size_t quarters)
+{
+    const struct file_context *context = transfer->file->context;
+    const struct budget *budget = context->budget;
+    return context->contents.stream_count > STREAM_COUNT_MAX ||
+           (budget && budget->limit && budget->used > budget->limit / 4 * quarters);
+}
+
+/* When memory is short, a parser is kept only if it would cost much to bring back. */
+static void rest(struct transfer *transfer)
+{
+    struct parser *parser = transfer->parser;
+    bool is_cheap = byte_stream_offset(parser->bytes) <= CHEAP_REPLAY_SIZE;
+    flush(transfer);
+    byte_stream_rest(parser->bytes);
+    if (parser->bytes_state != BYTES_HOLED && (transfer->must_make_room || has_used(transfer, is_cheap ? 2 : 3)))
+        drain_next(transfer);
+    else
+        transfer->state = TRANSFER_RESTING;
+}
+
+bool transfer_wake(struct transfer *transfer)
+{
+    struct file *file = transfer->file;
+    transfer->must_make_room = has_used(transfer, 2) && clock_monotonic_ns() - file->changed_ns >= 2 * QUIET_NS;
+    if (!file->is_changed && !file->is_renamed && !file->is_last_look && !transfer->must_make_room &&
+        parser_is_idle(transfer->parser) && is_in_step(transfer))
+        return false;
+    transfer->state = TRANSFER_PARSING;
+    return true;
+}
+
+static void take_new_name(struct transfer *transfer)
+{
+    struct content_key keys[FILE_NAME_COUNT];
+    file_name_keys(transfer->file, false, keys);
+    struct content *name = contents_get(&transfer->file->context->contents, keys[0]);
+    content_take_name(transfer->match.content, name);
+    content_release(name);
+    transfer->file->is_renamed = false;
+    transfer->has_new_name = true;
+}
+
+static int advance(struct transfer *transfer, struct error *error)
+{
+    struct file *file = transfer->file;
+    struct parser *parser = transfer->parser;
+    struct input renamed = file_input(file);
+    parser->input.path = renamed.path;
+    parser->input.absolute_path = renamed.absolute_path;
+    if (file->is_renamed && !transfer->discard)
+        take_new_name(transfer);
+    if (file->is_last_look && !parser->is_last_look)
+        parser_take_last_look(parser, file->context->contents.is_closing);
+    if (file->is_changed && (!file->has_only_grown || !file_may_grow(file)) && parser->bytes_state != BYTES_FLOWING)
+        return -ESTALE;
+    if (file->has_only_grown && file_may_grow(file) && !transfer->discard)
+        file->is_changed = false;
+    return parser_advance(parser, error);
+}
+
+static enum transfer_activity parse_some(struct transfer *transfer)
+{
+    struct file *file = transfer->file;
+    struct parser *parser = transfer->parser;
+    if (!transfer->discard && !content_is_ready(transfer->match.content))
+        return TRANSFER_BLOCKED;
+    if (!transfer->discard && transfer->match.version != transfer->match.content->version) {
+        start_over(transfer);
+        return TRANSFER_BUSY;
+    }
+    struct error error;
+    int state = advance(transfer, &error);
+    if (state < 0) {
+        handle_failure(transfer, state, &error);
+    } else if (state == PARSER_ENDED || file->has_failed ||
+               (transfer->discard && (parser_has_caught_up(parser) || state == PARSER_STARVED))) {
+        drain_next(transfer);
+    } else if (state == PARSER_STARVED && !file->location.is_pipe) {
+        count_outcome(transfer);
+        rest(transfer);
+    } else if (batcher_is_full(parser->input.batcher) ||
+               clock_monotonic_ns() - transfer->flushed_ns >= FLUSH_INTERVAL_NS) {
+        flush(transfer);
+    } else if (state != PARSER_BUSY) {
+        transfer->due_ns = MIN(transfer->flushed_ns + FLUSH_INTERVAL_NS,
+                               state == PARSER_PACED ? parser->input.pacer.due_ns : INT64_MAX);
+        return TRANSFER_WAITING;
+    }
+    return TRANSFER_BUSY;
+}
+
+/* The file is kept until its rows are safe, so that it can be read again if they are lost. A pipe cannot be. */
+static enum transfer_activity drain(struct transfer *transfer)
+{
+    if (is_sender(transfer) && !is_in_step(transfer))
+        start_over(transfer);
+    else if (!is_sender(transfer) || transfer->file->location.is_pipe || transfer->file->is_changed ||
+             content_drain(transfer->match.content))
+        be_done(transfer);
+    return TRANSFER_WAITING;
+}
+
+enum transfer_activity transfer_step(struct transfer *transfer, int64_t deadline_ns)
+{
+    static enum transfer_activity (*const steps[])(struct transfer *) = {
+        [TRANSFER_MATCHING] = match_some, [TRANSFER_OPENING] = open_stream, [TRANSFER_PARSING] = parse_some,
+        [TRANSFER_DRAINING] = drain,      [TRANSFER_DONE] = NULL,
+    };
+    while (steps[transfer->state]) {
+        enum transfer_activity activity = steps[transfer->state](transfer);
+        if (activity != TRANSFER_BUSY || (steps[transfer->state] && clock_monotonic_ns() >= deadline_ns))
+            return activity;
+    }
+    return TRANSFER_WAITING;
+}

@@ -1,0 +1,62 @@
+/* Sends what is new in one file.
+ *
+ *   MATCHING -> OPENING -> PARSING -> DRAINING -> DONE
+ *                           ^   |        ^
+ *                           |   v        |      A followed file rests between changes, with its parser while there is
+ *                          RESTING ------'      memory for that.
+ *
+ * A file is read once in a transfer. If the file is rewritten, or the aggregator loses batches, it is DONE with the
+ * file's `is_changed` set, and the next transfer starts from what the file and the aggregator then hold. */
+#ifndef AGENT_FILES_TRANSFER_H
+#define AGENT_FILES_TRANSFER_H
+
+#include "agent/files/match.h"
+#include "agent/files/parser.h"
+
+enum transfer_state {
+    TRANSFER_MATCHING,
+    TRANSFER_OPENING,
+    TRANSFER_PARSING,
+    TRANSFER_RESTING,
+    TRANSFER_DRAINING,
+    TRANSFER_DONE,
+};
+
+struct transfer {
+    struct file *file;
+    enum transfer_state state;
+    struct match match;
+    struct parser *parser;
+    struct batcher *discard; /* in place of the stream's, for a replay that only claims the family's counters */
+    bool has_new_name;       /* that the aggregator has yet to hear of */
+    bool must_make_room;
+    int64_t flushed_ns, due_ns;
+};
+
+enum transfer_activity {
+    TRANSFER_BUSY,    /* to be stepped again at once */
+    TRANSFER_BLOCKED, /* until the outbox changes */
+    TRANSFER_WAITING, /* until then, or `due_ns`, or its pipe is readable */
+};
+
+/* The transfer of an identified file, which is made if need be. */
+struct transfer *transfer_of(struct file *file);
+
+/* Hands over what has been read, and frees the file's transfer if it has one. */
+void transfer_end(struct file *file);
+
+/* Works until about `deadline_ns`, but no further than to find `match.goal`. */
+enum transfer_activity transfer_match(struct transfer *transfer, int64_t deadline_ns);
+
+static inline bool transfer_is_matched(const struct transfer *transfer)
+{
+    return transfer->state != TRANSFER_MATCHING;
+}
+
+/* Works until about `deadline_ns`, or until it is RESTING or DONE. */
+enum transfer_activity transfer_step(struct transfer *transfer, int64_t deadline_ns);
+
+/* Makes a RESTING transfer go on if it has a reason to, such as a change in its file, and says whether it has. */
+bool transfer_wake(struct transfer *transfer);
+
+#endif

@@ -1,0 +1,400 @@
+"""Every row counts once, whatever happens to its file."""
+import contextlib
+import gzip
+import json
+import os
+import resource
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from dispatch_files import HEADER, row, totals
+from file_agents import COPIES, append, await_dispatches, dispatches, numbered, stop
+from harness import PATIENCE_S, SANITIZED, causes, peak_resident_bytes, wait_for
+
+COUNTERS = "Index,KernelName,SQ_WAVES\n"
+
+
+def counters(first, count):
+    """Rows with no time and no process id, which two ranks could both write."""
+    return "".join(f"{index},k,{index + 100}\n" for index in range(first, first + count))
+
+
+def expect(perfweir, text):
+    """The aggregator has what one file with this text would give."""
+    assert totals(perfweir.job()) == totals(perfweir.job(perfweir.write("expected.csv", text)))
+
+
+def follow(perfweir, followed="out", text=HEADER + numbered(0, 10)):
+    """An agent that has sent the ten rows of out/a.csv."""
+    path = perfweir.write("out/a.csv", text)
+    perfweir.serve()
+    agent = perfweir.start("agent", "--follow", followed)
+    await_dispatches(perfweir, 10)
+    return agent, path
+
+
+@contextlib.contextmanager
+def between_two_looks(agent):
+    agent.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, agent.pid, os.WSTOPPED)
+    try:
+        yield
+    finally:
+        agent.send_signal(signal.SIGCONT)
+
+
+def await_all_and_stop(perfweir, agent, count):
+    await_dispatches(perfweir, count)
+    stop(agent)
+    expect(perfweir, HEADER + numbered(0, count))
+
+
+def compress_in_place(path):
+    path.with_name(path.name + ".gz").write_bytes(gzip.compress(path.read_bytes()))
+    path.unlink()
+
+
+def test_sigterm_just_after_a_file_is_written_sends_all_of_it(perfweir):
+    agent, path = follow(perfweir)
+    with between_two_looks(agent):
+        append(path, numbered(10, 5).rstrip())
+        perfweir.write("out/b.csv", HEADER + numbered(15, 1000).rstrip())
+        agent.terminate()
+    assert agent.wait(PATIENCE_S) == 0
+    expect(perfweir, HEADER + numbered(0, 1015))
+
+
+def test_sigterm_counts_a_last_line_that_has_long_waited_for_its_newline(perfweir):
+    agent, _ = follow(perfweir, text=HEADER + numbered(0, 11).rstrip())
+    stop(agent)
+    expect(perfweir, HEADER + numbered(0, 11))
+
+
+def test_sigterm_without_an_aggregator_ends_soon_and_says_what_is_undelivered(perfweir):
+    perfweir.write("out/a.csv", HEADER + numbered(0, 3))
+    agent = perfweir.start("agent", "--follow", "--patience", "1h", "out")
+    wait_for(lambda: "waiting for the aggregator" in agent.log.read_text(), "the agent to start")
+    agent.terminate()
+    assert agent.wait(PATIENCE_S) == 1 and "undelivered" in agent.log.read_text()
+
+
+@pytest.mark.parametrize("leave", [Path.unlink, lambda path: path.rename(path.parent.with_name("elsewhere.csv"))],
+                         ids=["removed", "moved away"])
+def test_rows_that_are_appended_just_before_a_file_goes_count(perfweir, leave):
+    agent, path = follow(perfweir)
+    with between_two_looks(agent):
+        append(path, numbered(10, 5))
+        leave(path)
+    await_all_and_stop(perfweir, agent, 15)
+
+
+def test_a_removed_file_is_closed_after_its_last_line(perfweir):
+    agent, path = follow(perfweir, text=HEADER + numbered(0, 11).rstrip())
+    path.unlink()
+    await_dispatches(perfweir, 11)
+    wait_for(lambda: not any("a.csv" in os.path.realpath(link) for link in Path(f"/proc/{agent.pid}/fd").iterdir()),
+             "the file to be closed")
+
+
+def test_a_file_that_is_rotated_while_followed_by_name_loses_no_row(perfweir):
+    agent, path = follow(perfweir, "out/a.csv")
+    with between_two_looks(agent):
+        append(path, numbered(10, 5))
+        rotated = path.rename(path.with_name("a.csv.1"))
+        path.write_text(HEADER + numbered(15, 5))
+    await_dispatches(perfweir, 20)
+    append(rotated, numbered(20, 5))
+    await_all_and_stop(perfweir, agent, 25)
+
+
+@pytest.mark.parametrize("keeps_offset", [False, True], ids=["appending", "at its old offset"])
+@pytest.mark.parametrize("restarts", [False, True], ids=["one agent", "restarted"])
+def test_a_truncated_file_goes_on_without_a_header(perfweir, keeps_offset, restarts):
+    agent, path = follow(perfweir)
+    if restarts:
+        stop(agent)
+    path.write_text("\0" * path.stat().st_size * keeps_offset + numbered(10, 5))
+    if restarts:
+        agent = perfweir.start("agent", "--follow", "out")
+    await_dispatches(perfweir, 15)
+    append(path, numbered(15, 5))
+    await_all_and_stop(perfweir, agent, 20)
+
+
+def test_a_renamed_file_that_is_truncated_while_no_agent_runs_keeps_its_header(perfweir):
+    agent, path = follow(perfweir)
+    append(path := path.rename(path.with_name("b.csv")), numbered(10, 5))
+    await_all_and_stop(perfweir, agent, 15)
+    path.write_text(numbered(15, 5))
+    perfweir.run("agent", "out")
+    expect(perfweir, HEADER + numbered(0, 20))
+
+
+def test_rows_without_a_header_take_that_of_their_rotated_copy_but_of_no_other_file(perfweir):
+    perfweir.write("out/a.csv", numbered(10, 5))
+    perfweir.write("out/a.csv.1", HEADER + numbered(0, 10))
+    perfweir.write("out/b.csv", numbered(15, 5))
+    perfweir.serve()
+    perfweir.run("agent", "out")
+    expect(perfweir, HEADER + numbered(0, 15))
+    assert totals(perfweir.job("out")) == totals(perfweir.job())
+    assert "none of the formats" in perfweir.run("agent", "out/b.csv", status=1).stderr
+
+
+def test_headers_and_names_outlast_the_aggregator(perfweir):
+    path = perfweir.write("out/a.csv", HEADER + numbered(0, 10))
+    server = perfweir.serve()
+    perfweir.run("agent", "out")
+    stop(server)
+    perfweir.serve()
+    shutil.copy(path, path.with_name("b.csv"))
+    path.write_text(numbered(10, 5))
+    assert f"out/b.csv: is a copy of {path}" in perfweir.run("agent", "out").stderr
+    expect(perfweir, HEADER + numbered(0, 15))
+
+
+@pytest.mark.parametrize("header, rows", [(HEADER, numbered), (COUNTERS, counters)], ids=["times", "counters alone"])
+def test_a_file_that_is_rewritten_slowly_adds_only_its_new_rows(perfweir, header, rows):
+    agent, path = follow(perfweir, text=header + rows(0, 10))
+    text = header + rows(0, 15)
+    path.write_text("")
+    pieces = [text[start:start + len(text) // 4] for start in range(0, len(text) // 2 - 1, len(text) // 4)]
+    for index, piece in enumerate(pieces):
+        append(path, piece)
+        perfweir.write(f"out/witness{index}.csv", header + rows(15 + index, 1))
+        await_dispatches(perfweir, 11 + index)
+    append(path, text[len("".join(pieces)):])
+    await_dispatches(perfweir, 15 + len(pieces))
+    stop(agent)
+    expect(perfweir, header + rows(0, 15 + len(pieces)))
+
+
+@pytest.mark.parametrize("header, rows", [(HEADER, numbered), (COUNTERS, counters)], ids=["times", "counters alone"])
+def test_a_file_that_is_gzipped_in_place_counts_once(perfweir, header, rows):
+    agent, path = follow(perfweir, text=header + rows(0, 10))
+    with between_two_looks(agent):
+        append(path, rows(10, 5))
+        compress_in_place(path)
+    await_dispatches(perfweir, 15)
+    stop(agent)
+    perfweir.run("agent", "out")
+    expect(perfweir, header + rows(0, 15))
+
+
+def test_a_file_that_is_copied_and_truncated_counts_once(perfweir):
+    agent, path = follow(perfweir)
+    for generation in (1, 2):
+        with between_two_looks(agent):
+            append(path, numbered(10 * generation, 5))
+            shutil.copy(path, path.with_name(f"a.csv.{generation}"))
+            path.write_text(numbered(10 * generation + 5, 5))
+        await_dispatches(perfweir, 10 * generation + 10)
+    await_all_and_stop(perfweir, agent, 30)
+
+
+@pytest.mark.parametrize("header, rows", [(HEADER, numbered), (COUNTERS, counters)], ids=["times", "counters alone"])
+def test_a_hard_link_counts_once(perfweir, header, rows):
+    path = perfweir.write("out/a.csv", header + rows(0, 10))
+    os.link(path, path.with_name("b.csv"))
+    perfweir.serve()
+    assert f"out/b.csv: is a copy of {path}" in perfweir.run("agent", "out").stderr
+    expect(perfweir, header + rows(0, 10))
+    assert totals(perfweir.job("out")) == totals(perfweir.job())
+
+
+@pytest.mark.parametrize("header, rows", [(HEADER, numbered), (COUNTERS, counters)], ids=["times", "counters alone"])
+def test_a_folder_that_is_moved_and_sent_again_adds_only_new_rows(perfweir, header, rows):
+    first = perfweir.write("out/a.csv", header + rows(0, 10))
+    perfweir.write("out/b.csv", header + rows(10, 10))
+    perfweir.serve()
+    perfweir.run("agent", "out")
+    append(first.parent.rename(perfweir.home / "moved") / "b.csv", rows(20, 5))
+    assert f"moved/a.csv: is a copy of {first}" in perfweir.run("agent", "moved").stderr
+    expect(perfweir, header + rows(0, 25))
+    assert causes(perfweir.snapshot()) == {COPIES: 2}
+
+
+def test_a_copied_workload_adds_neither_calls_nor_counters(perfweir):
+    for index, name in enumerate(["SQ_A", "SQ_B"]):
+        perfweir.write(f"run/pmc_perf_{index}.csv", f"Index,KernelName,pid,SQ_BOTH,{name}\n0,k,{70 + index},5,1\n")
+    perfweir.serve()
+    perfweir.run("agent", "run")
+    shutil.copytree(perfweir.home / "run", perfweir.home / "copy")
+    perfweir.write("copy/pmc_perf_2.csv", "Index,KernelName,pid,SQ_BOTH,SQ_C\n0,k,72,5,1\n")
+    perfweir.run("agent", "copy")
+    assert totals(perfweir.job())["kernels"]["k"] == [1, None, None, None,
+                                                      {"SQ_BOTH": 5, "SQ_A": 1, "SQ_B": 1, "SQ_C": 1}]
+
+
+LAST_LINES = {
+    "a counter": ("Index,KernelName,BeginNs,EndNs,SQ_WAVES\n0,k,100,110,7\n", "1,k,200,230,123456\n"),
+    "a mean": ("Index,KernelName,pid,L2CacheHit\n0,k,7,50\n", "1,k,7,75.25\n"),
+    "an end time": ("Index,KernelName,BeginNs,EndNs\n0,k,100,101\n", "1,k,200,234567\n"),
+    "a row for each counter": ("Dispatch_ID,Kernel_Name,Counter_Name,Counter_Value\n1,k,SQ_A,1\n", "1,k,SQ_B,123456\n"),
+    "a row for each XCD": ("Dispatch_ID,Kernel_Name,XCC_Index,TCC_HIT[0],SQ_A\n1,k,0,5,6\n", "2,k,0,7,123456\n"),
+    "the first row": ("Index,KernelName,BeginNs,EndNs,SQ_WAVES\n", "1,k,200,230,123456\n"),
+    "rocprof text": ('dispatch[0], gpu-id(2), kernel-name("k")\n', "  SQ_WAVES (123456)\n"),
+    "perf stat": ("1.0,5,,cycles,1000,100.00,,\n", "2.0,123456,,cycles,1000,100.00,,\n"),
+}
+
+
+@pytest.mark.parametrize("kind", LAST_LINES)
+def test_a_last_line_that_is_sent_half_written_ends_up_counted_as_a_whole(perfweir, kind):
+    """A file is sent with each beginning of the line, and again when it is complete."""
+    before, line = LAST_LINES[kind]
+    paths = [perfweir.write(f"{length}/a.csv", before + line[:length]) for length in range(1, len(line))]
+    perfweir.serve()
+    for rest in (False, True):
+        for length, path in enumerate(paths, 1):
+            append(path, line[length:] * rest)
+        agents = [perfweir.start("agent", "--job", path.parent.name, path) for path in paths]
+        assert {agent.wait(PATIENCE_S) for agent in agents} <= {0, 3}
+
+    def figures(job):
+        return totals(job), job.get("counters"), [kernel.get("metrics") for kernel in job["kernels"]]
+
+    whole = figures(perfweir.job(paths[0]))
+    assert {job["name"]: figures(job) for job in perfweir.snapshot()["jobs"]} == {
+        path.parent.name: whole for path in paths}
+
+
+def test_a_finished_file_without_a_final_newline_counts_whole_and_once(perfweir):
+    text = COUNTERS + counters(0, 3)
+    path = perfweir.write("a.csv", text.rstrip())
+    perfweir.serve()
+    for _ in range(2):
+        perfweir.run("agent", path)
+        expect(perfweir, text)
+
+
+def test_a_line_that_is_half_written_at_sigterm_is_no_fault(perfweir):
+    last = numbered(10, 1)
+    agent, path = follow(perfweir, text=HEADER + numbered(0, 10) + last[:9])
+    stop(agent)
+    append(path, last[9:])
+    perfweir.run("agent", "out")
+    expect(perfweir, HEADER + numbered(0, 11))
+    assert causes(perfweir.snapshot()) == {}
+
+
+def test_thousands_of_files_are_followed_with_few_descriptors_and_little_memory(perfweir):
+    """Each file's last dispatch is complete only once the file has paused."""
+    def record(pid, index):
+        return f'dispatch[{index}], gpu-id(2), pid({pid}), kernel-name("k{index}")\n  SQ_WAVES (16)\n'
+
+    paths = [perfweir.write(f"out/{pid}.txt", "".join(record(pid, index) for index in range(20)))
+             for pid in range(1, 601 if SANITIZED else 3001)]
+    perfweir.serve()
+    agent = perfweir.start("agent", "--follow", "out",
+                           preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64)))
+    await_dispatches(perfweir, 20 * len(paths))
+    for path in paths:
+        append(path, record(path.stem, 20))
+    await_dispatches(perfweir, 21 * len(paths))
+    assert SANITIZED or peak_resident_bytes(agent.pid) < 16 * 2 ** 20
+    stop(agent)
+    assert agent.log.read_text() == ""
+
+
+def test_a_file_that_goes_while_no_descriptor_holds_it_is_named(perfweir):
+    path = perfweir.write("out/a.csv", HEADER + numbered(0, 1))
+    perfweir.serve()
+    agent = perfweir.start("agent", "--follow", "out",
+                           preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (40, 40)))
+    await_dispatches(perfweir, 1)
+    path.unlink()
+    wait_for(lambda: "raise ulimit -n" in agent.log.read_text(), "the warning")
+
+
+# What is a copy.
+
+@pytest.mark.parametrize("text, is_copy", [
+    (HEADER + numbered(0, 3), True),
+    ("Index,KernelName,pid,SQ_WAVES\n0,k,4711,5\n1,k,4711,5\n2,k,4711,5\n", True),
+    (COUNTERS + counters(0, 3), False),
+], ids=["times", "a pid", "counters alone"])
+def test_equal_files_are_copies_only_if_their_rows_are_stamped(perfweir, text, is_copy):
+    original, copy = perfweir.write("a.csv", text), perfweir.write("b.csv", text)
+    perfweir.serve()
+    sent = perfweir.run("agent", original, copy)
+    reported = perfweir.run("report", "--format", "json", original, copy)
+    for done, snapshot in (sent, perfweir.snapshot()), (reported, json.loads(reported.stdout)):
+        assert (f"{copy}: is a copy of {original}" in done.stderr) == is_copy
+        assert causes(snapshot) == ({COPIES: 1} if is_copy else {})
+        assert snapshot["jobs"][0]["summary"]["dispatches"] == (3 if is_copy else 6)
+
+
+def test_a_header_alone_matches_nothing(perfweir):
+    paths = [perfweir.write(f"{index}.csv", HEADER + numbered(index, count)) for index, count in enumerate([0, 0, 1, 1])]
+    perfweir.serve()
+    assert perfweir.run("agent", *paths).stderr == ""
+    expect(perfweir, HEADER + numbered(2, 2))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_files_that_part_ways_count_their_shared_rows_once(perfweir, order):
+    paths = [perfweir.write("a.csv", HEADER + numbered(0, 10)),
+             perfweir.write("b.csv", HEADER + numbered(0, 4) + numbered(10, 2)),
+             perfweir.write("c.csv", HEADER + numbered(0, 3))][::order]
+    perfweir.serve()
+    for path in 2 * paths:
+        perfweir.run("agent", path)
+    expect(perfweir, HEADER + numbered(0, 12))
+    assert totals(perfweir.job(*paths)) == totals(perfweir.job())
+
+
+def test_a_copy_counts_in_another_job_on_another_node_or_with_again(perfweir):
+    original, copy = (perfweir.write(name, HEADER + numbered(0, 3)) for name in ("a.csv", "b.csv"))
+    perfweir.serve()
+    perfweir.run("agent", original)
+    for index, options in enumerate([("--job", "other"), ("--node", "other"), ("--again",)], 2):
+        for each in options, ():
+            perfweir.run("agent", *each, copy)
+        assert dispatches(perfweir) == 3 * index
+    perfweir.run("agent", "--again", original, copy)
+    assert dispatches(perfweir) == 18
+
+
+def test_compare_never_merges_its_arguments(perfweir):
+    paths = [perfweir.write(name, HEADER + numbered(0, 3)) for name in ("a.csv", "b.csv")]
+    done = perfweir.run("compare", "--format", "json", *paths)
+    assert done.stderr == "" and len(json.loads(done.stdout)["runs"]) == 2
+
+
+def test_a_copy_takes_nothing_from_the_agent_that_follows_the_original(perfweir):
+    agent, path = follow(perfweir)
+    append(path, numbered(10, 5))
+    await_dispatches(perfweir, 15)
+    assert "is a copy of" in perfweir.run("agent", perfweir.write("backup.csv", HEADER + numbered(0, 10))).stderr
+    append(path, numbered(15, 5))
+    await_all_and_stop(perfweir, agent, 20)
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_rows_that_the_aggregator_has_lost_are_read_again_or_reported(perfweir, is_replaced):
+    """With no checkpoint to be had, the agent drops what was applied once its spool is half full."""
+    def unwritable():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    count = 4000
+    text = HEADER + "".join(row(index, os.urandom(500).hex()) for index in range(count))
+    path = perfweir.write("out/a.csv", text)
+    server = perfweir.serve(preexec_fn=unwritable)
+    agent = perfweir.start("agent", "--follow", "out")
+    await_dispatches(perfweir, count)
+    with between_two_looks(agent):
+        server.kill()
+        server.wait()
+        (perfweir.dir / "checkpoint").unlink(missing_ok=True)
+        perfweir.serve()
+        if is_replaced:
+            path.write_text(HEADER + numbered(0, 3))
+    await_dispatches(perfweir, 3 if is_replaced else count)
+    agent.terminate()
+    assert agent.wait(PATIENCE_S) == is_replaced
+    assert ("a.csv: the aggregator has lost rows of it" in agent.log.read_text()) == is_replaced
+    assert perfweir.snapshot()["ledger"]["lost"] == is_replaced

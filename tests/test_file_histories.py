@@ -1,0 +1,181 @@
+"""Whatever happens to followed files and to their agent, in any order, every row counts once."""
+import gzip
+import os
+import random
+import shutil
+
+from dispatch_files import totals
+from file_agents import append, dispatches, stop
+from harness import wait_for
+
+HEADER = "Index,KernelName,gpu-id,BeginNs,EndNs,SQ_WAVES\n"
+
+
+class History:
+    """A few profilers write under top/, where an agent follows them.
+
+    Each step is one that the agent has a chance to keep up with: rows leave top/ for good only after they have been
+    counted, or while the running agent has their file open."""
+
+    def __init__(self, perfweir, seed):
+        self.perfweir = perfweir
+        self.chance = random.Random(seed)
+        self.folder = perfweir.home / "top/0"
+        self.folder.mkdir(parents=True)
+        self.rows = []
+        self.growing = []  # the names of the files that profilers write
+        self.name_count = 0
+        self.steps = []
+        self.agent = None
+        self.start_agent()
+
+    def new_name(self):
+        self.name_count += 1
+        return f"{self.chance.choice('abc')}{self.name_count}.csv"
+
+    def new_rows(self, count=None):
+        first = len(self.rows)
+        for index in range(first, first + (count or self.chance.choice([1, 2, 5, 40]))):
+            start = 10 ** 15 + 1000 * index
+            self.rows.append(f"{index},k{index % 9},0,{start},{start + index},{self.chance.randrange(10 ** 6)}\n")
+        return "".join(self.rows[first:])
+
+    def some_file(self):
+        if not self.growing:
+            self.create()
+        return self.folder / self.chance.choice(self.growing)
+
+    def start_agent(self):
+        self.agent = self.agent or self.perfweir.start("agent", "--follow", "top")
+
+    def await_all(self):
+        self.start_agent()
+        wait_for(lambda: dispatches(self.perfweir) >= len(self.rows), f"{len(self.rows)} rows after {self.steps}")
+        assert dispatches(self.perfweir) == len(self.rows), self.steps
+
+    def await_open(self, path):
+        """A new row that has been counted shows that this agent has the file."""
+        append(path, self.new_rows(1))
+        self.await_all()
+
+    def stop_agent(self):
+        """An agent that is still starting has no handler for SIGTERM yet."""
+        self.await_open(self.some_file())
+        stop(self.agent)
+        self.agent = None
+
+    # The steps.
+
+    def create(self):
+        self.growing.append(self.new_name())
+        (self.folder / self.growing[-1]).write_text(HEADER + self.new_rows())
+
+    def grow(self):
+        append(self.some_file(), self.new_rows())
+
+    def rename(self):
+        path = self.some_file()
+        self.await_all()
+        self.growing.remove(path.name)
+        self.growing.append(path.rename(self.folder / self.new_name()).name)
+        self.await_open(self.folder / self.growing[-1])
+
+    def rotate(self):
+        path = self.some_file()
+        append(path, self.new_rows())
+        path.rename(f"{path}.{len(self.steps)}")
+        path.write_text(HEADER + self.new_rows())
+
+    def copy(self):
+        path = self.some_file()
+        shutil.copy(path, f"{path}.{len(self.steps)}")
+
+    def link(self):
+        path = self.some_file()
+        os.link(path, f"{path}.{len(self.steps)}")
+
+    def compress(self):
+        path = self.some_file()
+        self.growing.remove(path.name)
+        path.with_suffix(".csv.gz").write_bytes(gzip.compress(path.read_bytes()))
+        path.unlink()
+
+    def copy_and_truncate(self):
+        path = self.some_file()
+        self.await_open(path)
+        append(path, self.new_rows())
+        shutil.copy(path, f"{path}.{len(self.steps)}")
+        path.write_text(self.new_rows())
+
+    def rewrite_slowly(self):
+        path = self.some_file()
+        text = path.read_text() + self.new_rows()
+        cut = self.chance.randrange(path.stat().st_size)
+        path.write_text(text[:cut])
+        dispatches(self.perfweir)  # takes a while
+        append(path, text[cut:])
+
+    def replace(self):
+        path = self.some_file()
+        path.with_suffix(".tmp").write_text(path.read_text() + self.new_rows())
+        path.with_suffix(".tmp").rename(path)
+
+    def grow_and_leave(self):
+        path = self.some_file()
+        self.await_open(path)
+        append(path, self.new_rows())
+        self.growing.remove(path.name)
+        if self.chance.random() < 0.5:
+            path.unlink()
+        else:
+            path.rename(self.perfweir.home / path.name)
+        self.await_all()
+
+    def move_folder(self):
+        self.await_all()
+        self.folder = self.folder.rename(self.folder.with_name(str(len(self.steps))))
+
+    def kill_agent(self):
+        if self.agent:
+            self.agent.kill()
+            self.agent.wait()
+        self.agent = None
+
+    def terminate_agent(self):
+        path = self.some_file()
+        self.await_open(path)
+        append(path, self.new_rows())
+        stop(self.agent)
+        self.agent = None
+        assert dispatches(self.perfweir) == len(self.rows), self.steps
+
+    def send_half_a_line(self):
+        self.stop_agent()
+        path, line = self.some_file(), self.new_rows(1)
+        cut = self.chance.choice([self.chance.randrange(len(line)), len(line) - self.chance.randrange(1, 5)])
+        append(path, line[:cut])
+        assert self.perfweir.run("agent", "top", status=None).returncode in (0, 3)
+        append(path, line[cut:])
+
+    STEPS = [create, grow, grow, rename, rotate, copy, link, compress, copy_and_truncate, rewrite_slowly, replace,
+             grow_and_leave, move_folder, kill_agent, kill_agent, terminate_agent, send_half_a_line, start_agent]
+
+    def step(self):
+        step = self.chance.choice(self.STEPS)
+        self.steps.append(step.__name__)
+        step(self)
+
+
+def pytest_generate_tests(metafunc):
+    metafunc.parametrize("seed", range(100, 130) if metafunc.config.getoption("--long") else range(4))
+
+
+def test_every_row_of_a_random_history_counts_once(perfweir, seed, long_form):
+    perfweir.serve()
+    history = History(perfweir, seed)
+    for _ in range(100 if long_form else 20):
+        history.step()
+    history.stop_agent()
+    assert perfweir.run("agent", "top").returncode == 0
+    expected = perfweir.job(perfweir.write("expected.csv", HEADER + "".join(history.rows)))
+    assert totals(perfweir.job()) == totals(expected), history.steps
