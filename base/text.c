@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#define XXH_INLINE_ALL /* so that the wrapper needs no library for it */
 #include <xxhash.h>
 
 bool text_contains(struct text text, struct text part)

@@ -53,6 +53,13 @@ bool size_parse(struct text text, size_t *bytes)
     return true;
 }
 
+/* Of a number that is not negative. llround would give the wrapper a library to load. */
+static int64_t nearest(double number)
+{
+    int64_t whole = (int64_t)number;
+    return whole + (number - (double)whole >= 0.5);
+}
+
 bool duration_parse(struct text text, int64_t *duration_ns)
 {
     double sum = 0;
@@ -61,7 +68,7 @@ bool duration_parse(struct text text, int64_t *duration_ns)
     while (text.length && !isnan(sum));
     if (!(sum < 0x1p61))
         return false;
-    *duration_ns = llround(sum);
+    *duration_ns = nearest(sum);
     return true;
 }
 
@@ -73,7 +80,7 @@ struct label size_label(size_t bytes)
     for (; value >= 1024 && prefix + 1 < COUNT_OF(prefixes); prefix++)
         value /= 1024;
     struct label label;
-    snprintf(label.text, sizeof label.text, "%g%s", round(value * 10) / 10, prefixes[prefix]);
+    snprintf(label.text, sizeof label.text, "%g%s", (double)nearest(value * 10) / 10, prefixes[prefix]);
     return label;
 }
 

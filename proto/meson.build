@@ -9,6 +9,7 @@ proto = declare_dependency(
     'pack.c',
     'table.c',
     'query.c',
+    'record_names.c',
     'records.c',
     'socket.c',
     'unpack.c',

@@ -7,20 +7,13 @@
 #define AGENT_SAMPLER_COUNTERS_H
 
 #include "agent/batcher.h"
+#include "agent/sampler/event_list.h"
 #include "agent/sampler/rings.h"
 
-enum { SAMPLED_COUNTERS_MAX = 8, COUNTER_NAME_SIZE = 32 };
 enum { CLOCK_GROUP = 0, COUNTER_GROUPS_MAX = 1 + SAMPLED_COUNTERS_MAX };
 
 /* A hybrid processor counts with one unit for each kind of core. */
 enum core_kind { CORE_ANY, CORE_PERFORMANCE, CORE_EFFICIENCY, CORE_KIND_COUNT };
-
-struct sampled_counter {
-    char name[COUNTER_NAME_SIZE];
-    uint32_t type;
-    uint64_t config, period;
-    bool has_own_period; /* given by the user */
-};
 
 struct counter_group {
     struct sampled_counter members[GROUP_SIZE_MAX]; /* the first leads */
@@ -41,9 +34,6 @@ struct counter_sample {
     enum core_kind core_kind;
     uint64_t amounts[GROUP_SIZE_MAX];
 };
-
-/* For --events: NULL for a good list, or else what one looks like. */
-const char *counters_check_list(const char *list);
 
 /* Keeps those of a good list that this machine lets the user count, and names the others in `missing`. */
 void counters_open(struct counters *counters, struct budget *budget, const char *list, unsigned hz,

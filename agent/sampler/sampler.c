@@ -14,21 +14,6 @@
 #define LOOPS_PATIENCE_NS (2 * SECOND_NS)
 #define HURRIED_LOOPS_PATIENCE_NS (50 * MILLISECOND_NS)
 
-const struct option_spec sampler_option_table[] = {
-    {"hz", OPTION_COUNT, offsetof(struct sampler_options, hz), "N", "samples for each second of a thread's CPU time",
-     .fallback = "99", .min = 1, .max = 10000},
-    {"workers", OPTION_TEXT, offsetof(struct sampler_options, workers), "PATTERN",
-     .help = "count in the balance exactly the threads whose name matches, as in 'solver*' or '@(a|b)' (default: those "
-             "that share the work)"},
-    {"events", OPTION_TEXT, offsetof(struct sampler_options, events), "LIST",
-     "counters to take for each function, such as cycles,cache-misses,r01c2, or none (default: cycles and "
-     "instructions, where the processor offers them)",
-     .check = counters_check_list},
-    {"no-loops", OPTION_FLAG, offsetof(struct sampler_options, no_loops), NULL,
-     "do not look for the loops and source lines of hot functions"},
-    {0},
-};
-
 /* A sample that waits for its function's name. */
 struct hit {
     struct task *task;
