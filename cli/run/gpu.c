@@ -10,15 +10,17 @@
 #include "emit/gpu/groups.h"
 
 const struct option_spec gpu_option_table[] = {
+    {"gpu", OPTION_FLAG, offsetof(struct gpu_options, is_on),
+     .help = "show GPU kernels, through an adapter that the GPU's runtime loads into the program"},
     {"gpu-counters", OPTION_TEXT, offsetof(struct gpu_options, counters), "SET",
-     .help =
-         "count AMD GPUs' L2 channels: hits, atomics, latency, all, or the path of a set of your own. Counting runs "
-         "kernels one at a time, which slows a program that overlaps them and hangs one whose kernels wait for "
-         "each other"},
+     .help = "as --gpu, and count AMD GPUs' L2 channels: hits, atomics, latency, all, or the path of a set of your "
+             "own. Counting runs "
+             "kernels one at a time, which slows a program that overlaps them and hangs one whose kernels wait for "
+             "each other"},
     {"gpu-period", OPTION_COUNT, offsetof(struct gpu_options, period), "N", "take counters from one dispatch in N",
      .fallback = "10", .min = 1},
     {"no-gpu", OPTION_FLAG, offsetof(struct gpu_options, is_off),
-     .help = "load no GPU adapter, as when another GPU profiler is in use"},
+     .help = "load no GPU adapter, whatever else asks for one"},
     {0},
 };
 
@@ -122,30 +124,34 @@ static bool name_amd_adapter(void)
 }
 
 /* The driver takes one library, and the user's choice stands. */
-static void name_nvidia_adapter(struct error *error)
+static bool name_nvidia_adapter(struct error *error)
 {
     static const char variable[] = "CUDA_INJECTION64_PATH";
     char path[PATH_MAX];
     const char *other = getenv(variable);
     if (!find_nvidia_adapter(path))
-        return;
+        return false;
     if (!other || !*other)
         setenv(variable, path, true);
     else if (strcmp(other, path) != 0)
         error_format(error, "%s names another tool, so kernels on NVIDIA GPUs will not be counted", variable);
+    return true;
 }
 
 int gpu_prepare(const struct gpu_options *options, struct error *error)
 {
     *error->text = '\0';
     unsetenv(GROUPS_VARIABLE);
-    if (options->is_off)
+    if (options->is_off || (!options->is_on && !options->counters))
         return 0;
     int status = options->counters ? export_set(options, error) : 0;
     if (status < 0)
         return status;
-    name_nvidia_adapter(error);
-    if (!name_amd_adapter() && options->counters)
+    bool has_nvidia = name_nvidia_adapter(error), has_amd = name_amd_adapter();
+    if (!has_nvidia && !has_amd)
+        error_format(error, "--gpu needs a perfweir built with this machine's CUDA or ROCm (meson setup "
+                            "-Dnvidia=enabled or -Damd=enabled); going on without");
+    if (!has_amd && options->counters)
         error_format(error, "--gpu-counters needs an AMD GPU, and a perfweir built with this machine's ROCm 7 "
                             "(meson setup -Damd=enabled); going on without");
     return 0;

@@ -1,4 +1,4 @@
-/* Has the program's GPU runtime load our adapter for it. A program that uses no GPU never does. */
+/* Has the program's GPU runtime load our adapter for it, if the user asks for that. */
 #ifndef CLI_RUN_GPU_H
 #define CLI_RUN_GPU_H
 
@@ -7,7 +7,7 @@
 struct gpu_options {
     const char *counters; /* a set's name or path; NULL for none */
     int64_t period;
-    bool is_off;
+    bool is_on, is_off;
 };
 extern const struct option_spec gpu_option_table[];
 
