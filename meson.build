@@ -21,7 +21,8 @@ endif
 
 subdir('emit/gpu')
 
-libconfig = dependency('libconfig', include_type: 'system')
+# The wrapper is to need libc alone, and takes libconfig into itself where that comes as an archive.
+libconfig = dependency('libconfig', static: true, include_type: 'system')
 libm = cc.find_library('m')
 lz4 = dependency('liblz4')
 msgpack = dependency('msgpack-c', 'msgpack', include_type: 'system')
@@ -36,9 +37,30 @@ subdir('agent')
 subdir('aggregator')
 subdir('cli')
 
+# Environment modules put old libraries on LD_LIBRARY_PATH. DT_RPATH is searched before that, for the libraries' own needs
+# too, so the executables run on what they were built with.
+library_directories = []
+if not meson.is_cross_build()
+  compilers_own = run_command(cc.cmd_array(), '-print-file-name=libstdc++.so.6', check: true).stdout().strip()
+  candidates = [import('fs').parent(run_command('realpath', '-m', compilers_own, check: true).stdout().strip())]
+  foreach library : [libconfig, lz4, msgpack, uv, xxhash, zmq] + [hwloc, microhttpd, ncurses, sqlite, yajl] + loop_libraries
+    candidates += library.found() ? library.get_variable(pkgconfig: 'libdir', default_value: '') : ''
+  endforeach
+  # The system's come last, since they may hold another version of a library that was built elsewhere.
+  foreach is_system : [false, true]
+    foreach directory : candidates
+      is_due = directory != '' and (directory.startswith('/usr/lib') or directory.startswith('/lib')) == is_system
+      library_directories += is_due and directory not in library_directories ? directory : []
+    endforeach
+  endforeach
+endif
+rpath = ':'.join(library_directories)
+
 programs = {}
 foreach name, parts : executables
-  programs += {name: executable(name, parts['sources'], dependencies: parts['libraries'], c_args: strict, install: true)}
+  programs += {name: executable(name, parts['sources'], dependencies: parts['libraries'], c_args: strict,
+                                link_args: '-Wl,--disable-new-dtags', build_rpath: rpath, install_rpath: rpath,
+                                install: true)}
 endforeach
 subdir('cli/shell')
 # Side by side, because the manual links to the examples.

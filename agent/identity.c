@@ -1,10 +1,12 @@
 #include "agent/identity.h"
 
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "agent/procfs.h"
+#include "base/paths.h"
 
 /* The fields name variables. Of the steps, the first that is set counts. */
 struct launcher {
@@ -30,7 +32,19 @@ static const struct launcher launchers[] = {
      .is_slurm = true},
 };
 
-static const char *const job_variables[] = {SCHEDULER_JOB_VARIABLES, "TORCHELASTIC_RUN_ID", "PMIX_NAMESPACE"};
+/* The first that is set gives the job's id. The elements of an LSF array share one, and differ in their index. */
+static const struct job_variable {
+    const char *id, *index;
+    bool is_launchers; /* and not a scheduler's */
+} job_variables[] = {
+    {"FLUX_ENCLOSING_ID"},
+    {"FLUX_JOB_ID"},
+    {"LSB_JOBID", "LSB_JOBINDEX"},
+    {"PBS_JOBID"},
+    {"SLURM_JOB_ID"},
+    {"TORCHELASTIC_RUN_ID", .is_launchers = true},
+    {"PMIX_NAMESPACE", .is_launchers = true},
+};
 
 /* torchrun writes `none` for an id that it was not given. */
 static struct text value_of(struct text environment, const char *name)
@@ -77,12 +91,21 @@ static bool read_rank(struct text environment, const struct launcher *launcher, 
            parse_number(value_of(environment, launcher->rank), rank);
 }
 
+static void name_job(struct text environment, struct identity *identity)
+{
+    for (size_t i = 0; i < COUNT_OF(job_variables) && !*identity->job; i++) {
+        struct text id = value_of(environment, job_variables[i].id);
+        uint32_t index = id.length ? count_of(environment, job_variables[i].index) : 0;
+        snprintf(identity->job, sizeof identity->job, index ? "%.*s[%u]" : "%.*s", TEXT_ARGS(id), index);
+        identity->is_scheduled = id.length && !job_variables[i].is_launchers;
+    }
+}
+
 /* Returns the innermost launcher, or NULL. */
 static const struct launcher *identify(struct text environment, struct identity *identity)
 {
     *identity = (struct identity){0};
-    struct text job = first_value_of(environment, job_variables, COUNT_OF(job_variables));
-    snprintf(identity->job, sizeof identity->job, "%.*s", TEXT_ARGS(job));
+    name_job(environment, identity);
     for (const struct launcher *launcher = launchers; launcher < launchers + COUNT_OF(launchers); launcher++)
         if (read_rank(environment, launcher, &identity->rank)) {
             identity->has_rank = true;
@@ -128,25 +151,46 @@ static uint32_t count_slurm_tasks_here(struct text environment)
     return (uint32_t)tasks;
 }
 
-/* The nearest ancestor that is not this rank itself, as a script around the program is. */
-static uint32_t find_launcher_process(const struct launcher *launcher, uint32_t rank)
+static uint32_t parent_of(uint32_t pid)
+{
+    struct task_status status;
+    return procfs_read_status(pid, 0, &status) ? status.parent : 0;
+}
+
+/* A process of our own user that cannot be read is a container's setuid starter, or the like, and no launcher. */
+static bool is_part_of_rank(uint32_t pid, const struct launcher *launcher, uint32_t rank)
 {
     struct buffer environment = {0};
-    struct task_status status;
-    uint32_t pid = (uint32_t)getppid(), its_rank;
-    while (procfs_read(pid, 0, "environ", &environment) && read_rank(buffer_text(&environment), launcher, &its_rank) &&
-           its_rank == rank && procfs_read_status(pid, 0, &status))
-        pid = status.parent;
+    uint32_t its_rank;
+    bool is_part = procfs_read(pid, 0, "environ", &environment)
+                       ? read_rank(buffer_text(&environment), launcher, &its_rank) && its_rank == rank
+                       : pid > 1 && geteuid() != 0 && kill((pid_t)pid, 0) == 0;
     buffer_free(&environment);
-    return pid;
+    return is_part;
+}
+
+static uint32_t find_task(const struct launcher *launcher, uint32_t rank)
+{
+    uint32_t task = (uint32_t)getpid();
+    for (uint32_t parent; is_part_of_rank(parent = parent_of(task), launcher, rank);)
+        task = parent;
+    return task;
+}
+
+/* A script that sets a rank's variables itself does not show them in its own environment. */
+static bool is_shell(pid_t pid)
+{
+    char link[PATH_MAX], executable[PATH_MAX];
+    return path_format(link, "/proc/%d/exe", pid) && realpath(link, executable) &&
+           text_ends_with(text_of(executable), "sh");
 }
 
 /* For launchers that put no step in the environment; 0 if nothing else tells. Hydra gives each of its proxies the
  * address of mpiexec, and on one node any launcher is one process. */
-static uint64_t hash_launcher_process(const struct launcher *launcher, const struct launch *launch)
+static uint64_t hash_launcher_process(const struct launch *launch)
 {
     static const char option[] = "--control-port";
-    uint32_t pid = find_launcher_process(launcher, launch->identity.rank);
+    uint32_t pid = parent_of(launch->task);
     struct task_status status;
     if (launch->node_count == 1 && procfs_read_status(pid, 0, &status))
         return status.start_ticks << 32 ^ pid;
@@ -163,7 +207,7 @@ static void name_step(struct text environment, const struct launcher *launcher, 
 {
     enum { READABLE_LENGTH_MAX = 12 };
     struct text step = first_value_of(environment, launcher->steps, COUNT_OF(launcher->steps));
-    uint64_t hash = step.length ? 0 : hash_launcher_process(launcher, launch);
+    uint64_t hash = step.length ? 0 : hash_launcher_process(launch);
     if (!step.length && !hash)
         step = value_of(environment, "SLURM_STEP_ID");
     struct text restarts = value_of(environment, "SLURM_RESTART_COUNT");
@@ -189,6 +233,8 @@ static void place_ranks(struct text environment, const struct launcher *launcher
         launch->node_count = (size + launch->local_count - 1) / launch->local_count;
     if (!launch->local_count && launch->node_count == 1)
         launch->local_count = size;
+    launch->task = find_task(launcher, launch->identity.rank);
+    launch->may_linger = launch->task == (uint32_t)getpid() && getppid() != 0 && !is_shell(getppid());
     name_step(environment, launcher, launch);
 }
 
@@ -198,7 +244,7 @@ struct launch identity_own_launch(void)
     for (char **variable = environ; *variable; variable++)
         buffer_append(&variables, *variable, strlen(*variable) + 1);
     struct text environment = buffer_text(&variables);
-    struct launch launch = {.node_count = 1, .local_count = 1};
+    struct launch launch = {.node_count = 1, .local_count = 1, .task = (uint32_t)getpid()};
     const struct launcher *innermost = identify(environment, &launch.identity);
     if (innermost)
         place_ranks(environment, find_placer(environment, innermost, launch.identity.rank), &launch);

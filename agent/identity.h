@@ -6,14 +6,12 @@
 
 enum { IDENTITY_TEXT_SIZE = 128 };
 
-/* Where a scheduler gives its job's id. The first that is set counts. */
-#define SCHEDULER_JOB_VARIABLES "FLUX_ENCLOSING_ID", "FLUX_JOB_ID", "LSB_JOBID", "PBS_JOBID", "SLURM_JOB_ID"
-
 /* An empty text is unknown. */
 struct identity {
     bool has_rank;
     uint32_t rank;
     char job[IDENTITY_TEXT_SIZE]; /* the scheduler's id, or else the launcher's */
+    bool is_scheduled;            /* it is the scheduler's */
 };
 
 /* False if the environment cannot be read, or is empty, as it is for an instant during exec. */
@@ -26,6 +24,10 @@ struct launch {
     char step[IDENTITY_TEXT_SIZE]; /* what its peers share and other launches of the job do not */
     uint32_t node_count, local_count;
     bool is_patient; /* its launcher leaves many seconds between SIGTERM and SIGKILL */
+
+    /* Of one that has peers. */
+    uint32_t task;   /* the process that the launcher started: this one, or a script above it */
+    bool may_linger; /* it is certain that nothing follows this process in its rank */
 };
 
 struct launch identity_own_launch(void);

@@ -97,6 +97,7 @@ bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status)
     parse_numbers(name_end + strlen(") R "), fields + PARENT, RESIDENT + 1 - PARENT);
     *status = (struct task_status){
         .has_ended = name_end[2] == 'Z' || name_end[2] == 'X',
+        .is_stopped = name_end[2] == 'T',
         .parent = (uint32_t)fields[PARENT],
         .thread_count = (uint32_t)fields[THREADS],
         .user_ns = fields[USER] * tick_ns,

@@ -19,7 +19,7 @@ bool procfs_thread_exists(uint32_t pid, uint32_t tid);
 
 struct task_status {
     char name[TASK_NAME_SIZE];
-    bool has_ended;
+    bool has_ended, is_stopped;
     uint32_t parent, thread_count;
     uint64_t user_ns, system_ns, page_faults;
     uint64_t resident_bytes; /* of the whole process */

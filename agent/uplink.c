@@ -216,6 +216,7 @@ static void on_down(void *context, int status, const struct error *error)
     int64_t delay_ns = uplink->is_hurried ? 0 : (clock_monotonic_ns() - uplink->out_since_ns) / 4;
     delay_ns = MAX(RETRY_MIN_NS, MIN(delay_ns, RETRY_MAX_NS));
     timer_start(uplink->retry, on_retry, delay_ns / 2 + (int64_t)(random_number() % (uint64_t)delay_ns));
+    wake(uplink);
 }
 
 static void hang_up(struct uplink *uplink, struct text cause)
@@ -450,6 +451,11 @@ void uplink_hurry(struct uplink *uplink)
 int64_t uplink_interval_ns(const struct uplink *uplink)
 {
     return uplink->interval_ns;
+}
+
+bool uplink_is_connected(const struct uplink *uplink)
+{
+    return !uplink->is_out;
 }
 
 bool uplink_has_given_up(const struct uplink *uplink)

@@ -44,6 +44,9 @@ void uplink_hurry(struct uplink *uplink);
  * up within a few seconds once it does not. */
 void uplink_wind_down(struct uplink *uplink);
 
+/* An aggregator has answered on the present connection. */
+bool uplink_is_connected(const struct uplink *uplink);
+
 /* The patience or the hurry has run out. Every stream has then failed, so that its source stops. */
 bool uplink_has_given_up(const struct uplink *uplink);
 

@@ -2,10 +2,13 @@
 
 #include <errno.h>
 #include <ifaddrs.h>
+#include <inttypes.h>
 #include <net/if.h>
 #include <netdb.h>
 #include <stdio.h>
 #include <unistd.h>
+
+#include "base/random.h"
 
 static bool format_address(const struct sockaddr *host, const char *port, char address[ADDRESS_SIZE])
 {
@@ -170,4 +173,15 @@ void addresses_list(const char *bound, struct endpoint *endpoint)
         list_interfaces(strrchr(bound, ':') + 1, is_six, endpoint);
     else
         snprintf(endpoint->addresses[endpoint->address_count++], ADDRESS_SIZE, "%s", bound);
+}
+
+bool address_in_place_of_loopback(char address[ADDRESS_SIZE])
+{
+    struct ifaddrs *interfaces = NULL;
+    bool is_down = getifaddrs(&interfaces) == 0;
+    for (const struct ifaddrs *at = interfaces; at; at = at->ifa_next)
+        is_down &= !((at->ifa_flags & IFF_LOOPBACK) && is_usable(at, true));
+    freeifaddrs(interfaces);
+    snprintf(address, ADDRESS_SIZE, LOCAL_SCHEME "perfweir-%016" PRIx64, random_number());
+    return is_down;
 }

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -48,6 +49,8 @@ static bool is_job_over(const struct server *server)
 {
     if (!server->options.expected_agents || server->lease_count ||
         server->now_ns - server->interrupted_ns < RETURN_WAIT_NS)
+        return false;
+    if (server->options.is_supervised && poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) <= 0)
         return false;
     return server->agents_seen >= server->options.expected_agents ||
            server->now_ns - server->joined_ns > (server->agents_seen ? NEXT_AGENT_WAIT_NS : FIRST_AGENT_WAIT_NS);
@@ -135,8 +138,10 @@ static int listen_and_publish(struct service *service, struct error *error)
     int status = keys_load(server->options.directory, &keys, error);
     if (status < 0)
         return status;
-    char bound[ADDRESS_SIZE];
-    struct listener_options options = {.address = server->options.address,
+    char bound[ADDRESS_SIZE], local[ADDRESS_SIZE];
+    bool needs_local = address_in_place_of_loopback(local);
+    bool is_only_local = needs_local && text_starts_with(text_of(server->options.address), "tcp://127.");
+    struct listener_options options = {.address = is_only_local ? local : server->options.address,
                                        .keys = &keys,
                                        .stranger_count_max = server->ceiling.stranger_count_max,
                                        .on_message = requests_take,
@@ -150,6 +155,10 @@ static int listen_and_publish(struct service *service, struct error *error)
     struct endpoint endpoint = {
         .server_key = keys.server_key, .client_key = keys.client_key, .client_secret = keys.client_secret};
     addresses_list(bound, &endpoint);
+    if (needs_local && !is_only_local && socket_bind(server->socket, local, NULL, 0) == 0) {
+        endpoint.address_count = MIN(endpoint.address_count + 1, ADDRESS_COUNT_MAX);
+        memcpy(endpoint.addresses[endpoint.address_count - 1], local, sizeof local);
+    }
     if (!server->options.is_quiet)
         say_hello(server, &endpoint);
     struct buffer text = {0};

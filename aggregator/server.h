@@ -13,6 +13,7 @@ struct server_options {
     size_t memory;
     struct windows windows;
     size_t expected_agents; /* if not 0, it stops when that many have come, and all have ended or gone */
+    bool is_supervised;     /* but not before its standard input has ended */
     int64_t keep_ns;        /* if not 0, a job is forgotten this long after its end */
     bool is_quiet;          /* says only what is wrong */
     model_watcher *watcher; /* may be NULL */

@@ -16,7 +16,7 @@ __attribute__((format(printf, 1, 0))) static void say(const char *format, va_lis
     /* Large enough never to grow, since one of the messages is that memory has run out. */
     char storage[5 * MESSAGE_SIZE];
     struct buffer line = {.bytes = storage, .capacity = sizeof storage};
-    buffer_printf(&line, "perfweir: ");
+    buffer_printf(&line, LOG_PREFIX);
     buffer_append_printable(&line, text_of(message));
     if (held_back)
         buffer_printf(&line, " (and %" PRIu64 " more messages of this kind)", held_back);

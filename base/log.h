@@ -4,6 +4,8 @@
 
 #include <stdint.h>
 
+#define LOG_PREFIX "perfweir: "
+
 void log_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* For messages that outsiders can cause. Start it as all zeros. */

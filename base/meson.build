@@ -2,13 +2,10 @@ base = declare_dependency(
   link_with: static_library('base', files(
     'budget.c',
     'buffer.c',
-    'config.c',
     'error.c',
-    'help.c',
     'log.c',
     'map.c',
     'memory.c',
-    'options.c',
     'paths.c',
     'shorten.c',
     'replace.c',
@@ -17,5 +14,5 @@ base = declare_dependency(
     'units.c',
     'wide.c',
     'width.c',
-  ), c_args: strict, include_directories: root, dependencies: [libconfig, libm, xxhash]),
-  include_directories: root, dependencies: [libconfig, libm, xxhash])
+  ), c_args: strict, include_directories: root, dependencies: [libm, xxhash]),
+  include_directories: root, dependencies: [libm, xxhash])

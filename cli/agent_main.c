@@ -3,13 +3,13 @@
 #include "base/log.h"
 #include "cli/agent_files.h"
 #include "cli/live/processes.h"
-#include "cli/live/wrappers.h"
+#include "cli/live/programs.h"
 #include "cli/state.h"
 
 struct settings {
     struct file_options files;
     struct process_choice processes;
-    int64_t wrapper_count;
+    bool watches_programs, is_supervised;
     struct sampler_options sampling;
     struct agent_link link;
     struct state_options state;
@@ -23,7 +23,8 @@ static const struct option_spec own_options[] = {
      .help = "sample this node's processes of a scheduler's job, until SIGTERM"},
     {"all-jobs", OPTION_FLAG, offsetof(struct settings, processes.of_all_jobs),
      .help = "sample every scheduler's job on this node, each under its own id, until SIGTERM"},
-    {"wrappers", OPTION_COUNT, offsetof(struct settings, wrapper_count), "N", .min = 1},
+    {"programs", OPTION_FLAG, offsetof(struct settings, watches_programs)},
+    {"supervised", OPTION_FLAG, offsetof(struct settings, is_supervised)},
     {"follow", OPTION_FLAG, offsetof(struct settings, files.follow),
      .help = "keep reading as files grow and appear, until SIGTERM or Ctrl-C"},
     {"pace", OPTION_FLAG, offsetof(struct settings, files.pace), .help = "replay at the recorded speed"},
@@ -65,10 +66,11 @@ static enum exit_status sample(struct settings *settings)
     struct monitor_options options = {.link = &settings->link,
                                       .node = settings->files.node,
                                       .sampling = settings->sampling,
-                                      .is_quiet = settings->wrapper_count > 0 || settings->processes.of_job};
+                                      .is_quiet = settings->is_supervised || settings->processes.of_job,
+                                      .is_supervised = settings->is_supervised};
     settings->processes.job = settings->files.job;
-    if (settings->wrapper_count)
-        return agent_serve_wrappers(&options, settings->files.job, (size_t)settings->wrapper_count);
+    if (settings->watches_programs)
+        return agent_watch_programs(&options, settings->files.job);
     return agent_watch_processes(&options, &settings->processes);
 }
 
@@ -76,7 +78,7 @@ static int run(struct settings *settings, const struct word_list *paths)
 {
     struct process_choice *processes = &settings->processes;
     int task_count = (paths->count > 0) + (processes->pids.count > 0) + (processes->of_job != NULL) +
-                     processes->of_all_jobs + (settings->wrapper_count > 0);
+                     processes->of_all_jobs + settings->watches_programs;
     if (task_count == 0)
         return usage_error(&command, "name a file or directory to send, - for standard input, or a process with --pid");
     if (task_count > 1)

@@ -15,7 +15,7 @@ struct settings {
     const char *listen, *windows, *on_finding;
     size_t memory;
     int64_t node_count, keep_ns, until_done, settle_ns;
-    bool quiet;
+    bool quiet, is_supervised;
     struct state_options state;
 };
 
@@ -35,6 +35,7 @@ static const struct option_spec own_options[] = {
     {"keep", OPTION_DURATION, offsetof(struct settings, keep_ns), "TIME",
      .help = "forget a job this long after its end (default: never)", .min = SECOND_NS},
     {"nodes", OPTION_COUNT, offsetof(struct settings, node_count), "N"},
+    {"supervised", OPTION_FLAG, offsetof(struct settings, is_supervised)},
     {"quiet", OPTION_FLAG, offsetof(struct settings, quiet), .help = "say only what is wrong"},
     {"on-finding", OPTION_TEXT, offsetof(struct settings, on_finding), "COMMAND",
      .help = "a shell command to run when a finding begins or ends; it gets the finding as JSON on standard input"},
@@ -104,6 +105,7 @@ static int serve(const struct settings *settings)
         .address = address,
         .memory = settings->memory ? settings->memory : ceiling_default(node_count),
         .expected_agents = (size_t)settings->until_done,
+        .is_supervised = settings->is_supervised,
         .keep_ns = settings->keep_ns,
         .is_quiet = settings->quiet,
     };

@@ -1,10 +1,30 @@
-/* The commands of the `perfweir` executable. Each gets argv from its own name on, and returns the exit status. */
+/* perfweir's commands, and the executables that hold them.
+ *
+ * `perfweir` itself needs libc alone, so that no library on the user's LD_LIBRARY_PATH can keep a program from
+ * starting. It has `run`, and hands every other command to an executable beside it. */
 #ifndef CLI_COMMANDS_H
 #define CLI_COMMANDS_H
 
+#define AGENT_EXECUTABLE "perfweir-agent"
+#define AGGREGATOR_EXECUTABLE "perfweir-aggregator"
+#define VIEWER_EXECUTABLE "perfweir-viewer"
+
+struct command {
+    const char *name, *summary;
+    const char *executable; /* NULL for `perfweir` itself */
+};
+
+/* Ends with `{0}`. */
+extern const struct command commands[];
+
+/* NULL if there is none of that name. */
+const struct command *command_find(const char *name);
+
+/* Each gets argv from its own name on, and returns the exit status. */
 int command_attach(int argc, char **argv);
 int command_compare(int argc, char **argv);
 int command_doctor(int argc, char **argv);
+int command_ending(int argc, char **argv);
 int command_jobs(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_run(int argc, char **argv);

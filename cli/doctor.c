@@ -46,7 +46,7 @@ static bool is_installed(const char *executable)
 
 static enum verdict check_daemons(struct patient *patient)
 {
-    static const char *const daemons[] = {"perfweir-agent", "perfweir-aggregator"};
+    static const char *const daemons[] = {AGENT_EXECUTABLE, AGGREGATOR_EXECUTABLE};
     for (size_t i = 0; i < COUNT_OF(daemons); i++)
         if (!is_installed(daemons[i]))
             return conclude(patient, BROKEN, "%s is missing; install it beside perfweir", daemons[i]);

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <ftw.h>
 #include <sys/stat.h>
 
 #include "aggregator/lock.h"
@@ -47,24 +46,17 @@ static int list(const struct settings *settings)
     return view_finish(stdout) != EXIT_DONE ? EXIT_FAILED : unread ? EXIT_REJECTED_INPUT : EXIT_DONE;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    (void)status, (void)type, (void)place;
-    return remove(path);
-}
-
 /* Every checkpoint is renamed into place, so a directory is as young as its last one. Holding the lock shows that no
  * aggregator has it, and links are never followed. */
 static bool prune_directory(const char *dir, int64_t age_ns)
 {
-    enum { OPEN_DIRECTORIES_MAX = 8 };
     struct stat status;
     if (lstat(dir, &status) < 0 || !S_ISDIR(status.st_mode) || clock_unix_ns() - status.st_mtime * SECOND_NS < age_ns)
         return true;
     struct lock lock;
     struct error error;
     int result = lock_take(&lock, dir, &error);
-    if (result == 0 && nftw(dir, remove_entry, OPEN_DIRECTORIES_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) != 0)
+    if (result == 0 && state_remove(dir) != 0)
         result = error_set(&error, errno, "cannot delete all of %s: %m", dir);
     lock_release(&lock);
     if (result != -EBUSY)

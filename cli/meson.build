@@ -1,9 +1,23 @@
-cli_shared = declare_dependency(
-  link_with: static_library('cli_shared', files(
-    'episodes.c',
-    'state.c',
-  ), c_args: strict, dependencies: [proto]),
-  dependencies: [proto])
+cli_shared_library = static_library('cli_shared', files(
+  'commands.c',
+  'config.c',
+  'episodes.c',
+  'help.c',
+  'options.c',
+  'state.c',
+), c_args: strict, dependencies: [libconfig, proto])
+cli_shared = declare_dependency(link_with: cli_shared_library, dependencies: [agent, libconfig, proto])
+
+supervision = declare_dependency(
+  link_with: static_library('supervision', files(
+    'run/daemon_options.c',
+    'run/election.c',
+    'run/gpu.c',
+    'run/limits.c',
+    'run/spawn.c',
+    'run/supervisor.c',
+  ) + group_sources, c_args: strict, dependencies: [cli_shared]),
+  dependencies: [cli_shared])
 
 subdir('views')
 subdir('web')
@@ -23,30 +37,32 @@ viewers = declare_dependency(
 
 subdir('top')
 
-cli_sources = files(
-  'doctor.c',
+wrapper_sources = files(
   'main.c',
+  'run/command.c',
+  'run/local_socket.c',
+  'run/node.c',
+  'run/ordinal.c',
+  'run/program.c',
+  'run/routing.c',
+  'run/run.c',
+  'run/run_names.c',
+  'run/witness.c',
+  'run/wrapper.c',
+)
+viewer_sources = files(
+  'doctor.c',
   'run/attach.c',
   'run/ending.c',
-  'run/gpu.c',
-  'run/keeper.c',
-  'run/program.c',
-  'run/run.c',
-  'run/spawn.c',
-) + group_sources
-cli_libraries = [
-  agent,
-  cli_shared,
-  top,
-  viewers,
-]
+  'viewer_main.c',
+)
 
 agent_main_sources = files(
   'agent_files.c',
   'agent_main.c',
   'live/monitor.c',
   'live/processes.c',
-  'live/wrappers.c',
+  'live/programs.c',
 )
 
 # The top meson.build makes these, so that they lie side by side in the build directory, as they do once installed.
@@ -54,7 +70,8 @@ executables = {
   'perfweir-agent': {'sources': agent_main_sources, 'libraries': [agent, cli_shared]},
   'perfweir-aggregator': {'sources': files('aggregator_main.c', 'finding_hook.c', 'handshake_memory.c'),
                           'libraries': [aggregator, cli_shared, views]},
-  'perfweir': {'sources': cli_sources, 'libraries': cli_libraries},
+  'perfweir-viewer': {'sources': viewer_sources, 'libraries': [supervision, top, viewers]},
+  'perfweir': {'sources': wrapper_sources, 'libraries': [supervision]},
 }
 if has_loops
   executables += {'perfweir-loops': {'sources': files('loops_main.c'), 'libraries': [loops, agent]}}

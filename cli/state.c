@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -127,15 +129,71 @@ int state_for_run(const struct state_options *options, const char *name, struct 
 
 int state_for_daemon(const struct state_options *options, struct state *state, struct error *error)
 {
-    static const char *const variables[] = {SCHEDULER_JOB_VARIABLES};
     if (options->endpoint && !options->dir)
         return fill_state(NULL, options->endpoint, state, error);
-    for (size_t i = 0; i < COUNT_OF(variables); i++) {
-        const char *job = getenv(variables[i]);
-        if (job && *job)
-            return state_for_run(options, job, state, error);
+    struct identity identity = identity_own_launch().identity;
+    return state_for_run(options, identity.is_scheduled ? identity.job : "default", state, error);
+}
+
+/* Room for the lock, the keys and the endpoint file, each in a block of its own. Only a write finds a full quota. */
+static int try_writing(const char *dir, struct error *error)
+{
+    enum { PROBE_COUNT = 3 };
+    char paths[PROBE_COUNT][PATH_MAX];
+    size_t count = 0;
+    int status = 0;
+    for (; count < PROBE_COUNT && status == 0; count++) {
+        path_format(paths[count], "%s/probe.XXXXXX", dir);
+        int file = mkostemp(paths[count], O_CLOEXEC);
+        bool is_written = file >= 0 && write(file, "\n", 1) == 1;
+        if (file < 0 || close(file) < 0 || !is_written)
+            status = error_set(error, errno, "cannot write in the state directory %s: %m", dir);
     }
-    return state_for_run(options, "default", state, error);
+    while (count > 0)
+        unlink(paths[--count]);
+    return status;
+}
+
+static bool make_temporary(struct state *state)
+{
+    const char *const places[] = {"/dev/shm", getenv("TMPDIR"), "/tmp"};
+    char dir[PATH_MAX];
+    struct error ignored;
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (!places[i] || !path_format(dir, "%s/perfweir.XXXXXX", places[i]) || !mkdtemp(dir))
+            continue;
+        if (try_writing(dir, &ignored) == 0 && fill_state(dir, NULL, state, &ignored) == 0)
+            return state->is_temporary = true;
+        rmdir(dir);
+    }
+    return false;
+}
+
+int state_with_room(const struct state_options *options, const char *name, uint32_t node_count, struct state *state,
+                    struct error *error)
+{
+    enum { PROBING_NODES_MAX = 32 }; /* more would burden the file server */
+    *error->text = '\0';
+    int status = state_for_run(options, name, state, error);
+    bool is_served = status == 0 && access(state->endpoint, F_OK) == 0;
+    if (status == 0 && !is_served && !options->endpoint && node_count && node_count <= PROBING_NODES_MAX)
+        status = try_writing(state->dir, error);
+    if ((status != -ENOSPC && status != -EDQUOT && status != -EROFS) || options->endpoint || !make_temporary(state))
+        return status;
+    error_format(error, "%s; each node prints its own report, and nothing is kept", error->text);
+    return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+{
+    (void)status, (void)type, (void)place;
+    return remove(path);
+}
+
+int state_remove(const char *dir)
+{
+    enum { OPEN_DIRECTORIES_MAX = 8 };
+    return nftw(dir, remove_entry, OPEN_DIRECTORIES_MAX, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 void state_name_lone_run(const char *job, char name[NAME_MAX])

@@ -22,6 +22,7 @@ extern const struct option_spec state_dir_option_table[];
 struct state {
     char dir[PATH_MAX];      /* absolute; empty for an agent or viewer that was given --endpoint and no --dir */
     char endpoint[PATH_MAX]; /* the file, which need not exist yet */
+    bool is_temporary;       /* it stands in for one that is full, and is to be removed */
 };
 
 /* These two make the directory if need be, and refuse one that another user owns or could write to. */
@@ -32,6 +33,14 @@ int state_for_daemon(const struct state_options *options, struct state *state, s
 /* For `run`. `name` is what all its ranks share and no other run does, such as "81723.0"; a viewer's --job finds it by
  * the whole name or by what precedes a dot. */
 int state_for_run(const struct state_options *options, const char *name, struct state *state, struct error *error);
+
+/* As state_for_run, but where that directory is full or read-only it gives a temporary one on this node, with a warning
+ * in `error`, which is otherwise left empty. */
+int state_with_room(const struct state_options *options, const char *name, uint32_t node_count, struct state *state,
+                    struct error *error);
+
+/* Deletes a directory with all that is in it, following no link. */
+int state_remove(const char *dir);
 
 /* A name for a run that has no launcher: `job` and a dot, then the time and the process. */
 void state_name_lone_run(const char *job, char name[NAME_MAX]);

@@ -46,7 +46,8 @@ static const char *read_line(char *line, struct endpoint *endpoint)
     if (!value)
         return NULL;
     if (strcmp(name, "address") == 0) {
-        if (!text_starts_with(text_of(value), "tcp://") || strlen(value) >= ADDRESS_SIZE)
+        bool is_known = text_starts_with(text_of(value), "tcp://") || text_starts_with(text_of(value), LOCAL_SCHEME);
+        if (!is_known || strlen(value) >= ADDRESS_SIZE)
             return "an address looks like tcp://10.0.0.7:4000";
         if (endpoint->address_count < ADDRESS_COUNT_MAX)
             memcpy(endpoint->addresses[endpoint->address_count++], value, strlen(value) + 1);

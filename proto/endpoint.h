@@ -8,6 +8,9 @@
 /* Its name in the state directory. An aggregator that stops cleanly removes it; one that is killed leaves it. */
 #define ENDPOINT_FILE "endpoint"
 
+/* An abstract Unix socket, for a machine without loopback. */
+#define LOCAL_SCHEME "ipc://@"
+
 enum { ADDRESS_COUNT_MAX = 16, ADDRESS_SIZE = 64, KEY_SIZE = 32, KEY_LENGTH = 40 };
 
 /* A CURVE key in Z85. */

@@ -122,6 +122,13 @@ class User(Perfweir):
             shutil.rmtree(self.home)
 
 
+def process_state(pid):
+    """As ps shows it: T is stopped. None once the process has ended."""
+    with contextlib.suppress(OSError):
+        state = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+        return None if state in "ZX" else state
+
+
 def nudge(child):
     """Ends one `pause` of an actor."""
     child.stdin.write("\n")

@@ -81,8 +81,8 @@ class Installation:
         self.perfweir = perfweir
         (perfweir.home / "bin").mkdir()
         shutil.copy(BUILD / "perfweir", perfweir.home / "bin")
-        for daemon in "perfweir-agent", "perfweir-aggregator":
-            (perfweir.home / "bin" / daemon).symlink_to(BUILD / daemon)
+        for daemon in "perfweir-agent", "perfweir-aggregator", "perfweir-viewer":
+            shutil.copy(BUILD / daemon, perfweir.home / "bin")
         self.amd, self.nvidia = (perfweir.write(f"lib/perfweir/libperfweir-{name}.so", "")
                                  for name in ("amd", "nvidia"))
         shutil.copy(BUILD / "emit/gpu/hits.set", self.amd.parent)
@@ -102,10 +102,21 @@ def test_run_names_the_adapters_to_the_runtimes_and_keeps_the_users_tools(perfwe
     found, said = place.run("--gpu-counters", "hits")
     assert found == {"ROCP_TOOL_LIBRARIES": str(place.amd), "ROCPROFILER_REGISTER_LIBRARY": str(place.sdk),
                      "CUDA_INJECTION64_PATH": str(place.nvidia)} and "--gpu-counters" not in said
-    found, said = place.run(ROCP_TOOL_LIBRARIES="/a.so", CUDA_INJECTION64_PATH="/b.so")
+    found, said = place.run("--gpu", ROCP_TOOL_LIBRARIES="/a.so", CUDA_INJECTION64_PATH="/b.so")
     assert (found["ROCP_TOOL_LIBRARIES"], found["CUDA_INJECTION64_PATH"]) == (f"{place.amd}:/a.so:", "/b.so")
     assert "names another tool" in said
-    assert place.run("--no-gpu")[0] == {}
+    assert place.run("--gpu", "--no-gpu")[0] == {}
+
+
+def test_nothing_is_loaded_into_a_program_unless_the_user_asks(perfweir):
+    assert Installation(perfweir).run()[0] == {}
+
+
+def test_asking_for_kernels_without_an_adapter_is_told(perfweir):
+    place = Installation(perfweir)
+    place.amd.unlink()
+    place.nvidia.unlink()
+    assert "--gpu needs a perfweir built with" in place.run("--gpu")[1]
 
 
 def test_on_a_node_without_rocm_the_amd_adapter_is_not_named(perfweir):

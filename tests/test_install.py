@@ -16,7 +16,7 @@ DPKG = "PATH=/usr/bin:/usr/sbin:/sbin dpkg --root ~/root --log ~/dpkg.log --forc
 # Those that need no vendor's toolkit.
 FEATURES = set(re.findall(r"'(\w+)', type: 'feature'", (ROOT / "meson_options.txt").read_text())) - {
     "amd", "nvidia", "tests"}
-INSTALLED = ["bin/perfweir-loops", "lib/perfweir/hits.set", "share/man/man1/perfweir-run.1*",
+INSTALLED = ["bin/perfweir-loops", "bin/perfweir-viewer", "lib/perfweir/hits.set", "share/man/man1/perfweir-run.1*",
              "share/bash-completion/completions/perfweir", "share/zsh/*/_perfweir",
              "share/perfweir/configs/perfweir.conf", "share/perfweir/docs/install.md"]
 
@@ -51,7 +51,7 @@ def assert_it_works(user, installed, prefix):
 
     job = user.profile(installed.actor, "work=0.3", options=("--hz=999", "--gpu-counters=hits"))
     assert seconds_in(job, "work") > 0.1
-    adapters = user.run("run", "--", "env").stdout
+    adapters = user.run("run", "--gpu", "--", "env").stdout
     for adapter in prefix.glob("lib/perfweir/*.so"):
         assert f"={prefix}/bin/../lib/perfweir/{adapter.name}" in adapters
 

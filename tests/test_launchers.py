@@ -20,6 +20,8 @@ BATCH = {"SLURM_JOB_ID": "81723", "SLURM_PROCID": "0"}
     ({"RANK": "5", "WORLD_SIZE": "8", "TORCHELASTIC_RUN_ID": "none"}, "rank 5\n"),
     ({"PBS_JOBID": "123[4].server", "PALS_RANKID": "5"}, "rank 5 of job 123[4].server"),
     ({"LSB_JOBID": "9", "JSM_NAMESPACE_RANK": "5"}, "rank 5 of job 9"),
+    ({"LSB_JOBID": "9", "LSB_JOBINDEX": "0", "JSM_NAMESPACE_RANK": "5"}, "rank 5 of job 9\n"),
+    ({"LSB_JOBID": "9", "LSB_JOBINDEX": "3", "JSM_NAMESPACE_RANK": "5"}, "rank 5 of job 9[3]"),
     ({"FLUX_ENCLOSING_ID": "ƒD2e", "FLUX_JOB_ID": "ƒ9", "FLUX_TASK_RANK": "5"}, "rank 5 of job ƒD2e"),
     ({"PMIX_NAMESPACE": "prterun@1", "PMIX_RANK": "5"}, "rank 5 of job prterun@1"),
 ])
@@ -86,6 +88,7 @@ def test_doctor_finds_a_good_machine_well(user):
 
 
 def test_doctor_names_each_fault_with_its_fix(user, installed):
+    shutil.copy(installed.bin / "perfweir-viewer", user.home)
     lone = shutil.copy(installed.bin / "perfweir", user.home)
     said = user.execute(installed.forbid, lone, "doctor", "--dir", user.write("file", ""), status=1).stdout
     said = " ".join(said.split())

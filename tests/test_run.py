@@ -3,12 +3,13 @@ import contextlib
 import os
 import pty
 import resource
+import select
 import signal
 
 import pytest
 
 from harness import PATIENCE_S, wait_for
-from sampling import finish, nudge, seconds_in
+from sampling import finish, nudge, process_state, seconds_in
 
 RUN = ("perfweir", "run", "--")
 
@@ -70,6 +71,92 @@ def test_a_signal_arrives_once_whether_sent_to_the_wrapper_or_its_group(user, se
         assert run.stdout.readline() == f"{number.name}\n"
     os.kill(run.pid, signal.SIGRTMAX)
     assert finish(run).stdout == ""
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_a_program_that_makes_its_own_group_still_gets_each_signal_once(user, send):
+    run = user.launch(*RUN, "python3", "-c", "import os; os.getpgrp() == os.getpid() or os.setpgid(0, 0)" + LISTENER)
+    assert run.stdout.readline() == "ready\n"
+    for number in signal.SIGUSR1, signal.SIGRTMIN, signal.SIGTERM:
+        send(run.pid, number)
+        assert run.stdout.readline() == f"{number.name}\n"
+    os.kill(run.pid, signal.SIGRTMAX)
+    assert finish(run).stdout == ""
+
+
+@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGKILL])
+def test_a_signal_to_the_group_reaches_the_children_of_a_program_that_has_made_its_own(user, number):
+    run = user.launch(*RUN, "timeout", 600, "sh", "-c", "echo $$; exec sleep 600")
+    child = int(run.stdout.readline())
+    wait_for(lambda: sum(os.getpgid(pid) == os.getpgid(child) for pid in user.processes("perfweir")))
+    os.killpg(run.pid, number)
+    wait_for(lambda: not process_state(child), "the child to die")
+
+
+def test_sigkill_to_the_wrapper_ends_the_program_and_leaves_a_report(user, installed):
+    run = user.launch(*RUN, "sh", "-c", f"{installed.actor} work=0.2; echo $$; exec sleep 600")
+    program = int(run.stdout.readline())
+    run.kill()
+    wait_for(lambda: not process_state(program), "the program to die")
+    assert " work " in wait_for(lambda: list(user.states.glob("*/report.txt")))[0].read_text()
+
+
+def test_sigstop_to_the_wrapper_stops_the_program(user):
+    run = user.launch(*RUN, "sh", "-c", "echo $$; read line; exit 4")
+    program = int(run.stdout.readline())
+    for _ in range(2):
+        os.kill(run.pid, signal.SIGSTOP)
+        wait_for(lambda: process_state(program) == "T", "the program to stop")
+        os.kill(run.pid, signal.SIGCONT)
+        wait_for(lambda: process_state(program) != "T", "the program to continue")
+    finish(run, 4)
+
+
+@pytest.mark.parametrize("whom", ["wrapper", "program"])
+def test_the_caller_sees_the_program_stop_and_continue(user, whom):
+    run = user.launch(*RUN, "sh", "-c", "echo $$; kill -STOP $$; echo again; read line; exit 4")
+    program = int(run.stdout.readline())
+    wait_for(lambda: process_state(run.pid) == "T", "the wrapper to stop")
+    os.kill(run.pid if whom == "wrapper" else program, signal.SIGCONT)
+    assert run.stdout.readline() == "again\n"
+    finish(run, 4)
+
+
+@pytest.mark.parametrize("kill", ["kill -USR1 $PPID", "/bin/kill -USR1 $PPID", "(kill -USR1 $PPID)"])
+def test_a_signal_to_the_programs_parent_reaches_the_caller_alone(user, kill):
+    caller = ("import signal, subprocess, sys; signal.signal(signal.SIGUSR1, lambda *_: print('got', flush=True)); "
+              "sys.exit(subprocess.call(sys.argv[1:]))")
+    run = user.launch("python3", "-c", caller, *RUN, "sh", "-c", f"{kill}; read line; exit 4")
+    assert select.select([run.stdout], [], [], PATIENCE_S)[0] and run.stdout.readline() == "got\n"
+    assert finish(run, 4).stdout == ""
+
+
+def test_a_process_of_perfweir_is_the_programs_parent(user):
+    assert user.run("run", "--", "sh", "-c", "readlink /proc/$PPID/exe").stdout.endswith("/perfweir\n")
+
+
+def test_the_caller_waits_for_a_program_whose_parent_was_killed(user):
+    run = user.launch(*RUN, "sh", "-c", "kill -KILL $PPID; echo ready; read line; echo done >file")
+    assert run.stdout.readline() == "ready\n"
+    nudge(run)
+    assert run.wait(PATIENCE_S) == 1 and (user.home / "file").exists()
+    assert "exit status is not known" in finish(run, 1).stderr
+
+
+@pytest.mark.parametrize("script", [None, "#!/bin/sh\r\n", "#! /no/such/interpreter -x\n"])
+def test_a_command_that_cannot_start_leaves_no_job(user, script):
+    if script:
+        user.write("app", script).chmod(0o755)
+    assert user.run("run", "--", "./app", status=127).stderr.count("\n") == 1
+    assert not user.states.exists()
+
+
+@pytest.mark.parametrize("name", [b"caf\xe9", "x" + "é" * 100], ids=["latin-1", "long"])
+@pytest.mark.parametrize("options", [(), ("--dir", "shared")], ids=["own", "shared"])
+def test_a_command_of_any_name_gets_its_report(user, installed, name, options):
+    os.symlink(installed.actor, link := user.home / os.fsdecode(name))
+    for _ in range(2):
+        assert " work " in user.run("run", *options, "--", link, "work=0.1").stderr
 
 
 def test_signals_to_every_process_of_the_job_leave_the_measurement_whole(user, installed):

@@ -59,6 +59,40 @@ def test_a_launcher_without_a_scheduler_gets_an_aggregator_that_all_nodes_reach(
     assert sorted(node["name"] for node in user.job()["nodes"]) == ["node1", "node2"]
 
 
+def test_cray_pals_without_a_node_count_gets_an_aggregator_that_all_nodes_reach(user, installed):
+    user.execute("srun", "-N", 2, "sh", "-c", "exec env -i HOME=$HOME PATH=$PATH PALS_RANKID=$SLURM_PROCID PALS_APID=7 "
+                 f"PALS_LOCAL_SIZE=1 perfweir run -- {installed.actor} work=0.1")
+    assert sorted(node["name"] for node in user.job()["nodes"]) == ["node1", "node2"]
+
+
+@pytest.mark.parametrize("quick", [0, 1])
+def test_a_script_does_not_wait_for_another_nodes_program_and_the_report_is_whole(user, installed, quick):
+    """Slurm kills what is left on the quick rank's node, which with rank 0 has the aggregator."""
+    user.write("rank", f"""
+        if [ $SLURM_PROCID = {quick} ]; then
+            perfweir run --hz=999 -- sh -c '{installed.actor} work=0.2; until [ -e began ]; do sleep 0.1; done'
+            touch done
+        else
+            perfweir run --hz=999 -- sh -c 'touch began; until [ -e done ]; do sleep 0.1; done
+                                            {installed.actor} work=0.4'
+        fi; true""")
+    said = user.execute("srun", "-N", 2, "sh", "rank").stderr
+    snapshot = user.snapshot()
+    (job,), (state,) = snapshot["jobs"], user.states.iterdir()
+    assert (snapshot["ledger"]["causes"], job["state"], job["summary"]["nodes"]) == ([], "ended", 2)
+    assert seconds_in(job, "work") == approx(0.6, abs=0.06)
+    assert (state / "report.txt").read_text() == user.run("report").stdout
+    assert said.count("the report is in") == 1 and "2 nodes" in said
+
+
+def test_successive_runs_in_one_step_are_runs_of_their_own(user, installed):
+    script = "".join(f"perfweir run --hz=999 -- {installed.actor} work={work}; " for work in (0.1, 0.2, 0.3))
+    user.execute("srun", "-N", 2, "-n", 4, "sh", "-c", script + "true")
+    jobs = [user.job("--dir", state) for state in sorted(user.states.iterdir())]
+    assert [job["summary"]["ranks"] for job in jobs] == [4, 4, 4]
+    assert [seconds_in(job, "work") for job in jobs] == approx([0.4, 0.8, 1.2], abs=0.08)
+
+
 def cancel(user, number):
     user.execute("scancel", number)
 

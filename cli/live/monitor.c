@@ -1,7 +1,9 @@
 #include "cli/live/monitor.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "agent/uplink.h"
@@ -35,14 +37,11 @@ struct monitor {
     struct uplink *uplink;
     uv_timer_t *tick;
     uv_signal_t *signals[COUNT_OF(stop_signals)];
+    uv_poll_t *supervisor; /* NULL if there is none, or it has had its say */
+    bool was_connected;    /* as the supervisor was last told */
     ARRAY(struct job *) jobs;
     bool is_flush_due, is_finishing, has_failed;
 };
-
-uv_loop_t *monitor_loop(struct monitor *monitor)
-{
-    return &monitor->loop;
-}
 
 /* False if the aggregator will take no more of the job. */
 static bool flush(struct job *job)
@@ -93,7 +92,7 @@ static void on_tick(uv_timer_t *tick)
     timer_start(tick, on_tick, interval_ns);
     if (refused_count && refused_count == monitor->jobs.count)
         monitor_finish(monitor, false);
-    else
+    else if (monitor->guide->on_tick)
         monitor->guide->on_tick(monitor->guide->context);
 }
 
@@ -174,10 +173,33 @@ size_t monitor_end_idle_jobs(struct monitor *monitor)
     return monitor->jobs.count;
 }
 
+static void tell_supervisor(const struct agent_news *news)
+{
+    send(SUPERVISOR_DESCRIPTOR, news, sizeof *news, MSG_NOSIGNAL);
+}
+
+static void on_request(uv_poll_t *poll, int status, int events)
+{
+    (void)events;
+    struct monitor *monitor = poll->data;
+    struct agent_news answer = {.kind = AGENT_ANSWER};
+    ssize_t length = recv(SUPERVISOR_DESCRIPTOR, &answer.request, sizeof answer.request, 0);
+    if (length == sizeof answer.request && monitor->guide->on_request) {
+        monitor->guide->on_request(monitor->guide->context, &answer.request, &answer.warning);
+        tell_supervisor(&answer);
+    } else if (length >= 0 || errno != EAGAIN || status < 0) {
+        monitor_finish(monitor, false);
+    }
+}
+
 static void on_uplink_change(void *context)
 {
     struct monitor *monitor = context;
     struct error error;
+    if (monitor->options->is_supervised && uplink_is_connected(monitor->uplink) != monitor->was_connected) {
+        monitor->was_connected = !monitor->was_connected;
+        tell_supervisor(&(struct agent_news){.kind = monitor->was_connected ? AGENT_CONNECTED : AGENT_DISCONNECTED});
+    }
     if (!monitor->is_finishing || !uplink_is_finished(monitor->uplink))
         return;
     if (uplink_result(monitor->uplink, &error) < 0) {
@@ -201,6 +223,7 @@ void monitor_finish(struct monitor *monitor, bool is_hurried)
 {
     if (!monitor->is_finishing) {
         monitor->is_finishing = true;
+        handle_drop(monitor->supervisor);
         monitor->guide->stop(monitor->guide->context);
         while (monitor->jobs.count)
             end_job(monitor, 0);
@@ -229,6 +252,8 @@ static void run(struct monitor *monitor)
     }
     monitor->tick = loop_timer(&monitor->loop, monitor);
     timer_start(monitor->tick, on_tick, SECOND_NS / 5);
+    if (monitor->options->is_supervised && fcntl(SUPERVISOR_DESCRIPTOR, F_SETFD, FD_CLOEXEC) == 0)
+        monitor->supervisor = loop_poll(&monitor->loop, SUPERVISOR_DESCRIPTOR, on_request, monitor);
     struct error error;
     if (monitor->guide->start(monitor->guide->context, monitor, &error) < 0) {
         log_say("%s", error.text);

@@ -3,16 +3,16 @@
 #ifndef CLI_LIVE_MONITOR_H
 #define CLI_LIVE_MONITOR_H
 
-#include <uv.h>
-
 #include "agent/sampler/sampler.h"
 #include "cli/agent_link.h"
+#include "cli/live/supervision.h"
 
 struct monitor_options {
     const struct agent_link *link;
     const char *node; /* NULL for this host */
     struct sampler_options sampling;
-    bool is_quiet; /* about an aggregator that is yet to come */
+    bool is_quiet;      /* about an aggregator that is yet to come */
+    bool is_supervised; /* as supervision.h says */
 };
 
 struct monitor;
@@ -20,16 +20,15 @@ struct monitor;
 /* Each is called with `context`, and none of them once the monitor has been told to finish. */
 struct guide {
     int (*start)(void *context, struct monitor *monitor, struct error *error);
-    void (*on_tick)(void *context);   /* at least once a second */
+    void (*on_tick)(void *context);   /* at least once a second; may be NULL */
     void (*on_signal)(void *context); /* SIGTERM or SIGINT */
     void (*stop)(void *context);      /* drops its handles; also after a start that failed */
+    void (*on_request)(void *context, const struct agent_request *request, struct error *warning); /* may be NULL */
     void *context;
 };
 
 /* Returns after monitor_finish, once everything is safe with the aggregator or has been given up. */
 enum exit_status monitor_run(const struct monitor_options *options, const struct guide *guide);
-
-uv_loop_t *monitor_loop(struct monitor *monitor);
 
 /* The sampler of the job of that name, which is made if need be. NULL if there is no memory for another. */
 struct sampler *monitor_sampler(struct monitor *monitor, const char *name);

@@ -164,5 +164,5 @@ static void stop(void *context)
 enum exit_status agent_watch_processes(const struct monitor_options *options, const struct process_choice *choice)
 {
     struct finder finder = {.choice = choice};
-    return monitor_run(options, &(struct guide){start, on_tick, on_signal, stop, &finder});
+    return monitor_run(options, &(struct guide){start, on_tick, on_signal, stop, .context = &finder});
 }

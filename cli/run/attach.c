@@ -1,9 +1,9 @@
-/* `perfweir attach`: a step beside those of a running Slurm job, whose one task on each node is a keeper.
+/* `perfweir attach`: a step beside those of a running Slurm job, whose one task on each node is a supervisor.
  *
  *   attach ── srun ┄┄ attach --here ─┬─ agent --of-job
  *                                    └─ aggregator
  *
- * The keepers stop when their standard input ends, which srun passes on from here. */
+ * The supervisors stop when their standard input ends, which srun passes on from here. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -17,7 +17,7 @@
 #include "cli/commands.h"
 #include "cli/live/processes.h"
 #include "cli/report.h"
-#include "cli/run/keeper.h"
+#include "cli/run/supervisor.h"
 #include "cli/views/view.h"
 
 struct settings {
@@ -49,19 +49,35 @@ static const struct command_spec command = {
     .examples = {{"perfweir attach --job 81723 --for 1m", "why is it slow?"}},
 };
 
-static int keep_node(const struct settings *settings, const struct state *state)
+static void say(void *context, const char *message)
+{
+    (void)context;
+    log_say("%s", message);
+}
+
+static int supervise_node(const struct settings *settings, const struct state *state, struct error *error)
 {
     char task[32];
     snprintf(task, sizeof task, "--of-job=%s", settings->job);
-    bool is_whole = keeper_run(&(struct keeper_options){.daemons = &settings->daemons,
-                                                        .state = state,
-                                                        .job = settings->job,
-                                                        .node_count = identity_own_launch().node_count,
-                                                        .agent_task = task,
-                                                        .listener = -1,
-                                                        .duration_ns = settings->duration_ns,
-                                                        .lifeline = STDIN_FILENO});
-    return is_whole ? EXIT_DONE : EXIT_FAILED;
+    struct launch launch = identity_own_launch();
+    struct supervisor *supervisor = supervisor_start(&(struct supervisor_options){.daemons = &settings->daemons,
+                                                                                  .state = state,
+                                                                                  .job = settings->job,
+                                                                                  .node_count = launch.node_count,
+                                                                                  .agent_task = task,
+                                                                                  .say = say},
+                                                     error);
+    if (!supervisor) {
+        log_say("%s", error->text);
+        return EXIT_FAILED;
+    }
+    if (launch.identity.rank == 0)
+        supervisor_bid(supervisor);
+    int64_t end_ns = settings->duration_ns ? clock_monotonic_ns() + settings->duration_ns : INT64_MAX;
+    while (supervisor_has_agent(supervisor) && clock_monotonic_ns() < end_ns &&
+           !supervisor_wait(supervisor, STDIN_FILENO, end_ns))
+        continue;
+    return supervisor_finish(supervisor, true) ? EXIT_DONE : EXIT_FAILED;
 }
 
 /* srun would take one node, unless it runs inside the job. */
@@ -156,7 +172,7 @@ static int attach(struct settings *settings)
     settings->node_count = settings->is_here ? 0 : count_nodes(settings->job, &error);
     int status = settings->node_count < 0 ? -1 : state_for_run(&settings->daemons.state, name, &state, &error);
     if (status == 0 && settings->is_here)
-        return keep_node(settings, &state);
+        return supervise_node(settings, &state, &error);
     if (status == 0 && run_step(settings, &state, &error) == 0)
         return (int)view_finish(stdout);
     log_say("%s", error.text);

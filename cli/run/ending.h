@@ -1,19 +1,36 @@
-/* The end of a run, as its keeper sees it through the state directory. */
+/* The end of a run, as the state directory shows it. The wrapper and the supervisor need libc alone, so they leave this
+ * to the viewer's executable:
+ *
+ *   perfweir-viewer ending ACTION DIRECTORY JOB NODES
+ *
+ * It first waits until the job has had NODES nodes and all have ended, unless that is 0. */
 #ifndef CLI_RUN_ENDING_H
 #define CLI_RUN_ENDING_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "cli/commands.h"
+#include "cli/run/spawn.h"
 
-/* A job is over when its agents have ended or gone, and so is one of which nobody can tell. With `may_grow` it must
- * also have all its `node_count` nodes. */
-enum ending { ENDING_AWAITED, ENDING_OF_JOB, ENDING_OF_ALL };
-enum ending ending_look(const char *dir, const char *job, uint32_t node_count, bool may_grow);
+#define ENDING_COMMAND "ending"
 
-/* Writes REPORT_FILE. These two say what goes wrong. */
-bool ending_save_report(const char *dir, const char *job);
+#define ENDING_SAVE "save"             /* writes REPORT_FILE */
+#define ENDING_SAVE_WHOLE "save-whole" /* the same, unless the job is unfinished */
+#define ENDING_PRINT "print"           /* on standard error */
 
-/* Prints the report on standard error, having saved it first if `is_saved`. */
-bool ending_report(const char *dir, const char *job, bool is_saved);
+/* The bits of its exit status. It has said why there is no report, or none saved. */
+enum {
+    ENDING_NO_REPORT = 1,
+    ENDING_UNSAVED = 2,
+    ENDING_UNFINISHED = 4, /* some of the job's agents have not ended */
+    ENDING_SHARED = 8,     /* agents of other jobs are connected */
+};
+
+static inline struct words ending_words(const char *action, const char *dir, const char *job, uint32_t node_count)
+{
+    struct words words = {0};
+    words_add_executable(&words, VIEWER_EXECUTABLE);
+    words_add_all(&words, (const char *[]){ENDING_COMMAND, action, dir, job, NULL});
+    words_add(&words, "%u", node_count);
+    return words;
+}
 
 #endif

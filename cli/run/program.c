@@ -2,31 +2,24 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/array.h"
+#include "agent/procfs.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "cli/run/command.h"
 #include "cli/run/spawn.h"
 
 #define GATE_WAIT_NS (2 * SECOND_NS)
-#define WITNESS_WAIT_NS (30 * MILLISECOND_NS) /* a scheduler signals a job's processes one after another */
+#define SIGNAL_SPREAD_NS (30 * MILLISECOND_NS) /* a scheduler signals a job's processes one after another */
 #define WITNESS_SILENCE_NS SECOND_NS
+#define ORPHAN_LOOK_INTERVAL_NS (100 * MILLISECOND_NS)
 
-enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
-
-int program_exec(char **command)
-{
-    execvp(command[0], command);
-    int cause = errno;
-    log_say("cannot run %s: %s", command[0], strerror(cause));
-    return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
-}
+enum { EXIT_SIGNAL_BASE = 128 };
 
 static sigset_t only(int number)
 {
@@ -36,71 +29,89 @@ static sigset_t only(int number)
     return set;
 }
 
-static bool take_pending(int number, long wait_ns)
+static void let_through(int number)
 {
     sigset_t set = only(number);
-    int taken;
-    while ((taken = sigtimedwait(&set, NULL, &(struct timespec){.tv_nsec = wait_ns})) < 0 && errno == EINTR)
-        continue;
-    return taken == number;
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
-/* Its name keeps it clear of `pkill perfweir`, which must count as a signal to the wrapper alone. */
-static void be_witness(int line)
-{
-    prctl(PR_SET_NAME, "signal-witness");
-    close(STDERR_FILENO);
-    close_all_but(&line, 1);
-    for (unsigned char number; read(line, &number, 1) == 1;)
-        if (send(line, &(bool){take_pending(number, WITNESS_WAIT_NS)}, 1, MSG_NOSIGNAL) < 0)
-            break;
-    _exit(0);
-}
-
-static void start_witness(struct program *program)
+/* As fork, and gives each side its end of a line. */
+static pid_t fork_witness(struct program *program, enum observer observer)
 {
     int line[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, line) < 0)
-        return;
-    program->witness = fork();
-    if (program->witness == 0)
-        be_witness(line[1]);
-    close(line[1]);
-    program->witness_line = line[0];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, line) < 0)
+        return -1;
+    pid_t pid = fork();
+    close(line[pid == 0 ? 0 : 1]);
+    if (pid < 0)
+        close(line[0]);
+    else
+        program->lines[observer] = line[pid == 0 ? 1 : 0];
+    program->pids[observer] = pid;
+    return pid;
+}
+
+/* What the wrapper changes, and the program must have as it was. */
+struct inherited {
+    sigset_t blocked;
+    sighandler_t on_child;
+};
+
+static void restore(const struct inherited *inherited)
+{
+    signal(SIGCHLD, inherited->on_child);
+    sigprocmask(SIG_SETMASK, &inherited->blocked, NULL);
+}
+
+/* Runs in the parent. */
+static _Noreturn void fork_program(const struct program *program, char **command, const struct inherited *inherited,
+                                   const int gate[2])
+{
+    close(gate[1]);
+    pid_t pid = fork();
+    if (pid > 0)
+        witness_be_parent(program->lines[BY_PARENT], program->lines[BY_WRAPPER], pid);
+    if (pid < 0)
+        _exit(errno);
+    close(program->lines[BY_PARENT]);
+    restore(inherited);
+    wait_readable(gate[0], clock_monotonic_ns() + GATE_WAIT_NS);
+    _exit(command_exec(command));
 }
 
 bool program_start(struct program *program, char **command)
 {
-    *program = (struct program){.witness_line = -1};
+    *program = (struct program){.routes.caller = getppid(), .lines = {-1, -1, -1}, .pids[BY_WRAPPER] = getpid()};
     /* A standard stream that is closed must not become one of ours, and is closed again by exec. */
     for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++)
         if (fcntl(descriptor, F_GETFD) < 0)
             open("/dev/null", O_RDWR | O_CLOEXEC);
     int gate[2];
-    sigset_t all, inherited;
+    sigset_t all;
     sigfillset(&all);
-    program->signals = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (program->signals < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate) < 0)
+    program->lines[BY_WRAPPER] = signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (program->lines[BY_WRAPPER] < 0 || pipe2(gate, O_CLOEXEC) < 0)
         return false;
-    sigprocmask(SIG_BLOCK, &all, &inherited);
-    sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+    struct inherited inherited;
+    sigprocmask(SIG_BLOCK, &all, &inherited.blocked);
+    inherited.on_child = signal(SIGCHLD, SIG_DFL);
 
-    /* The witness comes second, so that whatever it has seen has reached the program. */
-    program->pid = fork();
-    if (program->pid <= 0) {
-        int cause = errno;
-        signal(SIGCHLD, on_child);
-        sigprocmask(SIG_SETMASK, &inherited, NULL);
-        close(gate[1]);
+    pid_t parent = fork_witness(program, BY_PARENT);
+    if (parent == 0)
+        fork_program(program, command, &inherited, gate);
+    struct testimony started;
+    if (parent < 0 || read(program->lines[BY_PARENT], &started, sizeof started) != sizeof started) {
+        int cause = errno, status;
+        if (parent > 0 && waitpid(parent, &status, 0) == parent)
+            cause = WEXITSTATUS(status);
+        restore(&inherited);
         errno = cause;
-        if (program->pid < 0)
-            return false;
-        wait_readable(gate[0], clock_monotonic_ns() + GATE_WAIT_NS);
-        _exit(program_exec(command));
+        return false;
     }
+    program->routes.program = started.pid;
     program->gate = gate[1];
-    close_all_but((int[]){program->gate, program->signals}, 2);
-    start_witness(program);
+    close_all_but((int[]){program->gate, program->lines[BY_WRAPPER], program->lines[BY_PARENT]}, 3);
     return true;
 }
 
@@ -111,92 +122,210 @@ void program_release(struct program *program)
     program->gate = -1;
 }
 
-static bool ask_witness(struct program *program, int number)
+/* It matters only if the program, without the wrapper, would have led the group that it has left. */
+static void follow_into_group(struct program *program)
 {
-    bool has_seen = false;
-    if (send(program->witness_line, &(unsigned char){(unsigned char)number}, 1, MSG_NOSIGNAL) == 1 &&
-        wait_readable(program->witness_line, clock_monotonic_ns() + WITNESS_SILENCE_NS) &&
-        read(program->witness_line, &has_seen, 1) == 1)
-        return has_seen;
-    /* A late answer would be taken for that to the next question. */
-    shutdown(program->witness_line, SHUT_RDWR);
-    return false;
-}
-
-static void pass_on(struct program *program, const struct signalfd_siginfo *info)
-{
-    int number = (int)info->ssi_signo;
-    bool has_reached_program = ask_witness(program, number) && getpgid(program->pid) == getpgrp();
-    /* Our own writes raise SIGPIPE, and a program that signals its parent does not mean itself. */
-    bool is_from_within = info->ssi_pid == (uint32_t)getpid() || info->ssi_pid == (uint32_t)program->pid;
-    if (has_reached_program && number < SIGRTMIN)
-        take_pending(number, 0); /* one that came meanwhile has merged with this one in the witness */
-    if (has_reached_program || is_from_within)
+    pid_t group = program->routes.program;
+    if (getpgrp() != getpid())
         return;
-    if (info->ssi_code == SI_QUEUE)
-        sigqueue(program->pid, number, (union sigval){.sival_int = info->ssi_int});
-    else
-        kill(program->pid, number);
+    program->routes.has_two_groups = true;
+    pid_t follower = fork_witness(program, BY_FOLLOWER);
+    if (follower == 0)
+        witness_be_follower(program->lines[BY_FOLLOWER], program->lines[BY_WRAPPER], group);
+    if (follower > 0)
+        setpgid(follower, group);
+    if (terminal_hand_over(getpgrp(), group))
+        kill(-group, SIGCONT); /* it may have been stopped for reading already */
 }
 
-static void take_default_action(int number)
+static void take_signal(struct program *program, enum observer observer, const struct testimony *signal)
 {
-    sigset_t set = only(number);
+    /* Ours have been routed already, and our own writes raise SIGPIPE. */
+    if (signal->pid == program->pids[BY_WRAPPER] || signal->pid == program->pids[BY_PARENT])
+        return;
+    int number = signal->number;
+    int64_t now_ns = clock_monotonic_ns();
+    if (observer != BY_PARENT && (number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT))
+        program->told_to_end_ns = now_ns;
+    *array_push(NULL, &program->sightings) = (struct sighting){*signal, observer, now_ns};
+}
+
+static void take_testimony(struct program *program, enum observer observer, const struct testimony *testimony)
+{
+    switch (testimony->kind) {
+    case TESTIMONY_SIGNAL:
+        take_signal(program, observer, testimony);
+        break;
+    case TESTIMONY_IS_CURRENT:
+        program->unanswered[observer]--;
+        break;
+    case TESTIMONY_NEW_GROUP:
+        follow_into_group(program);
+        break;
+    case TESTIMONY_STARTED:
+    case TESTIMONY_STOPPED:
+    case TESTIMONY_CONTINUED:
+        program->stop_signal = testimony->number;
+        break;
+    case TESTIMONY_EXITED:
+    case TESTIMONY_KILLED:
+        program->stop_signal = 0;
+        program->has_ended = true;
+        program->end = *testimony;
+        break;
+    }
+}
+
+static void hear_witness(struct program *program, enum observer observer)
+{
+    struct testimony testimony;
+    ssize_t length = -1;
+    while (program->lines[observer] >= 0 &&
+           (length = recv(program->lines[observer], &testimony, sizeof testimony, MSG_DONTWAIT)) == sizeof testimony)
+        take_testimony(program, observer, &testimony);
+    if (program->lines[observer] < 0 || (length < 0 && errno == EAGAIN))
+        return;
+    close(program->lines[observer]);
+    program->lines[observer] = -1;
+    program->unanswered[observer] = 0;
+}
+
+/* Waits for anything to happen, and takes it in. True if `descriptor` is readable. */
+static bool listen_until(struct program *program, int descriptor, int64_t deadline_ns)
+{
+    struct pollfd polls[OBSERVER_COUNT + 1] = {[OBSERVER_COUNT] = {descriptor, POLLIN, 0}};
+    for (size_t i = 0; i < OBSERVER_COUNT; i++)
+        polls[i] = (struct pollfd){program->lines[i], POLLIN, 0};
+    poll_until(polls, COUNT_OF(polls), deadline_ns);
+    hear_witness(program, BY_PARENT);
+    hear_witness(program, BY_FOLLOWER);
+    for (struct testimony signal; testimony_read_signal(program->lines[BY_WRAPPER], &signal);)
+        take_signal(program, BY_WRAPPER, &signal);
+    return polls[OBSERVER_COUNT].revents;
+}
+
+static void ask(const struct program *program, enum observer witness, unsigned char request)
+{
+    send(program->lines[witness], &request, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+/* Afterwards all that the witnesses had got is known here, however busy the machine is. */
+static void catch_up(struct program *program)
+{
+    for (enum observer witness = BY_PARENT; witness < OBSERVER_COUNT; witness++)
+        if (program->lines[witness] >= 0) {
+            program->unanswered[witness]++;
+            ask(program, witness, WITNESS_CATCH_UP);
+        }
+    int64_t deadline_ns = clock_monotonic_ns() + WITNESS_SILENCE_NS;
+    while ((program->unanswered[BY_PARENT] || program->unanswered[BY_FOLLOWER]) && clock_monotonic_ns() < deadline_ns)
+        listen_until(program, -1, deadline_ns);
+}
+
+/* Takes out the oldest sighting with those of the same signal, and returns who made them. An ordinary signal that comes
+ * twice in quick succession may be pending once in one process and twice in another, so all of those go together. */
+static unsigned take_oldest(struct program *program)
+{
+    struct testimony oldest = program->sightings.items[0].signal;
+    unsigned observers = 0;
+    size_t kept = 0;
+    array_each (sighting, &program->sightings) {
+        bool is_same = sighting->signal.number == oldest.number && sighting->signal.pid == oldest.pid;
+        if (is_same && (oldest.number < SIGRTMIN || !(observers & 1U << sighting->observer)))
+            observers |= 1U << sighting->observer;
+        else
+            program->sightings.items[kept++] = *sighting;
+    }
+    program->sightings.count = kept;
+    return observers;
+}
+
+static void route_oldest(struct program *program)
+{
+    struct sighting oldest = program->sightings.items[0];
+    int number = oldest.signal.number;
+    if (program->has_ended) {
+        if (take_oldest(program) & 1U << BY_WRAPPER && number == SIGTSTP)
+            program->stop_signal = number;
+        return;
+    }
+    if (number == SIGCONT && oldest.observer == BY_WRAPPER && program->lines[BY_PARENT] >= 0)
+        kill(program->pids[BY_PARENT], SIGCONT); /* it may have been stopped with the group */
+    while (clock_monotonic_ns() < oldest.time_ns + SIGNAL_SPREAD_NS)
+        listen_until(program, -1, oldest.time_ns + SIGNAL_SPREAD_NS);
+    catch_up(program);
+    route_signal(&program->routes, &oldest.signal, take_oldest(program));
+}
+
+/* The signal is raised before the last look, so that a SIGCONT from the parent is either seen or cancels it. */
+static void stop_as_program_did(struct program *program)
+{
+    catch_up(program);
+    int number = program->stop_signal;
+    if (!number || program->sightings.count)
+        return;
+    signal(number, SIG_DFL);
     raise(number);
-    sigprocmask(SIG_UNBLOCK, &set, NULL);
-    sigprocmask(SIG_BLOCK, &set, NULL);
+    hear_witness(program, BY_PARENT);
+    if (program->stop_signal)
+        let_through(number);
+    program->stop_signal = 0;
 }
 
-/* True if the caller of program_wait has something new to consider. */
-static bool take_signal(struct program *program, const struct signalfd_siginfo *info)
+/* With its parent, the program's exit status is lost; the caller is at least not told of an end that has not come. */
+static void look_after_orphan(struct program *program)
 {
-    int number = (int)info->ssi_signo;
-    bool had_ended = program->has_ended;
-    bool says_to_end = number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT;
-    if (says_to_end)
-        program->told_to_end_ns = clock_monotonic_ns();
-    if (!had_ended)
-        program->has_ended = waitid(P_PID, (id_t)program->pid, &program->end, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-                             program->end.si_pid == program->pid;
-    if (!program->has_ended && number != SIGCHLD)
-        pass_on(program, info);
-
-    /* The shell sees only the wrapper stop, and a program that ignores this goes on regardless. */
-    if (number == SIGTSTP || number == SIGTTIN || number == SIGTTOU)
-        take_default_action(number);
-    return program->has_ended && (says_to_end || !had_ended);
+    struct task_status status;
+    if (procfs_read_status((uint32_t)program->routes.program, 0, &status) && !status.has_ended)
+        return;
+    log_say("the program has ended; its exit status is not known, because its parent process was killed");
+    program->has_ended = true;
+    program->end = (struct testimony){TESTIMONY_EXITED, EXIT_FAILED};
 }
 
 bool program_wait(struct program *program, int descriptor, int64_t deadline_ns)
 {
+    bool had_ended = program->has_ended;
+    int64_t told_ns = program->told_to_end_ns;
     for (;;) {
-        struct pollfd polls[] = {{descriptor, POLLIN, 0}, {program->signals, POLLIN, 0}};
-        if (poll_until(polls, COUNT_OF(polls), deadline_ns) <= 0)
-            return false;
-        if (polls[0].revents)
+        bool is_orphan = program->lines[BY_PARENT] < 0 && !program->has_ended;
+        int64_t look_ns = is_orphan ? clock_monotonic_ns() + ORPHAN_LOOK_INTERVAL_NS : INT64_MAX;
+        bool is_readable = listen_until(program, descriptor, MIN(deadline_ns, look_ns));
+        while (program->sightings.count || program->stop_signal)
+            (program->sightings.count ? route_oldest : stop_as_program_did)(program);
+        if (is_orphan)
+            look_after_orphan(program);
+        if (is_readable)
             return true;
-        struct signalfd_siginfo info;
-        if (read(program->signals, &info, sizeof info) == sizeof info && take_signal(program, &info))
+        if ((program->has_ended && (!had_ended || program->told_to_end_ns != told_ns)) ||
+            clock_monotonic_ns() >= deadline_ns)
             return false;
     }
 }
 
 void program_reap(struct program *program)
 {
-    waitpid(program->pid, NULL, 0);
-    if (program->witness > 0) {
-        kill(program->witness, SIGKILL);
-        waitpid(program->witness, NULL, 0);
+    if (program->routes.has_two_groups)
+        terminal_hand_over(program->routes.program, getpgrp());
+    for (enum observer witness = BY_PARENT; witness < OBSERVER_COUNT; witness++) {
+        if (program->pids[witness] <= 0)
+            continue;
+        ask(program, witness, WITNESS_LEAVE);
+        kill(program->pids[witness], SIGCONT);
+        waitpid(program->pids[witness], NULL, 0);
+        hear_witness(program, witness);
     }
 }
 
-int program_exit_status(const struct program *program)
+int program_exit_status(struct program *program)
 {
-    int status = program->end.si_status;
-    if (program->end.si_code == CLD_EXITED)
-        return status;
+    int number = program->end.number;
+    array_free(NULL, &program->sightings);
+    if (program->end.kind == TESTIMONY_EXITED)
+        return number;
     prctl(PR_SET_DUMPABLE, 0); /* the core file is the program's */
-    signal(status, SIG_DFL);
-    take_default_action(status);
-    return EXIT_SIGNAL_BASE + status;
+    signal(number, SIG_DFL);
+    raise(number);
+    let_through(number);
+    return EXIT_SIGNAL_BASE + number;
 }

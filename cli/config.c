@@ -1,4 +1,4 @@
-#include "base/config.h"
+#include "cli/config.h"
 
 #include <errno.h>
 #include <libconfig.h>
@@ -7,12 +7,11 @@
 
 #include "base/buffer.h"
 #include "base/paths.h"
+#include "cli/commands.h"
 
 #define FILE_SIZE_MAX MIB
 
 static const char *const shared_keys[] = {"dir", "endpoint", "category", NULL};
-static const char *const groups[] = {"run",  "attach", "doctor",  "serve", "agent", "top",
-                                     "tail", "report", "compare", "jobs",  NULL};
 
 struct visit {
     const char *path;
@@ -63,13 +62,13 @@ static int visit_setting(const struct visit *visit, const config_setting_t *sett
     return 0;
 }
 
-static int visit_top(const struct visit *visit, const config_setting_t *setting, const char *command)
+static int visit_top(const struct visit *visit, const config_setting_t *setting)
 {
     const char *name = config_setting_name(setting);
     if (is_among(name, shared_keys))
         return visit_setting(visit, setting, true);
     bool is_group = config_setting_is_group(setting);
-    if (is_group && (is_among(name, groups) || strcmp(name, command) == 0))
+    if (is_group && command_find(name))
         return 0;
     if (is_group)
         error_format(visit->error, "unknown key '%s': a group is named after a command, such as serve", name);
@@ -88,7 +87,7 @@ static int visit_all(const struct visit *visit, const config_setting_t *root, co
         if (visit_setting(visit, config_setting_get_elem(group, (unsigned)i), false) < 0)
             return -EINVAL;
     for (int i = 0; i < config_setting_length(root); i++)
-        if (visit_top(visit, config_setting_get_elem(root, (unsigned)i), command) < 0)
+        if (visit_top(visit, config_setting_get_elem(root, (unsigned)i)) < 0)
             return -EINVAL;
     return 0;
 }

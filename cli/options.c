@@ -8,10 +8,10 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "base/config.h"
-#include "base/help.h"
 #include "base/log.h"
 #include "base/units.h"
+#include "cli/config.h"
+#include "cli/help.h"
 
 enum { OPTIONS_MAX = 48, FIRST_OPTION_CODE = 256, HELP_CODE = 'h' };
 
@@ -163,7 +163,7 @@ static int read_command_line(struct parser *parser, int argc, char **argv)
     optind = 0;
     for (int code; (code = getopt_long(argc, argv, parser->command->wraps_command ? "+:h" : ":h", longs, NULL)) >= 0;) {
         if (code == HELP_CODE) {
-            parser->has_helped = help_print(optarg, parser->command, NULL, 0);
+            parser->has_helped = help_print(optarg, parser->command);
             return error_set(&parser->error, EINVAL, "--help takes nothing, or =man");
         }
         if (code < FIRST_OPTION_CODE)

@@ -1,7 +1,9 @@
-#include "base/help.h"
+#include "cli/help.h"
 
 #include <ctype.h>
 #include <stdio.h>
+
+#include "cli/commands.h"
 
 enum { HELP_WIDTH = 80, OPTION_WIDTH = 22, TOPIC_WIDTH = 8 };
 
@@ -183,8 +185,7 @@ static void write_options(struct buffer *out, const struct form *form, const str
     form->entry(out, "--help", "", command->name ? "print this help" : "print this help; after a command, its own");
 }
 
-bool help_print(const char *form_name, const struct command_spec *command, const struct help_topic *topics,
-                size_t topic_count)
+bool help_print(const char *form_name, const struct command_spec *command)
 {
     const struct form *form = forms;
     while (form_name && strcmp(form->name, form_name) != 0)
@@ -193,10 +194,10 @@ bool help_print(const char *form_name, const struct command_spec *command, const
     struct buffer out = {0};
     if (form->begin)
         form->begin(&out, command);
-    if (form->section && topic_count)
+    if (form->section && !command->name)
         form->section(&out, "Commands");
-    for (size_t i = 0; i < topic_count; i++)
-        form->entry(&out, topics[i].name, "", topics[i].summary);
+    for (const struct command *each = commands; each->name && !command->name; each++)
+        form->entry(&out, each->name, "", each->summary);
     write_options(&out, form, command);
     for (size_t i = 0; form->example && i < COMMAND_EXAMPLES_MAX && command->examples[i].command; i++) {
         if (i == 0)

@@ -1,7 +1,7 @@
 /* The configuration file, in libconfig's syntax: a group of options for each command, and a few options that hold for
  * all of them. configs/perfweir.conf shows it. */
-#ifndef BASE_CONFIG_H
-#define BASE_CONFIG_H
+#ifndef CLI_CONFIG_H
+#define CLI_CONFIG_H
 
 #include <stdbool.h>
 

@@ -1,0 +1,13 @@
+/* The command line that `run` was given. */
+#ifndef CLI_RUN_COMMAND_H
+#define CLI_RUN_COMMAND_H
+
+#include <stdbool.h>
+
+/* Whether exec would find the program and, for a script, its interpreter. */
+bool command_exists(const char *name);
+
+/* Says why if it cannot, and returns the status that a shell would give. */
+int command_exec(char **words);
+
+#endif

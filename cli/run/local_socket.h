@@ -1,0 +1,15 @@
+/* Packet sockets by which one user's processes on a node find each other. They are abstract, so they need no file
+ * system, and a name is free again as soon as its holder has gone. Anybody on the node can reach or take such a name,
+ * so each side checks the other's user.
+ *
+ * Each function returns a descriptor that does not block, or -1. */
+#ifndef CLI_RUN_LOCAL_SOCKET_H
+#define CLI_RUN_LOCAL_SOCKET_H
+
+#include <stdint.h>
+
+int local_listen(uint64_t name);
+int local_connect(uint64_t name);
+int local_accept(int listener);
+
+#endif

@@ -1,0 +1,46 @@
+/* The supervisor's process for the wrappers of one run on one node, and the packets between them.
+ *
+ *   wrapper                       node
+ *   WRAPPER_JOIN             ->
+ *                            <-   NODE_WATCHING     the program may start
+ *   WRAPPER_DONE or _HURRY   ->
+ *                            <-   NODE_RELEASED     it may be reaped
+ *                            <-   hangs up
+ *
+ * One wrapper, the attendant, is kept until the node's part is over, and may be asked to print the report: the first to
+ * have come that may linger, or else the last to finish. */
+#ifndef CLI_RUN_NODE_H
+#define CLI_RUN_NODE_H
+
+#include "cli/run/supervisor.h"
+
+struct wrapper_message {
+    enum { WRAPPER_JOIN, WRAPPER_DONE, WRAPPER_HURRY, WRAPPER_PRINTED } kind;
+    uint32_t pid;
+    struct segment_address segment;
+    bool is_rank_0, may_linger;
+};
+
+/* Its text ends at the packet's end. */
+struct node_message {
+    enum {
+        NODE_WATCHING, /* with a warning, which may be empty, and which only rank 0 prints */
+        NODE_RELEASED,
+        NODE_SAY,
+        NODE_PRINT, /* with the state directory and, after its NUL, the job; is answered by WRAPPER_PRINTED */
+    } kind;
+    char text[2 * PATH_MAX];
+};
+
+struct node_options {
+    const struct daemon_options *daemons;
+    const struct state *state; /* NULL if there is none */
+    const char *failure;       /* why not, or why it is a temporary one; else empty */
+    const char *job;
+    uint32_t node_count, wrapper_count; /* 0 if unknown */
+};
+
+/* Returns when the wrappers that came have finished, and the supervisor has. It closes `listener`. */
+void node_serve(const struct node_options *options, int listener);
+
+#endif

@@ -1,0 +1,71 @@
+#include "cli/run/ordinal.h"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agent/procfs.h"
+#include "base/clock.h"
+#include "cli/run/local_socket.h"
+#include "cli/run/spawn.h"
+
+#define LOOK_INTERVAL_NS SECOND_NS
+#define ANSWER_WAIT_NS (2 * SECOND_NS)
+
+/* 0 once the process has ended. */
+static uint64_t identify_process(uint32_t pid)
+{
+    struct task_status status;
+    return procfs_read_status(pid, 0, &status) && !status.has_ended ? status.start_ticks << 32 ^ pid : 0;
+}
+
+static _Noreturn void count_runs(int listener, uint32_t task)
+{
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    setsid();
+    close_all_but(&listener, 1);
+    dup2(STDOUT_FILENO, STDERR_FILENO);
+    uint64_t identity = identify_process(task);
+    for (uint32_t next = 2; identity && identify_process(task) == identity;) {
+        int connection = wait_readable(listener, clock_monotonic_ns() + LOOK_INTERVAL_NS) ? local_accept(listener) : -1;
+        if (connection < 0)
+            continue;
+        next += send(connection, &next, sizeof next, MSG_NOSIGNAL) == sizeof next;
+        close(connection);
+    }
+    _exit(0);
+}
+
+/* As a grandchild, so that a program which takes the wrapper's place does not find it among its children. */
+static void start_counter(int listener, uint32_t task)
+{
+    pid_t child = fork();
+    if (child == 0 && fork() == 0)
+        count_runs(listener, task);
+    if (child == 0)
+        _exit(0);
+    if (child > 0)
+        waitpid(child, NULL, 0);
+}
+
+uint32_t ordinal_take(const struct launch *launch)
+{
+    uint64_t name = text_hash(text_of(launch->step), identify_process(launch->task));
+    uint32_t ordinal = 1;
+    int listener = local_listen(name);
+    if (listener >= 0) {
+        if (launch->task != (uint32_t)getpid())
+            start_counter(listener, launch->task);
+        close(listener);
+        return ordinal;
+    }
+    int connection = local_connect(name);
+    if (connection < 0)
+        return ordinal;
+    if (wait_readable(connection, clock_monotonic_ns() + ANSWER_WAIT_NS))
+        recv(connection, &ordinal, sizeof ordinal, 0);
+    close(connection);
+    return ordinal;
+}

@@ -1,0 +1,13 @@
+/* Numbers the runs of a rank that is a script, so that the second of each rank belongs with the second of the others.
+ *
+ * The count must outlast a wrapper and vanish with the rank, and must not wait for a file system. So the first wrapper
+ * leaves a process behind, which answers on an abstract socket until the rank has ended. */
+#ifndef CLI_RUN_ORDINAL_H
+#define CLI_RUN_ORDINAL_H
+
+#include "agent/identity.h"
+
+/* 1 for this rank's first run, and one more with each call in any of its processes. */
+uint32_t ordinal_take(const struct launch *launch);
+
+#endif

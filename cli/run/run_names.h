@@ -1,0 +1,22 @@
+/* What a run, its state directory and its job are called. Each node works that out alone, and all must agree. */
+#ifndef CLI_RUN_RUN_NAMES_H
+#define CLI_RUN_RUN_NAMES_H
+
+#include "agent/identity.h"
+#include "cli/state.h"
+
+struct run_names {
+    const char *job;
+    bool is_job_given;
+    char run[NAME_MAX]; /* what all its ranks share, and no other run */
+    bool is_first;      /* of a scheduler's job: the first run in its first step */
+};
+
+/* `given` is --job, or NULL. The result points into the arguments. For a rank among others, each call is a new run. */
+struct run_names run_names_take(const struct launch *launch, const char *given, const char *command);
+
+/* The job's name in this state directory, as valid UTF-8. The caller frees it. */
+char *run_names_choose_job(const struct run_names *names, const struct launch *launch,
+                           const struct state_options *place, const struct state *state);
+
+#endif

@@ -1,0 +1,47 @@
+/* Looks after the daemons of a run on one node: its agent, and the aggregator if this node wins that. The node that has
+ * the aggregator at the end makes the report. It needs libc alone. */
+#ifndef CLI_RUN_SUPERVISOR_H
+#define CLI_RUN_SUPERVISOR_H
+
+#include "cli/live/supervision.h"
+#include "cli/run/daemon_options.h"
+
+/* All that it points at must outlast the supervisor. */
+struct supervisor_options {
+    const struct daemon_options *daemons;
+    const struct state *state;
+    const char *job;
+    uint32_t node_count;    /* 0 if unknown */
+    const char *agent_task; /* the option that tells the agent what to watch */
+
+    void (*say)(void *context, const char *message);
+    void (*on_answer)(void *context, const struct agent_news *answer); /* may be NULL if nothing is asked */
+    void (*print_report)(void *context);                               /* may be NULL */
+    void *context;
+};
+
+struct supervisor;
+
+/* Starts the agent, having blocked every signal. NULL if it cannot. */
+struct supervisor *supervisor_start(const struct supervisor_options *options, struct error *error);
+
+/* For rank 0's node: starts an aggregator now, which exits if the directory has one. */
+void supervisor_bid(struct supervisor *supervisor);
+
+bool supervisor_has_agent(const struct supervisor *supervisor);
+
+/* False if there is no agent to answer. */
+bool supervisor_ask(struct supervisor *supervisor, const struct agent_request *request);
+
+/* Does its work until the first event, which may be on `descriptor`: then it returns true. That may be -1. */
+bool supervisor_wait(struct supervisor *supervisor, int descriptor, int64_t deadline_ns);
+
+/* Has the agent deliver its data, makes the report if that falls to this node, and frees the supervisor.
+ *
+ * A scheduler kills what is left on a node when its last rank has gone. So with `may_linger` an aggregator here serves
+ * until the other nodes are done, and without it stops, for one of them to take over from its checkpoint.
+ *
+ * False if data or the report was lost, which has been said. */
+bool supervisor_finish(struct supervisor *supervisor, bool may_linger);
+
+#endif

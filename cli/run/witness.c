@@ -1,0 +1,154 @@
+#include "cli/run/witness.h"
+
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agent/procfs.h"
+#include "base/clock.h"
+#include "cli/run/spawn.h"
+
+/* No event tells of a new process group, or of a stop of one's own parent, so the parent looks for them. */
+#define LOOK_INTERVAL_MIN_NS (10 * MILLISECOND_NS)
+#define LOOK_INTERVAL_MAX_NS (250 * MILLISECOND_NS)
+
+struct parent {
+    int line;
+    pid_t wrapper, program;
+    bool has_reported_group, has_ended;
+    bool is_program_stopped;
+    bool was_wrapper_stopped; /* at the last look, while the program ran */
+    bool has_stopped_program; /* because the wrapper got a SIGSTOP */
+};
+
+static void testify(int line, struct testimony testimony)
+{
+    send(line, &testimony, sizeof testimony, MSG_NOSIGNAL);
+}
+
+bool testimony_read_signal(int signals, struct testimony *testimony)
+{
+    struct signalfd_siginfo info;
+    do {
+        if (read(signals, &info, sizeof info) != sizeof info)
+            return false;
+    } while (info.ssi_signo == SIGCHLD && info.ssi_code > 0); /* about a child of ours, and not sent by anybody */
+    *testimony = (struct testimony){TESTIMONY_SIGNAL, (int)info.ssi_signo, (pid_t)info.ssi_pid, info.ssi_code,
+                                    .value = info.ssi_ptr};
+    return true;
+}
+
+/* The name keeps a witness clear of `pkill perfweir`, which must count as a signal to the wrapper alone. */
+static void become_witness(int line, int signals)
+{
+    prctl(PR_SET_NAME, "signal-witness");
+    close_all_but((int[]){line, signals}, 2);
+    dup2(STDOUT_FILENO, STDERR_FILENO);
+}
+
+enum { WITNESS_NO_REQUEST = -1, WITNESS_ABANDONED = -2 };
+
+/* Waits for something to happen, reports the signals, and returns the wrapper's request. */
+static int attend(int line, int signals, int64_t deadline_ns)
+{
+    struct pollfd polls[] = {{line, POLLIN, 0}, {signals, POLLIN, 0}};
+    poll_until(polls, COUNT_OF(polls), deadline_ns);
+    for (struct testimony testimony; testimony_read_signal(signals, &testimony);)
+        testify(line, testimony);
+    unsigned char request;
+    return !polls[0].revents ? WITNESS_NO_REQUEST : read(line, &request, 1) == 1 ? request : WITNESS_ABANDONED;
+}
+
+static void report_group(struct parent *parent)
+{
+    if (parent->has_reported_group || getpgid(parent->program) != parent->program)
+        return;
+    parent->has_reported_group = true;
+    testify(parent->line, (struct testimony){.kind = TESTIMONY_NEW_GROUP});
+}
+
+/* The caller sees the program's state in the wrapper. SIGSTOP and SIGCONT go from here, so that they keep their order.
+ */
+static void report_state(struct parent *parent)
+{
+    siginfo_t change = {0};
+    bool was_stopped = parent->is_program_stopped;
+    if (waitid(P_PID, (id_t)parent->program, &change, WSTOPPED | WCONTINUED | WNOHANG) == 0 && change.si_pid) {
+        parent->is_program_stopped = change.si_code == CLD_STOPPED;
+        parent->has_stopped_program &= parent->is_program_stopped;
+        if (!parent->is_program_stopped)
+            testify(parent->line, (struct testimony){.kind = TESTIMONY_CONTINUED});
+        else if (change.si_status != SIGSTOP)
+            testify(parent->line, (struct testimony){TESTIMONY_STOPPED, change.si_status});
+        else if (!parent->has_stopped_program)
+            kill(parent->wrapper, SIGSTOP);
+    }
+    change.si_pid = 0;
+    if (waitid(P_PID, (id_t)parent->program, &change, WEXITED | WNOHANG | WNOWAIT) == 0 && change.si_pid) {
+        parent->has_ended = true;
+        testify(parent->line, (struct testimony){change.si_code == CLD_EXITED ? TESTIMONY_EXITED : TESTIMONY_KILLED,
+                                                 change.si_status});
+    }
+    if (was_stopped && (!parent->is_program_stopped || parent->has_ended))
+        kill(parent->wrapper, SIGCONT);
+}
+
+/* SIGSTOP cannot be caught and passed on. It takes two looks, since a scheduler continues a job's processes one by one.
+ */
+static void follow_wrapper(struct parent *parent)
+{
+    struct task_status status;
+    bool is_stopped = procfs_read_status((uint32_t)parent->wrapper, 0, &status) && status.is_stopped;
+    if (parent->has_stopped_program && !is_stopped) {
+        parent->has_stopped_program = false;
+        kill(parent->program, SIGCONT);
+    } else if (is_stopped && parent->was_wrapper_stopped && !parent->is_program_stopped) {
+        parent->has_stopped_program = true;
+        kill(parent->program, SIGSTOP);
+    }
+    parent->was_wrapper_stopped = is_stopped && !parent->is_program_stopped;
+}
+
+void witness_be_parent(int line, int signals, pid_t program)
+{
+    struct parent parent = {.line = line, .wrapper = getppid(), .program = program};
+    become_witness(line, signals);
+    testify(line, (struct testimony){TESTIMONY_STARTED, .pid = program});
+    int64_t started_ns = clock_monotonic_ns(), look_ns = started_ns;
+    int request;
+    while ((request = attend(line, signals, parent.has_ended ? INT64_MAX : look_ns)) != WITNESS_LEAVE &&
+           request != WITNESS_ABANDONED) {
+        if (!parent.has_ended) {
+            report_group(&parent);
+            report_state(&parent);
+        }
+        if (request == WITNESS_CATCH_UP)
+            testify(line, (struct testimony){.kind = TESTIMONY_IS_CURRENT});
+        int64_t now_ns = clock_monotonic_ns();
+        if (now_ns >= look_ns && !parent.has_ended) {
+            follow_wrapper(&parent);
+            look_ns = now_ns + MAX(LOOK_INTERVAL_MIN_NS, MIN((now_ns - started_ns) / 4, LOOK_INTERVAL_MAX_NS));
+        }
+    }
+    if (request == WITNESS_ABANDONED)
+        kill(program, SIGKILL);
+    waitpid(program, NULL, 0);
+    _exit(0);
+}
+
+/* A SIGKILL to the wrapper's group was meant for all of the program's, and cannot be told from one to the wrapper. */
+void witness_be_follower(int line, int signals, pid_t program)
+{
+    become_witness(line, signals);
+    if (setpgid(0, program) < 0)
+        _exit(0);
+    int request;
+    while ((request = attend(line, signals, INT64_MAX)) != WITNESS_LEAVE && request != WITNESS_ABANDONED)
+        if (request == WITNESS_CATCH_UP)
+            testify(line, (struct testimony){.kind = TESTIMONY_IS_CURRENT});
+    if (request == WITNESS_ABANDONED)
+        kill(-program, SIGKILL);
+    _exit(0);
+}
