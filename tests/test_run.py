@@ -62,22 +62,12 @@ def test_a_pipe_that_the_program_closes_is_closed(user):
     finish(run, 1)
 
 
+@pytest.mark.parametrize("prelude", ["", "import os; os.setpgid(0, 0)"], ids=["same group", "own group"])
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_a_signal_arrives_once_whether_sent_to_the_wrapper_or_its_group(user, send):
-    run = user.launch(*RUN, "python3", "-c", LISTENER)
+def test_a_signal_arrives_once_whether_sent_to_the_wrapper_or_its_group(user, send, prelude):
+    run = user.launch(*RUN, "python3", "-c", prelude + LISTENER)
     assert run.stdout.readline() == "ready\n"
     for number in signal.SIGUSR1, signal.SIGALRM, signal.SIGRTMIN, signal.SIGTERM:
-        send(run.pid, number)
-        assert run.stdout.readline() == f"{number.name}\n"
-    os.kill(run.pid, signal.SIGRTMAX)
-    assert finish(run).stdout == ""
-
-
-@pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_a_program_that_makes_its_own_group_still_gets_each_signal_once(user, send):
-    run = user.launch(*RUN, "python3", "-c", "import os; os.getpgrp() == os.getpid() or os.setpgid(0, 0)" + LISTENER)
-    assert run.stdout.readline() == "ready\n"
-    for number in signal.SIGUSR1, signal.SIGRTMIN, signal.SIGTERM:
         send(run.pid, number)
         assert run.stdout.readline() == f"{number.name}\n"
     os.kill(run.pid, signal.SIGRTMAX)

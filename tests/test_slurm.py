@@ -60,9 +60,12 @@ def test_a_launcher_without_a_scheduler_gets_an_aggregator_that_all_nodes_reach(
 
 
 def test_cray_pals_without_a_node_count_gets_an_aggregator_that_all_nodes_reach(user, installed):
-    user.execute("srun", "-N", 2, "sh", "-c", "exec env -i HOME=$HOME PATH=$PATH PALS_RANKID=$SLURM_PROCID PALS_APID=7 "
-                 f"PALS_LOCAL_SIZE=1 perfweir run -- {installed.actor} work=0.1")
-    assert sorted(node["name"] for node in user.job()["nodes"]) == ["node1", "node2"]
+    step = user.launch("srun", "-N", 2, "sh", "-c", "exec env -i HOME=$HOME PATH=$PATH PALS_RANKID=$SLURM_PROCID "
+                       f"PALS_APID=7 PALS_LOCAL_SIZE=1 perfweir run -- {installed.actor} work=0.1 pause")
+    assert wait_for(lambda: user.execute("sh", "-c", "grep ^address .local/state/perfweir/*/endpoint; true").stdout
+                    ).startswith("address tcp://10.77.0.")
+    user.live_job(lambda job: job["state"] == "live" and job["summary"]["nodes"] == 2)
+    assert finish(step).stderr.count("the report is in") == 1
 
 
 @pytest.mark.parametrize("quick", [0, 1])
