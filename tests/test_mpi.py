@@ -38,10 +38,11 @@ def test_ranks_that_poll_show_as_uneven(user, installed, mpi):
 @pytest.mark.alone
 @pytest.mark.parametrize("mpi", MPIRUN)
 def test_progress_threads_loaders_and_a_script_change_nothing(user, installed, mpi):
-    user.execute(*MPIRUN[mpi], "perfweir", "run", "--hz=499", *SCRIPT, installed.ranks(mpi), 0.8, "helpers")
+    """The lighter rank's work must be far more than 20 times what the library's own threads spend on starting."""
+    user.execute(*MPIRUN[mpi], "perfweir", "run", "--hz=499", *SCRIPT, installed.ranks(mpi), 1.6, "helpers")
     job = user.job()
     assert_rank_1_is_slow(job)
-    assert seconds_in(job, "load_data") == approx(0.4, abs=0.05)
+    assert seconds_in(job, "load_data") == approx(0.8, abs=0.05)
 
 
 @pytest.mark.alone

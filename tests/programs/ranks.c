@@ -2,13 +2,19 @@
  * usage: ranks SECONDS [helpers], where helpers are a spinning progress thread and two forked data loaders each. */
 #include <mpi.h>
 #include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "burn.h"
 
-enum { STEP_COUNT = 4, LOADER_COUNT = 2, STOP_TAG = 1 };
+enum { STEP_COUNT = 4, LOADER_COUNT = 2, UNUSED_TAG = 1 };
+
+/* Not a message: its sender would need the lock that the progress thread takes in every turn, and on a busy machine
+ * could wait for it for seconds. */
+static atomic_bool is_finished;
 
 __attribute__((noinline)) static void compute(double seconds)
 {
@@ -23,9 +29,8 @@ __attribute__((noinline)) static void load_data(double seconds)
 
 static void *make_progress(void *unused)
 {
-    for (int is_told = 0; !is_told;)
-        MPI_Iprobe(0, STOP_TAG, MPI_COMM_SELF, &is_told, MPI_STATUS_IGNORE);
-    MPI_Recv(NULL, 0, MPI_INT, 0, STOP_TAG, MPI_COMM_SELF, MPI_STATUS_IGNORE);
+    for (int has_message; !is_finished;)
+        MPI_Iprobe(0, UNUSED_TAG, MPI_COMM_SELF, &has_message, MPI_STATUS_IGNORE);
     return unused;
 }
 
@@ -49,7 +54,7 @@ int main(int argc, char **argv)
     }
 
     if (has_helpers) {
-        MPI_Send(NULL, 0, MPI_INT, 0, STOP_TAG, MPI_COMM_SELF);
+        is_finished = true;
         pthread_join(progress, NULL);
     }
     MPI_Finalize();
