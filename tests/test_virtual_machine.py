@@ -6,12 +6,13 @@ from pytest import approx
 
 from harness import SANITIZED, named
 from sampling import seconds_in
-from virtual_machine import COUNTING_CPU, CYCLES_PER_INSTRUCTION, Guest
+from virtual_machine import CYCLES_PER_INSTRUCTION, Guest
 
 # The mark keeps them in one process, so that the machine boots once.
 pytestmark = [pytest.mark.alone, pytest.mark.skipif(SANITIZED, reason="the guest's programs are never sanitized")]
 
 IDLE_THREADS = 200
+RAW_EVENTS = ["r8", "r08", "r008", "r0008", "r00008", "r000008"]  # each is Arm's code for instructions
 SCRIPT = f"""
 profile() {{
     name=$1
@@ -23,7 +24,7 @@ id -u >uid
 cat /proc/sys/kernel/yama/ptrace_scope >scope
 profile phases -- phases 1
 profile brief -- actor work=0.005
-profile turns --events cycles,instructions,{",".join(f"r{'0' * zeros}8/1000003" for zeros in range(6))} -- actor work=1.5
+profile turns --events cycles,instructions,{",".join(f"{name}/1000003" for name in RAW_EVENTS)} -- actor work=1.5
 profile family -- sh -c 'cat /proc/$PPID/comm >parent; actor fork=1 threads=1 work=0.2; exit'
 profile idle -- sh -c 'actor threads={IDLE_THREADS} say=ready sleep=1 |
                        {{ head -n {IDLE_THREADS + 1} >/dev/null; grep "^perf_event " /proc/slabinfo >events; }}'
@@ -36,7 +37,7 @@ def results(tmp_path_factory):
     guest.compile("actor")
     guest.compile("phases")
     guest.setup += "chmod a+r /proc/slabinfo\n"
-    files = guest.run(COUNTING_CPU, SCRIPT)
+    files = guest.run(SCRIPT)
     assert (files["uid"], files["scope"]) == ("1000\n", "1\n")
     return files
 
@@ -85,9 +86,8 @@ def test_a_run_shorter_than_a_sample_has_its_counts(results):
 
 
 def test_more_counters_than_the_processor_has_take_turns_and_are_scaled(results):
-    """Each raw code stands for instructions."""
     counters = whole_job(results, "turns")["summary"]["counters"]
-    for name in "instructions", "r8", "r08", "r008", "r0008", "r00008", "r000008":
+    for name in "instructions", *RAW_EVENTS:
         assert counters[name] == approx(1.5e9 / CYCLES_PER_INSTRUCTION, rel=0.05), name
 
 

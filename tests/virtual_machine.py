@@ -7,7 +7,6 @@ import io
 import re
 import subprocess
 import tarfile
-from collections.abc import Sequence
 from pathlib import Path
 
 from cross_build import cross_build, library_directories, listed_packages, quietly, unpacked
@@ -16,8 +15,9 @@ from harness import ROOT
 MACHINE = "aarch64"
 PATIENCE_S = 1200
 
-# The guest's clock advances by 2 ns for each instruction, whatever the host is doing, and a cycle lasts 1 ns.
-COUNTING_CPU = ["-M", "virt", "-icount", "shift=1,sleep=off", "-smp", "1", "-m", "1024"]
+# The guest's clock advances by 2 ns for each instruction, whatever the host is doing, and a cycle lasts 1 ns. Its CPUs
+# take turns on one thread.
+HARDWARE = ["-M", "virt,gic-version=3", "-cpu", "cortex-a57", "-icount", "shift=1,sleep=off", "-m", "2048"]
 CYCLES_PER_INSTRUCTION = 2
 
 INIT = """#!/bin/busybox sh
@@ -39,10 +39,6 @@ if sh -e /setup && su user -c 'sh -e /script' </dev/null; then
 fi
 poweroff -f
 """
-
-
-def parallel_cpus(count: int) -> list[str]:
-    return ["-M", "virt,gic-version=3", "-smp", str(count), "-m", "2048"]
 
 
 class Guest:
@@ -76,10 +72,10 @@ class Guest:
                 self.install(next(each / name for each in directories if (each / name).exists()), root, "lib")
 
     def compile(self, name: str) -> None:
-        """One of tests/programs."""
+        """One of tests/programs. Functions that have the same code stay apart."""
         program = self.root.parent / name
-        quietly(["aarch64-linux-gnu-gcc", "-O2", "-D_GNU_SOURCE", "-pthread", ROOT / f"tests/programs/{name}.c", "-o",
-                 program])
+        quietly(["aarch64-linux-gnu-gcc", "-O2", "-fno-ipa-icf", "-D_GNU_SOURCE", "-pthread",
+                 ROOT / f"tests/programs/{name}.c", "-o", program])
         self.install(program)
 
     def load_module(self, name: str) -> None:
@@ -93,7 +89,7 @@ class Guest:
         self.write(f"modules/{name}.ko", content)
         self.setup += f"insmod /modules/{name}.ko\n"
 
-    def run(self, hardware: Sequence[str], script: str) -> dict[str, str]:
+    def run(self, script: str, cpu_count: int = 1) -> dict[str, str]:
         """Runs `self.setup` as root and then the script, both with `sh -e`. Returns the script's files by name."""
         self.write("setup", self.setup)
         self.write("script", script)
@@ -103,7 +99,7 @@ class Guest:
         quietly(["sh", "-c", 'cd "$0" && find . | cpio -o -H newc -R 0:0 >"$1"', self.root, initramfs])
         (kernel,) = self.system.glob("boot/vmlinuz-*")
         command: list[str | Path] = [
-            "qemu-system-aarch64", *hardware, "-cpu", "cortex-a57", "-nographic", "-nic", "none", "-no-reboot",
+            "qemu-system-aarch64", *HARDWARE, "-smp", str(cpu_count), "-nographic", "-nic", "none", "-no-reboot",
             "-kernel", kernel, "-initrd", initramfs, "-append", "console=ttyAMA0 loglevel=1 panic=-1 slab_nomerge"]
         try:
             console = subprocess.check_output(command, stdin=subprocess.DEVNULL, timeout=PATIENCE_S)

@@ -5,8 +5,7 @@
 
 #include "burn.h"
 
-/* The compiler would otherwise merge functions that have the same code. */
-#define NAMED __attribute__((noipa))
+#define NAMED __attribute__((noinline))
 
 NAMED static void first_phase(double seconds)
 {
