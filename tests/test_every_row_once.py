@@ -12,7 +12,7 @@ import pytest
 
 from dispatch_files import HEADER, row, totals
 from file_agents import COPIES, append, await_dispatches, dispatches, numbered, stop
-from harness import PATIENCE_S, SANITIZED, causes, peak_resident_bytes, wait_for
+from harness import PATIENCE_S, ROOT, SANITIZED, causes, peak_resident_bytes, wait_for
 
 COUNTERS = "Index,KernelName,SQ_WAVES\n"
 
@@ -344,6 +344,38 @@ def test_files_that_part_ways_count_their_shared_rows_once(perfweir, order):
         perfweir.run("agent", path)
     expect(perfweir, HEADER + numbered(0, 12))
     assert totals(perfweir.job(*paths)) == totals(perfweir.job())
+
+
+def test_an_earlier_state_of_a_long_file_adds_nothing_and_one_that_differs_adds_little_twice(perfweir):
+    perfweir.serve()
+    for index, count in enumerate([20000, 1, 777, 19999]):
+        perfweir.run("agent", perfweir.write(f"{index}.csv", HEADER + numbered(0, count)))
+    assert dispatches(perfweir) == 20000
+    perfweir.run("agent", perfweir.write("other.csv", HEADER + numbered(0, 10000) + numbered(20000, 2000)))
+    assert 22000 <= dispatches(perfweir) <= 22000 + 10000 // 15
+
+
+def test_equal_counters_count_again_in_a_file_that_takes_the_inode_of_the_first(perfweir):
+    """Most file systems give a new file the inode that was freed last."""
+    perfweir.serve()
+    for rank in range(3):
+        path = perfweir.write(f"rank{rank}.csv", COUNTERS + counters(0, 3))
+        perfweir.run("agent", path)
+        path.unlink()
+    assert dispatches(perfweir) == 9
+
+
+@pytest.mark.parametrize("seed", ["rocprof_json", "rocpd", "perf_script"])
+def test_a_copy_is_passed_over_in_other_formats(perfweir, seed):
+    original = max((ROOT / f"tests/fuzz/seeds/reader-{seed}").iterdir(), key=lambda path: path.stat().st_size)
+    copy = perfweir.write("copy", original.read_bytes())
+    perfweir.serve()
+    for path in original, copy:
+        said = perfweir.run("agent", path, status=None).stderr
+    assert "is a copy of" in said
+    records = perfweir.snapshot(original, status=None)["ledger"]["records"]
+    assert 0 < records == perfweir.snapshot()["ledger"]["records"]
+    assert perfweir.snapshot(original, copy, status=None)["ledger"]["records"] == records
 
 
 def test_a_copy_counts_in_another_job_on_another_node_or_with_again(perfweir):

@@ -112,7 +112,7 @@ static int read_head(struct file *file, struct text header, struct error *error)
                                    .location = &file->location,
                                    .may_have_holes = file_is_followed(file),
                                    .may_grow = file_is_followed(file) && !file->is_last_look,
-                                   .wants_format_only = context->is_alone,
+                                   .wants_glance_only = file->is_alone,
                                    .header = header};
     struct buffer found = {.budget = context->budget};
     int status = head_read(&request, &file->head, &found, error);
@@ -175,11 +175,34 @@ static bool is_premature(const struct file *file, int status)
            now_ns - file->found_ns < HOLE_PATIENCE_NS;
 }
 
+/* With no aggregator all files are known from the start, and a glance at each shows that most have no copy. Only the
+ * others need a trial reading and a hash, and those that were rotated, whose header may be wanted. */
+static bool glance_at(struct file *file)
+{
+    struct map *glances = &file->context->glances;
+    struct text path = text_of(file->location.path);
+    file->is_alone = name_before_rotation(path).length == name_before_compression(path).length;
+    if (read_head(file, TEXT(""), &(struct error){{0}}) < 0)
+        return file->is_alone = false;
+    uint32_t count = map_get(glances, file->head.glance);
+    map_put(glances, file->head.glance, count == MAP_ABSENT ? 1 : count + 1);
+    return true;
+}
+
 enum identification file_identify(struct file *file)
 {
     file->is_changed = file->is_renamed = false;
-    if (file->location.is_pipe)
+    if (outbox_is_direct(file->context->contents.outbox) && !file->location.is_pipe && !file->is_postponed &&
+        glance_at(file)) {
+        file->is_postponed = true;
+        return FILE_POSTPONED;
+    }
+    file->is_alone =
+        file->location.is_pipe || (file->is_alone && map_get(&file->context->glances, file->head.glance) == 1);
+    if (file->is_alone) {
+        file->is_postponed = false;
         return FILE_IDENTIFIED;
+    }
     if (file->search && !has_answers(file->search))
         return FILE_AWAITS_ANSWER;
     struct error error;

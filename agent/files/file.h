@@ -20,7 +20,7 @@ struct file_context {
     struct input input; /* what every file's starts as */
     struct contents contents;
     uint64_t sender;
-    bool is_alone; /* there is one file and no aggregator, so nothing can be a copy */
+    struct map glances; /* with no aggregator: how many files have each */
 
     struct log_limit row_limit, file_limit, copy_limit;
     uint64_t copy_count, loss_count; /* of files, that the ledger has yet to get */
@@ -50,6 +50,7 @@ struct file {
     struct text header;           /* the latest that it had */
     struct header_search *search; /* while the aggregator is asked for one */
     bool is_postponed;
+    bool is_alone;        /* nothing can be a copy of it, so it needs no key and no hash */
     uint64_t matched_key; /* the high half of the key for which the user has been told what there is to tell */
     uint64_t salt;        /* gives it a content of its own under that key, for --again */
 
@@ -88,7 +89,7 @@ struct input file_input(const struct file *file);
 enum identification {
     FILE_IDENTIFIED,
     FILE_AWAITS_ANSWER, /* to be tried again when the outbox has changed */
-    FILE_POSTPONED,     /* to be tried again after the other files, one of which may have its header */
+    FILE_POSTPONED,     /* to be tried again after the other files, one of which may have its header or be its copy */
     FILE_UNIDENTIFIED,  /* for now, if `is_changed` is set; else until it changes */
 };
 

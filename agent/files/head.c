@@ -193,6 +193,14 @@ static uint64_t storage_id_of(int descriptor)
     return inode_key(&status) + (uint64_t)birth.stx_btime.tv_sec * SECOND_NS + birth.stx_btime.tv_nsec;
 }
 
+static uint64_t hash_lines(struct text text, int count)
+{
+    uint64_t hash = 0;
+    for (struct text line; count-- && line_next(&text, &line);)
+        hash = text_hash(line, hash);
+    return hash;
+}
+
 static int examine(const struct head_request *request, struct byte_stream *bytes, struct head *head,
                    struct buffer *header, struct error *error)
 {
@@ -209,8 +217,11 @@ static int examine(const struct head_request *request, struct byte_stream *bytes
         *error = refusal;
     if (status == -ENOEXEC)
         return identify_as_continuation(request, head, text) == 0 ? 0 : state < 0 ? state : status;
-    if (status < 0 || request->wants_format_only)
-        return MIN(status, 0);
+    if (status < 0)
+        return status;
+    head->glance = hash_lines(text, head->format->needs_header ? 2 : 1);
+    if (request->wants_glance_only)
+        return 0;
     if (head->format->grows)
         return identify_by_first_row(request, head, text, header);
     identify_by(head, text, text.length);
@@ -227,7 +238,7 @@ int head_read(const struct head_request *request, struct head *head, struct buff
     if (status < 0)
         return status;
     status = examine(request, bytes, head, header, error);
-    if (status == 0 && !head->is_stamped && !request->wants_format_only)
+    if (status == 0 && !head->is_stamped && !request->wants_glance_only)
         head->storage_id = storage_id_of(byte_stream_descriptor(bytes));
     byte_stream_close(bytes);
     return status;

@@ -23,7 +23,7 @@ void match_restart(struct match *match, struct file *file)
 {
     struct contents *contents = &file->context->contents;
     struct match begun = {.has_news = true};
-    if (file->location.is_pipe || file->context->is_alone) {
+    if (file->is_alone) {
         begun.content = contents_get(contents, (struct content_key){0});
     } else {
         struct content_key key = file_content_key(file), names[FILE_NAME_COUNT];
@@ -181,7 +181,7 @@ int match_advance(struct match *match, struct file *file, struct error *error)
 void match_report(const struct match *match, struct file *file)
 {
     struct file_context *context = file->context;
-    uint64_t key = file->location.is_pipe ? 0 : file_content_key(file).high;
+    uint64_t key = file->is_alone ? 0 : file_content_key(file).high;
     if (key == file->matched_key)
         return;
     file->matched_key = key;

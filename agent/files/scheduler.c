@@ -77,6 +77,7 @@ struct scheduler *scheduler_create(struct budget *budget, struct outbox *outbox,
                      .header_places.budget = budget,
                      .series_places.budget = budget},
         .sender = random_number(),
+        .glances.budget = budget,
     };
     context->options.progress &= isatty(STDERR_FILENO) && !options->follow;
     scheduler->listing = listing_make(context);
@@ -98,6 +99,7 @@ void scheduler_destroy(struct scheduler *scheduler)
     families_free(&scheduler->families);
     listing_free(&scheduler->listing);
     contents_free(&scheduler->context.contents);
+    map_free(&scheduler->context.glances);
     budget_free(budget, scheduler->has_profile);
     budget_free(budget, scheduler);
 }
@@ -129,7 +131,6 @@ static void look(struct scheduler *scheduler)
     struct file_context *context = &scheduler->context;
     listing_look(&scheduler->listing);
     listing_prune(&scheduler->listing);
-    context->is_alone = outbox_is_direct(context->contents.outbox) && scheduler->listing.files.count == 1;
     array_each (each, &scheduler->listing.files) {
         struct file *file = *each;
         bool is_last_look = file_is_followed(file) && (is_finishing(scheduler) || listing_has_lost(file));

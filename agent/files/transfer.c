@@ -179,9 +179,7 @@ static void open_parser(struct transfer *transfer, struct batcher *batcher)
     struct file *file = transfer->file;
     struct parser_options options = {
         .input = file_input(file),
-        .bytes = {.location = &file->location,
-                  .may_grow = file_may_grow(file),
-                  .is_hashed = !file->location.is_pipe && !file->context->is_alone},
+        .bytes = {.location = &file->location, .may_grow = file_may_grow(file), .is_hashed = !file->is_alone},
         .head = file->head,
         .header = file->header,
         .goal = transfer->match.goal,
