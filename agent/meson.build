@@ -3,6 +3,7 @@ agent_sources = files(
   'batch/counter_set.c',
   'batch/open_table.c',
   'batch/scope.c',
+  'lookup.c',
   'outbox.c',
   'rules.c',
   'uplink.c',

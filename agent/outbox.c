@@ -67,64 +67,6 @@ void outbox_give_up(struct outbox *outbox, int status, const char *cause)
         outbox->status = error_set(&outbox->failure, -status, "%s", cause);
 }
 
-static void wake(const struct outbox *outbox)
-{
-    if (outbox->wake)
-        outbox->wake(outbox->context);
-}
-
-struct lookup *lookup_start(struct outbox *outbox, struct text key)
-{
-    struct lookup *lookup = budget_alloc(outbox->budget, sizeof *lookup);
-    lookup->outbox = outbox;
-    lookup->texts.budget = outbox->budget;
-    snprintf(lookup->key, sizeof lookup->key, "%.*s", TEXT_ARGS(key));
-    *array_push(outbox->budget, &outbox->lookups) = lookup;
-    wake(outbox);
-    return lookup;
-}
-
-static struct text keep_text(struct buffer *texts, struct text text)
-{
-    struct text kept = {buffer_reserve(texts, text.length), text.length};
-    buffer_append(texts, text.bytes, text.length);
-    return kept;
-}
-
-void outbox_answer(struct outbox *outbox, const struct found *found)
-{
-    array_each (each, &outbox->lookups) {
-        struct lookup *lookup = *each;
-        if (lookup->is_answered || !lookup->is_asked || !text_is(found->key, lookup->key))
-            continue;
-        buffer_reserve(&lookup->texts, found->stream.length + found->position.length + found->note.length);
-        lookup->found = *found;
-        lookup->found.key = text_of(lookup->key);
-        lookup->found.stream = keep_text(&lookup->texts, found->stream);
-        lookup->found.position = keep_text(&lookup->texts, found->position);
-        lookup->found.note = keep_text(&lookup->texts, found->note);
-        lookup->is_answered = true;
-    }
-}
-
-bool lookup_answer(const struct lookup *lookup, struct found *found)
-{
-    *found = lookup->found;
-    return lookup->is_answered || lookup->outbox->deliver || lookup->outbox->has_given_up;
-}
-
-void lookup_end(struct lookup *lookup)
-{
-    if (!lookup)
-        return;
-    struct outbox *outbox = lookup->outbox;
-    array_each (each, &outbox->lookups)
-        if (*each == lookup)
-            *each = outbox->lookups.items[--outbox->lookups.count];
-    buffer_free(&lookup->texts);
-    budget_free(outbox->budget, lookup);
-}
-
 static void keep_position(struct position *kept, struct text position)
 {
     assert(position.length <= POSITION_SIZE_MAX);
@@ -157,7 +99,7 @@ struct stream *stream_open(struct outbox *outbox, struct text key)
     *array_push(outbox->budget, &outbox->streams) = stream;
     if (outbox->has_given_up)
         stream_fail(stream, -ETIMEDOUT, "the aggregator could not be reached");
-    wake(outbox);
+    outbox_wake(outbox);
     return stream;
 }
 
@@ -257,7 +199,7 @@ static void spool(struct stream *stream, struct text frame)
     if (!stream->unsent)
         stream->unsent = batch;
     stream->outbox->spooled_size += sizeof *batch + batch->size;
-    wake(stream->outbox);
+    outbox_wake(stream->outbox);
 }
 
 static void seal(struct stream *stream, struct batcher *batcher)
@@ -317,7 +259,7 @@ int stream_flush(struct stream *stream, int64_t from_ns, int64_t to_ns, struct t
 bool stream_drain(struct stream *stream)
 {
     if (!stream->is_draining)
-        wake(stream->outbox);
+        outbox_wake(stream->outbox);
     stream->is_draining = true;
     return stream->status || stream->outbox->deliver || (!stream->must_rewind && stream->released >= stream->sealed);
 }
@@ -340,7 +282,7 @@ void stream_close(struct stream *stream)
     stream->batcher = NULL;
     if (outbox->deliver)
         stream_destroy(stream);
-    wake(outbox);
+    outbox_wake(outbox);
 }
 
 /* Whether the batches in the spool follow on from what the aggregator holds, ids included. */

@@ -77,6 +77,12 @@ struct outbox {
     bool has_given_up;
 };
 
+static inline void outbox_wake(const struct outbox *outbox)
+{
+    if (outbox->wake)
+        outbox->wake(outbox->context);
+}
+
 struct stream *outbox_find(struct outbox *outbox, struct text key);
 
 /* Gives the answer to the lookups that wait for it. */

@@ -309,6 +309,22 @@ def test_a_file_that_goes_while_no_descriptor_holds_it_is_named(perfweir):
     wait_for(lambda: "raise ulimit -n" in agent.log.read_text(), "the warning")
 
 
+def test_files_that_were_moved_away_make_room_for_new_ones(perfweir):
+    perfweir.serve()
+    agent = perfweir.start("agent", "--follow", "out",
+                           preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (41, 41)))
+    path = perfweir.write("out/a.csv", HEADER + numbered(0, 10))
+    await_dispatches(perfweir, 10)
+    path.rename(perfweir.home / "archived.csv")
+    wait_for(lambda: "out/a.csv: was moved away" in agent.log.read_text(), "the agent to close it")
+    path.write_text(HEADER + numbered(10, 5))
+    await_dispatches(perfweir, 15)
+    with between_two_looks(agent):
+        append(path, numbered(15, 5))
+        path.unlink()
+    await_all_and_stop(perfweir, agent, 20)
+
+
 # What is a copy.
 
 @pytest.mark.parametrize("text, is_copy", [
@@ -328,7 +344,7 @@ def test_equal_files_are_copies_only_if_their_rows_are_stamped(perfweir, text, i
 
 
 def test_a_header_alone_matches_nothing(perfweir):
-    paths = [perfweir.write(f"{index}.csv", HEADER + numbered(index, count)) for index, count in enumerate([0, 0, 1, 1])]
+    paths = [perfweir.write(f"{index}.csv", HEADER + numbered(index, index // 2)) for index in range(4)]
     perfweir.serve()
     assert perfweir.run("agent", *paths).stderr == ""
     expect(perfweir, HEADER + numbered(2, 2))

@@ -243,13 +243,37 @@ static bool is_removed_on_nfs(int descriptor)
     return slash && text_starts_with((struct text){slash, (size_t)(target + length - slash)}, "/.nfs");
 }
 
-bool listing_has_lost(const struct file *file)
+static bool is_removed(int descriptor)
 {
-    int descriptor = file->location.descriptor;
     struct stat status;
-    if (file->has_name || descriptor < 0 || fstat(descriptor, &status) < 0)
+    return fstat(descriptor, &status) < 0 || !status.st_nlink || is_removed_on_nfs(descriptor);
+}
+
+/* Files that were moved away must not pile up until new ones are refused. */
+static bool is_crowded(const struct listing *listing)
+{
+    const struct budget *budget = listing->context->budget;
+    return listing->descriptor_count >= listing->descriptor_limit || listing->files.count > FILE_COUNT_MAX / 2 ||
+           (budget && budget->limit && listing->used_size > budget->limit / 2);
+}
+
+bool listing_has_lost(const struct listing *listing, const struct file *file)
+{
+    if (file->has_name || file->location.descriptor < 0)
         return !file->has_name;
-    return clock_monotonic_ns() - file->changed_ns >= QUIET_NS && (!status.st_nlink || is_removed_on_nfs(descriptor));
+    return clock_monotonic_ns() - file->changed_ns >= QUIET_NS &&
+           (is_removed(file->location.descriptor) || is_crowded(listing));
+}
+
+static void warn_of_unseen_rows(const struct file *file)
+{
+    struct log_limit *limit = &file->context->file_limit;
+    if (file->location.descriptor < 0)
+        log_limited(limit, "%s: went while it was not open, so any rows since the last look are lost; raise ulimit -n",
+                    file->path);
+    else if (!is_removed(file->location.descriptor))
+        log_limited(limit, "%s: was moved away, and there is no room to follow it further; raise ulimit -n or --memory",
+                    file->path);
 }
 
 void listing_prune(struct listing *listing)
@@ -263,11 +287,8 @@ void listing_prune(struct listing *listing)
             listing->files.items[kept++] = file;
             continue;
         }
-        if (file->location.descriptor < 0 && file->is_counted)
-            log_limited(
-                &listing->context->file_limit,
-                "%s: went while it could not be kept open, so any rows since the last look are lost; raise ulimit -n",
-                file->path);
+        if (file->is_counted)
+            warn_of_unseen_rows(file);
         close_descriptor(listing, file);
         listing->used_size -= size_of(file);
         map_remove(&listing->places, file->location.inode);

@@ -27,8 +27,8 @@ void listing_free(struct listing *listing);
 /* Adds the files that are new, and brings the listing's part of the others up to date. */
 void listing_look(struct listing *listing);
 
-/* Whether a followed file can get no more rows, or no more that could be read. */
-bool listing_has_lost(const struct file *file);
+/* Whether a followed file can get no more rows, or none that there is room to wait for. */
+bool listing_has_lost(const struct listing *listing, const struct file *file);
 
 /* Destroys the files that it has lost, once they have had their last look and are not busy. */
 void listing_prune(struct listing *listing);

@@ -10,6 +10,7 @@ agent_sources += files(
   'overlap.c',
   'parser.c',
   'progress.c',
+  'queue.c',
   'scheduler.c',
   'transfer.c',
 )

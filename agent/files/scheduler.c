@@ -1,6 +1,6 @@
-/* A file that is new or has changed goes through three lists, and is busy until it leaves the last:
+/* A file that is new or has changed is busy until it leaves `started`:
  *
- *   listing -> unknown -> queue -> started        A followed file that has kept its parser goes straight to `started`.
+ *   listing -> queue -> started        A followed file that has kept its parser goes straight to `started`.
  *
  * The next one starts when all that have started are waiting for input, for their recorded time or to be safe. So plain
  * files are read one after the other, and pipes and paced files side by side. */
@@ -11,9 +11,9 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include "agent/files/families.h"
 #include "agent/files/listing.h"
 #include "agent/files/progress.h"
+#include "agent/files/queue.h"
 #include "base/random.h"
 
 #define STEP_NS (10 * MILLISECOND_NS)
@@ -32,13 +32,9 @@ struct scheduler {
     struct file_context context;
     char host[HOST_NAME_MAX + 1];
     struct listing listing;
-    struct families families;
-    bool *has_profile; /* for each of the user's paths */
+    struct queue queue;
+    file_list started;
     struct progress progress;
-
-    file_list unknown, queue, started;
-    size_t examined, dequeued, matched; /* places in the first two */
-    size_t identified_count;
     int64_t look_due_ns;
     bool has_identified, is_stopped;
 };
@@ -81,8 +77,7 @@ struct scheduler *scheduler_create(struct budget *budget, struct outbox *outbox,
     };
     context->options.progress &= isatty(STDERR_FILENO) && !options->follow;
     scheduler->listing = listing_make(context);
-    scheduler->families.places.budget = budget;
-    scheduler->has_profile = budget_alloc(budget, options->path_count * sizeof *scheduler->has_profile);
+    scheduler->queue = queue_make(context);
     return scheduler;
 }
 
@@ -93,18 +88,15 @@ void scheduler_destroy(struct scheduler *scheduler)
     struct budget *budget = scheduler->context.budget;
     array_each (file, &scheduler->listing.files)
         transfer_end(*file);
-    array_free(budget, &scheduler->unknown);
-    array_free(budget, &scheduler->queue);
     array_free(budget, &scheduler->started);
-    families_free(&scheduler->families);
+    queue_free(&scheduler->queue);
     listing_free(&scheduler->listing);
     contents_free(&scheduler->context.contents);
     map_free(&scheduler->context.glances);
-    budget_free(budget, scheduler->has_profile);
     budget_free(budget, scheduler);
 }
 
-/* Looking and identifying. */
+/* Looking. */
 
 static bool is_finishing(const struct scheduler *scheduler)
 {
@@ -120,7 +112,7 @@ static void consider(struct scheduler *scheduler, struct file *file)
     if (file->transfer)
         list = transfer_wake(file->transfer) ? &scheduler->started : NULL;
     else if (file->is_changed && !file->has_failed)
-        list = &scheduler->unknown;
+        list = &scheduler->queue.unknown;
     file->is_busy = list;
     if (list)
         *array_push(scheduler->context.budget, list) = file;
@@ -133,7 +125,8 @@ static void look(struct scheduler *scheduler)
     listing_prune(&scheduler->listing);
     array_each (each, &scheduler->listing.files) {
         struct file *file = *each;
-        bool is_last_look = file_is_followed(file) && (is_finishing(scheduler) || listing_has_lost(file));
+        bool is_last_look =
+            file_is_followed(file) && (is_finishing(scheduler) || listing_has_lost(&scheduler->listing, file));
         /* A transfer that is past its file's end has left whatever a last look would take. */
         if (is_last_look && !file->is_last_look && file->has_leftovers && !(file->transfer && file->transfer->parser))
             file->is_changed = true;
@@ -147,30 +140,6 @@ static void look(struct scheduler *scheduler)
         context->options.follow && !is_finishing(scheduler) ? clock_monotonic_ns() + interval_ns : INT64_MAX;
 }
 
-/* As the user named them, but a family together: what is arranged already, and then the rest by precedence. */
-static int compare_queued(const void *a, const void *b)
-{
-    const struct file *one = *(struct file *const *)a, *other = *(struct file *const *)b;
-    if (one->family_order != other->family_order)
-        return ORDER(one->family_order, other->family_order);
-    if (one->has_turn != other->has_turn)
-        return ORDER(other->has_turn, one->has_turn);
-    uint64_t rank = one->has_turn ? one->turn : one->head.kinship.precedence;
-    uint64_t other_rank = other->has_turn ? other->turn : other->head.kinship.precedence;
-    return rank != other_rank ? ORDER(rank, other_rank) : ORDER(one->order, other->order);
-}
-
-static void enqueue(struct scheduler *scheduler, struct file *file)
-{
-    file->family_order = file->head.kinship.family ? families_find(&scheduler->families, file)->order : file->order;
-    file->has_turn = false;
-    file->turn = 0;
-    file->claims = NULL;
-    *array_push(scheduler->context.budget, &scheduler->queue) = file;
-    scheduler->has_profile[file->root] = true;
-    scheduler->identified_count++;
-}
-
 static void report_barren_directories(struct scheduler *scheduler)
 {
     struct file_context *context = &scheduler->context;
@@ -178,47 +147,9 @@ static void report_barren_directories(struct scheduler *scheduler)
     buffer_printf(&message, "no new file in it is of a format that perfweir reads: ");
     format_list(&message);
     for (size_t root = 0; root < context->options.path_count; root++)
-        if (scheduler->listing.is_directory[root] && !scheduler->has_profile[root])
+        if (scheduler->listing.is_directory[root] && !scheduler->queue.has_profile[root])
             file_context_fail(context, context->options.paths[root], 0, buffer_string(&message));
     buffer_free(&message);
-}
-
-static void sort_queue(struct scheduler *scheduler)
-{
-    file_list *queue = &scheduler->queue;
-    queue->count -= scheduler->dequeued;
-    if (queue->count)
-        memmove((void *)queue->items, (void *)(queue->items + scheduler->dequeued),
-                queue->count * sizeof(struct file *));
-    array_sort(queue, compare_queued);
-    scheduler->dequeued = scheduler->matched = 0;
-}
-
-/* Nothing starts until all have been looked at, since any of them may be the one that leads a family. */
-static enum transfer_activity identify(struct scheduler *scheduler, int64_t deadline_ns)
-{
-    struct file_context *context = &scheduler->context;
-    for (; scheduler->examined < scheduler->unknown.count; scheduler->examined++) {
-        if (clock_monotonic_ns() >= deadline_ns)
-            return TRANSFER_BUSY;
-        struct file *file = scheduler->unknown.items[scheduler->examined];
-        enum identification result = file_identify(file);
-        if (result == FILE_AWAITS_ANSWER)
-            return TRANSFER_BLOCKED;
-        if (result == FILE_IDENTIFIED)
-            enqueue(scheduler, file);
-        else if (result == FILE_POSTPONED)
-            *array_push(context->budget, &scheduler->unknown) = file;
-        file->is_busy = result != FILE_UNIDENTIFIED;
-    }
-    if (scheduler->unknown.count)
-        sort_queue(scheduler);
-    scheduler->unknown.count = scheduler->examined = 0;
-    context->input.among_others = context->options.shared || scheduler->identified_count > 1;
-    if (!context->options.follow && !scheduler->has_identified)
-        report_barren_directories(scheduler);
-    scheduler->has_identified = true;
-    return TRANSFER_WAITING;
 }
 
 /* Stepping and starting. */
@@ -302,38 +233,14 @@ static bool may_start(const struct scheduler *scheduler, const struct file *next
            (has_room && parsing_count < SIDE_BY_SIDE_MAX && scheduler->started.count < STARTED_MAX);
 }
 
-/* Gives turns to the family that is next in the queue. False until that can be done. */
-static bool arrange_next(struct scheduler *scheduler, struct scheduler_wait *wait)
-{
-    struct file **members = scheduler->queue.items + scheduler->dequeued;
-    const struct kinship *first = &members[0]->head.kinship;
-    size_t count = 1, left = scheduler->queue.count - scheduler->dequeued;
-    while (count < left && members[count]->head.kinship.family == first->family)
-        count++;
-    int64_t deadline_ns = clock_monotonic_ns() + STEP_NS;
-    bool needs_matches = first->precedence != members[count - 1]->head.kinship.precedence;
-    for (; needs_matches && scheduler->matched < count; scheduler->matched++) {
-        struct transfer *transfer = transfer_of(members[scheduler->matched]);
-        enum transfer_activity activity = transfer_match(transfer, deadline_ns);
-        if (transfer_is_matched(transfer))
-            continue;
-        wait_no_longer(wait, activity == TRANSFER_BUSY ? 0 : transfer->due_ns);
-        return false;
-    }
-    scheduler->matched = 0;
-    family_arrange(families_find(&scheduler->families, members[0]), members, count);
-    return true;
-}
-
 static void start_next(struct scheduler *scheduler, struct scheduler_wait *wait)
 {
-    struct file **next = scheduler->queue.items + scheduler->dequeued;
-    if ((*next)->head.kinship.family && !(*next)->has_turn && !arrange_next(scheduler, wait))
+    int64_t due_ns;
+    struct file *file = queue_next(&scheduler->queue, clock_monotonic_ns() + STEP_NS, &due_ns);
+    wait_no_longer(wait, due_ns);
+    if (!file || !may_start(scheduler, file))
         return;
-    struct file *file = *next;
-    if (!may_start(scheduler, file))
-        return;
-    scheduler->dequeued++;
+    queue_pop(&scheduler->queue);
     wait->duration_ns = 0;
     if (file->turn > 0 && !file->head.kinship.adds_counters) {
         transfer_end(file);
@@ -400,15 +307,17 @@ bool scheduler_step(struct scheduler *scheduler, struct scheduler_wait *wait)
         return stop(scheduler);
     if (clock_monotonic_ns() >= scheduler->look_due_ns)
         look(scheduler);
-    enum transfer_activity identifying = identify(scheduler, clock_monotonic_ns() + STEP_NS);
+    enum transfer_activity identifying = queue_identify(&scheduler->queue, clock_monotonic_ns() + STEP_NS);
+    if (identifying == TRANSFER_WAITING && !scheduler->has_identified && !scheduler->context.options.follow)
+        report_barren_directories(scheduler);
+    scheduler->has_identified |= identifying == TRANSFER_WAITING;
     bool all_wait = step_started(scheduler, wait);
-    bool has_queued = scheduler->dequeued < scheduler->queue.count;
+    bool is_quiet = all_wait && queue_is_empty(&scheduler->queue);
     if (identifying == TRANSFER_BUSY)
         wait->duration_ns = 0;
-    else if (all_wait && has_queued && !scheduler->unknown.count)
+    else if (all_wait)
         start_next(scheduler, wait);
 
-    bool is_quiet = all_wait && !has_queued && !scheduler->unknown.count;
     contents_drain(contents, is_quiet);
     if (is_quiet)
         tell_ledger(&scheduler->context);

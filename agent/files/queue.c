@@ -1,0 +1,106 @@
+#include "agent/files/queue.h"
+
+struct queue queue_make(struct file_context *context)
+{
+    return (struct queue){.context = context,
+                          .families.places.budget = context->budget,
+                          .has_profile = budget_alloc(context->budget, context->options.path_count * sizeof(bool))};
+}
+
+void queue_free(struct queue *queue)
+{
+    struct budget *budget = queue->context->budget;
+    array_free(budget, &queue->unknown);
+    array_free(budget, &queue->ready);
+    families_free(&queue->families);
+    budget_free(budget, queue->has_profile);
+}
+
+/* As the user named them, but a family together: what is arranged already, and then the rest by precedence. */
+static int compare_queued(const void *a, const void *b)
+{
+    const struct file *one = *(struct file *const *)a, *other = *(struct file *const *)b;
+    if (one->family_order != other->family_order)
+        return ORDER(one->family_order, other->family_order);
+    if (one->has_turn != other->has_turn)
+        return ORDER(other->has_turn, one->has_turn);
+    uint64_t rank = one->has_turn ? one->turn : one->head.kinship.precedence;
+    uint64_t other_rank = other->has_turn ? other->turn : other->head.kinship.precedence;
+    return rank != other_rank ? ORDER(rank, other_rank) : ORDER(one->order, other->order);
+}
+
+static void enqueue(struct queue *queue, struct file *file)
+{
+    file->family_order = file->head.kinship.family ? families_find(&queue->families, file)->order : file->order;
+    file->has_turn = false;
+    file->turn = 0;
+    file->claims = NULL;
+    *array_push(queue->context->budget, &queue->ready) = file;
+    queue->has_profile[file->root] = true;
+    queue->identified_count++;
+}
+
+static void sort_queue(struct queue *queue)
+{
+    file_list *ready = &queue->ready;
+    ready->count -= queue->dequeued;
+    if (ready->count)
+        memmove((void *)ready->items, (void *)(ready->items + queue->dequeued), ready->count * sizeof(struct file *));
+    array_sort(ready, compare_queued);
+    queue->dequeued = queue->matched = 0;
+}
+
+enum transfer_activity queue_identify(struct queue *queue, int64_t deadline_ns)
+{
+    struct file_context *context = queue->context;
+    for (; queue->examined < queue->unknown.count; queue->examined++) {
+        if (clock_monotonic_ns() >= deadline_ns)
+            return TRANSFER_BUSY;
+        struct file *file = queue->unknown.items[queue->examined];
+        enum identification result = file_identify(file);
+        if (result == FILE_AWAITS_ANSWER)
+            return TRANSFER_BLOCKED;
+        if (result == FILE_IDENTIFIED)
+            enqueue(queue, file);
+        else if (result == FILE_POSTPONED)
+            *array_push(context->budget, &queue->unknown) = file;
+        file->is_busy = result != FILE_UNIDENTIFIED;
+    }
+    if (queue->unknown.count)
+        sort_queue(queue);
+    queue->unknown.count = queue->examined = 0;
+    context->input.among_others = context->options.shared || queue->identified_count > 1;
+    return TRANSFER_WAITING;
+}
+
+/* Gives turns to the family that is next in the queue. False until that can be done. */
+static bool arrange_next(struct queue *queue, int64_t deadline_ns, int64_t *due_ns)
+{
+    struct file **members = queue->ready.items + queue->dequeued;
+    const struct kinship *first = &members[0]->head.kinship;
+    size_t count = 1, left = queue->ready.count - queue->dequeued;
+    while (count < left && members[count]->head.kinship.family == first->family)
+        count++;
+    bool needs_matches = first->precedence != members[count - 1]->head.kinship.precedence;
+    for (; needs_matches && queue->matched < count; queue->matched++) {
+        struct transfer *transfer = transfer_of(members[queue->matched]);
+        enum transfer_activity activity = transfer_match(transfer, deadline_ns);
+        if (transfer_is_matched(transfer))
+            continue;
+        *due_ns = activity == TRANSFER_BUSY ? 0 : transfer->due_ns;
+        return false;
+    }
+    queue->matched = 0;
+    family_arrange(families_find(&queue->families, members[0]), members, count);
+    return true;
+}
+
+struct file *queue_next(struct queue *queue, int64_t deadline_ns, int64_t *due_ns)
+{
+    *due_ns = INT64_MAX;
+    if (queue->unknown.count || queue_is_empty(queue))
+        return NULL;
+    struct file **next = queue->ready.items + queue->dequeued;
+    return !(*next)->head.kinship.family || (*next)->has_turn || arrange_next(queue, deadline_ns, due_ns) ? *next
+                                                                                                          : NULL;
+}
