@@ -289,7 +289,8 @@ static void on_watch(uv_timer_t *watch)
         return;
     if (++uplink->silent_watches > SILENCE_LIMIT_NS / WATCH_INTERVAL_NS)
         hang_up(uplink, TEXT("the aggregator has stopped answering"));
-    else if (now_ns - uplink->sent_ns >= quiet_ns || now_ns - uplink->pinged_ns >= CLOCK_INTERVAL_NS ||
+    else if (uplink->is_winding_down || now_ns - uplink->sent_ns >= quiet_ns ||
+             now_ns - uplink->pinged_ns >= CLOCK_INTERVAL_NS ||
              uplink->silent_watches == PROBE_AFTER_NS / WATCH_INTERVAL_NS)
         ping(uplink);
 }

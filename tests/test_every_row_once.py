@@ -81,6 +81,16 @@ def test_sigterm_without_an_aggregator_ends_soon_and_says_what_is_undelivered(pe
     assert agent.wait(PATIENCE_S) == 1 and "undelivered" in agent.log.read_text()
 
 
+def test_sigterm_does_not_wait_for_ever_for_an_aggregator_that_has_stalled(perfweir):
+    agent, path = follow(perfweir)
+    with between_two_looks(perfweir.children[0]):
+        append(path, numbered(10, 5))
+        agent.terminate()
+        assert agent.wait(PATIENCE_S) == 1 and "has not confirmed it" in agent.log.read_text()
+    perfweir.run("agent", "out")
+    expect(perfweir, HEADER + numbered(0, 15))
+
+
 @pytest.mark.parametrize("leave", [Path.unlink, lambda path: path.rename(path.parent.with_name("elsewhere.csv"))],
                          ids=["removed", "moved away"])
 def test_rows_that_are_appended_just_before_a_file_goes_count(perfweir, leave):

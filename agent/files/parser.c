@@ -114,7 +114,7 @@ static void settle_at_once(struct parser *parser)
 static int take_part(struct parser *parser, enum line_part part, struct text text, struct error *error)
 {
     struct input *input = &parser->input;
-    struct text line;
+    struct text line = text;
     line_next(&text, &line);
     bool is_paced = input->pacer.enabled;
     input->pacer.enabled = input->has_row = input->has_bad_row = false;
