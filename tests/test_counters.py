@@ -45,6 +45,18 @@ def test_a_thread_that_turns_busy_later_is_counted_from_then_on_and_says_for_how
     assert thread["counters"]["counted_ns"] >= 0.2e9
 
 
+def test_a_loop_gets_its_cpi(user, installed):
+    """The virtual machine's programs are built without loops, so a mock stands in for the processor's counters."""
+    mock = installed.compile("libmock_counters.so", "mock_counters.c", "-shared", "-fPIC")
+    env = {"LD_PRELOAD": str(mock), "ASAN_OPTIONS": user.env["ASAN_OPTIONS"] + ":verify_asan_link_order=0"}
+    run = user.launch("perfweir", "run", "--hz=499", "--", installed.actor, "work=0.03", "pause", "work=0.6", env=env)
+    user.live_job(lambda job: any(row["name"] == "work" and row.get("loops") for row in job["functions"]))
+    finish(run)
+    loop = max(named(user.job()["functions"], "work")["loops"], key=lambda loop: loop["time_ns"])
+    assert loop["metrics"]["cpi"] == approx(1, rel=0.02)
+    assert loop["counters"]["counted_ns"] >= 0.8 * loop["time_ns"]
+
+
 @needs_two_cpus
 def test_counters_never_take_the_descriptors_that_a_later_ranks_clock_needs(user, installed):
     """Each rank's connection and two clocks fit in the limit, but not its counters as well."""
