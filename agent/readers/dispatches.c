@@ -96,28 +96,8 @@ static bool is_below(struct number a, struct number b)
     return a.whole < b.whole || (a.whole == b.whole && a.billionths < b.billionths);
 }
 
-/* Leaves in `value` what has not been counted yet, and is false if that is nothing. Further digits only make a number
- * larger, and both parts of a line give their counters in the same order. */
-__attribute__((cold)) static bool reconcile_note(struct dispatches *dispatches, uint32_t slot, struct number *value)
+static inline bool add_note(struct dispatches *dispatches, uint32_t slot, struct number value)
 {
-    struct cut_line *cut = &dispatches->cut;
-    if (dispatches->input->line_part == LINE_CUT) {
-        *array_push(dispatches->input->budget, &cut->notes) = (struct note){slot, *value};
-        return true;
-    }
-    if (cut->compared_count == cut->notes.count || cut->notes.items[cut->compared_count].slot != slot)
-        return true;
-    struct number counted = cut->notes.items[cut->compared_count++].value;
-    if (!is_below(counted, *value))
-        return false;
-    *value = difference(*value, counted);
-    return cut->is_corrected = true;
-}
-
-bool dispatches_note_slot(struct dispatches *dispatches, uint32_t slot, struct number value)
-{
-    if (dispatches->input->line_part != LINE_WHOLE && !reconcile_note(dispatches, slot, &value))
-        return true;
     if (dispatches->slots.count == NOTES_MAX) {
         input_reject(dispatches->input, "too many counters", "the dispatch has more than %d counter values", NOTES_MAX);
         return false;
@@ -125,6 +105,30 @@ bool dispatches_note_slot(struct dispatches *dispatches, uint32_t slot, struct n
     *array_push(dispatches->input->budget, &dispatches->slots) = slot;
     *array_push(dispatches->input->budget, &dispatches->values) = value;
     return true;
+}
+
+/* Notes only what has not been counted yet. Further digits only make a number larger, and both parts of a line give
+ * their counters in the same order. */
+__attribute__((cold, noinline)) static bool add_note_of_part(struct dispatches *dispatches, uint32_t slot,
+                                                             struct number value)
+{
+    struct cut_line *cut = &dispatches->cut;
+    if (dispatches->input->line_part == LINE_CUT) {
+        *array_push(dispatches->input->budget, &cut->notes) = (struct note){slot, value};
+    } else if (cut->compared_count < cut->notes.count && cut->notes.items[cut->compared_count].slot == slot) {
+        struct number counted = cut->notes.items[cut->compared_count++].value;
+        if (!is_below(counted, value))
+            return true;
+        value = difference(value, counted);
+        cut->is_corrected = true;
+    }
+    return add_note(dispatches, slot, value);
+}
+
+bool dispatches_note_slot(struct dispatches *dispatches, uint32_t slot, struct number value)
+{
+    return dispatches->input->line_part == LINE_WHOLE ? add_note(dispatches, slot, value)
+                                                      : add_note_of_part(dispatches, slot, value);
 }
 
 bool dispatches_note(struct dispatches *dispatches, struct text counter, struct number value)
