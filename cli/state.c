@@ -223,6 +223,15 @@ bool state_is_directory(const char *path)
     return find_start(path, &(int64_t){0});
 }
 
+bool state_claim(const char *dir, uint64_t what)
+{
+    char claims[PATH_MAX], path[PATH_MAX];
+    if (!path_format(claims, "%s/claims", dir) || !path_format(path, "%s/%016" PRIx64, claims, what))
+        return true;
+    mkdir(claims, 0700);
+    return mknod(path, S_IFREG | 0600, 0) == 0 || errno != EEXIST;
+}
+
 static void add_entry(struct state_list *list, const char *root, const char *name, const char *escaped_job)
 {
     char dir[PATH_MAX];

@@ -51,6 +51,9 @@ int state_for_viewer(const struct state_options *options, struct state *state, s
 /* Whether an aggregator runs there or has left its checkpoint. */
 bool state_is_directory(const char *path);
 
+/* Of the processes that share a directory, false for all but the first to claim `what`, on whichever node. */
+bool state_claim(const char *dir, uint64_t what);
+
 struct state_entry {
     char *dir;
     const char *name; /* the last part of `dir` */

@@ -121,6 +121,11 @@ def test_a_signal_to_the_programs_parent_reaches_the_caller_alone(user, kill):
     assert finish(run, 4).stdout == ""
 
 
+def test_a_signal_to_the_parent_arrives_even_if_it_is_the_programs_last_act(user):
+    script = "trap 'echo got' USR1; for each in $(seq 8); do perfweir run -- sh -c 'kill -USR1 $PPID'; done; true"
+    assert user.execute("sh", "-c", script).stdout == "got\n" * 8
+
+
 def test_a_process_of_perfweir_is_the_programs_parent(user):
     assert user.run("run", "--", "sh", "-c", "readlink /proc/$PPID/exe").stdout.endswith("/perfweir\n")
 
@@ -216,3 +221,9 @@ def test_runs_use_an_aggregator_that_is_there_and_stay_apart(user, installed):
         assert said.count("job actor") == 1
     assert [seconds_in(job, "work") for job in user.snapshot()["jobs"]] == pytest.approx([0.1, 0.1], abs=0.04)
     assert server.poll() is None
+
+
+def test_runs_that_start_at_once_in_a_new_directory_stay_apart(user, installed):
+    runs = [user.launch("perfweir", "run", "--dir", user.dir, "--", installed.actor, "work=0.1") for _ in range(4)]
+    assert all(" work " in finish(run).stderr for run in runs)
+    assert len(user.snapshot()["jobs"]) == 4

@@ -89,3 +89,9 @@ def test_of_many_nodes_only_that_of_rank_0_bids_for_the_directory(user, installe
     assert log.read_text() == "0\n"
     for rank in ranks:
         rank.terminate()
+
+
+def test_a_run_inside_another_is_a_run_of_its_own(user, installed):
+    user.execute(*MPIRUN["mpich"], *2 * ["perfweir", "run", "--hz=999", "--"], installed.actor, "work=0.2")
+    jobs = [user.job("--dir", state) for state in user.states.iterdir()]
+    assert [seconds_in(job, "work") for job in jobs] == approx([0.4, 0.4], abs=0.05)

@@ -28,6 +28,10 @@ def user(cluster, installed):
     resident.close()
 
 
+# As Slurm does with cgroups when a node's last rank has ended. Each node has process ids of its own.
+KILL_LEFTOVERS = "for each in $(grep -l ^perfweir- /proc/[0-9]*/comm | cut -d/ -f3); do kill -KILL $each; done"
+
+
 def submit(user, *arguments):
     return user.execute("sbatch", "--parsable", "--output=output", *arguments).stdout.strip()
 
@@ -70,11 +74,11 @@ def test_cray_pals_without_a_node_count_gets_an_aggregator_that_all_nodes_reach(
 
 @pytest.mark.parametrize("quick", [0, 1])
 def test_a_script_does_not_wait_for_another_nodes_program_and_the_report_is_whole(user, installed, quick):
-    """Slurm kills what is left on the quick rank's node, which with rank 0 has the aggregator."""
+    """With rank 0, the quick node has the aggregator."""
     user.write("rank", f"""
         if [ $SLURM_PROCID = {quick} ]; then
             perfweir run --hz=999 -- sh -c '{installed.actor} work=0.2; until [ -e began ]; do sleep 0.1; done'
-            touch done
+            {KILL_LEFTOVERS}; touch done
         else
             perfweir run --hz=999 -- sh -c 'touch began; until [ -e done ]; do sleep 0.1; done
                                             {installed.actor} work=0.4'
@@ -94,6 +98,38 @@ def test_successive_runs_in_one_step_are_runs_of_their_own(user, installed):
     jobs = [user.job("--dir", state) for state in sorted(user.states.iterdir())]
     assert [job["summary"]["ranks"] for job in jobs] == [4, 4, 4]
     assert [seconds_in(job, "work") for job in jobs] == approx([0.4, 0.8, 1.2], abs=0.08)
+
+
+@pytest.mark.parametrize("options", ["", "--dir shared"])
+def test_every_short_run_of_ranks_that_are_out_of_step_gets_its_whole_report(user, installed, options):
+    run = f"perfweir run {options} -- {installed.actor} work=0.05"
+    user.execute("srun", "-N", 2, "-n", 4, "sh", "-c", f"sleep 0.$((SLURM_PROCID * 2)); {run}; {run}; {run}; true")
+    reports = list(user.home.rglob("report.txt"))
+    assert len(reports) == (1 if options else 3)
+    assert all("4 ranks" in report.read_text() for report in reports)
+
+
+def test_runs_beside_a_long_one_in_a_shared_directory_each_print_their_report(user):
+    user.write("rank", """
+        if [ $SLURM_PROCID = 0 ]; then
+            perfweir run --dir shared -- sh -c 'until [ -e done ]; do sleep 0.1; done'
+        else
+            until [ -e shared/endpoint ]; do sleep 0.1; done
+            for each in 1 2 3; do perfweir run --dir shared -- true; done; touch done
+        fi; true""")
+    said = user.execute("srun", "-N", 2, "sh", "rank").stderr
+    assert ".run2 " in said and ".run3 " in said
+
+
+def test_a_rank_that_fails_before_rank_0_has_started_is_in_the_report(user, installed):
+    user.write("rank", f"""
+        if [ $SLURM_PROCID = 1 ]; then
+            perfweir run --hz=999 -- sh -c '{installed.actor} work=0.1; exit 3'; {KILL_LEFTOVERS}; touch done
+        else
+            until [ -e done ]; do sleep 0.1; done; exec perfweir run --hz=999 -- {installed.actor} work=0.1
+        fi""")
+    assert "2 nodes" in user.execute("srun", "-N", 2, "sh", "rank").stderr
+    assert seconds_in(user.job(), "work") == approx(0.2, abs=0.04)
 
 
 def cancel(user, number):

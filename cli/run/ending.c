@@ -1,7 +1,9 @@
 #include "cli/run/ending.h"
 
 #include <errno.h>
+#include <sys/stat.h>
 
+#include "aggregator/checkpoint.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/paths.h"
@@ -10,8 +12,8 @@
 #include "cli/source.h"
 #include "cli/views/view.h"
 
-#define MISSING_NODE_WAIT_NS (8 * SECOND_NS)
-#define RETURN_WAIT_NS (3 * SECOND_NS) /* agents look gone until they have found a new aggregator */
+#define MISSING_NODE_WAIT_NS (2 * SECOND_NS) /* one that comes later takes the directory over */
+#define RETURN_WAIT_NS (3 * SECOND_NS)       /* agents look gone until they have found a new aggregator */
 #define LOOK_INTERVAL_MIN_NS (20 * MILLISECOND_NS)
 #define LOOK_INTERVAL_MAX_NS (2 * SECOND_NS)
 
@@ -57,32 +59,62 @@ static bool has_agents(struct source *source)
     return count > 0;
 }
 
+/* A job that more ranks have joined since it last ended can be claimed again. */
+static bool is_unfinished(struct source *source, struct text job, bool must_claim)
+{
+    struct report report = {.query = query_of_states(job)};
+    bool is_known = source_read(source, &report.query, &report.snapshot, &(struct error){{0}}) == 0;
+    bool has_ended = text_is(as_text(field(job_of(&report), "state")), "ended");
+    uint64_t ended_count = as_uint(field(field(report.snapshot.root, "agents"), "ended"), 0);
+    snapshot_free(&report.snapshot);
+    return is_known &&
+           (!has_ended || (must_claim && !state_claim(source_directory(source), text_hash(job, ended_count))));
+}
+
 static void draw(FILE *file, const void *context)
 {
     const struct report *report = context;
     views[VIEW_TEXT].report(file, report->snapshot.root, &report->query);
 }
 
-static int save(const struct report *report, const char *dir)
+static int64_t checkpoint_time_ns(const char *dir)
 {
     char path[PATH_MAX];
-    struct error error;
-    path_format(path, "%s/" REPORT_FILE, dir);
-    if (file_replace(path, draw, report, &error) == 0)
-        return 0;
-    log_say("%s", error.text);
-    return ENDING_UNSAVED;
+    struct stat status = {0};
+    if (path_format(path, "%s/" CHECKPOINT_FILE, dir))
+        stat(path, &status);
+    return status.st_mtim.tv_sec * SECOND_NS + status.st_mtim.tv_nsec;
 }
 
-static int act(const char *action, const struct report *report, struct source *source)
+/* Another node may be saving a later report, so this is done again if the checkpoint has changed meanwhile. */
+static int save(struct source *source, struct report *report, struct error *error)
+{
+    enum { ATTEMPTS = 3 };
+    const char *dir = source_directory(source);
+    char path[PATH_MAX];
+    path_format(path, "%s/" REPORT_FILE, dir);
+    int outcome = ENDING_UNSAVED;
+    int64_t before_ns = 0;
+    for (int attempt = 0; attempt < ATTEMPTS && (outcome || checkpoint_time_ns(dir) != before_ns); attempt++) {
+        before_ns = checkpoint_time_ns(dir);
+        if (source_read(source, &report->query, &report->snapshot, error) < 0)
+            return ENDING_NO_REPORT;
+        outcome = file_replace(path, draw, report, error) < 0 ? ENDING_UNSAVED : 0;
+    }
+    return outcome;
+}
+
+static int act(const char *action, struct source *source, struct report *report, struct error *error)
 {
     if (strcmp(action, ENDING_PRINT) == 0) {
+        if (source_read(source, &report->query, &report->snapshot, error) < 0)
+            return ENDING_NO_REPORT;
         draw(stderr, report);
         return 0;
     }
-    int outcome = text_is(as_text(field(job_of(report), "state")), "ended") ? 0 : ENDING_UNFINISHED;
+    int outcome = is_unfinished(source, report->query.job, strcmp(action, ENDING_CLAIM) == 0) ? ENDING_UNFINISHED : 0;
     if (!outcome || strcmp(action, ENDING_SAVE) == 0)
-        outcome |= save(report, source_directory(source));
+        outcome |= save(source, report, error);
     return outcome | (has_agents(source) ? ENDING_SHARED : 0);
 }
 
@@ -98,11 +130,9 @@ int command_ending(int argc, char **argv)
     uint32_t node_count = (uint32_t)strtoul(argv[NODES], NULL, 10);
     if (source && node_count)
         await_nodes(source, report.query.job, node_count);
-    int outcome = ENDING_NO_REPORT;
-    if (source && source_read(source, &report.query, &report.snapshot, &error) == 0)
-        outcome = act(argv[ACTION], &report, source);
-    else
-        log_say("there is no report: %s", error.text);
+    int outcome = source ? act(argv[ACTION], source, &report, &error) : ENDING_NO_REPORT;
+    if (outcome & (ENDING_NO_REPORT | ENDING_UNSAVED))
+        log_say("%s%s", outcome & ENDING_NO_REPORT ? "there is no report: " : "", error.text);
     source_close(source);
     snapshot_free(&report.snapshot);
     return outcome;

@@ -14,13 +14,14 @@
 
 #define ENDING_SAVE "save"             /* writes REPORT_FILE */
 #define ENDING_SAVE_WHOLE "save-whole" /* the same, unless the job is unfinished */
+#define ENDING_CLAIM "claim"           /* the same, unless another node has claimed it */
 #define ENDING_PRINT "print"           /* on standard error */
 
 /* The bits of its exit status. It has said why there is no report, or none saved. */
 enum {
     ENDING_NO_REPORT = 1,
     ENDING_UNSAVED = 2,
-    ENDING_UNFINISHED = 4, /* some of the job's agents have not ended */
+    ENDING_UNFINISHED = 4, /* some of the job's agents have not ended, or the claim was another's */
     ENDING_SHARED = 8,     /* agents of other jobs are connected */
 };
 

@@ -156,6 +156,7 @@ static void hear_wrapper(struct node *node, struct wrapper *wrapper)
         return;
     bool is_hurried = !has_spoken || message.kind == WRAPPER_HURRY;
     node->is_hurried |= is_hurried;
+    wrapper->joined.may_linger &= has_spoken && message.may_linger;
     wrapper->stage = LEAVING;
     ask_agent(node, wrapper, (struct agent_request){.kind = is_hurried ? REQUEST_UNWATCH_IN_HURRY : REQUEST_UNWATCH});
 }
@@ -194,7 +195,7 @@ static void forget_departed(struct node *node)
 
 static bool may_linger(const struct node *node)
 {
-    return !node->attendant || node->attendant->joined.may_linger;
+    return node->attendant && node->attendant->joined.may_linger;
 }
 
 static int64_t find_end_ns(const struct node *node)
@@ -259,6 +260,7 @@ void node_serve(const struct node_options *options, int listener)
                                                                         .state = options->state,
                                                                         .job = options->job,
                                                                         .node_count = options->node_count,
+                                                                        .has_scripts = options->has_scripts,
                                                                         .agent_task = "--programs",
                                                                         .say = say,
                                                                         .on_answer = on_answer,

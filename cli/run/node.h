@@ -18,7 +18,8 @@ struct wrapper_message {
     enum { WRAPPER_JOIN, WRAPPER_DONE, WRAPPER_HURRY, WRAPPER_PRINTED } kind;
     uint32_t pid;
     struct segment_address segment;
-    bool is_rank_0, may_linger;
+    bool is_rank_0;
+    bool may_linger; /* a wrapper that leaves in a hurry takes this back */
 };
 
 /* Its text ends at the packet's end. */
@@ -38,6 +39,7 @@ struct node_options {
     const char *failure;       /* why not, or why it is a temporary one; else empty */
     const char *job;
     uint32_t node_count, wrapper_count; /* 0 if unknown */
+    bool has_scripts;
 };
 
 /* Returns when the wrappers that came have finished, and the supervisor has. It closes `listener`. */

@@ -6,6 +6,7 @@
 
 #include "agent/procfs.h"
 #include "base/clock.h"
+#include "base/paths.h"
 #include "cli/run/local_socket.h"
 #include "cli/run/spawn.h"
 
@@ -19,7 +20,7 @@ static uint64_t identify_process(uint32_t pid)
     return procfs_read_status(pid, 0, &status) && !status.has_ended ? status.start_ticks << 32 ^ pid : 0;
 }
 
-static _Noreturn void count_runs(int listener, uint32_t task)
+static _Noreturn void count_runs(int listener, uint32_t task, uint32_t next)
 {
     sigset_t all;
     sigfillset(&all);
@@ -28,7 +29,7 @@ static _Noreturn void count_runs(int listener, uint32_t task)
     close_all_but(&listener, 1);
     dup2(STDOUT_FILENO, STDERR_FILENO);
     uint64_t identity = identify_process(task);
-    for (uint32_t next = 2; identity && identify_process(task) == identity;) {
+    while (identity && identify_process(task) == identity) {
         int connection = wait_readable(listener, clock_monotonic_ns() + LOOK_INTERVAL_NS) ? local_accept(listener) : -1;
         if (connection < 0)
             continue;
@@ -39,15 +40,23 @@ static _Noreturn void count_runs(int listener, uint32_t task)
 }
 
 /* As a grandchild, so that a program which takes the wrapper's place does not find it among its children. */
-static void start_counter(int listener, uint32_t task)
+static void start_counter(int listener, uint32_t task, uint32_t next)
 {
     pid_t child = fork();
     if (child == 0 && fork() == 0)
-        count_runs(listener, task);
+        count_runs(listener, task, next);
     if (child == 0)
         _exit(0);
     if (child > 0)
         waitpid(child, NULL, 0);
+}
+
+/* One that is the launcher's task has taken the first number, and has left no counter. */
+static bool is_wrapper(uint32_t pid)
+{
+    char link[PATH_MAX], its[PATH_MAX], own[PATH_MAX];
+    return path_format(link, "/proc/%u/exe", pid) && realpath(link, its) && realpath("/proc/self/exe", own) &&
+           strcmp(its, own) == 0;
 }
 
 uint32_t ordinal_take(const struct launch *launch)
@@ -56,8 +65,10 @@ uint32_t ordinal_take(const struct launch *launch)
     uint32_t ordinal = 1;
     int listener = local_listen(name);
     if (listener >= 0) {
-        if (launch->task != (uint32_t)getpid())
-            start_counter(listener, launch->task);
+        if (launch->task != (uint32_t)getpid()) {
+            ordinal += is_wrapper(launch->task);
+            start_counter(listener, launch->task, ordinal + 1);
+        }
         close(listener);
         return ordinal;
     }

@@ -171,6 +171,7 @@ static void take_testimony(struct program *program, enum observer observer, cons
     case TESTIMONY_KILLED:
         program->stop_signal = 0;
         program->has_ended = true;
+        program->ended_ns = clock_monotonic_ns();
         program->end = *testimony;
         break;
     }
@@ -222,16 +223,24 @@ static void catch_up(struct program *program)
         listen_until(program, -1, deadline_ns);
 }
 
+static bool is_same_signal(const struct testimony *one, const struct testimony *other)
+{
+    return one->number == other->number && one->pid == other->pid;
+}
+
 /* Takes out the oldest sighting with those of the same signal, and returns who made them. An ordinary signal that comes
- * twice in quick succession may be pending once in one process and twice in another, so all of those go together. */
+ * twice to a group may be pending once in one process and twice in another, so all of those go together. */
 static unsigned take_oldest(struct program *program)
 {
-    struct testimony oldest = program->sightings.items[0].signal;
+    struct sighting oldest = program->sightings.items[0];
+    bool takes_all = false;
+    array_each (sighting, &program->sightings)
+        takes_all |= is_same_signal(&sighting->signal, &oldest.signal) && sighting->observer != oldest.observer &&
+                     oldest.signal.number < SIGRTMIN;
     unsigned observers = 0;
     size_t kept = 0;
     array_each (sighting, &program->sightings) {
-        bool is_same = sighting->signal.number == oldest.number && sighting->signal.pid == oldest.pid;
-        if (is_same && (oldest.number < SIGRTMIN || !(observers & 1U << sighting->observer)))
+        if (is_same_signal(&sighting->signal, &oldest.signal) && (takes_all || !(observers & 1U << sighting->observer)))
             observers |= 1U << sighting->observer;
         else
             program->sightings.items[kept++] = *sighting;
@@ -244,17 +253,16 @@ static void route_oldest(struct program *program)
 {
     struct sighting oldest = program->sightings.items[0];
     int number = oldest.signal.number;
-    if (program->has_ended) {
-        if (take_oldest(program) & 1U << BY_WRAPPER && number == SIGTSTP)
-            program->stop_signal = number;
-        return;
-    }
     if (number == SIGCONT && oldest.observer == BY_WRAPPER && program->lines[BY_PARENT] >= 0)
         kill(program->pids[BY_PARENT], SIGCONT); /* it may have been stopped with the group */
     while (clock_monotonic_ns() < oldest.time_ns + SIGNAL_SPREAD_NS)
         listen_until(program, -1, oldest.time_ns + SIGNAL_SPREAD_NS);
     catch_up(program);
-    route_signal(&program->routes, &oldest.signal, take_oldest(program));
+    unsigned observers = take_oldest(program);
+    if (!program->has_ended || !(observers & 1U << BY_WRAPPER))
+        route_signal(&program->routes, &oldest.signal, observers);
+    else if (number == SIGTSTP && oldest.time_ns > program->ended_ns)
+        program->stop_signal = number;
 }
 
 /* The signal is raised before the last look, so that a SIGCONT from the parent is either seen or cancels it. */
@@ -279,8 +287,7 @@ static void look_after_orphan(struct program *program)
     if (procfs_read_status((uint32_t)program->routes.program, 0, &status) && !status.has_ended)
         return;
     log_say("the program has ended; its exit status is not known, because its parent process was killed");
-    program->has_ended = true;
-    program->end = (struct testimony){TESTIMONY_EXITED, EXIT_FAILED};
+    take_testimony(program, BY_PARENT, &(struct testimony){TESTIMONY_EXITED, EXIT_FAILED});
 }
 
 bool program_wait(struct program *program, int descriptor, int64_t deadline_ns)
@@ -305,6 +312,9 @@ bool program_wait(struct program *program, int descriptor, int64_t deadline_ns)
 
 void program_reap(struct program *program)
 {
+    catch_up(program); /* its last signal to its parent may not have been reported yet */
+    while (program->sightings.count)
+        route_oldest(program);
     if (program->routes.has_two_groups)
         terminal_hand_over(program->routes.program, getpgrp());
     for (enum observer witness = BY_PARENT; witness < OBSERVER_COUNT; witness++) {

@@ -28,6 +28,7 @@ struct program {
 
     int64_t told_to_end_ns; /* when SIGTERM or its like last came; 0 if never */
     bool has_ended;
+    int64_t ended_ns;
     struct testimony end; /* TESTIMONY_EXITED or TESTIMONY_KILLED */
 };
 

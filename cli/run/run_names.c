@@ -40,7 +40,7 @@ static const char *choose_job(const struct run_names *names, const struct launch
         return names->job;
     if (is_scattered(launch))
         return names->is_first ? names->job : names->run;
-    if (!place->endpoint && !state_is_directory(state->dir))
+    if (!place->endpoint && !state_is_directory(state->dir) && state_claim(state->dir, 0))
         return names->job;
     if (launch->has_peers && *launch->identity.job)
         return names->run;

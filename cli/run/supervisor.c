@@ -319,37 +319,58 @@ static void print_report(struct supervisor *supervisor, bool is_saved)
         say(supervisor, "the report is in %s/" REPORT_FILE, options->state->dir);
 }
 
-/* The report is taken while the aggregator still runs, since it may have had no room for a checkpoint. */
-static bool end_run(struct supervisor *supervisor, bool may_linger)
+/* False if there is no report, or it was not saved. An unfinished job's is left to the node that ends it. */
+static bool conclude(struct supervisor *supervisor, int outcome, bool must_be_whole)
+{
+    if (!(outcome & ENDING_NO_REPORT) && !(must_be_whole && outcome & ENDING_UNFINISHED))
+        print_report(supervisor, !(outcome & ENDING_UNSAVED));
+    return !(outcome & (ENDING_NO_REPORT | ENDING_UNSAVED));
+}
+
+/* Scripts go from one run to the next at their own pace, so in a shared directory a run's aggregator may be another's,
+ * and any node may have to make the report. */
+static bool must_claim_report(const struct supervisor *supervisor)
 {
     const struct supervisor_options *options = &supervisor->options;
-    bool is_lone_node = options->node_count == 1, is_directory_shared = options->daemons->state.dir;
-    bool is_owner = supervisor->has_served || supervisor->aggregator;
-    if (!is_owner && (!is_lone_node || supervisor->has_agent_failed || options->daemons->state.endpoint))
+    return options->has_scripts && options->node_count != 1 && options->daemons->state.dir;
+}
+
+static bool end_as_guest(struct supervisor *supervisor)
+{
+    if (supervisor->has_agent_failed || supervisor->options.daemons->state.endpoint)
         return true;
-    if (!is_owner && is_directory_shared) {
-        print_report(supervisor, false);
-        return true;
-    }
-    bool must_hand_over = !is_lone_node && !may_linger;
-    int outcome = run_ending(supervisor, ENDING_SAVE, is_lone_node || !may_linger ? 0 : MAX(options->node_count, 1U));
-    if (must_hand_over && outcome & ENDING_UNFINISHED) {
-        stop_aggregator(supervisor); /* the others may end while it drains */
-        outcome = run_ending(supervisor, ENDING_SAVE_WHOLE, 0);
-    }
-    if (!(outcome & ENDING_NO_REPORT) && !(must_hand_over && outcome & ENDING_UNFINISHED))
-        print_report(supervisor, !(outcome & ENDING_UNSAVED));
-    if (must_hand_over || !(outcome & ENDING_SHARED))
+    if (supervisor->options.node_count == 1)
+        return conclude(supervisor, run_ending(supervisor, ENDING_SAVE, 0), false);
+    return !must_claim_report(supervisor) || conclude(supervisor, run_ending(supervisor, ENDING_CLAIM, 0), true);
+}
+
+/* The report is first taken while the aggregator runs, since that may have no room for a checkpoint. Other nodes can
+ * deliver until it has stopped, so then it is taken again. */
+static bool end_as_owner(struct supervisor *supervisor, bool may_linger)
+{
+    uint32_t node_count = supervisor->options.node_count;
+    bool must_hand_over = node_count != 1 && !may_linger;
+    int outcome = run_ending(supervisor, ENDING_SAVE, node_count == 1 || !may_linger ? 0 : MAX(node_count, 1U));
+    bool is_needed = outcome & ENDING_SHARED && !must_hand_over;
+    if (node_count != 1 && !is_needed && !(outcome & ENDING_UNSAVED)) {
         stop_aggregator(supervisor);
-    return !(outcome & (ENDING_NO_REPORT | ENDING_UNSAVED));
+        outcome = run_ending(supervisor, must_claim_report(supervisor) ? ENDING_CLAIM : ENDING_SAVE_WHOLE, 0);
+    }
+    bool is_whole = conclude(supervisor, outcome, must_hand_over);
+    if (!is_needed)
+        stop_aggregator(supervisor);
+    return is_whole;
 }
 
 bool supervisor_finish(struct supervisor *supervisor, bool may_linger)
 {
     supervisor->is_finishing = true;
     shutdown(supervisor->agent_line, SHUT_WR);
+    election_note_connection(&supervisor->election, supervisor->is_connected); /* rank 0's head start is over */
     await_child(supervisor, &supervisor->agent, INT64_MAX);
-    bool is_whole = end_run(supervisor, may_linger) && !supervisor->has_agent_failed;
+    bool is_owner = supervisor->has_served || supervisor->aggregator;
+    bool is_whole =
+        (is_owner ? end_as_owner(supervisor, may_linger) : end_as_guest(supervisor)) && !supervisor->has_agent_failed;
     destroy(supervisor);
     return is_whole;
 }

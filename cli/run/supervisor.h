@@ -12,6 +12,7 @@ struct supervisor_options {
     const struct state *state;
     const char *job;
     uint32_t node_count;    /* 0 if unknown */
+    bool has_scripts;       /* as ranks, which may start further runs */
     const char *agent_task; /* the option that tells the agent what to watch */
 
     void (*say)(void *context, const char *message);

@@ -29,7 +29,6 @@ struct wrapper {
     const struct daemon_options *daemons;
     struct segment_address segment;
     struct program program;
-    int64_t ended_ns; /* of the program */
 
     int node; /* the connection, or -1 */
     bool has_started_node, is_watched, is_released;
@@ -56,7 +55,8 @@ static _Noreturn void be_supervisor(const struct wrapper *wrapper, int listener)
                                       .failure = failure.text,
                                       .job = job,
                                       .node_count = has_state && state.is_temporary ? 1 : launch->node_count,
-                                      .wrapper_count = launch->local_count},
+                                      .wrapper_count = launch->local_count,
+                                      .has_scripts = !launch->may_linger},
                listener);
     _exit(EXIT_DONE);
 }
@@ -89,7 +89,7 @@ static void tell_node(const struct wrapper *wrapper, struct wrapper_message mess
 static int64_t find_deadline_ns(const struct wrapper *wrapper)
 {
     const struct program *program = &wrapper->program;
-    int64_t told_ns = program->told_to_end_ns, ended_ns = wrapper->ended_ns;
+    int64_t told_ns = program->told_to_end_ns, ended_ns = program->ended_ns;
     if (told_ns && told_ns > ended_ns - SIGNAL_MEMORY_NS)
         return MAX(told_ns, ended_ns) + (wrapper->launch.is_patient ? PATIENT_HURRY_NS : HURRY_NS);
     bool has_failed = program->end.kind != TESTIMONY_EXITED || program->end.number != 0;
@@ -170,18 +170,18 @@ static void join_node(struct wrapper *wrapper)
 
 static void take_leave(struct wrapper *wrapper)
 {
-    wrapper->ended_ns = clock_monotonic_ns();
-    bool is_hurried = find_deadline_ns(wrapper) != INT64_MAX;
-    tell_node(wrapper, (struct wrapper_message){.kind = is_hurried ? WRAPPER_HURRY : WRAPPER_DONE});
+    int64_t left_ns = find_deadline_ns(wrapper) - wrapper->program.ended_ns;
+    tell_node(wrapper, (struct wrapper_message){find_deadline_ns(wrapper) != INT64_MAX ? WRAPPER_HURRY : WRAPPER_DONE,
+                                                .may_linger = left_ns >= PATIENT_HURRY_NS});
     while (wrapper->node >= 0 && !wrapper->is_released &&
-           await(wrapper, wrapper->node, wrapper->ended_ns + ANSWER_WAIT_NS))
+           await(wrapper, wrapper->node, wrapper->program.ended_ns + ANSWER_WAIT_NS))
         hear_node(wrapper);
     program_reap(&wrapper->program);
 
     bool lingers = wrapper->launch.has_peers && wrapper->launch.may_linger;
-    int64_t deadline_ns = !wrapper->is_released ? wrapper->ended_ns + 2 * ANSWER_WAIT_NS
+    int64_t deadline_ns = !wrapper->is_released ? wrapper->program.ended_ns + 2 * ANSWER_WAIT_NS
                           : lingers             ? INT64_MAX
-                                                : wrapper->ended_ns + REPORT_WAIT_NS;
+                                                : wrapper->program.ended_ns + REPORT_WAIT_NS;
     while (wrapper->node >= 0 && await(wrapper, wrapper->node, deadline_ns))
         hear_node(wrapper);
     if (wrapper->node >= 0 && is_rank_0(wrapper))
