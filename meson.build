@@ -35,6 +35,7 @@ subdir('base')
 subdir('proto')
 subdir('agent')
 subdir('aggregator')
+subdir('viewer')
 subdir('cli')
 
 # Environment modules put old libraries on LD_LIBRARY_PATH. DT_RPATH is searched before that, for the libraries' own needs

@@ -1,26 +1,7 @@
-aggregator_sources = files(
-  'addresses.c',
-  'answers.c',
-  'cadence.c', 'ceiling.c',
-  'checkpoint.c',
-  'credit.c',
-  'keys.c',
-  'listener.c',
-  'lock.c',
-  'offset.c',
-  'outflow.c',
-  'peers.c',
-  'requests.c',
-  'rush.c',
-  'saver.c',
-  'server.c',
-  'streams.c',
-)
-aggregator_libraries = [
-  proto,
-]
-subdir('model')
-
+aggregator_sources = []
+foreach folder : ['disk', 'findings', 'model', 'query', 'server', 'snapshot', 'store']
+  subdir(folder)
+endforeach
 aggregator = declare_dependency(
-  link_with: static_library('aggregator', aggregator_sources, c_args: strict, dependencies: aggregator_libraries),
-  dependencies: aggregator_libraries)
+  link_with: static_library('aggregator', aggregator_sources, c_args: strict, include_directories: root, dependencies: proto),
+  include_directories: root, dependencies: proto)

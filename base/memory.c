@@ -9,7 +9,8 @@
 #include "base/array.h"
 
 /* One heap, so that what one thread frees is there for another. Fixed thresholds, so that frames come from the heap,
- * which is not given back and taken again for each of them, and large sheets do not, since their holes would stay. */
+ * which is not given back and taken again for each of them, and large sorted runs do not, since their holes would stay.
+ */
 void memory_tune_for(size_t cap)
 {
     mallopt(M_ARENA_MAX, 1);

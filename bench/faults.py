@@ -8,6 +8,6 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 def main() -> None:
-    tests = ["tests/test_faults.py", "tests/test_strangers.py"]
+    tests = ["tests/aggregator/test_faults.py", "tests/aggregator/test_pending_connections.py"]
     if subprocess.run([sys.executable, "-m", "pytest", "-qsrs", "--long", *tests], cwd=ROOT).returncode:
         sys.exit("a promise was broken")

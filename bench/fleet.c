@@ -11,10 +11,10 @@
 #include <stdio.h>
 #include <zmq.h>
 
-#include "agent/spool.h"
-#include "agent/uplink.h"
+#include "agent/delivery/spool.h"
+#include "agent/delivery/uplink.h"
 #include "base/log.h"
-#include "proto/loop.h"
+#include "proto/net/loop.h"
 #include "proto/table.h"
 
 enum { THREAD_COUNT = 64, HOT_COUNT = 16, SITE_COUNT = 64, HOT_PCT = 95, SAMPLE_HZ = 99, VARIANT_COUNT = 5 };

@@ -81,7 +81,7 @@ def build_huge_program(scratch: Path) -> Path:
     sections = subprocess.check_output(["size", "-A", types], text=True)
     unit_size = int(re.findall(r"\.debug_info +(\d+)", sections)[0])
     subprocess.run(["g++", "-fuse-ld=gold", "-g", "-O2", *[types] * (HUGE_DEBUG_SIZE // unit_size + 1), "-x", "c",
-                    ROOT / "tests/loops/scale.c", "-o", program], check=True)
+                    ROOT / "tests/helpers/loops/scale.c", "-o", program], check=True)
     return program
 
 

@@ -19,7 +19,7 @@ BUILD = ROOT / "build"
 PERFWEIR = BUILD / "perfweir"
 PATIENCE_S = 120
 
-sys.path.append(str(ROOT / "tests"))  # for its clients of the protocol and of the simulator
+sys.path.append(str(ROOT / "tests/helpers"))  # for its clients of the protocol and of the simulator
 
 Command = Sequence[str | Path]
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from bench.fleet import DRAW_MAX_MS, ROUNDS, Trial, gather, try_small_and_large
 from bench.measure import cpu_seconds, running
-from tests.browser import Browser
+from tests.helpers.browser import Browser
 
 CLICKS = {"Hotspots": "nav a", "site_0": "td a", "Threads": "nav a", "History": "nav a", "Health": "nav a",
           "Overview": "nav a"}

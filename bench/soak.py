@@ -46,7 +46,7 @@ def soak(directory: Path) -> bool:
 
 
 def main() -> None:
-    floods = subprocess.run([sys.executable, "-m", "pytest", "-qs", "--long", "tests/test_bounds.py", "-k", "flood"],
+    floods = subprocess.run([sys.executable, "-m", "pytest", "-qs", "--long", "tests/aggregator/test_bounds.py", "-k", "flood"],
                             cwd=measure.ROOT)
     with tempfile.TemporaryDirectory() as scratch:
         if not soak(Path(scratch) / "state") or floods.returncode:

@@ -2,14 +2,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "aggregator/model/comparison.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/commands.h"
-#include "cli/viewer.h"
-#include "cli/views/comparison.h"
-#include "cli/views/json.h"
-#include "cli/views/view.h"
+#include "cli/viewer_options.h"
+#include "proto/json.h"
+#include "viewer/comparison.h"
+#include "viewer/text/comparison.h"
+#include "viewer/view.h"
 
 struct settings {
     struct viewer_options viewer;

@@ -4,19 +4,19 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "agent/identity.h"
+#include "agent/host/identity.h"
+#include "agent/host/topology.h"
 #include "agent/sampler/counters.h"
 #include "agent/sampler/loop_answer.h"
 #include "agent/sampler/probe.h"
 #include "agent/sampler/sampler.h"
-#include "agent/sampler/topology.h"
-#include "agent/taps/segment.h"
+#include "agent/shm/segment.h"
 #include "base/paths.h"
 #include "cli/commands.h"
 #include "cli/run/gpu.h"
-#include "cli/source.h"
-#include "cli/views/canvas.h"
-#include "cli/views/view.h"
+#include "viewer/source.h"
+#include "viewer/text/canvas.h"
+#include "viewer/view.h"
 
 enum verdict { WORKS, LIMITED, BROKEN };
 static const char *const verdict_names[] = {[WORKS] = "ok", [LIMITED] = "limited", [BROKEN] = "BROKEN"};
@@ -150,7 +150,9 @@ static enum verdict check_state(struct patient *patient)
     static const uint32_t local_types[] = {0xef53, 0x58465342, 0x9123683e, 0x01021994, 0x794c7630};
     struct state state;
     struct statfs system;
-    if (state_for_daemon(&(struct state_options){.dir = patient->state.dir}, &state, &patient->said) < 0)
+    struct launch launch = identity_own_launch();
+    if (state_for_daemon(&(struct state_options){.dir = patient->state.dir}, launch.identity.scheduled_job, &state,
+                         &patient->said) < 0)
         return BROKEN;
     if (access(state.dir, W_OK) < 0 || statfs(state.dir, &system) < 0)
         return conclude(patient, BROKEN, "cannot write to %s: %m; choose another with --dir", state.dir);

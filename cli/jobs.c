@@ -1,13 +1,13 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "aggregator/lock.h"
+#include "aggregator/disk/lock.h"
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/listing.h"
-#include "cli/viewer.h"
-#include "cli/views/json.h"
-#include "cli/views/text.h"
+#include "cli/viewer_options.h"
+#include "proto/json.h"
+#include "viewer/listing.h"
+#include "viewer/text/text.h"
 
 struct settings {
     struct state_options state;

@@ -1,41 +1,17 @@
-cli_shared_library = static_library('cli_shared', files(
-  'commands.c',
-  'config.c',
-  'episodes.c',
-  'help.c',
-  'options.c',
-  'state.c',
-), c_args: strict, dependencies: [libconfig, proto])
-cli_shared = declare_dependency(link_with: cli_shared_library, dependencies: [agent, libconfig, proto])
-
-supervision = declare_dependency(
-  link_with: static_library('supervision', files(
+# What several executables share. Each takes from it only what it calls.
+cli = declare_dependency(
+  link_with: static_library('cli', files(
+    'commands.c',
+    'config.c',
+    'help.c',
+    'options.c',
     'run/daemon_options.c',
     'run/election.c',
     'run/gpu.c',
     'run/limits.c',
-    'run/spawn.c',
     'run/supervisor.c',
-  ) + group_sources, c_args: strict, dependencies: [cli_shared]),
-  dependencies: [cli_shared])
-
-subdir('views')
-subdir('web')
-
-viewers = declare_dependency(
-  link_with: static_library('viewers', files(
-    'compare.c',
-    'jobs.c',
-    'listing.c',
-    'report.c',
-    'source.c',
-    'tail.c',
-    'viewer.c',
-  ), html_sources, web_sources, c_args: strict + web_arguments,
-  dependencies: [agent, aggregator, cli_shared, microhttpd, views]),
-  dependencies: [agent, aggregator, cli_shared, microhttpd, views])
-
-subdir('top')
+  ) + group_sources, c_args: strict, dependencies: [agent, libconfig]),
+  dependencies: [agent, libconfig])
 
 wrapper_sources = files(
   'main.c',
@@ -50,29 +26,27 @@ wrapper_sources = files(
   'run/witness.c',
   'run/wrapper.c',
 )
-viewer_sources = files(
+viewer_commands = files(
+  'attach.c',
+  'compare.c',
   'doctor.c',
-  'run/attach.c',
+  'jobs.c',
+  'report.c',
   'run/ending.c',
+  'tail.c',
+  'top.c',
   'viewer_main.c',
-)
-
-agent_main_sources = files(
-  'agent_files.c',
-  'agent_main.c',
-  'live/monitor.c',
-  'live/processes.c',
-  'live/programs.c',
+  'viewer_options.c',
+  'web.c',
 )
 
 # The top meson.build makes these, so that they lie side by side in the build directory, as they do once installed.
 executables = {
-  'perfweir-agent': {'sources': agent_main_sources, 'libraries': [agent, cli_shared]},
-  'perfweir-aggregator': {'sources': files('aggregator_main.c', 'finding_hook.c', 'handshake_memory.c'),
-                          'libraries': [aggregator, cli_shared, views]},
-  'perfweir-viewer': {'sources': viewer_sources, 'libraries': [supervision, top, viewers]},
-  'perfweir': {'sources': wrapper_sources, 'libraries': [supervision]},
+  'perfweir': {'sources': wrapper_sources, 'libraries': [cli]},
+  'perfweir-agent': {'sources': files('agent.c'), 'libraries': [cli]},
+  'perfweir-aggregator': {'sources': files('handshake_memory.c', 'serve.c'), 'libraries': [aggregator, cli]},
+  'perfweir-viewer': {'sources': viewer_commands, 'libraries': [cli, viewer]},
 }
 if has_loops
-  executables += {'perfweir-loops': {'sources': files('loops_main.c'), 'libraries': [loops, agent]}}
+  executables += {'perfweir-loops': {'sources': loops_main, 'libraries': [loops, agent]}}
 endif

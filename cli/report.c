@@ -2,13 +2,13 @@
 
 #include <errno.h>
 
-#include "aggregator/model/finding_kinds.h"
+#include "aggregator/findings/finding_kinds.h"
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/viewer.h"
-#include "cli/views/view.h"
-#include "cli/web/html.h"
-#include "cli/web/html_report.h"
+#include "cli/viewer_options.h"
+#include "viewer/view.h"
+#include "viewer/web/html.h"
+#include "viewer/web/html_report.h"
 
 struct settings {
     struct viewer_options viewer;

@@ -6,9 +6,6 @@
 
 #include "base/error.h"
 
-/* What `run` leaves in its state directory once its job is over. */
-#define REPORT_FILE "report.txt"
-
 /* Prints the text report of a state directory, from its aggregator or else its checkpoint, fitted to `file`. */
 int report_directory(FILE *file, const char *dir, struct error *error);
 

@@ -9,10 +9,10 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "cli/commands.h"
-#include "cli/episodes.h"
 #include "cli/report.h"
-#include "cli/viewer.h"
-#include "cli/views/text.h"
+#include "cli/viewer_options.h"
+#include "proto/alerts.h"
+#include "viewer/text/text.h"
 
 enum { TEXT_TOP = 5, DATA_TOP = 20 };
 
@@ -55,7 +55,7 @@ struct tail {
     struct query query;
     const struct view *view;
     struct snapshot snapshot;
-    struct episodes episodes;
+    struct alerts alerts;
     int64_t printed;
     uint64_t health_told;
     time_t started;
@@ -123,7 +123,7 @@ static void print_findings(struct tail *tail, bool is_first)
     if (health != tail->health_told)
         text_write_health(stderr, tail->snapshot.root);
     tail->health_told = health;
-    episodes_update(&tail->episodes, tail->snapshot.root, is_first);
+    alerts_update(&tail->alerts, tail->snapshot.root, is_first);
 }
 
 static void print(struct tail *tail, bool only_findings)
@@ -173,11 +173,11 @@ int command_tail(int argc, char **argv)
                               : settings.format == VIEW_TEXT ? TEXT_TOP
                                                              : DATA_TOP),
         .view = &views[settings.format],
-        .episodes = {.settle_ns = settings.settle_ns, .listener = print_event, .context = &tail},
+        .alerts = {.settle_ns = settings.settle_ns, .listener = print_event, .context = &tail},
         .started = time(NULL),
     };
     int status = tail.source ? follow(&tail, &settings) : viewer_fail(-ENOENT, &error);
-    episodes_free(&tail.episodes);
+    alerts_free(&tail.alerts);
     snapshot_free(&tail.snapshot);
     source_close(tail.source);
     arguments_free(&arguments);

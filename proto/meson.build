@@ -1,17 +1,21 @@
+proto_sources = files(
+  'alerts.c',
+  'batch.c',
+  'column.c',
+  'control.c',
+  'json.c',
+  'pack.c',
+  'query.c',
+  'record_names.c',
+  'records.c',
+  'shorten.c',
+  'state.c',
+  'table.c',
+  'unpack.c',
+)
+subdir('net')
+
+proto_libraries = [base, lz4, msgpack, threads, uv, zmq]
 proto = declare_dependency(
-  link_with: static_library('proto', files(
-    'batch.c',
-    'column.c',
-    'client.c',
-    'connection.c',
-    'control.c',
-    'endpoint.c',
-    'pack.c',
-    'table.c',
-    'query.c',
-    'record_names.c',
-    'records.c',
-    'socket.c',
-    'unpack.c',
-  ), c_args: strict, include_directories: root, dependencies: [base, lz4, msgpack, threads, uv, zmq]),
-  include_directories: root, dependencies: [base, lz4, msgpack, threads, uv, zmq])
+  link_with: static_library('proto', proto_sources, c_args: strict, include_directories: root, dependencies: proto_libraries),
+  include_directories: root, dependencies: proto_libraries)

@@ -3,30 +3,31 @@ if not cmocka.found()
   subdir_done()
 endif
 
-# tests/test_unit.py runs every program built here.
+# project/test_unit.py runs each.
 unit_tests = {
-  'base': [base],
-  'columns': [proto],
-  'readers': [agent],
-  'lacking': [agent],
-  'sampler': [agent],
-  'delivery': [aggregator],
-  'listener': [aggregator],
-  'outbox': [agent],
-  'views': [cli_shared],
+  'agent/unit_lacking': agent,
+  'agent/unit_outbox': agent,
+  'agent/unit_readers': agent,
+  'agent/unit_sampler': agent,
+  'aggregator/unit_delivery': aggregator,
+  'aggregator/unit_listener': aggregator,
+  'base/unit_base': base,
+  'proto/unit_columns': proto,
+  'viewer/unit_views': viewer,
 }
-foreach name, layers : unit_tests
-  executable('unit-' + name, 'unit' / name + '.c', dependencies: layers + [cmocka])
+foreach path, layer : unit_tests
+  executable(path.split('/')[1], path + '.c', dependencies: [layer, cmocka])
 endforeach
 
-executable('simulator', 'simulator.c', dependencies: [aggregator])
+executable('simulator', 'helpers/simulator.c', dependencies: aggregator)
+executable('ticker', 'helpers/ticker.c', dependencies: agent)
+executable('made-up-gpu', 'helpers/programs/made_up_gpu.c', counting_sources, dependencies: libperfweir,
+           include_directories: root)
 # The tests compile it for each MPI. This tells the linter where a header is.
 mpi = dependency('mpich', required: false, include_type: 'system')
 if mpi.found()
-  executable('ranks', 'programs/ranks.c', dependencies: mpi, build_by_default: false)
+  executable('ranks', 'helpers/programs/ranks.c', dependencies: mpi, build_by_default: false)
 endif
 
 subdir('emit')
-executable('made-up-gpu', 'emit/made_up_gpu.c', counting_sources, dependencies: libperfweir, include_directories: root)
 subdir('fuzz')
-executable('ticker', 'ticker.c', dependencies: [agent])

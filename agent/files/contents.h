@@ -6,9 +6,9 @@
 #ifndef AGENT_FILES_CONTENTS_H
 #define AGENT_FILES_CONTENTS_H
 
+#include "agent/delivery/outbox.h"
 #include "agent/files/bookmark.h"
 #include "agent/files/digest.h"
-#include "agent/outbox.h"
 #include "base/map.h"
 
 /* All zeros is no key. */

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "agent/readers/folders.h"
+#include "agent/readers/amd/folders.h"
 
 /* Where a file that has lost its header may get one: the content that it is a copy of, then those of its names. */
 struct header_search {

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 
-#include "agent/readers/folders.h"
-#include "agent/readers/lines.h"
+#include "agent/readers/amd/folders.h"
+#include "agent/readers/text/lines.h"
 
 #define BARE_RETURNS "its lines end in a carriage return alone; convert it with tr '\\r' '\\n'"
 

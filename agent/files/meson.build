@@ -12,5 +12,6 @@ agent_sources += files(
   'progress.c',
   'queue.c',
   'scheduler.c',
+  'sender.c',
   'transfer.c',
 )

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "agent/readers/lines.h"
+#include "agent/readers/text/lines.h"
 
 #define CHUNK_SIZE (32 * KIB)
 #define PAUSE_NS (500 * MILLISECOND_NS) /* without input, after which a reader is told to settle */

@@ -4,7 +4,7 @@
 #ifndef AGENT_FILES_SCHEDULER_H
 #define AGENT_FILES_SCHEDULER_H
 
-#include "agent/outbox.h"
+#include "agent/delivery/outbox.h"
 #include "base/error.h"
 
 /* The strings must outlast the scheduler. */

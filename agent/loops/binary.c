@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "agent/sampler/module_files.h"
+#include "agent/symbols/module_files.h"
 
 #define FUNCTION_SIZE_MAX (2 * MIB)
 

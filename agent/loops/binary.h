@@ -4,7 +4,7 @@
 #define AGENT_LOOPS_BINARY_H
 
 #include "agent/loops/instruction.h"
-#include "agent/sampler/elf_file.h"
+#include "agent/symbols/elf_file.h"
 #include "base/error.h"
 
 struct binary {

@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-#include "agent/sampler/symbols.h"
+#include "agent/symbols/symbols.h"
 #include "base/map.h"
 
 enum { CALLEE_SIZE_MAX = 2048 }; /* what only reports an error is short */

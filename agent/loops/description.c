@@ -2,9 +2,9 @@
 
 #include <inttypes.h>
 
-#include "agent/naming.h"
+#include "agent/classify/naming.h"
 #include "agent/sampler/loop_answer.h"
-#include "base/shorten.h"
+#include "proto/shorten.h"
 
 enum { INLINED_NAME_WIDTH = 120 };
 

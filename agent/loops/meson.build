@@ -18,4 +18,5 @@ if has_loops
       'x86.c',
     ), c_args: strict, dependencies: loop_libraries + agent_libraries),
     dependencies: loop_libraries)
+  loops_main = files('main.c')
 endif

@@ -3,7 +3,7 @@
 #include <dwarf.h>
 #include <sys/mman.h>
 
-#include "agent/naming.h"
+#include "agent/classify/naming.h"
 
 enum { NESTING_MAX = 512, UNITS_BETWEEN_RELEASES = 16 };
 

@@ -1,6 +1,6 @@
 #include "agent/readers/profiles.h"
 
-#include "agent/readers/words.h"
+#include "agent/readers/text/words.h"
 
 enum { SETS_MAX = 64 }; /* then they are dropped, and made again as they come */
 

@@ -2,9 +2,9 @@
 #ifndef AGENT_READERS_PROFILES_H
 #define AGENT_READERS_PROFILES_H
 
-#include "agent/naming.h"
-#include "agent/readers/number.h"
+#include "agent/classify/naming.h"
 #include "agent/readers/reader.h"
+#include "agent/readers/text/number.h"
 
 enum { RUN_COUNT_MAX = 1024 }; /* in one file */
 #define TOO_MANY_RUNS "the file holds more than 1024 runs; split it"

@@ -8,7 +8,7 @@
 #ifndef AGENT_READERS_READER_H
 #define AGENT_READERS_READER_H
 
-#include "agent/batcher.h"
+#include "agent/delivery/batcher.h"
 #include "base/log.h"
 #include "base/map.h"
 

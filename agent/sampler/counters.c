@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "agent/procfs.h"
 #include "base/clock.h"
+#include "base/procfs.h"
 
 static const struct {
     const char *suffix, *type_path;

@@ -6,7 +6,7 @@
 #ifndef AGENT_SAMPLER_COUNTERS_H
 #define AGENT_SAMPLER_COUNTERS_H
 
-#include "agent/batcher.h"
+#include "agent/delivery/batcher.h"
 #include "agent/sampler/event_list.h"
 #include "agent/sampler/rings.h"
 

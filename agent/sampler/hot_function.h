@@ -3,7 +3,7 @@
 #define AGENT_SAMPLER_HOT_FUNCTION_H
 
 #include "agent/sampler/loop_answer.h"
-#include "agent/sampler/modules.h"
+#include "agent/symbols/modules.h"
 
 struct hot_function {
     struct budget *budget;

@@ -8,7 +8,7 @@
 #define AGENT_SAMPLER_HOT_LOOPS_H
 
 #include "agent/sampler/counters.h"
-#include "agent/sampler/modules.h"
+#include "agent/symbols/modules.h"
 
 /* What a sample of the clock, or of a counter that is a group by itself, adds to a site. */
 struct contribution {

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "agent/sampler/modules.h"
+#include "agent/symbols/modules.h"
 
 enum { HELPER_FUNCTIONS_MAX = 32 };
 

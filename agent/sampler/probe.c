@@ -5,8 +5,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "agent/procfs.h"
 #include "base/array.h"
+#include "base/procfs.h"
 #include "proto/records.h"
 
 struct cpu_mask {

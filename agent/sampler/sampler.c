@@ -1,9 +1,9 @@
 #include "agent/sampler/sampler.h"
 
+#include "agent/host/topology.h"
 #include "agent/sampler/counting.h"
 #include "agent/sampler/hot_loops.h"
 #include "agent/sampler/look_timer.h"
-#include "agent/sampler/topology.h"
 #include "base/clock.h"
 
 /* Without samples, a thread's time is known only up to its last poll. */

@@ -7,7 +7,7 @@
 #ifndef AGENT_SAMPLER_SAMPLER_H
 #define AGENT_SAMPLER_SAMPLER_H
 
-#include "agent/taps/taps.h"
+#include "agent/shm/shm_reader.h"
 
 #define DEFAULT_EVENTS "cycles,instructions"
 

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "agent/identity.h"
+#include "agent/host/identity.h"
 #include "base/clock.h"
 
 enum { TASK_COUNT_MAX = 32768 }; /* the time of further threads is counted together, as unsampled */

@@ -11,11 +11,11 @@
 #ifndef AGENT_SAMPLER_TASKS_H
 #define AGENT_SAMPLER_TASKS_H
 
-#include "agent/procfs.h"
-#include "agent/sampler/address_space.h"
 #include "agent/sampler/probe.h"
 #include "agent/sampler/thread_counters.h"
+#include "agent/symbols/address_space.h"
 #include "base/map.h"
+#include "base/procfs.h"
 
 struct watch {
     uint32_t pid;

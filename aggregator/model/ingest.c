@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "aggregator/model/records.h"
-#include "aggregator/model/workers.h"
+#include "aggregator/query/workers.h"
 #include "base/clock.h"
 
 struct part {
@@ -67,13 +67,13 @@ static void check_unit(struct batch *batch, const struct part *part)
                    TEXT_ARGS(part->job), TEXT_ARGS(unit), TEXT_ARGS(part->unit));
 }
 
-/* Brings the job back from the shelf, and sees that there is room for what is new. */
+/* Brings the job back from the archive, and sees that there is room for what is new. */
 static void check_room(struct batch *batch, const struct part *part)
 {
     struct checker *checker = &batch->checker;
-    struct shelved_job *shelved = model_find_shelved(batch->model, part->job);
-    if (shelved && !checker->status)
-        checker->status = model_unshelve(batch->model, shelved, batch->now_ns, checker->error);
+    struct archived_job *archived = model_find_archived(batch->model, part->job);
+    if (archived && !checker->status)
+        checker->status = model_unshelve(batch->model, archived, batch->now_ns, checker->error);
     if (!checker->status && model_is_crowded(batch->model))
         checker->status =
             error_set(checker->error, ENOSPC,
@@ -212,7 +212,7 @@ static void take_descriptions(struct batch *batch, const struct part *part, stru
 static void add_fact(struct intake *intake, enum fact fact, uint64_t value)
 {
     if (value)
-        journal_add(&intake->journal, row_key(ROW_FACTS, 0, 0, 0), fact, value);
+        write_buffer_add(&intake->write_buffer, row_key(ROW_FACTS, 0, 0, 0), fact, value);
 }
 
 static void apply_part(struct batch *batch, const struct part *part)
@@ -234,12 +234,12 @@ static void apply_part(struct batch *batch, const struct part *part)
     struct intake *intake = slice->intake;
 
     /* A first batch that is about as long as its slice is also the last. Packing it at once, while it is in the cache,
-     * spares each node a journal of ten times the size. */
+     * spares each node a write buffer of ten times the size. */
     bool is_last =
         node->slices.count > slice_count && 2 * (to_ns - from_ns) > timeline_end(&timeline, to_ns) - slice->reach_ns;
     if (is_last) {
-        intake->journal.cells = batch->model->spare_cells;
-        batch->model->spare_cells = (journal_cells){0};
+        intake->write_buffer.cells = batch->model->spare_cells;
+        batch->model->spare_cells = (write_buffer_cells){0};
     }
 
     /* Where several streams report on one node, each instant is covered once. */
@@ -260,7 +260,7 @@ static void apply_part(struct batch *batch, const struct part *part)
         workers_promote(node, job->facts.sample_weight);
 
     if (is_last) {
-        journal_close_into(&intake->journal, &batch->model->spare_cells);
+        write_buffer_close_into(&intake->write_buffer, &batch->model->spare_cells);
         job_settle_slice(job, slice);
     }
     model_free_numbers(batch->model, job, node, batch->now_ns);
@@ -294,7 +294,7 @@ int model_apply(struct model *model, struct model_stream *stream, const struct b
     struct batch_header timed = *header;
     timed.to_ns = MAX(MIN(header->to_ns, now_ns), earliest_ns);
     timed.from_ns = MAX(MIN(header->from_ns, timed.to_ns), earliest_ns);
-    model_shed(model, now_ns);
+    model_evict(model, now_ns);
 
     struct batch batch = {model, stream_entry_of(stream), &timed, now_ns, .checker.error = error};
     const msgpack_object *parts = check_array(&batch.checker, message, "parts");

@@ -1,8 +1,8 @@
 /* Reads what save.c writes. Every number that will be used as an index is checked here, and nowhere later. */
 #include <errno.h>
 
-#include "aggregator/model/fold.h"
 #include "aggregator/model/state.h"
+#include "aggregator/store/downsample.h"
 
 /* Sums of a few times cannot overflow. */
 #define TIME_MAX_NS (INT64_MAX / 4)
@@ -20,7 +20,7 @@ struct loader {
     struct job *job;
     struct node *node;
     struct stream_entry *stream;
-    size_t sheets_to_come;
+    size_t sorted_runs_to_come;
     bool older_to_come;
 };
 
@@ -65,19 +65,19 @@ static void load_model(struct loader *loader, const msgpack_object *item)
     model->ledger.records = as_wide(field(item, "records"));
     ledger_read_causes(&model->ledger, &loader->checker, field(item, "causes"));
     model->dropped_stream_count = check_uint(&loader->checker, item, "dropped_streams", 0);
-    model->next_shelf_number = check_uint(&loader->checker, item, "next_shelf_number", 1);
+    model->next_archive_number = check_uint(&loader->checker, item, "next_shelf_number", 1);
 }
 
-static void load_shelved(struct loader *loader, const msgpack_object *item)
+static void load_archived(struct loader *loader, const msgpack_object *item)
 {
-    struct shelved_job shelved = {
+    struct archived_job archived = {
         .name = text_copy_valid(loader->budget, read_label(loader, item, "name")),
         .number = check_uint(&loader->checker, item, "number", 0),
         .origin_ns = check_int(&loader->checker, item, "origin", -TIME_MAX_NS, TIME_MAX_NS, REQUIRED),
         .ended_ns = check_int(&loader->checker, item, "ended", -TIME_MAX_NS, TIME_MAX_NS, REQUIRED),
     };
-    *array_push(loader->budget, &loader->model->shelved) = shelved;
-    *array_push(loader->budget, &loader->model->shelved_at_save) = shelved.number;
+    *array_push(loader->budget, &loader->model->archived) = archived;
+    *array_push(loader->budget, &loader->model->archived_at_save) = archived.number;
 }
 
 static void check_loops(struct loader *loader)
@@ -116,7 +116,7 @@ static void load_job(struct loader *loader, const msgpack_object *item)
     job->history_step_ns = check_int(checker, item, "history_step", step_ns, JOB_TIME_MAX_NS, REQUIRED);
     expect(loader, job->history_step_ns % step_ns == 0, "history step");
     job->history_slices_max = (unsigned)check_int(checker, item, "history_slices", 2, UINT16_MAX, REQUIRED);
-    job->shed_level = (unsigned)check_int(checker, item, "shed_level", 0, UINT8_MAX, 0);
+    job->evict_level = (unsigned)check_int(checker, item, "shed_level", 0, UINT8_MAX, 0);
     job->history_is_lean = check_bool(checker, item, "history_is_lean");
     job->catalog.has_dropped_folded_site = check_bool(checker, item, "dropped_folded_site");
 }
@@ -207,7 +207,7 @@ static void load_slices(struct loader *loader, const msgpack_object *item)
         *array_push(loader->budget, &node->slices) = slice;
     }
     loader->older_to_come = as_bool(field(item, "older"));
-    loader->sheets_to_come = node->slices.count;
+    loader->sorted_runs_to_come = node->slices.count;
 }
 
 static const struct site_entry *site_at(const struct catalog *catalog, uint32_t number)
@@ -258,12 +258,12 @@ static bool accept_row(const void *context, const struct packed_row *row)
 
 /* The first release could pool threads and leave their rows in a slice that was open. This finishes the pooling, so the
  * node must have its pool thread. */
-static void pool_unknown_threads(struct loader *loader, struct sheet **sheet)
+static void pool_unknown_threads(struct loader *loader, struct sorted_run **sorted_run)
 {
     struct node *node = loader->node;
     ARRAY(uint64_t) unknown = {0};
     bool has_unknown = false;
-    for (struct sheet_cursor cursor = sheet_begin(*sheet); sheet_next(&cursor);) {
+    for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);) {
         if (!kind_is_by_thread(key_kind(cursor.row.key)))
             continue;
         uint32_t block = key_block(cursor.row.key);
@@ -276,7 +276,7 @@ static void pool_unknown_threads(struct loader *loader, struct sheet **sheet)
         uint32_t pool = node_find_pool_thread(node);
         expect(loader, pool != MAP_ABSENT, "sheet");
         if (pool != MAP_ABSENT)
-            fold_threads(loader->budget, sheet, unknown.items, pool);
+            fold_threads(loader->budget, sorted_run, unknown.items, pool);
         if (loader->model)
             model_note_loss(
                 loader->model, LOSS_FOLDED,
@@ -285,16 +285,16 @@ static void pool_unknown_threads(struct loader *loader, struct sheet **sheet)
     array_free(loader->budget, &unknown);
 }
 
-static void load_sheet(struct loader *loader, struct text bytes)
+static void load_sorted_run(struct loader *loader, struct text bytes)
 {
     struct node *node = loader->node;
-    struct sheet *sheet = sheet_load(loader->budget, bytes, accept_row, loader);
-    expect(loader, sheet != NULL, "sheet");
-    pool_unknown_threads(loader, &sheet);
+    struct sorted_run *sorted_run = sorted_run_load(loader->budget, bytes, accept_row, loader);
+    expect(loader, sorted_run != NULL, "sheet");
+    pool_unknown_threads(loader, &sorted_run);
     if (loader->older_to_come)
-        node->older = sheet;
+        node->older = sorted_run;
     else
-        node->slices.items[node->slices.count - loader->sheets_to_come--].sheet = sheet;
+        node->slices.items[node->slices.count - loader->sorted_runs_to_come--].sorted_run = sorted_run;
     loader->older_to_come = false;
 }
 
@@ -370,10 +370,10 @@ static const struct item_type {
     enum owner owner;
     void (*load)(struct loader *loader, const msgpack_object *item);
 } item_types[] = {
-    {"site", OF_JOB, load_site},         {"thread", OF_NODE, load_thread}, {"model", OF_MODEL, load_model},
-    {"shelved", OF_MODEL, load_shelved}, {"job", OF_NOTHING, load_job},    {"counter", OF_JOB, load_counter},
-    {"column", OF_JOB, load_column},     {"node", OF_JOB, load_node},      {"device", OF_NODE, load_device},
-    {"cpu", OF_NODE, load_cpu},          {"slices", OF_NODE, load_slices}, {"stream", OF_MODEL, load_stream},
+    {"site", OF_JOB, load_site},          {"thread", OF_NODE, load_thread}, {"model", OF_MODEL, load_model},
+    {"shelved", OF_MODEL, load_archived}, {"job", OF_NOTHING, load_job},    {"counter", OF_JOB, load_counter},
+    {"column", OF_JOB, load_column},      {"node", OF_JOB, load_node},      {"device", OF_NODE, load_device},
+    {"cpu", OF_NODE, load_cpu},           {"slices", OF_NODE, load_slices}, {"stream", OF_MODEL, load_stream},
     {"link", OF_STREAM, load_link},
 };
 
@@ -385,7 +385,7 @@ static void load_item(struct loader *loader, const msgpack_object *item)
     while (type < item_types + COUNT_OF(item_types) && !text_is(name, type->name))
         type++;
     bool known = type < item_types + COUNT_OF(item_types) && owners[type->owner];
-    expect(loader, known && !loader->sheets_to_come && !loader->older_to_come, "item");
+    expect(loader, known && !loader->sorted_runs_to_come && !loader->older_to_come, "item");
     if (known && !loader->checker.status)
         type->load(loader, item);
 }
@@ -397,8 +397,8 @@ static int load_entries(struct loader *loader)
     struct text entry;
     int more = 0;
     while (!checker->status && (more = loader->next(loader->source, &entry, checker->error)) > 0) {
-        if (loader->older_to_come || loader->sheets_to_come) {
-            load_sheet(loader, entry);
+        if (loader->older_to_come || loader->sorted_runs_to_come) {
+            load_sorted_run(loader, entry);
             continue;
         }
         const msgpack_object *items = unpack(&unpacker, entry, FRAME_VALUES_MAX, checker->error);
@@ -411,7 +411,7 @@ static int load_entries(struct loader *loader)
         return more;
     check_loops(loader);
     expect(loader,
-           !loader->older_to_come && !loader->sheets_to_come &&
+           !loader->older_to_come && !loader->sorted_runs_to_come &&
                (loader->model ? loader->has_model_item : loader->job != NULL),
            "end");
     return checker->status;

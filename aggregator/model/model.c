@@ -1,6 +1,6 @@
 #include "aggregator/model/state.h"
 
-struct model *model_create(struct budget *budget, const struct windows *windows, const struct shelf *shelf)
+struct model *model_create(struct budget *budget, const struct windows *windows, const struct archive *archive)
 {
     struct model *model = budget_alloc(budget, sizeof *model);
     *model = (struct model){
@@ -9,8 +9,8 @@ struct model *model_create(struct budget *budget, const struct windows *windows,
         .ledger.budget = budget,
         .stream_places.budget = budget,
         .alias_places.budget = budget,
-        .shelf = shelf ? *shelf : (struct shelf){0},
-        .next_shelf_number = 1,
+        .archive = archive ? *archive : (struct archive){0},
+        .next_archive_number = 1,
         .number_count_max = MIN(SITE_COUNT_MAX, THREAD_COUNT_MAX),
     };
     return model;
@@ -24,12 +24,12 @@ void model_destroy(struct model *model)
         model_drop_stream(model, &model->streams.items[model->streams.count - 1]->stream, 0);
     array_each (job, &model->jobs)
         job_destroy(*job);
-    array_each (shelved, &model->shelved)
-        budget_free(model->budget, shelved->name);
+    array_each (archived, &model->archived)
+        budget_free(model->budget, archived->name);
     array_free(model->budget, &model->jobs);
     array_free(model->budget, &model->streams);
-    array_free(model->budget, &model->shelved);
-    array_free(model->budget, &model->shelved_at_save);
+    array_free(model->budget, &model->archived);
+    array_free(model->budget, &model->archived_at_save);
     map_free(&model->stream_places);
     map_free(&model->alias_places);
     ledger_free(&model->ledger);
@@ -46,7 +46,7 @@ void model_advance(struct model *model, int64_t now_ns)
         job_age(*job, now_ns);
         job_sweep(*job, model->image_count ? 0 : SWEPT_NODES);
     }
-    model_shed(model, now_ns);
+    model_evict(model, now_ns);
 }
 
 struct job *model_find_job(const struct model *model, struct text name)

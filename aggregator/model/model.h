@@ -27,8 +27,8 @@ void image_destroy(struct image *image);
 typedef int entry_source(void *context, struct text *entry, struct error *error);
 
 /* Where ended jobs go when memory is short. A number is written once, though a crash can leave one behind that is then
- * written again. Without a shelf, or when it fails, they stay in memory with less detail. */
-struct shelf {
+ * written again. Without an archive, or when it fails, they stay in memory with less detail. */
+struct archive {
     void *context;
     int (*put)(void *context, uint64_t number, const struct image *job, struct error *error);
     /* Calls `load` with a source of the entries that were put, and returns what it returns. */
@@ -40,8 +40,8 @@ struct shelf {
 struct model;
 
 /* The model keeps all that it holds, images and the work on a snapshot included, within the budget's limit, which the
- * owner may lower at any time. `shelf` may be NULL. */
-struct model *model_create(struct budget *budget, const struct windows *windows, const struct shelf *shelf);
+ * owner may lower at any time. `archive` may be NULL. */
+struct model *model_create(struct budget *budget, const struct windows *windows, const struct archive *archive);
 void model_destroy(struct model *model);
 
 /* Ages the slices and gives up detail as the budget requires. Call it a few times a second. */
@@ -114,8 +114,8 @@ size_t model_thread_capacity(size_t limit, size_t node_count);
 
 struct image *model_save(struct model *model, int64_t now_ns);
 
-/* Whether the state that was saved or loaded last refers to this place on the shelf, or the present state does. */
-bool model_needs_shelved(const struct model *model, uint64_t number);
+/* Whether the state that was saved or loaded last refers to this place in the archive, or the present state does. */
+bool model_needs_archived(const struct model *model, uint64_t number);
 
 /* Fills a new model, which keeps its own windows unless it was made with none, and gives the time of the save. After
  * a failure the model can only be destroyed. */

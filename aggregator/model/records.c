@@ -1,15 +1,15 @@
 #include "aggregator/model/records.h"
 
-#include "aggregator/model/metrics.h"
+#include "aggregator/query/metrics.h"
 #include "base/vector.h"
 
 enum { CHUNK_ROWS = 256, SLOT_COUNT = 128, SLOT_SUM_COUNT = LINK_BLIND };
 
-/* Sums each thread's time by class and by whether it is OpenMP's, so that this costs a journal cell for each thread
- * rather than for each record. Threads whose numbers collide take turns. */
+/* Sums each thread's time by class and by whether it is OpenMP's, so that this costs a write buffer cell for each
+ * thread rather than for each record. Threads whose numbers collide take turns. */
 struct class_sums {
     struct node *node;
-    struct journal *journal;
+    struct write_buffer *write_buffer;
     uint64_t scale;
     int64_t to_ns;
     uint64_t trace_ns; /* polling passes through some code that counts as work */
@@ -32,8 +32,8 @@ static void flush_slot(struct class_sums *classes, size_t slot)
         if (sum > classes->trace_ns && class == CLASS_WORK)
             thread->worked_until_ns = MAX(thread->worked_until_ns, classes->to_ns);
         thread->promoted |= sums[class | LINK_OPENMP] > 0;
-        journal_add(classes->journal, row_key(ROW_THREAD_TIME, class, 0, 0), number, sum);
-        journal_note_scale(classes->journal, classes->scale);
+        write_buffer_add(classes->write_buffer, row_key(ROW_THREAD_TIME, class, 0, 0), number, sum);
+        write_buffer_note_scale(classes->write_buffer, classes->scale);
     }
     memset(sums, 0, sizeof classes->sums[slot]);
 }
@@ -84,12 +84,13 @@ static inline void add_classes_directly(struct class_sums *classes, const struct
         sums[places[i]] += chunk->weights[i];
 }
 
-/* The hot loop: a thread record becomes one journal cell. */
-VECTORISED static void add_weights(struct node *node, struct journal *journal, const struct resolved_table *resolved)
+/* The hot loop: a thread record becomes one write buffer cell. */
+VECTORISED static void add_weights(struct node *node, struct write_buffer *write_buffer,
+                                   const struct resolved_table *resolved)
 {
     const struct table *table = resolved->table;
     struct class_sums classes = {.node = node,
-                                 .journal = journal,
+                                 .write_buffer = write_buffer,
                                  .scale = table->scale,
                                  .to_ns = resolved->to_ns,
                                  .trace_ns = (uint64_t)(resolved->to_ns - resolved->from_ns) / 20};
@@ -99,16 +100,16 @@ VECTORISED static void add_weights(struct node *node, struct journal *journal, c
         __builtin_prefetch(&node->threads.items[slot].ran_until_ns, 1);
     }
     bool sums_could_wrap = table->heaviest > UINT64_MAX / table->rows;
-    journal_expect(journal, table->rows + 2 * MIN(node->threads.count, table->rows) + FACT_COUNT);
+    write_buffer_expect(write_buffer, table->rows + 2 * MIN(node->threads.count, table->rows) + FACT_COUNT);
 
     for (size_t first = 0; first < table->rows; first += CHUNK_ROWS) {
         struct chunk chunk;
         read_chunk(&chunk, resolved, first);
-        struct journal_cell *cells = journal_extend(journal, chunk.count);
-        journal_note_scale(journal, table->scale);
+        struct write_buffer_cell *cells = write_buffer_extend(write_buffer, chunk.count);
+        write_buffer_note_scale(write_buffer, table->scale);
         for (size_t i = 0, count = chunk.count; i < count; i++) {
             uint64_t key = row_key(ROW_SITE, (uint32_t)chunk.sites[i] >> LINK_SHIFT, 0, 0);
-            cells[i] = (struct journal_cell){journal_key(key, (uint32_t)chunk.threads[i]), chunk.weights[i]};
+            cells[i] = (struct write_buffer_cell){write_buffer_key(key, (uint32_t)chunk.threads[i]), chunk.weights[i]};
         }
         if (node->threads.count <= SLOT_COUNT && !sums_could_wrap)
             add_classes_directly(&classes, &chunk);
@@ -144,19 +145,20 @@ static uint32_t thread_at(const struct resolved_table *resolved, size_t row)
     return resolved->owners[column_at(resolved->table->columns[COLUMN_THREAD], row)];
 }
 
-static void add_placement(struct journal *journal, const struct resolved_table *resolved)
+static void add_placement(struct write_buffer *write_buffer, const struct resolved_table *resolved)
 {
     const struct table *table = resolved->table;
     for (size_t row = 0; row < table->rows; row++) {
         if (is_on_detail(resolved, row))
             continue;
         uint32_t cpu = (uint32_t)column_at(table->columns[COLUMN_CPU], row);
-        journal_add(journal, row_key(ROW_PLACEMENT, cpu, 0, 0), thread_at(resolved, row), weight_at(table, row));
-        journal_note_scale(journal, table->scale);
+        write_buffer_add(write_buffer, row_key(ROW_PLACEMENT, cpu, 0, 0), thread_at(resolved, row),
+                         weight_at(table, row));
+        write_buffer_note_scale(write_buffer, table->scale);
     }
 }
 
-static void add_summaries(struct journal *journal, const struct resolved_table *resolved)
+static void add_summaries(struct write_buffer *write_buffer, const struct resolved_table *resolved)
 {
     static const enum column_name stated_columns[STATED_LANE_COUNT] = {[STATED_THREADS] = COLUMN_THREADS,
                                                                        [STATED_MAX] = COLUMN_MAX,
@@ -167,19 +169,19 @@ static void add_summaries(struct journal *journal, const struct resolved_table *
     for (size_t row = 0; row < table->rows; row++) {
         uint32_t site = link_at(resolved, row) >> LINK_SHIFT;
         uint64_t total_key = row_key(ROW_SITE_TOTAL, site, 0, 0);
-        journal_add(journal, total_key, TOTAL_WEIGHT, weight_at(table, row));
+        write_buffer_add(write_buffer, total_key, TOTAL_WEIGHT, weight_at(table, row));
         bool is_stated = column_at_or(table->columns[COLUMN_THREADS], row, 0) > 0;
         /* A spread is shown where this comes to exactly 1, so weight without one counts for two. */
         if (is_stated || weight_at(table, row))
-            journal_add(journal, total_key, TOTAL_STATED_SPREADS, is_stated ? 1 : 2);
+            write_buffer_add(write_buffer, total_key, TOTAL_STATED_SPREADS, is_stated ? 1 : 2);
         for (uint32_t lane = 0; is_stated && lane < STATED_LANE_COUNT; lane++)
-            journal_add(journal, row_key(ROW_STATED_SPREAD, site, 0, 0), lane,
-                        column_at_or(table->columns[stated_columns[lane]], row, 0));
+            write_buffer_add(write_buffer, row_key(ROW_STATED_SPREAD, site, 0, 0), lane,
+                             column_at_or(table->columns[stated_columns[lane]], row, 0));
     }
 }
 
 /* A CPU counter adds up by thread, by site and for the job, but not by thread and site. */
-static void add_cpu_counter(struct journal *journal, const struct resolved_table *resolved, size_t scalar,
+static void add_cpu_counter(struct write_buffer *write_buffer, const struct resolved_table *resolved, size_t scalar,
                             const struct counter_entry *counter)
 {
     const struct table *table = resolved->table;
@@ -197,26 +199,27 @@ static void add_cpu_counter(struct journal *journal, const struct resolved_table
             if (!values[lane])
                 continue;
             if (has_sites(table))
-                journal_add(journal, row_key(ROW_SITE_COUNTER, link_at(resolved, row) >> LINK_SHIFT, column, 0), lane,
-                            values[lane]);
+                write_buffer_add(write_buffer,
+                                 row_key(ROW_SITE_COUNTER, link_at(resolved, row) >> LINK_SHIFT, column, 0), lane,
+                                 values[lane]);
             if (is_on_detail(resolved, row))
                 continue;
             if (by_thread)
-                journal_add(journal, row_key(ROW_THREAD_COUNTER, lane, column, 0), thread_at(resolved, row),
-                            values[lane]);
+                write_buffer_add(write_buffer, row_key(ROW_THREAD_COUNTER, lane, column, 0), thread_at(resolved, row),
+                                 values[lane]);
             wide_add(&totals[lane], wide_of(values[lane]));
         }
     }
     enum job_counter which =
         counter->is_mean && !by_thread && !has_sites(table) ? JOB_COUNTER_STATED : JOB_COUNTER_SUMMED;
     for (uint32_t lane = 0; lane < COUNTER_LANE_COUNT; lane++)
-        journal_add_wide(journal, row_key(ROW_JOB_COUNTER, which, column, 0), lane, totals[lane]);
+        write_buffer_add_wide(write_buffer, row_key(ROW_JOB_COUNTER, which, column, 0), lane, totals[lane]);
     if (!wide_is_zero(totals[COUNTER_WHOLE]) && strcmp(counter->name, STEPS_COUNTER) == 0)
-        journal_add_wide(journal, row_key(ROW_FACTS, 0, 0, 0), FACT_STEPS, totals[COUNTER_WHOLE]);
+        write_buffer_add_wide(write_buffer, row_key(ROW_FACTS, 0, 0, 0), FACT_STEPS, totals[COUNTER_WHOLE]);
 }
 
 /* Weight on an id whose name was given up may belong to any site. */
-static void add_unseen(struct journal *journal, const struct resolved_table *resolved)
+static void add_unseen(struct write_buffer *write_buffer, const struct resolved_table *resolved)
 {
     const struct table *table = resolved->table;
     bool gpu = table->kind == TABLE_DISPATCHES;
@@ -227,7 +230,8 @@ static void add_unseen(struct journal *journal, const struct resolved_table *res
             wide_add(&unseen,
                      wide_of(gpu ? column_at_or(table->columns[COLUMN_DURATION], row, 1) : weight_at(table, row)));
     if (!wide_is_zero(unseen))
-        journal_add_wide(journal, row_key(ROW_FACTS, 0, 0, 0), FACT_UNSEEN + (gpu ? FAMILY_GPU : FAMILY_CPU), unseen);
+        write_buffer_add_wide(write_buffer, row_key(ROW_FACTS, 0, 0, 0), FACT_UNSEEN + (gpu ? FAMILY_GPU : FAMILY_CPU),
+                              unseen);
 }
 
 static uint32_t counter_at(const struct link *link, const struct table *table, size_t place)
@@ -276,20 +280,20 @@ static uint32_t *resolve_columns(struct model *model, struct link *link, const s
     return columns;
 }
 
-static void add_cpu_records(struct link *link, struct journal *journal, const struct resolved_table *resolved)
+static void add_cpu_records(struct link *link, struct write_buffer *write_buffer, const struct resolved_table *resolved)
 {
     const struct table *table = resolved->table;
     const struct catalog *catalog = &link->job->catalog;
     bool has_weights = table->columns[COLUMN_WEIGHT].width != 0;
     if (table->kind == TABLE_SUMMARIES && has_sites(table))
-        add_summaries(journal, resolved);
+        add_summaries(write_buffer, resolved);
     if (table->kind == TABLE_THREADS && has_weights && has_sites(table))
-        add_weights(link->node, journal, resolved);
+        add_weights(link->node, write_buffer, resolved);
     if (table->kind == TABLE_THREADS && has_weights && table->columns[COLUMN_CPU].width)
-        add_placement(journal, resolved);
+        add_placement(write_buffer, resolved);
     for (size_t i = 0; i < table->scalar_count; i++)
         if (resolved->columns[i] != MAP_ABSENT)
-            add_cpu_counter(journal, resolved, i, &catalog->counters.items[counter_at(link, table, i)]);
+            add_cpu_counter(write_buffer, resolved, i, &catalog->counters.items[counter_at(link, table, i)]);
 }
 
 void records_add(struct model *model, struct link *link, struct intake *intake, const struct table *table,
@@ -310,10 +314,10 @@ void records_add(struct model *model, struct link *link, struct intake *intake, 
     if (gpu)
         link->node->dispatched_until_ns = MAX(link->node->dispatched_until_ns, to_ns);
     if (gpu)
-        dispatch_sums_add(&intake->dispatches, &intake->journal, &resolved);
+        dispatch_sums_add(&intake->dispatches, &intake->write_buffer, &resolved);
     else
-        add_cpu_records(link, &intake->journal, &resolved);
+        add_cpu_records(link, &intake->write_buffer, &resolved);
     if (link->has_blind_sites)
-        add_unseen(&intake->journal, &resolved);
+        add_unseen(&intake->write_buffer, &resolved);
     budget_free(model->budget, columns);
 }

@@ -1,12 +1,12 @@
 /* The model as entries. An entry is a msgpack array of items, each a map with a `type`, and an item belongs to the job,
  * node or stream that came last before it. A `slices` item ends its entry, and one entry of raw bytes follows for each
- * sheet that it lists. load.c reads all of this, and must go on reading what any release wrote. */
+ * sorted run that it lists. load.c reads all of this, and must go on reading what any release wrote. */
 #include "aggregator/model/state.h"
 
 #define ENTRY_SIZE_USUAL (16 * KIB)
 
 struct image_entry {
-    struct sheet *sheet; /* or else: */
+    struct sorted_run *sorted_run; /* or else: */
     char *bytes;
     size_t size;
 };
@@ -26,8 +26,8 @@ size_t image_entry_count(const struct image *image)
 struct text image_entry(const struct image *image, size_t index)
 {
     const struct image_entry *entry = &image->entries.items[index];
-    return entry->sheet ? (struct text){(const char *)entry->sheet->bytes, entry->sheet->size}
-                        : (struct text){entry->bytes, entry->size};
+    return entry->sorted_run ? (struct text){(const char *)entry->sorted_run->bytes, entry->sorted_run->size}
+                             : (struct text){entry->bytes, entry->size};
 }
 
 void image_destroy(struct image *image)
@@ -37,7 +37,7 @@ void image_destroy(struct image *image)
     struct budget *budget = image->model->budget;
     image->model->image_count--;
     array_each (entry, &image->entries) {
-        sheet_release(budget, entry->sheet);
+        sorted_run_release(budget, entry->sorted_run);
         budget_free(budget, entry->bytes);
     }
     array_free(budget, &image->entries);
@@ -135,10 +135,11 @@ static void save_thread(struct image *image, const struct thread_entry *entry, s
     pack_end(packer);
 }
 
-static void add_sheet(struct image *image, struct sheet *sheet)
+static void add_sorted_run(struct image *image, struct sorted_run *sorted_run)
 {
-    if (sheet)
-        *array_push(image->model->budget, &image->entries) = (struct image_entry){.sheet = sheet_share(sheet)};
+    if (sorted_run)
+        *array_push(image->model->budget, &image->entries) =
+            (struct image_entry){.sorted_run = sorted_run_share(sorted_run)};
 }
 
 static void save_slices(struct image *image, struct node *node)
@@ -148,7 +149,7 @@ static void save_slices(struct image *image, struct node *node)
     pack_array(packer, "list");
     array_each (slice, &node->slices) {
         slice_close(slice);
-        if (!slice->sheet)
+        if (!slice->sorted_run)
             continue;
         pack_map(packer, NULL);
         pack_int(packer, "start", slice->start_ns);
@@ -159,9 +160,9 @@ static void save_slices(struct image *image, struct node *node)
         pack_end(packer);
     }
     end_entry(image);
-    add_sheet(image, node->older);
+    add_sorted_run(image, node->older);
     array_each (slice, &node->slices)
-        add_sheet(image, slice->sheet);
+        add_sorted_run(image, slice->sorted_run);
 }
 
 static void save_node(struct image *image, struct node *node)
@@ -199,7 +200,7 @@ static void save_job(struct image *image, struct job *job)
     pack_time(packer, "windows_from", job->windows_from_ns);
     pack_int(packer, "history_step", job->history_step_ns);
     pack_uint(packer, "history_slices", job->history_slices_max);
-    pack_uint(packer, "shed_level", job->shed_level);
+    pack_uint(packer, "shed_level", job->evict_level);
     pack_bool(packer, "history_is_lean", job->history_is_lean);
     pack_bool(packer, "dropped_folded_site", job->catalog.has_dropped_folded_site);
     save_catalog(image, &job->catalog);
@@ -266,15 +267,15 @@ struct image *model_save(struct model *model, int64_t now_ns)
     ledger_pack_causes(&model->ledger, packer);
     pack_end(packer);
     pack_uint(packer, "dropped_streams", model->dropped_stream_count);
-    pack_uint(packer, "next_shelf_number", model->next_shelf_number);
+    pack_uint(packer, "next_shelf_number", model->next_archive_number);
 
-    model->shelved_at_save.count = 0;
-    array_each (shelved, &model->shelved) {
-        pack_string(begin_item(image, "shelved"), "name", shelved->name);
-        pack_uint(packer, "number", shelved->number);
-        pack_int(packer, "origin", shelved->origin_ns);
-        pack_int(packer, "ended", shelved->ended_ns);
-        *array_push(model->budget, &model->shelved_at_save) = shelved->number;
+    model->archived_at_save.count = 0;
+    array_each (archived, &model->archived) {
+        pack_string(begin_item(image, "shelved"), "name", archived->name);
+        pack_uint(packer, "number", archived->number);
+        pack_int(packer, "origin", archived->origin_ns);
+        pack_int(packer, "ended", archived->ended_ns);
+        *array_push(model->budget, &model->archived_at_save) = archived->number;
     }
     array_each (job, &model->jobs)
         save_job(image, *job);

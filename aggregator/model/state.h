@@ -1,14 +1,14 @@
 /* The inside of the model, for its own files.
  *
- *   model -> job -> node -> slice -> sheet -> row
+ *   model -> job -> node -> slice -> sorted run -> row
  *     |       ^      ^
  *   stream -> link --+       a link holds one stream's ids for one job and node
  */
 #ifndef AGGREGATOR_MODEL_STATE_H
 #define AGGREGATOR_MODEL_STATE_H
 
-#include "aggregator/model/job.h"
 #include "aggregator/model/ledger.h"
+#include "aggregator/store/job.h"
 #include "base/clock.h"
 
 #define LATE_AFTER_NS (5 * SECOND_NS)
@@ -30,7 +30,7 @@ struct stream_entry {
     ARRAY(uint64_t) aliases; /* their hashes, oldest first */
 };
 
-struct shelved_job {
+struct archived_job {
     char *name;
     uint64_t number;
     int64_t origin_ns, ended_ns;
@@ -48,19 +48,19 @@ struct model {
     struct map stream_places, alias_places;
     uint64_t dropped_stream_count;
 
-    struct shelf shelf; /* `put` is NULL without one */
-    ARRAY(struct shelved_job) shelved;
-    ARRAY(uint64_t) shelved_at_save;
-    uint64_t next_shelf_number;
+    struct archive archive; /* `put` is NULL without one */
+    ARRAY(struct archived_job) archived;
+    ARRAY(uint64_t) archived_at_save;
+    uint64_t next_archive_number;
 
     size_t number_count_max; /* of a job's sites, and of a node's threads; tests lower it */
     size_t image_count;
-    size_t leeway; /* by which the marks of shed.c are raised */
+    size_t leeway; /* by which the marks of evict.c are raised */
     int64_t reviewed_ns;
     int64_t awake_ns;           /* since when it has run: silence before that is not the agents' */
-    size_t used_after_shedding; /* if that was still too much */
+    size_t used_after_eviction; /* if that was still too much */
     struct column_reader columns;
-    journal_cells spare_cells; /* among many small sheets, malloc is slow to find a block of this size */
+    write_buffer_cells spare_cells; /* among many small sorted runs, malloc is slow to find a block of this size */
 };
 
 static inline struct stream_entry *stream_entry_of(struct model_stream *stream)
@@ -82,8 +82,8 @@ void stream_take_alias(struct model *model, struct stream_entry *entry, uint64_t
 enum agent_state stream_state(const struct stream_entry *entry, int64_t now_ns);
 uint32_t site_link_of(const struct catalog *catalog, uint32_t site);
 
-/* shed.c: gives up detail until the model is well within its budget. */
-void model_shed(struct model *model, int64_t now_ns);
+/* evict.c: gives up detail until the model is well within its budget. */
+void model_evict(struct model *model, int64_t now_ns);
 
 /* The same when a job's sites or a node's threads have taken half of the numbers that a row's key can hold. */
 void model_free_numbers(struct model *model, struct job *job, const struct node *node, int64_t now_ns);
@@ -94,14 +94,14 @@ void model_give_up_on_agents(struct model *model, int64_t now_ns, int64_t silent
 /* Whether so much cannot be given up that nothing new should be admitted. */
 bool model_is_crowded(const struct model *model);
 
-/* shelf.c */
-int model_shelve(struct model *model, size_t job_place);
-struct shelved_job *model_find_shelved(const struct model *model, struct text name);
+/* archive.c */
+int model_archive(struct model *model, size_t job_place);
+struct archived_job *model_find_archived(const struct model *model, struct text name);
 
-/* A copy of a shelved job, for the caller to destroy. */
-struct job *model_read_shelved(struct model *model, const struct shelved_job *shelved, int64_t now_ns,
-                               struct error *error);
-int model_unshelve(struct model *model, struct shelved_job *shelved, int64_t now_ns, struct error *error);
+/* A copy of an archived job, for the caller to destroy. */
+struct job *model_read_archived(struct model *model, const struct archived_job *archived, int64_t now_ns,
+                                struct error *error);
+int model_unshelve(struct model *model, struct archived_job *archived, int64_t now_ns, struct error *error);
 
 /* save.c and load.c */
 struct image *job_save(struct model *model, struct job *job);

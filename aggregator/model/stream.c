@@ -1,7 +1,7 @@
 #include <errno.h>
 
 #include "aggregator/model/state.h"
-#include "aggregator/model/workers.h"
+#include "aggregator/query/workers.h"
 
 static uint64_t stream_key(const struct model_stream *stream)
 {
@@ -68,7 +68,7 @@ struct model_stream *model_open_stream(struct model *model, struct text key, int
 {
     struct model_stream *stream = model_find_stream(model, key);
     if (!stream) {
-        model_shed(model, now_ns);
+        model_evict(model, now_ns);
         if (model_is_crowded(model)) {
             error_format(error, "the aggregator has no room for another stream; restart it with a larger --memory");
             return NULL;

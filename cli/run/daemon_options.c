@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "aggregator/ceiling.h"
+#include "aggregator/server/ceiling.h"
 
 const struct option_spec daemon_option_table[] = {
     {"memory", OPTION_SIZE, offsetof(struct daemon_options, memory), "SIZE",

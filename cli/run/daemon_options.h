@@ -2,10 +2,10 @@
 #ifndef CLI_RUN_DAEMON_OPTIONS_H
 #define CLI_RUN_DAEMON_OPTIONS_H
 
-#include "agent/rules.h"
+#include "agent/classify/rules.h"
 #include "agent/sampler/sampler.h"
-#include "cli/run/spawn.h"
-#include "cli/state.h"
+#include "base/subprocess.h"
+#include "proto/state.h"
 
 struct daemon_options {
     struct sampler_options sampling;

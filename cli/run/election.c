@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "aggregator/lock.h"
+#include "aggregator/disk/lock.h"
 #include "base/random.h"
 
 #define HEAD_START_NS SECOND_NS /* of rank 0's node */

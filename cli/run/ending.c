@@ -3,14 +3,12 @@
 #include <errno.h>
 #include <sys/stat.h>
 
-#include "aggregator/checkpoint.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/paths.h"
 #include "base/replace.h"
-#include "cli/report.h"
-#include "cli/source.h"
-#include "cli/views/view.h"
+#include "viewer/source.h"
+#include "viewer/view.h"
 
 #define MISSING_NODE_WAIT_NS (2 * SECOND_NS) /* one that comes later takes the directory over */
 #define RETURN_WAIT_NS (3 * SECOND_NS)       /* agents look gone until they have found a new aggregator */

@@ -7,8 +7,8 @@
 #ifndef CLI_RUN_ENDING_H
 #define CLI_RUN_ENDING_H
 
+#include "base/subprocess.h"
 #include "cli/commands.h"
-#include "cli/run/spawn.h"
 
 #define ENDING_COMMAND "ending"
 

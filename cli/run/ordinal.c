@@ -4,11 +4,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/procfs.h"
 #include "base/clock.h"
 #include "base/paths.h"
+#include "base/procfs.h"
+#include "base/subprocess.h"
 #include "cli/run/local_socket.h"
-#include "cli/run/spawn.h"
 
 #define LOOK_INTERVAL_NS SECOND_NS
 #define ANSWER_WAIT_NS (2 * SECOND_NS)

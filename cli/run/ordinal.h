@@ -5,7 +5,7 @@
 #ifndef CLI_RUN_ORDINAL_H
 #define CLI_RUN_ORDINAL_H
 
-#include "agent/identity.h"
+#include "agent/host/identity.h"
 
 /* 1 for this rank's first run, and one more with each call in any of its processes. */
 uint32_t ordinal_take(const struct launch *launch);

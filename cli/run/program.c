@@ -8,11 +8,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/procfs.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/procfs.h"
+#include "base/subprocess.h"
 #include "cli/run/command.h"
-#include "cli/run/spawn.h"
 
 #define GATE_WAIT_NS (2 * SECOND_NS)
 #define SIGNAL_SPREAD_NS (30 * MILLISECOND_NS) /* a scheduler signals a job's processes one after another */

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "agent/procfs.h"
+#include "base/procfs.h"
 
 bool terminal_hand_over(pid_t from, pid_t to)
 {

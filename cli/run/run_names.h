@@ -2,8 +2,8 @@
 #ifndef CLI_RUN_RUN_NAMES_H
 #define CLI_RUN_RUN_NAMES_H
 
-#include "agent/identity.h"
-#include "cli/state.h"
+#include "agent/host/identity.h"
+#include "proto/state.h"
 
 struct run_names {
     const char *job;

@@ -12,7 +12,6 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "cli/report.h"
 #include "cli/run/election.h"
 #include "cli/run/ending.h"
 #include "cli/run/limits.h"

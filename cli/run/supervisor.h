@@ -3,7 +3,7 @@
 #ifndef CLI_RUN_SUPERVISOR_H
 #define CLI_RUN_SUPERVISOR_H
 
-#include "cli/live/supervision.h"
+#include "agent/live/supervision.h"
 #include "cli/run/daemon_options.h"
 
 /* All that it points at must outlast the supervisor. */

@@ -6,9 +6,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/procfs.h"
 #include "base/clock.h"
-#include "cli/run/spawn.h"
+#include "base/procfs.h"
+#include "base/subprocess.h"
 
 /* No event tells of a new process group, or of a stop of one's own parent, so the parent looks for them. */
 #define LOOK_INTERVAL_MIN_NS (10 * MILLISECOND_NS)

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "agent/taps/segment.h"
+#include "agent/shm/segment.h"
 #include "base/log.h"
 #include "base/random.h"
 #include "cli/run/command.h"

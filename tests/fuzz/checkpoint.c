@@ -1,6 +1,6 @@
 /* A checkpoint file, whose checksum is mended so that the loader behind it is reached. One that loads must make a model
  * that can be asked, aged and short of memory. */
-#include "aggregator/checkpoint.h"
+#include "aggregator/disk/checkpoint.h"
 
 #include <unistd.h>
 #include <xxhash.h>

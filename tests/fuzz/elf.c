@@ -2,8 +2,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "agent/naming.h"
-#include "agent/sampler/symbols.h"
+#include "agent/classify/naming.h"
+#include "agent/symbols/symbols.h"
 #include "tests/fuzz/target.h"
 
 enum { QUERY_COUNT_MAX = 256 };

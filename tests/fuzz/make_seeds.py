@@ -1,4 +1,4 @@
-"""Writes the made-up seeds of the targets `messages` and `checkpoint`: PYTHONPATH=tests python3 THIS_FILE"""
+"""Writes the made-up seeds of the targets `messages` and `checkpoint`: PYTHONPATH=tests/helpers python3 THIS_FILE"""
 import tempfile
 from pathlib import Path
 

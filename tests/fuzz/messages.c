@@ -1,6 +1,6 @@
 /* Messages of every type from two peers, through the server's handlers into the model, and through an agent's readers.
  * Each frame follows MARK and a byte that says what else happens. The input's first byte picks the budget. */
-#include "aggregator/parts.h"
+#include "aggregator/server/parts.h"
 #include "tests/fuzz/models.h"
 #include "tests/fuzz/target.h"
 

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "tests/fuzz/target.h"
-#include "tests/replay.h"
+#include "tests/helpers/replay.h"
 
 /* Appends the totals that the snapshot has. */
 static void ask(struct model *model, const struct query *query, int64_t now_ns, struct buffer *totals)

@@ -8,7 +8,7 @@
 
 #include "base/buffer.h"
 #include "tests/fuzz/target.h"
-#include "tests/unit/testing.h"
+#include "tests/helpers/testing.h"
 
 #define SEED_SIZE_MAX MIB
 

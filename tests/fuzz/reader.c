@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "agent/files/scheduler.h"
-#include "agent/readers/lines.h"
 #include "agent/readers/reader.h"
+#include "agent/readers/text/lines.h"
 #include "base/paths.h"
 #include "tests/fuzz/target.h"
 

@@ -2,7 +2,8 @@
  * Inputs that once broke it are kept there too. One program can be several targets: for seeds/PROGRAM-VARIANT it runs
  * with FUZZ_VARIANT set.
  *
- * tests/test_fuzz.py runs every target briefly through mutate.c, and `./dev bench fuzz` at length through libFuzzer. */
+ * tests/fuzz/test_fuzz.py runs every target briefly through mutate.c, and `./dev bench fuzz` at length through
+ * libFuzzer. */
 #ifndef TESTS_FUZZ_TARGET_H
 #define TESTS_FUZZ_TARGET_H
 

@@ -1,0 +1,5 @@
+agent_sources += files(
+  'categories.c',
+  'naming.c',
+  'rules.c',
+)

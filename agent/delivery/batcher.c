@@ -1,0 +1,465 @@
+#include "agent/delivery/batcher.h"
+
+#include <assert.h>
+#include <math.h>
+
+#include "agent/delivery/scope.h"
+
+/* A full batch, three times over and with one record of the widest kind on top, is within the protocol's limits. */
+#define FULL_BYTES (192 * KIB)
+#define FULL_VALUES (8 * KIB)
+#define NAMES_SIZE_MAX (512 * KIB)
+enum { OVERFULL_FACTOR = 3, LOSS_COUNT_MAX = 32 };
+
+struct loss {
+    enum loss_kind kind;
+    char *cause;
+    uint64_t count;
+};
+
+struct batcher {
+    struct budget *budget;
+    size_t full_bytes;
+    bool local, muted;
+    struct word_list rules;
+
+    struct map scope_places;
+    ARRAY(struct scope *) scopes;
+    struct scope *scope;
+
+    uint64_t generation;
+    bool forgotten; /* and no batch has said so yet */
+    bool renewal_wanted;
+
+    struct batch_size size;
+    uint64_t record_count;
+    ARRAY(struct loss) losses;
+};
+
+struct batcher *batcher_create(struct budget *budget)
+{
+    struct batcher *batcher = budget_alloc(budget, sizeof *batcher);
+    *batcher = (struct batcher){
+        .budget = budget, .full_bytes = FULL_BYTES, .scope_places.budget = budget, .generation = 1, .forgotten = true};
+    return batcher;
+}
+
+static void begin_batch(struct batcher *batcher)
+{
+    array_each (loss, &batcher->losses)
+        budget_free(batcher->budget, loss->cause);
+    array_free(batcher->budget, &batcher->losses);
+    batcher->size = (struct batch_size){0};
+    batcher->record_count = 0;
+}
+
+void batcher_destroy(struct batcher *batcher)
+{
+    if (!batcher)
+        return;
+    begin_batch(batcher);
+    array_each (scope, &batcher->scopes)
+        scope_destroy(*scope);
+    array_free(batcher->budget, &batcher->scopes);
+    map_free(&batcher->scope_places);
+    budget_free(batcher->budget, batcher);
+}
+
+void batcher_keep_local(struct batcher *batcher, size_t size)
+{
+    batcher->local = true;
+    batcher->full_bytes = MAX(size, FULL_BYTES);
+}
+
+static bool exceeds(const struct batcher *batcher, size_t factor)
+{
+    return batcher->size.bytes >= factor * batcher->full_bytes || batcher->size.values >= factor * FULL_VALUES;
+}
+
+bool batcher_is_full(const struct batcher *batcher)
+{
+    return !batcher->muted && exceeds(batcher, 1);
+}
+
+static bool is_overfull(const struct batcher *batcher)
+{
+    return exceeds(batcher, OVERFULL_FACTOR);
+}
+
+static uint64_t scope_key(struct text job, struct text node)
+{
+    return text_hash(node, text_hash(job, 0));
+}
+
+void batcher_select(struct batcher *batcher, struct text job, struct text node)
+{
+    job = text_head(job, LABEL_LENGTH_MAX);
+    node = text_head(node, LABEL_LENGTH_MAX);
+    uint64_t key = scope_key(job, node);
+    uint32_t place = map_get(&batcher->scope_places, key);
+    if (place == MAP_ABSENT) {
+        place = (uint32_t)batcher->scopes.count;
+        map_put(&batcher->scope_places, key, place);
+        *array_push(batcher->budget, &batcher->scopes) = scope_create(batcher->budget, &batcher->size, job, node);
+    }
+    batcher->scope = batcher->scopes.items[place];
+    if (!batcher->scope->selected) {
+        batcher->size.bytes += job.length + node.length;
+        batcher->size.values += 32;
+    }
+    batcher->scope->selected = batcher->scope->in_use = true;
+}
+
+void batcher_describe_run(struct batcher *batcher, const struct run_facts *facts)
+{
+    struct scope *scope = batcher->scope;
+    struct packer packer = {.out = &scope->run};
+    scope->run.length = 0;
+    pack_map(&packer, NULL);
+    run_facts_pack(&packer, facts);
+    pack_end(&packer);
+    scope->run_unsent = true;
+}
+
+void batcher_place_cpu(struct batcher *batcher, const struct cpu_place *place)
+{
+    enum { PLACES_MAX = 2048 }; /* what a batch has room for; a further CPU is a core of its own */
+    struct scope *scope = batcher->scope;
+    for (size_t i = 0; place->cpu < scope->cpu_limit && i < scope->places.count; i++)
+        if (scope->places.items[i].cpu == place->cpu)
+            return;
+    if (place->cpu < CPU_COUNT_MAX && scope->places.count < PLACES_MAX) {
+        scope->cpu_limit = MAX(scope->cpu_limit, place->cpu + 1);
+        *array_push(batcher->budget, &scope->places) = *place;
+        scope->places_unsent = true;
+    }
+}
+
+static enum name_kind name_kind_of(enum site_kind kind)
+{
+    return kind == SITE_KERNEL ? NAME_KERNEL : NAME_SITE;
+}
+
+bool batcher_find_site(const struct batcher *batcher, uint64_t key, uint32_t *id)
+{
+    *id = map_get(&batcher->scope->names[NAME_SITE].ids, key);
+    if (*id == MAP_ABSENT)
+        *id = map_get(&batcher->scope->names[NAME_KERNEL].ids, key);
+    return *id != MAP_ABSENT;
+}
+
+static uint32_t define_site(struct scope *scope, uint64_t key, const struct site *site, uint32_t note)
+{
+    enum name_kind kind = name_kind_of(site->kind);
+    uint32_t id = map_get(&scope->names[kind].ids, key);
+    if (id == MAP_ABSENT || (site->source.length && !(scope->names[kind].notes.items[id] & NOTE_HAS_SOURCE))) {
+        note |= site->category | (site_is_detail(site->kind) ? NOTE_IS_DETAIL : 0U);
+        note |= site->source.length ? NOTE_HAS_SOURCE : 0U;
+        struct packer packer;
+        scope_begin_name(scope, kind, key, note, &id, &packer);
+        site_pack(&packer, site);
+        scope_end_name(scope, kind, &packer);
+    }
+    return id;
+}
+
+/* A second id for (other), by which records that were folded are told from those that a source put there. */
+static uint32_t overflow_site(struct batcher *batcher, enum site_kind kind, enum category category)
+{
+    struct site other = {
+        .kind = kind == SITE_KERNEL ? kind : SITE_FUNCTION, .category = category, .name = TEXT(OTHER_SITE_NAME)};
+    batcher->renewal_wanted = true; /* so that a source does not keep this id for the real name */
+    return define_site(batcher->scope, ~site_default_key(&other), &other, NOTE_IS_OVERFLOW);
+}
+
+void batcher_set_rules(struct batcher *batcher, struct word_list rules)
+{
+    batcher->rules = rules;
+}
+
+uint32_t batcher_site(struct batcher *batcher, const struct site *site)
+{
+    uint64_t key = site->key ? site->key : site_default_key(site);
+    struct site ruled = *site;
+    ruled.category = rules_category(batcher->rules, site);
+    site = &ruled;
+    if (is_overfull(batcher) && map_get(&batcher->scope->names[name_kind_of(site->kind)].ids, key) == MAP_ABSENT)
+        return site_is_detail(site->kind) ? SITE_NONE : overflow_site(batcher, site->kind, site->category);
+    if (site->kind == SITE_LOOP && site->parent == SITE_NONE)
+        return SITE_NONE;
+    if (site->kind == SITE_LOOP)
+        ruled.category = batcher->scope->names[NAME_SITE].notes.items[site->parent] & NOTE_CATEGORY;
+    return define_site(batcher->scope, key, site, 0);
+}
+
+uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread)
+{
+    static const struct thread pool = {
+        .tid = POOL_TID, .name = {POOL_THREAD_NAME, sizeof POOL_THREAD_NAME - 1}, .role = ROLE_HELPER};
+    struct names *threads = &batcher->scope->names[NAME_THREAD];
+    uint64_t key = open_table_key(thread->pid, thread->tid);
+    uint32_t id = map_get(&threads->ids, key);
+    if (thread != &pool && is_overfull(batcher)) {
+        batcher->renewal_wanted = true;
+        return id != MAP_ABSENT ? id : batcher_thread(batcher, &pool);
+    }
+    uint64_t rank = thread->has_rank ? (uint64_t)thread->rank + 1 : 0;
+    uint32_t note = (uint32_t)text_hash(thread->name, rank << 8 | (uint64_t)thread->role << 1 | thread->ended);
+    if (id == MAP_ABSENT || threads->notes.items[id] != note) {
+        struct packer packer;
+        scope_begin_name(batcher->scope, NAME_THREAD, key, note, &id, &packer);
+        thread_pack(&packer, thread);
+        scope_end_name(batcher->scope, NAME_THREAD, &packer);
+    }
+    return id;
+}
+
+uint32_t batcher_device(struct batcher *batcher, struct text name)
+{
+    return batcher_ranked_device(batcher, name, NULL);
+}
+
+uint32_t batcher_ranked_device(struct batcher *batcher, struct text name, const uint32_t *rank)
+{
+    uint64_t key = text_hash(name, 0);
+    uint32_t id = map_get(&batcher->scope->names[NAME_DEVICE].ids, key);
+    if (id != MAP_ABSENT)
+        return id;
+    if (is_overfull(batcher) && !text_is(name, OTHER_SITE_NAME))
+        return batcher_device(batcher, TEXT(OTHER_SITE_NAME));
+    struct packer packer;
+    scope_begin_name(batcher->scope, NAME_DEVICE, key, 0, &id, &packer);
+    pack_text(&packer, "name", text_head(name, LABEL_LENGTH_MAX));
+    if (rank)
+        pack_uint(&packer, "rank", *rank);
+    scope_end_name(batcher->scope, NAME_DEVICE, &packer);
+    return id;
+}
+
+enum category batcher_site_category(const struct batcher *batcher, uint32_t site)
+{
+    return batcher->scope->names[NAME_SITE].notes.items[site] & NOTE_CATEGORY;
+}
+
+uint64_t batcher_generation(const struct batcher *batcher)
+{
+    return batcher->generation;
+}
+
+/* A record as the tables take it. */
+struct entry {
+    enum shape shape;
+    uint32_t owner, site; /* the thread or device, and the site, kernel or CPU */
+    uint64_t amount;
+    const struct readings *readings;
+};
+
+static bool is_dispatch(enum shape shape)
+{
+    return shape == SHAPE_TIMED_DISPATCH || shape == SHAPE_UNTIMED_DISPATCH;
+}
+
+/* Changes an entry for which an overfull batch has no room into one that it can take; false if it is detail only. */
+__attribute__((cold)) static bool fold(struct batcher *batcher, struct entry *entry)
+{
+    static const struct readings none = {0};
+    struct scope *scope = batcher->scope;
+    const struct open_table *table = scope_find_table(scope, entry->shape, entry->readings->set);
+    bool has_row = table && tally_find(&table->rows, open_table_key(entry->owner, entry->site));
+    if (entry->shape == SHAPE_THREAD_CPU)
+        return has_row;
+    if (!table && entry->readings->set) {
+        batcher_add_loss(batcher, LOSS_LOST, "an agent that was cut off had no room for more counters", 1);
+        entry->readings = &none;
+    }
+    if (entry->shape == SHAPE_THREAD_ALONE || entry->shape == SHAPE_JOB_SUMMARY)
+        return true;
+
+    bool gpu = is_dispatch(entry->shape);
+    uint32_t note = scope->names[gpu ? NAME_KERNEL : NAME_SITE].notes.items[entry->site];
+    if (has_row && !(note & NOTE_IS_OVERFLOW))
+        return true;
+    batcher_add_loss(batcher, LOSS_FOLDED, "an agent that was cut off had no room for more detail", 1);
+    uint64_t *unseen = gpu ? &scope->unseen_gpu_ns : &scope->unseen_weight;
+    if (__builtin_add_overflow(*unseen, MAX(entry->amount, 1), unseen))
+        *unseen = UINT64_MAX;
+    entry->site = overflow_site(batcher, gpu ? SITE_KERNEL : SITE_FUNCTION, note & NOTE_CATEGORY);
+    return !(note & NOTE_IS_DETAIL);
+}
+
+/* Returns the entry's row, or NULL if it was dropped. */
+static inline uint64_t *add(struct batcher *batcher, struct entry entry, bool is_record)
+{
+    assert(batcher->scope);
+    if (batcher->muted || (is_overfull(batcher) && !fold(batcher, &entry)))
+        return NULL;
+    struct open_table *table = scope_find_table(batcher->scope, entry.shape, entry.readings->set);
+    if (!table)
+        table = scope_add_table(batcher->scope, entry.shape, entry.readings->set);
+    size_t cells_before = table->rows.numbers.count;
+    uint64_t *row = open_table_add(table, open_table_key(entry.owner, entry.site), entry.amount, entry.readings);
+    batcher->size.bytes += (table->rows.numbers.count - cells_before) * sizeof *row;
+    table->records += is_record;
+    batcher->record_count += is_record;
+    return row;
+}
+
+void batcher_add_thread(struct batcher *batcher, const struct thread_record *record)
+{
+    bool counted = record->site != SITE_NONE || record->readings.set;
+    if (record->site != SITE_NONE)
+        add(batcher, (struct entry){SHAPE_THREAD_SITE, record->thread, record->site, record->weight, &record->readings},
+            true);
+    else if (record->readings.set)
+        add(batcher, (struct entry){SHAPE_THREAD_ALONE, record->thread, 0, 0, &record->readings}, true);
+
+    if (!record->has_cpu || record->cpu >= CPU_COUNT_MAX || !record->weight ||
+        (record->site != SITE_NONE && batcher->scope->names[NAME_SITE].notes.items[record->site] & NOTE_IS_DETAIL))
+        return;
+    add(batcher, (struct entry){SHAPE_THREAD_CPU, record->thread, record->cpu, record->weight, &(struct readings){0}},
+        !counted);
+}
+
+void batcher_add_dispatch(struct batcher *batcher, const struct dispatch_record *record)
+{
+    bool timed = record->has_duration && (!record->counters_only || record->added_ns);
+    struct entry entry = {timed ? SHAPE_TIMED_DISPATCH : SHAPE_UNTIMED_DISPATCH, record->device, record->kernel,
+                          record->counters_only ? record->added_ns
+                          : timed               ? record->duration_ns
+                                                : 0,
+                          &record->readings};
+    uint64_t *row = add(batcher, entry, true);
+    if (!row)
+        return;
+    if (timed) {
+        row[CELL_MIN] = row[CELL_CALLS] ? MIN(row[CELL_MIN], record->duration_ns) : record->duration_ns;
+        row[CELL_MAX] = MAX(row[CELL_MAX], record->duration_ns);
+    }
+    row[CELL_CALLS] += !record->counters_only;
+}
+
+void batcher_add_summary(struct batcher *batcher, const struct summary_record *record)
+{
+    if (record->site == SITE_NONE) {
+        add(batcher, (struct entry){SHAPE_JOB_SUMMARY, 0, 0, 0, &record->readings}, true);
+        return;
+    }
+    enum shape shape = record->threads && !is_overfull(batcher) ? SHAPE_SITE_SPREAD : SHAPE_SITE_SUMMARY;
+    uint64_t *row = add(batcher, (struct entry){shape, 0, record->site, record->weight, &record->readings}, true);
+    if (row && shape == SHAPE_SITE_SPREAD) {
+        row[CELL_THREADS] = record->threads;
+        row[CELL_MAX] = record->max;
+        row[CELL_DEVIATION] = record->deviation;
+        row[CELL_SHARE_DEVIATION] = wide_from_double(record->share_deviation_pct * NANOS_PER_UNIT).low;
+    }
+}
+
+void batcher_add_loss(struct batcher *batcher, enum loss_kind kind, const char *cause, uint64_t count)
+{
+    if (batcher->muted || count == 0)
+        return;
+    array_each (loss, &batcher->losses) {
+        if (loss->kind == kind && strncmp(loss->cause, cause, LABEL_LENGTH_MAX) == 0) {
+            loss->count += count;
+            return;
+        }
+    }
+    if (batcher->losses.count >= LOSS_COUNT_MAX && strcmp(cause, OTHER_CAUSES) != 0) {
+        batcher_add_loss(batcher, kind, OTHER_CAUSES, count);
+        return;
+    }
+    char *copy = text_copy(batcher->budget, text_head(text_of(cause), LABEL_LENGTH_MAX));
+    *array_push(batcher->budget, &batcher->losses) = (struct loss){kind, copy, count};
+}
+
+void batcher_mute(struct batcher *batcher, bool muted)
+{
+    /* Names pile up during a replay, with no seal to take them away. */
+    if (batcher->muted && !muted && exceeds(batcher, 1))
+        batcher_restart(batcher);
+    batcher->muted = muted;
+}
+
+uint64_t batcher_record_count(const struct batcher *batcher)
+{
+    return batcher->record_count;
+}
+
+bool batcher_is_empty(const struct batcher *batcher)
+{
+    array_each (scope, &batcher->scopes)
+        if (scope_has_news(*scope))
+            return false;
+    return batcher->losses.count == 0;
+}
+
+void batcher_renew_names(struct batcher *batcher)
+{
+    batcher->renewal_wanted = true;
+}
+
+/* Also lets go of the jobs and nodes that have not come up since the last time. */
+static void forget_names(struct batcher *batcher)
+{
+    size_t kept = 0;
+    map_free(&batcher->scope_places);
+    array_each (each, &batcher->scopes) {
+        struct scope *scope = *each;
+        if (!scope->in_use) {
+            scope_destroy(scope);
+            continue;
+        }
+        scope_forget(scope);
+        scope->in_use = scope == batcher->scope;
+        map_put(&batcher->scope_places, scope_key(text_of(scope->job), text_of(scope->node)), (uint32_t)kept);
+        batcher->scopes.items[kept++] = scope;
+    }
+    batcher->scopes.count = kept;
+    batcher->generation++;
+    batcher->forgotten = true;
+    batcher->renewal_wanted = false;
+}
+
+void batcher_restart(struct batcher *batcher)
+{
+    array_each (scope, &batcher->scopes)
+        (*scope)->in_use = true;
+    forget_names(batcher);
+    begin_batch(batcher);
+}
+
+static void pack_losses(const struct batcher *batcher, struct packer *packer)
+{
+    pack_array(packer, "losses");
+    array_each (loss, &batcher->losses)
+        loss_pack(packer, loss->kind, loss->cause, loss->count);
+    pack_end(packer);
+}
+
+void batcher_seal(struct batcher *batcher, const struct batch_header *header, struct buffer *frame)
+{
+    enum { SCOPE_SIZE = 512 };
+    struct packer packer = {.out = frame};
+    struct batch_header full_header = *header;
+    full_header.forget = batcher->forgotten;
+    batcher->forgotten = false;
+    batch_header_pack(&packer, &full_header);
+    if (batcher->losses.count)
+        pack_losses(batcher, &packer);
+
+    size_t names_size = 0;
+    pack_array(&packer, "parts");
+    array_each (each, &batcher->scopes) {
+        struct scope *scope = *each;
+        if (scope_has_news(scope) || (scope->selected && header->from_ns < header->to_ns))
+            scope_seal(scope, &packer, !batcher->local);
+        scope->selected = scope == batcher->scope;
+        names_size += SCOPE_SIZE + scope->names_size;
+    }
+    pack_end(&packer);
+    pack_end(&packer);
+
+    begin_batch(batcher);
+    if (batcher->renewal_wanted || names_size > NAMES_SIZE_MAX)
+        forget_names(batcher);
+}

@@ -1,0 +1,134 @@
+/* Turns a source's records into batches.
+ *
+ * Records of one thread and site, or of one device and kernel, are summed until the batch is sealed. That is also how
+ * an agent outlasts an outage: it does not seal, and the open batch grows coarser instead of larger.
+ *
+ * Names become ids, which hold for the selected job and node. When the name tables have grown large, sealing empties
+ * them: a source either looks its names up for every record, which is one hash, or keeps ids for as long as
+ * batcher_generation stays the same.
+ */
+#ifndef AGENT_DELIVERY_BATCHER_H
+#define AGENT_DELIVERY_BATCHER_H
+
+#include "agent/classify/rules.h"
+#include "proto/batch.h"
+
+enum { COUNTER_COUNT_MAX = 4096, COUNTER_VALUES_MAX = 32768 }; /* in one record */
+
+/* As a record's site. Its counters are the thread's or the job's alone, and its weight only says where a thread ran. */
+#define SITE_NONE UINT32_MAX
+
+struct counter {
+    struct text name;
+    bool is_mean;             /* a percentage or the like, which is averaged and not summed; never per channel */
+    uint32_t channel_count;   /* 0 for a scalar */
+    const uint16_t *channels; /* which ones, ascending; NULL for 0, 1, 2, ... */
+};
+
+/* Counters that are measured together. Ratios are taken only between those of one set, unless every dispatch has them
+ * all. A record's values follow the order of the counters: one for each channel, or for a scalar two, its whole part
+ * and then its fraction in billionths. The set copies what it is given, and may be destroyed at any time. */
+struct counter_set;
+struct counter_set *counter_set_create(struct budget *budget, const struct counter *counters, size_t count);
+size_t counter_set_width(const struct counter_set *set);
+void counter_set_destroy(struct counter_set *set);
+
+struct readings {
+    const struct counter_set *set; /* NULL if the record has no counters */
+    const uint64_t *values;
+    uint64_t measured;  /* how many measurements the values are the sum of; 0 stands for 1 */
+    bool is_correction; /* the values add to a measurement that was counted before */
+};
+
+struct thread_record {
+    uint32_t thread, site;
+    bool has_cpu;
+    uint32_t cpu;
+    uint64_t weight; /* in the job's unit; 0 for counters alone */
+    struct readings readings;
+};
+
+struct dispatch_record {
+    uint32_t device, kernel;
+    bool counters_only; /* of a dispatch that another record counts */
+    bool has_duration;
+    uint64_t duration_ns;
+    uint64_t added_ns; /* with `counters_only`: the part of the duration that the other record lacked */
+    struct readings readings;
+};
+
+/* A site's weight on threads that are not known one by one. */
+struct summary_record {
+    uint32_t site;
+    uint64_t weight;  /* over all threads; 0 for counters alone */
+    uint64_t threads; /* 0 if the spread, which the next three describe, is unknown */
+    uint64_t max, deviation;
+    double share_deviation_pct;
+    struct readings readings;
+};
+
+struct batcher;
+
+struct batcher *batcher_create(struct budget *budget);
+void batcher_destroy(struct batcher *batcher);
+
+/* Sites get their category from the first of these that matches them, if any does. The rules must outlast it. */
+void batcher_set_rules(struct batcher *batcher, struct word_list rules);
+
+/* For batches that never leave the process: they are not compressed, and are full only at `size` bytes. */
+void batcher_keep_local(struct batcher *batcher, size_t size);
+
+/* Whom the following calls are about. Going back and forth is cheap. Longer labels than the protocol's are cut. */
+void batcher_select(struct batcher *batcher, struct text job, struct text node);
+
+/* Replaces what was said of the selected job. A job whose weights are not nanoseconds says so before its records. */
+void batcher_describe_run(struct batcher *batcher, const struct run_facts *facts);
+void batcher_place_cpu(struct batcher *batcher, const struct cpu_place *place);
+
+/* Finds a site by its key alone, which saves working out its name. */
+bool batcher_find_site(const struct batcher *batcher, uint64_t key, uint32_t *id);
+
+/* Called again with a source that the site lacked, it passes the change on. A loop takes its parent's category. */
+uint32_t batcher_site(struct batcher *batcher, const struct site *site);
+
+/* Called again with another name, rank, role or `ended`, it passes the change on. */
+uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread);
+uint32_t batcher_device(struct batcher *batcher, struct text name);
+
+/* The same for a device that a rank uses. `rank` may be NULL, and counts only when the id is new. */
+uint32_t batcher_ranked_device(struct batcher *batcher, struct text name, const uint32_t *rank);
+
+/* Of a function, a loop or a region. */
+enum category batcher_site_category(const struct batcher *batcher, uint32_t site);
+
+uint64_t batcher_generation(const struct batcher *batcher);
+
+void batcher_add_thread(struct batcher *batcher, const struct thread_record *record);
+void batcher_add_dispatch(struct batcher *batcher, const struct dispatch_record *record);
+void batcher_add_summary(struct batcher *batcher, const struct summary_record *record);
+
+/* For the ledger. Equal causes are added up, so a cause holds no line number. Needs no selected job. */
+void batcher_add_loss(struct batcher *batcher, enum loss_kind kind, const char *cause, uint64_t count);
+
+/* While muted, records and losses are dropped. A source replays what was already delivered this way. */
+void batcher_mute(struct batcher *batcher, bool muted);
+
+/* Since the last seal. */
+uint64_t batcher_record_count(const struct batcher *batcher);
+bool batcher_is_empty(const struct batcher *batcher);
+
+/* Time to seal. A source that can wait looks after every few records. If one that cannot goes on to three times this
+ * size, weight on further names is folded into (other), and shows in the ledger. */
+bool batcher_is_full(const struct batcher *batcher);
+
+/* Appends the open batch to `frame` and starts the next. The header's `forget` is the batcher's to set. A selected job
+ * and node cover the header's interval even if they have no records. */
+void batcher_seal(struct batcher *batcher, const struct batch_header *header, struct buffer *frame);
+
+/* Has the next seal empty the name tables, for a receiver that is short of memory. */
+void batcher_renew_names(struct batcher *batcher);
+
+/* Drops the open batch and all ids, for a receiver that has lost track. Jobs keep their facts. */
+void batcher_restart(struct batcher *batcher);
+
+#endif

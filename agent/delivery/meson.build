@@ -1,0 +1,9 @@
+agent_sources += files(
+  'batcher.c',
+  'counter_set.c',
+  'lookup.c',
+  'open_table.c',
+  'outbox.c',
+  'scope.c',
+  'uplink.c',
+)

@@ -1,0 +1,220 @@
+#include "agent/delivery/open_table.h"
+
+#include "base/number.h"
+#include "base/vector.h"
+
+enum { NO_COLUMN = COLUMN_NAME_COUNT, CELL_COUNT_MAX = CELL_SHARE_DEVIATION + 1 };
+
+static const struct layout {
+    size_t cell_count;
+    enum table_kind kind;
+    unsigned first_id, second_id;
+    unsigned cells[CELL_COUNT_MAX]; /* the column that each becomes */
+} layouts[SHAPE_COUNT] = {
+    [SHAPE_THREAD_SITE] = {3, TABLE_THREADS, COLUMN_THREAD, COLUMN_SITE, {NO_COLUMN, COLUMN_WEIGHT, COLUMN_MEASURED}},
+    [SHAPE_THREAD_CPU] = {2, TABLE_THREADS, COLUMN_THREAD, COLUMN_CPU, {NO_COLUMN, COLUMN_WEIGHT}},
+    [SHAPE_THREAD_ALONE] = {3, TABLE_THREADS, COLUMN_THREAD, NO_COLUMN, {NO_COLUMN, NO_COLUMN, COLUMN_MEASURED}},
+    [SHAPE_TIMED_DISPATCH] = {6,
+                              TABLE_DISPATCHES,
+                              COLUMN_DEVICE,
+                              COLUMN_KERNEL,
+                              {NO_COLUMN, COLUMN_DURATION, COLUMN_MEASURED, COLUMN_CALLS, COLUMN_MIN, COLUMN_MAX}},
+    [SHAPE_UNTIMED_DISPATCH] =
+        {4, TABLE_DISPATCHES, COLUMN_DEVICE, COLUMN_KERNEL, {NO_COLUMN, NO_COLUMN, COLUMN_MEASURED, COLUMN_CALLS}},
+    [SHAPE_SITE_SUMMARY] = {3, TABLE_SUMMARIES, NO_COLUMN, COLUMN_SITE, {NO_COLUMN, COLUMN_WEIGHT, COLUMN_MEASURED}},
+    [SHAPE_SITE_SPREAD] = {7,
+                           TABLE_SUMMARIES,
+                           NO_COLUMN,
+                           COLUMN_SITE,
+                           {NO_COLUMN, COLUMN_WEIGHT, COLUMN_MEASURED, COLUMN_THREADS, COLUMN_DEVIATION, COLUMN_MAX,
+                            COLUMN_SHARE_DEVIATION}},
+    [SHAPE_JOB_SUMMARY] = {3, TABLE_SUMMARIES, NO_COLUMN, NO_COLUMN, {NO_COLUMN, NO_COLUMN, COLUMN_MEASURED}},
+};
+
+struct open_table *open_table_create(struct budget *budget, enum shape shape, const struct counter_set *set)
+{
+    struct open_table *table = budget_alloc(budget, sizeof *table);
+    table->shape = shape;
+    table->rows = tally_make(budget, layouts[shape].cell_count + (set ? set->width : 0));
+    if (set) {
+        table->set = counter_set_create(budget, set->counters, set->count);
+        table->counter_ids = budget_alloc(budget, set->count * sizeof *table->counter_ids);
+    }
+    return table;
+}
+
+void open_table_destroy(struct open_table *table)
+{
+    struct budget *budget = table->rows.rows.budget;
+    counter_set_destroy(table->set);
+    tally_free(&table->rows);
+    budget_free(budget, table->counter_ids);
+    budget_free(budget, table);
+}
+
+VECTORISED uint64_t *open_table_add(struct open_table *table, uint64_t key, uint64_t amount,
+                                    const struct readings *readings)
+{
+    size_t value_count = table->set ? table->set->width : 0;
+    uint64_t measured = value_count && !readings->is_correction ? MAX(readings->measured, 1) : 0;
+    uint64_t bits = amount | measured | 1;
+    for (size_t i = 0; i < value_count; i++)
+        bits |= readings->values[i];
+
+    uint64_t *row = tally_find(&table->rows, key);
+    if (!row || row[CELL_BOUND] + bits < bits || table->shape == SHAPE_SITE_SPREAD)
+        row = tally_append(&table->rows, key);
+    row[CELL_BOUND] += bits;
+    row[CELL_AMOUNT] += amount;
+    if (value_count) {
+        row[CELL_MEASURED] += measured;
+        uint64_t *restrict sums = row + layouts[table->shape].cell_count;
+        const uint64_t *restrict values = readings->values;
+        for (size_t i = 0; i < value_count; i++)
+            sums[i] += values[i];
+    }
+    return row;
+}
+
+/* Turns rows into columns. */
+struct writer {
+    const struct open_table *table;
+    struct packer *packer;
+    bool compress;
+    ARRAY(uint64_t) values;
+    struct buffer scratch;
+};
+
+static uint64_t *begin_column(struct writer *writer, size_t count)
+{
+    writer->values.count = count;
+    return array_reserve(writer->scratch.budget, &writer->values, count);
+}
+
+static void end_column(struct writer *writer, const char *key)
+{
+    column_pack(writer->packer, key, writer->values.items, writer->values.count, writer->compress, &writer->scratch);
+}
+
+/* Gathers `count` neighbouring cells of each row. */
+static void gather(struct writer *writer, size_t first, size_t count)
+{
+    const struct tally *rows = &writer->table->rows;
+    uint64_t *values = begin_column(writer, rows->keys.count * count);
+    for (size_t row = 0; row < rows->keys.count; row++) {
+        if (count == 1)
+            values[row] = tally_at(rows, row)[first];
+        else
+            memcpy(values + row * count, tally_at(rows, row) + first, count * sizeof *values);
+    }
+}
+
+static void write_ids(struct writer *writer, unsigned column, unsigned shift)
+{
+    if (column == NO_COLUMN)
+        return;
+    uint64_t *ids = begin_column(writer, writer->table->rows.keys.count);
+    array_each (key, &writer->table->rows.keys)
+        *ids++ = (uint32_t)(*key >> shift);
+    end_column(writer, column_keys[column]);
+}
+
+/* This is what lets samples travel as counts. */
+static void factor_out_scale(struct writer *writer)
+{
+    uint64_t scale = 0;
+    for (size_t i = 0; i < writer->values.count && scale != 1; i++)
+        scale = greatest_common_divisor(writer->values.items[i], scale);
+    if (scale <= 1)
+        return;
+    pack_uint(writer->packer, "scale", scale);
+    array_each (weight, &writer->values)
+        *weight /= scale;
+}
+
+/* Writes the scalars' whole parts (0) or fractions (1). */
+static void write_scalar_part(struct writer *writer, size_t scalar_count, size_t part)
+{
+    const struct open_table *table = writer->table;
+    uint64_t *values = begin_column(writer, table->rows.keys.count * scalar_count), bits = 0;
+    for (size_t row = 0; row < table->rows.keys.count; row++) {
+        const uint64_t *cells = tally_at(&table->rows, row) + layouts[table->shape].cell_count;
+        for (size_t i = 0; i < table->set->count; cells += counter_width(&table->set->counters[i++]))
+            if (!table->set->counters[i].channel_count)
+                bits |= *values++ = cells[part];
+    }
+    if (part == 0 || bits)
+        end_column(writer, part == 0 ? "values" : "nanos");
+}
+
+static void write_scalars(struct writer *writer)
+{
+    const struct counter_set *set = writer->table->set;
+    uint64_t *ids = begin_column(writer, set->count);
+    size_t count = 0;
+    for (size_t i = 0; i < set->count; i++)
+        if (!set->counters[i].channel_count)
+            ids[count++] = writer->table->counter_ids[i];
+    if (count == 0)
+        return;
+    writer->values.count = count;
+    pack_map(writer->packer, "scalars");
+    pack_uint(writer->packer, "count", count);
+    end_column(writer, "counters");
+    write_scalar_part(writer, count, 0);
+    write_scalar_part(writer, count, 1);
+    pack_end(writer->packer);
+}
+
+static void write_channel_counters(struct writer *writer)
+{
+    const struct counter_set *set = writer->table->set;
+    size_t cell = layouts[writer->table->shape].cell_count;
+    pack_array(writer->packer, "channel_counters");
+    for (size_t i = 0; i < set->count; cell += counter_width(&set->counters[i++])) {
+        const struct counter *counter = &set->counters[i];
+        if (!counter->channel_count)
+            continue;
+        pack_map(writer->packer, NULL);
+        pack_uint(writer->packer, "counter", writer->table->counter_ids[i]);
+        pack_uint(writer->packer, "count", counter->channel_count);
+        if (counter->channels) {
+            uint64_t *channels = begin_column(writer, counter->channel_count);
+            for (size_t channel = 0; channel < counter->channel_count; channel++)
+                channels[channel] = counter->channels[channel];
+            end_column(writer, "channels");
+        }
+        gather(writer, cell, counter->channel_count);
+        end_column(writer, "values");
+        pack_end(writer->packer);
+    }
+    pack_end(writer->packer);
+}
+
+void open_table_pack(struct open_table *table, struct packer *packer, bool compress)
+{
+    const struct layout *layout = &layouts[table->shape];
+    struct writer writer = {table, packer, compress, .scratch.budget = table->rows.rows.budget};
+    pack_map(packer, NULL);
+    pack_string(packer, "kind", table_kind_names[layout->kind]);
+    pack_uint(packer, "rows", table->rows.keys.count);
+    pack_uint(packer, "records", table->records);
+    write_ids(&writer, layout->first_id, 32);
+    write_ids(&writer, layout->second_id, 0);
+    for (size_t cell = 0; cell < layout->cell_count; cell++) {
+        unsigned column = layout->cells[cell];
+        if (column == NO_COLUMN || (column == COLUMN_MEASURED && !table->set))
+            continue;
+        gather(&writer, cell, 1);
+        if (column == COLUMN_WEIGHT)
+            factor_out_scale(&writer);
+        end_column(&writer, column_keys[column]);
+    }
+    if (table->set) {
+        write_scalars(&writer);
+        write_channel_counters(&writer);
+    }
+    pack_end(packer);
+    array_free(writer.scratch.budget, &writer.values);
+    buffer_free(&writer.scratch);
+}

@@ -1,0 +1,57 @@
+/* A table of the open batch: records of one shape, summed by key until they are packed as columns. */
+#ifndef AGENT_DELIVERY_OPEN_TABLE_H
+#define AGENT_DELIVERY_OPEN_TABLE_H
+
+#include "agent/delivery/counter_set.h"
+#include "base/tally.h"
+#include "proto/table.h"
+
+enum shape {
+    SHAPE_THREAD_SITE,
+    SHAPE_THREAD_CPU,
+    SHAPE_THREAD_ALONE,
+    SHAPE_TIMED_DISPATCH,
+    SHAPE_UNTIMED_DISPATCH,
+    SHAPE_SITE_SUMMARY,
+    SHAPE_SITE_SPREAD,
+    SHAPE_JOB_SUMMARY,
+    SHAPE_COUNT
+};
+
+/* A row's cells. Each shape has those that it needs, and then the counters' values. */
+enum cell {
+    CELL_BOUND, /* no cell that is summed exceeds it, so that one comparison rules out overflow */
+    CELL_AMOUNT,
+    CELL_MEASURED,
+    CELL_CALLS,
+    CELL_MIN,
+    CELL_MAX,
+    CELL_THREADS = CELL_CALLS,
+    CELL_DEVIATION = CELL_MIN,
+    CELL_SHARE_DEVIATION = CELL_MAX + 1,
+};
+
+struct open_table {
+    enum shape shape;
+    struct counter_set *set; /* NULL without counters */
+    uint32_t *counter_ids;   /* the caller fills them */
+    uint64_t records;
+    struct tally rows;
+};
+
+struct open_table *open_table_create(struct budget *budget, enum shape shape, const struct counter_set *set);
+void open_table_destroy(struct open_table *table);
+
+/* A row's key is its two ids: thread and site, thread and CPU, or device and kernel. */
+static inline uint64_t open_table_key(uint32_t first, uint32_t second)
+{
+    return (uint64_t)first << 32 | second;
+}
+
+/* Adds a weight or duration and the readings to the key's row, or to a new one where a sum would wrap. Returns the row,
+ * for the cells that are the caller's. */
+uint64_t *open_table_add(struct open_table *table, uint64_t key, uint64_t amount, const struct readings *readings);
+
+void open_table_pack(struct open_table *table, struct packer *packer, bool compress);
+
+#endif

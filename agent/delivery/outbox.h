@@ -1,0 +1,75 @@
+/* An agent's streams, as its sources see them.
+ *
+ *   source -> batcher -> stream_flush -> spool -> uplink        (perfweir agent)
+ *                                     -> deliver                (perfweir report FILE)
+ *
+ * Nothing here blocks or calls back into a source: sources ask. */
+#ifndef AGENT_DELIVERY_OUTBOX_H
+#define AGENT_DELIVERY_OUTBOX_H
+
+#include "agent/delivery/batcher.h"
+#include "proto/control.h"
+
+struct lookup;
+struct outbox;
+struct stream;
+
+/* Keeps up to `spool_size` bytes of batches, for all its streams, until an uplink reports them safe. */
+struct outbox *outbox_create(struct budget *budget, size_t spool_size);
+
+/* Hands each batch to `deliver` at once. Its streams are always ready, and start from the beginning. */
+typedef int deliver_function(void *context, struct text frame, struct error *error);
+struct outbox *outbox_create_direct(struct budget *budget, deliver_function *deliver, void *context);
+
+void outbox_destroy(struct outbox *outbox);
+
+/* The user's category rules, for every stream opened from now on. They must outlast the outbox. */
+void outbox_set_rules(struct outbox *outbox, struct word_list rules);
+
+/* Every stream has been closed, and all that they held is safe. */
+bool outbox_is_done(const struct outbox *outbox);
+
+/* Whether it came from outbox_create_direct, so that nothing remembers its streams. */
+bool outbox_is_direct(const struct outbox *outbox);
+
+/* A lookup asks the aggregator what it holds under a stream's key or alias, and takes the stream from nobody. */
+struct lookup *lookup_start(struct outbox *outbox, struct text key);
+
+/* False until the answer has come, whose texts last until lookup_end. A direct outbox finds nothing, and so does one
+ * that has given up. */
+bool lookup_answer(const struct lookup *lookup, struct found *found);
+
+/* Takes NULL. */
+void lookup_end(struct lookup *lookup);
+
+/* A stream with a key carries on where any earlier agent's stream of that key ended, and is not ready until the
+ * aggregator has said where that is. An empty key makes a new stream, which is ready at once. */
+struct stream *stream_open(struct outbox *outbox, struct text key);
+
+/* Has the next batch carry a note for later lookups, and an alias. An empty text changes nothing. */
+void stream_annotate(struct stream *stream, struct text note, struct text alias);
+
+struct batcher *stream_batcher(struct stream *stream);
+
+/* True when the source must go to `position`, that of the last batch which the aggregator holds, or to its beginning
+ * if that is empty. It happens to streams with a key only: once before they are first ready, and again if the
+ * aggregator has lost batches that the spool no longer has. The position lasts until the next call. */
+bool stream_take_rewind(struct stream *stream, struct text *position);
+
+/* Whether stream_flush would take a batch now. A source that can wait reads nothing meanwhile. */
+bool stream_is_ready(const struct stream *stream);
+
+/* Seals the open batch, which covers `from_ns` to `to_ns` on the monotonic clock. If the stream is not ready this
+ * returns -EAGAIN and the batch stays open; a later flush then covers both intervals, as a merged batch. Any other
+ * failure is final: the aggregator refused the stream, or another agent took it over. */
+int stream_flush(struct stream *stream, int64_t from_ns, int64_t to_ns, struct text position, struct error *error);
+
+/* Asks for a checkpoint, and says whether all that was flushed is in one. A source that can rewind waits for that
+ * before it closes the stream, since a closed stream cannot be rewound. */
+bool stream_drain(struct stream *stream);
+
+/* Ends the stream, which the source must not use again. A batch that a flush left open goes out however full the spool
+ * is. Takes NULL. */
+void stream_close(struct stream *stream);
+
+#endif

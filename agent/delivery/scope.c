@@ -1,0 +1,177 @@
+#include "agent/delivery/scope.h"
+
+/* How many msgpack values each piece of a batch takes at most. */
+enum { PART_VALUES = 48, TABLE_VALUES = 96, CHANNEL_COUNTER_VALUES = 17 };
+
+struct scope *scope_create(struct budget *budget, struct batch_size *size, struct text job, struct text node)
+{
+    struct scope *scope = budget_alloc(budget, sizeof *scope);
+    *scope = (struct scope){
+        .budget = budget,
+        .size = size,
+        .job = text_copy(budget, job),
+        .node = text_copy(budget, node),
+        .run.budget = budget,
+        .table_places.budget = budget,
+    };
+    for (size_t kind = 0; kind < NAME_KIND_COUNT; kind++)
+        scope->names[kind].ids.budget = scope->names[kind].unsent.budget = budget;
+    return scope;
+}
+
+static void drop_unsent(struct scope *scope)
+{
+    for (struct names *names = scope->names; names < scope->names + NAME_KIND_COUNT; names++) {
+        buffer_free(&names->unsent);
+        names->unsent_count = 0;
+    }
+    array_each (table, &scope->tables)
+        open_table_destroy(*table);
+    array_free(scope->budget, &scope->tables);
+    map_free(&scope->table_places);
+    scope->unseen_weight = scope->unseen_gpu_ns = 0;
+}
+
+void scope_forget(struct scope *scope)
+{
+    drop_unsent(scope);
+    for (struct names *names = scope->names; names < scope->names + NAME_KIND_COUNT; names++) {
+        map_free(&names->ids);
+        array_free(scope->budget, &names->notes);
+    }
+    scope->names_size = 0;
+    scope->run_unsent = scope->run.length > 0;
+    scope->places_unsent = scope->places.count > 0;
+}
+
+void scope_destroy(struct scope *scope)
+{
+    scope_forget(scope);
+    buffer_free(&scope->run);
+    array_free(scope->budget, &scope->places);
+    budget_free(scope->budget, scope->job);
+    budget_free(scope->budget, scope->node);
+    budget_free(scope->budget, scope);
+}
+
+void scope_begin_name(struct scope *scope, enum name_kind kind, uint64_t key, uint32_t note, uint32_t *id,
+                      struct packer *packer)
+{
+    struct names *names = &scope->names[kind];
+    if (*id == MAP_ABSENT) {
+        *id = (uint32_t)names->notes.count;
+        map_put(&names->ids, key, *id);
+        array_extend(scope->budget, &names->notes, *id + 1);
+    }
+    names->notes.items[*id] = note;
+    packer->out = &names->unsent; /* clearing all of a packer takes as long as packing a short name */
+    packer->depth = 0;
+    pack_map(packer, NULL);
+    pack_uint(packer, "id", *id);
+}
+
+void scope_end_name(struct scope *scope, enum name_kind kind, struct packer *packer)
+{
+    enum { RECEIVER_OVERHEAD = 64 };
+    size_t start = packer->open[0].header;
+    size_t values = 1 + 2 * (size_t)packer->open[0].count;
+    pack_end(packer);
+    scope->names[kind].unsent_count++;
+    scope->size->bytes += packer->out->length - start;
+    scope->size->values += values;
+    /* A wide file's counters alone must not make every batch start its names again. */
+    scope->names_size += kind == NAME_COUNTER ? 16 : packer->out->length - start + RECEIVER_OVERHEAD;
+}
+
+static uint32_t counter_id(struct scope *scope, const struct counter *counter)
+{
+    uint64_t key = text_hash(counter->name, counter->is_mean);
+    uint32_t id = map_get(&scope->names[NAME_COUNTER].ids, key);
+    if (id == MAP_ABSENT) {
+        struct packer packer;
+        scope_begin_name(scope, NAME_COUNTER, key, 0, &id, &packer);
+        pack_text(&packer, "name", counter->name);
+        if (counter->is_mean)
+            pack_bool(&packer, "mean", true);
+        scope_end_name(scope, NAME_COUNTER, &packer);
+    }
+    return id;
+}
+
+static uint64_t table_key(enum shape shape, const struct counter_set *set)
+{
+    return (set ? set->hash : 0) + shape;
+}
+
+struct open_table *scope_find_table(const struct scope *scope, enum shape shape, const struct counter_set *set)
+{
+    uint32_t place = map_get(&scope->table_places, table_key(shape, set));
+    return place == MAP_ABSENT ? NULL : scope->tables.items[place];
+}
+
+struct open_table *scope_add_table(struct scope *scope, enum shape shape, const struct counter_set *set)
+{
+    struct open_table *table = open_table_create(scope->budget, shape, set);
+    size_t values = TABLE_VALUES + (scope->tables.count ? 0 : PART_VALUES);
+    for (size_t i = 0; set && i < set->count; i++) {
+        table->counter_ids[i] = counter_id(scope, &set->counters[i]);
+        values += set->counters[i].channel_count ? CHANNEL_COUNTER_VALUES : 0;
+    }
+    scope->size->values += values;
+    scope->size->bytes += 8 * values + 2 * table->rows.width;
+    map_put(&scope->table_places, table_key(shape, set), (uint32_t)scope->tables.count);
+    *array_push(scope->budget, &scope->tables) = table;
+    return table;
+}
+
+bool scope_has_news(const struct scope *scope)
+{
+    for (size_t kind = 0; kind < NAME_KIND_COUNT; kind++)
+        if (scope->names[kind].unsent_count)
+            return true;
+    return scope->tables.count || (scope->selected && (scope->run_unsent || scope->places_unsent));
+}
+
+static void pack_descriptions(const struct scope *scope, struct packer *packer)
+{
+    if (scope->run_unsent) {
+        pack_text(packer, NULL, TEXT("run"));
+        pack_items(packer, buffer_text(&scope->run), 0);
+    }
+    if (scope->places_unsent) {
+        pack_array(packer, "cpus");
+        array_each (place, &scope->places) {
+            pack_map(packer, NULL);
+            cpu_place_pack(packer, place);
+            pack_end(packer);
+        }
+        pack_end(packer);
+    }
+    for (size_t kind = 0; kind < NAME_KIND_COUNT; kind++) {
+        const struct names *names = &scope->names[kind];
+        if (!names->unsent_count)
+            continue;
+        pack_array(packer, name_list_keys[kind]);
+        pack_items(packer, buffer_text(&names->unsent), names->unsent_count);
+        pack_end(packer);
+    }
+}
+
+void scope_seal(struct scope *scope, struct packer *packer, bool compress)
+{
+    pack_map(packer, NULL);
+    pack_string(packer, "job", scope->job);
+    pack_string(packer, "node", scope->node);
+    pack_descriptions(scope, packer);
+    if (scope->unseen_weight || scope->unseen_gpu_ns) {
+        pack_uint(packer, "unseen_weight", scope->unseen_weight);
+        pack_uint(packer, "unseen_gpu_ns", scope->unseen_gpu_ns);
+    }
+    pack_array(packer, "tables");
+    array_each (table, &scope->tables)
+        open_table_pack(*table, packer, compress);
+    pack_end(packer);
+    pack_end(packer);
+    drop_unsent(scope);
+    scope->run_unsent = scope->places_unsent = false;
+}

@@ -1,0 +1,62 @@
+/* What a batcher holds for one job and node: the names that it has sent, and its part of the open batch. */
+#ifndef AGENT_DELIVERY_SCOPE_H
+#define AGENT_DELIVERY_SCOPE_H
+
+#include "agent/delivery/open_table.h"
+
+/* What a batch is measured in. Both are upper bounds. */
+struct batch_size {
+    size_t bytes, values;
+};
+
+/* The ids of one kind of name, and the definitions that are not sent yet. */
+struct names {
+    struct map ids;
+    ARRAY(uint32_t) notes; /* one an id: a site's or kernel's `site_note`, or a hash of what was said of a thread */
+    struct buffer unsent;
+    uint32_t unsent_count;
+};
+
+enum site_note { NOTE_CATEGORY = 0xff, NOTE_IS_DETAIL = 0x100, NOTE_IS_OVERFLOW = 0x200, NOTE_HAS_SOURCE = 0x400 };
+
+struct scope {
+    struct budget *budget;
+    struct batch_size *size; /* the batcher's, to which this adds */
+    char *job, *node;
+    bool selected; /* since the last seal */
+    bool in_use;   /* since the names were last forgotten */
+
+    struct buffer run; /* packed facts */
+    ARRAY(struct cpu_place) places;
+    uint32_t cpu_limit; /* above all of them */
+    bool run_unsent, places_unsent;
+
+    struct names names[NAME_KIND_COUNT];
+    size_t names_size; /* about what the receiver spends on them */
+
+    struct map table_places;
+    ARRAY(struct open_table *) tables;
+    uint64_t unseen_weight, unseen_gpu_ns; /* went to (other) for want of room */
+};
+
+struct scope *scope_create(struct budget *budget, struct batch_size *size, struct text job, struct text node);
+void scope_destroy(struct scope *scope);
+
+/* Begins the definition of an id, or of the next free one if `*id` is MAP_ABSENT. It starts `packer`, with which the
+ * caller packs the fields. */
+void scope_begin_name(struct scope *scope, enum name_kind kind, uint64_t key, uint32_t note, uint32_t *id,
+                      struct packer *packer);
+void scope_end_name(struct scope *scope, enum name_kind kind, struct packer *packer);
+
+struct open_table *scope_find_table(const struct scope *scope, enum shape shape, const struct counter_set *set);
+struct open_table *scope_add_table(struct scope *scope, enum shape shape, const struct counter_set *set);
+
+bool scope_has_news(const struct scope *scope);
+
+/* Packs its part of the batch, and empties it. */
+void scope_seal(struct scope *scope, struct packer *packer, bool compress);
+
+/* Drops all ids and whatever is unsent. */
+void scope_forget(struct scope *scope);
+
+#endif

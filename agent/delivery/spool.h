@@ -1,0 +1,111 @@
+/* The outbox from the other side: the batches that its streams keep, as the uplink sees them.
+ *
+ *   sequence   ... released | first ........ applied | ........ | unsent ........ sealed | the open batch
+ *              safe, freed    in the aggregator's RAM  under way
+ */
+#ifndef AGENT_DELIVERY_SPOOL_H
+#define AGENT_DELIVERY_SPOOL_H
+
+#include "agent/delivery/outbox.h"
+
+struct spooled {
+    struct spooled *next;
+    uint64_t sequence;
+    size_t size;
+    char frame[];
+};
+
+struct position {
+    char bytes[POSITION_SIZE_MAX];
+    size_t size;
+};
+
+struct lookup {
+    struct outbox *outbox;
+    char key[STREAM_KEY_LENGTH_MAX + 1];
+    bool is_asked; /* on the present connection */
+    bool is_answered;
+    struct found found;
+    struct buffer texts; /* of `found` */
+};
+
+/* How far a stream has got on the present connection. */
+enum stream_phase { PHASE_UNANNOUNCED, PHASE_OPENING, PHASE_OPEN, PHASE_ENDING };
+
+struct stream {
+    struct outbox *outbox;
+    char key[STREAM_KEY_LENGTH_MAX + 1];
+    bool is_resumable;
+    struct batcher *batcher; /* NULL once the source has closed the stream */
+    int status;              /* a failure, which is final */
+    char *failure;
+
+    /* The interval of flushes that found the stream not ready. */
+    bool is_held, is_held_merged;
+    int64_t held_from_ns, held_to_ns;
+    struct position held_position;
+    struct buffer note, alias; /* for the next batch */
+
+    /* Where this agent took the stream up. */
+    bool has_start, must_rewind, has_sealed, is_draining;
+    uint64_t start;
+    struct position start_position;
+
+    struct spooled *first, *last, *unsent;
+    uint64_t released, applied, sealed; /* sequence numbers */
+    uint64_t records;                   /* in batches 1 to `sealed` */
+    uint64_t loss_sequence, loss_count; /* the last batch that reported lost ones, which may be lost in turn */
+
+    enum stream_phase phase;
+    uint64_t saving; /* the last batch for which a checkpoint was asked on this connection */
+};
+
+struct outbox {
+    struct budget *budget;
+    ARRAY(struct stream *) streams; /* oldest first */
+    ARRAY(struct lookup *) lookups;
+    struct buffer frame;
+    size_t spool_size, spooled_size;
+    struct word_list rules;
+
+    deliver_function *deliver;
+    void (*wake)(void *context); /* the uplink has something to do */
+    void *context;
+
+    int status; /* of the first stream that failed */
+    struct error failure;
+    bool has_given_up;
+};
+
+static inline void outbox_wake(const struct outbox *outbox)
+{
+    if (outbox->wake)
+        outbox->wake(outbox->context);
+}
+
+struct stream *outbox_find(struct outbox *outbox, struct text key);
+
+/* Gives the answer to the lookups that wait for it. */
+void outbox_answer(struct outbox *outbox, const struct found *found);
+
+/* Fails every stream, and those that are opened later. */
+void outbox_give_up(struct outbox *outbox, int status, const char *cause);
+
+/* Whether the source is done with the stream. */
+static inline bool stream_is_closed(const struct stream *stream)
+{
+    return !stream->batcher;
+}
+
+/* Lines the stream up with what the aggregator holds: resends, rewinds, notes a loss or fails. */
+void stream_resume(struct stream *stream, const struct opened *opened);
+
+/* Frees the batches up to this one. */
+void stream_release(struct stream *stream, uint64_t sequence);
+
+void stream_fail(struct stream *stream, int status, const char *cause);
+
+/* Frees a closed stream. */
+void stream_destroy(struct stream *stream);
+
+#endif

@@ -1,0 +1,35 @@
+/* Which job a process belongs to and which rank it is, from what launchers put in its environment. */
+#ifndef AGENT_HOST_IDENTITY_H
+#define AGENT_HOST_IDENTITY_H
+
+#include "base/text.h"
+
+enum { IDENTITY_TEXT_SIZE = 128 };
+
+/* An empty text is unknown. */
+struct identity {
+    bool has_rank;
+    uint32_t rank;
+    char job[IDENTITY_TEXT_SIZE];           /* the scheduler's id, or else the launcher's */
+    char scheduled_job[IDENTITY_TEXT_SIZE]; /* the scheduler's alone */
+};
+
+/* False if the environment cannot be read, or is empty, as it is for an instant during exec. */
+bool identity_of_process(uint32_t pid, struct identity *identity);
+
+/* How this process was started. A count of 0 is unknown. */
+struct launch {
+    struct identity identity;
+    bool has_peers;                /* a launcher started it as one of several */
+    char step[IDENTITY_TEXT_SIZE]; /* what its peers share and other launches of the job do not */
+    uint32_t node_count, local_count;
+    bool is_patient; /* its launcher leaves many seconds between SIGTERM and SIGKILL */
+
+    /* Of one that has peers. */
+    uint32_t task;   /* the process that the launcher started: this one, or a script above it */
+    bool may_linger; /* it is certain that nothing follows this process in its rank */
+};
+
+struct launch identity_own_launch(void);
+
+#endif

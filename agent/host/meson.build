@@ -1,0 +1,4 @@
+agent_sources += files(
+  'identity.c',
+  'topology.c',
+)

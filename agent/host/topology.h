@@ -1,0 +1,11 @@
+/* Where this node's CPUs lie, from hwloc. */
+#ifndef AGENT_HOST_TOPOLOGY_H
+#define AGENT_HOST_TOPOLOGY_H
+
+#include "proto/records.h"
+
+/* Visits each CPU that a process's cgroup allows; none in a build without hwloc. */
+typedef void place_visitor(void *context, const struct cpu_place *place);
+void topology_walk(uint32_t pid, place_visitor *visit, void *context);
+
+#endif

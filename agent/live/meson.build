@@ -1,0 +1,5 @@
+agent_sources += files(
+  'monitor.c',
+  'processes.c',
+  'programs.c',
+)

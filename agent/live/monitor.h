@@ -1,0 +1,50 @@
+/* An agent that samples: one sampler and one stream for each job, and one uplink for all, on one loop. Which processes
+ * it watches is up to its guide. */
+#ifndef AGENT_LIVE_MONITOR_H
+#define AGENT_LIVE_MONITOR_H
+
+#include "agent/delivery/settings.h"
+#include "agent/live/supervision.h"
+#include "agent/sampler/sampler.h"
+
+struct monitor_options {
+    const struct agent_link *link;
+    const char *node; /* NULL for this host */
+    struct sampler_options sampling;
+    bool is_quiet;      /* about an aggregator that is yet to come */
+    bool is_supervised; /* as supervision.h says */
+};
+
+struct monitor;
+
+/* Each is called with `context`, and none of them once the monitor has been told to finish. */
+struct guide {
+    int (*start)(void *context, struct monitor *monitor, struct error *error);
+    void (*on_tick)(void *context);   /* at least once a second; may be NULL */
+    void (*on_signal)(void *context); /* SIGTERM or SIGINT */
+    void (*stop)(void *context);      /* drops its handles; also after a start that failed */
+    void (*on_request)(void *context, const struct agent_request *request, struct error *warning); /* may be NULL */
+    void *context;
+};
+
+/* Returns after monitor_finish, once everything is safe with the aggregator or has been given up. */
+enum exit_status monitor_run(const struct monitor_options *options, const struct guide *guide);
+
+/* The sampler of the job of that name, which is made if need be. NULL if there is no memory for another. */
+struct sampler *monitor_sampler(struct monitor *monitor, const char *name);
+
+/* Keeps reading what the watch's processes write through libperfweir. */
+void monitor_tap(struct monitor *monitor, struct sampler *sampler, struct watch *watch, struct segment_address address);
+
+bool monitor_has_process(const struct monitor *monitor, uint32_t pid);
+
+/* Ends the jobs that have no watches, and returns how many others there are. */
+size_t monitor_end_idle_jobs(struct monitor *monitor);
+
+/* For when the process may be killed any moment. Calls that come close together share a flush. */
+void monitor_flush_soon(struct monitor *monitor);
+
+/* Ends every job. In a hurry, the aggregator gets less than half a second. */
+void monitor_finish(struct monitor *monitor, bool is_hurried);
+
+#endif

@@ -1,0 +1,29 @@
+/* The agent for processes that are already running. */
+#ifndef AGENT_LIVE_PROCESSES_H
+#define AGENT_LIVE_PROCESSES_H
+
+#include "agent/live/monitor.h"
+
+#define ATTACHING_LIMITS                                                                                          \
+    "what came before is not counted, GPU dispatches need 'perfweir run', and Python shows as its interpreter's " \
+    "functions"
+
+/* One of the first three. */
+struct process_choice {
+    struct word_list pids; /* until they and their descendants have ended */
+    const char *of_job;    /* those of one scheduler job, until a signal comes */
+    bool of_all_jobs;      /* those of every job, for ever */
+    const char *job;       /* what to call the job; NULL to go by each process's environment or name */
+};
+
+/* For --pid: NULL for a good value, or else what one looks like. */
+static inline const char *check_pid(const char *value)
+{
+    bool is_number = *value > '0' && strlen(value) < 10 && !value[strspn(value, "0123456789")];
+    return is_number ? NULL : "a process id";
+}
+
+/* SIGTERM or SIGINT ends it early, and cleanly. */
+enum exit_status agent_watch_processes(const struct monitor_options *options, const struct process_choice *choice);
+
+#endif

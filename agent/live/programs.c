@@ -1,0 +1,74 @@
+#include "agent/live/programs.h"
+
+struct watched {
+    uint32_t pid;
+    struct watch *watch;
+};
+
+struct programs {
+    const char *job;
+    struct monitor *monitor;
+    struct sampler *sampler;
+    ARRAY(struct watched) all;
+};
+
+static void hurry(void *context)
+{
+    struct programs *programs = context;
+    sampler_hurry(programs->sampler);
+    monitor_flush_soon(programs->monitor);
+}
+
+static void watch(struct programs *programs, const struct agent_request *request, struct error *warning)
+{
+    struct watch *watch = sampler_watch(programs->sampler, request->pid, warning);
+    if (!watch)
+        return;
+    *array_push(NULL, &programs->all) = (struct watched){request->pid, watch};
+    if (request->segment.id >= 0)
+        monitor_tap(programs->monitor, programs->sampler, watch, request->segment);
+}
+
+static void unwatch(struct programs *programs, uint32_t pid)
+{
+    array_each (watched, &programs->all)
+        if (watched->pid == pid) {
+            sampler_unwatch(programs->sampler, watched->watch);
+            *watched = programs->all.items[--programs->all.count];
+            return;
+        }
+}
+
+static void on_request(void *context, const struct agent_request *request, struct error *warning)
+{
+    if (request->kind == REQUEST_WATCH)
+        watch(context, request, warning);
+    else
+        unwatch(context, request->pid);
+    if (request->kind == REQUEST_UNWATCH_IN_HURRY)
+        hurry(context);
+}
+
+static int start(void *context, struct monitor *monitor, struct error *error)
+{
+    (void)error;
+    struct programs *programs = context;
+    programs->monitor = monitor;
+    programs->sampler = monitor_sampler(monitor, programs->job);
+    return 0;
+}
+
+static void stop(void *context)
+{
+    struct programs *programs = context;
+    array_free(NULL, &programs->all);
+}
+
+/* Schedulers signal every process of a job, and the programs may well go on for a while: so a signal ends nothing. */
+enum exit_status agent_watch_programs(const struct monitor_options *options, const char *job)
+{
+    struct programs programs = {.job = job};
+    return monitor_run(
+        options, &(struct guide){
+                     .start = start, .on_signal = hurry, .stop = stop, .on_request = on_request, .context = &programs});
+}

@@ -1,0 +1,28 @@
+/* What the supervisor of a node and its agent say to each other, as packets on the agent's descriptor 3. The end of the
+ * supervisor's side tells the agent to deliver what it has, and exit. */
+#ifndef AGENT_LIVE_SUPERVISION_H
+#define AGENT_LIVE_SUPERVISION_H
+
+#include "base/error.h"
+#include "emit/ring.h"
+
+enum { SUPERVISOR_DESCRIPTOR = 3 };
+
+/* Each gets an AGENT_ANSWER. */
+struct agent_request {
+    enum {
+        REQUEST_WATCH,
+        REQUEST_UNWATCH, /* is answered once the program's last times have been read */
+        REQUEST_UNWATCH_IN_HURRY,
+    } kind;
+    uint32_t pid;
+    struct segment_address segment; /* its id is -1 if there is none */
+};
+
+struct agent_news {
+    enum { AGENT_ANSWER, AGENT_CONNECTED, AGENT_DISCONNECTED } kind;
+    struct agent_request request;
+    struct error warning; /* may be empty */
+};
+
+#endif

@@ -1,0 +1,249 @@
+#include "agent/readers/amd/counters.h"
+
+#include <ctype.h>
+#include <errno.h>
+
+#include "agent/readers/text/words.h"
+
+enum { SPELLINGS_MAX = 16384, SCALAR_WIDTH = 2 };
+
+static const char *const blocks[] = {"CPC", "CPF", "GDS", "GL1A", "GL1C", "GL2A", "GL2C", "GRBM",
+                                     "SPI", "SQ",  "SQC", "TA",   "TCA",  "TCC",  "TCP",  "TD"};
+
+struct known_name {
+    const char *name;
+    bool is_mean;
+};
+
+/* How a block's counter was reduced over the block's instances. */
+static const struct known_name reductions[] = {{"_sum", false}, {"_avr", true}, {"_min", true}, {"_max", true}};
+
+/* What the profilers derive. Most are percentages, or instructions per wave. */
+static const struct known_name derived[] = {
+    {"FETCH_SIZE", false},      {"WRITE_SIZE", false},      {"FetchSize", false},      {"WriteSize", false},
+    {"MemWrites32B", false},    {"Wavefronts", false},      {"ALUStalledByLDS", true}, {"FlatLDSInsts", true},
+    {"FlatVMemInsts", true},    {"GDSInsts", true},         {"GPUBusy", true},         {"L2CacheHit", true},
+    {"LDSBankConflict", true},  {"LDSInsts", true},         {"MemUnitBusy", true},     {"MemUnitStalled", true},
+    {"OccupancyPercent", true}, {"SALUBusy", true},         {"SALUInsts", true},       {"SFetchInsts", true},
+    {"VALUBusy", true},         {"VALUInsts", true},        {"VALUUtilization", true}, {"VFetchInsts", true},
+    {"VWriteInsts", true},      {"WriteUnitStalled", true},
+};
+
+/* In the name of any other derived counter, these show that it cannot be summed. */
+static const char *const words_of_means[] = {"avg",      "average", "bandwidth", "busy",      "hitrate",
+                                             "hit_rate", "latency", "mean",      "occupancy", "pct",
+                                             "percent",  "ratio_",  "_ratio",    "stall",     "util"};
+
+static bool is_of_block(struct text name)
+{
+    const char *underscore = name.length ? memchr(name.bytes, '_', name.length) : NULL;
+    for (size_t i = 0; underscore && i < COUNT_OF(blocks); i++)
+        if (text_is_like(text_head(name, (size_t)(underscore - name.bytes)), text_of(blocks[i])))
+            return true;
+    return false;
+}
+
+bool counter_is_known(struct text name)
+{
+    for (size_t i = 0; i < COUNT_OF(derived); i++)
+        if (text_is_like(name, text_of(derived[i].name)))
+            return true;
+    return is_of_block(name);
+}
+
+bool counter_is_whole(struct text name)
+{
+    for (size_t i = 0; i < COUNT_OF(reductions); i++)
+        if (reductions[i].is_mean && take_suffix(&name, reductions[i].name))
+            return false;
+    return is_of_block(name);
+}
+
+static bool respell_block_counter(char *name)
+{
+    for (char *letter = name; *letter; letter++)
+        *letter = (char)toupper((unsigned char)*letter);
+    if (text_starts_with(text_of(name), "TCC_EA0_")) {
+        char *zero = strchr(name, '0');
+        memmove(zero, zero + 1, strlen(zero));
+    }
+    char *suffix = strrchr(name, '_');
+    for (size_t i = 0; i < COUNT_OF(reductions); i++)
+        if (strcasecmp(suffix, reductions[i].name) == 0) {
+            memcpy(suffix, reductions[i].name, strlen(suffix));
+            return reductions[i].is_mean;
+        }
+    return false;
+}
+
+static bool respell_derived_counter(char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(derived); i++)
+        if (strcasecmp(name, derived[i].name) == 0) {
+            memcpy(name, derived[i].name, strlen(name));
+            return derived[i].is_mean;
+        }
+    for (size_t i = 0; i < COUNT_OF(words_of_means); i++)
+        if (strcasestr(name, words_of_means[i]))
+            return true;
+    return false;
+}
+
+bool counter_respell(char *name)
+{
+    return is_of_block(text_of(name)) ? respell_block_counter(name) : respell_derived_counter(name);
+}
+
+/* Takes "[17]" off the name. */
+static bool take_channel(struct text *name, uint64_t *channel)
+{
+    const char *open = text_ends_with(*name, "]") ? memrchr(name->bytes, '[', name->length) : NULL;
+    if (!open)
+        return false;
+    size_t length = (size_t)(open - name->bytes);
+    struct number number;
+    if (number_parse((struct text){open + 1, name->length - length - 2}, false, &number) != NUMBER_VALID)
+        return false;
+    *channel = number.whole;
+    *name = text_trim(text_head(*name, length));
+    return true;
+}
+
+static uint32_t intern(struct counter_names *names, struct text written)
+{
+    struct budget *budget = names->input->budget;
+    char *name = text_copy_valid(budget, written);
+    bool is_mean = counter_respell(name);
+    uint64_t hash = text_hash(text_of(name), 0);
+    if (map_get(&names->places, hash) == MAP_ABSENT && names->known.count < COUNTER_COUNT_MAX) {
+        map_put(&names->places, hash, (uint32_t)names->known.count);
+        *array_push(budget, &names->known) = (struct counter){.name = text_of(name), .is_mean = is_mean};
+    } else {
+        budget_free(budget, name);
+    }
+    return map_get(&names->places, hash);
+}
+
+int counter_names_find(struct counter_names *names, struct text written, uint32_t *slot, struct error *error)
+{
+    uint64_t spelling = text_hash(written, 0);
+    if ((*slot = map_get(&names->slots, spelling)) != MAP_ABSENT)
+        return 0;
+
+    struct text name = written;
+    uint64_t channel = SLOT_SCALAR;
+    bool has_channel = take_channel(&name, &channel);
+    if (!name.length || name.length > COUNTER_NAME_LENGTH_MAX)
+        return error_set(error, E2BIG, "a counter's name must have 1 to %d characters", COUNTER_NAME_LENGTH_MAX);
+    if (has_channel && channel >= CHANNEL_COUNT_MAX)
+        return error_set(error, E2BIG, "the channel of %.*s is not below %d", TEXT_ARGS(written), CHANNEL_COUNT_MAX);
+    uint32_t place = intern(names, name);
+    if (place == MAP_ABSENT)
+        return error_set(error, E2BIG, "the file has more than %d different counters", COUNTER_COUNT_MAX);
+
+    if (names->slots.count == SPELLINGS_MAX)
+        map_free(&names->slots);
+    *slot = place * SLOTS_PER_COUNTER + (uint32_t)channel;
+    map_put(&names->slots, spelling, *slot);
+    return 0;
+}
+
+void counter_names_free(struct counter_names *names)
+{
+    array_each (counter, &names->known)
+        budget_free(names->input->budget, (char *)counter->name.bytes);
+    array_free(names->input->budget, &names->known);
+    map_free(&names->slots);
+    map_free(&names->places);
+}
+
+static bool claim(const struct input *input, struct text name)
+{
+    if (!input->claims)
+        return true;
+    uint64_t hash = text_hash(name, 0);
+    if (map_get(input->claims, hash) == MAP_ABSENT)
+        map_put(input->claims, hash, input->turn);
+    return map_get(input->claims, hash) == input->turn;
+}
+
+struct listed_slot {
+    uint32_t slot, index;
+};
+
+static int compare_slots(const void *a, const void *b)
+{
+    return ORDER(((const struct listed_slot *)a)->slot, ((const struct listed_slot *)b)->slot);
+}
+
+/* A layout in the making. `channels` has a number for each value. */
+struct draft {
+    struct counter_layout layout;
+    ARRAY(struct counter) counters;
+    uint16_t *channels;
+};
+
+/* Places the sorted slots of one counter. Beside channels, a scalar of the same name is their sum, and is left out. */
+static void place_counter(struct draft *draft, struct budget *budget, struct counter counter,
+                          const struct listed_slot *slots, size_t count)
+{
+    struct counter_layout *layout = &draft->layout;
+    bool is_scalar = slot_channel(slots[0].slot) == SLOT_SCALAR;
+    uint16_t *channels = draft->channels + layout->width;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t channel = slot_channel(slots[i].slot);
+        if (is_scalar) {
+            layout->places[slots[i].index] = (uint32_t)layout->width;
+        } else if (channel != SLOT_SCALAR) {
+            if (i == 0 || slots[i].slot != slots[i - 1].slot)
+                channels[counter.channel_count++] = (uint16_t)channel;
+            layout->places[slots[i].index] = (uint32_t)layout->width + counter.channel_count - 1;
+        }
+    }
+    counter.is_mean &= is_scalar;
+    counter.channels = is_scalar ? NULL : channels;
+    layout->width += is_scalar ? SCALAR_WIDTH : counter.channel_count;
+    *array_push(budget, &draft->counters) = counter;
+}
+
+struct counter_layout counter_layout_make(struct counter_names *names, const uint32_t *slots, size_t count)
+{
+    struct budget *budget = names->input->budget;
+    struct draft draft = {.layout.places = budget_alloc(budget, count * sizeof(uint32_t)),
+                          .channels = budget_alloc(budget, count * SCALAR_WIDTH * sizeof(uint16_t))};
+    struct counter_layout *layout = &draft.layout;
+    struct listed_slot *sorted = budget_alloc(budget, count * sizeof *sorted);
+    for (size_t i = 0; i < count; i++) {
+        sorted[i] = (struct listed_slot){slots[i], (uint32_t)i};
+        layout->places[i] = UINT32_MAX;
+    }
+    qsort(sorted, count, sizeof *sorted, compare_slots);
+
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        uint32_t place = sorted[first].slot / SLOTS_PER_COUNTER;
+        while (end < count && sorted[end].slot / SLOTS_PER_COUNTER == place)
+            end++;
+        if (claim(names->input, names->known.items[place].name))
+            place_counter(&draft, budget, names->known.items[place], sorted + first, end - first);
+    }
+    for (size_t i = 0; i < count; i++)
+        layout->places[i] = MIN(layout->places[i], (uint32_t)layout->width);
+    if (draft.counters.count)
+        layout->set = counter_set_create(budget, draft.counters.items, draft.counters.count);
+    layout->width += SCALAR_WIDTH;
+    layout->values = budget_alloc(budget, layout->width * sizeof *layout->values);
+
+    array_free(budget, &draft.counters);
+    budget_free(budget, draft.channels);
+    budget_free(budget, sorted);
+    return *layout;
+}
+
+void counter_layout_free(struct budget *budget, struct counter_layout *layout)
+{
+    if (layout->set)
+        counter_set_destroy(layout->set);
+    budget_free(budget, layout->values);
+    budget_free(budget, layout->places);
+    *layout = (struct counter_layout){0};
+}

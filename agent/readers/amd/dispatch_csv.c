@@ -1,0 +1,450 @@
+/* The CSV files of rocprof v1 to v3, Omniperf and rocprof-compute. The wide form has a row for each dispatch, or for
+ * each XCD of one; the long form has a row for each dispatch and counter. */
+#include <errno.h>
+
+#include "agent/readers/amd/dispatches.h"
+#include "agent/readers/amd/id_ranges.h"
+#include "agent/readers/amd/wide_columns.h"
+#include "agent/readers/text/row_frame.h"
+#include "agent/readers/text/scan.h"
+
+enum { CHANNELS_PER_XCD = 16, XCD_COUNT_MAX = CHANNEL_COUNT_MAX / CHANNELS_PER_XCD };
+
+enum { KERNEL, DISPATCH, PROCESS, DEVICE, START, END, XCD, COUNTER_NAME, COUNTER_VALUE, NOT_A_SUMMARY, FIELD_COUNT };
+
+static const struct field fields[FIELD_COUNT] = {
+    [KERNEL] = {{"Kernel_Name", "KernelName"}, .required = true},
+    [DISPATCH] = {{"Dispatch_ID", "Index", "Correlation_ID"}, .is_id = true},
+    [PROCESS] = {{"Process_ID", "pid"}},
+    [DEVICE] = {{"GPU_ID", "gpu-id", "Agent_ID"}, .is_id = true},
+    [START] = {{"Start_Timestamp", "BeginNs"}},
+    [END] = {{"End_Timestamp", "EndNs"}},
+    [XCD] = {{"XCC_Index"}},
+    [COUNTER_NAME] = {{"Counter_Name"}},
+    [COUNTER_VALUE] = {{"Counter_Value"}},
+    [NOT_A_SUMMARY] = {{"Dispatch_ID", "Index", "GPU_ID", "gpu-id", "Agent_ID", "Start_Timestamp", "BeginNs"},
+                       .required = true},
+};
+
+static const struct table_layout layout = {.fields = fields, .field_count = FIELD_COUNT};
+
+enum form { FORM_WIDE, FORM_XCD_ROWS, FORM_LONG };
+
+struct dispatch_key {
+    uint64_t process, id;
+};
+
+struct counter_cell {
+    struct number value;
+    bool is_present;
+};
+
+struct reader {
+    struct dispatches *dispatches; /* first, for GROWING_DISPATCHES */
+    struct input *input;
+    struct table table;
+    enum form form;
+    bool has_had_id; /* in a wide row under this header */
+
+    struct wide_columns counters;
+    ARRAY(struct counter_cell) row;
+
+    /* The quick way through wide rows. It opens once a row has had every counter. */
+    struct counter_layout full_row;
+    struct scan scan;
+    scan_function *scan_line;
+
+    /* The dispatch that is held, when it takes several rows. */
+    bool has_key;
+    struct dispatch_key key;
+    uint64_t xcds; /* a bit for each that it has had */
+    struct id_ranges seen;
+    struct row_frame frame; /* around the counter of its latest long row */
+};
+
+static bool recognise(const struct preview *preview)
+{
+    return table_has_header(&layout, preview->head);
+}
+
+static void *create(struct input *input)
+{
+    struct reader *reader = budget_alloc(input->budget, sizeof *reader);
+    reader->input = input;
+    reader->dispatches = dispatches_create(input);
+    reader->table = table_make(input->budget, &layout);
+    reader->seen.budget = reader->frame.text.budget = input->budget;
+    reader->scan_line = scan_choose();
+    return reader;
+}
+
+static void close_quick_way(struct reader *reader)
+{
+    struct budget *budget = reader->input->budget;
+    counter_layout_free(budget, &reader->full_row);
+    budget_free(budget, reader->scan.bounds);
+    budget_free(budget, reader->scan.values);
+    reader->scan = (struct scan){0};
+}
+
+static void destroy(void *context)
+{
+    struct reader *reader = context;
+    struct budget *budget = reader->input->budget;
+    close_quick_way(reader);
+    dispatches_destroy(reader->dispatches);
+    table_free(&reader->table);
+    wide_columns_free(budget, &reader->counters);
+    array_free(budget, &reader->row);
+    id_ranges_free(&reader->seen);
+    buffer_free(&reader->frame.text);
+    budget_free(budget, reader);
+}
+
+static bool has_field(const struct reader *reader, size_t field)
+{
+    return reader->table.columns[field] != NO_COLUMN;
+}
+
+static enum number_status read_field(struct reader *reader, size_t field, struct number *number)
+{
+    return table_number(&reader->table, reader->input, reader->table.columns[field], number);
+}
+
+/* Ids start again under every header. */
+static int take_header(struct reader *reader, struct error *error)
+{
+    dispatches_settle(reader->dispatches);
+    close_quick_way(reader);
+    id_ranges_free(&reader->seen);
+    reader->has_key = reader->has_had_id = false;
+    reader->frame.separator = 0;
+    if (has_field(reader, COUNTER_NAME) || has_field(reader, COUNTER_VALUE)) {
+        reader->form = FORM_LONG;
+        if (has_field(reader, COUNTER_NAME) && has_field(reader, COUNTER_VALUE) && has_field(reader, DISPATCH))
+            return 0;
+        return error_set(error, EINVAL, "a row for each counter needs Dispatch_ID, Counter_Name and Counter_Value");
+    }
+    struct wide_columns *counters = &reader->counters;
+    int status = wide_columns_find(counters, &reader->table, dispatches_counter_names(reader->dispatches), error);
+    array_extend(reader->input->budget, &reader->row, counters->columns.count);
+    bool is_by_xcd =
+        has_field(reader, XCD) && has_field(reader, DISPATCH) && counters->channel_count <= CHANNELS_PER_XCD;
+    reader->form = is_by_xcd ? FORM_XCD_ROWS : FORM_WIDE;
+    return status;
+}
+
+static bool has_pid(const struct reader *reader)
+{
+    struct number pid;
+    return number_parse(table_field(&reader->table, PROCESS), true, &pid) == NUMBER_VALID && pid.whole;
+}
+
+/* Rejects a last line that has a start time and stops where its end time would begin. */
+static bool is_cut_before_its_end(struct reader *reader, enum number_status start_status)
+{
+    if (reader->input->line_part != LINE_CUT || start_status != NUMBER_VALID ||
+        reader->table.columns[END] != reader->table.cells.count - 1 || table_field(&reader->table, END).length)
+        return false;
+    input_reject(reader->input, "wrong number of fields", "the file ends before this row's end time");
+    return true;
+}
+
+/* False if the row is rejected, or not due yet. */
+static bool read_dispatch(struct reader *reader, struct dispatch *dispatch)
+{
+    *dispatch =
+        (struct dispatch){.device = table_field(&reader->table, DEVICE), .kernel = table_field(&reader->table, KERNEL)};
+    struct number start, end;
+    enum number_status start_status = read_field(reader, START, &start);
+    enum number_status end_status = start_status == NUMBER_INVALID ? NUMBER_INVALID : read_field(reader, END, &end);
+    bool has_times = start_status == NUMBER_VALID && end_status == NUMBER_VALID;
+    if (end_status == NUMBER_INVALID || (!has_times && is_cut_before_its_end(reader, start_status)))
+        return false;
+    if (has_times &&
+        (!dispatch_set_times(dispatch, reader->input, start, end) || !input_is_due(reader->input, end.whole)))
+        return false;
+    if (!reader->input->has_row)
+        input_note_row(reader->input, (start_status == NUMBER_VALID && start.whole) || end.whole || has_pid(reader));
+    dispatches_reconcile(reader->dispatches, dispatch);
+    return true;
+}
+
+/* Without a column for the process, the device tells ranks apart. */
+static bool read_key(struct reader *reader, struct dispatch_key *key)
+{
+    struct number id;
+    enum number_status status = read_field(reader, DISPATCH, &id);
+    if (status == NUMBER_ABSENT)
+        input_reject(reader->input, "no dispatch id", "the row does not say which dispatch it belongs to");
+    struct text process = table_field(&reader->table, has_field(reader, PROCESS) ? PROCESS : DEVICE);
+    *key = (struct dispatch_key){text_hash(process, 0), id.whole};
+    return status == NUMBER_VALID;
+}
+
+static bool is_held(const struct reader *reader, struct dispatch_key key)
+{
+    return reader->has_key && key.process == reader->key.process && key.id == reader->key.id;
+}
+
+static void hold(struct reader *reader, struct dispatch_key key, const struct dispatch *dispatch)
+{
+    dispatches_hold(reader->dispatches, dispatch);
+    reader->has_key = true;
+    reader->key = key;
+    reader->xcds = 0;
+}
+
+/* Where commas do not part the cells, "1.500" and "1,500" may be a spreadsheet's 1500. */
+static bool may_be_thousands(const struct reader *reader, struct text cell, struct number value)
+{
+    const size_t group = strlen(".500");
+    return value.billionths && value.whole && value.whole < 1000 && reader->table.separator != ',' &&
+           cell.length > group && strchr(".,", cell.bytes[cell.length - group]);
+}
+
+static enum number_status read_counter(struct reader *reader, size_t column, struct text name, struct number *value)
+{
+    enum number_status status = table_number(&reader->table, reader->input, column, value);
+    struct text cell = table_cell(&reader->table, column);
+    if (status != NUMBER_VALID || !may_be_thousands(reader, cell, *value) || !counter_is_whole(name))
+        return status;
+    input_reject(reader->input, "malformed number", "%.*s is \"%.*s\"; save counts without thousands separators",
+                 TEXT_ARGS(name), TEXT_ARGS(cell));
+    return NUMBER_INVALID;
+}
+
+static int take_long_row(struct reader *reader, struct text line, struct error *error)
+{
+    struct dispatch dispatch;
+    struct dispatch_key key;
+    struct number value;
+    if (!read_dispatch(reader, &dispatch) || !read_key(reader, &key))
+        return 0;
+    struct text name = table_field(&reader->table, COUNTER_NAME);
+    enum number_status status = read_counter(reader, reader->table.columns[COUNTER_VALUE], name, &value);
+    if (status == NUMBER_INVALID)
+        return 0;
+    if (!is_held(reader, key)) {
+        int is_new = id_ranges_add(&reader->seen, key.process, key.id);
+        if (is_new < 0)
+            return error_set(error, E2BIG, "the dispatch ids fall into more than %d ranges; split the file by process",
+                             ID_RANGES_MAX / 2);
+        dispatch.counters_only = !is_new;
+        hold(reader, key, &dispatch);
+    }
+    if (status == NUMBER_VALID)
+        dispatches_note(reader->dispatches, name, value);
+    if (reader->table.columns[COUNTER_VALUE] == reader->table.columns[COUNTER_NAME] + 1)
+        row_frame_learn(&reader->frame, &reader->table, line, reader->table.columns[COUNTER_NAME]);
+    return 0;
+}
+
+/* Takes a long row that only adds a counter to the dispatch before it. Otherwise it returns false. */
+static bool take_further_counter(struct reader *reader, struct text line)
+{
+    struct text cells[2];
+    struct number value;
+    if (!row_frame_fits(&reader->frame, line, cells) ||
+        number_parse(cells[1], reader->frame.separator != ',', &value) != NUMBER_VALID ||
+        may_be_thousands(reader, cells[1], value))
+        return false;
+    dispatches_note(reader->dispatches, cells[0], value);
+    return true;
+}
+
+/* Words in a column that is no known counter's are somebody's remarks. */
+static bool is_remark(const struct table *table, size_t column)
+{
+    struct text cell = table_cell(table, column), name = table->names.items[column];
+    struct number number;
+    return cell.length && !is_digit(cell.bytes[0]) && !counter_is_known(name) &&
+           number_parse(cell, true, &number) == NUMBER_INVALID;
+}
+
+/* Fills `row`. False if it is rejected. */
+static bool read_counters(struct reader *reader)
+{
+    for (size_t i = 0; i < reader->counters.columns.count; i++) {
+        size_t column = reader->counters.columns.items[i];
+        struct counter_cell *cell = &reader->row.items[i];
+        enum number_status status = is_remark(&reader->table, column)
+                                        ? NUMBER_ABSENT
+                                        : read_counter(reader, column, reader->table.names.items[column], &cell->value);
+        if (status == NUMBER_INVALID)
+            return false;
+        cell->is_present = status == NUMBER_VALID;
+    }
+    return true;
+}
+
+/* Returns how many counters the row had. */
+static size_t note_counters(struct reader *reader, uint32_t first_channel, bool with_scalars)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < reader->counters.slots.count; i++) {
+        uint32_t slot = reader->counters.slots.items[i];
+        bool is_scalar = slot_channel(slot) == SLOT_SCALAR;
+        if (!reader->row.items[i].is_present || (is_scalar && !with_scalars))
+            continue;
+        if (!dispatches_note_slot(reader->dispatches, is_scalar ? slot : slot + first_channel,
+                                  reader->row.items[i].value))
+            break;
+        count++;
+    }
+    return count;
+}
+
+/* Scalars describe the whole dispatch, so they are taken from its first row. */
+static void take_xcd_row(struct reader *reader)
+{
+    struct dispatch dispatch;
+    struct dispatch_key key;
+    struct number xcd;
+    if (!read_dispatch(reader, &dispatch) || !read_key(reader, &key) ||
+        read_field(reader, XCD, &xcd) == NUMBER_INVALID || !read_counters(reader))
+        return;
+    if (xcd.whole >= XCD_COUNT_MAX) {
+        input_reject(reader->input, "too many channels", "XCC_Index is not below %d", XCD_COUNT_MAX);
+        return;
+    }
+    if (!is_held(reader, key) || reader->xcds >> xcd.whole & 1)
+        hold(reader, key, &dispatch);
+    note_counters(reader, (uint32_t)xcd.whole * CHANNELS_PER_XCD, !reader->xcds);
+    if (reader->input->line_part != LINE_CUT) /* or its completion would pass for the next dispatch */
+        reader->xcds |= UINT64_C(1) << xcd.whole;
+}
+
+static void open_quick_way(struct reader *reader)
+{
+    struct budget *budget = reader->input->budget;
+    size_t cell_count = reader->table.cells.count;
+    reader->full_row = counter_layout_make(dispatches_counter_names(reader->dispatches), reader->counters.slots.items,
+                                           reader->counters.slots.count);
+    reader->scan = (struct scan){.separator = reader->table.separator,
+                                 .cell_count = cell_count,
+                                 .bounds = budget_alloc(budget, (cell_count + SCAN_SLACK) * sizeof(uint32_t)),
+                                 .values = budget_alloc(budget, (cell_count + SCAN_SLACK) * sizeof(uint64_t))};
+    array_each (column, &reader->counters.columns)
+        scan_learn_zeros(&reader->scan, table_cell(&reader->table, *column));
+}
+
+/* Some files have no ids at all. Below rows that had them, a row with words there, or with no id and no device, is
+ * somebody's sums or notes. */
+static bool check_id(struct reader *reader)
+{
+    struct number id;
+    enum number_status status = number_parse(table_field(&reader->table, DISPATCH), true, &id);
+    reader->has_had_id |= status == NUMBER_VALID;
+    if (status == NUMBER_VALID || !reader->has_had_id ||
+        (status == NUMBER_ABSENT && table_field(&reader->table, DEVICE).length))
+        return true;
+    input_reject(reader->input, "no dispatch id", "the row has no dispatch id, unlike those above it");
+    return false;
+}
+
+static void take_wide_row(struct reader *reader)
+{
+    struct dispatch dispatch;
+    if (!check_id(reader) || !read_dispatch(reader, &dispatch) || !read_counters(reader))
+        return;
+    size_t count = note_counters(reader, 0, true);
+    dispatches_add(reader->dispatches, &dispatch);
+
+    /* The quick way tells rows from headers by their numbers, and knows nothing of empty cells beyond the last. */
+    bool has_numbers = count > 0 || dispatch.has_duration;
+    if (!reader->scan.cell_count && has_numbers && count == reader->counters.slots.count &&
+        reader->table.cells.count == reader->table.names.count)
+        open_quick_way(reader);
+}
+
+static bool scanned_text(const struct reader *reader, struct text line, size_t column, struct text *text)
+{
+    *text = column == NO_COLUMN ? TEXT("") : scan_cell(&reader->scan, line, column);
+    return table_unwrap(text);
+}
+
+static bool scanned_number(const struct reader *reader, struct text line, size_t column, struct number *number)
+{
+    bool decimal_comma = reader->scan.separator != ',';
+    struct text cell = scan_cell(&reader->scan, line, column);
+    if (number_parse(cell, decimal_comma, number) != NUMBER_VALID &&
+        (!scanned_text(reader, line, column, &cell) || number_parse(cell, decimal_comma, number) != NUMBER_VALID))
+        return false;
+    return !may_be_thousands(reader, cell, *number);
+}
+
+static bool scan_counters(struct reader *reader, struct text line)
+{
+    const uint32_t *columns = reader->counters.columns.items, *places = reader->full_row.places;
+    const uint64_t *scanned = reader->scan.values;
+    uint64_t *values = reader->full_row.values;
+    counter_layout_clear(&reader->full_row);
+    for (size_t i = 0, count = reader->counters.columns.count; i < count; i++) {
+        struct number number;
+        if (__builtin_expect(scanned[columns[i]] != SCAN_NOT_PLAIN, true))
+            values[places[i]] = scanned[columns[i]];
+        else if (scanned_number(reader, line, columns[i], &number))
+            counter_layout_add(&reader->full_row, i, reader->counters.slots.items[i], number);
+        else
+            return false;
+    }
+    return true;
+}
+
+/* Takes a wide row that has all its numbers. Anything else it leaves untouched, and returns false. */
+static bool take_quickly(struct reader *reader, struct text line)
+{
+    const size_t *columns = reader->table.columns;
+    struct dispatch dispatch = {0};
+    if (!reader->scan_line(&reader->scan, line) || !scanned_text(reader, line, columns[KERNEL], &dispatch.kernel) ||
+        !scanned_text(reader, line, columns[DEVICE], &dispatch.device) || !scan_counters(reader, line))
+        return false;
+    struct number id;
+    bool is_surely_dispatch =
+        columns[DISPATCH] == NO_COLUMN
+            ? dispatch.device.length && is_digit(dispatch.device.bytes[dispatch.device.length - 1])
+            : reader->scan.values[columns[DISPATCH]] != SCAN_NOT_PLAIN ||
+                  scanned_number(reader, line, columns[DISPATCH], &id);
+    if (!is_surely_dispatch)
+        return false;
+    if (columns[START] != NO_COLUMN || columns[END] != NO_COLUMN) {
+        struct number start, end;
+        if (columns[START] == NO_COLUMN || !scanned_number(reader, line, columns[START], &start) ||
+            columns[END] == NO_COLUMN || !scanned_number(reader, line, columns[END], &end))
+            return false;
+        if (!dispatch_set_times(&dispatch, reader->input, start, end) || !input_is_due(reader->input, end.whole))
+            return true;
+    }
+    dispatches_add_laid_out(reader->dispatches, &dispatch, &reader->full_row);
+    return true;
+}
+
+static int take_line(void *context, struct text line, struct error *error)
+{
+    struct reader *reader = context;
+    if (reader->input->line_part == LINE_WHOLE &&
+        (reader->scan.cell_count ? take_quickly(reader, line) : take_further_counter(reader, line)))
+        return 0;
+    int kind = table_take(&reader->table, reader->input, line, error);
+    if (kind != TABLE_ROW)
+        return kind == TABLE_HEADER ? take_header(reader, error) : MIN(kind, 0);
+    if (reader->form == FORM_LONG)
+        return take_long_row(reader, line, error);
+    if (reader->form == FORM_XCD_ROWS)
+        take_xcd_row(reader);
+    else
+        take_wide_row(reader);
+    return 0;
+}
+
+const struct format dispatch_csv_format = {
+    .title = "CSV of dispatches (Kernel_Name, with Dispatch_ID, GPU_ID or Start_Timestamp) from rocprof v1 to v3, "
+             "Omniperf or rocprof-compute",
+    .recognise = recognise,
+    .create = create,
+    .destroy = destroy,
+    .line = take_line,
+    .needs_header = true,
+    GROWING_DISPATCHES,
+};

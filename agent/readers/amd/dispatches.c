@@ -1,0 +1,306 @@
+#include "agent/readers/amd/dispatches.h"
+
+#include <inttypes.h>
+
+#include "agent/classify/naming.h"
+#include "agent/readers/amd/folders.h"
+#include "agent/readers/text/lines.h"
+
+#define UNKNOWN_DEVICE "(unknown)"
+
+enum { NOTES_MAX = COUNTER_VALUES_MAX / 2, LAYOUTS_MAX = 256, LAID_OUT_SLOTS_MAX = 2 * NOTES_MAX };
+
+struct note {
+    uint32_t slot;
+    struct number value;
+};
+
+/* What a line gave while it was cut short. */
+struct cut_line {
+    bool has_dispatch;
+    uint64_t duration_ns;
+    ARRAY(struct note) notes;
+    size_t compared_count; /* with the notes of the completed line */
+    bool is_corrected;     /* the present notes add to a value of it */
+};
+
+struct dispatches {
+    struct input *input;
+    struct naming *naming;
+    struct counter_names names;
+
+    ARRAY(uint32_t) slots; /* what has been noted */
+    ARRAY(struct number) values;
+
+    struct map layout_places; /* by the hash of a list of slots */
+    ARRAY(struct counter_layout) layouts;
+    size_t laid_out_slots;
+
+    bool is_holding;
+    struct dispatch held;
+    struct buffer held_names;
+
+    struct cut_line cut;
+};
+
+struct dispatches *dispatches_create(struct input *input)
+{
+    struct dispatches *dispatches = budget_alloc(input->budget, sizeof *dispatches);
+    dispatches->input = input;
+    dispatches->naming = naming_create(input->budget);
+    dispatches->names = counter_names_make(input);
+    dispatches->layout_places.budget = dispatches->held_names.budget = input->budget;
+    input_select_node(input, folder_host(text_of(input->absolute_path)));
+    return dispatches;
+}
+
+static void forget_layouts(struct dispatches *dispatches)
+{
+    array_each (layout, &dispatches->layouts)
+        counter_layout_free(dispatches->input->budget, layout);
+    array_free(dispatches->input->budget, &dispatches->layouts);
+    map_free(&dispatches->layout_places);
+    dispatches->laid_out_slots = 0;
+}
+
+void dispatches_destroy(struct dispatches *dispatches)
+{
+    if (!dispatches)
+        return;
+    struct budget *budget = dispatches->input->budget;
+    forget_layouts(dispatches);
+    naming_destroy(dispatches->naming);
+    counter_names_free(&dispatches->names);
+    array_free(budget, &dispatches->slots);
+    array_free(budget, &dispatches->values);
+    array_free(budget, &dispatches->cut.notes);
+    buffer_free(&dispatches->held_names);
+    budget_free(budget, dispatches);
+}
+
+struct counter_names *dispatches_counter_names(struct dispatches *dispatches)
+{
+    return &dispatches->names;
+}
+
+/* `value` must not be the smaller. */
+static struct number difference(struct number value, struct number less)
+{
+    bool borrow = value.billionths < less.billionths;
+    return (struct number){value.whole - less.whole - borrow,
+                           value.billionths + (borrow ? NANOS_PER_UNIT : 0U) - less.billionths};
+}
+
+static bool is_below(struct number a, struct number b)
+{
+    return a.whole < b.whole || (a.whole == b.whole && a.billionths < b.billionths);
+}
+
+static inline bool add_note(struct dispatches *dispatches, uint32_t slot, struct number value)
+{
+    if (dispatches->slots.count == NOTES_MAX) {
+        input_reject(dispatches->input, "too many counters", "the dispatch has more than %d counter values", NOTES_MAX);
+        return false;
+    }
+    *array_push(dispatches->input->budget, &dispatches->slots) = slot;
+    *array_push(dispatches->input->budget, &dispatches->values) = value;
+    return true;
+}
+
+/* Notes only what has not been counted yet. Further digits only make a number larger, and both parts of a line give
+ * their counters in the same order. */
+__attribute__((cold, noinline)) static bool add_note_of_part(struct dispatches *dispatches, uint32_t slot,
+                                                             struct number value)
+{
+    struct cut_line *cut = &dispatches->cut;
+    if (dispatches->input->line_part == LINE_CUT) {
+        *array_push(dispatches->input->budget, &cut->notes) = (struct note){slot, value};
+    } else if (cut->compared_count < cut->notes.count && cut->notes.items[cut->compared_count].slot == slot) {
+        struct number counted = cut->notes.items[cut->compared_count++].value;
+        if (!is_below(counted, value))
+            return true;
+        value = difference(value, counted);
+        cut->is_corrected = true;
+    }
+    return add_note(dispatches, slot, value);
+}
+
+bool dispatches_note_slot(struct dispatches *dispatches, uint32_t slot, struct number value)
+{
+    return dispatches->input->line_part == LINE_WHOLE ? add_note(dispatches, slot, value)
+                                                      : add_note_of_part(dispatches, slot, value);
+}
+
+bool dispatches_note(struct dispatches *dispatches, struct text counter, struct number value)
+{
+    uint32_t slot;
+    struct error error;
+    if (counter_names_find(&dispatches->names, counter, &slot, &error) == 0)
+        return dispatches_note_slot(dispatches, slot, value);
+    input_reject(dispatches->input, "unusable counter name", "%s", error.text);
+    return false;
+}
+
+bool dispatches_note_instance(struct dispatches *dispatches, struct text counter, struct number value)
+{
+    if (!dispatches_note(dispatches, counter, value))
+        return false;
+    if (dispatches->slots.count == 1 || !text_starts_with(counter, "TCC_"))
+        return true;
+    uint32_t *slot = &dispatches->slots.items[dispatches->slots.count - 1], *before = slot - 1;
+    uint32_t place = *slot / SLOTS_PER_COUNTER;
+    if (slot_channel(*slot) != SLOT_SCALAR || *before / SLOTS_PER_COUNTER != place ||
+        dispatches->names.known.items[place].is_mean)
+        return true;
+    if (*before == *slot)
+        *before -= SLOT_SCALAR;
+    if (slot_channel(*before) + 1 < CHANNEL_COUNT_MAX) {
+        *slot = *before + 1;
+        return true;
+    }
+    dispatches->slots.count = --dispatches->values.count;
+    input_reject(dispatches->input, "too many counters", "%.*s has more than %d channels", TEXT_ARGS(counter),
+                 CHANNEL_COUNT_MAX);
+    return false;
+}
+
+static const struct counter_layout *layout_of_notes(struct dispatches *dispatches)
+{
+    const uint32_t *slots = dispatches->slots.items;
+    size_t count = dispatches->slots.count;
+    uint64_t hash = text_hash((struct text){(const char *)slots, count * sizeof *slots}, 0);
+    uint32_t place = map_get(&dispatches->layout_places, hash);
+    if (place == MAP_ABSENT) {
+        if (dispatches->layouts.count == LAYOUTS_MAX || dispatches->laid_out_slots + count > LAID_OUT_SLOTS_MAX)
+            forget_layouts(dispatches);
+        place = (uint32_t)dispatches->layouts.count;
+        map_put(&dispatches->layout_places, hash, place);
+        *array_push(dispatches->input->budget, &dispatches->layouts) =
+            counter_layout_make(&dispatches->names, slots, count);
+        dispatches->laid_out_slots += count;
+    }
+    return &dispatches->layouts.items[place];
+}
+
+/* "Agent 2" is "2", and so is the "2.0" of a column that pandas took for real numbers. */
+static struct text device_label(struct text written)
+{
+    const struct text prefix = TEXT("Agent ");
+    struct text label =
+        text_is_like(text_head(written, prefix.length), prefix) ? text_skip(written, prefix.length) : written;
+    struct number number;
+    enum number_status status = number_parse(label, true, &number);
+    if (status == NUMBER_ABSENT)
+        return TEXT(UNKNOWN_DEVICE);
+    if (status == NUMBER_VALID && (text_ends_with(label, ".0") || text_ends_with(label, ",0")))
+        label.length -= strlen(".0");
+    return label;
+}
+
+void dispatches_add_laid_out(struct dispatches *dispatches, const struct dispatch *dispatch,
+                             const struct counter_layout *layout)
+{
+    struct input *input = dispatches->input;
+    bool counters_only = dispatch->counters_only || input->turn > 0;
+    if (input->muted || (counters_only && !layout->set))
+        return;
+    struct dispatch_record record = {
+        .device = batcher_device(input->batcher, device_label(dispatch->device)),
+        .kernel = naming_kernel(dispatches->naming, input->batcher, dispatch->kernel),
+        .counters_only = counters_only,
+        .has_duration = dispatch->has_duration && !counters_only,
+        .duration_ns = counters_only ? 0 : dispatch->duration_ns,
+        .readings = {.set = layout->set, .values = layout->values, .is_correction = dispatches->cut.is_corrected},
+    };
+    batcher_add_dispatch(input->batcher, &record);
+}
+
+void dispatches_reconcile(struct dispatches *dispatches, struct dispatch *dispatch)
+{
+    struct input *input = dispatches->input;
+    const struct cut_line *cut = &dispatches->cut;
+    if (input->line_part != LINE_COMPLETED || !cut->has_dispatch)
+        return;
+    dispatch->counters_only = true;
+    if (input->muted || input->turn > 0 || dispatch->duration_ns <= cut->duration_ns)
+        return;
+    struct dispatch_record record = {
+        .device = batcher_device(input->batcher, device_label(dispatch->device)),
+        .kernel = naming_kernel(dispatches->naming, input->batcher, dispatch->kernel),
+        .counters_only = true,
+        .has_duration = true,
+        .duration_ns = dispatch->duration_ns,
+        .added_ns = dispatch->duration_ns - cut->duration_ns,
+    };
+    batcher_add_dispatch(input->batcher, &record);
+}
+
+static void remember_if_cut(struct dispatches *dispatches, const struct dispatch *dispatch)
+{
+    if (dispatches->input->line_part != LINE_CUT || dispatch->counters_only)
+        return;
+    dispatches->cut.has_dispatch = true;
+    dispatches->cut.duration_ns = dispatch->duration_ns;
+}
+
+static void add_with_notes(struct dispatches *dispatches, const struct dispatch *dispatch)
+{
+    const struct counter_layout *layout = layout_of_notes(dispatches);
+    counter_layout_clear(layout);
+    for (size_t i = 0; i < dispatches->slots.count; i++)
+        counter_layout_add(layout, i, dispatches->slots.items[i], dispatches->values.items[i]);
+    dispatches->slots.count = dispatches->values.count = 0;
+    dispatches_add_laid_out(dispatches, dispatch, layout);
+    dispatches->cut.is_corrected = false;
+}
+
+void dispatches_add(struct dispatches *dispatches, const struct dispatch *dispatch)
+{
+    remember_if_cut(dispatches, dispatch);
+    add_with_notes(dispatches, dispatch);
+}
+
+void dispatches_settle(struct dispatches *dispatches)
+{
+    if (dispatches->is_holding && (!dispatches->held.counters_only || dispatches->slots.count))
+        add_with_notes(dispatches, &dispatches->held);
+    dispatches->held.counters_only = true;
+}
+
+void dispatches_hold(struct dispatches *dispatches, const struct dispatch *dispatch)
+{
+    dispatches_settle(dispatches);
+    remember_if_cut(dispatches, dispatch);
+    struct buffer *names = &dispatches->held_names;
+    names->length = 0;
+    buffer_append(names, dispatch->device.bytes, dispatch->device.length);
+    buffer_append(names, dispatch->kernel.bytes, dispatch->kernel.length);
+    dispatches->is_holding = true;
+    dispatches->held = *dispatch;
+    dispatches->held.device = text_head(buffer_text(names), dispatch->device.length);
+    dispatches->held.kernel = text_skip(buffer_text(names), dispatch->device.length);
+}
+
+bool dispatch_set_times(struct dispatch *dispatch, struct input *input, struct number start, struct number end)
+{
+    if (is_below(end, start)) {
+        input_reject(input, "end before start", "the dispatch ends at %" PRIu64 ", before its start at %" PRIu64,
+                     end.whole, start.whole);
+        return false;
+    }
+    dispatch->has_duration = true;
+    dispatch->duration_ns = number_round(difference(end, start));
+    return true;
+}
+
+int dispatches_settle_reader(void *reader, struct error *error)
+{
+    (void)error;
+    dispatches_settle(*(struct dispatches **)reader);
+    return 0;
+}
+
+struct kinship dispatches_relate(const struct preview *preview)
+{
+    return folder_kinship(text_of(preview->path));
+}

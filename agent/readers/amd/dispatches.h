@@ -1,0 +1,62 @@
+/* What the readers of GPU dispatches share, so that they agree on names and count a folder's dispatches once. */
+#ifndef AGENT_READERS_AMD_DISPATCHES_H
+#define AGENT_READERS_AMD_DISPATCHES_H
+
+#include "agent/readers/amd/counters.h"
+
+struct dispatch {
+    struct text device; /* "8" or "Agent 2"; empty if unknown */
+    struct text kernel; /* as the profiler wrote it */
+    bool counters_only; /* of a dispatch that is counted elsewhere in the file */
+    bool has_duration;
+    uint64_t duration_ns;
+};
+
+struct dispatches;
+
+/* Also selects the node, if the path is rocprofv3's <host>/<pid>_<kind>. */
+struct dispatches *dispatches_create(struct input *input);
+void dispatches_destroy(struct dispatches *dispatches);
+
+/* Notes a counter of the next dispatch by the profiler's name for it, such as "TCC_EA0_RDREQ[17]" or "L2CacheHit".
+ * Values of one name are added up. False, and the row is rejected, if the name or the number of them is past a limit.
+ */
+bool dispatches_note(struct dispatches *dispatches, struct text counter, struct number value);
+
+/* The same where a counter has a value for each instance of its block, one after another. rocprofiler-sdk lists them
+ * XCC by XCC, so a TCC counter's values are its channels in order. */
+bool dispatches_note_instance(struct dispatches *dispatches, struct text counter, struct number value);
+
+/* Adds a dispatch with the counters noted since the last. */
+void dispatches_add(struct dispatches *dispatches, const struct dispatch *dispatch);
+
+/* For formats whose counters follow their dispatch: adds the dispatch that was held, and holds a copy of this one. */
+void dispatches_hold(struct dispatches *dispatches, const struct dispatch *dispatch);
+
+/* Adds the dispatch that is held, if any. Counters that are noted afterwards still belong to it. */
+void dispatches_settle(struct dispatches *dispatches);
+
+/* The same as dispatches_note and dispatches_add, for a reader that looks its counters up once. */
+struct counter_names *dispatches_counter_names(struct dispatches *dispatches);
+bool dispatches_note_slot(struct dispatches *dispatches, uint32_t slot, struct number value);
+void dispatches_add_laid_out(struct dispatches *dispatches, const struct dispatch *dispatch,
+                             const struct counter_layout *layout);
+
+/* Sets the duration from two timestamps. False, and the row is rejected, if the end lies before the start. */
+bool dispatch_set_times(struct dispatch *dispatch, struct input *input, struct number start, struct number end);
+
+/* To be called with the dispatch of each line that has one, before it is added or held. If the line completes one that
+ * was counted when it was cut short, this adds the time that was missing and makes the dispatch `counters_only`. */
+void dispatches_reconcile(struct dispatches *dispatches, struct dispatch *dispatch);
+
+/* The `relate` of every format of dispatches. It goes by the names of the file and its folders. */
+struct kinship dispatches_relate(const struct preview *preview);
+
+/* The `settle` of a reader whose first member points at its dispatches. */
+int dispatches_settle_reader(void *reader, struct error *error);
+
+/* In the format of such a reader, if the profiler writes its lines while the program runs. */
+#define GROWING_DISPATCHES \
+    .relate = dispatches_relate, .settle = dispatches_settle_reader, .grows = true, .completes_lines = true
+
+#endif

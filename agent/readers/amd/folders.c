@@ -1,0 +1,162 @@
+#include "agent/readers/amd/folders.h"
+
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include "agent/readers/text/lines.h"
+#include "base/paths.h"
+
+enum { NO_PASS = -1, PASS_DEPTH_MAX = 2 };
+
+/* Which file gives the calls and times: the earliest here, and of those the first pass. */
+enum rank { RANK_JOINED, RANK_TRACE, RANK_TIMESTAMPS, RANK_DATABASE, RANK_JSON, RANK_PASS, RANK_OTHER };
+
+struct ranked_name {
+    const char *pattern;
+    enum rank rank;
+};
+
+static const struct ranked_name workload_files[] = {
+    {"pmc_perf.csv", RANK_JOINED},
+    {"timestamps.csv", RANK_TIMESTAMPS},
+    {"pmc_perf_+([0-9]).csv", RANK_PASS},
+    {"results_pmc_perf_+([0-9]).csv", RANK_PASS},
+    {"?(results_)SQ*_LEVEL*.csv", RANK_OTHER},
+    {"pmc_dispatch_info.csv", RANK_OTHER},
+};
+
+/* How rocprofv3 ends the names of one process's files. */
+static const struct ranked_name process_files[] = {
+    {"kernel_trace.csv", RANK_TRACE},
+    {"results.db", RANK_DATABASE},
+    {"results.json", RANK_JSON},
+    {"counter_collection.csv", RANK_PASS},
+};
+
+static const char *const pass_folders[] = {"pmc_+([0-9])", "pass_+([0-9])", "input+([0-9])_results*"};
+
+static bool matches(const char *pattern, struct text name)
+{
+    char string[PATH_MAX];
+    return path_format(string, "%.*s", TEXT_ARGS(name)) && fnmatch(pattern, string, FNM_EXTMATCH) == 0;
+}
+
+/* Takes the last part off a path. */
+static struct text take_name(struct text *path)
+{
+    const char *slash = path->length ? memrchr(path->bytes, '/', path->length) : NULL;
+    size_t length = slash ? (size_t)(slash - path->bytes) : 0;
+    struct text name = text_skip(*path, length + (slash != NULL));
+    path->length = length;
+    return name;
+}
+
+struct text name_before_compression(struct text name)
+{
+    return text_ends_with(name, ".gz") ? text_head(name, name.length - strlen(".gz")) : name;
+}
+
+struct text name_before_rotation(struct text name)
+{
+    name = name_before_compression(name);
+    size_t length = name.length;
+    while (length && is_digit(name.bytes[length - 1]))
+        length--;
+    bool has_suffix =
+        length && length < name.length && (name.bytes[length - 1] == '.' || name.bytes[length - 1] == '-');
+    return has_suffix ? text_head(name, length - 1) : name;
+}
+
+static struct text take_file_name(struct text *path)
+{
+    return name_before_rotation(take_name(path));
+}
+
+static int32_t first_number(struct text name)
+{
+    size_t at = 0;
+    while (at < name.length && !is_digit(name.bytes[at]))
+        at++;
+    int32_t number = 0;
+    for (; at < name.length && is_digit(name.bytes[at]) && number < INT32_MAX / 10; at++)
+        number = number * 10 + (name.bytes[at] - '0');
+    return number;
+}
+
+static int32_t pass_of_folder(struct text name)
+{
+    for (size_t i = 0; i < COUNT_OF(pass_folders); i++)
+        if (matches(pass_folders[i], name))
+            return first_number(name);
+    return NO_PASS;
+}
+
+/* Takes the kind off a name, which leaves what the files of its process share. */
+static const struct ranked_name *take_process_kind(struct text *name)
+{
+    for (size_t i = 0; i < COUNT_OF(process_files); i++)
+        if (text_ends_with(*name, process_files[i].pattern)) {
+            name->length -= strlen(process_files[i].pattern);
+            return &process_files[i];
+        }
+    return NULL;
+}
+
+struct text folder_host(struct text path)
+{
+    struct text name = take_file_name(&path), folder = take_name(&path);
+    bool is_host = take_process_kind(&name) && matches("+([0-9])_", name) && pass_of_folder(folder) == NO_PASS;
+    return is_host ? folder : TEXT("");
+}
+
+static bool is_workload(struct text folder)
+{
+    char path[PATH_MAX];
+    return path_format(path, "%.*s/sysinfo.csv", TEXT_ARGS(folder)) && access(path, F_OK) == 0;
+}
+
+static struct kinship make_kinship(uint64_t family, enum rank rank, uint32_t order)
+{
+    return (struct kinship){.family = family, .precedence = (uint64_t)rank << 32 | order, .adds_counters = true};
+}
+
+static struct kinship workload_kinship(struct text folder, struct text name, enum rank rank)
+{
+    uint32_t order = rank == RANK_OTHER ? (uint32_t)text_hash(name, 0) : (uint32_t)first_number(name);
+    return make_kinship(text_hash(folder, 0), rank, order);
+}
+
+/* Passes are separate processes, so their files' names agree only apart from the numbers in them. */
+static uint64_t hash_without_digits(struct text name, uint64_t hash)
+{
+    for (size_t i = 0; i < name.length; i++)
+        if (!is_digit(name.bytes[i]))
+            hash = text_hash((struct text){name.bytes + i, 1}, hash);
+    return hash;
+}
+
+struct kinship folder_kinship(struct text path)
+{
+    struct text folder = path, name = take_file_name(&folder), stem = name;
+    for (size_t i = 0; i < COUNT_OF(workload_files); i++)
+        if (matches(workload_files[i].pattern, name))
+            return workload_kinship(folder, name, workload_files[i].rank);
+    if (path.length && is_workload(folder))
+        return workload_kinship(folder, name, RANK_OTHER);
+
+    const struct ranked_name *kind = take_process_kind(&stem);
+    struct text above = folder;
+    for (int depth = 0; depth < PASS_DEPTH_MAX; depth++) {
+        struct text below = text_skip(folder, above.length);
+        int32_t pass = pass_of_folder(take_name(&above));
+        if (pass == NO_PASS)
+            continue;
+        /* rocprof-compute keeps the profiler's own output in <workload>/out. */
+        struct text workload = above;
+        if (text_is(take_name(&workload), "out") && is_workload(workload))
+            return workload_kinship(workload, path, RANK_OTHER);
+        uint64_t family = hash_without_digits(stem, text_hash(below, text_hash(above, 1)));
+        return make_kinship(family, kind ? kind->rank : RANK_PASS, (uint32_t)pass);
+    }
+    return kind ? make_kinship(text_hash(stem, text_hash(folder, 2)), kind->rank, 0) : (struct kinship){0};
+}

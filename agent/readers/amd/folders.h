@@ -1,0 +1,20 @@
+/* What the absolute path of a file of GPU dispatches says about it. */
+#ifndef AGENT_READERS_AMD_FOLDERS_H
+#define AGENT_READERS_AMD_FOLDERS_H
+
+#include "agent/readers/reader.h"
+
+/* A name or path without the ".gz" that gzip adds. */
+struct text name_before_compression(struct text name);
+
+/* And without the ".1" or "-20270102" that logrotate adds. */
+struct text name_before_rotation(struct text name);
+
+/* The host in rocprofv3's <host>/<pid>_<kind>; empty for any other path. */
+struct text folder_host(struct text path);
+
+/* The files of an Omniperf workload are one family. So are the outputs of one rocprofv3 process, and the passes that a
+ * profiler makes when it has more counters than it can count at once. */
+struct kinship folder_kinship(struct text path);
+
+#endif

@@ -1,0 +1,69 @@
+#include "agent/readers/amd/id_ranges.h"
+
+#include <errno.h>
+
+enum { RECENT_RANGES = 256 };
+
+/* The place of the first range that starts after the id. */
+static size_t place_after(const struct id_ranges *set, uint64_t process, uint64_t id)
+{
+    size_t low = 0, high = set->ranges.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        const struct id_range *range = &set->ranges.items[middle];
+        if (range->process < process || (range->process == process && range->first <= id))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static void close_old_gaps(struct id_ranges *set)
+{
+    struct id_range *ranges = set->ranges.items;
+    size_t kept = 1;
+    for (size_t i = 1; i < set->ranges.count; i++) {
+        bool is_old = i + RECENT_RANGES < set->ranges.count && ranges[i + RECENT_RANGES].process == ranges[i].process;
+        if (is_old && ranges[kept - 1].process == ranges[i].process)
+            ranges[kept - 1].last = ranges[i].last;
+        else
+            ranges[kept++] = ranges[i];
+    }
+    set->ranges.count = kept;
+}
+
+int id_ranges_add(struct id_ranges *set, uint64_t process, uint64_t id)
+{
+    array_reserve(set->budget, &set->ranges, set->ranges.count + 1);
+    size_t place = place_after(set, process, id), later = set->ranges.count - place;
+    struct id_range *next = set->ranges.items + place;
+    bool has_previous = place > 0 && next[-1].process == process;
+    if (has_previous && id <= next[-1].last)
+        return 0;
+
+    bool joins_previous = has_previous && id == next[-1].last + 1;
+    bool joins_next = later > 0 && next->process == process && id + 1 == next->first;
+    if (joins_previous && joins_next) {
+        next[-1].last = next->last;
+        memmove(next, next + 1, (later - 1) * sizeof *next);
+        set->ranges.count--;
+    } else if (joins_previous) {
+        next[-1].last = id;
+    } else if (joins_next) {
+        next->first = id;
+    } else {
+        memmove(next + 1, next, later * sizeof *next);
+        *next = (struct id_range){process, id, id};
+        set->ranges.count++;
+    }
+    if (set->ranges.count < ID_RANGES_MAX)
+        return 1;
+    close_old_gaps(set);
+    return set->ranges.count < ID_RANGES_MAX / 2 ? 1 : -E2BIG;
+}
+
+void id_ranges_free(struct id_ranges *set)
+{
+    array_free(set->budget, &set->ranges);
+}

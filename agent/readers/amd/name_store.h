@@ -1,0 +1,22 @@
+/* Names by number, for input that lists many more than it goes on to use. They wait in an unnamed temporary file, and
+ * only those in use are held in memory. */
+#ifndef AGENT_READERS_AMD_NAME_STORE_H
+#define AGENT_READERS_AMD_NAME_STORE_H
+
+#include "base/error.h"
+#include "base/text.h"
+
+enum { STORED_NAMES_MAX = 1 << 20 };
+
+struct name_store;
+
+struct name_store *name_store_create(struct budget *budget);
+void name_store_destroy(struct name_store *store);
+
+/* Replaces any name that the number had. */
+int name_store_put(struct name_store *store, uint64_t number, struct text name, struct error *error);
+
+/* The name lasts until the next call, and is empty if the number has none. */
+int name_store_get(struct name_store *store, uint64_t number, struct text *name, struct error *error);
+
+#endif

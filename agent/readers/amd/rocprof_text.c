@@ -1,0 +1,127 @@
+/* The <pid>_results.txt that rocprof v1 writes while the program runs:
+ *
+ *   dispatch[0], gpu-id(2), ..., kernel-name("scale(float*) [clone .kd]"), time(queued,start,end,complete)
+ *     TCC_HIT[0] (10)
+ */
+#include "agent/readers/amd/dispatches.h"
+#include "agent/readers/text/words.h"
+
+#define DISPATCH_MARK "dispatch["
+#define KERNEL_MARK "kernel-name(\""
+
+enum { TIME_QUEUED, TIME_START, TIME_END, TIME_COMPLETE, TIME_COUNT };
+
+/* What the counter lines that come next belong to. */
+enum owner { OWNER_NONE_YET, OWNER_HELD, OWNER_REJECTED };
+
+struct reader {
+    struct dispatches *dispatches; /* first, for GROWING_DISPATCHES */
+    struct input *input;
+    enum owner owner;
+};
+
+static bool recognise(const struct preview *preview)
+{
+    struct text rest = preview->head;
+    for (struct text line; line_next(&rest, &line);)
+        if (text_starts_with(text_trim(line), DISPATCH_MARK) && text_contains(line, TEXT(KERNEL_MARK)))
+            return true;
+    return false;
+}
+
+static void *create(struct input *input)
+{
+    struct reader *reader = budget_alloc(input->budget, sizeof *reader);
+    *reader = (struct reader){.input = input, .dispatches = dispatches_create(input)};
+    return reader;
+}
+
+static void destroy(void *context)
+{
+    struct reader *reader = context;
+    dispatches_destroy(reader->dispatches);
+    budget_free(reader->input->budget, reader);
+}
+
+static bool parse_times(struct text rest, struct number times[TIME_COUNT])
+{
+    struct text part;
+    if (!take_through(&rest, "time(", NULL))
+        return false;
+    for (int i = 0; i < TIME_COUNT; i++)
+        if (!take_through(&rest, i == TIME_COMPLETE ? ")" : ",", &part) ||
+            number_parse(text_trim(part), false, &times[i]) != NUMBER_VALID)
+            return false;
+    return true;
+}
+
+/* The name is not escaped, so it ends at the line's last quote. `tail` is what follows it. */
+static bool parse_names(struct text line, struct dispatch *dispatch, struct text *tail)
+{
+    struct text head;
+    if (!take_through(&line, KERNEL_MARK, &head))
+        return false;
+    const char *quote = memrchr(line.bytes, '"', line.length);
+    if (!quote)
+        return false;
+    dispatch->kernel = text_head(line, (size_t)(quote - line.bytes));
+    *tail = text_skip(line, dispatch->kernel.length);
+    return !take_through(&head, "gpu-id(", NULL) || take_through(&head, ")", &dispatch->device);
+}
+
+static void take_dispatch(struct reader *reader, struct text line)
+{
+    struct dispatch dispatch = {0};
+    struct text tail;
+    struct number times[TIME_COUNT];
+    bool is_sound = parse_names(line, &dispatch, &tail);
+    bool has_times = is_sound && !text_is(tail, "\")");
+    if (!is_sound || (has_times && !parse_times(tail, times))) {
+        input_reject(reader->input, "malformed dispatch", "the line must end with kernel-name(\"...\") or four times");
+        reader->owner = OWNER_REJECTED;
+    } else if (has_times && !dispatch_set_times(&dispatch, reader->input, times[TIME_START], times[TIME_END])) {
+        reader->owner = OWNER_REJECTED;
+    } else if (has_times && !input_is_due(reader->input, times[TIME_END].whole)) {
+        dispatches_settle(reader->dispatches);
+    } else {
+        if (!reader->input->has_row)
+            input_note_row(reader->input, has_times || text_contains(line, TEXT(" pid(")));
+        dispatches_reconcile(reader->dispatches, &dispatch);
+        dispatches_hold(reader->dispatches, &dispatch);
+        reader->owner = OWNER_HELD;
+    }
+}
+
+static void take_counter(struct reader *reader, struct text line)
+{
+    const char *open = text_ends_with(line, ")") ? memchr(line.bytes, '(', line.length) : NULL;
+    size_t name_length = open ? (size_t)(open - line.bytes) : 0;
+    struct number value;
+    enum number_status status =
+        open ? number_parse((struct text){open + 1, line.length - name_length - 2}, false, &value) : NUMBER_INVALID;
+    if (status == NUMBER_VALID)
+        dispatches_note(reader->dispatches, text_trim(text_head(line, name_length)), value);
+    else if (status != NUMBER_ABSENT)
+        input_reject(reader->input, "malformed counter", "expected a counter such as \"SQ_WAVES (16)\"");
+}
+
+static int take_line(void *context, struct text line, struct error *error)
+{
+    (void)error;
+    struct reader *reader = context;
+    line = text_trim(line);
+    if (text_starts_with(line, DISPATCH_MARK))
+        take_dispatch(reader, line);
+    else if (line.length && reader->owner == OWNER_HELD)
+        take_counter(reader, line);
+    return 0;
+}
+
+const struct format rocprof_text_format = {
+    .title = "rocprof v1 text",
+    .recognise = recognise,
+    .create = create,
+    .destroy = destroy,
+    .line = take_line,
+    GROWING_DISPATCHES,
+};

@@ -1,0 +1,20 @@
+/* The counter columns of a table that has a row for each dispatch. */
+#ifndef AGENT_READERS_AMD_WIDE_COLUMNS_H
+#define AGENT_READERS_AMD_WIDE_COLUMNS_H
+
+#include "agent/readers/amd/counters.h"
+#include "agent/readers/text/table.h"
+
+struct wide_columns {
+    ARRAY(uint32_t) columns;
+    ARRAY(uint32_t) slots;  /* one for each of `columns`; no two are the same */
+    uint32_t channel_count; /* the highest channel + 1 */
+};
+
+/* Every column is a counter unless it is one of the table's fields, describes the launch, or is left from a join. */
+int wide_columns_find(struct wide_columns *found, const struct table *table, struct counter_names *names,
+                      struct error *error);
+
+void wide_columns_free(struct budget *budget, struct wide_columns *found);
+
+#endif

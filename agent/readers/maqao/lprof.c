@@ -1,0 +1,310 @@
+/* The CSV files of MAQAO's lprof: functions and loops, for a whole run or for one thread, and samples by CPU. */
+#include <dirent.h>
+
+#include "agent/readers/maqao/maqao.h"
+#include "base/paths.h"
+
+enum { NAMES_MAX = 65536 }; /* that one file's keys depend on; later ones are taken to be unique */
+
+/* The figures come first, in the order of enum maqao_figure. */
+enum { FIELD_MODULE = MAQAO_FIGURE_COUNT, FIELD_NAME, FIELD_FUNCTION_ID, FIELD_LOOP_ID, FIELD_SOURCE, FIELD_COUNT };
+
+/* The newest layout has each time twice, with and without the loops inside the row. Only the functions' inc_ shares add
+ * up to 100%, and a loop's time is to leave out its inner loops. */
+#define FIGURE_FIELDS(prefix)                                                                                      \
+    [MAQAO_COVERAGE_PCT] = {{prefix "time_p", "time_p"}, .required = true},                                        \
+    [MAQAO_WALL_S] = {{prefix "time_s", "time_s"}, .required = true},                                              \
+    [MAQAO_MEAN_S] = {{prefix "time_s_avg", "time_s_avg"}}, [MAQAO_MAX_S] = {{prefix "time_s_max", "time_s_max"}}, \
+    [MAQAO_DEVIATION_S] = {{prefix "time_deviation", "time_deviation"}},                                           \
+    [MAQAO_SHARE_DEVIATION_PCT] = {{prefix "cov_deviation", "cov_deviation"}}, [MAQAO_THREADS] = {{"nb_threads"}}, \
+    [FIELD_MODULE] = {{"module"}, .required = true}, [FIELD_NAME] = {{"function_name"}, .required = true},         \
+    [FIELD_SOURCE] = {{"source_info"}}
+
+static const struct field function_fields[FIELD_COUNT] = {
+    FIGURE_FIELDS("inc_"),
+    [FIELD_FUNCTION_ID] = {{"function_id"}, .required = true},
+};
+static const struct field loop_fields[FIELD_COUNT] = {
+    FIGURE_FIELDS("exc_"),
+    [FIELD_FUNCTION_ID] = {{"function_id"}},
+    [FIELD_LOOP_ID] = {{"loop_id"}, .required = true},
+};
+
+enum { FIELD_NODE, FIELD_PID, FIELD_TID, FIELD_CPU, FIELD_SAMPLES };
+
+static const struct field cpu_fields[] = {
+    [FIELD_NODE] = {{"node"}, .required = true},
+    [FIELD_PID] = {{"pid"}, .required = true},
+    [FIELD_TID] = {{"tid"}, .required = true},
+    [FIELD_CPU] = {{"core_id"}, .required = true},
+    [FIELD_SAMPLES] = {{"sample_count"}, .required = true},
+};
+
+/* A header of loops has all that one of functions needs, so it is tried first. */
+enum content { CONTENT_LOOPS, CONTENT_FUNCTIONS, CONTENT_CPUS, CONTENT_COUNT };
+
+static const struct table_layout layouts[CONTENT_COUNT] = {
+    [CONTENT_LOOPS] = {.fields = loop_fields, .field_count = FIELD_COUNT},
+    [CONTENT_FUNCTIONS] = {.fields = function_fields, .field_count = FIELD_COUNT},
+    [CONTENT_CPUS] = {.fields = cpu_fields, .field_count = COUNT_OF(cpu_fields)},
+};
+
+/* From a name such as lprof_functions_<host>_<pid>_<tid>.csv. */
+struct owner {
+    bool is_thread;
+    struct text node;
+    uint32_t pid, tid;
+};
+
+struct reader {
+    struct input *input;
+    struct naming *naming;
+    struct table table;
+    enum content content; /* CONTENT_COUNT until the header is read */
+    struct owner owner;
+    bool is_detail; /* its job has the same time from files of functions */
+    struct maqao_run run;
+    struct map name_counts; /* how often each module and name has come */
+    struct buffer loop_name;
+};
+
+/* The name of the file, and of its directory. */
+static struct text split_path(struct text path, struct text *directory)
+{
+    struct text name = path;
+    *directory = take_after_last(&path, '/', &name) ? path : TEXT(".");
+    return name;
+}
+
+/* Read from the right, since a host's name may hold underscores. */
+static struct owner owner_of(struct text name)
+{
+    struct owner owner = {0};
+    struct text pid, tid;
+    take_suffix(&name, ".gz");
+    owner.is_thread = (take_prefix(&name, "lprof_functions_") || take_prefix(&name, "lprof_loops_")) &&
+                      take_suffix(&name, ".csv") && take_after_last(&name, '_', &tid) && id_parse(tid, &owner.tid) &&
+                      take_after_last(&name, '_', &pid) && id_parse(pid, &owner.pid);
+    owner.node = name;
+    return owner;
+}
+
+static bool is_summary(struct text name)
+{
+    take_suffix(&name, ".gz");
+    return text_is(name, "lprof_functions.csv") || text_is(name, "lprof_loops.csv");
+}
+
+static enum content content_of(struct text lines)
+{
+    enum content content = 0;
+    while (content < CONTENT_COUNT && !table_has_header(&layouts[content], lines))
+        content++;
+    return content;
+}
+
+static bool recognise(const struct preview *preview)
+{
+    return content_of(preview->head) != CONTENT_COUNT;
+}
+
+/* Where the threads' files exist, the summary beside them says the same again. */
+static struct kinship relate(const struct preview *preview)
+{
+    bool is_thread = owner_of(preview->name).is_thread;
+    if (!is_thread && !is_summary(preview->name))
+        return (struct kinship){0};
+    struct text directory;
+    split_path(text_of(preview->path), &directory);
+    return (struct kinship){.family = text_hash(directory, text_hash(TEXT("lprof"), content_of(preview->head))),
+                            .precedence = !is_thread};
+}
+
+static void *create(struct input *input)
+{
+    struct reader *reader = budget_alloc(input->budget, sizeof *reader);
+    struct text directory;
+    *reader = (struct reader){.input = input,
+                              .naming = naming_create(input->budget),
+                              .table = table_make(input->budget, NULL),
+                              .content = CONTENT_COUNT,
+                              .owner = owner_of(split_path(text_of(input->path), &directory)),
+                              .name_counts.budget = input->budget,
+                              .loop_name.budget = input->budget};
+    return reader;
+}
+
+static void destroy(void *state)
+{
+    struct reader *reader = state;
+    naming_destroy(reader->naming);
+    table_free(&reader->table);
+    map_free(&reader->name_counts);
+    buffer_free(&reader->loop_name);
+    budget_free(reader->input->budget, reader);
+}
+
+static bool has_functions(struct text directory)
+{
+    char path[PATH_MAX];
+    DIR *entries = path_format(path, "%.*s/", TEXT_ARGS(directory)) ? opendir(path) : NULL;
+    if (!entries)
+        return false;
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(entries));)
+        found = text_starts_with(text_of(entry->d_name), "lprof_functions");
+    closedir(entries);
+    return found;
+}
+
+/* A run's files lie in one directory, under names that lprof gave them, and make one job. A renamed summary is a run of
+ * its own. Threads go to the job that the user has named, unless theirs may be one run of several. */
+static void select_job(struct reader *reader)
+{
+    struct input *input = reader->input;
+    struct text directory, name = split_path(text_of(input->path), &directory);
+    bool has_threads = reader->owner.is_thread || reader->content == CONTENT_CPUS;
+    bool is_renamed = !has_threads && !is_summary(name);
+    reader->is_detail = reader->content != CONTENT_FUNCTIONS && !is_renamed && input->among_others &&
+                        *input->absolute_path && has_functions(directory);
+    if (is_renamed)
+        input_select_run(input, TEXT(""));
+    else if (!has_threads || !input->job_is_chosen || text_contains(module_short_name(directory), TEXT("_run_")))
+        input_select_folder(input, directory);
+    if (reader->owner.is_thread)
+        input_select_node(input, reader->owner.node);
+}
+
+/* How many rows of this key came before. */
+static uint32_t count_name(struct reader *reader, uint64_t key)
+{
+    uint32_t count = map_get(&reader->name_counts, key);
+    if (count == MAP_ABSENT && reader->name_counts.count >= NAMES_MAX)
+        return 0;
+    count = count == MAP_ABSENT ? 0 : count + 1;
+    map_put(&reader->name_counts, key, count);
+    return count;
+}
+
+/* A function is its module and id, but each row with -1 stands alone. In the oldest layout loops give only the name of
+ * their function, so there the first function of a name goes by that. */
+static uint64_t function_key(struct reader *reader)
+{
+    const struct table *table = &reader->table;
+    struct text id = table_field(table, FIELD_FUNCTION_ID);
+    uint64_t name_key = text_hash(table_field(table, FIELD_NAME), text_hash(table_field(table, FIELD_MODULE), 0));
+    uint64_t key = text_hash(id, name_key);
+    bool is_oldest = table->columns[MAQAO_DEVIATION_S] == NO_COLUMN;
+    if (reader->content == CONTENT_LOOPS)
+        return is_oldest ? name_key : key;
+    if (text_starts_with(id, "-"))
+        return key + count_name(reader, key);
+    return is_oldest && count_name(reader, name_key) == 0 ? name_key : key;
+}
+
+static void add_time(struct reader *reader, uint32_t site, uint64_t weight_ns, const struct maqao_row *row)
+{
+    struct input *input = reader->input;
+    if (!reader->owner.is_thread) {
+        maqao_add_summary(input, site, weight_ns, row);
+        return;
+    }
+    uint32_t thread = profile_thread(input, reader->owner.pid, reader->owner.tid, TEXT(""));
+    batcher_add_thread(input->batcher, &(struct thread_record){.thread = thread, .site = site, .weight = weight_ns});
+}
+
+static void add_loop(struct reader *reader, const struct listed_site *function, const struct maqao_row *row)
+{
+    struct input *input = reader->input;
+    reader->loop_name.length = 0;
+    buffer_append(&reader->loop_name, "Loop ", strlen("Loop "));
+    struct text id = table_field(&reader->table, FIELD_LOOP_ID);
+    buffer_append(&reader->loop_name, id.bytes, id.length);
+    struct listed_site loop = {.key = text_hash(id, function->key),
+                               .name = buffer_text(&reader->loop_name),
+                               .source = table_field(&reader->table, FIELD_SOURCE)};
+
+    /* With no file of functions, they are what their loops add up to. */
+    bool alone = !reader->is_detail;
+    uint64_t weight_ns = maqao_run_weigh(&reader->run, row, alone ? SITE_FUNCTION : SITE_LOOP);
+    add_time(reader, profile_loop(input, reader->naming, function, &loop), weight_ns, row);
+    if (alone)
+        add_time(reader, profile_function(input, reader->naming, function), weight_ns, &(struct maqao_row){0});
+}
+
+static void read_site(struct reader *reader)
+{
+    const struct table *table = &reader->table;
+    struct maqao_row row;
+    if (!maqao_row_read(table, reader->input, table->columns, &row))
+        return;
+    struct listed_site function = {.key = function_key(reader),
+                                   .module = table_field(table, FIELD_MODULE),
+                                   .name = table_field(table, FIELD_NAME)};
+    if (reader->content == CONTENT_LOOPS) {
+        add_loop(reader, &function, &row);
+        return;
+    }
+    function.source = table_field(table, FIELD_SOURCE);
+    add_time(reader, profile_function(reader->input, reader->naming, &function),
+             maqao_run_weigh(&reader->run, &row, SITE_FUNCTION), &row);
+}
+
+/* The functions' files give this time already, so beside them it only says where the threads ran. */
+static void read_cpu(struct reader *reader)
+{
+    struct input *input = reader->input;
+    struct number numbers[COUNT_OF(cpu_fields)];
+    for (size_t field = FIELD_PID; field < COUNT_OF(cpu_fields); field++)
+        if (table_number(&reader->table, input, reader->table.columns[field], &numbers[field]) == NUMBER_INVALID)
+            return;
+    input_select_node(input, table_field(&reader->table, FIELD_NODE));
+    if (!reader->is_detail)
+        batcher_describe_run(input->batcher, &(struct run_facts){.unit = TEXT("samples"), .cpu_time_only = true});
+    struct thread_record record = {.thread = profile_thread(input, (uint32_t)numbers[FIELD_PID].whole,
+                                                            (uint32_t)numbers[FIELD_TID].whole, TEXT("")),
+                                   .site = reader->is_detail ? SITE_NONE : profile_other_site(input),
+                                   .has_cpu = true,
+                                   .cpu = (uint32_t)MIN(numbers[FIELD_CPU].whole, CPU_COUNT_MAX),
+                                   .weight = numbers[FIELD_SAMPLES].whole};
+    batcher_add_thread(input->batcher, &record);
+}
+
+static int read_line(void *state, struct text line, struct error *error)
+{
+    struct reader *reader = state;
+    if (reader->content == CONTENT_COUNT) {
+        if ((reader->content = content_of(line)) == CONTENT_COUNT)
+            return 0;
+        reader->table.layout = &layouts[reader->content];
+        select_job(reader);
+    }
+    int kind = table_take(&reader->table, reader->input, line, error);
+    if (kind == TABLE_ROW)
+        (reader->content == CONTENT_CPUS ? read_cpu : read_site)(reader);
+    return MIN(kind, 0);
+}
+
+static int settle(void *state, struct error *error)
+{
+    (void)error;
+    struct reader *reader = state;
+    if (reader->content == CONTENT_CPUS || reader->content == CONTENT_COUNT || reader->is_detail)
+        return 0;
+    uint64_t rest_ns = maqao_run_rest_ns(&reader->run);
+    if (!reader->owner.is_thread)
+        maqao_end_summary(reader->input, &reader->run);
+    else if (rest_ns)
+        add_time(reader, profile_other_site(reader->input), rest_ns, NULL);
+    return 0;
+}
+
+const struct format lprof_format = {
+    .title = "MAQAO lprof CSV",
+    .recognise = recognise,
+    .relate = relate,
+    .create = create,
+    .destroy = destroy,
+    .line = read_line,
+    .settle = settle,
+};

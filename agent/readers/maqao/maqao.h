@@ -1,0 +1,74 @@
+/* What MAQAO's tables share. They give rounded shares and rounded seconds but no totals, so the totals are worked out
+ * from the row with the largest share, where rounding matters least. */
+#ifndef AGENT_READERS_MAQAO_MAQAO_H
+#define AGENT_READERS_MAQAO_MAQAO_H
+
+#include "agent/readers/profiles.h"
+#include "agent/readers/text/table.h"
+#include "agent/readers/text/words.h"
+
+enum maqao_figure {
+    MAQAO_COVERAGE_PCT,
+    MAQAO_WALL_S,
+    MAQAO_MEAN_S, /* over the threads that ran the site */
+    MAQAO_MAX_S,
+    MAQAO_DEVIATION_S,
+    MAQAO_SHARE_DEVIATION_PCT,
+    MAQAO_THREADS,
+    MAQAO_FIGURE_COUNT
+};
+
+/* One site in one run; what the table lacks is 0. */
+struct maqao_row {
+    double figures[MAQAO_FIGURE_COUNT];
+};
+
+/* False if the row was rejected. */
+bool maqao_row_read(const struct table *table, struct input *input, const size_t columns[MAQAO_FIGURE_COUNT],
+                    struct maqao_row *row);
+
+/* One run, or one thread of it. Start it as all zeros, and set `workers` if that is known. */
+struct maqao_run {
+    uint32_t workers;
+    double largest_pct;
+    double longest_s, total_s; /* of the longest thread, and of all together */
+    double listed_s;
+};
+
+/* The row's time over all threads, in nanoseconds. A function's counts as listed. */
+uint64_t maqao_run_weigh(struct maqao_run *run, const struct maqao_row *row, enum site_kind kind);
+
+/* What the functions so far leave of the total. */
+uint64_t maqao_run_rest_ns(const struct maqao_run *run);
+
+void maqao_add_summary(struct input *input, uint32_t site, uint64_t weight_ns, const struct maqao_row *row);
+
+/* Adds the rest as (other), and says what is known of the selected run. */
+void maqao_end_summary(struct input *input, const struct maqao_run *run);
+
+/* Either tree of the topology page, in which each header begins a run. It is the first member of its reader. */
+struct maqao_tree {
+    struct input *input;
+    struct table table;
+    uint32_t run_count;
+    uint32_t other;      /* the id of (other) on the selected node, */
+    uint64_t generation; /* in this generation of the batcher's; 0 if it has none */
+};
+
+/* A reader of `size` bytes, all zeros but for its tree. */
+void *maqao_tree_create(struct input *input, const struct table_layout *layout, size_t size);
+void maqao_tree_destroy(void *reader);
+
+/* As table_take, which also fails at one run too many. */
+int maqao_tree_take(struct maqao_tree *tree, struct text line, struct error *error);
+
+/* In the latest run. A copy of the page lacks the runs' names, so they get those that MAQAO gives by default. */
+void maqao_tree_select_node(struct maqao_tree *tree, struct text node);
+
+/* The trees name no functions, so all their time is (other)'s. */
+uint32_t maqao_tree_site(struct maqao_tree *tree);
+
+/* Takes off the sign by which a report's tree shows whether a row has children, and the button that folds them. */
+struct text maqao_without_marker(struct text name, bool *is_marked);
+
+#endif

@@ -1,0 +1,6 @@
+agent_sources += files(
+  'events.c',
+  'sample.c',
+  'script.c',
+  'stat.c',
+)

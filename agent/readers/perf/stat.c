@@ -1,0 +1,339 @@
+/* The output of `perf stat -x`, which has no header and no quoting:
+ *
+ *   [time] [id [CPU count]] value unit event [cgroup] [variance] run-time percent-running [metric unit]
+ *
+ * A thread's name and an event can hold the separator, so the run time is found first, and the rest from there. */
+#include "agent/readers/perf/events.h"
+#include "agent/readers/text/table.h"
+#include "agent/readers/text/words.h"
+#include "base/clock.h"
+
+#define SEPARATORS ",;\t|"
+enum { SEEN_MAX = 65536, NO_EVENT = -1 };
+
+struct row {
+    bool has_time;
+    uint64_t time_ns;
+    struct text id;
+    bool id_is_group; /* a core, socket or the like, followed by how many CPUs it has */
+    bool is_counted, is_multiplexed;
+    struct number value;
+    struct text unit, event, cgroup;
+};
+
+struct reader {
+    struct input *input;
+    struct table table;
+    struct buffer joined; /* the id and the event, where they were several cells */
+    struct perf_events events;
+    int clock_event;
+
+    bool has_intervals; /* since the run began */
+    uint64_t time_ns;
+    struct run_facts facts;
+    struct map seen; /* from an id and an event to the latest interval that had them */
+    uint32_t interval;
+};
+
+static bool cell_is_number(const struct table *table, size_t column, struct number *number)
+{
+    struct text cell = table_cell(table, column);
+    return cell.length && is_digit(cell.bytes[0]) &&
+           number_parse(cell, table->separator != ',', number) == NUMBER_VALID;
+}
+
+/* The column of the run time, or 0. */
+static size_t find_run_time(const struct table *table, struct number *running_pct)
+{
+    for (size_t column = 3; column + 1 < table->cells.count; column++) {
+        struct number run_time;
+        struct text next = table->cells.items[column + 1];
+        if (next.length && is_digit(next.bytes[0]) && cell_is_number(table, column, &run_time) &&
+            cell_is_number(table, column + 1, running_pct))
+            return !run_time.billionths && running_pct->whole <= 100 ? column : 0;
+    }
+    return 0;
+}
+
+static struct text join(const struct table *table, size_t first, size_t end, struct buffer *joined)
+{
+    if (end <= first + 1)
+        return first < end ? table->cells.items[first] : TEXT("");
+    size_t start = joined->length;
+    for (size_t column = first; column < end; column++) {
+        buffer_append(joined, &table->separator, column > first);
+        buffer_append(joined, table->cells.items[column].bytes, table->cells.items[column].length);
+    }
+    return text_skip(buffer_text(joined), start);
+}
+
+/* An event such as "cha/event=0x34,umask=0x1f/" goes on to its second slash. Returns 0 if there is none. */
+static size_t event_end(const struct table *table, size_t first, size_t limit)
+{
+    size_t column = first, slashes = 0;
+    do {
+        struct text cell = table->cells.items[column++];
+        for (size_t i = 0; i < cell.length; i++)
+            slashes += cell.bytes[i] == '/';
+    } while (slashes % 2 && column < limit);
+    return slashes % 2 ? 0 : column;
+}
+
+static bool parse_row(struct table *table, struct text line, struct buffer *joined, struct row *row)
+{
+    table_split(table, line);
+    joined->length = 0;
+    buffer_reserve(joined, line.length);
+    *row = (struct row){0};
+    struct number running_pct, number;
+    size_t run_time = find_run_time(table, &running_pct);
+    if (!run_time)
+        return false;
+    row->is_multiplexed = running_pct.whole < 100;
+
+    size_t value = run_time - 3;
+    while (!(row->is_counted = cell_is_number(table, value, &row->value)) &&
+           !text_starts_with(table->cells.items[value], "<not "))
+        if (value-- == 0)
+            return false;
+    size_t after_event = event_end(table, value + 2, run_time);
+    if (!after_event)
+        return false;
+    row->unit = table->cells.items[value + 1];
+    row->event = join(table, value + 2, after_event, joined);
+    size_t further = run_time - after_event;
+    further -= further && text_ends_with(table->cells.items[run_time - 1], "%"); /* the variance */
+    if (further > 1 || text_is(row->event, "msec"))
+        return false; /* the value is no number, and the time or an id was taken for it */
+    if (further)
+        row->cgroup = table->cells.items[after_event];
+
+    struct text first = table->cells.items[0];
+    row->has_time = value > 0 && cell_is_number(table, 0, &number) && number_to_billionths(number, &row->time_ns) &&
+                    (table->separator != ',' || text_contains(first, TEXT(".")));
+    row->id_is_group = value >= 2U + row->has_time && cell_is_number(table, value - 1, &number);
+    row->id = join(table, row->has_time, value - row->id_is_group, joined);
+    return row->event.length > 0;
+}
+
+/* Sets the table's separator to the one with which the line is a row. */
+static bool parse_first_row(struct table *table, struct text line, struct buffer *joined, struct row *row)
+{
+    for (const char *separator = SEPARATORS; *separator; separator++) {
+        table->separator = *separator;
+        if (line.length && memchr(line.bytes, *separator, line.length) && parse_row(table, line, joined, row))
+            return true;
+    }
+    table->separator = 0;
+    return false;
+}
+
+static bool recognise(const struct preview *preview)
+{
+    struct table table = table_make(NULL, NULL);
+    struct buffer joined = {0};
+    struct text rest = preview->head, line;
+    bool found = false;
+    while (!found && line_next(&rest, &line)) {
+        struct row row;
+        found = (text_contains(line, TEXT("100")) || text_contains(line, TEXT("."))) &&
+                parse_first_row(&table, line, &joined, &row) && !is_digit(row.event.bytes[0]) &&
+                (!row.unit.length || text_is(row.unit, "msec") || text_is(row.unit, "ns") ||
+                 text_is(row.unit, "Joules") || text_is(row.unit, "MiB"));
+    }
+    table_free(&table);
+    buffer_free(&joined);
+    return found;
+}
+
+static void *create(struct input *input)
+{
+    struct reader *reader = budget_alloc(input->budget, sizeof *reader);
+    *reader = (struct reader){.input = input,
+                              .table = table_make(input->budget, NULL),
+                              .joined.budget = input->budget,
+                              .events = perf_events_make(input->budget),
+                              .clock_event = NO_EVENT,
+                              .facts.cpu_time_only = true,
+                              .seen.budget = input->budget};
+    batcher_describe_run(input->batcher, &reader->facts);
+    return reader;
+}
+
+static void destroy(void *state)
+{
+    struct reader *reader = state;
+    table_free(&reader->table);
+    buffer_free(&reader->joined);
+    perf_events_free(&reader->events);
+    map_free(&reader->seen);
+    budget_free(reader->input->budget, reader);
+}
+
+static void add_elapsed(struct reader *reader, uint64_t duration_ns)
+{
+    reader->facts.elapsed_ns += duration_ns;
+    batcher_describe_run(reader->input->batcher, &reader->facts);
+}
+
+static void begin_interval(struct reader *reader, uint64_t time_ns)
+{
+    add_elapsed(reader, time_ns > reader->time_ns ? time_ns - reader->time_ns : time_ns);
+    reader->has_intervals = true;
+    reader->time_ns = time_ns;
+    reader->interval++;
+}
+
+/* An event that is in several groups is printed for each, and every line is scaled to the whole time. */
+static bool is_repeated(struct reader *reader, const struct row *row, int event)
+{
+    if (!row->has_time && !row->is_multiplexed)
+        return false;
+    uint64_t key = text_hash(row->id, row->cgroup.length ? text_hash(row->cgroup, (uint64_t)event) : (uint64_t)event);
+    uint32_t latest = map_get(&reader->seen, key);
+    if (latest == reader->interval)
+        return true;
+    if (latest == MAP_ABSENT && reader->seen.count == SEEN_MAX)
+        map_free(&reader->seen);
+    map_put(&reader->seen, key, reader->interval);
+    return false;
+}
+
+/* Old versions print a clock's milliseconds with no unit, and new ones its nanoseconds. */
+static struct number clock_ns(const struct row *row)
+{
+    if (!text_is_like(row->unit, TEXT("msec")) && (row->unit.length || !row->value.billionths))
+        return row->value;
+    uint64_t whole_ms = MIN(row->value.whole, UINT64_MAX / MILLISECOND_NS - 1);
+    return (struct number){.whole = whole_ms * MILLISECOND_NS + row->value.billionths / 1000};
+}
+
+/* A thread is "comm-tid". With -A a CPU is listed as one, for its counters; its clock runs when it idles too, so it is
+ * no worker. False for any other id. */
+static bool find_thread(struct reader *reader, struct text id, struct thread_record *record)
+{
+    struct text name = id, number = id;
+    struct thread thread = {.role = ROLE_WORKER};
+    if (take_after_last(&name, '-', &number) && id_parse(number, &thread.tid)) {
+        thread.name = name;
+    } else if (take_prefix(&number, "CPU") && id_parse(number, &thread.tid)) {
+        thread = (struct thread){.tid = thread.tid, .name = id, .role = ROLE_HELPER};
+        record->has_cpu = true;
+        record->cpu = thread.tid;
+    } else {
+        return false;
+    }
+    record->thread = batcher_thread(reader->input->batcher, &thread);
+    return true;
+}
+
+static bool names_thread(const struct row *row)
+{
+    struct text name = row->id, number;
+    uint32_t tid;
+    return take_after_last(&name, '-', &number) && id_parse(number, &tid);
+}
+
+static void add_row(struct reader *reader, const struct row *row, int place)
+{
+    const struct perf_event *event = &reader->events.list.items[place];
+    if (event->kind == PERF_EVENT_CLOCK && reader->clock_event == NO_EVENT)
+        reader->clock_event = place;
+    struct number value = event->kind == PERF_EVENT_CLOCK ? clock_ns(row) : row->value;
+    struct thread_record record = {.site = SITE_NONE};
+    uint64_t values[4];
+    if (place == reader->clock_event) {
+        record.site = profile_other_site(reader->input);
+        record.weight = value.whole;
+    } else {
+        record.readings = perf_event_readings(event, value, values);
+    }
+
+    if (!row->id.length || row->id_is_group)
+        batcher_add_summary(
+            reader->input->batcher,
+            &(struct summary_record){.site = record.site, .weight = record.weight, .readings = record.readings});
+    else if (find_thread(reader, row->id, &record))
+        batcher_add_thread(reader->input->batcher, &record);
+    else
+        input_reject(reader->input, "unknown id", "\"%.*s\" is no time, CPU or thread; run perf with LC_ALL=C",
+                     TEXT_ARGS(text_head(row->id, LABEL_LENGTH_MAX)));
+}
+
+/* Further metrics of an event have lines of their own, with no value; and the program may write in between. */
+static bool was_meant_as_row(const struct table *table)
+{
+    size_t empty_run = 0;
+    array_each (cell, &table->cells)
+        if ((empty_run = cell->length ? 0 : empty_run + 1) == 3)
+            return false;
+    struct number number;
+    return table->cells.count > 3 || (table->cells.count > 1 && cell_is_number(table, 0, &number));
+}
+
+/* Before the first row stands all that the program wrote, so it takes more of a likeness. */
+static bool was_meant_as_first_row(struct table *table, struct text line)
+{
+    enum { FIRST_PERCENT_COLUMN = 4 };
+    bool was_meant = false;
+    for (const char *separator = SEPARATORS; *separator && !was_meant; separator++) {
+        table->separator = *separator;
+        table_split(table, line);
+        for (size_t column = FIRST_PERCENT_COLUMN; column < table->cells.count; column++)
+            was_meant |= text_is(table->cells.items[column], "100.00") || text_is(table->cells.items[column], "100,00");
+        was_meant &= was_meant_as_row(table);
+    }
+    table->separator = 0;
+    return was_meant;
+}
+
+static int read_line(void *state, struct text line, struct error *error)
+{
+    struct reader *reader = state;
+    struct table *table = &reader->table;
+    if (text_starts_with(line, "# started on")) {
+        reader->has_intervals = false;
+        reader->time_ns = 0;
+        reader->interval++;
+    }
+    if (!line.length || line.bytes[0] == '#')
+        return 0;
+    struct row row;
+    if (!(table->separator ? parse_row : parse_first_row)(table, line, &reader->joined, &row)) {
+        if (table->separator ? was_meant_as_row(table) : was_meant_as_first_row(table, line))
+            input_reject(reader->input, "wrong number of fields",
+                         "row is not \"value, unit, event, run time, percent running\"");
+        return 0;
+    }
+
+    /* --summary repeats the sum of the intervals. */
+    if (!row.has_time && reader->has_intervals)
+        return 0;
+    if (row.has_time && row.time_ns != reader->time_ns) {
+        if (!input_is_due(reader->input, row.time_ns))
+            return 0;
+        begin_interval(reader, row.time_ns);
+    }
+    input_note_row(reader->input, row.has_time || names_thread(&row));
+    if (!row.is_counted)
+        return 0;
+    int place = perf_events_find(&reader->events, row.event, false, error);
+    if (place < 0)
+        return place;
+    if (is_repeated(reader, &row, place))
+        batcher_add_loss(reader->input->batcher, LOSS_DUPLICATE, "perf counted an event in several groups", 1);
+    else if (!text_is(text_of(reader->events.list.items[place].name), "duration_time"))
+        add_row(reader, &row, place);
+    else if (!row.has_time && !reader->facts.elapsed_ns)
+        add_elapsed(reader, row.value.whole);
+    return 0;
+}
+
+const struct format perf_stat_format = {
+    .title = "perf stat -x",
+    .recognise = recognise,
+    .create = create,
+    .destroy = destroy,
+    .line = read_line,
+    .grows = true,
+};

@@ -1,0 +1,53 @@
+/* Eight characters at a time, as the bytes of one word. */
+#ifndef AGENT_READERS_TEXT_DIGITS_H
+#define AGENT_READERS_TEXT_DIGITS_H
+
+#include <endian.h>
+
+#include "base/text.h"
+
+#define EVERY_BYTE(byte) (UINT64_C(0x0101010101010101) * (uint8_t)(byte))
+
+enum { WORD_SIZE = 8 };
+
+static inline uint64_t load_word(const char *bytes)
+{
+    uint64_t word;
+    memcpy(&word, bytes, sizeof word);
+    return le64toh(word);
+}
+
+/* Or `end`. What is looked for is mostly a few words away, and found there sooner than memchr is called. */
+static inline const char *find_byte(const char *at, const char *end, char byte)
+{
+    enum { NEAR_WORDS = 3 };
+    for (int word = 0; end - at >= WORD_SIZE; word++, at += WORD_SIZE) {
+        if (word == NEAR_WORDS) {
+            const char *found = memchr(at, byte, (size_t)(end - at));
+            return found ? found : end;
+        }
+        uint64_t differences = load_word(at) ^ EVERY_BYTE(byte);
+        uint64_t equal = (differences - EVERY_BYTE(1)) & ~differences & EVERY_BYTE(0x80);
+        if (equal)
+            return at + __builtin_ctzll(equal) / 8;
+    }
+    while (at < end && *at != byte)
+        at++;
+    return at;
+}
+
+/* These two take a word of text ^ EVERY_BYTE('0'). */
+static inline bool are_digits(uint64_t digits)
+{
+    return !(((digits + EVERY_BYTE(0x7f - 9)) | digits) & EVERY_BYTE(0x80));
+}
+
+/* In pairs, fours and eights. */
+static inline uint64_t join_digits(uint64_t digits)
+{
+    digits = (digits * (10 << 8 | 1)) >> 8 & UINT64_C(0x00ff00ff00ff00ff);
+    digits = (digits * (100 << 16 | 1)) >> 16 & UINT64_C(0x0000ffff0000ffff);
+    return (digits * (UINT64_C(10000) << 32 | 1)) >> 32;
+}
+
+#endif

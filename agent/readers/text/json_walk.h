@@ -1,0 +1,36 @@
+/* Picks values out of a stream of JSON by where they stand, in bounded memory. */
+#ifndef AGENT_READERS_TEXT_JSON_WALK_H
+#define AGENT_READERS_TEXT_JSON_WALK_H
+
+#include "base/error.h"
+#include "base/text.h"
+
+enum { JSON_ROOT = 0 };
+
+/* A place is an index into a table of these, whose first row is the root's and is not looked at. An array's elements
+ * stand in the place of the array. Everything that is in no place is passed over. */
+struct json_place {
+    unsigned parent;
+    const char *key;
+};
+
+/* Each returns 0, or a negative errno that ends the walk. */
+struct json_visitor {
+    const struct json_place *places;
+    size_t place_count;
+    int (*value)(void *context, unsigned place, struct text value, struct error *error); /* a string or a number */
+    int (*object_end)(void *context, unsigned place, struct error *error);
+};
+
+struct json_walk;
+
+struct json_walk *json_walk_create(struct budget *budget, const struct json_visitor *visitor, void *context);
+void json_walk_destroy(struct json_walk *walk);
+
+/* Documents may follow one another. */
+int json_walk_feed(struct json_walk *walk, struct text chunk, struct error *error);
+
+/* Fails if the input stopped inside a document. */
+int json_walk_end(struct json_walk *walk, struct error *error);
+
+#endif

@@ -1,0 +1,227 @@
+#include "agent/readers/text/table.h"
+
+#include <assert.h>
+#include <errno.h>
+
+#include "agent/readers/text/digits.h"
+
+enum { QUOTED_CELL_MAX = 40 }; /* how much of a cell a message shows */
+
+/* The quote that closes the cell which `open` starts, or NULL. Profilers escape nothing inside a name and RFC 4180
+ * doubles its quotes, but either way they come in pairs; so it is the first even one that stands before a separator.
+ * With `unpaired`, it is the first one there. */
+static const char *closing_quote(const char *open, const char *end, char separator, bool unpaired)
+{
+    bool even = false;
+    for (const char *quote = open; (quote = memchr(quote + 1, '"', (size_t)(end - quote - 1)));) {
+        even = !even;
+        const char *next = quote + 1;
+        while (next < end && *next == ' ')
+            next++;
+        if ((even || unpaired) && (next == end || *next == separator))
+            return quote;
+    }
+    return NULL;
+}
+
+/* Undoes doubled quotes, unless a single one shows that the writer escapes nothing. */
+static struct text unquote(struct buffer *unquoted, struct text inside)
+{
+    if (!memchr(inside.bytes, '"', inside.length))
+        return inside;
+    char *copy = unquoted->bytes + unquoted->length;
+    size_t length = 0;
+    for (size_t at = 0; at < inside.length; at++) {
+        if (inside.bytes[at] == '"' && (++at == inside.length || inside.bytes[at] != '"'))
+            return inside;
+        copy[length++] = inside.bytes[at];
+    }
+    unquoted->length += length;
+    return (struct text){copy, length};
+}
+
+/* Returns where the cell that starts at `at` ends: at a separator, or at `end`. */
+static const char *take_cell(struct table *table, const char *at, const char *end, struct text *cell)
+{
+    while (at < end && *at == ' ')
+        at++;
+    if (at == end || *at == table->separator) {
+        *cell = (struct text){at, 0};
+        return at;
+    }
+    const char *close = NULL;
+    if (*at == '"' && !(close = closing_quote(at, end, table->separator, false)))
+        close = closing_quote(at, end, table->separator, true);
+
+    const char *stop = find_byte(close ? close : at, end, table->separator);
+    *cell = text_trim(close ? unquote(&table->unquoted, (struct text){at + 1, (size_t)(close - at - 1)})
+                            : (struct text){at, (size_t)(stop - at)});
+    return stop;
+}
+
+void table_split(struct table *table, struct text line)
+{
+    if (table->separator == '|') {
+        line = text_trim(line);
+        line = text_skip(line, text_starts_with(line, "|"));
+        line.length -= text_ends_with(line, "|");
+    }
+    table->unquoted.length = 0;
+    buffer_reserve(&table->unquoted, line.length);
+    text_list cells = {table->cells.items, 0, table->cells.capacity}; /* a copy, which can stay in registers */
+    for (const char *at = line.bytes, *end = at + line.length;; at++) {
+        at = take_cell(table, at, end, array_push(table->budget, &cells));
+        if (at == end || cells.count > TABLE_COLUMNS_MAX)
+            break;
+    }
+    table->cells = cells;
+}
+
+static size_t find_column(const struct field *field, const text_list *names)
+{
+    for (size_t alias = 0; alias < FIELD_ALIASES_MAX && field->aliases[alias]; alias++) {
+        struct text wanted = text_of(field->aliases[alias]);
+        for (size_t column = 0; column < names->count; column++)
+            if (text_is_like(names->items[column], wanted))
+                return column;
+    }
+    return NO_COLUMN;
+}
+
+static bool has_required_fields(const struct table *table)
+{
+    const struct table_layout *layout = table->layout;
+    for (size_t field = 0; field < layout->field_count; field++)
+        if (layout->fields[field].required && find_column(&layout->fields[field], &table->cells) == NO_COLUMN)
+            return false;
+    return true;
+}
+
+/* The separator with which the line is a header, or 0. */
+static char header_separator(const struct table_layout *layout, struct budget *budget, struct text line)
+{
+    struct table trial = table_make(budget, layout);
+    char best = 0;
+    size_t most_cells = 1;
+    for (const char *separator = layout->separators ? layout->separators : ",;\t"; *separator; separator++) {
+        if (!line.length || !memchr(line.bytes, *separator, line.length))
+            continue;
+        trial.separator = *separator;
+        table_split(&trial, line);
+        if (trial.cells.count > most_cells && has_required_fields(&trial)) {
+            best = *separator;
+            most_cells = trial.cells.count;
+        }
+    }
+    table_free(&trial);
+    return best;
+}
+
+bool table_has_header(const struct table_layout *layout, struct text lines)
+{
+    for (struct text line; line_next(&lines, &line);)
+        if (header_separator(layout, NULL, line))
+            return true;
+    return false;
+}
+
+/* How many cells there are up to the last that is not empty. */
+static size_t filled_count(const text_list *cells)
+{
+    size_t count = cells->count;
+    while (count && !cells->items[count - 1].length)
+        count--;
+    return count;
+}
+
+static int adopt_header(struct table *table, struct text line, char separator, struct error *error)
+{
+    table->separator = separator;
+    table_split(table, line);
+    if (table->cells.count > TABLE_COLUMNS_MAX)
+        return error_set(error, E2BIG, "the header has more than %d columns; split the counters over several files",
+                         TABLE_COLUMNS_MAX);
+
+    table->header.length = table->names.count = 0;
+    buffer_reserve(&table->header, line.length);
+    for (size_t column = 0, count = filled_count(&table->cells); column < count; column++) {
+        struct text name = table->cells.items[column];
+        *array_push(table->budget, &table->names) = (struct text){buffer_reserve(&table->header, 0), name.length};
+        buffer_append(&table->header, name.bytes, name.length);
+    }
+    assert(table->layout->field_count <= TABLE_FIELDS_MAX);
+    for (size_t field = 0; field < table->layout->field_count; field++)
+        table->columns[field] = find_column(&table->layout->fields[field], &table->names);
+    return TABLE_HEADER;
+}
+
+/* A quick sign that a line is no header, whose names do not start with digits. */
+static bool has_number(const text_list *cells)
+{
+    for (size_t i = 0; i < cells->count; i++)
+        if (cells->items[i].length && is_digit(cells->items[i].bytes[0]))
+            return true;
+    return false;
+}
+
+/* Unless the label stands in the place of an id. */
+static bool has_id(const struct table *table, size_t label_column)
+{
+    bool found = false;
+    for (size_t field = 0; field < table->layout->field_count; field++) {
+        if (!table->layout->fields[field].is_id)
+            continue;
+        if (table->columns[field] == label_column)
+            return false;
+        found |= table_field(table, field).length > 0;
+    }
+    return found;
+}
+
+/* What a spreadsheet's user adds below the rows: a label, and no other words. The row must not be empty. */
+static bool is_total(const struct table *table)
+{
+    size_t first = 0;
+    while (!table->cells.items[first].length)
+        first++;
+    struct text label = table->cells.items[first];
+    if (!text_is(label, "Total") && !text_is(label, "TOTAL") && !text_is(label, "Grand Total") &&
+        !text_is(label, "Sum"))
+        return false;
+    struct number number;
+    for (size_t i = first + 1; i < table->cells.count; i++)
+        if (number_parse(table->cells.items[i], true, &number) == NUMBER_INVALID)
+            return false;
+    return !has_id(table, first);
+}
+
+int table_take(struct table *table, struct input *input, struct text line, struct error *error)
+{
+    size_t filled = 0;
+    if (table->separator) {
+        table_split(table, line);
+        if (!(filled = filled_count(&table->cells)) || is_total(table))
+            return TABLE_NOTHING;
+    }
+    if (!table->separator || !has_number(&table->cells)) {
+        char separator = header_separator(table->layout, table->budget, line);
+        if (separator)
+            return adopt_header(table, line, separator, error);
+        if (!table->separator)
+            return TABLE_NOTHING;
+    }
+    if (table->layout->ragged || (filled <= table->names.count && table->cells.count >= table->names.count))
+        return TABLE_ROW;
+    input_reject(input, "wrong number of fields", "row has %zu field%s, the header has %zu", table->cells.count,
+                 table->cells.count == 1 ? "" : "s", table->names.count);
+    return TABLE_NOTHING;
+}
+
+void table_reject_number(const struct table *table, struct input *input, size_t column, enum number_status status)
+{
+    struct text cell = table_cell(table, column);
+    struct text name = column < table->names.count ? table->names.items[column] : TEXT("a cell");
+    input_reject(input, "malformed number", "%.*s is \"%.*s\", which is %s", TEXT_ARGS(name),
+                 TEXT_ARGS(text_head(cell, QUOTED_CELL_MAX)),
+                 status == NUMBER_NEGATIVE ? "negative" : "not a plain number below 2^64");
+}

@@ -1,0 +1,123 @@
+/* Taking lines apart that are not tables. A function that returns false has changed nothing. */
+#ifndef AGENT_READERS_TEXT_WORDS_H
+#define AGENT_READERS_TEXT_WORDS_H
+
+#include "agent/readers/text/digits.h"
+#include "agent/readers/text/lines.h"
+
+static inline struct text text_between(const char *start, const char *end)
+{
+    return (struct text){start, (size_t)(end - start)};
+}
+
+static inline const char *text_end(struct text text)
+{
+    return text.bytes + text.length;
+}
+
+/* These two ignore the case of letters. */
+static inline bool take_prefix(struct text *text, const char *prefix)
+{
+    bool may_be = text->length && (text->bytes[0] | ' ') == (prefix[0] | ' ');
+    if (!may_be ||
+        !(text_starts_with(*text, prefix) || text_is_like(text_head(*text, strlen(prefix)), text_of(prefix))))
+        return false;
+    *text = text_skip(*text, strlen(prefix));
+    return true;
+}
+
+static inline bool take_suffix(struct text *text, const char *suffix)
+{
+    if (text->length < strlen(suffix) ||
+        !text_is_like(text_skip(*text, text->length - strlen(suffix)), text_of(suffix)))
+        return false;
+    text->length -= strlen(suffix);
+    return true;
+}
+
+/* Leaves what follows the first `mark`. What precedes it goes to `before`, unless that is NULL. */
+static inline bool take_through(struct text *text, const char *mark, struct text *before)
+{
+    /* Marks are short, and memmem takes longer to set up than this takes to search a line. */
+    if (!text->length)
+        return false;
+    const char *end = text_end(*text), *found = find_byte(text->bytes, end, mark[0]);
+    while (found < end && !text_starts_with(text_between(found, end), mark))
+        found = find_byte(found + 1, end, mark[0]);
+    if (found == end)
+        return false;
+    if (before)
+        *before = text_between(text->bytes, found);
+    *text = text_between(found + strlen(mark), text_end(*text));
+    return true;
+}
+
+/* Takes the last `mark` and what follows it, which goes to `after`, off the end. */
+static inline bool take_after_last(struct text *text, char mark, struct text *after)
+{
+    const char *found = text->length ? memrchr(text->bytes, mark, text->length) : NULL;
+    if (!found)
+        return false;
+    *after = text_between(found + 1, text_end(*text));
+    *text = text_between(text->bytes, found);
+    return true;
+}
+
+/* Takes blanks and then everything up to the next blank; empty at the end. */
+static inline struct text take_word(struct text *text)
+{
+    const char *start = text->bytes, *end = text_end(*text);
+    while (start < end && is_blank(*start))
+        start++;
+    const char *stop = start;
+    while (stop < end && !is_blank(*stop))
+        stop++;
+    *text = text_between(stop, end);
+    return text_between(start, stop);
+}
+
+static inline struct text take_last_word(struct text *text)
+{
+    const char *stop = text_end(*text);
+    while (stop > text->bytes && is_blank(stop[-1]))
+        stop--;
+    const char *start = stop;
+    while (start > text->bytes && !is_blank(start[-1]))
+        start--;
+    *text = text_between(text->bytes, start);
+    return text_between(start, stop);
+}
+
+/* Takes leading digits, such as a thread's or a CPU's number. */
+static inline bool take_id(struct text *text, uint32_t *id)
+{
+    uint64_t value = 0;
+    size_t length = 0;
+    for (; length < text->length && is_digit(text->bytes[length]) && value <= UINT32_MAX; length++)
+        value = value * 10 + (uint64_t)(text->bytes[length] - '0');
+    if (!length || value > UINT32_MAX)
+        return false;
+    *id = (uint32_t)value;
+    *text = text_between(text->bytes + length, text_end(*text));
+    return true;
+}
+
+static inline bool id_parse(struct text text, uint32_t *id)
+{
+    uint32_t value;
+    if (!take_id(&text, &value) || text.length)
+        return false;
+    *id = value;
+    return true;
+}
+
+/* The number that follows a label anywhere in the text, as in "worker (TID: 12)". */
+static inline bool id_after(struct text text, const char *label, uint32_t *id)
+{
+    if (!take_through(&text, label, NULL))
+        return false;
+    text = text_trim(text);
+    return take_id(&text, id);
+}
+
+#endif

@@ -1,0 +1,294 @@
+#include "agent/readers/vtune/vtune.h"
+#include "base/clock.h"
+
+enum { NAMES_MAX = 65536 }; /* of functions that loops can find; a later loop makes a function of its own */
+
+enum {
+    FIELD_SUBJECT, /* the function, if the report has any */
+    FIELD_WEIGHT,
+    FIELD_SECONDS,
+    FIELD_FUNCTION,
+    FIELD_STACK,
+    FIELD_THREAD,
+    FIELD_TID,
+    FIELD_PID,
+    FIELD_MODULE,
+    FIELD_SOURCE,
+    FIELD_ADDRESS,
+};
+
+#define FUNCTION_TITLES \
+    "Function", "Source Function", "Function / Call Stack", "Source Function / Function / Call Stack"
+#define STACK_TITLES "Function Stack", "Source Function Stack"
+#define SECONDS_TITLES "CPU Time:Self", "CPU Time: Self", "CPU Time"
+
+static const struct field fields[] = {
+    [FIELD_SUBJECT] = {{FUNCTION_TITLES, STACK_TITLES, "Thread"}, .required = true},
+    [FIELD_WEIGHT] = {{SECONDS_TITLES, "Clockticks:Self", "Clockticks",
+                       "Hardware Event Count:CPU_CLK_UNHALTED.THREAD:Self",
+                       "Hardware Event Count:CPU_CLK_UNHALTED.THREAD"},
+                      .required = true},
+    [FIELD_SECONDS] = {{SECONDS_TITLES}},
+    [FIELD_FUNCTION] = {{FUNCTION_TITLES}},
+    [FIELD_STACK] = {{STACK_TITLES}},
+    [FIELD_THREAD] = {{"Thread"}},
+    [FIELD_TID] = {{"TID"}},
+    [FIELD_PID] = {{"PID"}},
+    [FIELD_MODULE] = {{"Module"}},
+    [FIELD_SOURCE] = {{"Source File"}},
+    [FIELD_ADDRESS] = {{"Start Address"}},
+};
+
+const struct table_layout vtune_layout = {fields, COUNT_OF(fields), .separators = ",\t;^|", .ragged = true};
+
+struct column {
+    size_t place;
+    struct vtune_figure figure;
+    uint32_t counter;
+};
+
+/* The first function of a name, to which the loops that give only that name belong. */
+struct namesake {
+    uint64_t key;
+    uint64_t address; /* a hash; 0 while only its loops have been seen */
+};
+
+struct vtune_rows {
+    struct input *input;
+    struct naming *naming;
+    const struct table *table;
+    ARRAY(struct column) columns;
+    struct scalars scalars;
+    uint32_t derived_cycles[VTUNE_CORE_COUNT]; /* the counter, where cycles must come from the CPI */
+    struct map namesake_places;
+    ARRAY(struct namesake) namesakes;
+    struct buffer plain;
+};
+
+static bool has(const struct vtune_rows *rows, size_t field)
+{
+    return rows->table->columns[field] != NO_COLUMN;
+}
+
+struct vtune_rows *vtune_rows_create(struct input *input, struct naming *naming, const struct table *table)
+{
+    struct vtune_rows *rows = budget_alloc(input->budget, sizeof *rows);
+    rows->input = input;
+    rows->naming = naming;
+    rows->table = table;
+    rows->namesake_places.budget = rows->plain.budget = input->budget;
+    scalars_init(&rows->scalars, input->budget);
+
+    struct buffer name = {.budget = input->budget};
+    bool has_instructions[VTUNE_CORE_COUNT] = {0};
+    for (size_t place = 0; place < table->names.count; place++) {
+        name.length = 0;
+        struct vtune_figure figure = vtune_figure_of(table->names.items[place], &name);
+        if (figure.kind == VTUNE_IGNORED)
+            continue;
+        bool is_mean = figure.kind == VTUNE_MEAN || figure.kind == VTUNE_CPI;
+        uint32_t counter = scalars_define(&rows->scalars, buffer_text(&name), is_mean);
+        if (counter != NO_SCALAR)
+            *array_push(input->budget, &rows->columns) = (struct column){place, figure, counter};
+        has_instructions[figure.core] |= figure.kind == VTUNE_INSTRUCTIONS;
+    }
+    buffer_free(&name);
+
+    /* A CPI is pooled from cycles and instructions wherever it can be, since a mean of ratios misleads. */
+    array_each (column, &rows->columns)
+        if (column->figure.kind == VTUNE_CPI && has_instructions[column->figure.core])
+            column->counter = NO_SCALAR;
+    for (enum vtune_core core = 0; core < VTUNE_CORE_COUNT; core++)
+        rows->derived_cycles[core] = scalars_define(&rows->scalars, vtune_cycles_name(core), false);
+    return rows;
+}
+
+void vtune_rows_destroy(struct vtune_rows *rows)
+{
+    if (!rows)
+        return;
+    struct budget *budget = rows->input->budget;
+    array_free(budget, &rows->columns);
+    array_free(budget, &rows->namesakes);
+    map_free(&rows->namesake_places);
+    buffer_free(&rows->plain);
+    scalars_free(&rows->scalars);
+    budget_free(budget, rows);
+}
+
+bool vtune_rows_have_threads(const struct vtune_rows *rows)
+{
+    return has(rows, FIELD_THREAD) || has(rows, FIELD_TID);
+}
+
+bool vtune_rows_are_cycles(const struct vtune_rows *rows)
+{
+    return !has(rows, FIELD_SECONDS);
+}
+
+/* Rows that were copied from VTune's window have units, and commas between the thousands of a count. */
+static bool parse_as_shown(struct vtune_rows *rows, struct text cell, enum vtune_kind kind, struct number *number)
+{
+    bool is_count = kind == VTUNE_COUNT || kind == VTUNE_CYCLES || kind == VTUNE_INSTRUCTIONS;
+    if (is_count ? cell.length < 5 || cell.bytes[cell.length - 4] != ','
+                 : !cell.length || is_digit(cell.bytes[cell.length - 1]))
+        return false;
+    rows->plain.length = 0;
+    vtune_append_plain(&rows->plain, cell);
+    return !(kind == VTUNE_SECONDS && text_ends_with(cell, "%")) &&
+           number_parse(buffer_text(&rows->plain), true, number) == NUMBER_VALID;
+}
+
+static enum vtune_kind weight_kind(const struct vtune_rows *rows)
+{
+    return vtune_rows_are_cycles(rows) ? VTUNE_CYCLES : VTUNE_SECONDS;
+}
+
+bool vtune_rows_match(struct vtune_rows *rows)
+{
+    struct text cell = table_field(rows->table, FIELD_WEIGHT);
+    struct number number;
+    return parse_as_shown(rows, cell, weight_kind(rows), &number) || number_parse(cell, true, &number) == NUMBER_VALID;
+}
+
+/* Reads a time as nanoseconds. */
+static enum number_status read_cell(struct vtune_rows *rows, size_t place, enum vtune_kind kind, struct number *number)
+{
+    enum number_status status = parse_as_shown(rows, table_cell(rows->table, place), kind, number)
+                                    ? NUMBER_VALID
+                                    : table_number(rows->table, rows->input, place, number);
+    uint64_t time_ns;
+    if (status != NUMBER_VALID || kind != VTUNE_SECONDS)
+        return status;
+    if (!number_to_billionths(*number, &time_ns)) {
+        input_reject(rows->input, "malformed number", "a time is longer than 500 years");
+        return NUMBER_INVALID;
+    }
+    *number = (struct number){.whole = time_ns};
+    return status;
+}
+
+/* False if the row was rejected. `any` tells whether it counted anything. */
+static bool note_counters(struct vtune_rows *rows, bool *any)
+{
+    struct number cpi[VTUNE_CORE_COUNT] = {0}, instructions[VTUNE_CORE_COUNT] = {0};
+    array_each (column, &rows->columns) {
+        struct number value;
+        enum number_status status = read_cell(rows, column->place, column->figure.kind, &value);
+        if (status == NUMBER_INVALID)
+            return false;
+        if (status == NUMBER_ABSENT)
+            continue;
+        scalars_note(&rows->scalars, column->counter, value);
+        *any |= value.whole > 0;
+        if (column->figure.kind == VTUNE_CPI)
+            cpi[column->figure.core] = value;
+        else if (column->figure.kind == VTUNE_INSTRUCTIONS)
+            instructions[column->figure.core] = value;
+    }
+    for (enum vtune_core core = 0; core < VTUNE_CORE_COUNT; core++)
+        if (instructions[core].whole && (cpi[core].whole || cpi[core].billionths))
+            scalars_note(&rows->scalars, rows->derived_cycles[core], vtune_cycles_from(cpi[core], instructions[core]));
+    return true;
+}
+
+/* A function is its module, name and address. A loop has an address of its own, and 0 stands for that. */
+static uint64_t function_key(struct vtune_rows *rows, const struct listed_site *function, uint64_t address)
+{
+    uint64_t name_key = text_hash(function->name, text_hash(function->module, 0));
+    uint32_t place = map_get(&rows->namesake_places, name_key);
+    if (place == MAP_ABSENT) {
+        if (rows->namesakes.count < NAMES_MAX) {
+            map_put(&rows->namesake_places, name_key, (uint32_t)rows->namesakes.count);
+            *array_push(rows->input->budget, &rows->namesakes) = (struct namesake){name_key ^ address, address};
+        }
+        return name_key ^ address;
+    }
+    struct namesake *first = &rows->namesakes.items[place];
+    if (!first->address)
+        first->address = address;
+    return !address || address == first->address ? first->key : name_key ^ address;
+}
+
+static struct text known(struct text cell)
+{
+    return text_is(cell, "[Unknown]") || text_is(cell, "N/A") ? TEXT("") : cell;
+}
+
+/* "[Loop at line 63 in solve]" or "[Loop@0x4011a0 in solve]". */
+static bool split_loop(struct text name, struct text *loop, struct text *function)
+{
+    if (!text_starts_with(name, "[Loop") || !take_suffix(&name, "]"))
+        return false;
+    *function = text_skip(name, 1);
+    return take_through(function, " in ", loop);
+}
+
+/* The row's function, and its loop or SITE_NONE. A loop's self time is part of its function's. */
+static uint32_t find_sites(struct vtune_rows *rows, uint32_t *loop_site)
+{
+    const struct table *table = rows->table;
+    struct text name = table_field(table, FIELD_SUBJECT);
+    *loop_site = SITE_NONE;
+    if ((!has(rows, FIELD_FUNCTION) && !has(rows, FIELD_STACK)) || text_is(name, "[Others]"))
+        return profile_other_site(rows->input);
+
+    struct listed_site loop = {.source = known(table_field(table, FIELD_SOURCE))};
+    struct listed_site function = {.module = known(table_field(table, FIELD_MODULE)), .source = loop.source};
+    uint64_t address = text_hash(table_field(table, FIELD_ADDRESS), 0);
+    if (split_loop(name, &loop.name, &function.name)) {
+        function.key = function_key(rows, &function, 0);
+        loop.key = text_hash(loop.name, function.key ^ address);
+        *loop_site = profile_loop(rows->input, rows->naming, &function, &loop);
+    } else {
+        function.name = name;
+        function.key = function_key(rows, &function, address);
+    }
+    return profile_function(rows->input, rows->naming, &function);
+}
+
+/* "OMP Worker Thread #1 (TID: 42220)". False if the row was rejected. */
+static bool find_thread(struct vtune_rows *rows, uint32_t *thread)
+{
+    struct text name = table_field(rows->table, FIELD_THREAD);
+    uint32_t pid = 0, tid;
+    if (!id_after(name, "(TID:", &tid) && !id_parse(table_field(rows->table, FIELD_TID), &tid)) {
+        input_reject(rows->input, "thread without an id", "the thread has no \"(TID: N)\"");
+        return false;
+    }
+    id_parse(table_field(rows->table, FIELD_PID), &pid);
+    *thread = profile_thread(rows->input, pid, tid, profile_thread_name(name));
+    return true;
+}
+
+uint64_t vtune_rows_add(struct vtune_rows *rows)
+{
+    /* In a report of call stacks, the rows below a function repeat its time for each caller. */
+    if (has(rows, FIELD_STACK) && !table_field(rows->table, FIELD_SUBJECT).length)
+        return 0;
+    struct number weight;
+    bool any = false;
+    uint32_t thread = 0;
+    bool valid = read_cell(rows, rows->table->columns[FIELD_WEIGHT], weight_kind(rows), &weight) != NUMBER_INVALID &&
+                 note_counters(rows, &any) && (!vtune_rows_have_threads(rows) || find_thread(rows, &thread));
+
+    /* Percentages are averaged by time, in steps that let 2^32 of them last for weeks. */
+    struct readings readings = scalars_take(&rows->scalars, weight.whole / MILLISECOND_NS);
+    bool only_calls = has(rows, FIELD_STACK) && !weight.whole && !any;
+    if (!valid || only_calls)
+        return 0;
+
+    uint32_t sites[2];
+    sites[0] = find_sites(rows, &sites[1]);
+    for (size_t i = 0; i < COUNT_OF(sites) && sites[i] != SITE_NONE; i++) {
+        if (vtune_rows_have_threads(rows))
+            batcher_add_thread(rows->input->batcher,
+                               &(struct thread_record){
+                                   .thread = thread, .site = sites[i], .weight = weight.whole, .readings = readings});
+        else
+            batcher_add_summary(
+                rows->input->batcher,
+                &(struct summary_record){.site = sites[i], .weight = weight.whole, .readings = readings});
+    }
+    return weight.whole;
+}

@@ -1,0 +1,6 @@
+agent_sources += files(
+  'figures.c',
+  'hotspots.c',
+  'summary.c',
+  'vtune.c',
+)

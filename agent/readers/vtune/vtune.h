@@ -1,0 +1,83 @@
+/* The parts of the VTune reader. vtune.c finds the reports in a file and gives each its job; these read one report. */
+#ifndef AGENT_READERS_VTUNE_VTUNE_H
+#define AGENT_READERS_VTUNE_VTUNE_H
+
+#include "agent/readers/profiles.h"
+#include "agent/readers/text/table.h"
+#include "agent/readers/text/words.h"
+
+/* vtune_figures.c: what VTune's figures are called here */
+
+enum vtune_core { VTUNE_ANY_CORE, VTUNE_P_CORE, VTUNE_E_CORE, VTUNE_CORE_COUNT };
+
+enum vtune_kind {
+    VTUNE_IGNORED,
+    VTUNE_COUNT,
+    VTUNE_SECONDS, /* summed as nanoseconds */
+    VTUNE_MEAN,
+    VTUNE_CYCLES,
+    VTUNE_INSTRUCTIONS,
+    VTUNE_CPI,
+};
+
+struct vtune_figure {
+    enum vtune_kind kind;
+    enum vtune_core core;
+};
+
+/* VTUNE_ANY_CORE if the text names no kind of core. */
+enum vtune_core vtune_core_of(struct text text);
+
+/* From a column's title, such as "P-Core:Back-End Bound:Memory Bound(%)", appends the name of its counter, here
+ * "back_end_bound.memory_bound_p_core_pct". */
+struct vtune_figure vtune_figure_of(struct text title, struct buffer *name);
+
+/* The name that cycles have on one kind of core. */
+struct text vtune_cycles_name(enum vtune_core core);
+
+/* Appends a cell of a text report as a CSV report would have it: "1,200" as 1200, "5.5%" as 5.5, "3ms" as 3e-3. */
+void vtune_append_plain(struct buffer *out, struct text cell);
+
+/* For reports that have no cycles of their own. */
+struct number vtune_cycles_from(struct number cpi, struct number instructions);
+
+/* vtune_table.c: the rows of a hotspots or top-down report */
+
+extern const struct table_layout vtune_layout;
+
+struct vtune_rows;
+
+/* For the table's present header. The table outlasts the result. */
+struct vtune_rows *vtune_rows_create(struct input *input, struct naming *naming, const struct table *table);
+void vtune_rows_destroy(struct vtune_rows *rows);
+
+bool vtune_rows_have_threads(const struct vtune_rows *rows);
+bool vtune_rows_are_cycles(const struct vtune_rows *rows);
+
+/* Whether the table's latest row has a number where its time belongs. */
+bool vtune_rows_match(struct vtune_rows *rows);
+
+/* Adds the table's latest row to the selected job and returns its weight, or rejects it. */
+uint64_t vtune_rows_add(struct vtune_rows *rows);
+
+/* vtune_summary.c: the figures of a whole run, one a line */
+
+struct vtune_summary;
+
+/* NULL unless the line is a summary's first, "Elapsed Time: 11.555s". */
+struct vtune_summary *vtune_summary_create(struct input *input, struct text line);
+void vtune_summary_destroy(struct vtune_summary *summary);
+
+/* Keeps what the line says. False if it holds no figure that is read. */
+bool vtune_summary_read(struct vtune_summary *summary, struct text line);
+
+/* Adds what was kept to the selected job, with the CPU time that its table has not listed. */
+void vtune_summary_add(struct vtune_summary *summary, uint64_t listed_ns);
+
+/* A summary as CSV: a depth, a label and a value in each row, with the rows of tables in between. */
+extern const struct table_layout vtune_summary_layout;
+
+/* Writes the latest row as the text form has it. False for a row of one of those tables. */
+bool vtune_summary_unfold(const struct table *table, struct buffer *line);
+
+#endif

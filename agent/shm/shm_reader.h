@@ -1,0 +1,50 @@
+/* Reads what one job's programs write through libperfweir. A tap is the agent's end of one segment (emit/ring.h).
+ *
+ * A ring is read only forwards. So whoever asks where a thread was at some instant does so in order of time, and
+ * before having the rings read past that instant. */
+#ifndef AGENT_SHM_SHM_READER_H
+#define AGENT_SHM_SHM_READER_H
+
+#include "agent/classify/naming.h"
+#include "emit/ring.h"
+
+struct tap_host {
+    struct batcher *batcher; /* with the job selected */
+
+    /* Puts right what the host knows better of the thread, and gives its id in the batcher. */
+    uint32_t (*announce)(void *context, struct thread *thread);
+
+    /* Seals the batch, which is full, if that can be done now. */
+    bool (*make_room)(void *context);
+    void *context;
+};
+
+struct taps;
+struct tap;
+
+struct taps *taps_create(struct budget *budget, struct naming *naming, const struct tap_host *host);
+
+/* After every tap has been closed. */
+void taps_destroy(struct taps *taps);
+
+/* NULL if the address is not that of a segment of this user's. */
+struct tap *tap_open(struct taps *taps, struct segment_address address);
+
+/* Reads what is left. Regions that are still open end now. Takes NULL. */
+void tap_close(struct taps *taps, struct tap *tap);
+
+/* Cheap. Says whether taps_read has work that cannot wait, and sets how soon to look again. */
+bool taps_look(struct taps *taps, int64_t *interval_ns);
+void taps_read(struct taps *taps, int64_t until_ns);
+
+/* Reads every ring, and records the time so far of what is still under way. */
+void taps_catch_up(struct taps *taps, int64_t until_ns);
+
+/* If the thread was in a waiting region at that instant, gives the site for its CPU time there. It may seal the batch.
+ */
+bool tap_waiting_site(struct tap *tap, uint32_t tid, int64_t time_ns, uint32_t *site);
+
+/* Reads the last records of a thread while the host still knows it. */
+void tap_end_thread(struct tap *tap, uint32_t tid, int64_t ended_ns);
+
+#endif

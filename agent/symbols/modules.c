@@ -1,0 +1,301 @@
+#include "agent/symbols/modules.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "agent/classify/categories.h"
+#include "agent/symbols/module_files.h"
+#include "agent/symbols/symbols.h"
+#include "base/map.h"
+
+#define UNKNOWN_SITE_NAME "(unknown)"
+#define ANONYMOUS_MODULE_NAME "[anonymous]"
+
+#define FUNCTIONS_SIZE_MAX (2 * MIB) /* then all are forgotten, and found again as they are sampled */
+enum { IDLE_MODULES_MAX = 256 };     /* kept for programs that are started again and again */
+
+struct function {
+    uint64_t from, to; /* offsets in the file */
+    uint64_t key;
+    struct code_kind kind;
+    char *symbol; /* NULL for code that lies in no known function */
+};
+
+struct module {
+    uint64_t identity, inode;
+    char *path, *name;
+    uint32_t pid; /* of a process that had it mapped lately */
+    size_t holders;
+
+    bool is_opened; /* or was tried */
+    int descriptor;
+    uint64_t version; /* of the file that `functions` came from */
+
+    ARRAY(struct function) functions; /* sorted and disjoint */
+    ARRAY(struct symbol_query) queries;
+};
+
+struct modules {
+    struct budget *budget, function_budget;
+    struct naming *naming;
+    struct map places;
+    ARRAY(struct module *) all;
+};
+
+struct modules *modules_create(struct budget *budget, struct naming *naming)
+{
+    struct modules *modules = budget_alloc(budget, sizeof *modules);
+    *modules =
+        (struct modules){.budget = budget, .function_budget.parent = budget, .naming = naming, .places.budget = budget};
+    return modules;
+}
+
+static void forget_functions(struct modules *modules, struct module *module)
+{
+    array_each (function, &module->functions)
+        budget_free(&modules->function_budget, function->symbol);
+    array_free(&modules->function_budget, &module->functions);
+}
+
+static void close_file(struct module *module)
+{
+    if (module->descriptor >= 0)
+        close(module->descriptor);
+    module->descriptor = -1;
+    module->is_opened = false;
+}
+
+static void remove_module(struct modules *modules, size_t place)
+{
+    struct module *module = modules->all.items[place];
+    modules->all.items[place] = modules->all.items[--modules->all.count];
+    map_put(&modules->places, modules->all.items[place]->identity, (uint32_t)place);
+    map_remove(&modules->places, module->identity);
+    close_file(module);
+    forget_functions(modules, module);
+    array_free(modules->budget, &module->queries);
+    budget_free(modules->budget, module->path);
+    budget_free(modules->budget, module->name);
+    budget_free(modules->budget, module);
+}
+
+void modules_destroy(struct modules *modules)
+{
+    if (!modules)
+        return;
+    while (modules->all.count)
+        remove_module(modules, 0);
+    array_free(modules->budget, &modules->all);
+    map_free(&modules->places);
+    budget_free(modules->budget, modules);
+}
+
+struct module *modules_get(struct modules *modules, uint32_t pid, const char *path, uint64_t device, uint64_t inode)
+{
+    struct text name = inode || *path == '[' ? module_short_name(text_of(path)) : TEXT(ANONYMOUS_MODULE_NAME);
+    uint64_t identity = text_hash(name, inode ^ device << 32);
+    uint32_t place = map_get(&modules->places, identity);
+    if (place == MAP_ABSENT) {
+        struct module *module = budget_alloc(modules->budget, sizeof *module);
+        *module = (struct module){.identity = identity,
+                                  .inode = inode,
+                                  .path = text_copy(modules->budget, text_of(path)),
+                                  .name = text_copy(modules->budget, name),
+                                  .descriptor = -1};
+        place = (uint32_t)modules->all.count;
+        map_put(&modules->places, identity, place);
+        *array_push(modules->budget, &modules->all) = module;
+    }
+    struct module *module = modules->all.items[place];
+    module->pid = pid;
+    module->is_opened = module->descriptor >= 0; /* this process may have a way to it that others had not */
+    module_hold(module);
+    return module;
+}
+
+void module_hold(struct module *module)
+{
+    module->holders++;
+}
+
+void module_release(struct module *module)
+{
+    /* While nobody runs it, the file can be rebuilt in place. */
+    if (--module->holders == 0)
+        close_file(module);
+}
+
+static void open_file(struct modules *modules, struct module *module)
+{
+    if (module->is_opened)
+        return;
+    module->is_opened = true;
+    module->descriptor = module_file_open(module->pid, module->path, module->inode);
+    struct stat status;
+    if (!module->inode || module->descriptor < 0 || fstat(module->descriptor, &status) < 0)
+        return;
+    int64_t facts[] = {status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_size};
+    uint64_t version = text_hash((struct text){(const char *)facts, sizeof facts}, 0);
+    if (version != module->version)
+        forget_functions(modules, module);
+    module->version = version;
+}
+
+/* The first function that ends after `offset`. */
+static size_t function_place(const struct module *module, uint64_t offset)
+{
+    return array_bisect(function, &module->functions, function->to <= offset);
+}
+
+static const struct function *find_function(const struct module *module, uint64_t offset)
+{
+    size_t place = function_place(module, offset);
+    bool is_found = place < module->functions.count && module->functions.items[place].from <= offset;
+    return is_found ? &module->functions.items[place] : NULL;
+}
+
+void module_want(struct modules *modules, struct module *module, uint32_t pid, uint64_t offset)
+{
+    module->pid = pid;
+    open_file(modules, module);
+    if (module->descriptor >= 0 && !find_function(module, offset))
+        *array_push(modules->budget, &module->queries) = (struct symbol_query){.offset = offset};
+}
+
+/* A name is a function's identity, also between nodes whose libraries differ, unless it is a static one's. */
+static struct function describe(struct modules *modules, const struct module *module, const struct symbol_query *query)
+{
+    if (query->size == 0)
+        return (struct function){.from = query->offset, .to = query->offset + 1};
+    char by_address[NAME_MAX + 32];
+    snprintf(by_address, sizeof by_address, "%s+0x%" PRIx64, module->name, query->start);
+    struct text symbol = text_of(query->name ? query->name : by_address);
+    uint64_t before = query->address - query->start;
+    return (struct function){
+        .from = query->offset - MIN(before, query->offset),
+        .to = query->offset + MIN(query->size - before, UINT32_MAX),
+        .key = text_hash(symbol, text_hash(text_of(module->name), query->is_local ? query->start : 0)),
+        .kind = {category_of_function(category_rule_of_module(text_of(module->name)), symbol),
+                 polling_call_of(text_of(module->name), symbol)},
+        .symbol = text_copy(&modules->function_budget, symbol),
+    };
+}
+
+static void remember(struct modules *modules, struct module *module, const struct symbol_query *query)
+{
+    if (find_function(module, query->offset))
+        return;
+    struct function function = describe(modules, module, query);
+    size_t place = function_place(module, query->offset), after = module->functions.count - place;
+    struct function *slot = array_push(&modules->function_budget, &module->functions) - after;
+    if (place > 0)
+        function.from = MAX(function.from, slot[-1].to);
+    if (after > 0)
+        function.to = MIN(function.to, slot->from);
+    memmove(slot + 1, slot, after * sizeof *slot);
+    *slot = function;
+}
+
+/* A library goes by the name that programs link to, which stays the same from one release to the next. */
+static void adopt_soname(struct modules *modules, struct module *module, const struct elf_file *file)
+{
+    struct buffer soname = {.budget = modules->budget};
+    if (module->inode && file->soname && elf_file_string(file, SECTION_DYNSTR, file->soname, &soname)) {
+        budget_free(modules->budget, module->name);
+        module->name = text_copy(modules->budget, text_head(buffer_text(&soname), NAME_MAX));
+    }
+    buffer_free(&soname);
+}
+
+static void resolve(struct modules *modules, struct module *module)
+{
+    struct elf_file file, debug;
+    if (!elf_file_open(&file, module->descriptor)) {
+        close_file(module);
+        module->is_opened = true;
+        return;
+    }
+    adopt_soname(modules, module, &file);
+    size_t count = 0;
+    array_each (query, &module->queries)
+        if (elf_file_address(&file, query->offset, &query->address))
+            module->queries.items[count++] = *query;
+    module->queries.count = count;
+
+    int debug_descriptor =
+        file.sections[SECTION_SYMTAB].size ? -1 : module_file_open_debug(module->pid, module->path, &file, &debug);
+    symbols_find(modules->budget, &file, debug_descriptor >= 0 ? &debug : NULL, module->queries.items, count);
+    if (debug_descriptor >= 0)
+        close(debug_descriptor);
+    array_each (query, &module->queries) {
+        remember(modules, module, query);
+        budget_free(modules->budget, query->name);
+    }
+}
+
+void modules_resolve(struct modules *modules)
+{
+    array_each (module, &modules->all)
+        if ((*module)->queries.count) {
+            resolve(modules, *module);
+            array_free(modules->budget, &(*module)->queries);
+        }
+}
+
+struct code_kind module_kind(const struct module *module, uint64_t offset)
+{
+    const struct function *function = module ? find_function(module, offset) : NULL;
+    return function ? function->kind : (struct code_kind){CATEGORY_APP};
+}
+
+uint32_t module_site(struct modules *modules, const struct module *module, uint64_t offset, struct batcher *batcher)
+{
+    const struct function *function = module ? find_function(module, offset) : NULL;
+    if (!function || !function->symbol)
+        return naming_function(modules->naming, batcher, text_of(module ? module->name : ""), TEXT(UNKNOWN_SITE_NAME));
+    uint32_t id;
+    if (batcher_find_site(batcher, function->key, &id))
+        return id;
+    struct site site = module_describe(modules, module, offset);
+    return batcher_site(batcher, &site);
+}
+
+bool module_function(const struct module *module, uint64_t offset, struct code_range *range)
+{
+    const struct function *function = module ? find_function(module, offset) : NULL;
+    if (!function || !function->symbol)
+        return false;
+    uint64_t file = module->identity ^ module->version;
+    *range = (struct code_range){file + function->from, file, function->from, function->to};
+    return true;
+}
+
+struct site module_describe(struct modules *modules, const struct module *module, uint64_t offset)
+{
+    const struct function *function = find_function(module, offset);
+    struct site site = naming_describe_function(modules->naming, text_of(module->name), text_of(function->symbol));
+    site.key = function->key;
+    return site;
+}
+
+struct module_file module_file_of(const struct module *module)
+{
+    return (struct module_file){module->descriptor, module->pid, module->path};
+}
+
+void modules_tidy(struct modules *modules)
+{
+    bool is_overfull = modules->function_budget.used > FUNCTIONS_SIZE_MAX;
+    size_t idle_count = 0;
+    for (size_t place = modules->all.count; place-- > 0;) {
+        struct module *module = modules->all.items[place];
+        if (is_overfull)
+            forget_functions(modules, module);
+        if (module->holders)
+            open_file(modules, module);
+        else if (module->functions.count == 0 || ++idle_count > IDLE_MODULES_MAX)
+            remove_module(modules, place);
+    }
+}

@@ -1,0 +1,62 @@
+/* The files that sampled code comes from, and the sites of their functions.
+ *
+ * Naming takes three steps, so that a file is searched once for many samples: module_want for each sample, then
+ * modules_resolve, then module_site for each. */
+#ifndef AGENT_SYMBOLS_MODULES_H
+#define AGENT_SYMBOLS_MODULES_H
+
+#include "agent/classify/naming.h"
+
+struct modules;
+struct module;
+
+struct modules *modules_create(struct budget *budget, struct naming *naming);
+
+/* After every module has been released. */
+void modules_destroy(struct modules *modules);
+
+/* The module that process `pid` has mapped, as the kernel describes it. Code without a file has inode 0. The caller
+ * holds it until module_release. */
+struct module *modules_get(struct modules *modules, uint32_t pid, const char *path, uint64_t device, uint64_t inode);
+void module_hold(struct module *module);
+void module_release(struct module *module);
+
+/* `offset` is from the start of the file. The module must be held until module_site. */
+void module_want(struct modules *modules, struct module *module, uint32_t pid, uint64_t offset);
+void modules_resolve(struct modules *modules);
+
+/* By the built-in rules. */
+struct code_kind {
+    enum category category;
+    const char *polling_call; /* as polling_call_of */
+};
+struct code_kind module_kind(const struct module *module, uint64_t offset);
+
+/* The site's id in the batcher's selected job. A NULL module stands for an address that is in none. */
+uint32_t module_site(struct modules *modules, const struct module *module, uint64_t offset, struct batcher *batcher);
+
+/* The code of a function. */
+struct code_range {
+    uint64_t identity, file; /* of the function and of its file, as built */
+    uint64_t from, to;       /* offsets in the file */
+};
+
+/* False where module_site would know of no function. */
+bool module_function(const struct module *module, uint64_t offset, struct code_range *range);
+
+/* The site of a function that module_function knows. Its texts last until the next call on `modules`. */
+struct site module_describe(struct modules *modules, const struct module *module, uint64_t offset);
+
+struct module_file {
+    int descriptor;
+    uint32_t pid; /* of a process for which it lies at `path` */
+    char *path;
+};
+
+/* Borrowed, while the module is held. */
+struct module_file module_file_of(const struct module *module);
+
+/* Between rounds: opens the files of new modules before they can be deleted, and lets go of those not in use. */
+void modules_tidy(struct modules *modules);
+
+#endif

@@ -1,0 +1,201 @@
+#include "agent/symbols/symbols.h"
+
+#include "agent/symbols/eh_frame.h"
+
+enum {
+    CHUNK_ENTRIES = 2048,
+    ALIASES_MAX = 16, /* a linker can fold thousands of functions into one */
+    BLOCK_BITS = 12,
+    BLOCK_COUNT = 4096,
+    PLT_ENTRY_SIZE = 16,
+    GOT_RESERVED_SLOTS = 3,
+};
+
+struct search {
+    struct budget *budget;
+    ARRAY(struct symbol_query) queries; /* borrowed */
+    bool block_is_wanted[BLOCK_COUNT];  /* dismisses most symbols without a binary search */
+    struct buffer name;
+};
+
+static bool *wanted_flag(struct search *search, uint64_t address)
+{
+    return &search->block_is_wanted[(address >> BLOCK_BITS) % BLOCK_COUNT];
+}
+
+static bool may_be_wanted(struct search *search, uint64_t start, uint64_t size)
+{
+    return size >> BLOCK_BITS || *wanted_flag(search, start) || *wanted_flag(search, start + size);
+}
+
+static struct symbol_query *first_from(const struct search *search, uint64_t address)
+{
+    return search->queries.items + array_bisect(query, &search->queries, query->address < address);
+}
+
+static bool lies_within(const struct search *search, const struct symbol_query *query, uint64_t start, uint64_t size)
+{
+    return query < search->queries.items + search->queries.count && query->address - start < size;
+}
+
+/* Of two names for one function, users know the public one: `malloc`, not `__libc_malloc`. */
+static bool is_better_alias(const char *name, bool is_local, const struct symbol_query *query)
+{
+    int order = ORDER(is_local, query->is_local);
+    if (order == 0)
+        order = ORDER(strspn(name, "_"), strspn(query->name, "_"));
+    if (order == 0)
+        order = ORDER(strlen(name), strlen(query->name));
+    return (order ? order : strcmp(name, query->name)) < 0;
+}
+
+static void answer(struct search *search, struct symbol_query *query, uint64_t start, uint64_t size, bool is_local)
+{
+    budget_free(search->budget, query->name);
+    query->name = text_copy(search->budget, buffer_text(&search->name));
+    query->start = start;
+    query->size = size;
+    query->is_local = is_local;
+}
+
+/* The smallest function around an address wins. */
+static bool could_improve(struct symbol_query *query, uint64_t size)
+{
+    if (query->is_settled)
+        return false;
+    return !query->name || size < query->size || (size == query->size && query->aliases_seen++ < ALIASES_MAX);
+}
+
+static void offer_symbol(struct search *search, const struct elf_file *file, enum section names,
+                         const Elf64_Sym *symbol)
+{
+    unsigned type = ELF64_ST_TYPE(symbol->st_info);
+    if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || symbol->st_shndx == SHN_UNDEF)
+        return;
+    bool is_local = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL, has_name = false;
+    uint64_t thumb_bit = file->machine == EM_ARM ? 1 : 0, start = symbol->st_value & ~thumb_bit, size = symbol->st_size;
+    for (struct symbol_query *query = first_from(search, start); lies_within(search, query, start, size); query++) {
+        if (!could_improve(query, size))
+            continue;
+        if (!has_name && !(has_name = elf_file_string(file, names, symbol->st_name, &search->name)))
+            return;
+        search->name.length = strcspn(buffer_string(&search->name), "@"); /* a version may follow */
+        if (!query->name || size < query->size || is_better_alias(buffer_string(&search->name), is_local, query))
+            answer(search, query, start, size, is_local);
+    }
+}
+
+static void search_table(struct search *search, const struct elf_file *file, enum section table, enum section names)
+{
+    union {
+        Elf64_Sym wide[CHUNK_ENTRIES];
+        Elf32_Sym narrow[CHUNK_ENTRIES];
+    } chunk;
+    size_t entry_size = file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym), count;
+    for (uint64_t at = 0; (count = elf_file_read(file, table, at, &chunk, CHUNK_ENTRIES * entry_size) / entry_size);
+         at += count * entry_size)
+        for (size_t i = 0; i < count; i++) {
+            const Elf32_Sym *narrow = &chunk.narrow[i];
+            const Elf64_Sym *symbol = file->is_64_bit ? &chunk.wide[i]
+                                                      : &(Elf64_Sym){.st_name = narrow->st_name,
+                                                                     .st_info = narrow->st_info,
+                                                                     .st_shndx = narrow->st_shndx,
+                                                                     .st_value = narrow->st_value,
+                                                                     .st_size = narrow->st_size};
+            if (may_be_wanted(search, symbol->st_value, symbol->st_size))
+                offer_symbol(search, file, names, symbol);
+        }
+}
+
+/* Stub i jumps through slot i of the GOT, and that slot's relocation names the function. */
+static const struct plt_layout {
+    uint16_t machine;
+    enum section section;
+    uint64_t header_size;
+} plt_layouts[] = {
+    {EM_X86_64, SECTION_PLT, 16},
+    {EM_X86_64, SECTION_PLT_SEC, 0},
+    {EM_AARCH64, SECTION_PLT, 32},
+};
+
+static bool read_stub_name(struct search *search, const struct elf_file *file, uint64_t stub)
+{
+    uint64_t slot = file->stub_slots + (GOT_RESERVED_SLOTS + stub) * sizeof(Elf64_Addr);
+    Elf64_Rela relocation;
+    Elf64_Sym symbol;
+    /* The relocations are in the stubs' order, except that those without a name come last. */
+    uint64_t index = MIN(stub + 1, file->sections[SECTION_RELA_PLT].size / sizeof relocation);
+    for (unsigned tries = 0; index > 0 && tries < 64; tries++) {
+        uint64_t at = --index * sizeof relocation;
+        if (elf_file_read(file, SECTION_RELA_PLT, at, &relocation, sizeof relocation) < sizeof relocation ||
+            relocation.r_offset != slot)
+            continue;
+        at = ELF64_R_SYM(relocation.r_info) * sizeof symbol;
+        return elf_file_read(file, SECTION_DYNSYM, at, &symbol, sizeof symbol) == sizeof symbol &&
+               elf_file_string(file, SECTION_DYNSTR, symbol.st_name, &search->name);
+    }
+    return false;
+}
+
+static void search_stubs(struct search *search, const struct elf_file *file, const struct plt_layout *layout)
+{
+    const struct extent *section = &file->sections[layout->section];
+    if (file->machine != layout->machine || !file->is_64_bit || section->size < layout->header_size)
+        return;
+    uint64_t start = section->address + layout->header_size, size = section->size - layout->header_size;
+    for (struct symbol_query *query = first_from(search, start); lies_within(search, query, start, size); query++) {
+        uint64_t stub = (query->address - start) / PLT_ENTRY_SIZE;
+        if (!query->name && read_stub_name(search, file, stub)) {
+            buffer_printf(&search->name, "@plt");
+            answer(search, query, start + stub * PLT_ENTRY_SIZE, PLT_ENTRY_SIZE, false);
+        }
+    }
+}
+
+static void offer_frame(void *context, uint64_t start, uint64_t size)
+{
+    struct search *search = context;
+    if (!may_be_wanted(search, start, size))
+        return;
+    for (struct symbol_query *query = first_from(search, start); lies_within(search, query, start, size); query++)
+        if (query->size == 0) {
+            query->start = start;
+            query->size = size;
+        }
+}
+
+static bool is_finished(const struct search *search)
+{
+    array_each (query, &search->queries)
+        if (query->size == 0)
+            return false;
+    return true;
+}
+
+static int compare_queries(const void *left, const void *right)
+{
+    return ORDER(((const struct symbol_query *)left)->address, ((const struct symbol_query *)right)->address);
+}
+
+void symbols_find(struct budget *budget, const struct elf_file *file, const struct elf_file *debug,
+                  struct symbol_query *queries, size_t count)
+{
+    if (count == 0)
+        return;
+    qsort(queries, count, sizeof *queries, compare_queries);
+    struct search search = {.budget = budget, .queries = {queries, count}, .name.budget = budget};
+    for (size_t i = 0; i < count; i++)
+        *wanted_flag(&search, queries[i].address) = true;
+
+    /* Exported names come first, so that a function is called the same on nodes with and without debug files. */
+    search_table(&search, file, SECTION_DYNSYM, SECTION_DYNSTR);
+    array_each (query, &search.queries)
+        query->is_settled = query->name != NULL;
+    if (!is_finished(&search))
+        search_table(&search, debug ? debug : file, SECTION_SYMTAB, SECTION_STRTAB);
+    for (size_t i = 0; i < COUNT_OF(plt_layouts); i++)
+        search_stubs(&search, file, &plt_layouts[i]);
+    if (!is_finished(&search))
+        eh_frame_walk(file, offer_frame, &search);
+    buffer_free(&search.name);
+}

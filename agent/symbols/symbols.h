@@ -1,0 +1,29 @@
+/* Finds the functions around addresses of an ELF file.
+ *
+ * No table is kept, since one can be far larger than the agent: callers gather their addresses, and one pass over the
+ * file answers all of them. */
+#ifndef AGENT_SYMBOLS_SYMBOLS_H
+#define AGENT_SYMBOLS_SYMBOLS_H
+
+#include "agent/symbols/elf_file.h"
+
+struct symbol_query {
+    uint64_t address; /* as the file's tables have it */
+    uint64_t offset;  /* the caller's own */
+
+    /* The answer. From here on all is zeros at first. A size of 0 says that no function is known to hold the address.
+     */
+    uint64_t start, size;
+    char *name;    /* from the budget, for the caller to free; NULL if only the bounds are known */
+    bool is_local; /* other functions of the file may have the same name */
+
+    /* The search's own. */
+    bool is_settled;
+    unsigned aliases_seen;
+};
+
+/* Sorts the queries by address and answers them. `debug` is the separate debug file, or NULL. */
+void symbols_find(struct budget *budget, const struct elf_file *file, const struct elf_file *debug,
+                  struct symbol_query *queries, size_t count);
+
+#endif

@@ -1,0 +1,35 @@
+/* The lock that gives a state directory to one aggregator. It uses link and rename, which are atomic on NFS too.
+ *
+ * The file names its owner. One on this machine is dead when its process is; one elsewhere, when it has not touched
+ * the file for half a minute. */
+#ifndef AGGREGATOR_DISK_LOCK_H
+#define AGGREGATOR_DISK_LOCK_H
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+
+#define LOCK_FILE "lock"
+#define LOCK_RENEWAL_NS (2 * SECOND_NS)
+
+enum { LOCK_OWNER_SIZE = 256 };
+
+struct lock {
+    char path[PATH_MAX];
+    char owner[LOCK_OWNER_SIZE]; /* empty unless it was taken */
+};
+
+/* -EBUSY if another holds it. */
+int lock_take(struct lock *lock, const char *directory, struct error *error);
+
+/* Whether the directory's lock has a living owner. It writes nothing, so it judges age by this machine's clock. */
+bool lock_is_held(const char *directory);
+
+/* Shows that the owner lives. False if another has taken over, or the directory is gone. Any thread may call it. */
+bool lock_renew(const struct lock *lock);
+
+void lock_release(struct lock *lock);
+
+#endif

@@ -1,0 +1,5 @@
+aggregator_sources += files(
+  'checkpoint.c',
+  'keys.c',
+  'lock.c',
+)

@@ -1,0 +1,119 @@
+/* Functions that the workers share unevenly, or not at all. */
+#include "aggregator/findings/analysis.h"
+#include "aggregator/query/sites.h"
+#include "proto/shorten.h"
+
+#define SERIAL_FROM 0.9 /* of the imbalance that one thread in each process would give */
+enum { UNEVEN_COUNT_MAX = 3 };
+
+/* The wall time that would go if every worker took the mean. 0 for a site that is no worker's work. */
+static double excess_of(const struct rollup *rollup, const struct site_figures *site, struct site_spread *spread)
+{
+    const struct site_entry *entry = rollup_site(rollup, site);
+    /* Where threads wait, system time may be a runtime's polling. */
+    bool may_be_waiting = category_is_waiting(entry->category) ||
+                          (entry->category == CATEGORY_SYSTEM && !wide_is_zero(usage_wait(rollup->usage)));
+    if (!site->matches || entry->is_other || may_be_waiting || site_is_detail(entry->kind) ||
+        entry->kind == SITE_KERNEL)
+        return 0;
+    *spread = site_spread_of(rollup, site);
+    if (!(spread->imbalance >= UNEVEN_FROM) || spread->within_noise ||
+        (spread->has_slowest && !rollup->threads.items[site->slowest].worker))
+        return 0;
+    return (spread->has_slowest ? site->scaled_max : wide_to_double(spread->max)) * (1 - 1 / spread->imbalance);
+}
+
+static bool is_serial(const struct rollup *rollup, const struct site_spread *spread)
+{
+    double workers = rollup->among_threads.count, processes = (double)rollup->process_count;
+    bool in_each_process = processes > 0 && workers >= 2 * processes && spread->threads <= processes;
+    return spread->imbalance >= SERIAL_FROM * workers / (in_each_process ? processes : 1);
+}
+
+/* Functions that are uneven in opposite ways make up for each other, so none can save more than workers lose in all. */
+static double lost_by_a_worker(const struct analysis *analysis)
+{
+    const struct rollup *rollup = analysis->rollup;
+    double useful = rollup->listed_worker_count ? rollup->among_threads.sum : wide_to_double(rollup->usage.useful);
+    return analysis->cpu_wall - useful / rollup->among_threads.count;
+}
+
+static void tell_uneven(struct analysis *analysis, const struct site_figures *site, struct text name, double saving)
+{
+    const struct rollup *rollup = analysis->rollup;
+    struct site_spread spread = site_spread_of(rollup, site);
+    struct buffer *text = analysis_add(analysis, FINDING_IMBALANCE, rollup_site(rollup, site)->key);
+    buffer_printf(text, "%.*s is uneven: ", TEXT_ARGS(name));
+    if (spread.has_slowest)
+        say_member(text, rollup, LEVEL_THREAD, site->slowest);
+    else
+        buffer_printf(text, "its slowest thread");
+    buffer_printf(text, " takes %.2f× the mean", spread.imbalance);
+    analysis_conclude(analysis, "evening it out", FAMILY_CPU, saving);
+}
+
+/* They are often instances of one template, so their names are shortened together, and numbered by weight as in a list.
+ */
+static void tell_all_uneven(struct analysis *analysis, const struct ranking *uneven, double saving_max)
+{
+    const struct site_figures *sites = analysis->rollup->sites.items;
+    const struct ranked *best = uneven->best.items;
+    struct ranking by_weight = {analysis->rollup->budget, .limit = UNEVEN_COUNT_MAX};
+    struct text names[UNEVEN_COUNT_MAX] = {0};
+    struct buffer short_names[UNEVEN_COUNT_MAX] = {0};
+    for (size_t i = 0; i < uneven->best.count; i++)
+        ranking_offer(&by_weight, wide_to_double(sites[best[i].number].weight), i);
+    ranking_sort(&by_weight);
+    for (size_t i = 0; i < uneven->best.count; i++)
+        names[i] = site_of(rollup_site(analysis->rollup, &sites[best[by_weight.best.items[i].number].number])).name;
+    names_shorten(short_names, names, uneven->best.count, NAME_WIDTH);
+    for (size_t i = 0; i < uneven->best.count; i++) {
+        const struct ranked *ranked = &best[by_weight.best.items[i].number];
+        tell_uneven(analysis, &sites[ranked->number], buffer_text(&short_names[i]), fmin(ranked->score, saving_max));
+        buffer_free(&short_names[i]);
+    }
+    ranking_free(&by_weight);
+}
+
+static void tell_serial(struct analysis *analysis, const struct peers *serial, double saving)
+{
+    const struct rollup *rollup = analysis->rollup;
+    const struct site_figures *site = &rollup->sites.items[serial->heaviest];
+    struct site_spread spread = site_spread_of(rollup, site);
+    struct buffer *text = analysis_add(analysis, FINDING_SERIAL, 0);
+    say_site(text, rollup_site(rollup, site));
+    buffer_printf(text, " is serial");
+    say_others(text, "are", (size_t)serial->count - 1, "function");
+    buffer_printf(text, ": ");
+    if (spread.imbalance < SERIAL_FROM * rollup->among_threads.count)
+        buffer_printf(text, "one thread of each process");
+    else if (spread.has_slowest)
+        say_member(text, rollup, LEVEL_THREAD, site->slowest);
+    else
+        buffer_printf(text, "one thread");
+    buffer_printf(text, " runs it alone");
+    analysis_conclude(analysis, "sharing it out", FAMILY_CPU, saving);
+}
+
+void find_uneven_functions(struct analysis *analysis)
+{
+    const struct rollup *rollup = analysis->rollup;
+    double lost = lost_by_a_worker(analysis);
+    if (rollup->among_threads.count < 2 || !analysis_is_worth(analysis, FAMILY_CPU, lost))
+        return;
+    struct ranking uneven = {rollup->budget, .limit = UNEVEN_COUNT_MAX};
+    struct peers serial = {0};
+    for (size_t place = 0; place < rollup->sites.count; place++) {
+        struct site_spread spread = {0};
+        double excess = excess_of(rollup, &rollup->sites.items[place], &spread);
+        if (excess > 0 && is_serial(rollup, &spread))
+            peers_add(&serial, excess, place);
+        else if (analysis_is_worth(analysis, FAMILY_CPU, excess))
+            ranking_offer(&uneven, excess, place);
+    }
+    ranking_sort(&uneven);
+    tell_all_uneven(analysis, &uneven, lost);
+    if (analysis_is_worth(analysis, FAMILY_CPU, serial.sum))
+        tell_serial(analysis, &serial, fmin(serial.sum, lost));
+    ranking_free(&uneven);
+}

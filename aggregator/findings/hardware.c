@@ -1,0 +1,180 @@
+/* Cores and GPUs that stand idle, and cores that workers have to share. */
+#include <inttypes.h>
+
+#include "aggregator/findings/analysis.h"
+#include "aggregator/query/placement.h"
+#include "base/clock.h"
+
+#define CORES_IDLE_BELOW 0.6
+#define GPU_IDLE_BELOW 0.5
+#define GPU_UNUSED_BELOW 0.05 /* of the busiest, where the elapsed time is unknown */
+#define CPU_FULL_FROM 0.8
+#define STARVED_BELOW 0.75
+#define COVERED_MIN_NS (2 * SECOND_NS) /* anything shorter is mostly start-up */
+
+/* For how long threads were ready to run and had no CPU, over how long they ran. */
+static double queued_ratio(const struct rollup *rollup)
+{
+    uint32_t counter = catalog_find_counter(&rollup->job->catalog, "runqueue_ns");
+    struct reading queued = counter_total(&rollup->counters[JOB_COUNTER_SUMMED], counter, 0);
+    return fmax(reading_value(&queued) / fmax(wide_to_double(rollup->usage.weight), 1), 0);
+}
+
+void find_idle_cores(struct analysis *analysis)
+{
+    const struct rollup *rollup = analysis->rollup;
+    const struct core_use *use = analysis->cores;
+    if (rollup->device_count || !(rollup->elapsed_ns >= COVERED_MIN_NS) || use->cores < 2 ||
+        !(use->busy_cores * (1 + queued_ratio(rollup)) < CORES_IDLE_BELOW * use->cores))
+        return;
+    buffer_printf(analysis_add(analysis, FINDING_IDLE_CORES, 0),
+                  "%.0f of %.0f cores stand idle: the job's %zu working thread%s %.1f busy",
+                  use->cores - use->busy_cores, use->cores, rollup->worker_count,
+                  rollup->worker_count == 1 ? " keeps" : "s keep", use->busy_cores);
+}
+
+void find_idle_gpus(struct analysis *analysis)
+{
+    const struct rollup *rollup = analysis->rollup;
+    struct peers idle = {0};
+    double least_idle = 1;
+    for (size_t place = 0; place < rollup->devices.count; place++) {
+        const struct device_figures *device = &rollup->devices.items[place];
+        const struct node_figures *node = &rollup->nodes.items[device->node];
+        bool is_live = node->node->covered_until_ns != NEVER_NS;
+        if (!device->shown || (is_live && node->covered_ns < COVERED_MIN_NS) ||
+            wide_compare(device->work.timed_calls, device->work.calls) != 0)
+            continue;
+        double busy =
+            wide_to_double(device->work.usage.weight) / (is_live ? (double)node->covered_ns : analysis->gpu_wall_ns);
+        least_idle = fmin(least_idle, 1 - busy);
+        if (busy < (is_live ? GPU_IDLE_BELOW : GPU_UNUSED_BELOW))
+            peers_add(&idle, 1 - busy, place);
+    }
+    if (idle.count == 0)
+        return;
+    struct buffer *text = analysis_add(analysis, FINDING_IDLE_GPUS, 0);
+    say_member(text, rollup, LEVEL_DEVICE, idle.heaviest);
+    buffer_printf(text, " is mostly idle");
+    say_others(text, "are", (size_t)idle.count - 1, "GPU");
+    buffer_printf(text, ": it runs kernels %.0f%% of the time", 100 * (1 - idle.max));
+    analysis_conclude(analysis, "keeping every GPU busy", FAMILY_GPU,
+                      fmax(least_idle, idle.sum / (double)rollup->device_count) * analysis->gpu_wall_ns);
+}
+
+struct sharing {
+    size_t threads[2];
+    struct cpu_place place;
+    double lost_share; /* NAN if they have a hardware thread each */
+};
+
+/* The part of its life in the span for which a thread had a CPU. */
+static double running_share(const struct rollup *rollup, size_t place)
+{
+    const struct thread_entry *thread = rollup_thread(rollup, place);
+    double covered_ns = (double)rollup->nodes.items[rollup->threads.items[place].node].covered_ns;
+    int64_t lived_ns = MIN(thread->ended_ns, rollup->span.to_ns) - MAX(thread->began_ns, rollup->span.from_ns);
+    return wide_to_double(rollup->threads.items[place].usage.weight) / fmin((double)lived_ns, covered_ns);
+}
+
+/* Workers that fill one CPU between them, and are short of it. */
+static bool share_cpu(const struct placement *placement, const struct stay *first, const struct stay *end,
+                      double covered_ns, struct sharing *sharing)
+{
+    const struct rollup *rollup = placement->rollup;
+    size_t count = 0;
+    double starved_weight = 0;
+    for (const struct stay *stay = first; stay < end; stay++) {
+        if (!rollup->threads.items[stay->thread].worker || !(running_share(rollup, stay->thread) < STARVED_BELOW))
+            continue;
+        starved_weight += stay->weight;
+        if (count < 2)
+            sharing->threads[count++] = stay->thread;
+    }
+    if (count < 2 || starved_weight < CPU_FULL_FROM * covered_ns)
+        return false;
+    sharing->place = first->place;
+    sharing->lost_share = 1 - running_share(rollup, sharing->threads[0]);
+    return true;
+}
+
+/* Workers that each stay on a hardware thread of one core. */
+static bool share_core(const struct placement *placement, const struct stay *first, const struct stay *end,
+                       double covered_ns, struct sharing *sharing)
+{
+    size_t count = 0;
+    for (const struct stay *stay = first; stay < end && count < 2; stay++)
+        if (placement->rollup->threads.items[stay->thread].worker && stay->weight >= CPU_FULL_FROM * covered_ns)
+            sharing->threads[count++] = stay->thread;
+    sharing->place = first->place;
+    sharing->lost_share = NAN;
+    return count == 2;
+}
+
+/* Returns how many CPUs or cores of the node are shared, and describes the first. */
+static size_t count_shared(const struct placement *placement, const struct node_figures *node, bool same_cpu,
+                           struct sharing *first)
+{
+    size_t count = 0;
+    double weight;
+    for (const struct stay *stay = placement->stays.items, *end; stay < placement->stays.items + placement->stays.count;
+         stay = end) {
+        struct sharing sharing;
+        end = placement_run_end(placement, stay, same_cpu, &weight);
+        if ((same_cpu ? share_cpu : share_core)(placement, stay, end, (double)node->covered_ns, &sharing) && !count++)
+            *first = sharing;
+    }
+    return count;
+}
+
+static void tell_sharing(struct analysis *analysis, const struct sharing *sharing, size_t count)
+{
+    struct buffer *text = analysis_add(analysis, FINDING_SHARED_CORE, 0);
+    say_member(text, analysis->rollup, LEVEL_THREAD, sharing->threads[0]);
+    buffer_printf(text, " and ");
+    say_member(text, analysis->rollup, LEVEL_THREAD, sharing->threads[1]);
+    if (isnan(sharing->lost_share))
+        buffer_printf(text, " share core %" PRIu32 " while another is free", sharing->place.core);
+    else
+        buffer_printf(text, " take turns on CPU %" PRIu32, sharing->place.cpu);
+    if (count > 1)
+        buffer_printf(text, ", one of %zu that are shared", count);
+    analysis_conclude(analysis, "a core for each", FAMILY_CPU, sharing->lost_share * analysis->cpu_wall);
+}
+
+static void find_queueing(struct analysis *analysis)
+{
+    const struct rollup *rollup = analysis->rollup;
+    double running = 1 / (1 + queued_ratio(rollup));
+    if (!rollup->is_time || !(rollup->elapsed_ns >= COVERED_MIN_NS) || running >= STARVED_BELOW ||
+        wide_to_double(rollup->usage.weight) < SAVING_SHARE_MIN * rollup->elapsed_ns)
+        return;
+    buffer_printf(analysis_add(analysis, FINDING_SHARED_CORE, 0),
+                  "threads that are ready to run wait for a CPU %.0f%% of the time, since %s", 100 * (1 - running),
+                  (double)rollup->worker_count > analysis->cores->cpus ? "they outnumber the CPUs"
+                                                                       : "they share cores with other work");
+    analysis_conclude(analysis, "a core for each", FAMILY_CPU, wide_to_double(rollup->longest) * queued_ratio(rollup));
+}
+
+void find_shared_cores(struct analysis *analysis)
+{
+    const struct rollup *rollup = analysis->rollup;
+    struct placement placement = {.rollup = rollup};
+    struct sharing first = {0}, later;
+    size_t count = 0;
+    for (size_t place = 0; rollup->is_time && place < rollup->nodes.count; place++) {
+        const struct node_figures *node = &rollup->nodes.items[place];
+        if (!rollup_examines(rollup, place) || node->workers < 2 || node->covered_ns < COVERED_MIN_NS ||
+            !placement_read(&placement, node))
+            continue;
+        size_t found = count_shared(&placement, node, true, count ? &later : &first);
+        if (!found && node->workers <= node->node->core_count)
+            found = count_shared(&placement, node, false, count ? &later : &first);
+        count += found;
+    }
+    if (count)
+        tell_sharing(analysis, &first, count);
+    else
+        find_queueing(analysis);
+    placement_free(&placement);
+}

@@ -1,0 +1,12 @@
+aggregator_sources += files(
+  'caches.c',
+  'findings.c',
+  'functions.c',
+  'hardware.c',
+  'phrases.c',
+  'scalar_loops.c',
+  'slowdown.c',
+  'stalls.c',
+  'stragglers.c',
+  'waiting.c',
+)

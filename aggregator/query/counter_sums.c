@@ -1,0 +1,197 @@
+#include "aggregator/query/counter_sums.h"
+
+#include <math.h>
+#include <stdio.h>
+
+struct column_sums {
+    struct wide lanes[COUNTER_LANE_COUNT];
+    uint64_t masks[CHANNEL_COUNT_MAX / LANE_COUNT];
+    struct wide channels[];
+};
+
+static size_t column_size(const struct column_entry *column)
+{
+    return sizeof(struct column_sums) + column->channel_count * sizeof(struct wide);
+}
+
+size_t counter_sums_size_max(const struct catalog *catalog)
+{
+    size_t size = sizeof(struct counter_sums);
+    array_each (column, &catalog->columns)
+        size += column_size(column) + 4 * sizeof(void *);
+    return size;
+}
+
+static struct column_sums *open_column(struct counter_sums *sums, uint32_t column)
+{
+    const struct catalog *catalog = sums->catalog;
+    array_extend(catalog->budget, &sums->columns, catalog->columns.count);
+    if (!sums->columns.items[column])
+        sums->columns.items[column] = budget_alloc(catalog->budget, column_size(&catalog->columns.items[column]));
+    return sums->columns.items[column];
+}
+
+void counter_sums_add(struct counter_sums *sums, uint32_t column, enum counter_lane lane, struct wide value)
+{
+    wide_add(&open_column(sums, column)->lanes[lane], value);
+}
+
+void counter_sums_add_row(struct counter_sums *sums, const struct row *row)
+{
+    struct column_sums *column = open_column(sums, key_column(row->key));
+    uint32_t part = key_kind(row->key) == ROW_KERNEL_COUNTER ? key_device_part(row->key) : 0;
+    struct wide *cells = part ? column->channels + (part - 1) * LANE_COUNT : column->lanes;
+    if (part)
+        column->masks[part - 1] |= row->mask;
+    each_lane (lane, row->mask)
+        wide_add(&cells[lane], row_at(row, lane));
+}
+
+void counter_sums_free(struct counter_sums *sums)
+{
+    array_each (column, &sums->columns)
+        budget_free(sums->catalog->budget, *column);
+    array_free(sums->catalog->budget, &sums->columns);
+}
+
+/* Moves `*number` on to the reading's next column that has sums. Start it at MAP_ABSENT. */
+static const struct column_sums *next_column(const struct counter_sums *sums, const struct reading *reading,
+                                             uint32_t *number)
+{
+    const struct column_entry *columns = sums->catalog->columns.items;
+    *number =
+        *number == MAP_ABSENT ? sums->catalog->counters.items[reading->counter].first_column : columns[*number].next;
+    for (; *number != MAP_ABSENT; *number = columns[*number].next)
+        if (*number < sums->columns.count && sums->columns.items[*number] &&
+            (columns[*number].channel_count > 0) == reading->by_channel &&
+            (columns[*number].pairing & reading->pairing) == reading->pairing)
+            return sums->columns.items[*number];
+    return NULL;
+}
+
+static struct reading read_counter(const struct counter_sums *sums, uint32_t counter, bool by_channel, uint16_t pairing)
+{
+    struct reading reading = {.by_channel = by_channel, .counter = counter, .pairing = pairing};
+    struct wide billionths = {0};
+    uint32_t number = MAP_ABSENT;
+    for (const struct column_sums *column; counter != MAP_ABSENT && (column = next_column(sums, &reading, &number));) {
+        reading.measured += wide_to_double(column->lanes[COUNTER_MEASURED]);
+        wide_add(&reading.whole, column->lanes[COUNTER_WHOLE]);
+        wide_add(&billionths, column->lanes[COUNTER_NANOS]);
+        for (size_t channel = 0; channel < sums->catalog->columns.items[number].channel_count; channel++)
+            wide_add(&reading.whole, column->channels[channel]);
+    }
+    reading.billionths = wide_divide(&billionths, NANOS_PER_UNIT);
+    wide_add(&reading.whole, billionths);
+    reading.exists = reading.measured > 0 || reading_value(&reading) > 0;
+    return reading;
+}
+
+struct reading counter_total(const struct counter_sums *sums, uint32_t counter, double calls)
+{
+    struct reading total = read_counter(sums, counter, true, 0), scalar = read_counter(sums, counter, false, 0);
+    if (!total.exists)
+        return scalar;
+    /* Otherwise some dispatches gave it both ways. */
+    if (total.measured + scalar.measured <= calls) {
+        wide_add(&total.whole, scalar.whole);
+        total.billionths = scalar.billionths;
+        total.measured += scalar.measured;
+    }
+    return total;
+}
+
+double counter_mean(const struct counter_sums *sums, const char *name)
+{
+    array_each (counter, &sums->catalog->counters) {
+        if (counter->is_mean && strcmp(counter->name, name) == 0) {
+            struct reading sum = counter_total(sums, (uint32_t)(counter - sums->catalog->counters.items), 0);
+            return reading_value(&sum) / sum.measured;
+        }
+    }
+    return NAN;
+}
+
+bool counter_channels(const struct counter_sums *sums, const struct reading *reading, struct channels *channels)
+{
+    channels->count = channels->present_count = channels->hottest = 0;
+    channels->sum = 0;
+    uint32_t number = MAP_ABSENT;
+    for (const struct column_sums *column; reading->by_channel && (column = next_column(sums, reading, &number));) {
+        for (size_t block = 0; block < COUNT_OF(column->masks); block++) {
+            each_lane (lane, column->masks[block]) {
+                size_t channel = block * LANE_COUNT + (size_t)lane;
+                for (; channels->count <= channel; channels->count++) {
+                    channels->exists[channels->count] = false;
+                    channels->totals[channels->count] = wide_of(0);
+                }
+                channels->exists[channel] = true;
+                wide_add(&channels->totals[channel], column->channels[channel]);
+            }
+        }
+    }
+    for (size_t channel = 0; channel < channels->count; channel++) {
+        if (!channels->exists[channel])
+            continue;
+        if (channels->present_count++ == 0 ||
+            wide_compare(channels->totals[channel], channels->totals[channels->hottest]) > 0)
+            channels->hottest = channel;
+        channels->sum += wide_to_double(channels->totals[channel]);
+    }
+    channels->skew = channels->sum > 0 ? wide_to_double(channels->totals[channels->hottest]) *
+                                             (double)channels->present_count / channels->sum
+                                       : NAN;
+    return channels->count > 0;
+}
+
+/* The counter's total over the channels that it has, else its scalar, else `X_sum`. */
+static struct reading read_input(const struct counter_sums *sums, const char *name, uint16_t pairing, double calls)
+{
+    uint32_t counter = catalog_find_counter(sums->catalog, name);
+    struct reading reading = read_counter(sums, counter, true, pairing);
+    if (!reading.exists)
+        reading = read_counter(sums, counter, false, pairing);
+    else if (!pairing)
+        reading = counter_total(sums, counter, calls);
+    if (reading.exists)
+        return reading;
+    char sum_name[64];
+    snprintf(sum_name, sizeof sum_name, "%s_sum", name);
+    return read_counter(sums, catalog_find_counter(sums->catalog, sum_name), false, pairing);
+}
+
+static enum metric_state read_inputs(const struct counter_sums *sums, size_t metric, uint16_t pairing, double calls,
+                                     struct reading *inputs)
+{
+    bool alike = true;
+    for (size_t i = 0; i < metric_input_count(&metrics[metric]); i++) {
+        inputs[i] = read_input(sums, metrics[metric].inputs[i], pairing, calls);
+        if (!inputs[i].exists)
+            return METRIC_LACKS_INPUTS;
+        alike &= inputs[i].measured == inputs[0].measured;
+    }
+    return alike && (pairing || inputs[0].measured >= calls) ? METRIC_READY : METRIC_UNPAIRED;
+}
+
+enum metric_state metric_choose_inputs(const struct counter_sums *sums, size_t metric, double calls,
+                                       struct reading inputs[METRIC_INPUT_COUNT_MAX])
+{
+    enum metric_state state = read_inputs(sums, metric, 0, calls, inputs);
+    if (state != METRIC_UNPAIRED)
+        return state;
+    struct reading paired[METRIC_INPUT_COUNT_MAX] = {0};
+    if (read_inputs(sums, metric, (uint16_t)(1U << metric), calls, paired) == METRIC_READY) {
+        memcpy(inputs, paired, sizeof paired);
+        return METRIC_READY;
+    }
+    /* A CPU's events that were sampled one by one each stand for the whole run. */
+    return calls == 0 ? METRIC_READY : METRIC_UNPAIRED;
+}
+
+double metric_value(size_t metric, const struct reading inputs[METRIC_INPUT_COUNT_MAX])
+{
+    double values[METRIC_INPUT_COUNT_MAX] = {0};
+    for (size_t i = 0; i < metric_input_count(&metrics[metric]); i++)
+        values[i] = reading_value(&inputs[i]);
+    return metrics[metric].formula(values);
+}

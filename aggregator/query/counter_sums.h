@@ -1,0 +1,60 @@
+/* The counters of one thread, site, kernel, device or job over a span, and what follows from them. */
+#ifndef AGGREGATOR_QUERY_COUNTER_SUMS_H
+#define AGGREGATOR_QUERY_COUNTER_SUMS_H
+
+#include "aggregator/query/metrics.h"
+#include "aggregator/store/catalog.h"
+
+struct counter_sums {
+    const struct catalog *catalog;
+    ARRAY(struct column_sums *) columns; /* NULL for one that never came */
+};
+
+/* What one owner can come to, in bytes. */
+size_t counter_sums_size_max(const struct catalog *catalog);
+
+void counter_sums_add(struct counter_sums *sums, uint32_t column, enum counter_lane lane, struct wide value);
+
+/* A row of a site's, a kernel's or the job's counter. */
+void counter_sums_add_row(struct counter_sums *sums, const struct row *row);
+void counter_sums_free(struct counter_sums *sums);
+
+/* Some of a counter's columns, added up. */
+struct reading {
+    bool exists, by_channel;
+    uint32_t counter;
+    uint16_t pairing; /* only the columns that have these bits */
+    struct wide whole;
+    uint32_t billionths;
+    double measured;
+};
+
+static inline double reading_value(const struct reading *reading)
+{
+    return wide_to_double(reading->whole) + reading->billionths / 1e9;
+}
+
+/* `calls` is how many dispatches there were, or 0 on a CPU. */
+struct reading counter_total(const struct counter_sums *sums, uint32_t counter, double calls);
+
+/* Of the counter of this name that is averaged and not summed; NAN if there is none. */
+double counter_mean(const struct counter_sums *sums, const char *name);
+
+struct channels {
+    size_t count; /* past the highest that there is */
+    bool exists[CHANNEL_COUNT_MAX];
+    struct wide totals[CHANNEL_COUNT_MAX];
+    size_t present_count, hottest;
+    double sum, skew; /* the skew is NAN if all are 0 */
+};
+
+/* False if the reading has none. */
+bool counter_channels(const struct counter_sums *sums, const struct reading *reading, struct channels *channels);
+
+/* Chooses a metric's inputs so that they come from the same dispatches. */
+enum metric_state { METRIC_LACKS_INPUTS, METRIC_UNPAIRED, METRIC_READY };
+enum metric_state metric_choose_inputs(const struct counter_sums *sums, size_t metric, double calls,
+                                       struct reading inputs[METRIC_INPUT_COUNT_MAX]);
+double metric_value(size_t metric, const struct reading inputs[METRIC_INPUT_COUNT_MAX]);
+
+#endif

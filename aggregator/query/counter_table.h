@@ -1,0 +1,24 @@
+/* The counters of the rows of one list. They are added up as they are asked for, as many rows at a time as fit. */
+#ifndef AGGREGATOR_QUERY_COUNTER_TABLE_H
+#define AGGREGATOR_QUERY_COUNTER_TABLE_H
+
+#include "aggregator/query/rollup.h"
+
+enum owner_kind { OWNER_THREAD, OWNER_FUNCTION, OWNER_KERNEL, OWNER_DEVICE, OWNER_KERNEL_ON_DEVICE, OWNER_ALL_GPUS };
+
+/* `{rollup, kind}` is an empty one. */
+struct counter_table {
+    const struct rollup *rollup;
+    enum owner_kind kind;
+    ARRAY(uint64_t) owners; /* each a `counter_owner`, with 0 for the part that the kind has not */
+    size_t first;           /* owner in `sums` */
+    ARRAY(struct counter_sums) sums;
+};
+
+void counter_table_add(struct counter_table *table, uint64_t owner);
+
+/* Good until the next call. Going through the rows in order is cheapest. NULL if the span has lost its counters. */
+const struct counter_sums *counter_table_at(struct counter_table *table, size_t row);
+void counter_table_free(struct counter_table *table);
+
+#endif

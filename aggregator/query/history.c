@@ -1,0 +1,217 @@
+#include "aggregator/query/history.h"
+
+#include "aggregator/query/workers.h"
+#include "base/vector.h"
+
+/* Threads of one block, laid out for vector code. The flags are 0 or 1. */
+struct block {
+    double is_shown[LANE_COUNT], is_worker[LANE_COUNT];
+    double classes[CLASS_COUNT][LANE_COUNT]; /* in the slice at hand, or stale where `class_mask` has no bit */
+    unsigned class_mask;
+    int64_t all_began_ns, all_live_until_ns; /* of its workers */
+};
+
+struct tracer {
+    const struct rollup *rollup;
+    struct history history;
+    struct map places;
+    ARRAY(struct block) blocks; /* of one node */
+};
+
+static struct history_step *step_at(struct tracer *tracer, int64_t instant_ns)
+{
+    const struct span *span = &tracer->rollup->span;
+    int64_t start_ns = timeline_start(&span->timeline, instant_ns);
+    uint32_t place = map_get(&tracer->places, (uint64_t)start_ns);
+    if (place == MAP_ABSENT) {
+        place = (uint32_t)tracer->history.steps.count;
+        map_put(&tracer->places, (uint64_t)start_ns, place);
+        *array_push(tracer->history.budget, &tracer->history.steps) =
+            (struct history_step){.from_ns = MAX(start_ns, span->from_ns),
+                                  .to_ns = MIN(timeline_end(&span->timeline, instant_ns), span->to_ns)};
+    }
+    return &tracer->history.steps.items[place];
+}
+
+static void lay_out_threads(struct tracer *tracer, const struct node_figures *node)
+{
+    size_t count = node->node->threads.count;
+    tracer->blocks.count = 0;
+    array_extend(tracer->history.budget, &tracer->blocks, howmany(count, LANE_COUNT));
+    array_each (block, &tracer->blocks) {
+        block->all_began_ns = NEVER_NS;
+        block->all_live_until_ns = FOREVER_NS;
+    }
+    for (size_t number = 0; number < count; number++) {
+        const struct thread_figures *thread = &tracer->rollup->threads.items[node->first_thread + number];
+        struct block *block = &tracer->blocks.items[number / LANE_COUNT];
+        block->is_shown[number % LANE_COUNT] = thread->shown;
+        if (!thread->shown || !thread->worker)
+            continue;
+        block->is_worker[number % LANE_COUNT] = 1;
+        block->all_began_ns = MAX(block->all_began_ns, node->node->threads.items[number].began_ns);
+        block->all_live_until_ns = MIN(block->all_live_until_ns, node->node->threads.items[number].ended_ns);
+    }
+}
+
+static const double *class_times(const struct block *block, enum time_class class)
+{
+    static const double none[LANE_COUNT];
+    return block->class_mask & 1U << class ? block->classes[class] : none;
+}
+
+static inline double sum_flagged(const double *values, const double *flags)
+{
+    const four_doubles *some = (const four_doubles *)values, *factors = (const four_doubles *)flags;
+    four_doubles sums = {0};
+    for (size_t i = 0; i < LANE_COUNT / 4; i += 2)
+        sums += some[i] * factors[i] + some[i + 1] * factors[i + 1];
+    return four_doubles_sum(&sums);
+}
+
+static inline void add_rates(struct peers *rates, const double *useful, const double *flags, double per_ns,
+                             size_t first)
+{
+    struct peers sums = *rates;
+    int64_t above = 0;
+    for (size_t lane = 0; lane < LANE_COUNT; lane++)
+        above += useful[lane] * per_ns * flags[lane] > sums.max;
+    if (above || sums.count == 0) {
+        for (size_t lane = 0; lane < LANE_COUNT; lane++)
+            if (flags[lane] > 0)
+                peers_add(&sums, useful[lane] * per_ns, first + lane);
+    } else {
+        sums.count += sum_flagged(flags, flags);
+        sums.sum += sum_flagged(useful, flags) * per_ns;
+    }
+    *rates = sums;
+}
+
+VECTORISED static void add_block(struct history_step *step, const struct node_figures *node, const struct block *block,
+                                 size_t first, double per_ns)
+{
+    const double *works = class_times(block, CLASS_WORK), *systems = class_times(block, CLASS_SYSTEM),
+                 *waits = class_times(block, CLASS_WAIT);
+    double weights[LANE_COUNT], useful[LANE_COUNT], is_living_worker[LANE_COUNT];
+    for (size_t lane = 0; lane < LANE_COUNT; lane++) {
+        weights[lane] = works[lane] + systems[lane] + waits[lane];
+        useful[lane] = works[lane];
+    }
+    for (size_t lane = 0; block->class_mask & 1U << CLASS_SYSTEM && lane < LANE_COUNT; lane++)
+        useful[lane] += systems[lane] * useful_share_of_system(works[lane], waits[lane]);
+    step->weight += sum_flagged(weights, block->is_shown);
+    step->useful += sum_flagged(useful, block->is_shown);
+
+    bool all_live = block->all_began_ns <= step->to_ns && block->all_live_until_ns >= step->from_ns;
+    for (size_t lane = 0; !all_live && lane < LANE_COUNT; lane++)
+        is_living_worker[lane] =
+            block->is_worker[lane] > 0 && (useful[lane] > 0 || thread_lives_in(&node->node->threads.items[first + lane],
+                                                                               step->from_ns, step->to_ns + 1));
+    if (per_ns > 0)
+        add_rates(&step->rates, useful, all_live ? block->is_worker : is_living_worker, per_ns,
+                  node->first_thread + first);
+}
+
+static void add_threads(struct tracer *tracer, const struct node_figures *node, struct history_step *step,
+                        double covered_ns)
+{
+    double per_ns = node->node->covered_until_ns == NEVER_NS ? 1 : covered_ns > 0 ? 1 / covered_ns : 0;
+    array_each (block, &tracer->blocks) {
+        add_block(step, node, block, (size_t)(block - tracer->blocks.items) * LANE_COUNT, per_ns);
+        block->class_mask = 0;
+    }
+    step->covered_ns = MAX(step->covered_ns, covered_ns);
+    step->all_covered_ns += covered_ns;
+}
+
+static void add_slice(struct tracer *tracer, const struct node_figures *node, const struct slice *slice)
+{
+    const struct rollup *rollup = tracer->rollup;
+    struct history_step *step = step_at(tracer, slice->reach_ns);
+    bool chooses_devices = rollup_is_by_thread(rollup) || rollup->query->device.length;
+    enum row_kind last = chooses_devices ? ROW_KERNEL : ROW_THREAD_TIME;
+    double covered_ns = 0;
+
+    for (struct sorted_run_cursor cursor = sorted_run_begin(slice->sorted_run);
+         sorted_run_next(&cursor) && key_kind(cursor.row.key) <= last;) {
+        uint64_t key = cursor.row.key;
+        enum row_kind kind = key_kind(key);
+        if (kind > ROW_THREAD_TIME &&
+            (kind != ROW_KERNEL || !rollup->devices.items[node->first_device + key_device(key)].shown))
+            continue;
+        if (kind == ROW_FACTS) {
+            covered_ns = wide_to_double(packed_row_at(&cursor.row, FACT_COVERED_NS));
+            step->gpu_ns += chooses_devices ? 0 : wide_to_double(packed_row_at(&cursor.row, FACT_GPU_NS));
+        } else if (kind == ROW_KERNEL) {
+            step->gpu_ns += wide_to_double(packed_row_at(&cursor.row, KERNEL_TIME_NS));
+        } else {
+            struct block *block = &tracer->blocks.items[key_block(key)];
+            packed_row_to_doubles(&cursor.row, block->classes[key_site(key)]);
+            block->class_mask |= 1U << key_site(key);
+        }
+    }
+    /* A merged batch counts where it ends, but says nothing of the balance there. */
+    bool is_merged = slice->start_ns != slice->reach_ns;
+    add_threads(tracer, node, step, is_merged ? 0 : covered_ns);
+}
+
+static void add_node(void *context, const struct node_figures *node)
+{
+    struct tracer *tracer = context;
+    lay_out_threads(tracer, node);
+    array_each (slice, &node->node->slices)
+        if (slice->sorted_run && span_holds(&tracer->rollup->span, slice))
+            add_slice(tracer, node, slice);
+}
+
+/* Batches that are longer than a step come from only some of the nodes in each. */
+static double lasted_ns(const struct rollup *rollup, const struct history_step *step)
+{
+    double length_ns = (double)(step->to_ns - step->from_ns);
+    if (step->covered_ns <= length_ns)
+        return step->covered_ns;
+    size_t node_count = 0;
+    int64_t recent_ns = step->from_ns - (int64_t)fmin(step->covered_ns, 1e18);
+    array_each (node, &rollup->nodes)
+        node_count += node->covered_ns && node->node->covered_until_ns >= recent_ns &&
+                      node->node->slices.items[0].start_ns <= step->from_ns;
+    double mean_ns = fmin(step->all_covered_ns / (double)MAX(node_count, 1), step->covered_ns);
+    /* Where one node just about fills the step, the others lack time because they began or ended in it. */
+    return step->covered_ns < 1.5 * length_ns ? fmax(mean_ns, length_ns) : mean_ns;
+}
+
+static int oldest_first(const void *a, const void *b)
+{
+    return ORDER(((const struct history_step *)a)->from_ns, ((const struct history_step *)b)->from_ns);
+}
+
+struct history rollup_with_history(struct rollup *rollup, const struct job *job, const struct query *query,
+                                   struct span span)
+{
+    struct tracer tracer = {rollup, .history.budget = job->budget, .places.budget = job->budget};
+    rollup_take(rollup, job, query, span, query->is_brief ? NULL : &(struct node_visitor){add_node, &tracer});
+    map_free(&tracer.places);
+    array_free(rollup->budget, &tracer.blocks);
+    array_sort(&tracer.history.steps, oldest_first);
+
+    double means = 0, maxima = 0, even_maxima = 0;
+    array_each (step, &tracer.history.steps) {
+        step->lasted_ns = lasted_ns(rollup, step);
+        if (step->rates.count == 0)
+            continue;
+        double length = fmax(step->covered_ns, 1), mean = peers_mean(&step->rates) * length;
+        double share = fmax(step->lasted_ns, 1) / length;
+        means += share * mean;
+        maxima += share * step->rates.max * length;
+        even_maxima +=
+            share * noise_usual_max(&rollup->noise, mean, fmax(step->covered_ns, step->weight / step->rates.count));
+    }
+    tracer.history.balance = maxima > 0 ? fmin(means / maxima, 1) : NAN;
+    tracer.history.even_balance = means / even_maxima;
+    return tracer.history;
+}
+
+void history_free(struct history *history)
+{
+    array_free(history->budget, &history->steps);
+}

@@ -1,0 +1,27 @@
+/* A rollup's span, step by step of the timeline. */
+#ifndef AGGREGATOR_QUERY_HISTORY_H
+#define AGGREGATOR_QUERY_HISTORY_H
+
+#include "aggregator/query/rollup.h"
+
+struct history_step {
+    int64_t from_ns, to_ns;
+    double weight, useful, gpu_ns; /* for the eye; a stretch that is asked for by itself is exact */
+    double covered_ns;             /* by the node that covered most */
+    double all_covered_ns;         /* by all nodes together */
+    double lasted_ns;              /* the time that its sums stand for; less than `covered_ns` where nodes take turns */
+    struct peers rates;            /* of the workers' useful time, for each nanosecond that their node covered */
+};
+
+struct history {
+    struct budget *budget;
+    ARRAY(struct history_step) steps;
+    double balance, even_balance; /* the sum of the steps' means over the sum of their maxima */
+};
+
+/* As rollup_take. A brief query's has no steps. */
+struct history rollup_with_history(struct rollup *rollup, const struct job *job, const struct query *query,
+                                   struct span span);
+void history_free(struct history *history);
+
+#endif

@@ -1,0 +1,17 @@
+aggregator_sources += files(
+  'core_use.c',
+  'counter_sums.c',
+  'counter_table.c',
+  'history.c',
+  'metrics.c',
+  'noise.c',
+  'pace.c',
+  'placement.c',
+  'ranking.c',
+  'rollup.c',
+  'rows.c',
+  'sites.c',
+  'span.c',
+  'spread.c',
+  'workers.c',
+)

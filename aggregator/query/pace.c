@@ -1,0 +1,85 @@
+#include "aggregator/query/pace.h"
+
+/* Best first. A job that has none of these is measured by its useful time. */
+static const struct measure {
+    enum fact fact;
+    const char *name;
+    enum family family;
+} measures[] = {
+    {FACT_STEPS, "steps a second", FAMILY_CPU},
+    {FACT_DISPATCHES, "dispatches a second", FAMILY_GPU},
+};
+
+struct slice_head {
+    struct packed_row facts;
+    double work;
+};
+
+static void read_head(const struct slice *slice, struct slice_head *head)
+{
+    *head = (struct slice_head){0};
+    for (struct sorted_run_cursor cursor = sorted_run_begin(slice->sorted_run);
+         sorted_run_next(&cursor) && cursor.row.key < row_key(ROW_THREAD_TIME, CLASS_WORK + 1, 0, 0);) {
+        if (key_kind(cursor.row.key) == ROW_FACTS)
+            head->facts = cursor.row;
+        else
+            head->work += wide_to_double(packed_row_total(&cursor.row));
+    }
+}
+
+static struct beat *beat_at(struct pace *pace, int64_t from_ns)
+{
+    size_t place = array_bisect(beat, &pace->beats, beat->from_ns < from_ns);
+    if (place == pace->beats.count || pace->beats.items[place].from_ns != from_ns) {
+        array_extend(pace->budget, &pace->beats, pace->beats.count + 1);
+        memmove(pace->beats.items + place + 1, pace->beats.items + place,
+                (pace->beats.count - 1 - place) * sizeof *pace->beats.items);
+        pace->beats.items[place] = (struct beat){.from_ns = from_ns};
+    }
+    return &pace->beats.items[place];
+}
+
+/* Returns the sum of the amounts. */
+static double read_beats(struct pace *pace, const struct rollup *rollup, const struct measure *measure)
+{
+    double total = 0;
+    pace->beats.count = 0;
+    pace->node_count = 0;
+    for (size_t place = 0; place < rollup->nodes.count; place++) {
+        const struct node *node = rollup->nodes.items[place].node;
+        if (!rollup_examines(rollup, place) || node->covered_until_ns == NEVER_NS)
+            continue;
+        pace->node_count++;
+        array_each (slice, &node->slices) {
+            struct slice_head head;
+            read_head(slice, &head);
+            struct beat *beat = beat_at(pace, timeline_start(&rollup->span.timeline, slice->reach_ns));
+            double amount = measure ? wide_to_double(packed_row_at(&head.facts, measure->fact)) : head.work;
+            beat->amount += amount;
+            beat->covered_ns += wide_to_double(packed_row_at(&head.facts, FACT_COVERED_NS));
+            total += amount;
+        }
+    }
+    return total;
+}
+
+struct pace pace_of(const struct rollup *rollup)
+{
+    struct pace pace = {rollup->budget, .grain = 1};
+    for (const struct measure *measure = measures; measure < measures + COUNT_OF(measures); measure++) {
+        pace.name = measure->name;
+        pace.family = measure->family;
+        if (read_beats(&pace, rollup, measure) > 0)
+            return pace;
+    }
+    pace.name = "useful work a second";
+    pace.family = FAMILY_CPU;
+    pace.grain = rollup->noise.sample_weight;
+    read_beats(&pace, rollup, NULL);
+    return pace;
+}
+
+void pace_free(struct pace *pace)
+{
+    array_free(pace->budget, &pace->beats);
+}

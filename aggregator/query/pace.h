@@ -1,0 +1,25 @@
+/* How fast a job got on, over its whole life. It is read from the nodes that a rollup examines. */
+#ifndef AGGREGATOR_QUERY_PACE_H
+#define AGGREGATOR_QUERY_PACE_H
+
+#include "aggregator/query/rollup.h"
+
+/* One step of the timeline, summed over the nodes. */
+struct beat {
+    int64_t from_ns;
+    double amount, covered_ns;
+};
+
+struct pace {
+    struct budget *budget;
+    const char *name; /* of the rate: the best measure that the job has */
+    enum family family;
+    double grain; /* what one event adds to an amount; 0 if amounts are not counts */
+    double node_count;
+    ARRAY(struct beat) beats; /* oldest first */
+};
+
+struct pace pace_of(const struct rollup *rollup);
+void pace_free(struct pace *pace);
+
+#endif

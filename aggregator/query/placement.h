@@ -1,0 +1,29 @@
+/* Where one node's threads ran. */
+#ifndef AGGREGATOR_QUERY_PLACEMENT_H
+#define AGGREGATOR_QUERY_PLACEMENT_H
+
+#include "aggregator/query/rollup.h"
+
+struct stay {
+    struct cpu_place place;
+    size_t thread; /* in the rollup */
+    double weight;
+};
+
+/* `{rollup}` is a new one, which serves for one node after another. */
+struct placement {
+    const struct rollup *rollup;
+    struct merge merge;
+    ARRAY(struct stay) stays; /* by package, core and CPU, and then heaviest first */
+    double weight;
+};
+
+/* False if nothing is known, or if part of the span has lost it. */
+bool placement_read(struct placement *placement, const struct node_figures *node);
+void placement_free(struct placement *placement);
+
+/* The end of the run of stays that are on the same core as `first`, or on the same CPU; and their weight. */
+const struct stay *placement_run_end(const struct placement *placement, const struct stay *first, bool same_cpu,
+                                     double *weight);
+
+#endif

@@ -1,0 +1,30 @@
+/* The heaviest few of many, without sorting them all. */
+#ifndef AGGREGATOR_QUERY_RANKING_H
+#define AGGREGATOR_QUERY_RANKING_H
+
+#include <stdint.h>
+
+#include "base/array.h"
+
+struct ranked {
+    double score;
+    uint64_t number; /* of equal scores, the lower comes first */
+};
+
+/* `{budget, limit}` is an empty one. */
+struct ranking {
+    struct budget *budget;
+    size_t limit;
+    size_t offered;
+    double floor; /* nothing below it can get in any more */
+    ARRAY(struct ranked) best;
+};
+
+/* Scores are never negative. */
+void ranking_offer(struct ranking *ranking, double score, uint64_t number);
+
+/* Leaves at most `limit` in `best`, heaviest first. */
+void ranking_sort(struct ranking *ranking);
+void ranking_free(struct ranking *ranking);
+
+#endif

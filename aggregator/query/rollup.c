@@ -1,0 +1,348 @@
+#include "aggregator/query/rollup.h"
+
+#include "aggregator/query/rows.h"
+#include "aggregator/query/sites.h"
+#include "aggregator/query/workers.h"
+#include "base/memory.h"
+
+enum { PAIR_COUNT_MAX = 32 };
+
+static bool wants_thread(const struct query *query, const struct thread_entry *thread)
+{
+    return thread->name && (!query->has_rank || (thread->has_rank && thread->rank == query->rank)) &&
+           (!query->has_tid || thread->tid == query->tid);
+}
+
+static bool wants_device(const struct query *query, const struct device_entry *device)
+{
+    return (!query->device.length || text_is(query->device, device->name)) && !query->has_tid &&
+           (!query->has_rank || (device->has_rank && device->rank == query->rank));
+}
+
+static bool wants_node(const struct query *query, const struct node *node)
+{
+    if (query->node.length && !text_is(query->node, node->name))
+        return false;
+    bool has_wanted = !query->has_rank && !query->has_tid && !query->device.length;
+    for (size_t i = 0; !has_wanted && !query->device.length && i < node->threads.count; i++)
+        has_wanted = wants_thread(query, &node->threads.items[i]);
+    for (size_t i = 0; !has_wanted && i < node->devices.count; i++)
+        has_wanted = wants_device(query, &node->devices.items[i]);
+    return has_wanted;
+}
+
+/* There is room for its threads already. */
+static struct node_figures *add_node(struct rollup *rollup, const struct node *node)
+{
+    uint32_t place = (uint32_t)rollup->nodes.count;
+    struct node_figures *figures = array_push(rollup->budget, &rollup->nodes);
+    *figures = (struct node_figures){node, rollup->threads.count, rollup->devices.count,
+                                     .incomplete = span_cuts(&rollup->span, node)};
+
+    bool *is_worker = budget_alloc(rollup->budget, node->threads.count);
+    workers_find(node, rollup->job->has_ranks, rollup->span.start_ns, rollup->span.end_ns, is_worker);
+    struct thread_figures *threads = rollup->threads.items + rollup->threads.count;
+    rollup->threads.count += node->threads.count;
+    for (size_t number = 0; number < node->threads.count; number++) {
+        bool shown = wants_thread(rollup->query, &node->threads.items[number]);
+        threads[number] = (struct thread_figures){.node = place, .shown = shown, .worker = shown && is_worker[number]};
+    }
+    budget_free(rollup->budget, is_worker);
+    array_each (device, &node->devices)
+        *array_push(rollup->budget, &rollup->devices) =
+            (struct device_figures){.node = place, .shown = wants_device(rollup->query, device)};
+    return figures;
+}
+
+/* `places` finds the ranks of one node. */
+static struct rank_figures *rank_of(struct rollup *rollup, struct map *places, uint32_t node, uint32_t rank)
+{
+    uint32_t place = map_get(places, rank);
+    if (place == MAP_ABSENT) {
+        place = (uint32_t)rollup->ranks.count;
+        map_put(places, rank, place);
+        *array_push(rollup->budget, &rollup->ranks) = (struct rank_figures){rank, .node = node};
+    }
+    return &rollup->ranks.items[place];
+}
+
+/* Threads that follow each other and share a process and a rank, as most do. */
+struct team {
+    struct usage usage;
+    size_t workers;
+    double workers_useful;
+};
+
+/* Of the team that begins at `*number`, which is moved past it. */
+static struct team count_team(struct rollup *rollup, struct node_figures *node, size_t *number, uint32_t rank_place)
+{
+    const struct thread_entry *entries = node->node->threads.items, *entry = entries + *number;
+    uint64_t key = thread_process_key(entry);
+    struct thread_figures *thread = &rollup->threads.items[node->first_thread + *number];
+    struct team team = {0};
+    struct wide longest = rollup->longest;
+    for (; entry < entries + node->node->threads.count && thread_process_key(entry) == key; entry++, thread++) {
+        if (!thread->shown)
+            continue;
+        thread->rank = rank_place;
+        usage_add(&team.usage, thread->usage);
+        if (!thread_is_pool(entry))
+            longest = wide_max(longest, thread->usage.weight);
+        if (thread->worker) {
+            team.workers++;
+            team.workers_useful += wide_to_double(thread->usage.useful);
+        } else {
+            rollup->helper_count += !thread_is_pool(entry);
+            usage_add(&rollup->helpers_usage, thread->usage);
+        }
+    }
+    rollup->longest = longest;
+    *number = (size_t)(entry - entries);
+    return team;
+}
+
+static void count_threads(struct rollup *rollup, struct node_figures *node, struct map *rank_places)
+{
+    const struct thread_entry *entries = node->node->threads.items;
+    struct thread_figures *threads = rollup->threads.items + node->first_thread;
+    size_t count = node->node->threads.count;
+    int64_t all_worked_until_ns = FOREVER_NS;
+    for (size_t i = 0; i < count; i++) {
+        if (wide_is_zero(threads[i].usage.weight))
+            threads[i].shown &= thread_lives_in(&entries[i], rollup->span.start_ns, rollup->span.end_ns);
+        if (threads[i].worker)
+            all_worked_until_ns = MIN(all_worked_until_ns, entries[i].worked_until_ns);
+    }
+    node->all_worked_until_ns = all_worked_until_ns;
+
+    struct map processes = {.budget = rollup->budget};
+    for (size_t number = 0; number < count;) {
+        const struct thread_entry *entry = &entries[number];
+        if (!threads[number].shown) {
+            number++;
+            continue;
+        }
+        struct rank_figures *rank = entry->has_rank ? rank_of(rollup, rank_places, threads->node, entry->rank) : NULL;
+        struct team team = count_team(rollup, node, &number, rank ? (uint32_t)(rank - rollup->ranks.items) : 0);
+        if (team.workers)
+            map_put(&processes, thread_process_key(entry), 0);
+        node->workers += team.workers;
+        node->workers_useful += team.workers_useful;
+        if (rank) {
+            usage_add(&rank->usage, team.usage);
+            rank->workers += team.workers;
+            rank->workers_useful += team.workers_useful;
+        }
+    }
+    rollup->process_count += processes.count;
+    rollup->worker_count += node->workers;
+    map_free(&processes);
+}
+
+static void count_devices(struct rollup *rollup, struct node_figures *node, struct map *rank_places)
+{
+    array_each (entry, &node->node->devices) {
+        const struct device_figures *device =
+            &rollup->devices.items[node->first_device + (size_t)(entry - node->node->devices.items)];
+        if (!device->shown)
+            continue;
+        rollup->device_count++;
+        device_work_add(&rollup->gpu, &device->work);
+        wide_add(&node->gpu_ns, device->work.usage.weight);
+        if (entry->has_rank)
+            wide_add(&rank_of(rollup, rank_places, device->node, entry->rank)->gpu_ns, device->work.usage.weight);
+    }
+}
+
+static void count_members(struct rollup *rollup, struct node_figures *node)
+{
+    struct map rank_places = {.budget = rollup->budget};
+    count_threads(rollup, node, &rank_places);
+    count_devices(rollup, node, &rank_places);
+    usage_add(&rollup->usage, node->usage);
+    map_free(&rank_places);
+}
+
+static void read_nodes(struct rollup *rollup, const struct node_visitor *visitor)
+{
+    struct row_reader reader = {rollup, NEVER_NS, .merge.budget = rollup->budget};
+    size_t thread_count = 0;
+    array_each (node, &rollup->job->nodes) {
+        reader.covered_until_ns = MAX(reader.covered_until_ns, (*node)->covered_until_ns);
+        thread_count += (*node)->threads.count;
+    }
+    rollup->is_weighed = rollup->job->unit || reader.covered_until_ns != NEVER_NS;
+    array_reserve(rollup->budget, &rollup->threads, thread_count);
+    if (!rollup->query->node.length)
+        memory_will_be_filled(rollup->threads.items, thread_count * sizeof *rollup->threads.items);
+    if (rollup->query->site.length || rollup->query->key.length)
+        rollup->matched_weights = budget_alloc(rollup->budget, thread_count * sizeof *rollup->matched_weights);
+
+    array_each (node, &rollup->job->nodes) {
+        if (!wants_node(rollup->query, *node))
+            continue;
+        span_prefetch(&rollup->span, node + 1, rollup->job->nodes.items + rollup->job->nodes.count);
+        bool has_rows = span_merge(&rollup->span, *node, &reader.merge);
+        if (!has_rows && rollup->span.kind != SPAN_TOTAL && !span_cuts(&rollup->span, *node) &&
+            ((*node)->link_count == 0 || rollup->span.kind == SPAN_STRETCH))
+            continue;
+        struct node_figures *figures = add_node(rollup, *node);
+        rows_read(&reader, figures);
+        count_members(rollup, figures);
+        if (visitor)
+            visitor->visit(visitor->context, figures);
+    }
+    row_reader_free(&reader);
+}
+
+/* Rows were scaled to the span's length, since it was not yet known which node covered most. */
+static void settle_scales(struct rollup *rollup)
+{
+    double smallest = INFINITY;
+    array_each (node, &rollup->nodes)
+        if (node->scale > 0 && node->node->covered_until_ns != NEVER_NS)
+            smallest = fmin(smallest, node->scale);
+    double covered_ns = round((double)MAX(rollup->span.to_ns - rollup->span.from_ns, 1) / smallest);
+    uint64_t stated_ns = rollup->span.kind == SPAN_TOTAL || covered_ns == 0 ? rollup->job->facts.elapsed_ns : 0;
+    rollup->elapsed_ns = stated_ns ? (double)stated_ns : covered_ns > 0 ? covered_ns : NAN;
+    if (isinf(smallest))
+        return;
+    array_each (node, &rollup->nodes)
+        node->scale /= node->node->covered_until_ns == NEVER_NS ? 1 : smallest;
+    array_each (site, &rollup->sites) {
+        if (site_family(rollup_site(rollup, site)) == FAMILY_CPU) {
+            site->scaled_sum /= smallest;
+            site->scaled_max /= smallest;
+        }
+    }
+}
+
+double thread_load(const struct rollup *rollup, const struct thread_figures *thread)
+{
+    double scale = rollup->nodes.items[thread->node].scale;
+    return thread->worker && scale > 0 ? wide_to_double(thread->usage.useful) * scale : NAN;
+}
+
+double device_load(const struct rollup *rollup, const struct device_figures *device)
+{
+    double scale = rollup->nodes.items[device->node].scale;
+    return device->shown && scale > 0 ? wide_to_double(device->work.usage.useful) * scale : NAN;
+}
+
+double rank_load(const struct rollup *rollup, const struct rank_figures *rank)
+{
+    double scale = rollup->nodes.items[rank->node].scale;
+    return rank->workers && scale > 0 ? rank->workers_useful * scale / (double)rank->workers : NAN;
+}
+
+double node_load(const struct node_figures *node)
+{
+    return node->workers && node->scale > 0 ? node->workers_useful * node->scale / (double)node->workers : NAN;
+}
+
+static void add_load(struct peers *peers, double load, size_t place)
+{
+    if (!isnan(load))
+        peers_add(peers, load, place);
+}
+
+static void compare_peers(struct rollup *rollup)
+{
+    for (size_t i = 0; i < rollup->threads.count; i++)
+        add_load(&rollup->among_threads, thread_load(rollup, &rollup->threads.items[i]), i);
+    for (size_t i = 0; i < rollup->ranks.count; i++)
+        add_load(&rollup->among_ranks, rank_load(rollup, &rollup->ranks.items[i]), i);
+    for (size_t i = 0; i < rollup->nodes.count; i++)
+        add_load(&rollup->among_nodes, node_load(&rollup->nodes.items[i]), i);
+    for (size_t i = 0; i < rollup->devices.count; i++)
+        add_load(&rollup->among_devices, device_load(rollup, &rollup->devices.items[i]), i);
+}
+
+/* What a file says of the run as a whole holds only for all of it. */
+static void take_stated_facts(struct rollup *rollup)
+{
+    const struct run_facts *facts = &rollup->job->facts;
+    bool is_narrowed = rollup_is_by_thread(rollup) || rollup->nodes.count < rollup->job->nodes.count;
+    size_t unlisted = 0;
+    if (!is_narrowed && rollup->nodes.count) {
+        unlisted = (size_t)MIN(facts->workers - MIN(facts->workers, rollup->worker_count), UINT32_MAX);
+        rollup->longest = wide_max(rollup->longest, wide_of(facts->longest));
+    }
+    rollup->worker_count += unlisted;
+    rollup->listed_worker_count = (size_t)rollup->among_threads.count;
+    rollup->among_threads.count += (double)unlisted;
+
+    double workers = rollup->among_threads.count;
+    rollup->noise = noise_make(workers, (double)facts->sample_weight);
+    rollup->ceiling =
+        fmax(rollup->is_time ? rollup->elapsed_ns : 0, wide_to_double(rollup->usage.weight) / fmax(workers, 1));
+}
+
+void rollup_take(struct rollup *rollup, const struct job *job, const struct query *query, struct span span,
+                 const struct node_visitor *visitor)
+{
+    *rollup = (struct rollup){
+        .budget = job->budget,
+        .job = job,
+        .query = query,
+        .span = span,
+        .is_time = !job->unit || strcmp(job->unit, "ns") == 0,
+        .heaviest_pairs = {job->budget, .limit = PAIR_COUNT_MAX},
+        .counters = {{&job->catalog}, {&job->catalog}},
+    };
+    sites_prepare(rollup);
+    read_nodes(rollup, visitor);
+    settle_scales(rollup);
+    compare_peers(rollup);
+    take_stated_facts(rollup);
+    ranking_sort(&rollup->heaviest_pairs);
+}
+
+void rollup_focus(struct rollup *rollup)
+{
+    if (!rollup->matched_weights)
+        return;
+    rollup->is_focused = true;
+    rollup->ranks.count = 0;
+    rollup->usage = (struct usage){0};
+    rollup->among_threads = rollup->among_ranks = rollup->among_nodes = rollup->among_devices = (struct peers){0};
+    array_each (node, &rollup->nodes)
+        *node = (struct node_figures){node->node,
+                                      node->first_thread,
+                                      node->first_device,
+                                      .covered_ns = node->covered_ns,
+                                      .scale = node->scale,
+                                      .incomplete = node->incomplete,
+                                      .row_kinds = node->row_kinds};
+    for (size_t i = 0; i < rollup->threads.count; i++) {
+        struct thread_figures *thread = &rollup->threads.items[i];
+        thread->usage = (struct usage){rollup->matched_weights[i], rollup->matched_weights[i]};
+        usage_add(&rollup->nodes.items[thread->node].usage, thread->usage);
+    }
+    array_each (device, &rollup->devices)
+        device->work = device->matched;
+    array_each (node, &rollup->nodes)
+        count_members(rollup, node);
+    compare_peers(rollup);
+}
+
+double rollup_load_balance(const struct rollup *rollup)
+{
+    return rollup->job->facts.partial && rollup->listed_worker_count < 2 ? NAN : peers_balance(&rollup->among_threads);
+}
+
+void rollup_free(struct rollup *rollup)
+{
+    struct budget *budget = rollup->budget;
+    array_free(budget, &rollup->nodes);
+    array_free(budget, &rollup->threads);
+    array_free(budget, &rollup->ranks);
+    array_free(budget, &rollup->devices);
+    array_free(budget, &rollup->sites);
+    budget_free(budget, rollup->matched_weights);
+    budget_free(budget, rollup->site_places);
+    ranking_free(&rollup->heaviest_pairs);
+    array_free(budget, &rollup->pairs);
+    for (size_t which = 0; which < JOB_COUNTER_COUNT; which++)
+        counter_sums_free(&rollup->counters[which]);
+}

@@ -1,0 +1,257 @@
+#include "aggregator/query/rows.h"
+
+#include "aggregator/query/sites.h"
+#include "aggregator/query/workers.h"
+
+static inline struct usage usage_of(const struct wide classes[CLASS_COUNT])
+{
+    struct wide system = classes[CLASS_SYSTEM];
+    struct usage usage = {wide_sum(wide_sum(classes[CLASS_WORK], system), classes[CLASS_WAIT]), classes[CLASS_WORK]};
+    if (!wide_is_zero(system) && !wide_is_zero(classes[CLASS_WAIT])) {
+        double share = useful_share_of_system(wide_to_double(classes[CLASS_WORK]), wide_to_double(classes[CLASS_WAIT]));
+        system = wide_difference(system, wide_from_double(wide_to_double(system) * (1 - share)));
+    }
+    wide_add(&usage.useful, system);
+    return usage;
+}
+
+static void take_facts(struct row_reader *reader, const struct row *row)
+{
+    each_lane (lane, row->mask & first_lanes(FACT_COUNT))
+        wide_add(&reader->rollup->facts[lane], row_at(row, lane));
+    reader->node->covered_ns = row_at(row, FACT_COVERED_NS).low;
+}
+
+static void take_thread_time(struct row_reader *reader, const struct row *row)
+{
+    struct wide *classes = reader->thread_classes.items + (size_t)key_block(row->key) * LANE_COUNT * CLASS_COUNT;
+    each_lane (lane, row->mask)
+        classes[lane * CLASS_COUNT + key_site(row->key)] = row_at(row, lane);
+}
+
+/* A node whose agents have ended is known to be idle from then on; a node that is silent is not. */
+static void settle_scale(struct row_reader *reader)
+{
+    const struct span *span = &reader->rollup->span;
+    struct node_figures *figures = reader->node;
+    const struct node *node = figures->node;
+    double known_ns = (double)figures->covered_ns;
+    if (node->covered_until_ns == NEVER_NS) {
+        figures->scale = 1;
+        return;
+    }
+    if (node->link_count == 0)
+        known_ns +=
+            (double)MAX(MIN(reader->covered_until_ns, span->to_ns) - MAX(node->covered_until_ns, span->from_ns), 0);
+    figures->scale = known_ns > 0 ? (double)MAX(span->to_ns - span->from_ns, 1) / known_ns : 0;
+}
+
+/* Comes between the rows of the threads' time and those of the sites, which need it. */
+static void settle_threads(struct row_reader *reader)
+{
+    struct node_figures *node = reader->node;
+    struct thread_figures *threads = reader->rollup->threads.items + node->first_thread;
+    double *inverse_totals = reader->inverse_totals.items;
+    struct usage total = {0};
+    settle_scale(reader);
+    for (size_t number = 0, count = node->node->threads.count; number < count; number++) {
+        struct usage usage = usage_of(reader->thread_classes.items + number * CLASS_COUNT);
+        threads[number].usage = usage;
+        inverse_totals[number] = wide_is_zero(usage.weight) ? 0 : 100 / wide_to_double(usage.weight);
+        usage_add(&total, usage);
+    }
+    usage_add(&node->usage, total);
+}
+
+static void add_weight(struct row_reader *reader, uint32_t number, struct site_figures *site, struct wide weight)
+{
+    const struct site_entry *entry = reader->rollup->job->catalog.sites.items[number];
+    if (!site_is_detail(entry->kind)) {
+        wide_add(&reader->rollup->categories[entry->category], weight);
+        wide_add(&reader->site_classes[class_of(entry->category)], weight);
+    }
+    if (!site)
+        return;
+    site->has_records = true;
+    wide_add(&site->weight, weight);
+    site->scaled_sum += wide_to_double(weight) * reader->node->scale;
+}
+
+static void take_site(struct row_reader *reader, const struct row *row)
+{
+    struct rollup *rollup = reader->rollup;
+    struct site_figures *site = sites_open(rollup, key_site(row->key));
+    size_t first = (size_t)key_block(row->key) * LANE_COUNT;
+    add_weight(reader, key_site(row->key), site, row_total(row, UINT64_MAX));
+    if (!site || (rollup->query->is_brief && !site->matches && !site_is_detail(rollup_site(rollup, site)->kind)))
+        return; /* only findings would read its spread */
+    site_add_threads(site, row, reader->node->first_thread + first, reader->inverse_totals.items + first,
+                     reader->node->scale);
+    bool is_wanted = rollup->matched_weights && site->matches &&
+                     (rollup->query->key.length || !site_is_detail(rollup_site(rollup, site)->kind));
+    each_lane (lane, is_wanted ? row->mask : 0)
+        wide_add(&rollup->matched_weights[reader->node->first_thread + first + lane], row_at(row, lane));
+}
+
+static void take_site_total(struct row_reader *reader, const struct row *row)
+{
+    struct rollup *rollup = reader->rollup;
+    struct site_figures *site = sites_open(rollup, key_site(row->key));
+    struct wide weight = row_at(row, TOTAL_WEIGHT);
+    bool on_cpu = site_family(rollup->job->catalog.sites.items[key_site(row->key)]) == FAMILY_CPU;
+    if (on_cpu && (row->mask & 1U << TOTAL_WEIGHT) && !rollup_is_by_thread(rollup))
+        add_weight(reader, key_site(row->key), site, weight);
+    if (!site)
+        return;
+    wide_add(&site->spared, row_at(row, TOTAL_SPARED));
+    site->lacks_counters |= !wide_is_zero(row_at(row, TOTAL_COUNTERS_MOVED));
+    if (!on_cpu)
+        return;
+    site->lacks_threads |= !wide_is_zero(weight);
+    site->stated_count += MIN(row_at(row, TOTAL_STATED_SPREADS).low, 2);
+    if (rollup_is_by_thread(rollup) && !wide_is_zero(weight)) {
+        wide_add(&site->unplaced, weight);
+        site->has_records = true;
+    }
+}
+
+static void take_stated_spread(struct row_reader *reader, const struct row *row)
+{
+    struct site_figures *site = sites_open(reader->rollup, key_site(row->key));
+    for (size_t lane = 0; site && lane < STATED_LANE_COUNT; lane++)
+        site->stated[lane] = row_at(row, lane).low;
+}
+
+static void take_thread_counter(struct row_reader *reader, const struct row *row)
+{
+    counter_sums_add(&reader->rollup->counters[JOB_COUNTER_SUMMED], key_column(row->key), key_site(row->key),
+                     row_total(row, UINT64_MAX));
+}
+
+static void take_job_counter(struct row_reader *reader, const struct row *row)
+{
+    counter_sums_add_row(&reader->rollup->counters[key_site(row->key)], row);
+}
+
+static void offer_pair(struct rollup *rollup, struct kernel_on_device pair)
+{
+    if (pair.time_ns + pair.calls <= rollup->heaviest_pairs.floor)
+        return;
+    ranking_offer(&rollup->heaviest_pairs, pair.time_ns + pair.calls, rollup->pairs.count);
+    *array_push(rollup->budget, &rollup->pairs) = pair;
+}
+
+static void take_kernel(struct row_reader *reader, const struct row *row)
+{
+    struct rollup *rollup = reader->rollup;
+    uint32_t number = key_site(row->key);
+    size_t place = reader->node->first_device + key_device(row->key);
+    struct device_figures *device = &rollup->devices.items[place];
+    struct wide time_ns = row_at(row, KERNEL_TIME_NS);
+    bool is_waiting = category_is_waiting(rollup->job->catalog.sites.items[number]->category);
+    struct device_work work = {
+        row_at(row, KERNEL_CALLS), row_at(row, KERNEL_TIMED_CALLS), {time_ns, is_waiting ? wide_of(0) : time_ns}};
+    device_work_add(&device->work, &work);
+
+    struct site_figures *kernel = sites_open(rollup, number);
+    if (!kernel)
+        return;
+    kernel->has_records = true;
+    wide_add(&kernel->calls, row_at(row, KERNEL_CALLS));
+    wide_add(&kernel->timed_calls, row_at(row, KERNEL_TIMED_CALLS));
+    wide_add(&kernel->weight, time_ns);
+    offer_pair(rollup,
+               (struct kernel_on_device){number, (uint32_t)place, wide_to_double(work.calls), wide_to_double(time_ns)});
+    work.usage.useful = time_ns;
+    if (kernel->matches)
+        device_work_add(&device->matched, &work);
+}
+
+static void take_kernel_range(struct row_reader *reader, const struct row *row)
+{
+    struct site_figures *kernel = sites_open(reader->rollup, key_site(row->key));
+    if (!kernel)
+        return;
+    kernel->max = wide_max(kernel->max, row_at(row, RANGE_MAX_NS));
+    kernel->inverted_min_ns = MAX(kernel->inverted_min_ns, row_at(row, RANGE_INVERTED_MIN_NS).low);
+}
+
+/* The rows that have no function here are read later, and only for what is listed. */
+static void (*const takers[ROW_KIND_COUNT])(struct row_reader *reader, const struct row *row) = {
+    [ROW_FACTS] = take_facts,
+    [ROW_THREAD_TIME] = take_thread_time,
+    [ROW_SITE] = take_site,
+    [ROW_SITE_TOTAL] = take_site_total,
+    [ROW_THREAD_COUNTER] = take_thread_counter,
+    [ROW_JOB_COUNTER] = take_job_counter,
+    [ROW_KERNEL] = take_kernel,
+    [ROW_KERNEL_RANGE] = take_kernel_range,
+    [ROW_STATED_SPREAD] = take_stated_spread,
+};
+
+static void read_row(struct row_reader *reader)
+{
+    struct rollup *rollup = reader->rollup;
+    uint64_t key = reader->merge.key;
+    enum row_kind kind = key_kind(key);
+    reader->node->row_kinds |= 1U << kind;
+    if (kind == ROW_SITE_COUNTER && !rollup_is_by_thread(rollup)) {
+        struct site_figures *site = sites_open(rollup, key_site(key));
+        if (site)
+            site->has_records = true;
+    }
+    void (*take)(struct row_reader *, const struct row *) = takers[kind];
+    if (!take || kind == (rollup_is_by_thread(rollup) ? ROW_JOB_COUNTER : ROW_THREAD_COUNTER))
+        return;
+    if ((kind == ROW_KERNEL || kind == ROW_KERNEL_RANGE) &&
+        !rollup->devices.items[reader->node->first_device + key_device(key)].shown)
+        return;
+    struct row row;
+    merge_unpack(&reader->merge, &row);
+    if (kind_is_by_thread(kind))
+        row.mask &= reader->shown_masks.items[key_block(key)];
+    if (row.mask)
+        take(reader, &row);
+}
+
+/* What summary records put on no thread. */
+static void add_unthreaded(struct row_reader *reader)
+{
+    struct wide *rest = reader->site_classes;
+    for (size_t i = 0; i < reader->thread_classes.count; i++)
+        rest[i % CLASS_COUNT] = wide_difference(rest[i % CLASS_COUNT], reader->thread_classes.items[i]);
+    usage_add(&reader->node->usage, usage_of(rest));
+}
+
+void rows_read(struct row_reader *reader, struct node_figures *node)
+{
+    struct rollup *rollup = reader->rollup;
+    size_t thread_count = node->node->threads.count;
+    reader->node = node;
+    memset(reader->site_classes, 0, sizeof reader->site_classes);
+    reader->thread_classes.count = reader->shown_masks.count = 0;
+    array_extend(rollup->budget, &reader->thread_classes, thread_count * CLASS_COUNT);
+    array_extend(rollup->budget, &reader->inverse_totals, thread_count);
+    array_extend(rollup->budget, &reader->shown_masks, thread_count / LANE_COUNT + 1);
+    for (size_t number = 0; number < thread_count; number++)
+        reader->shown_masks.items[number / LANE_COUNT] |=
+            (uint64_t)rollup->threads.items[node->first_thread + number].shown << number % LANE_COUNT;
+
+    bool more = merge_next(&reader->merge);
+    for (; more && key_kind(reader->merge.key) <= ROW_THREAD_TIME; more = merge_next(&reader->merge))
+        read_row(reader);
+    settle_threads(reader);
+    for (; more; more = merge_next(&reader->merge))
+        read_row(reader);
+    if ((node->row_kinds & 1U << ROW_SITE_TOTAL) && !rollup_is_by_thread(rollup))
+        add_unthreaded(reader);
+}
+
+void row_reader_free(struct row_reader *reader)
+{
+    struct budget *budget = reader->rollup->budget;
+    merge_free(&reader->merge);
+    array_free(budget, &reader->thread_classes);
+    array_free(budget, &reader->inverse_totals);
+    array_free(budget, &reader->shown_masks);
+}

@@ -1,0 +1,23 @@
+/* Reads one node's rows into a rollup, in a single pass. */
+#ifndef AGGREGATOR_QUERY_ROWS_H
+#define AGGREGATOR_QUERY_ROWS_H
+
+#include "aggregator/query/rollup.h"
+
+/* `{rollup}` is a new one, which serves for one node after another. */
+struct row_reader {
+    struct rollup *rollup;
+    int64_t covered_until_ns; /* by any node of the job */
+    struct merge merge;
+    struct node_figures *node;
+    struct wide site_classes[CLASS_COUNT];
+    ARRAY(struct wide) thread_classes;
+    ARRAY(double) inverse_totals;
+    ARRAY(uint64_t) shown_masks;
+};
+
+/* The merge must have been started, and the node's threads and devices be in the rollup with `shown` set. */
+void rows_read(struct row_reader *reader, struct node_figures *node);
+void row_reader_free(struct row_reader *reader);
+
+#endif

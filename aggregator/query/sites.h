@@ -1,0 +1,38 @@
+/* The sites of a rollup: their sums, and the figures that follow. docs/metrics.md has the formulas. */
+#ifndef AGGREGATOR_QUERY_SITES_H
+#define AGGREGATOR_QUERY_SITES_H
+
+#include "aggregator/query/rollup.h"
+#include "base/units.h"
+
+/* Makes room, and if the job has more sites than that allows, chooses the heaviest. */
+void sites_prepare(struct rollup *rollup);
+
+/* The figures of a site that has a row in the span. NULL for one that was not chosen. */
+struct site_figures *sites_open(struct rollup *rollup, uint32_t site);
+
+/* `inverse_totals` holds 100 over the total of each of the row's threads, which begin at `first` in the rollup. */
+void site_add_threads(struct site_figures *site, const struct row *row, size_t first, const double *inverse_totals,
+                      double scale);
+
+struct label site_key_label(const struct site_entry *entry);
+bool site_matches(const struct site_entry *entry, const struct query *query);
+
+/* The functions, or the kernels, that the query wants, by their places in `sites`. */
+struct ranking sites_rank(const struct rollup *rollup, enum family family, size_t limit);
+
+/* What the site's true weight may exceed its figure by. */
+struct wide site_error(const struct rollup *rollup, const struct site_figures *site);
+
+/* NAN is unknown. */
+struct site_spread {
+    bool known, has_slowest;
+    struct wide max;
+    double threads, deviation, share_deviation_pct;
+    double imbalance, even_imbalance;
+    bool within_noise;
+};
+
+struct site_spread site_spread_of(const struct rollup *rollup, const struct site_figures *site);
+
+#endif

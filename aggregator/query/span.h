@@ -1,0 +1,38 @@
+/* The stretch of a job's time that a query asks for, and the slices that make it up. */
+#ifndef AGGREGATOR_QUERY_SPAN_H
+#define AGGREGATOR_QUERY_SPAN_H
+
+#include "aggregator/store/job.h"
+
+enum span_kind { SPAN_TOTAL, SPAN_WINDOW, SPAN_STRETCH };
+
+/* Times count from the job's origin. */
+struct span {
+    enum span_kind kind;
+    struct timeline timeline;
+    int64_t start_ns, end_ns; /* boundaries of slices, or NEVER_NS and FOREVER_NS */
+    int64_t from_ns, to_ns;   /* the part of that in which the job ran */
+};
+
+/* Whether the query names a window that there is, or a stretch that runs forwards. */
+int span_check(const struct windows *windows, const struct query *query, struct error *error);
+
+/* For a query that has passed the check. `now_ns` is on the model's clock. */
+struct span span_of(const struct job *job, const struct query *query, int64_t now_ns);
+
+/* As the timeline has them: the total's older slices are those that were thinned. */
+static inline bool span_holds(const struct span *span, const struct slice *slice)
+{
+    return slice->start_ns >= span->start_ns && slice->reach_ns < span->end_ns;
+}
+
+/* Whether a merged batch lies partly inside. */
+bool span_cuts(const struct span *span, const struct node *node);
+
+/* Starts a merge of the node's sorted runs in the span, with all the detail that there is. False if there is none. */
+bool span_merge(const struct span *span, const struct node *node, struct merge *merge);
+
+/* For a pass over many nodes: starts to bring those that come next into the cache. */
+void span_prefetch(const struct span *span, struct node *const *next, struct node *const *end);
+
+#endif

@@ -1,0 +1,47 @@
+/* How a quantity is spread over threads, ranks, nodes or devices. */
+#ifndef AGGREGATOR_QUERY_SPREAD_H
+#define AGGREGATOR_QUERY_SPREAD_H
+
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* All zeros has no values. */
+struct spread {
+    double count, mean;
+    double squares; /* of the distances from the mean, which stay accurate where the values are large and close */
+};
+
+void spread_add(struct spread *spread, const double *values, size_t count);
+
+/* The sample deviation; 0 for one value. */
+double spread_deviation(const struct spread *spread);
+
+/* Those who share some work. All zeros is nobody. */
+struct peers {
+    double count, sum, max;
+    size_t heaviest; /* the caller's number for the first that has `max` */
+};
+
+static inline void peers_add(struct peers *peers, double value, size_t number)
+{
+    if (peers->count == 0 || value > peers->max) {
+        peers->max = value;
+        peers->heaviest = number;
+    }
+    peers->count++;
+    peers->sum += value;
+}
+
+static inline double peers_mean(const struct peers *peers)
+{
+    return peers->sum / peers->count;
+}
+
+/* Mean over maximum: 1 is even. NAN if nothing ran, since an idle job is neither balanced nor not. */
+static inline double peers_balance(const struct peers *peers)
+{
+    return peers->max > 0 ? fmin(peers_mean(peers) / peers->max, 1) : NAN;
+}
+
+#endif

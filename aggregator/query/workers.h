@@ -1,0 +1,24 @@
+/* Which of a node's threads share the work. docs/metrics.md states the rule. */
+#ifndef AGGREGATOR_QUERY_WORKERS_H
+#define AGGREGATOR_QUERY_WORKERS_H
+
+#include "aggregator/store/node.h"
+
+static inline enum time_class class_of(enum category category)
+{
+    return category_is_waiting(category) ? CLASS_WAIT : category == CATEGORY_SYSTEM ? CLASS_SYSTEM : CLASS_WORK;
+}
+
+/* The part of a thread's system time that is useful: a polling runtime spends time there too. */
+static inline double useful_share_of_system(double work, double wait)
+{
+    return wait > 0 ? work / (work + wait) : 1;
+}
+
+/* Makes lasting what the rule says now, so that a worker stays one while it sleeps. */
+void workers_promote(struct node *node, uint64_t sample_weight);
+
+/* Sets a flag for each thread that is a worker at some time in the span. */
+void workers_find(const struct node *node, bool job_has_ranks, int64_t from_ns, int64_t to_ns, bool *is_worker);
+
+#endif

@@ -1,0 +1,27 @@
+/* Tells when a crowd of agents is arriving, as at the start of a large job or after a restart.
+ *
+ * ZeroMQ accepts one connection each time that it has served all the others. If those who are in began to send what
+ * they have spooled, the rest would time out at the door and try again, for minutes. So credit waits during a connect
+ * storm. */
+#ifndef AGGREGATOR_SERVER_CONNECT_STORM_H
+#define AGGREGATOR_SERVER_CONNECT_STORM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/clock.h"
+
+/* All zeros is a new one. */
+struct connect_storm {
+    int64_t counted_since_ns;
+    size_t arrivals;
+    int64_t began_ns, until_ns;
+};
+
+/* `agent_count` includes the newcomer. */
+void connect_storm_note_arrival(struct connect_storm *connect_storm, size_t agent_count, int64_t now_ns);
+
+/* For at most half of the time, however agents come and go. */
+bool connect_storm_is_on(const struct connect_storm *connect_storm, int64_t now_ns);
+
+#endif

@@ -1,0 +1,52 @@
+/* Bounds the bytes of batches that are on their way, however many agents there are.
+ *
+ * Each agent may send up to a limit, which counts from the start of its connection. It is kept a little ahead while the
+ * standing pool lasts. An agent that needs more gives up what it has and queues; for the queue there is always room for
+ * one frame of the largest size, so nobody starves. */
+#ifndef AGGREGATOR_SERVER_CREDIT_H
+#define AGGREGATOR_SERVER_CREDIT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+/* All zeros is a new one. */
+struct account {
+    uint64_t received, limit;
+    uint64_t granted; /* the limit that it last queued for */
+    size_t demand;    /* the most that it has sent or queued for at once */
+    size_t wanted;    /* 0 unless it is queuing */
+    TAILQ_ENTRY(account) queue;
+};
+
+struct credit {
+    size_t standing_size, lent;
+    bool is_withheld; /* from new accounts, and from the queue */
+    TAILQ_HEAD(, account) queue;
+};
+
+void credit_init(struct credit *credit, size_t standing_size);
+
+/* What it may still send. */
+size_t credit_held(const struct account *account);
+
+/* A batch has arrived. */
+void credit_spend(struct credit *credit, struct account *account, size_t size);
+
+/* Returns the limit, raised if the standing pool has room: to an even share among `account_count`, or to less if its
+ * demand is small. Credit cannot be taken back, so the first agents of a large job must not get it all. */
+uint64_t credit_top_up(struct credit *credit, struct account *account, size_t account_count);
+
+/* From 1 to FRAME_SIZE_MAX. */
+void credit_want(struct credit *credit, struct account *account, size_t size);
+
+/* Serves the head of the queue and returns it; NULL if there is none, or no room yet. */
+struct account *credit_grant(struct credit *credit);
+
+/* Whether the account has left a grant unused while others queue. */
+bool credit_is_hoarded(const struct credit *credit, const struct account *account);
+
+void credit_close(struct credit *credit, struct account *account);
+
+#endif

@@ -1,0 +1,18 @@
+/* `serve --on-finding`: the user's command, run for each finding that begins or ends, one at a time and in order. The
+ * aggregator never waits for it. */
+#ifndef AGGREGATOR_SERVER_FINDING_HOOK_H
+#define AGGREGATOR_SERVER_FINDING_HOOK_H
+
+#include "aggregator/server/server.h"
+
+struct finding_hook;
+
+/* Findings are those of RECENT_WINDOW. */
+struct finding_hook *finding_hook_create(const char *command, int64_t settle_ns);
+
+model_watcher finding_hook_watch;
+
+/* Gives the commands that are still due a few seconds. Takes NULL. */
+void finding_hook_destroy(struct finding_hook *hook);
+
+#endif

@@ -1,0 +1,234 @@
+/* ZeroMQ cannot be told to drop a connection, but it does tell their descriptors, and shutdown(2) does the rest. By the
+ * time that an event is read its descriptor may belong to a newer connection; the worst that follows is a reconnect.
+ *
+ * The same goes for a message. So each connection gets the time of its admission as its ZAP user id, which all its
+ * messages bear: one that was admitted before a descriptor was accepted is not that descriptor's. */
+#include "aggregator/server/listener.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/queue.h>
+
+#include "base/log.h"
+#include "proto/batch.h"
+
+enum {
+    BACKLOG = 16384,
+    RECEIVE_QUEUE_LENGTH = 32, /* for each peer; in bytes, credit bounds it */
+    SEND_QUEUE_LENGTH = 1024,
+    LINGER_MS = 100,
+};
+
+/* With this option, which only a draft build's header names, a small message that waits holds 8 KiB. */
+enum { ZERO_COPY_RECEIVE = 10 };
+
+/* The frames of a ZAP request (ZeroMQ RFC 27). */
+enum { ZAP_VERSION, ZAP_REQUEST, ZAP_DOMAIN, ZAP_ADDRESS, ZAP_IDENTITY, ZAP_MECHANISM, ZAP_KEY, ZAP_FRAME_COUNT };
+
+struct lobby {
+    TAILQ_HEAD(, caller) strangers; /* oldest first */
+    size_t count;
+};
+
+enum { LOBBY_SHELTERED, LOBBY_EXPOSED, LOBBY_COUNT };
+
+struct caller {
+    int descriptor;
+    void *owner;         /* NULL for a stranger */
+    struct lobby *lobby; /* a stranger's */
+    int64_t accepted_ns;
+    TAILQ_ENTRY(caller) strangers;
+};
+
+struct listener {
+    struct listener_options options;
+    uint8_t client_key[KEY_SIZE];
+    void *zmq;
+    struct socket *router, *zap;
+    ARRAY(struct caller *) callers; /* by descriptor */
+    struct lobby lobbies[LOBBY_COUNT];
+    struct log_limit refusals, evictions;
+};
+
+static struct caller *find(const struct listener *listener, int descriptor)
+{
+    return descriptor >= 0 && (size_t)descriptor < listener->callers.count ? listener->callers.items[descriptor] : NULL;
+}
+
+static void unlist_stranger(struct caller *caller)
+{
+    TAILQ_REMOVE(&caller->lobby->strangers, caller, strangers);
+    caller->lobby->count--;
+}
+
+static void forget(struct listener *listener, struct caller *caller)
+{
+    if (!caller->owner)
+        unlist_stranger(caller);
+    listener->callers.items[caller->descriptor] = NULL;
+    budget_free(NULL, caller);
+}
+
+void listener_hang_up(struct listener *listener, int descriptor)
+{
+    struct caller *caller = find(listener, descriptor);
+    if (!caller)
+        return;
+    shutdown(descriptor, SHUT_RDWR);
+    forget(listener, caller);
+}
+
+void listener_limit_strangers(struct listener *listener, size_t count_max)
+{
+    listener->options.stranger_count_max = count_max;
+}
+
+void listener_expire(struct listener *listener, int64_t age_ns)
+{
+    int64_t latest_ns = clock_monotonic_ns() - age_ns;
+    for (struct lobby *lobby = listener->lobbies; lobby < listener->lobbies + LOBBY_COUNT; lobby++)
+        for (struct caller *oldest; (oldest = TAILQ_FIRST(&lobby->strangers)) && oldest->accepted_ns <= latest_ns;)
+            listener_hang_up(listener, oldest->descriptor);
+}
+
+static void accept_stranger(struct listener *listener, int descriptor)
+{
+    size_t seats = MAX(listener->options.stranger_count_max / LOBBY_COUNT, 1);
+    struct lobby *lobby = &listener->lobbies[LOBBY_SHELTERED];
+    if (lobby->count >= seats)
+        lobby = &listener->lobbies[LOBBY_EXPOSED];
+    if (lobby->count >= seats) {
+        log_limited(&listener->evictions, "%zu connections have yet to introduce themselves; closing one",
+                    seats * LOBBY_COUNT);
+        listener_hang_up(listener, TAILQ_FIRST(&lobby->strangers)->descriptor);
+    }
+    struct caller *caller = budget_alloc(NULL, sizeof *caller);
+    *caller = (struct caller){.descriptor = descriptor, .lobby = lobby, .accepted_ns = clock_monotonic_ns()};
+    array_extend(NULL, &listener->callers, (size_t)descriptor + 1);
+    listener->callers.items[descriptor] = caller;
+    TAILQ_INSERT_TAIL(&lobby->strangers, caller, strangers);
+    lobby->count++;
+}
+
+static void on_event(void *context, int event, int descriptor)
+{
+    struct listener *listener = context;
+    struct caller *caller = find(listener, descriptor);
+    if (caller && caller->owner)
+        listener->options.on_closed(caller->owner);
+    if (caller)
+        forget(listener, caller);
+    if (event == ZMQ_EVENT_ACCEPTED)
+        accept_stranger(listener, descriptor);
+}
+
+int listener_claim(struct listener *listener, zmq_msg_t *frame, void *owner)
+{
+    socket_take_events(listener->router);
+    struct caller *caller = find(listener, zmq_msg_get(frame, ZMQ_SRCFD));
+    if (!caller || caller->owner || strtoll(zmq_msg_gets(frame, "User-Id"), NULL, 10) < caller->accepted_ns)
+        return -1;
+    unlist_stranger(caller);
+    caller->owner = owner;
+    return caller->descriptor;
+}
+
+static bool is_client_key(const struct listener *listener, struct text key)
+{
+    unsigned difference = key.length != KEY_SIZE; /* takes the same time wherever they differ */
+    for (size_t i = 0; i < MIN(key.length, KEY_SIZE); i++)
+        difference |= (uint8_t)key.bytes[i] ^ listener->client_key[i];
+    return difference == 0;
+}
+
+static void on_zap_request(void *context, zmq_msg_t *frames, size_t count)
+{
+    struct listener *listener = context;
+    bool is_admitted = count == ZAP_FRAME_COUNT && is_client_key(listener, frame_text(&frames[ZAP_KEY]));
+    if (!is_admitted)
+        log_limited(&listener->refusals, "refused %.*s: its client key is not the one in the endpoint file",
+                    TEXT_ARGS(frame_text(&frames[ZAP_ADDRESS])));
+    socket_take_events(listener->router); /* its acceptance comes first */
+    char user[24];
+    snprintf(user, sizeof user, "%" PRId64, clock_monotonic_ns());
+    struct text reply[] = {
+        TEXT("1.0"), frame_text(&frames[ZAP_REQUEST]), is_admitted ? TEXT("200") : TEXT("400"), {0}, text_of(user), {0},
+    };
+    for (size_t i = 0; i < COUNT_OF(reply); i++)
+        socket_send(listener->zap, reply[i], i + 1 < COUNT_OF(reply));
+}
+
+static void on_message(void *context, zmq_msg_t *frames, size_t count)
+{
+    struct listener *listener = context;
+    listener->options.on_message(listener->options.context, frames, count);
+}
+
+static void configure(struct socket *router, const struct listener_options *options)
+{
+    int64_t frame_size_max = FRAME_SIZE_MAX + 64; /* the limit counts CURVE's envelope */
+    socket_set(router, ZMQ_CURVE_SERVER, 1);
+    socket_set_bytes(router, ZMQ_CURVE_SECRETKEY, text_of(options->keys->server_secret.text));
+    socket_set_bytes(router, ZMQ_ZAP_DOMAIN, TEXT("perfweir"));
+    socket_set_bytes(router, ZMQ_MAXMSGSIZE, (struct text){(const char *)&frame_size_max, sizeof frame_size_max});
+    socket_set(router, ZMQ_IPV6, strchr(options->address, '[') != NULL);
+    socket_set(router, ZMQ_BACKLOG, BACKLOG);
+    socket_set(router, ZMQ_RCVHWM, RECEIVE_QUEUE_LENGTH);
+    socket_set(router, ZMQ_SNDHWM, SEND_QUEUE_LENGTH);
+    socket_set(router, ZMQ_ROUTER_MANDATORY, 1);
+    socket_set(router, ZMQ_ROUTER_HANDOVER, 1);
+}
+
+static int open_sockets(struct listener *listener, uv_loop_t *loop, char bound[ADDRESS_SIZE], struct error *error)
+{
+    listener->zap = socket_create(loop, listener->zmq, ZMQ_REP, on_zap_request, listener, error);
+    listener->router = socket_create(loop, listener->zmq, ZMQ_ROUTER, on_message, listener, error);
+    if (!listener->zap || !listener->router ||
+        socket_watch(listener->router, ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED, on_event, error) < 0)
+        return -EMFILE;
+    configure(listener->router, &listener->options);
+    int status = socket_bind(listener->zap, "inproc://zeromq.zap.01", NULL, 0);
+    if (status == 0)
+        status = socket_bind(listener->router, listener->options.address, bound, ADDRESS_SIZE);
+    if (status < 0)
+        return error_set(error, -status, "cannot listen on %s: %s; choose another --listen, where port 0 is any port",
+                         listener->options.address, zmq_strerror(-status));
+    return 0;
+}
+
+struct listener *listener_create(uv_loop_t *loop, const struct listener_options *options, char bound[ADDRESS_SIZE],
+                                 struct error *error)
+{
+    struct listener *listener = budget_alloc(NULL, sizeof *listener);
+    listener->options = *options;
+    listener->zmq = zmq_ctx_new();
+    zmq_ctx_set(listener->zmq, ZERO_COPY_RECEIVE, 0);
+    for (size_t i = 0; i < LOBBY_COUNT; i++)
+        TAILQ_INIT(&listener->lobbies[i].strangers);
+    zmq_z85_decode(listener->client_key, options->keys->client_key.text);
+    if (open_sockets(listener, loop, bound, error) == 0)
+        return listener;
+    listener_destroy(listener);
+    return NULL;
+}
+
+void listener_destroy(struct listener *listener)
+{
+    if (!listener)
+        return;
+    if (listener->router)
+        socket_set(listener->router, ZMQ_LINGER, LINGER_MS);
+    socket_destroy(listener->router);
+    socket_destroy(listener->zap);
+    zmq_context_destroy(listener->zmq);
+    array_each (caller, &listener->callers)
+        budget_free(NULL, *caller);
+    array_free(NULL, &listener->callers);
+    budget_free(NULL, listener);
+}
+
+struct socket *listener_socket(struct listener *listener)
+{
+    return listener->router;
+}

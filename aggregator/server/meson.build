@@ -1,0 +1,16 @@
+aggregator_sources += files(
+  'batch_interval.c',
+  'ceiling.c',
+  'clock_offset.c',
+  'connect_storm.c',
+  'credit.c',
+  'finding_hook.c',
+  'listener.c',
+  'peers.c',
+  'queries.c',
+  'requests.c',
+  'saver.c',
+  'send_queue.c',
+  'server.c',
+  'streams.c',
+)

@@ -1,0 +1,16 @@
+/* ZeroMQ does not say when a frame has left, but the kernel says how a connection's output fares. */
+#ifndef AGGREGATOR_SERVER_SEND_QUEUE_H
+#define AGGREGATOR_SERVER_SEND_QUEUE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct send_queue {
+    bool is_pending;         /* some of it is still here */
+    uint64_t delivered_size; /* since the connection began */
+};
+
+/* All zeros for a connection that has closed. */
+struct send_queue send_queue_of(int descriptor);
+
+#endif

@@ -1,0 +1,206 @@
+/* The top of a snapshot: the ledger, the agents, and which jobs there is room for. */
+#include <errno.h>
+
+#include "aggregator/model/state.h"
+#include "aggregator/snapshot/page.h"
+
+#define JOB_SIZE_MIN (16 * KIB)
+
+/* Returns how many agents have gone that may have held data which exists nowhere else. */
+static size_t note_agent_states(struct model *model, int64_t now_ns)
+{
+    size_t gone_count = 0;
+    array_each (job, &model->jobs)
+        array_each (node, &(*job)->nodes)
+            (*node)->state = AGENT_ENDED;
+    array_each (entry, &model->streams) {
+        enum agent_state state = stream_state(*entry, now_ns);
+        gone_count += state == AGENT_GONE && !(*entry)->stream.resumable;
+        array_each (link, &(*entry)->links) {
+            link->node->state = MIN(link->node->state, state);
+            link->node->heard_ns = MAX(link->node->heard_ns, (*entry)->stream.heard_ns);
+        }
+    }
+    return gone_count;
+}
+
+static void pack_ledger(struct packer *packer, const struct ledger *ledger, bool agents_have_gone)
+{
+    static const char *const keys[LOSS_KIND_COUNT] = {
+        [LOSS_LOST] = "lost", [LOSS_REJECTED] = "rejected", [LOSS_DUPLICATE] = "duplicates", [LOSS_FOLDED] = "folded"};
+    pack_map(packer, "ledger");
+    pack_wide(packer, "records", ledger->records);
+    for (enum loss_kind kind = 0; kind < LOSS_KIND_COUNT; kind++)
+        pack_wide(packer, keys[kind], ledger_total(ledger, kind));
+    pack_array(packer, "causes");
+    ledger_pack_causes(ledger, packer);
+    if (agents_have_gone)
+        loss_pack(packer, LOSS_LOST, "an agent has gone; unless it comes back, so has what it had not sent", 0);
+    pack_end(packer);
+    pack_end(packer);
+}
+
+static const struct link *link_to_show(const struct stream_entry *entry, const struct query *query)
+{
+    array_each (link, &entry->links)
+        if (!query->job.length || text_is(query->job, link->job->name))
+            return link;
+    return NULL;
+}
+
+static void pack_agents(struct packer *packer, const struct model *model, const struct query *query, int64_t now_ns,
+                        size_t room)
+{
+    enum { ROW_SIZE = 100 };
+    size_t end = packer->out->length + room;
+    uint64_t counts[AGENT_STATE_COUNT] = {[AGENT_ENDED] = model->dropped_stream_count};
+    struct ranking ranking = {model->budget, .limit = MIN(query->top ? query->top : SIZE_MAX, room / ROW_SIZE)};
+    for (size_t i = 0; i < model->streams.count; i++) {
+        const struct stream_entry *entry = model->streams.items[i];
+        enum agent_state state = stream_state(entry, now_ns);
+        if (entry->links.count && !link_to_show(entry, query))
+            continue;
+        counts[state]++;
+        if (entry->links.count)
+            ranking_offer(
+                &ranking,
+                state == AGENT_LIVE ? 0 : (double)state * 1e18 + (double)MAX(now_ns - entry->stream.heard_ns, 0), i);
+    }
+    ranking_sort(&ranking);
+
+    pack_map(packer, "agents");
+    for (size_t state = 0; state < AGENT_STATE_COUNT; state++)
+        pack_uint(packer, agent_state_names[state], counts[state]);
+    pack_array(packer, "list");
+    for (size_t row = 0; row < ranking.best.count && packer->out->length < end; row++) {
+        const struct stream_entry *entry = model->streams.items[ranking.best.items[row].number];
+        const struct link *link = link_to_show(entry, query);
+        pack_map(packer, NULL);
+        pack_string(packer, "job", link->job->name);
+        pack_string(packer, "node", link->node->name);
+        pack_string(packer, "state", agent_state_names[stream_state(entry, now_ns)]);
+        pack_int(packer, "silent_ns", MAX(now_ns - entry->stream.heard_ns, 0));
+        pack_end(packer);
+    }
+    pack_end(packer);
+    pack_end(packer);
+    ranking_free(&ranking);
+}
+
+/* In memory or in the archive. */
+struct chosen_job {
+    struct job *job;
+    const struct archived_job *archived;
+    int64_t origin_ns;
+    size_t order;
+};
+
+struct choice {
+    ARRAY(struct chosen_job) jobs;
+    size_t omitted;
+};
+
+static int oldest_first(const void *left, const void *right)
+{
+    const struct chosen_job *a = left, *b = right;
+    return a->origin_ns != b->origin_ns ? ORDER(a->origin_ns, b->origin_ns) : ORDER(a->order, b->order);
+}
+
+static int most_wanted_first(const void *left, const void *right)
+{
+    const struct chosen_job *a = left, *b = right;
+    int order = ORDER(b->job && b->job->link_count, a->job && a->job->link_count);
+    order = order ? order : ORDER(!a->job, !b->job);
+    return order ? order : oldest_first(right, left);
+}
+
+/* Those in the archive have ended, so a window, which is asked for again and again, leaves them there. */
+static struct choice choose_jobs(const struct model *model, const struct query *query, size_t count_max)
+{
+    struct choice choice = {0};
+    bool wants_archived = query->job.length || !query->window.length || text_is(query->window, "total");
+    array_each (job, &model->jobs) {
+        size_t order = choice.jobs.count;
+        if (!query->job.length || text_is(query->job, (*job)->name))
+            *array_push(model->budget, &choice.jobs) = (struct chosen_job){*job, NULL, (*job)->origin_ns, order};
+    }
+    array_each (archived, &model->archived) {
+        if (wants_archived && (!query->job.length || text_is(query->job, archived->name)))
+            *array_push(model->budget, &choice.jobs) = (struct chosen_job){NULL, archived, archived->origin_ns, 0};
+        choice.omitted += !wants_archived;
+    }
+    if (choice.jobs.count > count_max) {
+        array_sort(&choice.jobs, most_wanted_first);
+        choice.omitted += choice.jobs.count - count_max;
+        choice.jobs.count = count_max;
+    }
+    array_sort(&choice.jobs, oldest_first);
+    return choice;
+}
+
+static int refuse_job(const struct model *model, const struct query *query, struct error *error)
+{
+    enum { NAMED_MAX = 8 };
+    error_format(error, "there is no job '%.*s'", TEXT_ARGS(query->job));
+    for (size_t i = 0; i < MIN(model->jobs.count, NAMED_MAX); i++)
+        error_format(error, "%s%s '%s'", error->text, i ? "," : "; there is", model->jobs.items[i]->name);
+    bool has_more = model->jobs.count > NAMED_MAX || model->archived.count;
+    return error_set(error, ENOENT, "%s%s", error->text, has_more ? "; 'perfweir jobs' lists them all" : "");
+}
+
+static int pack_jobs(struct packer *packer, struct model *model, const struct query *query, int64_t now_ns, size_t end,
+                     struct error *error)
+{
+    struct choice choice = choose_jobs(model, query, (end - MIN(end, packer->out->length)) / JOB_SIZE_MIN + 1);
+    int status = query->job.length && !choice.jobs.count ? refuse_job(model, query, error) : 0;
+    pack_array(packer, "jobs");
+    for (size_t i = 0; i < choice.jobs.count; i++) {
+        const struct chosen_job *chosen = &choice.jobs.items[i];
+        struct job *job = chosen->job ? chosen->job : model_read_archived(model, chosen->archived, now_ns, error);
+        if (!job) {
+            choice.omitted++;
+            status = query->job.length ? -EIO : 0;
+            continue;
+        }
+        job_close_slices(job);
+        job_pack(packer, job, query, now_ns,
+                 MAX((end - MIN(end, packer->out->length)) / (choice.jobs.count - i), JOB_SIZE_MIN));
+        if (chosen->archived)
+            job_destroy(job);
+    }
+    pack_end(packer);
+    pack_uint(packer, "jobs_omitted", choice.omitted);
+    array_free(model->budget, &choice.jobs);
+    return status;
+}
+
+int model_snapshot(struct model *model, const struct query *asked, int64_t now_ns, struct buffer *out,
+                   struct error *error)
+{
+    struct label recent = window_label(windows_recent_ns(&model->windows));
+    struct query query = *asked;
+    if (text_is(query.window, RECENT_WINDOW))
+        query.window = text_of(recent.text);
+    if (span_check(&model->windows, &query, error) < 0)
+        return -EINVAL;
+    model_advance(model, now_ns);
+    size_t start = out->length, room = model->budget->limit / 8;
+    struct packer packer = {.out = out};
+    pack_map(&packer, NULL);
+    pack_uint(&packer, "schema", 1);
+    pack_double(&packer, "time", unix_seconds(now_ns));
+    pack_string(&packer, "warning", model->warning);
+    pack_array(&packer, "windows");
+    for (size_t i = 0; i < model->windows.count; i++)
+        pack_string(&packer, NULL, window_label(model->windows.length_ns[i]).text);
+    pack_string(&packer, NULL, "total");
+    pack_end(&packer);
+    pack_string(&packer, "recent_window", recent.text);
+    pack_ledger(&packer, &model->ledger, note_agent_states(model, now_ns) > 0);
+    pack_agents(&packer, model, &query, now_ns, room / 8);
+    int status = pack_jobs(&packer, model, &query, now_ns, start + room, error);
+    pack_end(&packer);
+    if (status < 0)
+        out->length = start;
+    return status;
+}

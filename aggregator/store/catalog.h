@@ -1,0 +1,81 @@
+/* A job's sites and counters, by the numbers that its rows use. */
+#ifndef AGGREGATOR_STORE_CATALOG_H
+#define AGGREGATOR_STORE_CATALOG_H
+
+#include "aggregator/store/row.h"
+#include "base/map.h"
+#include "proto/records.h"
+
+enum { LOOP_DEPTH_MAX = 32 };
+
+struct site_entry {
+    uint64_t key;
+    uint32_t parent;
+    uint16_t name_length, module_length, source_length, inlined_length;
+    uint8_t kind, category;
+    bool is_other;
+    bool was_folded; /* or may have been, before it was last made */
+    char texts[];    /* name, module, source and inlined_from, each with a NUL; for a loop, then its mix */
+};
+
+struct counter_entry {
+    char *name;
+    bool is_mean;
+    uint64_t roles;        /* see metrics.h */
+    uint32_t first_column; /* MAP_ABSENT ends the list */
+};
+
+/* A counter is stored in a column for each way in which it came, so that a ratio can keep to values that were measured
+ * together, and a sum over channels is never added to the same sum as a scalar. */
+struct column_entry {
+    uint32_t counter;
+    uint16_t pairing;
+    uint16_t channel_count; /* past the highest seen; 0 for a scalar */
+    uint32_t next;          /* of the same counter */
+};
+
+struct catalog {
+    struct budget *budget;
+    ARRAY(struct site_entry *) sites; /* NULL where a number is free */
+    struct map site_numbers;
+    size_t first_free_site, sites_size;
+    bool has_dropped_folded_site;
+    uint32_t others[FAMILY_COUNT][CATEGORY_COUNT]; /* the number of each (other) that was asked for, and 1 */
+
+    ARRAY(struct counter_entry) counters;
+    ARRAY(struct column_entry) columns;
+    struct map counter_numbers;
+};
+
+struct catalog catalog_make(struct budget *budget);
+void catalog_free(struct catalog *catalog);
+
+/* Finds or adds a site; its `parent` is a number of this catalog. What was said of a key first stands, until
+ * something is said that has the source that it lacked. */
+uint32_t catalog_site(struct catalog *catalog, const struct site *site);
+uint32_t catalog_other(struct catalog *catalog, enum family family, enum category category);
+
+/* For a loader: false if the number or the key is taken. */
+bool catalog_restore_site(struct catalog *catalog, uint32_t number, const struct site *site);
+
+/* Frees the sites whose mark is not set, unless a loop that stays lies in them. Changes the marks. */
+void catalog_sweep(struct catalog *catalog, uint8_t *marks);
+
+struct site site_of(const struct site_entry *entry);
+
+static inline enum family site_family(const struct site_entry *entry)
+{
+    return entry->kind == SITE_KERNEL ? FAMILY_GPU : FAMILY_CPU;
+}
+
+/* How many loops lie around and at a site, and the function that holds them; MAP_ABSENT if they lead to none. */
+uint32_t catalog_function_of(const struct catalog *catalog, uint32_t site, unsigned *depth);
+
+/* One that is summed; MAP_ABSENT if the job has none of this name. */
+uint32_t catalog_find_counter(const struct catalog *catalog, const char *name);
+
+/* MAP_ABSENT when the job has COLUMN_COUNT_MAX already. */
+uint32_t catalog_counter(struct catalog *catalog, struct text name, bool is_mean);
+uint32_t catalog_column(struct catalog *catalog, uint32_t counter, uint16_t pairing, size_t channel_count);
+
+#endif

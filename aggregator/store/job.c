@@ -1,0 +1,206 @@
+#include "aggregator/store/job.h"
+
+#include "base/number.h"
+
+enum { HISTORY_SITE_COUNT = 32 };
+
+struct job *job_create(struct budget *budget, struct text name, const struct windows *windows, int64_t origin_ns)
+{
+    struct job *job = budget_alloc(budget, sizeof *job);
+    *job = (struct job){
+        .budget = budget,
+        .name = text_copy_valid(budget, name),
+        .catalog = catalog_make(budget),
+        .node_numbers.budget = budget,
+        .origin_ns = origin_ns,
+        .windows = *windows,
+        .windows_from_ns = NEVER_NS,
+        .history_step_ns = window_step_ns(windows->length_ns[windows->count - 1]),
+        .aged_ns = NEVER_NS,
+        .history_slices_max = HISTORY_SLICES_MAX,
+    };
+    return job;
+}
+
+void job_destroy(struct job *job)
+{
+    if (!job)
+        return;
+    array_each (node, &job->nodes)
+        node_destroy(*node);
+    array_free(job->budget, &job->nodes);
+    map_free(&job->node_numbers);
+    catalog_free(&job->catalog);
+    job_set_rule(job, (struct fold_rule){0});
+    budget_free(job->budget, job->name);
+    budget_free(job->budget, job->unit);
+    budget_free(job->budget, job);
+}
+
+uint64_t shown_name_key(struct text name)
+{
+    char valid[LABEL_LENGTH_MAX + 1];
+    name = text_head(name, LABEL_LENGTH_MAX);
+    text_write_valid(valid, name);
+    return text_hash((struct text){valid, name.length}, 0);
+}
+
+struct node *job_find_node(const struct job *job, struct text name)
+{
+    uint32_t number = map_get(&job->node_numbers, shown_name_key(name));
+    return number == MAP_ABSENT ? NULL : job->nodes.items[number];
+}
+
+struct node *job_node(struct job *job, struct text name)
+{
+    struct node *node = job_find_node(job, name);
+    if (!node) {
+        node = node_create(job->budget, name);
+        map_put(&job->node_numbers, shown_name_key(name), (uint32_t)job->nodes.count);
+        *array_push(job->budget, &job->nodes) = node;
+    }
+    return node;
+}
+
+void job_take_facts(struct job *job, const struct run_facts *facts)
+{
+    struct run_facts *known = &job->facts;
+    known->sample_weight = facts->sample_weight ? facts->sample_weight : known->sample_weight;
+    known->workers = MAX(known->workers, facts->workers);
+    known->longest = MAX(known->longest, facts->longest);
+    known->elapsed_ns = MAX(known->elapsed_ns, facts->elapsed_ns);
+    known->cpu_time_only |= facts->cpu_time_only;
+    known->partial |= facts->partial;
+}
+
+struct timeline job_timeline(const struct job *job, int64_t now_ns)
+{
+    struct timeline timeline = timeline_at(&job->windows, job->history_step_ns, now_ns - job->origin_ns);
+    for (size_t i = 0; i < timeline.count; i++)
+        timeline.from_ns[i] = MAX(timeline.from_ns[i], job->windows_from_ns);
+    return timeline;
+}
+
+void job_set_rule(struct job *job, struct fold_rule rule)
+{
+    budget_free(job->budget, job->rule.is_hot);
+    job->rule = rule;
+    job->unswept_nodes = 0;
+}
+
+void job_sweep(struct job *job, size_t node_count)
+{
+    struct fold_rule for_history = job->rule;
+    for_history.strip_all = job->history_is_lean;
+    for (; node_count && job->unswept_nodes; node_count--) {
+        struct node *node = job->nodes.items[--job->unswept_nodes];
+        node_close_slices(node);
+        job->unreported_folds += fold_sites(&job->catalog, &node->older, &job->rule);
+        array_each (slice, &node->slices)
+            job->unreported_folds +=
+                fold_sites(&job->catalog, &slice->sorted_run, slice->thinned ? &for_history : &job->rule);
+    }
+}
+
+void job_settle_slice(struct job *job, struct slice *slice)
+{
+    slice_close(slice);
+    if (slice->fresh && job->rule.is_hot)
+        job->unreported_folds += fold_sites(&job->catalog, &slice->sorted_run, &job->rule);
+    slice->fresh = false;
+}
+
+static void thin(struct job *job, struct sorted_run **sorted_run)
+{
+    struct fold_rule rule = {.listed_max = HISTORY_SITE_COUNT, .strip_all = job->history_is_lean, .thin = true};
+    fold_sites(&job->catalog, sorted_run, &rule);
+}
+
+/* Moves each slice to its place on the timeline, and merges those that meet. */
+static void age_node(struct job *job, struct node *node, const struct timeline *timeline, bool step_changed)
+{
+    int64_t newest_ns = timeline_start(timeline, timeline->now_ns);
+    bool moved = false;
+    array_each (slice, &node->slices) {
+        if (slice->thinned && !step_changed)
+            continue;
+        struct slice before = *slice;
+        slice->start_ns = timeline_start(timeline, slice->start_ns);
+        slice->reach_ns = timeline_start(timeline, slice->reach_ns);
+        if (slice->reach_ns != newest_ns)
+            job_settle_slice(job, slice);
+        if (!slice->thinned && timeline_is_history(timeline, before.reach_ns)) {
+            slice_close(slice);
+            sorted_run_absorb(job->budget, &node->older, sorted_run_share(slice->sorted_run));
+            slice->thinned = true;
+            thin(job, &slice->sorted_run);
+        }
+        moved |= slice_compare(&before, slice) != 0;
+    }
+    if (!moved)
+        return;
+    array_sort(&node->slices, slice_compare);
+    struct slice *last = node->slices.items;
+    for (struct slice *slice = last + 1; slice < node->slices.items + node->slices.count; slice++) {
+        if (slice_compare(last, slice) != 0) {
+            *++last = *slice;
+            continue;
+        }
+        slice_close(last);
+        slice_close(slice);
+        sorted_run_absorb(job->budget, &last->sorted_run, slice->sorted_run);
+        last->fresh |= slice->fresh;
+        if (last->thinned)
+            thin(job, &last->sorted_run);
+    }
+    node->slices.count = (size_t)(last + 1 - node->slices.items);
+}
+
+static void age_nodes(struct job *job, int64_t now_ns, bool step_changed)
+{
+    struct timeline timeline = job_timeline(job, now_ns);
+    array_each (node, &job->nodes)
+        age_node(job, *node, &timeline, step_changed);
+}
+
+void job_age(struct job *job, int64_t now_ns)
+{
+    int64_t step_before_ns = job->history_step_ns;
+    while ((job->last_ns - job->first_ns) / job->history_step_ns > job->history_slices_max)
+        job->history_step_ns = next_history_step_ns(job->history_step_ns);
+    int64_t aged_ns = round_down(now_ns - job->origin_ns, window_step_ns(job->windows.length_ns[0]));
+    if (aged_ns == job->aged_ns && job->history_step_ns == step_before_ns)
+        return;
+    job->aged_ns = aged_ns;
+    age_nodes(job, now_ns, job->history_step_ns != step_before_ns);
+}
+
+void job_change_windows(struct job *job, const struct windows *windows, int64_t now_ns)
+{
+    if (windows->count == job->windows.count &&
+        memcmp(windows->length_ns, job->windows.length_ns, windows->count * sizeof *windows->length_ns) == 0)
+        return;
+    int64_t step_ns = window_step_ns(windows->length_ns[windows->count - 1]);
+    job->history_step_ns = job->history_step_ns /
+                           (int64_t)greatest_common_divisor((uint64_t)step_ns, (uint64_t)job->history_step_ns) *
+                           step_ns;
+    job->windows = *windows;
+    job->windows_from_ns = MAX(job->last_ns, now_ns - job->origin_ns) + 1;
+    age_nodes(job, now_ns, true);
+}
+
+void job_close_slices(struct job *job)
+{
+    array_each (node, &job->nodes)
+        node_close_slices(*node);
+}
+
+size_t job_size(const struct job *job)
+{
+    enum { SITE_OVERHEAD = 48, COUNTER_SIZE = 112 };
+    size_t size = sizeof *job + job->catalog.sites_size + job->catalog.site_numbers.count * (size_t)SITE_OVERHEAD +
+                  job->catalog.counters.count * COUNTER_SIZE;
+    array_each (node, &job->nodes)
+        size += node_size(*node);
+    return size;
+}

@@ -1,0 +1,238 @@
+#include "aggregator/store/node.h"
+
+const char *const agent_state_names[AGENT_STATE_COUNT] = {"live", "late", "gone", "ended"};
+
+struct node *node_create(struct budget *budget, struct text name)
+{
+    struct node *node = budget_alloc(budget, sizeof *node);
+    *node = (struct node){
+        .budget = budget,
+        .name = text_copy_valid(budget, name),
+        .thread_numbers.budget = budget,
+        .covered_until_ns = NEVER_NS,
+        .dispatched_until_ns = NEVER_NS,
+        .state = AGENT_ENDED,
+    };
+    return node;
+}
+
+void node_destroy(struct node *node)
+{
+    struct budget *budget = node->budget;
+    node_close_slices(node);
+    array_each (slice, &node->slices)
+        sorted_run_release(budget, slice->sorted_run);
+    sorted_run_release(budget, node->older);
+    array_each (thread, &node->threads)
+        budget_free(budget, thread->name);
+    array_each (device, &node->devices)
+        budget_free(budget, device->name);
+    array_free(budget, &node->slices);
+    array_free(budget, &node->threads);
+    array_free(budget, &node->devices);
+    array_free(budget, &node->places);
+    map_free(&node->thread_numbers);
+    budget_free(budget, node->name);
+    budget_free(budget, node);
+}
+
+static uint64_t thread_key(uint32_t pid, uint32_t tid)
+{
+    return (uint64_t)pid << 32 | tid;
+}
+
+static struct thread_entry *put_thread(struct node *node, uint32_t number, const struct thread *thread)
+{
+    array_extend(node->budget, &node->threads, number + 1);
+    struct thread_entry *entry = &node->threads.items[number];
+    if (!entry->name) {
+        *entry = (struct thread_entry){.pid = thread->pid,
+                                       .tid = thread->tid,
+                                       .began_ns = FOREVER_NS,
+                                       .ended_ns = FOREVER_NS,
+                                       .worked_until_ns = NEVER_NS,
+                                       .ran_until_ns = NEVER_NS};
+        map_put(&node->thread_numbers, thread_key(thread->pid, thread->tid), number);
+    }
+    if (!entry->name || (thread->name.length && !text_is(thread->name, entry->name))) {
+        budget_free(node->budget, entry->name);
+        entry->name = text_copy_valid(node->budget, thread->name);
+    }
+    entry->has_rank = thread->has_rank;
+    entry->rank = thread->rank;
+    entry->role = (uint8_t)thread->role;
+    return entry;
+}
+
+uint32_t node_thread(struct node *node, const struct thread *thread, int64_t from_ns, int64_t to_ns)
+{
+    uint32_t number = map_get(&node->thread_numbers, thread_key(thread->pid, thread->tid));
+    if (number == MAP_ABSENT) {
+        while (node->first_free_thread < node->threads.count && node->threads.items[node->first_free_thread].name)
+            node->first_free_thread++;
+        number = (uint32_t)node->first_free_thread;
+    }
+    struct thread_entry *entry = put_thread(node, number, thread);
+    entry->began_ns = MIN(entry->began_ns, from_ns);
+    entry->ended_ns = thread->ended ? to_ns : FOREVER_NS;
+    return number;
+}
+
+uint32_t node_pool_thread(struct node *node)
+{
+    return node_thread(node, &(struct thread){.tid = POOL_TID, .name = TEXT(POOL_THREAD_NAME), .role = ROLE_HELPER}, 0,
+                       0);
+}
+
+uint32_t node_find_pool_thread(const struct node *node)
+{
+    return map_get(&node->thread_numbers, thread_key(0, POOL_TID));
+}
+
+bool node_restore_thread(struct node *node, uint32_t number, const struct thread *thread)
+{
+    if ((number < node->threads.count && node->threads.items[number].name) ||
+        map_get(&node->thread_numbers, thread_key(thread->pid, thread->tid)) != MAP_ABSENT)
+        return false;
+    put_thread(node, number, thread);
+    return true;
+}
+
+void node_drop_thread(struct node *node, uint32_t number)
+{
+    struct thread_entry *entry = &node->threads.items[number];
+    map_remove(&node->thread_numbers, thread_key(entry->pid, entry->tid));
+    budget_free(node->budget, entry->name);
+    entry->name = NULL;
+    node->first_free_thread = MIN(node->first_free_thread, number);
+}
+
+void node_trim_threads(struct node *node)
+{
+    size_t count = node->threads.count;
+    while (count && !node->threads.items[count - 1].name)
+        count--;
+    node->threads.count = node->threads.capacity = count;
+    node->threads.items = budget_resize(node->budget, node->threads.items, count * sizeof *node->threads.items);
+    node->first_free_thread = MIN(node->first_free_thread, count);
+    map_free(&node->thread_numbers);
+    array_each (thread, &node->threads)
+        if (thread->name)
+            map_put(&node->thread_numbers, thread_key(thread->pid, thread->tid),
+                    (uint32_t)(thread - node->threads.items));
+}
+
+struct thread thread_of(const struct thread_entry *entry)
+{
+    return (struct thread){entry->pid,  entry->tid,  text_of(entry->name),         entry->has_rank,
+                           entry->rank, entry->role, entry->ended_ns != FOREVER_NS};
+}
+
+uint32_t node_device(struct node *node, struct text name)
+{
+    char *valid =
+        text_copy_valid(node->budget, node->devices.count < DEVICE_COUNT_MAX - 1 ? name : TEXT(OTHER_SITE_NAME));
+    array_each (device, &node->devices) {
+        if (text_is(name, device->name) || strcmp(valid, device->name) == 0) {
+            budget_free(node->budget, valid);
+            return (uint32_t)(device - node->devices.items);
+        }
+    }
+    *array_push(node->budget, &node->devices) = (struct device_entry){.name = valid};
+    return (uint32_t)node->devices.count - 1;
+}
+
+static bool is_alone_on_core(const struct node *node, const struct cpu_place *place)
+{
+    array_each (other, &node->places)
+        if (other->core == place->core && other->package == place->package && other->cpu != place->cpu &&
+            other->cpu != UNPLACED_CPU)
+            return false;
+    return true;
+}
+
+void node_place_cpu(struct node *node, const struct cpu_place *place)
+{
+    while (node->places.count <= place->cpu)
+        *array_push(node->budget, &node->places) = (struct cpu_place){.cpu = UNPLACED_CPU};
+    struct cpu_place *known = &node->places.items[place->cpu];
+    if (known->cpu == UNPLACED_CPU)
+        node->cpu_count++;
+    else
+        node->core_count -= is_alone_on_core(node, known);
+    *known = *place;
+    node->core_count += is_alone_on_core(node, known);
+}
+
+struct cpu_place node_cpu_place(const struct node *node, uint32_t cpu)
+{
+    bool is_placed = cpu < node->places.count && node->places.items[cpu].cpu == cpu;
+    return is_placed ? node->places.items[cpu] : (struct cpu_place){.cpu = cpu, .core = cpu};
+}
+
+int slice_compare(const void *left, const void *right)
+{
+    const struct slice *a = left, *b = right;
+    if (a->start_ns != b->start_ns)
+        return ORDER(a->start_ns, b->start_ns);
+    return a->reach_ns != b->reach_ns ? ORDER(a->reach_ns, b->reach_ns) : ORDER(a->thinned, b->thinned);
+}
+
+struct slice *node_open_slice(struct node *node, int64_t start_ns, int64_t reach_ns)
+{
+    struct slice wanted = {.start_ns = start_ns, .reach_ns = reach_ns};
+    size_t place = node->slices.count;
+    while (place && slice_compare(&node->slices.items[place - 1], &wanted) >= 0)
+        place--;
+    if (place == node->slices.count || slice_compare(&node->slices.items[place], &wanted) != 0) {
+        size_t later = node->slices.count - place;
+        array_extend(node->budget, &node->slices, place + later + 1);
+        memmove(&node->slices.items[place + 1], &node->slices.items[place], later * sizeof wanted);
+        node->slices.items[place] = wanted;
+    }
+    struct slice *slice = &node->slices.items[place];
+    slice->fresh = true;
+    if (!slice->intake) {
+        slice->intake = budget_alloc(node->budget, sizeof *slice->intake);
+        slice->intake->write_buffer = (struct write_buffer){.budget = node->budget, .sorted_run = slice->sorted_run};
+        slice->sorted_run = NULL;
+    }
+    return slice;
+}
+
+void slice_close(struct slice *slice)
+{
+    struct intake *intake = slice->intake;
+    if (!intake)
+        return;
+    dispatch_sums_close(&intake->dispatches, &intake->write_buffer);
+    write_buffer_close(&intake->write_buffer);
+    slice->sorted_run = intake->write_buffer.sorted_run;
+    slice->intake = NULL;
+    budget_free(intake->write_buffer.budget, intake);
+}
+
+void node_close_slices(struct node *node)
+{
+    array_each (slice, &node->slices)
+        slice_close(slice);
+}
+
+size_t node_size(const struct node *node)
+{
+    enum { NAME_AND_SLOT = 56, SORTED_RUN_OVERHEAD = 96 };
+    size_t size = sizeof *node + sorted_run_size(node->older) + node->threads.capacity * sizeof(struct thread_entry) +
+                  node->thread_numbers.count * (size_t)NAME_AND_SLOT;
+    array_each (slice, &node->slices)
+        size += SORTED_RUN_OVERHEAD + sorted_run_size(slice->sorted_run);
+    return size;
+}
+
+void node_each_sorted_run(struct node *node, void (*visit)(void *context, struct sorted_run **sorted_run),
+                          void *context)
+{
+    node_close_slices(node);
+    visit(context, &node->older);
+    array_each (slice, &node->slices)
+        visit(context, &slice->sorted_run);
+}

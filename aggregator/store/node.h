@@ -1,0 +1,129 @@
+/* One node of a job: its threads, its devices and its slices of time. Times count from the job's origin. */
+#ifndef AGGREGATOR_STORE_NODE_H
+#define AGGREGATOR_STORE_NODE_H
+
+#include "aggregator/store/dispatch_sums.h"
+#include "proto/records.h"
+
+#define NEVER_NS INT64_MIN
+#define FOREVER_NS INT64_MAX
+#define UNPLACED_CPU UINT32_MAX
+
+struct thread_entry {
+    char *name; /* NULL where a number is free */
+    uint32_t pid, tid, rank;
+    bool has_rank;
+    uint8_t role;
+    bool promoted; /* has once met the rule for workers */
+    int64_t began_ns, ended_ns;
+    int64_t worked_until_ns, ran_until_ns; /* when it last had more than a trace of work, or of any time */
+    double lifetime[CLASS_COUNT];
+};
+
+static inline bool thread_is_pool(const struct thread_entry *thread)
+{
+    return thread->tid == POOL_TID && thread->pid == 0;
+}
+
+/* The same for the threads of one process and rank. */
+static inline uint64_t thread_process_key(const struct thread_entry *thread)
+{
+    return (uint64_t)thread->pid << 32 | (thread->has_rank ? thread->rank : UINT32_MAX);
+}
+
+static inline double thread_lifetime(const struct thread_entry *thread)
+{
+    return thread->lifetime[CLASS_WORK] + thread->lifetime[CLASS_SYSTEM] + thread->lifetime[CLASS_WAIT];
+}
+
+static inline bool thread_lives_in(const struct thread_entry *thread, int64_t from_ns, int64_t to_ns)
+{
+    return thread->began_ns < to_ns && thread->ended_ns >= from_ns;
+}
+
+struct device_entry {
+    char *name;
+    bool has_rank;
+    uint32_t rank;
+};
+
+/* What is still being added to a slice. */
+struct intake {
+    struct write_buffer write_buffer;
+    struct dispatch_sums dispatches;
+};
+
+struct slice {
+    /* The first and the last step of the timeline that its batches touch. They differ only for merged batches, and a
+     * span holds the slice if it holds both. */
+    int64_t start_ns, reach_ns;
+    bool thinned; /* is history: has lost detail, and is counted in `older` */
+    bool fresh;   /* has been added to since job_settle_slice */
+    struct sorted_run *sorted_run;
+    struct intake *intake; /* while there is one, it has the sorted run */
+};
+
+/* Best first. */
+enum agent_state { AGENT_LIVE, AGENT_LATE, AGENT_GONE, AGENT_ENDED, AGENT_STATE_COUNT };
+extern const char *const agent_state_names[AGENT_STATE_COUNT];
+
+struct node {
+    struct budget *budget;
+    char *name;
+    ARRAY(struct thread_entry) threads;
+    struct map thread_numbers;
+    size_t first_free_thread;
+    ARRAY(struct device_entry) devices;
+    ARRAY(struct cpu_place) places; /* by CPU */
+    size_t cpu_count, core_count;   /* among those */
+
+    ARRAY(struct slice) slices; /* by start, reach and `thinned` */
+    struct sorted_run *older;   /* the sum of the thinned slices as they were before */
+    int64_t covered_until_ns;   /* NEVER_NS for a node that only files speak of */
+    int64_t dispatched_until_ns;
+
+    size_t link_count;      /* how many streams report on it */
+    enum agent_state state; /* the best of theirs, as of the last snapshot */
+    int64_t heard_ns;       /* likewise, on the model's clock */
+};
+
+struct node *node_create(struct budget *budget, struct text name);
+void node_destroy(struct node *node);
+
+/* Finds or adds a thread, and takes what is said of it. */
+uint32_t node_thread(struct node *node, const struct thread *thread, int64_t from_ns, int64_t to_ns);
+uint32_t node_pool_thread(struct node *node);
+uint32_t node_find_pool_thread(const struct node *node); /* MAP_ABSENT if no thread was ever pooled */
+void node_drop_thread(struct node *node, uint32_t number);
+
+/* Gives back the room of dropped threads, to which nothing may refer any more. */
+void node_trim_threads(struct node *node);
+
+struct thread thread_of(const struct thread_entry *entry);
+
+/* For a loader: false if the number, or the pid and tid, are taken. */
+bool node_restore_thread(struct node *node, uint32_t number, const struct thread *thread);
+
+/* Past DEVICE_COUNT_MAX, the last device stands for the rest. */
+uint32_t node_device(struct node *node, struct text name);
+void node_place_cpu(struct node *node, const struct cpu_place *place);
+
+/* A CPU that was never placed is a core of its own. */
+struct cpu_place node_cpu_place(const struct node *node, uint32_t cpu);
+
+int slice_compare(const void *left, const void *right);
+
+/* Finds or adds the slice, and gives it an intake. */
+struct slice *node_open_slice(struct node *node, int64_t start_ns, int64_t reach_ns);
+void slice_close(struct slice *slice);
+void node_close_slices(struct node *node);
+
+/* Runs `visit` on the place of every sorted run of a node. It closes the slices first, so that whoever drops or
+ * renumbers threads or sites sees every row that refers to them. */
+void node_each_sorted_run(struct node *node, void (*visit)(void *context, struct sorted_run **sorted_run),
+                          void *context);
+
+/* Bytes, near enough to tell the largest job. */
+size_t node_size(const struct node *node);
+
+#endif

@@ -1,0 +1,199 @@
+/* The one shape in which the model stores numbers: a row is a key and up to 64 lanes, of which a mask says which exist.
+ * Two rows with one key merge lane by lane, so time slices add up without knowing what they hold. */
+#ifndef AGGREGATOR_STORE_ROW_H
+#define AGGREGATOR_STORE_ROW_H
+
+#include "proto/column.h"
+
+/* Rows sort in this order, which lets a reader know each thread's total before it meets a site. Checkpoints hold these
+ * numbers and those of the lanes below. */
+enum row_kind {
+    /*                     site field     block                       lanes                  */
+    ROW_FACTS,          /*                                            enum fact              */
+    ROW_THREAD_TIME,    /* time_class     of threads                  threads                */
+    ROW_SITE,           /* site           of threads                  threads                */
+    ROW_SITE_TOTAL,     /* site                                       enum total_lane        */
+    ROW_PLACEMENT,      /* CPU            of threads                  threads                */
+    ROW_THREAD_COUNTER, /* counter_lane   of threads                  threads                */
+    ROW_SITE_COUNTER,   /* site                                       enum counter_lane      */
+    ROW_JOB_COUNTER,    /* job_counter                                enum counter_lane      */
+    ROW_KERNEL,         /* kernel         device_block(device, 0)     enum kernel_lane       */
+    ROW_KERNEL_COUNTER, /* kernel         device_block(device, 0)     enum counter_lane      */
+                        /*                device_block(device, 1 + n) channels from 64 n     */
+    /* These merge by maximum, not by sum. */
+    ROW_KERNEL_RANGE,  /* kernel         device_block(device, 0)     enum range_lane        */
+    ROW_STATED_SPREAD, /* site                                       enum stated_lane       */
+    ROW_KIND_COUNT
+};
+
+enum family { FAMILY_CPU, FAMILY_GPU, FAMILY_COUNT };
+
+/* Each time sites are folded into (other), the heaviest of them is added to EVICTED, and to SPARED of every site that
+ * stays. So a site lacks at most EVICTED - SPARED, and besides that UNSEEN, which came under no name at all. */
+enum fact {
+    FACT_COVERED_NS,
+    FACT_GPU_NS,
+    FACT_NO_COUNTERS, /* but for those of the whole job */
+    FACT_NO_PLACEMENT,
+    FACT_EVICTED, /* + family */
+    FACT_UNSEEN = FACT_EVICTED + FAMILY_COUNT,
+    FACT_DISPATCHES = FACT_UNSEEN + FAMILY_COUNT,
+    FACT_STEPS,
+    FACT_COUNT
+};
+
+enum time_class { CLASS_WORK, CLASS_SYSTEM, CLASS_WAIT, CLASS_COUNT };
+enum total_lane { TOTAL_WEIGHT /* on no known thread */, TOTAL_STATED_SPREADS, TOTAL_SPARED, TOTAL_COUNTERS_MOVED };
+enum counter_lane { COUNTER_WHOLE, COUNTER_NANOS, COUNTER_MEASURED, COUNTER_LANE_COUNT };
+enum job_counter { JOB_COUNTER_SUMMED, JOB_COUNTER_STATED, JOB_COUNTER_COUNT };
+enum kernel_lane { KERNEL_CALLS, KERNEL_TIMED_CALLS, KERNEL_TIME_NS, KERNEL_LANE_COUNT };
+enum range_lane { RANGE_MAX_NS, RANGE_INVERTED_MIN_NS, RANGE_LANE_COUNT };
+enum stated_lane { STATED_THREADS, STATED_MAX, STATED_DEVIATION, STATED_SHARE_DEVIATION, STATED_LANE_COUNT };
+
+/* A key is kind:4 site:22 column:14 block:17, and seven low bits that the write buffer uses. */
+enum {
+    LANE_COUNT = 64,
+    KEY_BLOCK_SHIFT = 7,
+    KEY_COLUMN_SHIFT = 24,
+    KEY_SITE_SHIFT = 38,
+    KEY_KIND_SHIFT = 60,
+    SITE_COUNT_MAX = 1 << 22,
+    COLUMN_COUNT_MAX = 1 << 14,
+    BLOCK_COUNT_MAX = 1 << 17,
+    THREAD_COUNT_MAX = BLOCK_COUNT_MAX * LANE_COUNT,
+    BLOCKS_PER_DEVICE = 32,
+};
+
+static inline uint64_t row_key(enum row_kind kind, uint32_t site, uint32_t column, uint32_t block)
+{
+    return (uint64_t)kind << KEY_KIND_SHIFT | (uint64_t)site << KEY_SITE_SHIFT | (uint64_t)column << KEY_COLUMN_SHIFT |
+           (uint64_t)block << KEY_BLOCK_SHIFT;
+}
+
+static inline enum row_kind key_kind(uint64_t key)
+{
+    return (enum row_kind)(key >> KEY_KIND_SHIFT);
+}
+
+static inline uint32_t key_site(uint64_t key)
+{
+    return (uint32_t)(key >> KEY_SITE_SHIFT) & (SITE_COUNT_MAX - 1);
+}
+
+static inline uint32_t key_column(uint64_t key)
+{
+    return (uint32_t)(key >> KEY_COLUMN_SHIFT) & (COLUMN_COUNT_MAX - 1);
+}
+
+static inline uint32_t key_block(uint64_t key)
+{
+    return (uint32_t)(key >> KEY_BLOCK_SHIFT) & (BLOCK_COUNT_MAX - 1);
+}
+
+static inline uint32_t device_block(uint32_t device, uint32_t part)
+{
+    return device * BLOCKS_PER_DEVICE + part;
+}
+
+static inline uint32_t key_device(uint64_t key)
+{
+    return key_block(key) / BLOCKS_PER_DEVICE;
+}
+
+static inline uint32_t key_device_part(uint64_t key)
+{
+    return key_block(key) % BLOCKS_PER_DEVICE;
+}
+
+/* Whether the lanes are threads. */
+static inline bool kind_is_by_thread(enum row_kind kind)
+{
+    return kind == ROW_THREAD_TIME || kind == ROW_SITE || kind == ROW_PLACEMENT || kind == ROW_THREAD_COUNTER;
+}
+
+/* The mask of the first `count` lanes, from 1 to 64. */
+static inline uint64_t first_lanes(size_t count)
+{
+    return UINT64_MAX >> (LANE_COUNT - count);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declared name cannot stand in parentheses */
+#define each_lane(lane, mask)                                                                 \
+    for (uint64_t lane##_left = (mask), lane##_once = 1; lane##_once; lane##_once = 0)        \
+        for (size_t lane; lane##_left && (lane = (size_t)__builtin_ctzll(lane##_left), true); \
+             lane##_left &= lane##_left - 1)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* A row as it is stored: only the lanes that exist, divided by `scale`, at the narrowest width. */
+struct packed_row {
+    uint64_t key, mask, scale;
+    size_t count;
+    struct column low, high; /* `high` is absent unless a value has passed 64 bits */
+};
+
+/* A row that is being added up. */
+struct row {
+    uint64_t key, mask;
+    uint64_t scale; /* divides every value */
+    uint64_t bound; /* no value exceeds it, until `is_wide` */
+    bool is_wide;   /* `high` is in use */
+    uint64_t low[LANE_COUNT], high[LANE_COUNT];
+};
+
+static inline void row_begin(struct row *row, uint64_t key, uint64_t scale)
+{
+    row->key = key;
+    row->scale = scale;
+    row->mask = row->bound = 0;
+    row->is_wide = false;
+    memset(row->low, 0, sizeof row->low);
+}
+
+static inline struct wide row_at(const struct row *row, size_t lane)
+{
+    return (struct wide){row->low[lane], row->is_wide ? row->high[lane] : 0};
+}
+
+void row_add_wide(struct row *row, size_t lane, struct wide value);
+
+static inline void row_add(struct row *row, size_t lane, uint64_t value)
+{
+    if (row->is_wide || row->bound + value < value || key_kind(row->key) >= ROW_KERNEL_RANGE) {
+        row_add_wide(row, lane, wide_of(value));
+        return;
+    }
+    row->bound += value;
+    row->low[lane] += value;
+    row->mask |= UINT64_C(1) << lane;
+}
+
+void row_add_packed(struct row *row, const struct packed_row *packed);
+
+/* For a row whose scale is 1 and whose lanes add up. The counts outside `mask` are 0. */
+void row_add_counts(struct row *row, const uint32_t counts[LANE_COUNT], uint64_t mask, uint32_t scale);
+
+static inline void row_unpack(struct row *row, const struct packed_row *packed)
+{
+    row_begin(row, packed->key, packed->scale);
+    row_add_packed(row, packed);
+}
+
+/* Of all lanes. */
+struct wide packed_row_total(const struct packed_row *packed);
+
+/* 0 for a lane that does not exist. */
+struct wide packed_row_at(const struct packed_row *packed, size_t lane);
+
+/* Of every lane, whatever the mask says. */
+void row_to_doubles(const struct row *row, double values[LANE_COUNT]);
+
+/* The same, rounded alike or nearly so. */
+void packed_row_to_doubles(const struct packed_row *packed, double values[LANE_COUNT]);
+
+/* The first of them, in a row that has any. */
+size_t row_heaviest_lane(const struct row *row);
+
+/* Of the lanes in `mask`. */
+struct wide row_total(const struct row *row, uint64_t mask);
+
+#endif

@@ -1,0 +1,45 @@
+/* Cells in the order of their arrival, on their way into a sorted run. Appending costs a store; sorting and packing
+ * wait until there are enough cells to pay for rewriting the sorted run. */
+#ifndef AGGREGATOR_STORE_WRITE_BUFFER_H
+#define AGGREGATOR_STORE_WRITE_BUFFER_H
+
+#include "aggregator/store/sorted_run.h"
+
+struct write_buffer_cell {
+    uint64_t key; /* the row's, with the lane in its low bits */
+    uint64_t value;
+};
+
+typedef ARRAY(struct write_buffer_cell) write_buffer_cells;
+
+/* `{.budget = budget, .sorted run = sorted run}` is a new one, which owns that sorted run. */
+struct write_buffer {
+    struct budget *budget;
+    struct sorted_run *sorted_run;
+    write_buffer_cells cells;
+    uint64_t weight_scale; /* divides every cell of thread time, a site or placement; 0 if there is none */
+};
+
+/* For rows whose lanes are threads, `lane` is the thread's number and the block follows from it. */
+static inline uint64_t write_buffer_key(uint64_t row_key, uint32_t lane)
+{
+    return row_key | (uint64_t)lane << 1;
+}
+
+/* Spares a write buffer from growing step by step to about so many cells. */
+void write_buffer_expect(struct write_buffer *write_buffer, size_t count);
+
+/* Room for `count` cells, which the caller fills. For weights it also tells write_buffer_note_scale. */
+struct write_buffer_cell *write_buffer_extend(struct write_buffer *write_buffer, size_t count);
+void write_buffer_note_scale(struct write_buffer *write_buffer, uint64_t scale);
+
+void write_buffer_add(struct write_buffer *write_buffer, uint64_t row_key, uint32_t lane, uint64_t value);
+void write_buffer_add_wide(struct write_buffer *write_buffer, uint64_t row_key, uint32_t lane, struct wide value);
+
+/* Brings every cell into the sorted run, and gives the write buffer's own memory back. */
+void write_buffer_close(struct write_buffer *write_buffer);
+
+/* The same, but memory of a usual size goes to `spare`, with which another write buffer can start. */
+void write_buffer_close_into(struct write_buffer *write_buffer, write_buffer_cells *spare);
+
+#endif

@@ -1,0 +1,193 @@
+#include "base/procfs.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+enum { PATH_SIZE = 64, SHORT_FILE_SIZE = 1024 };
+#define LONG_FILE_SIZE_MAX (4 * MIB)
+
+static int open_file(uint32_t pid, uint32_t tid, const char *file)
+{
+    char path[PATH_SIZE];
+    if (tid)
+        snprintf(path, sizeof path, "/proc/%u/task/%u/%s", pid, tid, file);
+    else
+        snprintf(path, sizeof path, "/proc/%u/%s", pid, file);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+bool procfs_read(uint32_t pid, uint32_t tid, const char *file, struct buffer *content)
+{
+    content->length = 0;
+    int descriptor = open_file(pid, tid, file);
+    if (descriptor < 0)
+        return false;
+    for (ssize_t length; content->length < LONG_FILE_SIZE_MAX &&
+                         (length = read(descriptor, buffer_reserve(content, 16 * KIB), 16 * KIB)) > 0;)
+        content->length += (size_t)length;
+    close(descriptor);
+    return content->length > 0;
+}
+
+int procfs_check_process(uint32_t pid, struct error *error)
+{
+    struct task_status status;
+    if (!procfs_read_status(pid, 0, &status) || (status.has_ended && status.thread_count <= 1))
+        return error_set(error, ESRCH, "there is no process %u on this node", pid);
+    int descriptor = open_file(pid, 0, "maps");
+    if (descriptor >= 0)
+        close(descriptor);
+    else if (errno == EACCES || errno == EPERM)
+        return error_set(error, EPERM, "process %u belongs to another user, or is privileged", pid);
+    return 0;
+}
+
+bool procfs_thread_exists(uint32_t pid, uint32_t tid)
+{
+    return syscall(SYS_tgkill, pid, tid, 0) == 0 || errno == EPERM;
+}
+
+/* The start of a file, in one system call. */
+static bool read_short(uint32_t pid, uint32_t tid, const char *file, char content[SHORT_FILE_SIZE])
+{
+    int descriptor = open_file(pid, tid, file);
+    if (descriptor < 0)
+        return false;
+    ssize_t length = read(descriptor, content, SHORT_FILE_SIZE - 1);
+    close(descriptor);
+    content[MAX(length, 0)] = '\0';
+    return length > 0;
+}
+
+static void parse_numbers(char *text, uint64_t *numbers, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        numbers[i] = strtoull(text, &text, 10);
+}
+
+bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status)
+{
+    /* As proc(5) numbers them. */
+    enum {
+        PARENT = 4,
+        MINOR_FAULTS = 10,
+        MAJOR_FAULTS = 12,
+        USER = 14,
+        SYSTEM,
+        CHILD_USER,
+        CHILD_SYSTEM,
+        THREADS = 20,
+        START = 22,
+        RESIDENT = 24
+    };
+    char content[SHORT_FILE_SIZE];
+    if (!read_short(pid, tid, "stat", content))
+        return false;
+    char *name = strchr(content, '('), *name_end = strrchr(content, ')');
+    if (!name || !name_end || strlen(name_end) < strlen(") R "))
+        return false;
+    uint64_t fields[RESIDENT + 1], tick_ns = (uint64_t)(SECOND_NS / sysconf(_SC_CLK_TCK));
+    parse_numbers(name_end + strlen(") R "), fields + PARENT, RESIDENT + 1 - PARENT);
+    *status = (struct task_status){
+        .has_ended = name_end[2] == 'Z' || name_end[2] == 'X',
+        .is_stopped = name_end[2] == 'T',
+        .parent = (uint32_t)fields[PARENT],
+        .thread_count = (uint32_t)fields[THREADS],
+        .user_ns = fields[USER] * tick_ns,
+        .system_ns = fields[SYSTEM] * tick_ns,
+        .page_faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS],
+        .resident_bytes = fields[RESIDENT] * (uint64_t)sysconf(_SC_PAGESIZE),
+        .start_ticks = fields[START],
+        .children_ns = (fields[CHILD_USER] + fields[CHILD_SYSTEM]) * tick_ns,
+    };
+    snprintf(status->name, sizeof status->name, "%.*s", (int)(name_end - name - 1), name + 1);
+    return true;
+}
+
+bool procfs_read_schedule(uint32_t pid, uint32_t tid, struct task_schedule *schedule)
+{
+    char content[SHORT_FILE_SIZE];
+    uint64_t fields[3];
+    if (!read_short(pid, tid, "schedstat", content))
+        return false;
+    parse_numbers(content, fields, COUNT_OF(fields));
+    *schedule = (struct task_schedule){fields[0], fields[1], fields[2]};
+    return schedule->turns > 0;
+}
+
+/* From a line such as "rchar: 6990". */
+static void parse_labelled(const char *content, const char *label, uint64_t *number)
+{
+    const char *line = strstr(content, label), *colon = line ? strchr(line, ':') : NULL;
+    if (colon)
+        *number = strtoull(colon + 1, NULL, 10);
+}
+
+void procfs_read_migrations(uint32_t pid, uint32_t tid, uint64_t *migrations)
+{
+    char content[SHORT_FILE_SIZE];
+    if (read_short(pid, tid, "sched", content))
+        parse_labelled(content, "\nse.nr_migrations", migrations);
+}
+
+void procfs_read_transfers(uint32_t pid, uint32_t tid, uint64_t *read_bytes, uint64_t *written_bytes)
+{
+    char content[SHORT_FILE_SIZE];
+    if (!read_short(pid, tid, "io", content))
+        return;
+    parse_labelled(content, "rchar", read_bytes);
+    parse_labelled(content, "wchar", written_bytes);
+}
+
+long procfs_read_setting(const char *path, long otherwise)
+{
+    char line[32];
+    FILE *setting = fopen(path, "re");
+    if (!setting)
+        return otherwise;
+    long value = fgets(line, sizeof line, setting) ? strtol(line, NULL, 10) : otherwise;
+    fclose(setting);
+    return value;
+}
+
+static void list_ids(struct budget *budget, const char *path, struct id_list *list)
+{
+    DIR *listing = opendir(path);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (isdigit((unsigned char)entry->d_name[0]))
+            *array_push(budget, &list->ids) = (uint32_t)strtoul(entry->d_name, NULL, 10);
+    closedir(listing);
+}
+
+void procfs_list_processes(struct budget *budget, struct id_list *processes)
+{
+    list_ids(budget, "/proc", processes);
+}
+
+void procfs_list_threads(struct budget *budget, uint32_t pid, struct id_list *threads)
+{
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%u/task", pid);
+    list_ids(budget, path, threads);
+}
+
+void procfs_list_children(struct budget *budget, uint32_t pid, uint32_t tid, struct id_list *children)
+{
+    struct buffer content = {.budget = budget};
+    if (procfs_read(pid, tid, "children", &content)) {
+        buffer_string(&content);
+        char *next = content.bytes;
+        for (unsigned long child; (child = strtoul(next, &next, 10));)
+            *array_push(budget, &children->ids) = (uint32_t)child;
+    }
+    buffer_free(&content);
+}

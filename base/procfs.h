@@ -1,0 +1,53 @@
+/* What procfs says of processes and threads. A `tid` of 0 stands for the whole process. Each function is false if
+ * there is nothing to read, which mostly means that the thread is gone. */
+#ifndef BASE_PROCFS_H
+#define BASE_PROCFS_H
+
+#include "base/buffer.h"
+#include "base/error.h"
+
+enum { TASK_NAME_SIZE = 16 };
+
+/* Replaces `content` with up to a few MiB of the file. */
+bool procfs_read(uint32_t pid, uint32_t tid, const char *file, struct buffer *content);
+
+/* Fails if the process has ended, or is another user's or privileged and this one lacks the capability to look. */
+int procfs_check_process(uint32_t pid, struct error *error);
+
+/* Also true of one that procfs hides, and of one that has ended but has not been waited for. */
+bool procfs_thread_exists(uint32_t pid, uint32_t tid);
+
+struct task_status {
+    char name[TASK_NAME_SIZE];
+    bool has_ended, is_stopped;
+    uint32_t parent, thread_count;
+    uint64_t user_ns, system_ns, page_faults;
+    uint64_t resident_bytes; /* of the whole process */
+    uint64_t start_ticks;    /* tells apart the processes that have had one id */
+    uint64_t children_ns;    /* the CPU time of the processes that it has waited for */
+};
+bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status);
+
+/* The cheapest to read, and exact to the nanosecond. Some kernels are built without it. */
+struct task_schedule {
+    uint64_t run_ns, runqueue_ns, turns;
+};
+bool procfs_read_schedule(uint32_t pid, uint32_t tid, struct task_schedule *schedule);
+
+/* These leave their results alone where the kernel does not tell. */
+void procfs_read_migrations(uint32_t pid, uint32_t tid, uint64_t *migrations);
+void procfs_read_transfers(uint32_t pid, uint32_t tid, uint64_t *read_bytes, uint64_t *written_bytes);
+
+/* The number in a file such as a sysctl's, or `otherwise`. */
+long procfs_read_setting(const char *path, long otherwise);
+
+struct id_list {
+    ARRAY(uint32_t) ids;
+};
+
+/* These append. */
+void procfs_list_processes(struct budget *budget, struct id_list *processes);
+void procfs_list_threads(struct budget *budget, uint32_t pid, struct id_list *threads);
+void procfs_list_children(struct budget *budget, uint32_t pid, uint32_t tid, struct id_list *children);
+
+#endif

@@ -1,0 +1,192 @@
+/* `perfweir attach`: a step beside those of a running Slurm job, whose one task on each node is a supervisor.
+ *
+ *   attach ── srun ┄┄ attach --here ─┬─ agent --of-job
+ *                                    └─ aggregator
+ *
+ * The supervisors stop when their standard input ends, which srun passes on from here. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "agent/host/identity.h"
+#include "agent/live/processes.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/paths.h"
+#include "cli/commands.h"
+#include "cli/report.h"
+#include "cli/run/supervisor.h"
+#include "viewer/view.h"
+
+struct settings {
+    const char *job;
+    int64_t duration_ns;
+    bool is_here;
+    long node_count;
+    struct daemon_options daemons;
+};
+
+static const char *check_job(const char *value)
+{
+    return check_pid(value) ? "a Slurm job's own number, as 'squeue -o %A' shows it" : NULL;
+}
+
+static const struct option_spec options[] = {
+    {"job", OPTION_TEXT, offsetof(struct settings, job), "ID", .help = "the Slurm job", .check = check_job},
+    {"for", OPTION_DURATION, offsetof(struct settings, duration_ns), "TIME",
+     .help = "stop after this long (default: at Ctrl-C, or with the job)", .min = SECOND_NS},
+    {"here", OPTION_FLAG, offsetof(struct settings, is_here)},
+    {0},
+};
+
+static const struct command_spec command = {
+    .name = "attach",
+    .about = "Samples a Slurm job that is already running, through 'srun --overlap', and prints the report when it "
+             "stops. Watch meanwhile with 'perfweir top'. The job goes on undisturbed.",
+    .groups = {{options, 0}, DAEMON_OPTION_GROUPS(offsetof(struct settings, daemons))},
+    .examples = {{"perfweir attach --job 81723 --for 1m", "why is it slow?"}},
+};
+
+static void say(void *context, const char *message)
+{
+    (void)context;
+    log_say("%s", message);
+}
+
+static int supervise_node(const struct settings *settings, const struct state *state, struct error *error)
+{
+    char task[32];
+    snprintf(task, sizeof task, "--of-job=%s", settings->job);
+    struct launch launch = identity_own_launch();
+    struct supervisor *supervisor = supervisor_start(&(struct supervisor_options){.daemons = &settings->daemons,
+                                                                                  .state = state,
+                                                                                  .job = settings->job,
+                                                                                  .node_count = launch.node_count,
+                                                                                  .agent_task = task,
+                                                                                  .say = say},
+                                                     error);
+    if (!supervisor) {
+        log_say("%s", error->text);
+        return EXIT_FAILED;
+    }
+    if (launch.identity.rank == 0)
+        supervisor_bid(supervisor);
+    int64_t end_ns = settings->duration_ns ? clock_monotonic_ns() + settings->duration_ns : INT64_MAX;
+    while (supervisor_has_agent(supervisor) && clock_monotonic_ns() < end_ns &&
+           !supervisor_wait(supervisor, STDIN_FILENO, end_ns))
+        continue;
+    return supervisor_finish(supervisor, true) ? EXIT_DONE : EXIT_FAILED;
+}
+
+/* srun would take one node, unless it runs inside the job. */
+static long count_nodes(const char *job, struct error *error)
+{
+    int output[2];
+    if (pipe2(output, O_CLOEXEC) < 0)
+        return error_set(error, errno, "cannot start squeue: %m");
+    struct words words = {0};
+    words_add_all(&words, (const char *[]){"squeue", "-h", "--me", "-t", "running", "-o", "%D", "-j", job, NULL});
+    pid_t squeue = spawn(&words, (struct child_descriptors){{-1, output[1], -1, -1}}, NULL, error);
+    words_free(&words);
+    close(output[1]);
+    char said[32] = "";
+    long count = read(output[0], said, sizeof said - 1) > 0 ? strtol(said, NULL, 10) : 0;
+    close(output[0]);
+    if (squeue < 0)
+        return error_set(error, -squeue, "%s; without Slurm, use 'perfweir agent --pid' on each node", error->text);
+    waitpid(squeue, NULL, 0);
+    return count > 0 ? count : error_set(error, ESRCH, "you have no running job %s; see 'squeue --me'", job);
+}
+
+static pid_t start_step(const struct settings *settings, const struct state *state, int input, struct error *error)
+{
+    struct words words = {0};
+    words_add_all(&words, (const char *[]){"srun", "--overlap", "--ntasks-per-node=1", "--mpi=none", "--quiet",
+                                           "--job-name=perfweir", "--jobid", settings->job, NULL});
+    words_add(&words, "--nodes=%ld", settings->node_count);
+    words_add(&words, "--ntasks=%ld", settings->node_count);
+    words_add_executable(&words, "perfweir");
+    words_add(&words, "attach");
+    words_add(&words, "--here");
+    words_add_agent_options(&words, &settings->daemons, state, settings->job);
+    if (settings->duration_ns)
+        words_add(&words, "--for=%" PRId64 "ms", settings->duration_ns / MILLISECOND_NS);
+    if (settings->daemons.memory)
+        words_add(&words, "--memory=%zu", settings->daemons.memory);
+    pid_t srun = spawn(&words, (struct child_descriptors){{input, -1, -1, -1}}, NULL, error);
+    words_free(&words);
+    return srun;
+}
+
+/* The first signal closes `lifeline`. Another ends srun, for a step that is stuck. */
+static void await_step(pid_t srun, const sigset_t *signals, int lifeline)
+{
+    for (int number; waitpid(srun, NULL, WNOHANG) == 0 && sigwait(signals, &number) == 0;) {
+        if (number == SIGCHLD)
+            continue;
+        if (lifeline >= 0)
+            close(lifeline);
+        else
+            kill(srun, SIGTERM);
+        lifeline = -1;
+    }
+}
+
+static int run_step(const struct settings *settings, const struct state *state, struct error *error)
+{
+    static const int heard[] = {SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(heard); i++)
+        sigaddset(&set, heard[i]);
+    signal(SIGCHLD, SIG_DFL);
+    int line[2];
+    if (pipe2(line, O_CLOEXEC) < 0)
+        return error_set(error, errno, "cannot start srun: %m");
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    pid_t srun = start_step(settings, state, line[0], error);
+    if (srun < 0)
+        return srun;
+
+    log_say("attaching to job %s (Ctrl-C stops); " ATTACHING_LIMITS, settings->job);
+    await_step(srun, &set, line[1]);
+    sigprocmask(SIG_UNBLOCK, &set, NULL);
+    if (settings->daemons.state.endpoint)
+        return 0;
+    if (!state_is_directory(state->dir))
+        return error_set(error, ENOENT, "job %s was not sampled; its nodes must see perfweir and %s", settings->job,
+                         state->dir);
+    return report_directory(stdout, state->dir, error);
+}
+
+static int attach(struct settings *settings)
+{
+    if (!settings->job)
+        return usage_error(&command, "name the job, as in 'perfweir attach --job 81723'");
+    char name[NAME_MAX];
+    struct state state;
+    struct error error;
+    state_name_lone_run(settings->job, name);
+    settings->node_count = settings->is_here ? 0 : count_nodes(settings->job, &error);
+    int status = settings->node_count < 0 ? -1 : state_for_run(&settings->daemons.state, name, &state, &error);
+    if (status == 0 && settings->is_here)
+        return supervise_node(settings, &state, &error);
+    if (status == 0 && run_step(settings, &state, &error) == 0)
+        return (int)view_finish(stdout);
+    log_say("%s", error.text);
+    return EXIT_FAILED;
+}
+
+int command_attach(int argc, char **argv)
+{
+    struct settings settings = {0};
+    struct arguments arguments;
+    if (!options_parse(&command, argc, argv, &settings, &arguments))
+        return arguments.exit_status;
+    settings.daemons.config = arguments.config;
+    int status = attach(&settings);
+    arguments_free(&arguments);
+    return status;
+}

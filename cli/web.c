@@ -1,0 +1,188 @@
+#include <errno.h>
+#include <net/if.h>
+#include <pwd.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "cli/commands.h"
+#include "proto/net/addresses.h"
+#include "viewer/web/http.h"
+
+struct settings {
+    const char *listen, *token_file;
+    struct word_list allowed_hosts;
+    struct viewer_options viewer;
+    struct reading_options reading;
+    struct state_options state;
+};
+
+#define FIELD(name) offsetof(struct settings, name)
+
+static const struct option_spec options[] = {
+    {"listen", OPTION_TEXT, FIELD(listen), "HOST:PORT", "where browsers and Prometheus connect; port 0 is any free one",
+     .fallback = "127.0.0.1:0"},
+    {"token-file", OPTION_TEXT, FIELD(token_file), "FILE",
+     .help = "keep the token in this file, which is made if need be, instead of making a new one at each start"},
+    {"allow-host", OPTION_LIST, FIELD(allowed_hosts), "NAME",
+     .help = "another name by which this server is reached, such as a proxy's"},
+    {0},
+};
+
+static const struct command_spec command = {
+    .name = "web",
+    .operands = "[PATH...]",
+    .about = "Serves a job as a live page, and as /metrics for Prometheus. The first line that it prints is the URL, "
+             "with the token that every request needs. A PATH is as for 'perfweir report'.",
+    .groups = {{options, 0},
+               {viewer_option_table, FIELD(viewer)},
+               {reading_option_table, FIELD(reading)},
+               {rule_option_table, FIELD(reading.rules)},
+               {state_option_table, FIELD(state)}},
+    .examples = {{"perfweir web --job 81723", "on a login node; it prints the ssh line for your own machine"},
+                 {"perfweir web workloads/vcopy/MI300X/", "browse a profiler's results"},
+                 {"perfweir web --listen ib0:9947 --token-file ~/.perfweir-token", "for Prometheus"}},
+};
+
+/* Where the server listens, as literals. */
+struct place {
+    char host[NI_MAXHOST], port[NI_MAXSERV];
+};
+
+static int bind_to(const struct addrinfo *wanted, struct place *place)
+{
+    struct sockaddr_storage bound;
+    socklen_t size = sizeof bound;
+    int listener = socket(wanted->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener < 0)
+        return -errno;
+    setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (wanted->ai_family == AF_INET6)
+        setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    if (bind(listener, wanted->ai_addr, wanted->ai_addrlen) == 0 && listen(listener, SOMAXCONN) == 0 &&
+        getsockname(listener, (struct sockaddr *)&bound, &size) == 0 &&
+        getnameinfo((struct sockaddr *)&bound, size, place->host, sizeof place->host, place->port, sizeof place->port,
+                    NI_NUMERICHOST | NI_NUMERICSERV) == 0)
+        return listener;
+    int failure = errno;
+    close(listener);
+    return -failure;
+}
+
+/* `address` is from address_resolve: "tcp://[::1]:80". */
+static int open_listener(char *address, struct place *place, struct error *error)
+{
+    char *host = address + strlen("tcp://"), *colon = strrchr(address, ':');
+    bool is_bracketed = *host == '[';
+    colon[-is_bracketed] = '\0';
+    struct addrinfo *wanted;
+    int failure = getaddrinfo(host + is_bracketed, colon + 1, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &wanted);
+    if (failure)
+        return error_set(error, EINVAL, "%s", gai_strerror(failure));
+    int listener = bind_to(wanted, place);
+    freeaddrinfo(wanted);
+    return listener < 0 ? error_set(error, -listener, "%s", strerror(-listener)) : listener;
+}
+
+static bool is_loopback(const struct place *place)
+{
+    return text_starts_with(text_of(place->host), "127.") || strcmp(place->host, "::1") == 0;
+}
+
+/* The name that the user gave, if it is one; the machine's, for all its addresses; else the literal. */
+static void name_server(struct access *access, const struct place *place, const char *listen)
+{
+    char *name = access->own_name;
+    snprintf(name, sizeof access->own_name, "%.*s", (int)strcspn(listen, "[:"), listen);
+    if (strcmp(place->host, "0.0.0.0") == 0 || strcmp(place->host, "::") == 0)
+        gethostname(name, sizeof access->own_name - 1);
+    else if (!*name || if_nametoindex(name))
+        snprintf(name, sizeof access->own_name, "%s", place->host);
+}
+
+static void print_host(const char *host)
+{
+    printf(strchr(host, ':') ? "[%s]" : "%s", host);
+}
+
+static void print_directions(const struct access *access, const struct place *place)
+{
+    printf("http://");
+    print_host(access->own_name);
+    printf(":%s/?token=%s\n", place->port, access->token);
+    if (is_loopback(place)) {
+        char machine[NI_MAXHOST] = "";
+        gethostname(machine, sizeof machine - 1);
+        const struct passwd *user = getpwuid(getuid());
+        printf("To open that URL on another machine, first run there:\n  ssh -N -L %s:", place->port);
+        print_host(place->host);
+        printf(":%s %s%s%s\n", place->port, user ? user->pw_name : "", user ? "@" : "", machine);
+    } else {
+        log_say("HTTP is not encrypted: whoever can watch this network can read the token and the job's figures");
+    }
+    fflush(stdout);
+}
+
+static int serve(const struct settings *settings, char *address, struct source *source, const sigset_t *stops,
+                 struct error *error)
+{
+    struct access access = {.other_names = settings->allowed_hosts};
+    struct place place;
+    int status = access_take_token(&access, settings->token_file, error);
+    if (status < 0)
+        return status;
+    int listener = open_listener(address, &place, error);
+    if (listener < 0)
+        return error_set(error, -listener, "cannot listen on %s: %s; choose another with --listen", settings->listen,
+                         error->text);
+    name_server(&access, &place, settings->listen);
+    pthread_sigmask(SIG_BLOCK, stops, NULL);
+    struct http *http = http_start(listener, &access, source, &settings->viewer, error);
+    if (!http)
+        return -EIO;
+    print_directions(&access, &place);
+    sigwait(stops, &(int){0});
+    pthread_sigmask(SIG_UNBLOCK, stops, NULL); /* a second signal does not wait for a silent aggregator */
+    http_stop(http);
+    return 0;
+}
+
+static int web(struct settings *settings, struct word_list paths)
+{
+    if (!HAVE_MICROHTTPD) {
+        log_say("this perfweir was built without libmicrohttpd; 'perfweir report --format html' makes the same page");
+        return EXIT_FAILED;
+    }
+    struct error error;
+    char address[ADDRESS_SIZE];
+    if (address_resolve(settings->listen, address, &error) < 0)
+        return usage_error(&command, "%s", error.text);
+    enum exit_status status;
+    viewer_take_state_operand(&paths, &settings->state);
+    struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->reading, &status);
+    if (!source)
+        return EXIT_FAILED;
+
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    signal(SIGPIPE, SIG_IGN);
+    if (HAVE_MICROHTTPD && serve(settings, address, source, &stops, &error) < 0) {
+        log_say("%s", error.text);
+        status = EXIT_FAILED;
+    }
+    source_close(source);
+    return (int)status;
+}
+
+int command_web(int argc, char **argv)
+{
+    struct settings settings = {.viewer = VIEWER_OPTIONS_UNSET};
+    struct arguments arguments;
+    if (!options_parse(&command, argc, argv, &settings, &arguments))
+        return arguments.exit_status;
+    int status = web(&settings, arguments.operands);
+    arguments_free(&arguments);
+    return status;
+}

@@ -1,0 +1,110 @@
+#include "proto/alerts.h"
+
+#include <math.h>
+
+const struct option_spec settle_option_table[] = {
+    {"settle", OPTION_DURATION, 0, "TIME",
+     "a finding begins once it has stood this long, and ends once it has been away twice as long", .fallback = "5s"},
+    {0},
+};
+
+struct alert {
+    uint64_t identity;
+    struct buffer finding; /* as it was last seen, with its job */
+    double first_s, last_s;
+    double away_s; /* since when it has been missing; NAN while it stands */
+    bool has_begun;
+};
+
+static void pack_entries(struct packer *packer, const msgpack_object *map)
+{
+    struct buffer key = {0};
+    each_entry (entry, map) {
+        key.length = 0;
+        buffer_append(&key, entry->key.via.str.ptr, as_text(&entry->key).length);
+        pack_copy(packer, buffer_string(&key), &entry->val);
+    }
+    buffer_free(&key);
+}
+
+static void note(struct alerts *alerts, const msgpack_object *job, const msgpack_object *finding, double now_s)
+{
+    uint64_t identity = text_hash(as_text(field(job, "name")), 0);
+    identity = text_hash(as_text(field(finding, "id")), text_hash(as_text(field(finding, "kind")), identity));
+    if (map_get(&alerts->places, identity) == MAP_ABSENT) {
+        map_put(&alerts->places, identity, (uint32_t)alerts->all.count);
+        *array_push(NULL, &alerts->all) = (struct alert){.identity = identity, .first_s = now_s};
+    }
+    struct alert *alert = &alerts->all.items[map_get(&alerts->places, identity)];
+    alert->last_s = now_s;
+    alert->away_s = NAN;
+    alert->finding.length = 0;
+    struct packer packer = {.out = &alert->finding};
+    pack_map(&packer, NULL);
+    pack_copy(&packer, "job", field(job, "name"));
+    pack_copy(&packer, "window", field(field(job, "window"), "name"));
+    pack_entries(&packer, finding);
+    pack_end(&packer);
+}
+
+static void tell(const struct alerts *alerts, const struct alert *alert, const char *what, double now_s)
+{
+    struct unpacker unpacker = {0};
+    struct buffer event = {0};
+    struct packer packer = {.out = &event};
+    struct error ignored;
+    pack_map(&packer, NULL);
+    pack_string(&packer, "event", what);
+    pack_double(&packer, "time", now_s);
+    pack_double(&packer, "from", alert->first_s);
+    pack_double(&packer, "to", alert->away_s);
+    pack_entries(&packer, unpack(&unpacker, buffer_text(&alert->finding), alert->finding.length, &ignored));
+    pack_end(&packer);
+    alerts->listener(alerts->context, unpack(&unpacker, buffer_text(&event), event.length, &ignored));
+    unpacker_free(&unpacker);
+    buffer_free(&event);
+}
+
+/* False once the alert is over, or has come to nothing. */
+static bool advance(const struct alerts *alerts, struct alert *alert, double now_s, double settle_s)
+{
+    if (alert->last_s == now_s) {
+        if (!alert->has_begun && now_s - alert->first_s >= settle_s) {
+            alert->has_begun = true;
+            tell(alerts, alert, "begin", now_s);
+        }
+        return true;
+    }
+    alert->away_s = fmin(alert->away_s, now_s);
+    bool is_over = now_s - alert->away_s >= 2e-9 * (double)alerts->settle_ns;
+    if (alert->has_begun && is_over)
+        tell(alerts, alert, "end", now_s);
+    return alert->has_begun && !is_over;
+}
+
+void alerts_update(struct alerts *alerts, const msgpack_object *snapshot, bool is_settled)
+{
+    double now_s = as_double(field(snapshot, "time"));
+    each_item (job, field(snapshot, "jobs"))
+        each_item (finding, field(job, "findings"))
+            note(alerts, job, finding, now_s);
+    uint32_t kept = 0;
+    array_each (alert, &alerts->all) {
+        if (advance(alerts, alert, now_s, is_settled ? 0 : 1e-9 * (double)alerts->settle_ns)) {
+            map_put(&alerts->places, alert->identity, kept);
+            alerts->all.items[kept++] = *alert;
+        } else {
+            map_remove(&alerts->places, alert->identity);
+            buffer_free(&alert->finding);
+        }
+    }
+    alerts->all.count = kept;
+}
+
+void alerts_free(struct alerts *alerts)
+{
+    array_each (alert, &alerts->all)
+        buffer_free(&alert->finding);
+    array_free(NULL, &alerts->all);
+    map_free(&alerts->places);
+}

@@ -1,0 +1,31 @@
+/* Findings over time. One begins once it has stood for the settling time, and ends once it has been away for twice as
+ * long, so that a figure near its threshold does not make it flap. */
+#ifndef PROTO_ALERTS_H
+#define PROTO_ALERTS_H
+
+#include "base/map.h"
+#include "base/options.h"
+#include "proto/message.h"
+
+/* --settle, for an int64_t. */
+extern const struct option_spec settle_option_table[];
+
+/* `event` is the finding, with the keys that docs/commands.md adds to it. */
+typedef void alert_listener(void *context, const msgpack_object *event);
+
+struct alert;
+
+/* Set the first three; the rest starts as zeros. */
+struct alerts {
+    int64_t settle_ns;
+    alert_listener *listener;
+    void *context;
+    ARRAY(struct alert) all;
+    struct map places;
+};
+
+/* With `is_settled`, what the snapshot has begins at once. */
+void alerts_update(struct alerts *alerts, const msgpack_object *snapshot, bool is_settled);
+void alerts_free(struct alerts *alerts);
+
+#endif

@@ -1,0 +1,20 @@
+/* msgpack as JSON, value for value. */
+#ifndef PROTO_JSON_H
+#define PROTO_JSON_H
+
+#include <stdio.h>
+
+#include "proto/message.h"
+
+/* One line, and its end. Strings come out as valid UTF-8 with nothing that a terminal would act on. */
+void json_write_line(FILE *file, const msgpack_object *document);
+
+/* Integers of any size are exact, and other numbers have the fewest digits that read back the same. False, with nothing
+ * written, for what is no number or not finite. */
+bool json_write_number(FILE *file, const msgpack_object *value);
+
+/* Its parts. */
+void json_write_value(FILE *file, const msgpack_object *value);
+void json_write_string(FILE *file, struct text text);
+
+#endif

@@ -1,0 +1,20 @@
+/* From --listen to the addresses that others connect to. Those are literals, since a node's name can resolve to an
+ * address that nobody else can use. */
+#ifndef PROTO_NET_ADDRESSES_H
+#define PROTO_NET_ADDRESSES_H
+
+#include "proto/net/endpoint.h"
+
+/* Turns HOST:PORT into ZeroMQ's form. HOST is a name, a literal, an interface, or `*` or nothing for all addresses.
+ * Whoever binds "[::]" must turn IPV6_V6ONLY off, as ZeroMQ does. */
+int address_resolve(const char *listen, char address[ADDRESS_SIZE], struct error *error);
+
+/* Lists the bound address or, if that is a wildcard, the machine's addresses that are not link-local: fast fabrics
+ * first, and loopback last. */
+void addresses_list(const char *bound, struct endpoint *endpoint);
+
+/* A machine whose loopback interface is down reaches none of its own TCP addresses. Then this is true, and gives one
+ * that it does reach. */
+bool address_in_place_of_loopback(char address[ADDRESS_SIZE]);
+
+#endif

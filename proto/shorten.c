@@ -1,0 +1,358 @@
+#include "proto/shorten.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "base/map.h"
+#include "base/width.h"
+
+enum {
+    TEMPLATE_DEPTH_KEPT = 3,
+    IDENTIFIER_LENGTH_MAX = 64, /* of those that people write */
+    PEERS_MAX = 16,             /* look-alikes that a name is told from */
+    WORDS_MAX = 256             /* words of a name that are tried for it */
+};
+
+static bool is_word_byte(char byte)
+{
+    return isalnum((unsigned char)byte) || byte == '_';
+}
+
+static void append(struct buffer *out, struct text text)
+{
+    buffer_append(out, text.bytes, text.length);
+}
+
+static struct text leading(struct text text, const char *bytes)
+{
+    size_t length = 0;
+    while (length < text.length && text.bytes[length] && strchr(bytes, text.bytes[length]))
+        length++;
+    return text_head(text, length);
+}
+
+/* The identifiers and template brackets of an Itanium symbol, without what its back references stand for. `templates`
+ * has a bit for each open construct, innermost lowest: whether it is an argument list. */
+static void salvage_mangled(struct buffer *out, struct text rest, uint64_t templates)
+{
+    const char *separator = "";
+    while (rest.length) {
+        struct text digits = leading(rest, "0123456789");
+        char code = rest.bytes[0];
+        size_t length = 1;
+        if (digits.length) {
+            char number[8];
+            snprintf(number, sizeof number, "%.*s", TEXT_ARGS(digits));
+            struct text word = text_head(text_skip(rest, digits.length), strtoul(number, NULL, 10));
+            buffer_printf(out, "%s%.*s", separator, TEXT_ARGS(word));
+            separator = templates & 1 ? ", " : "::";
+            length = digits.length + word.length;
+        } else if (strchr("NIJXL", code)) {
+            templates = templates << 1 | (code == 'I');
+            if (code == 'I') {
+                append(out, TEXT("<"));
+                separator = "";
+            }
+            if (code == 'L' && rest.length > 1 && islower((unsigned char)rest.bytes[1]))
+                length = 2 + leading(text_skip(rest, 2), "n0123456789").length;
+        } else if (code == 'E') {
+            append(out, templates & 1 ? TEXT(">") : TEXT(""));
+            templates >>= 1;
+            if (!templates)
+                return;
+            separator = templates & 1 ? ", " : "::";
+        } else if (code == 'S' || code == 'T') {
+            length = 2 + leading(text_skip(rest, 1), "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ").length;
+        }
+        rest = text_skip(rest, length);
+    }
+}
+
+/* Where a name turns into a mangled one that was cut short: at its start, or as MAQAO leaves it, at its arguments. */
+static struct text mangled_part(struct text name)
+{
+    const char *bracket = text_ends_with(name, "...>") ? memchr(name.bytes, '<', name.length) : NULL;
+    if (text_starts_with(name, "_Z") || !bracket)
+        return text_starts_with(name, "_Z") ? name : TEXT("");
+    struct text arguments = text_skip(name, (size_t)(bracket + 1 - name.bytes));
+    size_t length = 0;
+    while (is_word_byte(arguments.bytes[length]))
+        length++;
+    return length > IDENTIFIER_LENGTH_MAX && length + strlen("...>") == arguments.length ? arguments : TEXT("");
+}
+
+static void write_readable(struct buffer *out, struct text name)
+{
+    struct buffer salvaged = {.budget = out->budget};
+    struct text mangled = mangled_part(name);
+    bool is_whole = mangled.length == name.length;
+    if (mangled.length) {
+        append(&salvaged, text_head(name, name.length - mangled.length));
+        salvage_mangled(&salvaged, text_skip(mangled, is_whole ? strlen("_Z") : 0), !is_whole);
+    }
+    buffer_append_printable(out, salvaged.length ? buffer_text(&salvaged) : name);
+    buffer_free(&salvaged);
+}
+
+/* The next word, operator or single byte. The brackets in an operator's name open and close nothing. */
+static struct text next_token(struct text rest)
+{
+    size_t length = 0;
+    while (length < rest.length && is_word_byte(rest.bytes[length]))
+        length++;
+    struct text after = text_skip(rest, length);
+    if (text_is(text_head(rest, length), "operator"))
+        length += text_starts_with(after, "()") ? 2 : text_starts_with(after, " ") ? 1 : leading(after, "<>=-").length;
+    if (!length)
+        length = text_starts_with(rest, "::") || text_starts_with(rest, "->") ? 2 : 1;
+    return text_head(rest, length);
+}
+
+static int nesting_change(struct text token)
+{
+    if (token.length != 1)
+        return 0;
+    return strchr("<({[", token.bytes[0]) ? 1 : strchr(">)}]", token.bytes[0]) ? -1 : 0;
+}
+
+/* What follows the bracket that starts `rest` and all up to its partner. */
+static struct text after_brackets(struct text rest)
+{
+    int depth = 0;
+    do {
+        struct text token = next_token(rest);
+        depth += nesting_change(token);
+        rest = text_skip(rest, token.length);
+    } while (depth > 0 && rest.length);
+    return rest;
+}
+
+/* Without the return type, the parameters and the scopes of template arguments, and with `…` for arguments that lie
+ * deeper than `depth_kept`. */
+static void write_outline(struct buffer *out, struct text name, int depth_kept)
+{
+    size_t word_start = out->length = 0;
+    int depth = 0;
+    bool has_template = text_contains(name, TEXT("<")), is_past_parameters = false;
+    for (struct text rest = name; rest.length;) {
+        struct text token = next_token(rest), next = text_skip(rest, token.length);
+        if (text_starts_with(rest, "(anonymous namespace)::")) {
+            next = text_skip(after_brackets(rest), 2);
+        } else if (text_starts_with(rest, "&(") || (text_is(token, ")") && depth > 0)) {
+            next = text_skip(rest, rest.bytes[0] == '&' ? 2 : 1); /* around a function that is an argument */
+        } else if (text_is(token, "(") && out->length) {
+            next = after_brackets(rest);
+            is_past_parameters |= depth == 0;
+        } else if (text_is(token, "<") && depth >= depth_kept) {
+            next = after_brackets(rest);
+            append(out, TEXT("<" ELLIPSIS ">"));
+        } else if (text_is(token, "::") && depth > 0) {
+            out->length = word_start;
+        } else if (text_is(token, " ") && depth == 0 && has_template && !is_past_parameters) {
+            out->length = 0;
+        } else if (!is_past_parameters || text_is(token, "::")) {
+            is_past_parameters = false;
+            if (is_word_byte(token.bytes[0]) || depth == 0)
+                word_start = out->length;
+            depth = MAX(depth + nesting_change(token), 0);
+            append(out, text_is(token, " ") && text_starts_with(next, ">") ? TEXT("") : token);
+        }
+        rest = next;
+    }
+    for (; has_template && depth > 0; depth--) /* the profiler cut the name short */
+        append(out, TEXT(">"));
+}
+
+/* A functor's or lambda's body goes by the name before it. */
+static struct text without_call_operator(struct text outline)
+{
+    for (struct text rest = outline; rest.length; rest = text_skip(rest, 1))
+        if (text_starts_with(rest, "::operator()") || text_starts_with(rest, "::{lambda"))
+            return text_head(outline, outline.length - rest.length);
+    return outline;
+}
+
+static struct text within_scopes(struct text outline, size_t width)
+{
+    for (const char *colons; text_width(outline) > width && (colons = memmem(outline.bytes, outline.length, "::", 2));)
+        outline = text_skip(outline, (size_t)(colons + 2 - outline.bytes));
+    return outline;
+}
+
+static void shorten_readable(struct buffer *out, struct text name, size_t width, int depth_kept)
+{
+    struct buffer outline = {.budget = out->budget};
+    struct text shown = name;
+    bool is_cpp = !text_starts_with(name, "[") &&
+                  (text_contains(name, TEXT("<")) || text_contains(name, TEXT("(")) || text_contains(name, TEXT("::")));
+    for (; is_cpp && depth_kept >= 0 && text_width(shown) > width; depth_kept--) {
+        write_outline(&outline, name, depth_kept);
+        shown = outline.length ? buffer_text(&outline) : name;
+    }
+    if (is_cpp && text_width(shown) > width)
+        shown = within_scopes(without_call_operator(shown), width);
+    buffer_append_cut(out, shown, width);
+    buffer_free(&outline);
+}
+
+void name_shorten(struct buffer *out, struct text name, size_t width)
+{
+    struct buffer readable = {.budget = out->budget};
+    write_readable(&readable, name);
+    /* What is salvaged of template arguments is good for telling names apart, but is not the arguments. */
+    if (mangled_part(name).length) {
+        struct buffer outline = {.budget = out->budget};
+        write_outline(&outline, buffer_text(&readable), 0);
+        buffer_free(&readable);
+        readable = outline;
+    }
+    shorten_readable(out, buffer_text(&readable), width, TEMPLATE_DEPTH_KEPT);
+    buffer_free(&readable);
+}
+
+/* Takes the next word that is not a scope. In a name without brackets, underscores part words. */
+static struct text take_word(struct text *rest, bool has_brackets)
+{
+    while (rest->length) {
+        size_t length = 0;
+        while (length < rest->length && is_word_byte(rest->bytes[length]) &&
+               (has_brackets || rest->bytes[length] != '_'))
+            length++;
+        struct text word = text_head(*rest, length);
+        *rest = text_skip(*rest, MAX(length, 1));
+        if (length && !text_starts_with(*rest, "::"))
+            return word;
+    }
+    return TEXT("");
+}
+
+static bool has_brackets(struct text name)
+{
+    return text_contains(name, TEXT("<")) || text_contains(name, TEXT("("));
+}
+
+static bool has_word(struct text name, struct text wanted)
+{
+    bool brackets = has_brackets(name);
+    struct text word;
+    do
+        word = take_word(&name, brackets);
+    while (word.length && !text_equals(word, wanted));
+    return word.length;
+}
+
+/* Of the words at which the name parts from a peer, the first that the fewest peers have anywhere. Empty if the peers
+ * all have the very same name. */
+static struct text telling_word(struct text name, const struct text *peers, size_t peer_count)
+{
+    struct text best = TEXT(""), rest = name, peer_rests[PEERS_MAX];
+    size_t fewest = SIZE_MAX;
+    bool brackets = has_brackets(name);
+    memcpy(peer_rests, peers, peer_count * sizeof *peers);
+    for (size_t tried = 0; rest.length && tried < WORDS_MAX; tried++) {
+        struct text word = take_word(&rest, brackets);
+        size_t sharers = 0;
+        bool parts_here = false;
+        for (size_t i = 0; i < peer_count; i++)
+            parts_here |= !text_equals(take_word(&peer_rests[i], brackets), word);
+        for (size_t i = 0; parts_here && i < peer_count; i++)
+            sharers += has_word(peers[i], word);
+        /* A demangler spells out the return type, which the salvage of a peer's name leaves out. */
+        if (parts_here && sharers < fewest && word.length && !text_is(word, "void")) {
+            best = word;
+            fewest = sharers;
+        }
+    }
+    return best;
+}
+
+/* `launch<…Update>` or `Cijk_Alik… MT64x64`. */
+static void write_with_word(struct buffer *out, struct text name, struct text word, size_t width)
+{
+    bool is_template = text_contains(name, TEXT("<"));
+    size_t word_width = MIN(text_width(word), width * 7 / 10), frame_width = is_template ? 3 : 1;
+    struct buffer stem = {.budget = out->budget};
+    write_outline(&stem, name, 0);
+    struct text shown = within_scopes(without_call_operator(buffer_text(&stem)), 0);
+    if (text_ends_with(shown, "<" ELLIPSIS ">"))
+        shown.length -= strlen("<" ELLIPSIS ">");
+    out->length = 0;
+    buffer_append_cut(out, shown, width - MIN(width, word_width + frame_width));
+    append(out, is_template ? TEXT("<" ELLIPSIS) : TEXT(" "));
+    buffer_append_cut(out, word, word_width);
+    append(out, is_template ? TEXT(">") : TEXT(""));
+    buffer_free(&stem);
+}
+
+/* Links each name to the next that looks the same, the last back to the first. */
+static void link_look_alikes(const struct buffer *outs, size_t count, size_t *next)
+{
+    struct map last = {.budget = outs->budget};
+    for (size_t i = 0; i < count; i++) {
+        uint64_t hash = text_hash(buffer_text(&outs[i]), 0);
+        uint32_t before = map_get(&last, hash);
+        next[i] = before == MAP_ABSENT ? i : next[before];
+        if (before != MAP_ABSENT)
+            next[before] = i;
+        map_put(&last, hash, (uint32_t)i);
+    }
+    map_free(&last);
+}
+
+static void add_telling_words(struct buffer *outs, const struct text *names, size_t count, size_t *next, size_t width)
+{
+    struct budget *budget = outs->budget;
+    struct buffer *readables = budget_alloc(budget, count * sizeof *readables);
+    link_look_alikes(outs, count, next);
+    for (size_t i = 0; i < count; i++)
+        if (next[i] != i) {
+            readables[i].budget = budget;
+            write_readable(&readables[i], names[i]);
+        }
+    for (size_t i = 0; i < count; i++) {
+        struct text peers[PEERS_MAX];
+        size_t peer_count = 0, number_width = 0;
+        for (size_t peer = next[i], seen = 0; peer != i && seen < PEERS_MAX; peer = next[peer], seen++)
+            if (text_equals(names[peer], names[i]))
+                number_width = MIN(strlen(" #2"), width);
+            else
+                peers[peer_count++] = buffer_text(&readables[peer]);
+        struct text word = peer_count ? telling_word(buffer_text(&readables[i]), peers, peer_count) : TEXT("");
+        if (word.length)
+            write_with_word(&outs[i], buffer_text(&readables[i]), word, width - number_width);
+    }
+    for (size_t i = 0; i < count; i++)
+        buffer_free(&readables[i]);
+    budget_free(budget, readables);
+}
+
+/* The first of each kind gets no number, but is cut as the others are. */
+static void add_numbers(struct buffer *outs, size_t count, size_t *next, size_t width)
+{
+    link_look_alikes(outs, count, next);
+    for (size_t first = 0; first < count; first++) {
+        for (size_t i = first, number = 1; next[first] > first && (i > first || number == 1); number++) {
+            char suffix[32];
+            size_t suffix_width = (size_t)snprintf(suffix, sizeof suffix, " #%zu", number), following = next[i];
+            struct buffer numbered = {.budget = outs->budget};
+            shorten_readable(&numbered, buffer_text(&outs[i]), width - MIN(width, suffix_width), -1);
+            append(&numbered, text_of(number > 1 ? suffix : ""));
+            buffer_free(&outs[i]);
+            outs[i] = numbered;
+            next[i] = number > 1 ? i : following;
+            i = following;
+        }
+    }
+}
+
+void names_shorten(struct buffer *outs, const struct text *names, size_t count, size_t width)
+{
+    if (count == 0)
+        return;
+    for (size_t i = 0; i < count; i++)
+        name_shorten(&outs[i], names[i], width);
+    size_t *next = budget_alloc(outs->budget, count * sizeof *next);
+    add_telling_words(outs, names, count, next, width);
+    add_numbers(outs, count, next, width);
+    budget_free(outs->budget, next);
+}

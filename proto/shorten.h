@@ -1,0 +1,16 @@
+/* Making the names of functions and kernels short enough to read. */
+#ifndef PROTO_SHORTEN_H
+#define PROTO_SHORTEN_H
+
+#include "base/buffer.h"
+
+/* Appends the name in at most `width` columns, and printable. A C++ name loses, as far as need be: its return type and
+ * parameters, its template arguments from the innermost out, its scopes from the outermost in, and its end. A mangled
+ * name that was cut short, so that no demangler takes it, is read as far as it goes. */
+void name_shorten(struct buffer *out, struct text name, size_t width);
+
+/* The same for the names of one list, into as many buffers, so that no two come out alike: each gets a word that the
+ * others lack, or failing that a number. */
+void names_shorten(struct buffer *outs, const struct text *names, size_t count, size_t width);
+
+#endif

@@ -1,0 +1,28 @@
+/* What every unit test needs: cmocka, and random numbers that are the same on every run. */
+#ifndef TESTS_HELPERS_TESTING_H
+#define TESTS_HELPERS_TESTING_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+
+/* SplitMix64. */
+static inline uint64_t random_next(uint64_t *seed)
+{
+    uint64_t value = *seed += 0x9e3779b97f4a7c15U;
+    value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9U;
+    value = (value ^ value >> 27) * 0x94d049bb133111ebU;
+    return value ^ value >> 31;
+}
+
+static inline uint64_t random_below(uint64_t *seed, uint64_t bound)
+{
+    return random_next(seed) % bound;
+}
+
+#endif

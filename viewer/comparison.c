@@ -1,0 +1,262 @@
+#include "viewer/comparison.h"
+
+#include <math.h>
+
+#include "base/map.h"
+
+/* How big a run is on its CPUs or on its GPUs. NAN where that is unknown. */
+struct scale {
+    double longest; /* the total of the busiest worker or device, in the run's unit */
+    double count;   /* of those */
+    bool is_time, is_comparable;
+};
+
+/* A list of sites, and the figures that its rows take over from the snapshots. */
+struct family {
+    const char *key;
+    struct scale (*scale_of)(const msgpack_object *job, const msgpack_object *reference);
+    const char *const *copied;
+};
+
+struct comparison {
+    struct packer packer;
+    struct budget *budget;
+    const struct compared_run *runs;
+    size_t run_count;
+    bool by_key;
+    uint32_t top;
+    const struct family *family;
+    struct scale *scales; /* of the family, for each run */
+};
+
+/* One site in all the runs. */
+struct match {
+    const msgpack_object **sites; /* NULL for a run that lacks it */
+    const msgpack_object *first;
+    double largest_pct;
+    size_t order;
+};
+
+struct matches {
+    ARRAY(struct match) all;
+};
+
+static double summary_figure(const msgpack_object *job, const char *key)
+{
+    return as_double(field(field(job, "summary"), key));
+}
+
+/* Whole runs do the same work. A window or a stretch lasts as long as the user chose, so it has no speed-up. */
+static bool are_whole(const msgpack_object *job, const msgpack_object *reference)
+{
+    return text_is(as_text(field(field(job, "window"), "name")), "total") &&
+           text_is(as_text(field(field(reference, "window"), "name")), "total");
+}
+
+static struct scale cpu_scale(const msgpack_object *job, const msgpack_object *reference)
+{
+    struct text unit = as_text(field(job, "unit"));
+    double threads = summary_figure(job, "threads"), longest = summary_figure(job, "longest_weight");
+    return (struct scale){
+        .longest = longest > 0 ? longest : NAN,
+        .count = threads > 0 ? threads : NAN,
+        .is_time = text_is(unit, "ns"),
+        .is_comparable = are_whole(job, reference) && text_equals(unit, as_text(field(reference, "unit"))) &&
+                         !text_is(unit, "shares"),
+    };
+}
+
+static struct scale gpu_scale(const msgpack_object *job, const msgpack_object *reference)
+{
+    double longest = NAN;
+    each_item (device, field(job, "devices"))
+        longest = fmax(longest, as_double(field(device, "time_ns")));
+    return (struct scale){longest > 0 ? longest : NAN, summary_figure(job, "devices"), true, are_whole(job, reference)};
+}
+
+static const struct family families[] = {
+    {"functions", cpu_scale,
+     (const char *const[]){"coverage_pct", "time_ns", "max_ns", "imbalance", "imbalance_within_noise", NULL}},
+    {"kernels", gpu_scale, (const char *const[]){"coverage_pct", "time_ns", "calls", "mean_ns", NULL}},
+};
+
+/* `share` is the part of the run that a site covers; 1 for the run itself. */
+static double speedup_of(const struct scale *reference, double reference_share, const struct scale *scale, double share)
+{
+    return scale->is_comparable ? reference->longest * reference_share / (scale->longest * share) : NAN;
+}
+
+static uint64_t identity_of(const struct comparison *comparison, const msgpack_object *site)
+{
+    if (comparison->by_key)
+        return text_hash(as_text(field(site, "key")), 0);
+    uint64_t hash = text_hash(as_text(field(site, "category")), 0);
+    return text_hash(as_text(field(site, "name")), text_hash(as_text(field(site, "module")), hash));
+}
+
+/* Sites of one run that print alike stay apart: the heaviest pairs with the heaviest, and so on. */
+static void match_run(const struct comparison *comparison, struct matches *matches, struct map *places, size_t run,
+                      const msgpack_object *sites)
+{
+    struct map repeats = {.budget = comparison->budget};
+    each_item (site, sites) {
+        uint64_t identity = identity_of(comparison, site);
+        uint32_t repeat = map_get(&repeats, identity) + 1;
+        map_put(&repeats, identity, repeat);
+        if (map_get(places, identity + repeat) == MAP_ABSENT) {
+            size_t order = matches->all.count;
+            map_put(places, identity + repeat, (uint32_t)order);
+            *array_push(comparison->budget, &matches->all) =
+                (struct match){budget_alloc(comparison->budget, comparison->run_count * sizeof site), site, 0, order};
+        }
+        struct match *match = &matches->all.items[map_get(places, identity + repeat)];
+        match->sites[run] = site;
+        match->largest_pct = fmax(match->largest_pct, as_double(field(site, "coverage_pct")));
+    }
+    map_free(&repeats);
+}
+
+static int compare_matches(const void *left, const void *right)
+{
+    const struct match *a = left, *b = right;
+    return a->largest_pct != b->largest_pct ? ORDER(b->largest_pct, a->largest_pct) : ORDER(a->order, b->order);
+}
+
+enum figure { WALL, SPEEDUP, EFFICIENCY, POTENTIAL, FIGURE_COUNT };
+
+static void pack_figure(struct comparison *comparison, const struct match *match, enum figure figure, size_t run)
+{
+    const struct scale *reference = comparison->scales, *scale = &comparison->scales[run];
+    double coverage_pct = as_double(field(match->sites[run], "coverage_pct"));
+    double speedup = speedup_of(reference, as_double(field(match->sites[0], "coverage_pct")), scale, coverage_pct);
+    double efficiency = speedup * reference->count / scale->count;
+    if (figure == WALL)
+        pack_rounded(&comparison->packer, NULL, scale->is_time ? scale->longest * coverage_pct / 100 : NAN);
+    else if (figure == POTENTIAL)
+        pack_double(&comparison->packer, NULL, isfinite(efficiency) ? fmax(0, coverage_pct * (1 - efficiency)) : NAN);
+    else
+        pack_double(&comparison->packer, NULL, figure == SPEEDUP ? speedup : efficiency);
+}
+
+static size_t pack_sites(struct comparison *comparison, const char *key, const msgpack_object *const *owners);
+
+static void pack_match(struct comparison *comparison, const struct match *match)
+{
+    static const char *const naming[] = {"name", "module", "category", "source", "depth", "inlined_from"};
+    static const char *const figure_keys[] = {"wall_ns", "speedup", "efficiency", "potential_speedup_pct"};
+    struct packer *packer = &comparison->packer;
+    pack_map(packer, NULL);
+    for (size_t i = 0; i < COUNT_OF(naming); i++)
+        if (field(match->first, naming[i]))
+            pack_copy(packer, naming[i], field(match->first, naming[i]));
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        pack_array(packer, figure_keys[figure]);
+        for (size_t run = 0; run < comparison->run_count; run++)
+            pack_figure(comparison, match, figure, run);
+        pack_end(packer);
+    }
+    for (const char *const *key = comparison->family->copied; *key; key++) {
+        pack_array(packer, *key);
+        for (size_t run = 0; run < comparison->run_count; run++)
+            pack_copy(packer, NULL, field(match->sites[run], *key));
+        pack_end(packer);
+    }
+    if (field(match->first, "loops") && !field(match->first, "depth"))
+        pack_sites(comparison, "loops", match->sites);
+    pack_end(packer);
+}
+
+/* Matches the lists that each run's owner has under `key`, and returns how many rows did not fit. */
+static size_t pack_sites(struct comparison *comparison, const char *key, const msgpack_object *const *owners)
+{
+    struct matches matches = {0};
+    struct map places = {.budget = comparison->budget};
+    for (size_t run = 0; run < comparison->run_count; run++)
+        match_run(comparison, &matches, &places, run, field(owners[run], key));
+    map_free(&places);
+    if (key == comparison->family->key) /* loops keep their nesting */
+        array_sort(&matches.all, compare_matches);
+
+    size_t count = matches.all.count, shown = comparison->top ? MIN(count, comparison->top) : count;
+    pack_array(&comparison->packer, key);
+    for (size_t i = 0; i < shown; i++)
+        pack_match(comparison, &matches.all.items[i]);
+    pack_end(&comparison->packer);
+    array_each (match, &matches.all)
+        budget_free(comparison->budget, match->sites);
+    array_free(comparison->budget, &matches.all);
+    return count - shown;
+}
+
+/* A run is measured by its threads, unless the reference has only GPUs. */
+static void pack_run(struct packer *packer, const struct compared_run *run, const msgpack_object *reference_job)
+{
+    static const char *const copied[] = {"threads",          "devices",  "elapsed_ns",
+                                         "cpu_ns",           "wait_pct", "load_balance",
+                                         "gpu_load_balance", "gpu_ns",   "parallel_efficiency"};
+    const struct family *family = &families[isnan(cpu_scale(reference_job, reference_job).longest)];
+    struct scale reference = family->scale_of(reference_job, reference_job);
+    struct scale scale = family->scale_of(run->job, reference_job);
+    double speedup = speedup_of(&reference, 1, &scale, 1);
+    pack_map(packer, NULL);
+    pack_text(packer, "name", run->name);
+    pack_copy(packer, "unit", field(run->job, "unit"));
+    pack_copy(packer, "window", field(field(run->job, "window"), "name"));
+    pack_rounded(packer, "wall_ns", scale.is_time ? scale.longest : NAN);
+    pack_double(packer, "speedup", speedup);
+    pack_double(packer, "efficiency", speedup * reference.count / scale.count);
+    for (size_t i = 0; i < COUNT_OF(copied); i++)
+        pack_copy(packer, copied[i], field(field(run->job, "summary"), copied[i]));
+    pack_copy(packer, "findings", field(run->job, "findings"));
+    pack_end(packer);
+}
+
+static void pack_health(struct packer *packer, const struct compared_run *runs, size_t run_count)
+{
+    static const char *const copied[] = {"warning", "ledger", "agents"};
+    pack_array(packer, "inputs");
+    for (size_t run = 0; run < run_count; run++) {
+        if (run && runs[run].snapshot == runs[run - 1].snapshot)
+            continue;
+        pack_map(packer, NULL);
+        pack_uint(packer, "first_run", run);
+        for (size_t i = 0; i < COUNT_OF(copied); i++)
+            pack_copy(packer, copied[i], field(runs[run].snapshot, copied[i]));
+        pack_end(packer);
+    }
+    pack_end(packer);
+}
+
+void comparison_pack(struct buffer *out, const struct compared_run *runs, size_t run_count, bool by_key, uint32_t top)
+{
+    struct comparison comparison = {
+        .packer.out = out, .budget = out->budget, .runs = runs, .run_count = run_count, .by_key = by_key, .top = top};
+    struct packer *packer = &comparison.packer;
+    const msgpack_object **jobs = budget_alloc(out->budget, run_count * sizeof *jobs);
+    comparison.scales = budget_alloc(out->budget, run_count * sizeof *comparison.scales);
+
+    pack_map(packer, NULL);
+    pack_uint(packer, "schema", 1);
+    pack_array(packer, "runs");
+    for (size_t run = 0; run < run_count; run++) {
+        jobs[run] = runs[run].job;
+        pack_run(packer, &runs[run], jobs[0]);
+    }
+    pack_end(packer);
+    size_t omitted[COUNT_OF(families)];
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        comparison.family = &families[i];
+        for (size_t run = 0; run < run_count; run++)
+            comparison.scales[run] = families[i].scale_of(jobs[run], jobs[0]);
+        omitted[i] = pack_sites(&comparison, families[i].key, jobs);
+    }
+    pack_map(packer, "omitted");
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        pack_uint(packer, families[i].key, omitted[i]);
+    pack_end(packer);
+    pack_health(packer, runs, run_count);
+    pack_end(packer);
+
+    budget_free(out->budget, comparison.scales);
+    budget_free(out->budget, jobs);
+}

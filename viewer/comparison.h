@@ -1,0 +1,16 @@
+/* Runs side by side: snapshots in, one msgpack document out. docs/commands.md describes it. */
+#ifndef VIEWER_COMPARISON_H
+#define VIEWER_COMPARISON_H
+
+#include "proto/message.h"
+
+struct compared_run {
+    struct text name;
+    const msgpack_object *snapshot, *job; /* with all its rows */
+};
+
+/* The first run is the reference. Sites match `by_key`, which suits the runs of one file, or else by module and full
+ * name, since addresses change between builds. Each list gets its `top` heaviest rows, or all for 0. */
+void comparison_pack(struct buffer *out, const struct compared_run *runs, size_t run_count, bool by_key, uint32_t top);
+
+#endif

@@ -1,0 +1,260 @@
+#include "viewer/export/csv.h"
+
+#include "proto/json.h"
+
+/* Between the columns that every row has, these hold the keys of the same names. The first few say which thing a row is
+ * about, and are repeated on the rows of its counters. */
+static const char *const keys[] = {
+    "name",
+    "module",
+    "key",
+    "node",
+    "rank",
+    "pid",
+    "tid",
+    "device",
+    "package",
+    "core",
+    /* Figures. */
+    "category",
+    "source",
+    "depth",
+    "inlined_from",
+    "vector_pct",
+    "vector_bits",
+    "state",
+    "worker",
+    "from",
+    "to",
+    "covered_ns",
+    "threads",
+    "calls",
+    "weight",
+    "time_ns",
+    "coverage_pct",
+    "wall_ns",
+    "min_ns",
+    "mean_ns",
+    "max_ns",
+    "stddev_ns",
+    "stddev_coverage_pct",
+    "imbalance",
+    "imbalance_within_noise",
+    "error_ns",
+    "cpu_ns",
+    "useful_ns",
+    "wait_ns",
+    "gpu_ns",
+    "share_pct",
+    "load",
+    "load_balance",
+    "saving_ns",
+    "id",
+};
+enum { NAMING_KEY_COUNT = 10 };
+
+static const struct list {
+    const char *key, *kind;
+} lists[] = {
+    {"findings", "finding"}, {"categories", "category"}, {"functions", "function"}, {"regions", "region"},
+    {"kernels", "kernel"},   {"devices", "device"},      {"threads", "thread"},     {"ranks", "rank"},
+    {"nodes", "node"},       {"cores", "core"},          {"history", "history"},
+};
+
+struct row {
+    FILE *file;
+    const msgpack_object *time, *job, *window;
+    const char *kind, *kind_suffix;
+    const msgpack_object *thing, *parent;
+    struct text measure;
+    const msgpack_object *channel, *value, *text;
+};
+
+/* A spreadsheet would run a cell that starts like a formula, but takes what follows an apostrophe as text. */
+static void write_text(FILE *file, struct text text)
+{
+    struct buffer printable = {0};
+    buffer_append_printable(&printable, text);
+    const char *cell = buffer_string(&printable);
+    bool is_formula = strspn(cell + strspn(cell, " "), "=+-@") > 0, needs_quotes = strpbrk(cell, "\",; ");
+    fprintf(file, "%s%s", needs_quotes ? "\"" : "", is_formula ? "'" : "");
+    for (; *cell; cell++) {
+        if (*cell == '"')
+            putc_unlocked('"', file);
+        putc_unlocked(*cell, file);
+    }
+    fputs(needs_quotes ? "\"" : "", file);
+    buffer_free(&printable);
+}
+
+static void write_cell(FILE *file, const msgpack_object *value, char end)
+{
+    if (value && value->type == MSGPACK_OBJECT_BOOLEAN)
+        fputs(as_bool(value) ? "true" : "false", file);
+    else if (as_text(value).length)
+        write_text(file, as_text(value));
+    else
+        json_write_number(file, value);
+    putc_unlocked(end, file);
+}
+
+void csv_write_header(FILE *file)
+{
+    fputs("time,job,window,kind,", file);
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        fprintf(file, "%s,", keys[i]);
+    fputs("parent,measure,channel,value,text\n", file);
+}
+
+static void write_row(const struct row *row)
+{
+    write_cell(row->file, row->time, ',');
+    write_cell(row->file, row->job, ',');
+    write_cell(row->file, row->window, ',');
+    fprintf(row->file, "%s%s,", row->kind, row->kind_suffix ? row->kind_suffix : "");
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        write_cell(row->file, row->kind_suffix && i >= NAMING_KEY_COUNT ? NULL : field(row->thing, keys[i]), ',');
+    write_cell(row->file, field(row->parent, "key"), ',');
+    write_text(row->file, row->measure);
+    putc_unlocked(',', row->file);
+    write_cell(row->file, row->channel, ',');
+    write_cell(row->file, row->value, ',');
+    write_cell(row->file, row->text, '\n');
+}
+
+/* A row for each entry of the map that is a single value. Words go under `text`, so that `value` is all numbers. */
+static void write_measures(struct row row, const msgpack_object *map)
+{
+    each_entry (entry, map) {
+        msgpack_object_type type = entry->val.type;
+        msgpack_object truth = {.type = MSGPACK_OBJECT_POSITIVE_INTEGER, .via.u64 = as_bool(&entry->val)};
+        row.measure = as_text(&entry->key);
+        row.text = type == MSGPACK_OBJECT_STR ? &entry->val : NULL;
+        row.value = row.text ? NULL : type == MSGPACK_OBJECT_BOOLEAN ? &truth : &entry->val;
+        if (type != MSGPACK_OBJECT_NIL && type != MSGPACK_OBJECT_MAP && type != MSGPACK_OBJECT_ARRAY)
+            write_row(&row);
+    }
+}
+
+static void write_by_channel(struct row row, const msgpack_object *values)
+{
+    for (size_t i = 0; i < item_count(values); i++) {
+        row.channel = &(msgpack_object){.type = MSGPACK_OBJECT_POSITIVE_INTEGER, .via.u64 = i};
+        row.value = item_at(values, i);
+        if (row.value->type != MSGPACK_OBJECT_NIL)
+            write_row(&row);
+    }
+}
+
+static void write_counters(struct row row, const msgpack_object *owner)
+{
+    row.kind_suffix = "_counter";
+    write_measures(row, field(owner, "counters"));
+    row.kind_suffix = "_metric";
+    write_measures(row, field(owner, "metrics"));
+    each_entry (entry, field(owner, "channels")) {
+        row.measure = as_text(&entry->key);
+        row.kind_suffix = "_channel";
+        write_by_channel(row, field(&entry->val, "totals"));
+        row.kind_suffix = "_skew";
+        struct row skew = row;
+        skew.channel = field(&entry->val, "hottest");
+        skew.value = field(&entry->val, "skew");
+        if (skew.value && as_bool(field(&entry->val, "traffic")))
+            write_row(&skew);
+    }
+    row.kind_suffix = "_channel_metric";
+    each_entry (entry, field(owner, "channel_metrics")) {
+        row.measure = as_text(&entry->key);
+        write_by_channel(row, &entry->val);
+    }
+}
+
+static void write_things(struct row row, const msgpack_object *things)
+{
+    each_item (thing, things) {
+        row.thing = thing;
+        row.text = field(thing, "text");
+        row.measure = row.text ? as_text(field(thing, "kind")) : TEXT("");
+        write_row(&row);
+        write_counters(row, thing);
+        struct row loop = row;
+        loop.kind = "loop";
+        loop.parent = thing;
+        write_things(loop, field(thing, "loops"));
+    }
+}
+
+static void write_job(struct row row, const msgpack_object *job)
+{
+    row.job = field(job, "name");
+    row.window = field(field(job, "window"), "name");
+    row.kind = "job";
+    write_measures(row, job);
+    write_measures(row, field(job, "summary"));
+    write_counters(row, field(job, "summary"));
+    row.kind = "window";
+    write_measures(row, field(job, "window"));
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        row.kind = lists[i].kind;
+        write_things(row, field(job, lists[i].key));
+    }
+    row.kind = "omitted";
+    write_measures(row, field(job, "omitted"));
+}
+
+static void write_health(const struct row *start, const msgpack_object *snapshot)
+{
+    struct row row = *start;
+    row.kind = "warning";
+    row.text = field(snapshot, "warning");
+    if (row.text)
+        write_row(&row);
+    row.kind = "ledger";
+    write_measures(row, field(snapshot, "ledger"));
+    row.kind = "loss";
+    each_item (cause, field(field(snapshot, "ledger"), "causes")) {
+        row.measure = as_text(field(cause, "kind"));
+        row.value = field(cause, "count");
+        row.text = field(cause, "cause");
+        write_row(&row);
+    }
+    row = *start;
+    row.kind = "agents";
+    write_measures(row, field(snapshot, "agents"));
+    row.kind = "agent";
+    row.measure = TEXT("silent_ns");
+    each_item (agent, field(field(snapshot, "agents"), "list")) {
+        row.job = field(agent, "job");
+        row.thing = agent;
+        row.value = field(agent, "silent_ns");
+        write_row(&row);
+    }
+}
+
+void csv_write_rows(FILE *file, const msgpack_object *snapshot)
+{
+    struct row row = {.file = file, .time = field(snapshot, "time")};
+    each_item (job, field(snapshot, "jobs"))
+        write_job(row, job);
+    write_health(&row, snapshot);
+    row.kind = "omitted";
+    row.measure = TEXT("jobs");
+    row.value = field(snapshot, "jobs_omitted");
+    if (as_uint(row.value, 0))
+        write_row(&row);
+}
+
+void csv_write_event(FILE *file, const msgpack_object *event)
+{
+    write_row(&(struct row){
+        .file = file,
+        .time = field(event, "time"),
+        .job = field(event, "job"),
+        .window = field(event, "window"),
+        .kind = text_is(as_text(field(event, "event")), "begin") ? "finding_begin" : "finding_end",
+        .thing = event,
+        .measure = as_text(field(event, "kind")),
+        .text = field(event, "text"),
+    });
+}

@@ -1,0 +1,4 @@
+viewer_sources += files(
+  'csv.c',
+  'prometheus.c',
+)

@@ -1,0 +1,218 @@
+/* A job's figures are gauges over a window, not counters: a maximum over threads cannot be had from rates, and a site's
+ * total falls when it is folded, which Prometheus would take for a restart. They are sums, counts and maxima, so that
+ * those of several aggregators merge; configs/prometheus-rules.yml does the dividing. */
+#include "viewer/export/prometheus.h"
+
+#include "proto/json.h"
+#include "proto/shorten.h"
+#include "viewer/text/figures.h"
+
+/* The caller cuts the lists that `top` cuts. */
+enum { JOBS_MAX = 16, ROWS_MAX = 100, CHANNEL_SERIES_MAX = 8192, NAME_LENGTH_SHOWN = 256 };
+
+/* One of a job's lists, and the labels of its rows: the label's name, and the row's key. */
+struct list {
+    const char *key;
+    const char *labels[4][2];
+};
+
+static const struct list categories = {"categories", {{"category", "name"}}};
+static const struct list functions = {
+    "functions", {{"function", "name"}, {"module", "module"}, {"category", "category"}, {"key", "key"}}};
+static const struct list kernels = {"kernels", {{"kernel", "name"}, {"key", "key"}}};
+static const struct list nodes = {"nodes", {{"node", "name"}}};
+static const struct list findings = {"findings", {{"kind", "kind"}, {"id", "id"}}};
+
+static const struct family {
+    const char *name, *help;
+    const struct list *list; /* NULL for the job's summary */
+    const char *key;         /* NULL gives 1 */
+} families[] = {
+    {"job_nodes", "Nodes of the job.", NULL, "nodes"},
+    {"job_ranks", "Ranks of the job.", NULL, "ranks"},
+    {"job_workers", "Threads that share the work.", NULL, "threads"},
+    {"job_gpus", "GPUs of the job.", NULL, "devices"},
+    {"job_elapsed_seconds", "Time that the agents covered.", NULL, "elapsed_ns"},
+    {"job_cpu_seconds", "CPU time of all threads.", NULL, "cpu_ns"},
+    {"job_useful_seconds", "CPU time outside waiting.", NULL, "useful_ns"},
+    {"job_wait_seconds", "CPU time waiting in MPI, OpenMP, locks and GPU runtimes.", NULL, "wait_ns"},
+    {"job_gpu_seconds", "Time in kernels.", NULL, "gpu_ns"},
+    {"job_gpu_wait_seconds", "Time in collective kernels.", NULL, "gpu_wait_ns"},
+    {"job_dispatches", "Kernel dispatches.", NULL, "dispatches"},
+    {"worker_useful_mean_seconds", "Useful time of the mean worker.", NULL, "useful_mean_ns"},
+    {"worker_useful_max_seconds", "Useful time of the busiest worker.", NULL, "useful_max_ns"},
+    {"gpu_useful_mean_seconds", "Time outside collectives of the mean GPU.", NULL, "gpu_useful_mean_ns"},
+    {"gpu_useful_max_seconds", "Time outside collectives of the busiest GPU.", NULL, "gpu_useful_max_ns"},
+    {"category_seconds", "CPU time in a category.", &categories, "time_ns"},
+    {"function_seconds", "CPU time in one of the hottest functions.", &functions, "time_ns"},
+    {"function_max_seconds", "Most time of one thread in that function.", &functions, "max_ns"},
+    {"kernel_seconds", "Time in one of the hottest kernels.", &kernels, "time_ns"},
+    {"kernel_dispatches", "Dispatches of that kernel.", &kernels, "calls"},
+    {"node_useful_seconds", "Useful CPU time of one of the busiest nodes.", &nodes, "useful_ns"},
+    {"finding_info", "A finding that holds; the page has its sentence.", &findings, NULL},
+    {"finding_saving_seconds", "Wall time that mending the finding could save.", &findings, "saving_ns"},
+};
+
+/* The jobs that get series. */
+struct choice {
+    const msgpack_object *jobs[JOBS_MAX];
+    size_t job_count, omitted;
+};
+
+/* The running ones first, and the newest first. A rolling window would pass for the present, so it is given only for
+ * jobs that run, and never from a checkpoint. */
+static struct choice choose_jobs(const msgpack_object *snapshot, bool is_live)
+{
+    struct choice choice = {.omitted = (size_t)as_uint(field(snapshot, "jobs_omitted"), 0)};
+    const msgpack_object *jobs = field(snapshot, "jobs");
+    for (int wants_running = 1; wants_running >= 0; wants_running--)
+        for (size_t i = item_count(jobs); i-- > 0;) {
+            const msgpack_object *job = item_at(jobs, i);
+            bool is_running = is_live && job_is_running(job);
+            if (is_running != wants_running || !(is_running || text_is(text_at(field(job, "window"), "name"), "total")))
+                continue;
+            if (choice.job_count < JOBS_MAX)
+                choice.jobs[choice.job_count++] = job;
+            else
+                choice.omitted++;
+        }
+    return choice;
+}
+
+static void begin_family(FILE *file, const char *name, const char *type, const char *help)
+{
+    fprintf(file, "# HELP perfweir_%s %s\n# TYPE perfweir_%s %s\n", name, help, name, type);
+}
+
+static void write_label(FILE *file, char before, const char *name, struct text value)
+{
+    fprintf(file, "%c%s=\"", before, name);
+    for (size_t i = 0; i < value.length; i++) {
+        char byte = value.bytes[i];
+        if (byte == '"' || byte == '\\' || byte == '\n')
+            putc('\\', file);
+        putc(byte == '\n' ? 'n' : byte, file);
+    }
+    putc('"', file);
+}
+
+/* `job` is Prometheus's own label, for the scrape. */
+static void begin_series(FILE *file, const char *name, const msgpack_object *job)
+{
+    fprintf(file, "perfweir_%s", name);
+    write_label(file, '{', "hpc_job", text_at(job, "name"));
+    write_label(file, ',', "window", text_at(field(job, "window"), "name"));
+}
+
+/* A site's name can be shortened, since its key keeps the series apart. */
+static void write_row_labels(FILE *file, const struct list *list, const msgpack_object *row)
+{
+    for (size_t i = 0; i < COUNT_OF(list->labels) && list->labels[i][0]; i++) {
+        struct text value = text_at(row, list->labels[i][1]);
+        struct buffer shortened = {0};
+        if (i == 0 && field(row, "key") && value.length > NAME_LENGTH_SHOWN)
+            name_shorten(&shortened, value, NAME_LENGTH_SHOWN);
+        write_label(file, ',', list->labels[i][0], shortened.length ? buffer_text(&shortened) : value);
+        buffer_free(&shortened);
+    }
+}
+
+static void write_value(FILE *file, double value)
+{
+    putc(' ', file);
+    if (value == floor(value))
+        fprintf(file, "%.0f", value);
+    else
+        json_write_number(file, &(msgpack_object){.type = MSGPACK_OBJECT_FLOAT64, .via.f64 = value});
+    putc('\n', file);
+}
+
+static void write_row(FILE *file, const struct family *family, const msgpack_object *job, const msgpack_object *row)
+{
+    double value = family->key ? number_at(row, family->key) : 1;
+    if (!isfinite(value))
+        return;
+    begin_series(file, family->name, job);
+    if (family->list)
+        write_row_labels(file, family->list, row);
+    putc('}', file);
+    write_value(file, text_ends_with(text_of(family->key), "_ns") ? value / 1e9 : value);
+}
+
+static void write_family(FILE *file, const struct family *family, const struct choice *choice)
+{
+    for (size_t i = 0; i < choice->job_count; i++) {
+        const msgpack_object *job = choice->jobs[i], *rows = family->list ? field(job, family->list->key) : NULL;
+        if (!family->list)
+            write_row(file, family, job, field(job, "summary"));
+        for (size_t row = 0; row < MIN(item_count(rows), ROWS_MAX); row++)
+            write_row(file, family, job, item_at(rows, row));
+    }
+}
+
+/* Gives how many counters were left out. A counter goes whole or not at all, since its skew needs every channel. */
+static size_t write_channels(FILE *file, const struct choice *choice)
+{
+    size_t room = CHANNEL_SERIES_MAX, omitted = 0;
+    for (size_t i = 0; i < choice->job_count; i++)
+        each_entry (counter, field(field(field(choice->jobs[i], "summary"), "gpu"), "channels")) {
+            const msgpack_object *totals =
+                as_bool(field(&counter->val, "traffic")) ? field(&counter->val, "totals") : NULL;
+            if (item_count(totals) > room) {
+                omitted++;
+                continue;
+            }
+            room -= item_count(totals);
+            for (size_t channel = 0; channel < item_count(totals); channel++) {
+                if (isnan(as_double(item_at(totals, channel))))
+                    continue;
+                begin_series(file, "channel_events", choice->jobs[i]);
+                write_label(file, ',', "event", as_text(&counter->key));
+                fprintf(file, ",channel=\"%zu\"}", channel);
+                write_value(file, as_double(item_at(totals, channel)));
+            }
+        }
+    return omitted;
+}
+
+static void write_breakdown(FILE *file, const char *name, const char *label, const msgpack_object *counts,
+                            const char *const keys[4])
+{
+    for (size_t i = 0; i < 4; i++) {
+        fprintf(file, "perfweir_%s{%s=\"%s\"}", name, label, keys[i]);
+        write_value(file, fmax(number_at(counts, keys[i]), 0));
+    }
+}
+
+/* A checkpoint's counters lie behind those that were last scraped, and its agents are history. */
+static void write_health(FILE *file, const msgpack_object *snapshot, bool is_live)
+{
+    begin_family(file, "aggregator_up", "gauge", "1 if the aggregator answered, 0 if this is its last checkpoint.");
+    fprintf(file, "perfweir_aggregator_up %d\n", is_live);
+    if (!is_live)
+        return;
+    begin_family(file, "records_total", "counter", "Records counted.");
+    fputs("perfweir_records_total", file);
+    write_value(file, fmax(number_at(field(snapshot, "ledger"), "records"), 0));
+    begin_family(file, "ledger_records_total", "counter", "Records that were not counted, or not by name.");
+    write_breakdown(file, "ledger_records_total", "kind", field(snapshot, "ledger"),
+                    (const char *const[]){"lost", "rejected", "duplicates", "folded"});
+    begin_family(file, "agents", "gauge", "Agents' streams, by state.");
+    write_breakdown(file, "agents", "state", field(snapshot, "agents"),
+                    (const char *const[]){"live", "late", "gone", "ended"});
+}
+
+void prometheus_write(FILE *file, const msgpack_object *snapshot, bool is_live)
+{
+    struct choice choice = choose_jobs(snapshot, is_live);
+    write_health(file, snapshot, is_live);
+    for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
+        begin_family(file, family->name, "gauge", family->help);
+        write_family(file, family, &choice);
+    }
+    begin_family(file, "channel_events", "gauge", "Events of an L2 (TCC) counter on one channel, over all GPUs.");
+    size_t omitted_counters = write_channels(file, &choice);
+    begin_family(file, "omitted", "gauge", "What has no series here, to keep their number bounded.");
+    fprintf(file, "perfweir_omitted{what=\"jobs\"} %zu\nperfweir_omitted{what=\"channel_events\"} %zu\n",
+            choice.omitted, omitted_counters);
+}

@@ -1,0 +1,59 @@
+/* Where a viewer's snapshots come from: an aggregator, its checkpoint, or profilers' files. */
+#ifndef VIEWER_SOURCE_H
+#define VIEWER_SOURCE_H
+
+#include "agent/classify/rules.h"
+#include "proto/query.h"
+#include "proto/state.h"
+
+/* How files are read. */
+struct reading_options {
+    size_t memory;          /* from this table */
+    struct word_list rules; /* from rule_option_table */
+};
+extern const struct option_spec reading_option_table[];
+
+/* All zeros is an empty one, and each query reuses its memory. */
+struct snapshot {
+    struct buffer bytes;
+    struct unpacker unpacker;
+    const msgpack_object *root; /* NULL until snapshot_unpack */
+    bool is_live;               /* an aggregator gave it */
+};
+
+/* The tree is several times the size of the bytes, so whoever is done with a source closes it first. */
+int snapshot_unpack(struct snapshot *snapshot, struct error *error);
+void snapshot_free(struct snapshot *snapshot);
+
+struct source;
+
+/* The state directory that the options name; without them, the newest that has `job`, which may be NULL. `memory` is
+ * the ceiling for the process should a checkpoint be loaded, or 0 for none. */
+struct source *source_open_state(const struct state_options *options, const char *job, size_t memory,
+                                 struct error *error);
+
+/* Reads the files, saying on standard error what is wrong with any of them, and gives the exit status that this calls
+ * for. NULL if none could be read. */
+struct source *source_open_files(struct word_list paths, const struct reading_options *reading,
+                                 enum exit_status *status);
+
+void source_close(struct source *source);
+
+/* Asks the aggregator, or reads its checkpoint if none answers. Unless it stopped cleanly, the snapshot then has a
+ * warning. -ENOTCONN if there is neither. */
+int source_query(struct source *source, const struct query *query, struct snapshot *snapshot, struct error *error);
+
+/* The same, but never from the checkpoint. */
+int source_query_live(struct source *source, const struct query *query, struct snapshot *snapshot, struct error *error);
+
+/* The same, but never from the aggregator. The checkpoint stays loaded until it is replaced or the source closed. */
+int source_query_saved(struct source *source, const struct query *query, struct snapshot *snapshot,
+                       struct error *error);
+
+/* source_query, and then snapshot_unpack. */
+int source_read(struct source *source, const struct query *query, struct snapshot *snapshot, struct error *error);
+
+/* Empty for files, and for an aggregator that is known by its endpoint alone. */
+const char *source_directory(const struct source *source);
+
+#endif

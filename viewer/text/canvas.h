@@ -1,0 +1,55 @@
+/* Lines of text for a terminal. Views write UTF-8 and styles; the canvas gives the terminal what it can show, and
+ * nothing that it would act on. */
+#ifndef VIEWER_TEXT_CANVAS_H
+#define VIEWER_TEXT_CANVAS_H
+
+#include <stdio.h>
+
+#include "viewer/text/page.h"
+
+struct canvas {
+    FILE *file;
+    struct page *page; /* if given, it gets the lines instead */
+    size_t width;
+    bool has_colour, has_unicode;
+    size_t column;
+    size_t owed_spaces; /* are written only if something follows them */
+    size_t margin;      /* where a line that is wrapped goes on */
+};
+
+/* Takes up the user's locale. */
+struct canvas canvas_of(FILE *file);
+
+/* The same, for a page that a terminal of this width will show. */
+struct canvas canvas_on_page(struct page *page, size_t width);
+
+/* Says which row of the snapshot the current line shows, or with NULL that it holds a table's headings. */
+void canvas_mark(struct canvas *canvas, const msgpack_object *subject);
+
+void canvas_put(struct canvas *canvas, enum style style, struct text text);
+void canvas_printf(struct canvas *canvas, enum style style, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* The same, broken between words where the line is full. */
+void canvas_flow(struct canvas *canvas, enum style style, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* One of a series: after a dot if the line has any yet, and whole on the next line if it does not fit. */
+void canvas_item(struct canvas *canvas, enum style style, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Moves right to the column, if it is not yet there. */
+void canvas_skip_to(struct canvas *canvas, size_t column);
+
+/* The same, and makes it the margin until the line ends. */
+void canvas_indent(struct canvas *canvas, size_t column);
+
+void canvas_end_line(struct canvas *canvas);
+
+/* Goes on at the margin of the next line. */
+void canvas_wrap(struct canvas *canvas);
+
+/* Starts a part of the page: an empty line, then its heading, with the margin after it. */
+void canvas_heading(struct canvas *canvas, const char *heading);
+
+#endif

@@ -1,0 +1,190 @@
+#include "viewer/text/comparison.h"
+
+#include "base/width.h"
+#include "viewer/text/sections.h"
+#include "viewer/text/table.h"
+
+enum { FINDINGS_SHOWN = 4, HEADING_WIDTH_MAX = 10 };
+
+/* Stretches of a job last as long as the user chose, so their speed-up says nothing; whole runs do the same work. */
+enum trait {
+    HAS_GPUS = 1,
+    SEVERAL_GPUS = 2,
+    IS_SCALED = 4,
+    IS_ONE_SIZE = 8,
+    WHOLE_RUNS = 16,
+    STRETCHES = 32,
+    LACKS_WALL = 64, /* as a table that sums over unknown threads does */
+};
+
+static const struct column run_columns[] = {
+    {"RUN", CELL_PATH, .key = "name"},
+    {"WORKERS", CELL_AMOUNT, .key = "threads", .spare = 1, .hides_zeros = true},
+    {"GPUS", CELL_AMOUNT, .key = "devices", .spare = 1, .needs = HAS_GPUS},
+    {"WALL", CELL_TIME, .key = "wall_ns", .spare = 1, .needs = WHOLE_RUNS},
+    {"CPU TIME", CELL_TIME, .key = "cpu_ns", .spare = 1, .needs = LACKS_WALL, .hides_zeros = true},
+    {"ELAPSED", CELL_TIME, .key = "elapsed_ns", .spare = 4, .needs = STRETCHES},
+    {"SPEED-UP", CELL_RATIO, .key = "speedup", .needs = WHOLE_RUNS},
+    {"EFFICIENCY", CELL_FRACTION, .key = "efficiency", .needs = IS_SCALED},
+    {"USEFUL", CELL_FRACTION, .key = "parallel_efficiency", .needs = STRETCHES},
+    {"WAITING", CELL_PERCENT, .key = "wait_pct", .spare = 2, .hides_zeros = true},
+    {"BALANCE", CELL_FRACTION, .key = "load_balance", .spare = 3},
+    {"GPU BALANCE", CELL_FRACTION, .key = "gpu_load_balance", .spare = 3, .needs = SEVERAL_GPUS},
+};
+
+/* An index of 1 stands for the run that is set against the reference. */
+static const struct column function_columns[] = {
+    {"FUNCTION", CELL_SITE, .key = "name"},
+    {"COVERAGE", CELL_SHARE, .key = "coverage_pct", .index = 1, .if_absent = "gone"},
+    {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 1, .needs = IS_ONE_SIZE, .if_absent = "new"},
+    {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 3, .needs = IS_SCALED, .if_absent = "new"},
+    {"TIME", CELL_TIME, .key = "time_ns", .index = 1, .spare = 1, .needs = LACKS_WALL},
+    {"WAS", CELL_TIME, .key = "time_ns", .spare = 1, .needs = LACKS_WALL},
+    {"WALL", CELL_TIME, .key = "wall_ns", .index = 1, .spare = 5, .needs = WHOLE_RUNS},
+    {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1, .spare = 1, .needs = WHOLE_RUNS | IS_ONE_SIZE},
+    {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1, .spare = 4, .needs = IS_SCALED},
+    {"EFFICIENCY", CELL_FRACTION, .key = "efficiency", .index = 1, .spare = 1, .needs = IS_SCALED},
+    {"IMBALANCE", CELL_IMBALANCE, .key = "imbalance", .index = 1, .spare = 2},
+    {"WAS", CELL_IMBALANCE, .key = "imbalance", .spare = 2, .needs = STRETCHES},
+    {"TO GAIN", CELL_PERCENT, .key = "potential_speedup_pct", .index = 1, .spare = 2, .needs = IS_SCALED},
+};
+
+static const struct column kernel_columns[] = {
+    {"KERNEL", CELL_SITE, .key = "name"},
+    {"COVERAGE", CELL_SHARE, .key = "coverage_pct", .index = 1, .if_absent = "gone"},
+    {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 1, .needs = STRETCHES, .if_absent = "new"},
+    {"TIME", CELL_TIME, .key = "time_ns", .index = 1, .spare = 2, .needs = WHOLE_RUNS},
+    {"WAS", CELL_TIME, .key = "time_ns", .spare = 2, .needs = WHOLE_RUNS, .if_absent = "new"},
+    {"MEAN", CELL_TIME, .key = "mean_ns", .index = 1, .spare = 2, .needs = STRETCHES},
+    {"WAS", CELL_TIME, .key = "mean_ns", .spare = 2, .needs = STRETCHES},
+    {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1, .needs = WHOLE_RUNS},
+    {"EFFICIENCY", CELL_FRACTION, .key = "efficiency", .index = 1, .spare = 1, .needs = IS_SCALED},
+    {"CALLS", CELL_AMOUNT, .key = "calls", .index = 1, .spare = 4},
+    {"TO GAIN", CELL_PERCENT, .key = "potential_speedup_pct", .index = 1, .spare = 3, .needs = IS_SCALED},
+};
+
+static const struct family {
+    const char *key, *noun;
+    const struct column *columns;
+    size_t column_count;
+} families[] = {
+    {"kernels", "kernel", kernel_columns, COUNT_OF(kernel_columns)},
+    {"functions", "function", function_columns, COUNT_OF(function_columns)},
+};
+
+/* Between runs of one size, efficiency is only the speed-up again. */
+static unsigned traits_of(const msgpack_object *runs)
+{
+    const msgpack_object *reference = item_at(runs, 0);
+    unsigned traits = 0;
+    bool is_scaled = false, has_stretches = false;
+    each_item (run, runs) {
+        traits |= (number_at(run, "devices") > 0 ? HAS_GPUS : 0U) | (number_at(run, "devices") > 1 ? SEVERAL_GPUS : 0U);
+        traits |= !field(run, "wall_ns") && number_at(run, "cpu_ns") > 0 ? LACKS_WALL : 0U;
+        has_stretches |= !text_is(text_at(run, "window"), "total");
+        is_scaled |= as_uint(field(run, "threads"), 0) != as_uint(field(reference, "threads"), 0) ||
+                     as_uint(field(run, "devices"), 0) != as_uint(field(reference, "devices"), 0);
+    }
+    return traits | (has_stretches ? STRETCHES | IS_ONE_SIZE : WHOLE_RUNS | (is_scaled ? IS_SCALED : IS_ONE_SIZE));
+}
+
+static void draw_last_run(struct canvas *canvas, const msgpack_object *comparison, const struct family *family)
+{
+    const msgpack_object *runs = field(comparison, "runs");
+    struct column *columns = budget_alloc(NULL, family->column_count * sizeof *columns);
+    for (size_t i = 0; i < family->column_count; i++) {
+        columns[i] = family->columns[i];
+        columns[i].index *= item_count(runs) - 1;
+    }
+    canvas_end_line(canvas);
+    table_draw_list((struct table){columns, family->column_count, .traits = traits_of(runs)}, canvas,
+                    field(comparison, family->key));
+    draw_omitted(canvas, number_at(field(comparison, "omitted"), family->key), family->noun);
+    budget_free(NULL, columns);
+}
+
+/* A column for each run, under its name or, if that is long, its place. */
+static void draw_every_run(struct canvas *canvas, const msgpack_object *comparison, const struct family *family)
+{
+    const msgpack_object *runs = field(comparison, "runs");
+    size_t count = item_count(runs);
+    static const struct column measures[] = {
+        {"EFFICIENCY IN EACH RUN", CELL_FRACTION, "efficiency", .needs = IS_SCALED},
+        {"SPEED-UP IN EACH RUN", CELL_RATIO, "speedup", .needs = WHOLE_RUNS},
+        {"COVERAGE IN EACH STRETCH", CELL_PERCENT, "coverage_pct", .needs = STRETCHES},
+    };
+    const struct column *measure = measures;
+    while (!(measure->needs & traits_of(runs)))
+        measure++;
+    struct column *columns = budget_alloc(NULL, count * sizeof *columns);
+    struct label *headings = budget_alloc(NULL, count * sizeof *headings);
+    columns[0] = (struct column){measure->heading, CELL_SITE, .key = "name"};
+    for (size_t run = 1; run < count; run++) {
+        struct text name = text_at(item_at(runs, run), "name");
+        if (name.length <= HEADING_WIDTH_MAX)
+            snprintf(headings[run].text, sizeof headings[run].text, "%.*s", TEXT_ARGS(name));
+        else
+            snprintf(headings[run].text, sizeof headings[run].text, "RUN %zu", run + 1);
+        columns[run] =
+            (struct column){headings[run].text, measure->kind, measure->key, .index = run, .spare = run + 1 < count};
+    }
+    canvas_end_line(canvas);
+    table_draw_list((struct table){columns, count, .traits = 0}, canvas, field(comparison, family->key));
+    budget_free(NULL, headings);
+    budget_free(NULL, columns);
+}
+
+/* An item, unless the figure has stayed as it was. `whole` is its value for 100%. */
+static void draw_change(struct canvas *canvas, const msgpack_object *runs, const char *key, const char *words,
+                        double whole)
+{
+    double now = number_at(item_at(runs, item_count(runs) - 1), key) / whole;
+    double before = number_at(item_at(runs, 0), key) / whole;
+    if (fabs(now - before) >= 0.01)
+        canvas_item(canvas, STYLE_PLAIN, "%s %s, was %s", words, fraction_label(now).text, fraction_label(before).text);
+}
+
+static void draw_headline(struct canvas *canvas, const msgpack_object *runs)
+{
+    const msgpack_object *reference = item_at(runs, 0), *last = item_at(runs, item_count(runs) - 1);
+    canvas_item(canvas, STYLE_STRONG, "%.*s against %.*s", TEXT_ARGS(text_at(last, "name")),
+                TEXT_ARGS(text_at(reference, "name")));
+    if (traits_of(runs) & STRETCHES)
+        draw_change(canvas, runs, "parallel_efficiency", "useful time", 1);
+    else if (field(last, "speedup"))
+        canvas_item(canvas, STYLE_STRONG, "%s as fast", ratio_label(number_at(last, "speedup")).text);
+    else if (number_at(last, "cpu_ns") > 0 && number_at(reference, "cpu_ns") > 0)
+        canvas_item(canvas, STYLE_STRONG, "CPU time %s, was %s", time_label(number_at(last, "cpu_ns")).text,
+                    time_label(number_at(reference, "cpu_ns")).text);
+    else
+        canvas_item(canvas, STYLE_PLAIN, "no speed-up without times of both");
+    if (field(last, "efficiency") && traits_of(runs) & IS_SCALED)
+        canvas_item(canvas, STYLE_PLAIN, "efficiency %s", fraction_label(number_at(last, "efficiency")).text);
+    draw_change(canvas, runs, "wait_pct", "waiting", 100);
+    draw_change(canvas, runs, "load_balance", "load balance", 1);
+    draw_change(canvas, runs, "gpu_load_balance", "GPU load balance", 1);
+    canvas_end_line(canvas);
+    if (item_count(field(last, "findings")))
+        canvas_end_line(canvas);
+    draw_findings(canvas, field(last, "findings"), FINDINGS_SHOWN);
+}
+
+void text_write_comparison(FILE *file, const msgpack_object *comparison)
+{
+    struct canvas canvas = canvas_of(file);
+    const msgpack_object *runs = field(comparison, "runs");
+    each_item (input, field(comparison, "inputs"))
+        draw_health_of(&canvas, input, text_at(item_at(runs, (size_t)as_uint(field(input, "first_run"), 0)), "name"),
+                       FINDINGS_SHOWN);
+    draw_headline(&canvas, runs);
+    canvas_end_line(&canvas);
+    table_draw_list(TABLE_OF(run_columns, traits_of(runs)), &canvas, runs);
+    for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
+        if (!list_names_sites(field(comparison, family->key)))
+            continue;
+        draw_last_run(&canvas, comparison, family);
+        if (item_count(runs) > 2 &&
+            (traits_of(runs) & STRETCHES || field(item_at(runs, item_count(runs) - 1), "speedup")))
+            draw_every_run(&canvas, comparison, family);
+    }
+}

@@ -1,0 +1,268 @@
+/* What a view says in words. */
+#include "viewer/text/sections.h"
+
+static const double POOR_BALANCE = 0.9, MUCH_WAITING_PCT = 10, TRACE_PCT = 0.05;
+
+static void start_alert(struct canvas *canvas)
+{
+    canvas_put(canvas, STYLE_ALERT, TEXT("! "));
+    canvas_indent(canvas, 2);
+}
+
+void draw_alert(struct canvas *canvas, enum style style, struct text sentence)
+{
+    start_alert(canvas);
+    canvas_flow(canvas, style, "%.*s", TEXT_ARGS(sentence));
+    canvas_end_line(canvas);
+}
+
+static void draw_causes(struct canvas *canvas, const msgpack_object *causes, size_t top)
+{
+    for (size_t i = 0; i < MIN(item_count(causes), top); i++) {
+        const msgpack_object *cause = item_at(causes, i);
+        struct label count = amount_label(number_at(cause, "count"));
+        canvas_indent(canvas, 4);
+        canvas_flow(canvas, STYLE_PLAIN, "%s %.*s: %.*s", *count.text ? count.text : "an unknown number",
+                    TEXT_ARGS(text_at(cause, "kind")), TEXT_ARGS(text_at(cause, "cause")));
+        canvas_end_line(canvas);
+    }
+}
+
+static bool draw_ledger(struct canvas *canvas, const msgpack_object *ledger, size_t top)
+{
+    static const struct {
+        const char *key, *words;
+    } losses[] = {
+        {"lost", "lost"},
+        {"rejected", "rejected"},
+        {"duplicates", "sent twice and counted once"},
+        {"folded", "folded into (other)"},
+    };
+    bool is_clean = !item_count(field(ledger, "causes"));
+    for (size_t i = 0; i < COUNT_OF(losses); i++)
+        is_clean &= !(number_at(ledger, losses[i].key) > 0);
+    if (is_clean)
+        return false;
+    start_alert(canvas);
+    canvas_item(canvas, STYLE_PLAIN, "ledger: %s counted", counted_label(number_at(ledger, "records"), "record").text);
+    for (size_t i = 0; i < COUNT_OF(losses); i++)
+        if (number_at(ledger, losses[i].key) > 0)
+            canvas_item(canvas, STYLE_ALERT, "%s %s", amount_label(number_at(ledger, losses[i].key)).text,
+                        losses[i].words);
+    canvas_end_line(canvas);
+    draw_causes(canvas, field(ledger, "causes"), top);
+    return true;
+}
+
+static bool draw_agents(struct canvas *canvas, const msgpack_object *agents, size_t top)
+{
+    static const char *const states[] = {"gone", "late", "live", "ended"};
+    if (!(number_at(agents, "late") > 0) && !(number_at(agents, "gone") > 0))
+        return false;
+    start_alert(canvas);
+    canvas_put(canvas, STYLE_PLAIN, TEXT("agents: "));
+    canvas_indent(canvas, 0);
+    for (size_t i = 0; i < COUNT_OF(states); i++)
+        if (number_at(agents, states[i]) > 0)
+            canvas_item(canvas, i < 2 ? STYLE_ALERT : STYLE_PLAIN, "%s %s",
+                        amount_label(number_at(agents, states[i])).text, states[i]);
+    for (size_t i = 0; i < MIN(item_count(field(agents, "list")), top); i++) {
+        const msgpack_object *agent = item_at(field(agents, "list"), i);
+        struct text state = text_at(agent, "state");
+        if (text_is(state, "gone") || text_is(state, "late"))
+            canvas_item(canvas, STYLE_PLAIN, "%.*s is %.*s, silent for %s", TEXT_ARGS(text_at(agent, "node")),
+                        TEXT_ARGS(state), time_label(number_at(agent, "silent_ns")).text);
+    }
+    canvas_end_line(canvas);
+    return true;
+}
+
+bool draw_health(struct canvas *canvas, const msgpack_object *snapshot, size_t top)
+{
+    struct text warning = text_at(snapshot, "warning");
+    if (warning.length)
+        draw_alert(canvas, STYLE_ALERT, warning);
+    bool has_losses = draw_ledger(canvas, field(snapshot, "ledger"), top);
+    return draw_agents(canvas, field(snapshot, "agents"), top) || has_losses || warning.length;
+}
+
+void draw_health_of(struct canvas *canvas, const msgpack_object *snapshot, struct text name, size_t top)
+{
+    if (!draw_health(canvas, snapshot, top))
+        return;
+    if (name.length) {
+        canvas_indent(canvas, 2);
+        canvas_flow(canvas, STYLE_FAINT, "in the data of %.*s", TEXT_ARGS(name));
+        canvas_end_line(canvas);
+    }
+    canvas_end_line(canvas);
+}
+
+static void draw_window(struct canvas *canvas, const msgpack_object *job)
+{
+    const msgpack_object *window = field(job, "window");
+    struct text name = text_at(window, "name");
+    double elapsed_ns = number_at(field(job, "summary"), "elapsed_ns"), started = number_at(job, "started");
+    int64_t length_ns;
+    if (duration_parse(name, &length_ns))
+        canvas_item(canvas, STYLE_PLAIN, "last %.*s", TEXT_ARGS(name));
+    else if (!text_is(name, "total"))
+        canvas_item(canvas, STYLE_PLAIN, "from %s to %s", time_label((number_at(window, "from") - started) * 1e9).text,
+                    time_label((number_at(window, "to") - started) * 1e9).text);
+    else if (elapsed_ns > 0)
+        canvas_item(canvas, STYLE_PLAIN, "%s elapsed", time_label(elapsed_ns).text);
+    if (number_at(window, "incomplete_nodes") > 0)
+        canvas_item(canvas, STYLE_ALERT, "%s incomplete",
+                    counted_label(number_at(window, "incomplete_nodes"), "node").text);
+}
+
+void draw_identity(struct canvas *canvas, const msgpack_object *job)
+{
+    static const struct {
+        const char *key, *noun;
+        double least;
+    } parts[] = {{"nodes", "node", 2}, {"ranks", "rank", 2}, {"threads", "worker", 1}, {"devices", "GPU", 1}};
+    canvas_item(canvas, STYLE_STRONG, "job %.*s", TEXT_ARGS(text_at(job, "name")));
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        double count = number_at(field(job, "summary"), parts[i].key);
+        if (count >= parts[i].least)
+            canvas_item(canvas, STYLE_PLAIN, "%s", counted_label(count, parts[i].noun).text);
+    }
+    draw_window(canvas, job);
+    struct text state = text_at(job, "state");
+    if (state.length && !text_is(state, "ended"))
+        canvas_item(canvas, text_is(state, "live") ? STYLE_WORK : STYLE_ALERT, "%.*s", TEXT_ARGS(state));
+}
+
+void draw_narrowing(struct canvas *canvas, const struct query *query)
+{
+    if (query->node.length)
+        canvas_item(canvas, STYLE_WAIT, "only node %.*s", TEXT_ARGS(query->node));
+    if (query->has_rank)
+        canvas_item(canvas, STYLE_WAIT, "only rank %u", (unsigned)query->rank);
+    if (query->has_tid)
+        canvas_item(canvas, STYLE_WAIT, "only tid %u", (unsigned)query->tid);
+    if (query->device.length)
+        canvas_item(canvas, STYLE_WAIT, "only GPU %.*s", TEXT_ARGS(query->device));
+    if (query->site.length)
+        canvas_item(canvas, STYLE_WAIT, "only names with '%.*s'", TEXT_ARGS(query->site));
+}
+
+static void draw_gpu_verdict(struct canvas *canvas, const msgpack_object *summary)
+{
+    double balance = number_at(summary, "gpu_load_balance");
+    if (number_at(summary, "devices") > 1 && !isnan(balance))
+        canvas_item(canvas, balance < POOR_BALANCE ? STYLE_ALERT : STYLE_STRONG, "GPU load balance %s",
+                    fraction_label(balance).text);
+    struct label dispatches = counted_label(number_at(summary, "dispatches"), "dispatch");
+    if (number_at(summary, "gpu_ns") > 0)
+        canvas_item(canvas, STYLE_PLAIN, "%s%s in %s", number_at(summary, "devices") > 1 ? "" : "GPU time ",
+                    time_label(number_at(summary, "gpu_ns")).text, dispatches.text);
+    else if (number_at(summary, "dispatches") > 0)
+        canvas_item(canvas, STYLE_PLAIN, "%s", dispatches.text);
+    if (number_at(summary, "gpu_wait_ns") > 0)
+        canvas_item(canvas, STYLE_WAIT, "%s in collectives", time_label(number_at(summary, "gpu_wait_ns")).text);
+    if (canvas->column > canvas->margin && number_at(summary, "weight") > 0)
+        canvas_wrap(canvas);
+}
+
+void draw_verdict(struct canvas *canvas, const msgpack_object *job)
+{
+    const msgpack_object *summary = field(job, "summary");
+    bool has_gpus = number_at(summary, "devices") > 0, is_noise = as_bool(field(summary, "load_balance_within_noise"));
+    double balance = number_at(summary, "load_balance"), wait_pct = number_at(summary, "wait_pct");
+    double pace = number_at(field(summary, "metrics"), "steps_per_s");
+    if (!isnan(pace))
+        canvas_item(canvas, STYLE_STRONG, "%s steps/s", amount_label(pace).text);
+    draw_gpu_verdict(canvas, summary);
+    if (number_at(summary, "threads") > 1 && !isnan(balance))
+        canvas_item(canvas, balance < POOR_BALANCE && !is_noise ? STYLE_ALERT : STYLE_STRONG,
+                    "%sload balance %s (%s%s%s)", has_gpus ? "CPU " : "", fraction_label(balance).text,
+                    has_gpus ? "useful time" : "CPUs only", is_noise ? ", within noise" : "",
+                    as_bool(field(summary, "load_balance_estimated")) ? ", estimated" : "");
+    if (as_bool(field(summary, "cpu_time_only")))
+        canvas_item(canvas, STYLE_WAIT, "waiting counts as work");
+    if (wait_pct >= TRACE_PCT)
+        canvas_item(canvas, wait_pct >= MUCH_WAITING_PCT ? STYLE_ALERT : STYLE_PLAIN, "waiting %s",
+                    wait_pct < 1 ? percent_label(wait_pct).text : fraction_label(wait_pct / 100).text);
+    if (number_at(summary, "cpu_ns") > 0)
+        canvas_item(canvas, STYLE_PLAIN, "CPU time %s", time_label(number_at(summary, "cpu_ns")).text);
+    else if (text_is(text_at(job, "unit"), "shares"))
+        canvas_item(canvas, STYLE_PLAIN, "shares only, no times");
+    else if (number_at(summary, "weight") > 0)
+        canvas_item(canvas, STYLE_PLAIN, "%s %.*s", amount_label(number_at(summary, "weight")).text,
+                    TEXT_ARGS(text_at(job, "unit")));
+    if (canvas->column <= canvas->margin)
+        canvas_item(canvas, STYLE_FAINT, "no time was recorded");
+}
+
+void draw_findings(struct canvas *canvas, const msgpack_object *findings, size_t top)
+{
+    for (size_t i = 0; i < MIN(item_count(findings), top); i++)
+        draw_alert(canvas, STYLE_PLAIN, text_at(item_at(findings, i), "text"));
+    draw_omitted(canvas, (double)item_count(findings) - (double)top, "finding");
+}
+
+void draw_spread(struct canvas *canvas, const msgpack_object *function)
+{
+    if (!(number_at(function, "threads") > 1))
+        return;
+    canvas_indent(canvas, 1);
+    canvas_item(canvas, STYLE_PLAIN, "on %s", counted_label(number_at(function, "threads"), "thread").text);
+    if (field(function, "max_ns"))
+        canvas_item(canvas, STYLE_PLAIN, "at most %s", time_label(number_at(function, "max_ns")).text);
+    if (field(function, "stddev_ns"))
+        canvas_item(canvas, STYLE_PLAIN, "standard deviation %s", time_label(number_at(function, "stddev_ns")).text);
+    canvas_end_line(canvas);
+}
+
+void draw_categories(struct canvas *canvas, const msgpack_object *job)
+{
+    if (!(number_at(item_at(field(job, "categories"), 1), "coverage_pct") >= TRACE_PCT))
+        return;
+    canvas_heading(canvas, "SPENT IN");
+    each_item (category, field(job, "categories")) {
+        if (number_at(category, "coverage_pct") < TRACE_PCT)
+            continue;
+        bool is_waiting = as_bool(field(category, "waiting"));
+        canvas_item(canvas, is_waiting ? STYLE_WAIT : STYLE_PLAIN, "%.*s%s %s", TEXT_ARGS(text_at(category, "name")),
+                    is_waiting ? " wait" : "", percent_label(number_at(category, "coverage_pct")).text);
+    }
+    canvas_end_line(canvas);
+}
+
+void draw_balance(struct canvas *canvas, const msgpack_object *job)
+{
+    static const struct {
+        const char *key, *words, *needs_several;
+        const char *dull_at; /* it says nothing where it equals this figure, or with "" 100% */
+    } factors[] = {
+        {"load_balance_even", "sampling noise alone would give", "threads", ""},
+        {"rank_balance", "between ranks", "ranks"},
+        {"node_balance", "between nodes", "nodes"},
+        {"within_node_balance", "within nodes", "nodes"},
+        {"slice_balance", "moment by moment", "threads", "load_balance"},
+        {"communication_efficiency", "communication efficiency", "threads"},
+        {"parallel_efficiency", "parallel efficiency", "threads"},
+    };
+    const msgpack_object *summary = field(job, "summary");
+    bool has_heading = false;
+    for (size_t i = 0; i < COUNT_OF(factors) && field(summary, "load_balance"); i++) {
+        const char *dull_at = factors[i].dull_at;
+        double factor = number_at(summary, factors[i].key);
+        if (isnan(factor) || !(number_at(summary, factors[i].needs_several) > 1) ||
+            (dull_at && fabs(factor - (*dull_at ? number_at(summary, dull_at) : 1)) < 0.02))
+            continue;
+        if (!has_heading) {
+            canvas_heading(canvas, "BALANCE");
+            canvas_item(canvas, STYLE_PLAIN, "between workers %s",
+                        fraction_label(number_at(summary, "load_balance")).text);
+        }
+        has_heading = true;
+        canvas_item(canvas, STYLE_PLAIN, "%s %s", factors[i].words, fraction_label(factor).text);
+    }
+    if (has_heading && number_at(summary, "helpers") > 0)
+        canvas_item(canvas, STYLE_FAINT, "%s not counted", counted_label(number_at(summary, "helpers"), "helper").text);
+    if (has_heading)
+        canvas_end_line(canvas);
+}

@@ -1,0 +1,99 @@
+/* How a job went over its window, as sparklines on one axis of time. */
+#include "viewer/text/sections.h"
+
+enum { INDENT = 3, LABEL_WIDTH = 9, SCALE_WIDTH = 22, STRETCHES_MIN = 3, COLUMNS_PER_STRETCH_MAX = 3 };
+
+static const double NEARLY_FULL = 15 / 16.0;
+
+static const struct series {
+    const char *label, *key;
+    const char *busy_noun; /* for a time, which is drawn over the time that its stretch covers; NULL for a fraction */
+    enum style style;
+} all_series[] = {
+    {"useful", "useful_ns", "core", STYLE_WORK},
+    {"waiting", "wait_ns", "core", STYLE_WAIT},
+    {"GPU", "gpu_ns", "GPU", STYLE_WORK},
+    {"balance", "load_balance", NULL, STYLE_PLAIN},
+};
+
+struct axis {
+    const msgpack_object *history;
+    double from, step_s;
+    size_t columns;
+};
+
+/* The mean over a column's time of the stretches that reach into it; NAN in a gap. */
+static double height_at(const struct axis *axis, const struct series *series, size_t column)
+{
+    double from = axis->from + (double)column * axis->step_s, sum = 0, covered_s = 0;
+    each_item (stretch, axis->history) {
+        double start = number_at(stretch, "from"), end = number_at(stretch, "to");
+        double overlap_s = fmin(end, from + axis->step_s) - fmax(start, from);
+        double length_ns = field(stretch, "covered_ns") ? number_at(stretch, "covered_ns") : (end - start) * 1e9;
+        double value = number_at(stretch, series->key) / (series->busy_noun ? length_ns : 1);
+        if (overlap_s > 0 && isfinite(value)) {
+            sum += value * overlap_s;
+            covered_s += overlap_s;
+        }
+    }
+    return covered_s > 0 ? sum / covered_s : NAN;
+}
+
+/* What a bar of this height, in lines, puts on one of them. */
+static const char *chart_glyph(double height, size_t line, size_t line_count)
+{
+    double part = height - (double)line;
+    return part > NEARLY_FULL && line_count > 1 ? "█" : line == 0 || part > 0 ? height_glyph(part) : " ";
+}
+
+static void draw_series(struct canvas *canvas, const struct axis *axis, const struct series *series, size_t line_count)
+{
+    double *heights = budget_alloc(NULL, axis->columns * sizeof *heights), lowest = INFINITY, highest = 0;
+    for (size_t column = 0; column < axis->columns; column++) {
+        heights[column] = height_at(axis, series, column);
+        lowest = fmin(lowest, heights[column]);
+        highest = fmax(highest, heights[column]);
+    }
+    double full = series->busy_noun ? highest : fmax(highest, 1);
+    for (size_t line = line_count; highest > 0 && line-- > 0;) {
+        bool is_first = line + 1 == line_count;
+        canvas_printf(canvas, STYLE_PLAIN, "%*s%-*s", INDENT, "", LABEL_WIDTH, is_first ? series->label : "");
+        for (size_t column = 0; column < axis->columns; column++)
+            canvas_put(canvas, series->style,
+                       text_of(chart_glyph(heights[column] / full * (double)line_count, line, line_count)));
+        if (is_first && series->busy_noun)
+            canvas_printf(canvas, STYLE_FAINT, "  up to %s",
+                          counted_label(round(highest * 100) / 100, series->busy_noun).text);
+        else if (is_first && lround(100 * lowest) == lround(100 * highest))
+            canvas_printf(canvas, STYLE_FAINT, "  %s", fraction_label(lowest).text);
+        else if (is_first)
+            canvas_printf(canvas, STYLE_FAINT, "  %s to %s", fraction_label(lowest).text, fraction_label(highest).text);
+        canvas_end_line(canvas);
+    }
+    if (highest > 0 && line_count > 1)
+        canvas_end_line(canvas);
+    budget_free(NULL, heights);
+}
+
+bool has_history(const msgpack_object *job)
+{
+    return item_count(field(job, "history")) >= STRETCHES_MIN && number_at(field(job, "summary"), "elapsed_ns") > 0;
+}
+
+void draw_history(struct canvas *canvas, const msgpack_object *job, size_t height)
+{
+    const msgpack_object *history = field(job, "history");
+    size_t count = item_count(history);
+    double from = number_at(item_at(history, 0), "from"), to = number_at(item_at(history, count - 1), "to");
+    if (!has_history(job) || !(to > from))
+        return;
+    size_t columns = MIN(canvas->width - INDENT - LABEL_WIDTH - SCALE_WIDTH, count * COLUMNS_PER_STRETCH_MAX);
+    struct axis axis = {history, from, (to - from) / (double)columns, columns};
+    bool has_date = to - from > 12 * 3600;
+    canvas_heading(canvas, "HISTORY");
+    canvas_printf(canvas, STYLE_FAINT, "%s to %s", clock_label(from, has_date).text, clock_label(to, has_date).text);
+    canvas_end_line(canvas);
+    for (const struct series *series = all_series; series < all_series + COUNT_OF(all_series); series++)
+        if (series->busy_noun || number_at(field(job, "summary"), "threads") > 1)
+            draw_series(canvas, &axis, series, height);
+}

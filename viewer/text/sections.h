@@ -1,0 +1,74 @@
+/* The parts of which the text views are made. Each draws nothing where the snapshot has nothing for it. */
+#ifndef VIEWER_TEXT_SECTIONS_H
+#define VIEWER_TEXT_SECTIONS_H
+
+#include "proto/query.h"
+#include "viewer/text/canvas.h"
+#include "viewer/text/figures.h"
+#include "viewer/text/lists.h"
+
+/* Wherever a section takes `top`, that is the most lines or things that it should show. */
+#define TOP_ALL SIZE_MAX
+
+/* The warning, an unclean ledger and agents that are late or gone, and whether there was any. */
+bool draw_health(struct canvas *canvas, const msgpack_object *snapshot, size_t top);
+
+/* The same for one of several sources: with its name, and then an empty line. */
+void draw_health_of(struct canvas *canvas, const msgpack_object *snapshot, struct text name, size_t top);
+
+/* Items of the current line: what the job is, and how well it runs. */
+void draw_identity(struct canvas *canvas, const msgpack_object *job);
+void draw_verdict(struct canvas *canvas, const msgpack_object *job);
+
+/* A sentence after a `!`. */
+void draw_alert(struct canvas *canvas, enum style style, struct text sentence);
+
+void draw_spread(struct canvas *canvas, const msgpack_object *function);
+void draw_findings(struct canvas *canvas, const msgpack_object *findings, size_t top);
+void draw_categories(struct canvas *canvas, const msgpack_object *job);
+void draw_balance(struct canvas *canvas, const msgpack_object *job);
+
+/* What the query leaves out, as items. */
+void draw_narrowing(struct canvas *canvas, const struct query *query);
+
+/* An empty line, the table of functions or kernels, and its notes. */
+void draw_site_list(struct canvas *canvas, const msgpack_object *job, enum list list, bool has_all_loops);
+
+/* The same for GPUs, nodes, ranks and threads. The short form dwells only on those that stand out. */
+void draw_peer_lists(struct canvas *canvas, const msgpack_object *job, bool is_short);
+
+/* The table alone, without loops. */
+void draw_brief_list(struct canvas *canvas, const msgpack_object *job, enum list list);
+
+/* "… and 12 more functions", unless there are none. */
+void draw_omitted(struct canvas *canvas, double count, const char *noun);
+
+void draw_note(struct canvas *canvas, const char *note);
+
+/* The `load` of each row in at most so many lines, and a legend. Where they do not fit, a cell stands for several. */
+void draw_heat_map(struct canvas *canvas, const msgpack_object *rows, const char *noun, size_t lines);
+
+/* The `metrics` and `counters` of a job's summary, a site or a device. */
+void draw_counters(struct canvas *canvas, const msgpack_object *owner, size_t top);
+
+/* The `channels` of a device or kernel as heat strips, the most skewed first. */
+void draw_channels(struct canvas *canvas, const msgpack_object *owner, size_t top);
+
+/* The same with a line for each XCD. */
+void draw_channel_grids(struct canvas *canvas, const msgpack_object *owner, size_t top);
+
+/* Of the devices that have channels, or else of all, the one most worth a closer look. */
+const msgpack_object *most_skewed_device(const msgpack_object *job);
+
+/* An item. */
+void draw_device_name(struct canvas *canvas, const msgpack_object *job, const msgpack_object *device);
+
+void draw_topology(struct canvas *canvas, const msgpack_object *job, size_t top);
+
+/* A file that was read at once has no course of time. */
+bool has_history(const msgpack_object *job);
+
+/* Each chart is `height` lines high. */
+void draw_history(struct canvas *canvas, const msgpack_object *job, size_t height);
+
+#endif

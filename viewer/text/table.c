@@ -1,0 +1,402 @@
+#include "viewer/text/table.h"
+
+#include <inttypes.h>
+#include <strings.h>
+
+#include "base/width.h"
+#include "proto/records.h"
+#include "proto/shorten.h"
+#include "viewer/text/figures.h"
+
+enum { GAP = 2, BAR_WIDTH = 10, SHORT_BAR_WIDTH = 6, TEXT_WIDTH_MAX = 24, PATH_WIDTH_MAX = 32, DEPTH_SHOWN_MAX = 6 };
+enum { SITE_WIDTH_MIN = 20, SHORT_SITE_WIDTH = 32, SITE_WIDTH = 44, SITE_WIDTH_MAX = 64 };
+
+/* Columns as spare as this go before names and bars are made short. */
+enum { MINOR_SPARE = 3 };
+
+static const double NOTABLY_UNEVEN = 1.1;
+
+static const char *const waiting_tags[CATEGORY_COUNT] = {
+    [CATEGORY_OPENMP] = "(OpenMP wait) ",
+    [CATEGORY_MPI] = "(MPI wait) ",
+    [CATEGORY_PTHREAD] = "(lock wait) ",
+    [CATEGORY_GPU] = "(GPU wait) ",
+};
+
+struct cell {
+    const msgpack_object *row, *value;
+    double largest; /* in its column */
+    size_t bar_width;
+    bool is_noise; /* the row's imbalance is */
+    struct buffer text;
+    enum style style;
+};
+
+/* A column as it will be drawn; a width of 0 leaves it out. */
+struct strip {
+    const struct column *column;
+    struct cell *cells;
+    size_t width;
+    const char *arrow; /* after the heading */
+};
+
+static const char *waiting_tag(const msgpack_object *row)
+{
+    for (size_t category = 0; category < CATEGORY_COUNT; category++)
+        if (text_is(text_at(row, "category"), category_names[category]))
+            return waiting_tags[category];
+    return NULL;
+}
+
+static void write_text(struct cell *cell)
+{
+    struct buffer printable = {0};
+    buffer_append_printable(&printable, as_text(cell->value));
+    buffer_append_cut(&cell->text, buffer_text(&printable), TEXT_WIDTH_MAX);
+    buffer_free(&printable);
+}
+
+static void write_path(struct cell *cell)
+{
+    struct text path = as_text(cell->value);
+    while (text_width(path) > PATH_WIDTH_MAX)
+        path = text_skip(path, text_within(path, MAX(text_width(path) - PATH_WIDTH_MAX, 2)).length);
+    buffer_printf(&cell->text, "%s", path.length < as_text(cell->value).length ? ELLIPSIS : "");
+    buffer_append_printable(&cell->text, path);
+}
+
+static struct label date_label(double unix_s)
+{
+    return clock_label(unix_s, true);
+}
+
+static struct label time_of_day_label(double unix_s)
+{
+    return clock_label(unix_s, false);
+}
+
+static void write_id(struct cell *cell)
+{
+    if (as_int(cell->value, -1) >= 0)
+        buffer_printf(&cell->text, "%" PRId64, as_int(cell->value, 0));
+}
+
+static void write_error(struct cell *cell)
+{
+    if (as_double(cell->value) > 0)
+        buffer_printf(&cell->text, "+%s", time_label(as_double(cell->value)).text);
+}
+
+static void write_imbalance(struct cell *cell)
+{
+    bool is_noise = cell->is_noise;
+    if (!cell->value || waiting_tag(cell->row))
+        return;
+    buffer_printf(&cell->text, "%s%s", is_noise ? "~" : "", ratio_label(as_double(cell->value)).text);
+    cell->style = is_noise ? STYLE_FAINT : as_double(cell->value) >= NOTABLY_UNEVEN ? STYLE_ALERT : STYLE_PLAIN;
+}
+
+static void write_after_bar(struct cell *cell, struct label label, bool is_waiting)
+{
+    write_bar(&cell->text, as_double(cell->value) / cell->largest, cell->bar_width, is_waiting);
+    buffer_printf(&cell->text, "%*s%s", (int)(7 - MIN(text_width(text_of(label.text)), 6)), "", label.text);
+    cell->style = is_waiting ? STYLE_WAIT : STYLE_WORK;
+}
+
+static void write_share(struct cell *cell)
+{
+    if (cell->value)
+        write_after_bar(cell, percent_label(as_double(cell->value)), waiting_tag(cell->row));
+}
+
+static void write_load(struct cell *cell)
+{
+    if (cell->value) {
+        write_after_bar(cell, ratio_label(as_double(cell->value)), false);
+    } else if (field(cell->row, "worker") && !as_bool(field(cell->row, "worker"))) {
+        buffer_printf(&cell->text, "helper");
+        cell->style = STYLE_FAINT;
+    }
+}
+
+static void write_thread(struct cell *cell)
+{
+    const msgpack_object *rank = field(cell->value, "rank"), *tid = field(cell->value, "tid");
+    if (!tid || waiting_tag(cell->row) || cell->is_noise)
+        return;
+    if (rank)
+        buffer_printf(&cell->text, "rank %" PRId64 " ", as_int(rank, 0));
+    buffer_printf(&cell->text, "tid %" PRId64, as_int(tid, 0));
+}
+
+static void write_vector(struct cell *cell)
+{
+    if (as_double(cell->value) > 0)
+        buffer_printf(&cell->text, "%.0f%% %.0f-bit", as_double(cell->value), number_at(cell->row, "vector_bits"));
+    else if (cell->value)
+        buffer_printf(&cell->text, "scalar");
+}
+
+/* A kind has either a label of its number or a function of its own. */
+static const struct {
+    struct label (*label)(double);
+    void (*write)(struct cell *);
+    bool is_left_aligned;
+} kinds[CELL_KIND_COUNT] = {
+    [CELL_SITE] = {.is_left_aligned = true},
+    [CELL_TEXT] = {.write = write_text, .is_left_aligned = true},
+    [CELL_PATH] = {.write = write_path, .is_left_aligned = true},
+    [CELL_ID] = {.write = write_id},
+    [CELL_AMOUNT] = {.label = amount_label},
+    [CELL_DECIMAL] = {.label = decimal_label},
+    [CELL_TIME] = {.label = time_label},
+    [CELL_DATE] = {.label = date_label, .is_left_aligned = true},
+    [CELL_CLOCK] = {.label = time_of_day_label, .is_left_aligned = true},
+    [CELL_ERROR] = {.write = write_error},
+    [CELL_PERCENT] = {.label = percent_label},
+    [CELL_FRACTION] = {.label = fraction_label},
+    [CELL_RATIO] = {.label = ratio_label},
+    [CELL_IMBALANCE] = {.write = write_imbalance},
+    [CELL_SHARE] = {.write = write_share, .is_left_aligned = true},
+    [CELL_LOAD] = {.write = write_load, .is_left_aligned = true},
+    [CELL_VECTOR] = {.write = write_vector},
+    [CELL_THREAD] = {.write = write_thread, .is_left_aligned = true},
+};
+
+static const msgpack_object *value_of(const struct column *column, const msgpack_object *row)
+{
+    const msgpack_object *value = field(row, column->key);
+    if (column->inner_key)
+        value = field(value, column->inner_key);
+    if (item_count(value))
+        value = item_at(value, column->index);
+    return value && value->type != MSGPACK_OBJECT_NIL ? value : NULL;
+}
+
+static void measure(struct strip *strip, size_t row_count)
+{
+    strip->width = 0;
+    for (size_t i = 0; i < row_count; i++)
+        strip->width = MAX(strip->width, text_width(buffer_text(&strip->cells[i].text)));
+    if (strip->width)
+        strip->width = MAX(strip->width, text_width(text_of(strip->column->heading)) + (*strip->arrow != 0));
+}
+
+static void write_cells(const struct table *table, struct strip *strip, size_t bar_width)
+{
+    const struct column *column = strip->column;
+    double largest = 0;
+    array_each (row, &table->rows)
+        largest = fmax(largest, as_double(value_of(column, row->map)));
+    if (column->needs & ~table->traits || (column->hides_zeros && largest == 0))
+        return;
+    for (size_t i = 0; i < table->rows.count; i++) {
+        const msgpack_object *row = table->rows.items[i].map;
+        struct cell *cell = &strip->cells[i];
+        buffer_free(&cell->text);
+        *cell = (struct cell){.row = row, .value = value_of(column, row), .largest = largest, .bar_width = bar_width};
+        cell->is_noise =
+            as_bool(value_of(&(struct column){.key = "imbalance_within_noise", .index = column->index}, row));
+        if (kinds[column->kind].label)
+            buffer_printf(&cell->text, "%s", kinds[column->kind].label(as_double(cell->value)).text);
+        else if (kinds[column->kind].write)
+            kinds[column->kind].write(cell);
+    }
+    measure(strip, table->rows.count);
+    for (struct cell *cell = strip->cells; strip->width && cell < strip->cells + table->rows.count; cell++)
+        if (column->if_absent && !cell->value) {
+            buffer_printf(&cell->text, "%s", column->if_absent);
+            cell->style = STYLE_FAINT;
+        }
+    measure(strip, table->rows.count);
+}
+
+static struct strip make_strip(const struct table *table, const struct column *column)
+{
+    struct strip strip = {.column = column, .cells = budget_alloc(NULL, table->rows.count * sizeof *strip.cells)};
+    strip.arrow = column != table->sorted_by ? "" : table->is_ascending ? "↑" : "↓";
+    write_cells(table, &strip, BAR_WIDTH);
+    return strip;
+}
+
+static void write_loop(struct cell *cell, unsigned depth, size_t width)
+{
+    struct text name = as_text(cell->value), source = text_at(cell->row, "source");
+    struct buffer whole = {0};
+    buffer_printf(&whole, "%*s└ ", 2 * (int)MIN(depth, DEPTH_SHOWN_MAX) - 1, "");
+    buffer_append_printable(&whole, name);
+    const char *dash = source.length ? memrchr(source.bytes, '-', source.length) : NULL;
+    if (source.length && !text_contains(name, dash ? text_head(source, (size_t)(dash - source.bytes)) : source)) {
+        buffer_printf(&whole, ", ");
+        buffer_append_printable(&whole, source);
+    }
+    buffer_append_cut(&cell->text, buffer_text(&whole), width);
+    cell->style = STYLE_FAINT;
+    buffer_free(&whole);
+}
+
+static void write_site(struct cell *cell, struct text shortened, size_t width)
+{
+    const char *tag = waiting_tag(cell->row);
+    cell->style = tag ? STYLE_WAIT : STYLE_PLAIN;
+    buffer_printf(&cell->text, "%s", tag ? tag : "");
+    size_t room = width - cell->text.length;
+    if (text_width(shortened) > room)
+        name_shorten(&cell->text, as_text(cell->value), room);
+    else
+        buffer_append(&cell->text, shortened.bytes, shortened.length);
+}
+
+static void write_sites(const struct table *table, struct strip *strip, size_t width)
+{
+    size_t count = table->rows.count;
+    struct text *names = budget_alloc(NULL, count * sizeof *names);
+    struct buffer *shortened = budget_alloc(NULL, count * sizeof *shortened);
+    for (size_t i = 0; i < count; i++)
+        names[i] = as_text(strip->cells[i].value);
+    names_shorten(shortened, names, count, width);
+    for (size_t i = 0; i < count; i++) {
+        /* Each category has an (other) of its own, which is no look-alike. */
+        struct text shown = text_is(names[i], OTHER_SITE_NAME) ? names[i] : buffer_text(&shortened[i]);
+        strip->cells[i].text.length = 0;
+        if (table->rows.items[i].depth)
+            write_loop(&strip->cells[i], table->rows.items[i].depth, width);
+        else
+            write_site(&strip->cells[i], shown, width);
+        buffer_free(&shortened[i]);
+    }
+    budget_free(NULL, shortened);
+    budget_free(NULL, names);
+    measure(strip, count);
+}
+
+static size_t total_width(const struct strip *strips, size_t count)
+{
+    size_t width = 0;
+    for (size_t i = 0; i < count; i++)
+        width += strips[i].width ? strips[i].width + (width ? GAP : 1) : 0;
+    return width;
+}
+
+static void drop_spare_columns(struct strip *strips, size_t count, size_t width, unsigned least_spare)
+{
+    while (total_width(strips, count) > width) {
+        struct strip *least = NULL;
+        for (struct strip *strip = strips; strip < strips + count; strip++)
+            if (strip->width && !*strip->arrow && strip->column->spare >= (least ? least->column->spare : least_spare))
+                least = strip;
+        if (!least)
+            return;
+        least->width = 0;
+    }
+}
+
+static void fit(const struct table *table, struct strip *strips, size_t width)
+{
+    size_t count = table->column_count;
+    bool has_sites = table->columns[0].kind == CELL_SITE;
+    if (has_sites)
+        write_sites(table, strips, MAX(width * 2 / 5, SITE_WIDTH));
+    drop_spare_columns(strips, count, width, MINOR_SPARE);
+    if (total_width(strips, count) > width) {
+        for (struct strip *strip = strips; strip < strips + count; strip++)
+            if (strip->width && (strip->column->kind == CELL_SHARE || strip->column->kind == CELL_LOAD))
+                write_cells(table, strip, SHORT_BAR_WIDTH);
+        if (has_sites)
+            strips->width = MIN(strips->width, SHORT_SITE_WIDTH);
+        drop_spare_columns(strips, count, width, 1);
+    }
+    if (has_sites) {
+        size_t others = total_width(strips, count) - strips->width;
+        write_sites(table, strips, MIN(MAX(width, others + SITE_WIDTH_MIN) - others, SITE_WIDTH_MAX));
+    }
+}
+
+/* The row past the last is that of the headings. */
+static void draw_line(const struct table *table, const struct strip *strips, size_t row, struct canvas *canvas)
+{
+    bool is_heading = row == table->rows.count;
+    if (is_heading || !table->rows.items[row].depth)
+        canvas_mark(canvas, is_heading ? NULL : table->rows.items[row].map);
+    if (!is_heading && table->rows.items[row].mark)
+        canvas_printf(canvas, STYLE_FAINT, "%c", table->rows.items[row].mark);
+    size_t start = 1;
+    for (const struct strip *strip = strips; strip < strips + table->column_count; strip++) {
+        if (!strip->width)
+            continue;
+        struct text text = is_heading ? text_of(strip->column->heading) : buffer_text(&strip->cells[row].text);
+        struct text arrow = text_of(is_heading ? strip->arrow : "");
+        size_t slack = strip->width - text_width(text) - text_width(arrow);
+        canvas_skip_to(canvas, kinds[strip->column->kind].is_left_aligned ? start : start + slack);
+        canvas_put(canvas, is_heading ? STYLE_STRONG : strip->cells[row].style, text);
+        canvas_put(canvas, STYLE_STRONG, arrow);
+        start += strip->width + GAP;
+    }
+    canvas_end_line(canvas);
+}
+
+static int compare_values(const msgpack_object *a, const msgpack_object *b)
+{
+    if (a->type == MSGPACK_OBJECT_MAP)
+        return ORDER(number_at(a, "tid"), number_at(b, "tid"));
+    struct text left = as_text(a), right = as_text(b);
+    int order = left.length && right.length ? strncasecmp(left.bytes, right.bytes, MIN(left.length, right.length)) : 0;
+    return order ? order : ORDER(left.length, right.length) + ORDER(as_double(a), as_double(b));
+}
+
+/* The figure by which a row is sorted is one that it shows. */
+static const msgpack_object *sort_value(const struct column *column, const msgpack_object *row)
+{
+    return column->kind == CELL_IMBALANCE && waiting_tag(row) ? NULL : value_of(column, row);
+}
+
+static int compare_rows(const void *left, const void *right, void *context)
+{
+    const struct table *table = context;
+    const struct table_row *a = left, *b = right;
+    const msgpack_object *first = sort_value(table->sorted_by, a->map), *second = sort_value(table->sorted_by, b->map);
+    int order = !first || !second ? !first - !second : compare_values(first, second) * (table->is_ascending ? 1 : -1);
+    return order ? order : ORDER(a->map, b->map);
+}
+
+void table_sort(struct table *table, const struct column *column, bool is_reversed)
+{
+    table->sorted_by = column;
+    table->is_ascending = (column->kind <= CELL_ID) != is_reversed;
+    if (table->rows.count)
+        qsort_r(table->rows.items, table->rows.count, sizeof *table->rows.items, compare_rows, table);
+}
+
+void table_add(struct table *table, const msgpack_object *map, unsigned depth)
+{
+    *array_push(NULL, &table->rows) = (struct table_row){.map = map, .depth = depth};
+}
+
+void table_draw(struct table *table, struct canvas *canvas)
+{
+    if (!table->rows.count)
+        return;
+    struct strip *strips = budget_alloc(NULL, table->column_count * sizeof *strips);
+    for (size_t i = 0; i < table->column_count; i++)
+        strips[i] = make_strip(table, &table->columns[i]);
+    fit(table, strips, canvas->width);
+    draw_line(table, strips, table->rows.count, canvas);
+    for (size_t row = 0; row < table->rows.count; row++)
+        draw_line(table, strips, row, canvas);
+
+    for (size_t i = 0; i < table->column_count; i++) {
+        table->drawn |= i < 32 && strips[i].width ? 1U << i : 0;
+        for (size_t row = 0; row < table->rows.count; row++)
+            buffer_free(&strips[i].cells[row].text);
+        budget_free(NULL, strips[i].cells);
+    }
+    budget_free(NULL, strips);
+    array_free(NULL, &table->rows);
+}
+
+void table_draw_list(struct table table, struct canvas *canvas, const msgpack_object *list)
+{
+    each_item (row, list)
+        table_add(&table, row, 0);
+    table_draw(&table, canvas);
+}

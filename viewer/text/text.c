@@ -1,0 +1,219 @@
+#include "viewer/text/text.h"
+
+#include "proto/shorten.h"
+#include "viewer/text/sections.h"
+
+/* Strips and grids take several lines each, so a short report has fewer of them than a list has rows. */
+enum { ROWS_PER_BLOCK = 3, BRIEF_FINDINGS = 3 };
+
+static size_t top_of(const struct query *query)
+{
+    return query->top ? query->top : TOP_ALL;
+}
+
+static size_t blocks_of(size_t top)
+{
+    return top == TOP_ALL ? TOP_ALL : MAX(top / ROWS_PER_BLOCK, 1);
+}
+
+static bool has_counters(const msgpack_object *owner)
+{
+    return entry_count(field(owner, "metrics")) || entry_count(field(owner, "counters"));
+}
+
+static void draw_device_details(struct canvas *canvas, const msgpack_object *job, size_t top)
+{
+    const msgpack_object *devices = field(job, "devices"), *chosen = most_skewed_device(job);
+    each_item (device, devices) {
+        if (device != chosen && top != TOP_ALL)
+            continue;
+        bool has_others = item_count(devices) > 1 && top != TOP_ALL;
+        if (entry_count(field(device, "channels"))) {
+            canvas_heading(canvas, "L2 CHANNELS");
+            draw_device_name(canvas, job, device);
+            if (has_others)
+                canvas_item(canvas, STYLE_FAINT, "the most skewed; --device shows another");
+            canvas_end_line(canvas);
+            draw_channels(canvas, device, blocks_of(top));
+        }
+        if (has_counters(device)) {
+            canvas_heading(canvas, "COUNTERS");
+            draw_device_name(canvas, job, device);
+            if (has_others)
+                canvas_item(canvas, STYLE_FAINT, "--device shows another");
+            canvas_end_line(canvas);
+            draw_counters(canvas, device, top);
+        }
+    }
+}
+
+/* For those who asked for sites by name: the whole name, and all that was counted for each. */
+static void draw_site_details(struct canvas *canvas, const msgpack_object *sites, const char *heading, size_t top)
+{
+    for (size_t i = 0; i < MIN(item_count(sites), blocks_of(top)); i++) {
+        const msgpack_object *site = item_at(sites, i);
+        canvas_heading(canvas, heading);
+        canvas_item(canvas, STYLE_PLAIN, "%.*s", TEXT_ARGS(text_at(site, "name")));
+        if (text_at(site, "source").length)
+            canvas_item(canvas, STYLE_PLAIN, "%.*s", TEXT_ARGS(text_at(site, "source")));
+        canvas_end_line(canvas);
+        draw_spread(canvas, site);
+        draw_channels(canvas, site, blocks_of(top));
+        draw_counters(canvas, site, top);
+    }
+}
+
+static void draw_job(struct canvas *canvas, const msgpack_object *job, const struct query *query)
+{
+    size_t top = top_of(query);
+    draw_identity(canvas, job);
+    draw_narrowing(canvas, query);
+    canvas_end_line(canvas);
+    draw_verdict(canvas, job);
+    canvas_end_line(canvas);
+    if (item_count(field(job, "findings")))
+        canvas_end_line(canvas);
+    draw_findings(canvas, field(job, "findings"), top);
+
+    draw_site_list(canvas, job, LIST_KERNELS, false);
+    draw_site_list(canvas, job, LIST_FUNCTIONS, top == TOP_ALL || query->site.length);
+    draw_site_list(canvas, job, LIST_REGIONS, false);
+    if (query->site.length) {
+        if (!item_count(field(job, "kernels")) && !item_count(field(job, "functions")) &&
+            !item_count(field(job, "regions"))) {
+            canvas_end_line(canvas);
+            draw_note(canvas, "no function or kernel has that in its name");
+            return;
+        }
+        draw_site_details(canvas, field(job, "kernels"), "KERNEL", top);
+        draw_site_details(canvas, field(job, "functions"), "FUNCTION", top);
+        draw_peer_lists(canvas, job, top != TOP_ALL);
+        return;
+    }
+    draw_categories(canvas, job);
+    draw_balance(canvas, job);
+    draw_peer_lists(canvas, job, top != TOP_ALL);
+    if (has_counters(field(job, "summary"))) {
+        canvas_heading(canvas, "COUNTERS");
+        canvas_item(canvas, STYLE_PLAIN, "all CPUs");
+        canvas_end_line(canvas);
+        draw_counters(canvas, field(job, "summary"), top);
+    }
+    draw_device_details(canvas, job, top);
+    if (item_count(field(job, "cores")) > 1)
+        draw_topology(canvas, job, top);
+    draw_history(canvas, job, 1);
+}
+
+static void draw_rule(struct canvas *canvas)
+{
+    canvas_end_line(canvas);
+    while (canvas->column < canvas->width)
+        canvas_put(canvas, STYLE_FAINT, TEXT("─"));
+    canvas_end_line(canvas);
+}
+
+static void draw_job_count(struct canvas *canvas, const msgpack_object *snapshot)
+{
+    size_t count = item_count(field(snapshot, "jobs"));
+    canvas_item(canvas, STYLE_STRONG, "%s", count ? counted_label((double)count, "job").text : "no data yet");
+    if (number_at(snapshot, "jobs_omitted") > 0)
+        canvas_item(canvas, STYLE_PLAIN, "%s more did not fit", amount_label(number_at(snapshot, "jobs_omitted")).text);
+}
+
+void text_write_report(FILE *file, const msgpack_object *snapshot, const struct query *query)
+{
+    struct canvas canvas = canvas_of(file);
+    const msgpack_object *jobs = field(snapshot, "jobs");
+    if (draw_health(&canvas, snapshot, top_of(query)))
+        canvas_end_line(&canvas);
+    bool has_overview = item_count(jobs) != 1 || number_at(snapshot, "jobs_omitted") > 0;
+    if (has_overview) {
+        draw_job_count(&canvas, snapshot);
+        if (item_count(jobs))
+            canvas_item(&canvas, STYLE_FAINT, "--job NAME shows one, and 'perfweir compare' sets runs side by side");
+        canvas_end_line(&canvas);
+        if (item_count(jobs))
+            canvas_end_line(&canvas);
+        draw_brief_list(&canvas, snapshot, LIST_JOBS);
+    }
+    each_item (job, jobs) {
+        if (has_overview)
+            draw_rule(&canvas);
+        draw_job(&canvas, job, query);
+    }
+}
+
+static void draw_job_update(struct canvas *canvas, const msgpack_object *job, const struct query *query)
+{
+    draw_identity(canvas, job);
+    draw_narrowing(canvas, query);
+    canvas_end_line(canvas);
+    canvas_indent(canvas, 1);
+    draw_verdict(canvas, job);
+    canvas_end_line(canvas);
+    draw_findings(canvas, field(job, "findings"), MIN(top_of(query), BRIEF_FINDINGS));
+    draw_brief_list(canvas, job, LIST_KERNELS);
+    const msgpack_object *device = most_skewed_device(job);
+    if (entry_count(field(device, "channels"))) {
+        canvas_put(canvas, STYLE_STRONG, TEXT(" L2 CHANNELS "));
+        canvas_indent(canvas, 0);
+        draw_device_name(canvas, job, device);
+        canvas_end_line(canvas);
+        draw_channels(canvas, device, 1);
+    }
+    draw_brief_list(canvas, job, list_names_sites(field(job, "functions")) ? LIST_FUNCTIONS : LIST_THREADS);
+    draw_brief_list(canvas, job, LIST_REGIONS);
+}
+
+void text_write_update(FILE *file, const msgpack_object *snapshot, const struct query *query)
+{
+    struct canvas canvas = canvas_of(file);
+    struct label now = clock_label(number_at(snapshot, "time"), false);
+    if (!item_count(field(snapshot, "jobs")) || number_at(snapshot, "jobs_omitted") > 0) {
+        canvas_item(&canvas, STYLE_FAINT, "%s", now.text);
+        draw_job_count(&canvas, snapshot);
+        canvas_end_line(&canvas);
+    }
+    each_item (job, field(snapshot, "jobs")) {
+        canvas_item(&canvas, STYLE_FAINT, "%s", now.text);
+        draw_job_update(&canvas, job, query);
+    }
+    if (draw_health(&canvas, snapshot, MIN(top_of(query), BRIEF_FINDINGS)) || item_count(field(snapshot, "jobs")))
+        canvas_end_line(&canvas);
+}
+
+void text_write_event(FILE *file, const msgpack_object *event)
+{
+    struct canvas canvas = canvas_of(file);
+    bool has_ended = field(event, "to");
+    canvas_printf(&canvas, STYLE_FAINT, "%s ", clock_label(number_at(event, "time"), true).text);
+    canvas_printf(&canvas, STYLE_STRONG, "job %.*s ", TEXT_ARGS(text_at(event, "job")));
+    if (has_ended)
+        canvas_printf(&canvas, STYLE_WORK,
+                      "over after %s: ", time_label((number_at(event, "to") - number_at(event, "from")) * 1e9).text);
+    else
+        canvas_printf(&canvas, STYLE_ALERT, "begins: ");
+    canvas_put(&canvas, has_ended ? STYLE_FAINT : STYLE_PLAIN, text_at(event, "text"));
+    canvas_end_line(&canvas);
+}
+
+void text_write_health(FILE *file, const msgpack_object *snapshot)
+{
+    struct canvas canvas = canvas_of(file);
+    draw_health(&canvas, snapshot, TOP_ALL);
+}
+
+void text_write_jobs(FILE *file, const msgpack_object *listing)
+{
+    struct canvas canvas = canvas_of(file);
+    each_item (directory, field(listing, "directories"))
+        draw_health_of(&canvas, directory, text_at(directory, "dir"), 0);
+    if (!item_count(field(listing, "jobs"))) {
+        canvas_flow(&canvas, STYLE_PLAIN, "no jobs yet; 'perfweir run -- COMMAND' monitors one");
+        canvas_end_line(&canvas);
+    }
+    draw_brief_list(&canvas, listing, LIST_JOBS);
+    draw_omitted(&canvas, number_at(field(listing, "omitted"), "jobs"), "job");
+    draw_omitted(&canvas, number_at(field(listing, "omitted"), "runs"), "run");
+}

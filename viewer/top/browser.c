@@ -1,0 +1,189 @@
+#include "viewer/top/browser.h"
+
+#include "viewer/text/figures.h"
+
+/* Up to so many, a heat map is of threads or ranks rather than of what holds them. */
+enum { MAPPED_THREADS_MAX = 4096, MAPPED_RANKS_MAX = 16384 };
+
+void label_set(label_copy copy, struct text text)
+{
+    snprintf(copy, sizeof(label_copy), "%.*s", TEXT_ARGS(text));
+}
+
+void browser_init(struct browser *browser, const struct query *query)
+{
+    *browser = (struct browser){.site = query->site.bytes, .top = query->top};
+    struct place *place = array_push(NULL, &browser->places);
+    *place = (struct place){.query = *query};
+    label_set(place->node, query->node);
+    label_set(place->device, query->device);
+    label_set(browser->job, query->job);
+    label_set(browser->window, query->window);
+}
+
+void browser_free(struct browser *browser)
+{
+    array_free(NULL, &browser->places);
+    map_free(&browser->open_functions);
+    page_free(&browser->head);
+    page_free(&browser->body);
+    page_free(&browser->foot);
+}
+
+static enum list level_of(const struct browser *browser)
+{
+    const msgpack_object *summary = field(browser_job(browser), "summary");
+    double ranks = number_at(summary, "ranks");
+    if (browser_place(browser)->level)
+        return browser_place(browser)->level;
+    if (!(number_at(summary, "threads") > MAPPED_THREADS_MAX && number_at(summary, "nodes") > 1))
+        return LIST_THREADS;
+    return ranks > 1 && ranks <= MAPPED_RANKS_MAX ? LIST_RANKS : LIST_NODES;
+}
+
+enum list browser_list(const struct browser *browser)
+{
+    switch (browser_place(browser)->screen) {
+    case SCREEN_HOTSPOTS:
+        return LIST_FUNCTIONS;
+    case SCREEN_KERNELS:
+        return LIST_KERNELS;
+    case SCREEN_THREADS:
+    case SCREEN_FUNCTION:
+        return level_of(browser);
+    case SCREEN_GPUS:
+    case SCREEN_KERNEL:
+        return LIST_DEVICES;
+    case SCREEN_HISTORY:
+        return LIST_HISTORY;
+    case SCREEN_JOBS:
+        return LIST_JOBS;
+    default:
+        return LIST_COUNT;
+    }
+}
+
+struct query browser_query(const struct browser *browser)
+{
+    const struct place *place = browser_place(browser);
+    if (place->screen == SCREEN_JOBS)
+        return (struct query){.top = 1, .is_brief = true};
+    if (!*browser->job)
+        return query_of_states(TEXT(""));
+    struct query query = place->query;
+    query.job = text_of(browser->job);
+    query.window = text_of(browser->window);
+    query.site = text_of(browser->site);
+    query.node = text_of(place->node);
+    query.device = text_of(place->device);
+    query.key = text_of(place->key);
+    query.top = browser->top;
+
+    /* A heat map needs every row, and so does a list that is to be sorted or searched. */
+    enum list list = browser_list(browser);
+    bool is_mapped = list >= LIST_NODES && list <= LIST_THREADS;
+    bool is_rearranged = place->view.sorted_by || *place->view.filter || place->view.wants_all_rows;
+    if (browser->snapshot && list < LIST_HISTORY && (is_mapped || is_rearranged))
+        query.uncut = text_of(list_specs[list].key);
+    return query;
+}
+
+static void choose_job(struct browser *browser, const msgpack_object *row)
+{
+    label_set(browser->job, text_at(row, "name"));
+    if (field(row, "dir"))
+        snprintf(browser->dir, sizeof browser->dir, "%.*s", TEXT_ARGS(text_at(row, "dir")));
+    browser->places.count = 1;
+    *browser->places.items = (struct place){.screen = SCREEN_SUMMARY};
+}
+
+uint64_t row_identity(const msgpack_object *row)
+{
+    static const char *const keys[] = {"key", "name", "node", "device", "dir", "rank", "pid", "tid", "from"};
+    uint64_t hash = 0;
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        double number = number_at(row, keys[i]);
+        hash = text_hash(isnan(number) ? text_at(row, keys[i]) : (struct text){(char *)&number, sizeof number}, hash);
+        if (field(row, "key"))
+            break;
+    }
+    return hash;
+}
+
+size_t browser_selected_line(const struct browser *browser)
+{
+    size_t first = SIZE_MAX;
+    for (size_t line = 0; line < browser->body.lines.count; line++) {
+        const msgpack_object *subject = browser->body.lines.items[line].subject;
+        if (subject && row_identity(subject) == browser_place(browser)->view.selected)
+            return line;
+        first = subject ? MIN(first, line) : first;
+    }
+    return first;
+}
+
+void browser_push(struct browser *browser, enum screen_id screen)
+{
+    struct place place = *browser_place(browser);
+    place.screen = screen;
+    place.level = 0;
+    place.view = (struct view_state){0};
+    *array_push(NULL, &browser->places) = place;
+}
+
+static bool is_row_of(const msgpack_object *list, const msgpack_object *row)
+{
+    return (uintptr_t)row - (uintptr_t)item_at(list, 0) < item_count(list) * sizeof *row;
+}
+
+static int64_t since_start_ns(const msgpack_object *job, const msgpack_object *stretch, const char *key)
+{
+    return llround(fmax(number_at(stretch, key) - number_at(job, "started"), 0) * 1e3) * 1000000;
+}
+
+static void narrow(struct place *place, enum list list, const msgpack_object *job, const msgpack_object *row)
+{
+    label_set(place->key, text_at(row, "key"));
+    if (list != LIST_RANKS && (field(row, "node") || list == LIST_NODES))
+        label_set(place->node, text_at(row, list == LIST_NODES ? "name" : "node"));
+    if (list == LIST_DEVICES)
+        label_set(place->device, text_at(row, "device"));
+    if (list == LIST_RANKS) {
+        place->query.has_rank = true;
+        place->query.rank = (uint32_t)as_uint(field(row, "rank"), 0);
+    } else if (list == LIST_THREADS) {
+        place->query.has_tid = true;
+        place->query.tid = (uint32_t)as_uint(field(row, "tid"), 0);
+    } else if (list == LIST_HISTORY) {
+        place->query.has_from = place->query.has_to = true;
+        place->query.from_ns = since_start_ns(job, row, "from");
+        place->query.to_ns = since_start_ns(job, row, "to");
+    }
+}
+
+void browser_open(struct browser *browser, const msgpack_object *row)
+{
+    /* A row of none of the lists is a node in the topology. */
+    static const enum screen_id screens[LIST_JOBS + 1] = {
+        [LIST_FUNCTIONS] = SCREEN_FUNCTION, [LIST_KERNELS] = SCREEN_KERNEL, [LIST_DEVICES] = SCREEN_KERNELS,
+        [LIST_NODES] = SCREEN_THREADS,      [LIST_RANKS] = SCREEN_THREADS,  [LIST_THREADS] = SCREEN_HOTSPOTS,
+        [LIST_HISTORY] = SCREEN_SUMMARY,    [LIST_JOBS] = SCREEN_CORES,     [LIST_REGIONS] = SCREEN_FUNCTION,
+    };
+    if (browser_place(browser)->screen == SCREEN_JOBS) {
+        choose_job(browser, row);
+        return;
+    }
+    enum list list = 0;
+    while (list < LIST_JOBS && !is_row_of(list_rows(browser_job(browser), list), row))
+        list++;
+    bool is_in_function = browser_place(browser)->screen == SCREEN_FUNCTION;
+    bool is_in_kernel = browser_place(browser)->screen == SCREEN_KERNEL;
+    browser_push(browser, screens[list]);
+    struct place *place = browser_place(browser), before = *place;
+    narrow(place, list, browser_job(browser), row);
+    /* From a site, what holds threads or channels leads to that part of the site. */
+    if ((is_in_function && list != LIST_THREADS) || is_in_kernel) {
+        place->screen = is_in_kernel ? SCREEN_KERNEL : SCREEN_FUNCTION;
+        label_set(place->key, text_of(before.key));
+    }
+}

@@ -1,0 +1,103 @@
+/* Where the user of `top` is, and what that asks of the aggregator. It knows no terminal and does no I/O.
+ *
+ *   keys.c -> struct browser -> browser_query -> fetcher -> snapshot -> screens.c -> pages -> terminal.c
+ */
+#ifndef VIEWER_TOP_BROWSER_H
+#define VIEWER_TOP_BROWSER_H
+
+#include <limits.h>
+
+#include "base/map.h"
+#include "proto/query.h"
+#include "proto/records.h"
+#include "viewer/text/lists.h"
+
+enum screen_id {
+    SCREEN_SUMMARY,
+    SCREEN_HOTSPOTS,
+    SCREEN_THREADS,
+    SCREEN_CORES,
+    SCREEN_KERNELS,
+    SCREEN_GPUS,
+    SCREEN_CHANNELS,
+    SCREEN_HISTORY,
+    SCREEN_FUNCTION, /* from here on, a screen is opened over a tab */
+    SCREEN_KERNEL,
+    SCREEN_FINDINGS,
+    SCREEN_JOBS,
+    SCREEN_HELP,
+    SCREEN_COUNT
+};
+enum { TAB_COUNT = SCREEN_FUNCTION, FILTER_SIZE = 64 };
+
+typedef char label_copy[LABEL_LENGTH_MAX + 1];
+
+/* A screen, on some part of the job. */
+struct place {
+    enum screen_id screen;
+    struct query query; /* without its texts, which follow */
+    label_copy node, device, key;
+    enum list level; /* of the threads' screen: threads, ranks or nodes; 0 goes by the job's size */
+
+    struct view_state {
+        uint64_t selected; /* the row's identity, which outlasts a snapshot */
+        size_t scroll;
+        const struct column *sorted_by;
+        bool is_reversed, wants_all_rows;
+        char filter[FILTER_SIZE];
+    } view;
+};
+
+struct browser {
+    ARRAY(struct place) places; /* the last is shown */
+    label_copy job, window;
+    char dir[PATH_MAX]; /* of a job that was chosen from the listing */
+    const char *site;
+    uint32_t top;
+    struct map open_functions; /* those that show their loops, by identity */
+    bool is_of_files, is_paused, is_typing, is_done;
+
+    const msgpack_object *snapshot; /* NULL until there is one for the place */
+    const char *trouble;            /* why there is none, or no newer one */
+    bool is_live;
+    size_t job_count;
+
+    /* Of the last drawing. */
+    struct page head, body, foot;
+    size_t body_height;
+    struct table table; /* the one that can be sorted, without its rows */
+};
+
+static inline struct place *browser_place(const struct browser *browser)
+{
+    return &browser->places.items[browser->places.count - 1];
+}
+
+static inline const msgpack_object *browser_job(const struct browser *browser)
+{
+    return item_at(field(browser->snapshot, "jobs"), 0);
+}
+
+/* `query` is what the command line asks for. */
+void browser_init(struct browser *browser, const struct query *query);
+void browser_free(struct browser *browser);
+
+/* Borrows from the browser. With no `job` it asks only which jobs there are. */
+struct query browser_query(const struct browser *browser);
+
+/* The list that the place sorts and filters, or LIST_COUNT. */
+enum list browser_list(const struct browser *browser);
+
+uint64_t row_identity(const msgpack_object *row);
+
+/* The line of the body with the selected row, or else with the first row; SIZE_MAX if there is none. */
+size_t browser_selected_line(const struct browser *browser);
+
+void browser_push(struct browser *browser, enum screen_id screen);
+
+/* Goes into a row of the snapshot. */
+void browser_open(struct browser *browser, const msgpack_object *row);
+
+void label_set(label_copy copy, struct text text);
+
+#endif

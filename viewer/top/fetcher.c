@@ -1,0 +1,74 @@
+#include "viewer/top/fetcher.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "viewer/listing.h"
+
+enum { DIRECTORIES_LISTED = 20 };
+
+static int turn_to_directory(struct fetcher *fetcher)
+{
+    if (!*fetcher->dir || strcmp(fetcher->dir, source_directory(fetcher->source)) == 0)
+        return 0;
+    struct source *source = source_open_state(&(struct state_options){.dir = fetcher->dir}, NULL, 0, &fetcher->error);
+    if (!source)
+        return -ENOENT;
+    source_close(fetcher->source);
+    fetcher->source = source;
+    return 0;
+}
+
+static int ask(struct fetcher *fetcher)
+{
+    struct unpacker unpacker = {0};
+    struct query query;
+    struct text question = buffer_text(&fetcher->question);
+    int status = query_read(unpack(&unpacker, question, question.length, &fetcher->error), &query, &fetcher->error);
+    if (status == 0)
+        status = turn_to_directory(fetcher);
+    if (status == 0)
+        status = (fetcher->takes_checkpoint ? source_query : source_query_live)(fetcher->source, &query,
+                                                                                &fetcher->snapshot, &fetcher->error);
+    unpacker_free(&unpacker);
+    return status;
+}
+
+static void *fetch(void *context)
+{
+    struct fetcher *fetcher = context;
+    fetcher->snapshot.bytes.length = 0;
+    fetcher->snapshot.is_live = false;
+    fetcher->status = fetcher->question.length ? ask(fetcher)
+                                               : listing_pack(&fetcher->snapshot.bytes, &fetcher->listed,
+                                                              DIRECTORIES_LISTED, true, &fetcher->error);
+    if (fetcher->status >= 0)
+        fetcher->status = snapshot_unpack(&fetcher->snapshot, &fetcher->error);
+    return NULL;
+}
+
+void fetcher_start(struct fetcher *fetcher)
+{
+    int failure = pthread_create(&fetcher->thread, NULL, fetch, fetcher);
+    fetcher->is_busy = !failure;
+    if (failure)
+        fetcher->status = error_set(&fetcher->error, failure, "cannot start a thread: %s", strerror(failure));
+}
+
+bool fetcher_wait(struct fetcher *fetcher, int64_t patience_ns)
+{
+    int64_t until_ns = clock_unix_ns() + patience_ns;
+    struct timespec until = {(time_t)(until_ns / SECOND_NS), (long)(until_ns % SECOND_NS)};
+    fetcher->is_busy = fetcher->is_busy && pthread_timedjoin_np(fetcher->thread, NULL, &until) != 0;
+    return !fetcher->is_busy;
+}
+
+void fetcher_destroy(struct fetcher *fetcher)
+{
+    if (!fetcher_wait(fetcher, 200 * MILLISECOND_NS))
+        return;
+    source_close(fetcher->source);
+    buffer_free(&fetcher->question);
+    snapshot_free(&fetcher->snapshot);
+    budget_free(NULL, fetcher);
+}

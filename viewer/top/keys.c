@@ -1,0 +1,239 @@
+#include "viewer/top/keys.h"
+
+#include "viewer/text/figures.h"
+
+static struct view_state *view_of(const struct browser *browser)
+{
+    return &browser_place(browser)->view;
+}
+
+static const msgpack_object *selected_row(const struct browser *browser)
+{
+    size_t line = browser_selected_line(browser);
+    return line == SIZE_MAX ? NULL : browser->body.lines.items[line].subject;
+}
+
+/* To the next row if that is at most a line out of sight, and otherwise the page by a line, so that all can be seen. */
+static size_t step(struct browser *browser, size_t selected, bool is_down)
+{
+    struct view_state *view = view_of(browser);
+    size_t count = browser->body.lines.count, next = selected;
+    do
+        next += is_down ? 1 : SIZE_MAX;
+    while (selected < count && next < count && !browser->body.lines.items[next].subject);
+    bool has_next = selected < count && next < count;
+    /* The top line may lie under the table's headings. */
+    bool is_hidden = !has_next || (is_down ? next >= view->scroll + browser->body_height : next <= view->scroll);
+    if (is_hidden && is_down && view->scroll + browser->body_height < count)
+        view->scroll++;
+    else if (is_hidden && !is_down && view->scroll)
+        view->scroll--;
+    view->wants_all_rows |= is_down && !has_next;
+    return has_next && next >= view->scroll && next < view->scroll + browser->body_height ? next : selected;
+}
+
+static void move(struct browser *browser, int key)
+{
+    bool is_down = key == PRESS_DOWN || key == PRESS_PAGE_DOWN || key == PRESS_END;
+    size_t line = browser_selected_line(browser);
+    size_t steps = key <= PRESS_DOWN        ? 1
+                   : key <= PRESS_PAGE_DOWN ? browser->body_height - 1
+                                            : browser->body.lines.count;
+    while (steps--)
+        line = step(browser, line, is_down);
+    if (line != SIZE_MAX)
+        view_of(browser)->selected = row_identity(browser->body.lines.items[line].subject);
+}
+
+static void open_row(struct browser *browser, int key)
+{
+    (void)key;
+    if (selected_row(browser))
+        browser_open(browser, selected_row(browser));
+}
+
+static void go_back(struct browser *browser, int key)
+{
+    (void)key;
+    if (*view_of(browser)->filter)
+        *view_of(browser)->filter = '\0';
+    else if (browser->places.count > 1)
+        browser->places.count--;
+}
+
+static void fold(struct browser *browser, int key)
+{
+    uint64_t identity = row_identity(selected_row(browser));
+    bool is_open = map_get(&browser->open_functions, identity) != MAP_ABSENT;
+    if (key == PRESS_RIGHT || (key == ' ' && !is_open))
+        map_put(&browser->open_functions, identity, 1);
+    else if (is_open)
+        map_remove(&browser->open_functions, identity);
+    view_of(browser)->selected = identity;
+}
+
+static void switch_tab(struct browser *browser, int key)
+{
+    while (browser_place(browser)->screen >= (enum screen_id)TAB_COUNT)
+        browser->places.count--;
+    struct place *place = browser_place(browser);
+    place->screen = key == PRESS_TAB        ? (place->screen + 1) % TAB_COUNT
+                    : key == PRESS_BACK_TAB ? (place->screen + TAB_COUNT - 1) % TAB_COUNT
+                                            : (enum screen_id)(key - '1');
+    place->view = (struct view_state){0};
+}
+
+static void toggle_screen(struct browser *browser, int key)
+{
+    enum screen_id screen = key == '?' ? SCREEN_HELP : key == 'j' ? SCREEN_JOBS : SCREEN_FINDINGS;
+    bool was_shown = browser_place(browser)->screen == screen;
+    if (browser_place(browser)->screen >= SCREEN_FINDINGS)
+        browser->places.count--;
+    if (!was_shown)
+        browser_push(browser, screen);
+}
+
+/* Through the columns that are drawn, and then back to the snapshot's own order. */
+static void sort(struct browser *browser, int key)
+{
+    struct view_state *view = view_of(browser);
+    const struct table *table = &browser->table;
+    if (!table->drawn)
+        return;
+    size_t places = table->column_count + 1,
+           place = table->sorted_by ? (size_t)(table->sorted_by - table->columns) : places - 1;
+    if (key != 'r')
+        do
+            place = (place + (key == 's' ? 1 : places - 1)) % places;
+        while (place < table->column_count && !(table->drawn >> place & 1));
+    else if (!table->sorted_by)
+        for (place = 0; table->columns[place].kind != CELL_SHARE && table->columns[place].kind != CELL_LOAD;)
+            if (++place == table->column_count)
+                return;
+    view->sorted_by = place < table->column_count ? &table->columns[place] : NULL;
+    view->is_reversed = key == 'r' && !view->is_reversed;
+    view->selected = view->scroll = 0;
+}
+
+static void start_typing(struct browser *browser, int key)
+{
+    if (browser_place(browser)->screen == SCREEN_SUMMARY)
+        switch_tab(browser, '1' + (item_count(list_rows(browser_job(browser), LIST_KERNELS)) ? SCREEN_KERNELS
+                                                                                             : SCREEN_HOTSPOTS));
+    browser->is_typing = key && browser_list(browser) != LIST_COUNT;
+}
+
+static void type(struct browser *browser, int key)
+{
+    struct view_state *view = view_of(browser);
+    size_t length = strlen(view->filter);
+    if (key == PRESS_ESCAPE)
+        length = 0;
+    else if (key == PRESS_BACKSPACE)
+        while (length && (view->filter[--length] & 0xc0) == 0x80)
+            continue;
+    else if (key >= ' ' && key < PRESS_UP && length + 1 < FILTER_SIZE)
+        view->filter[length++] = (char)key;
+    view->filter[length] = '\0';
+    view->scroll = 0;
+    browser->is_typing = key != PRESS_ESCAPE && key != PRESS_ENTER && key != PRESS_DOWN;
+}
+
+static void change_level(struct browser *browser, int key)
+{
+    (void)key;
+    enum list level = browser_list(browser);
+    if (level < LIST_NODES || level > LIST_THREADS)
+        return;
+    do
+        level = level == LIST_NODES ? LIST_THREADS : level - 1;
+    while (level == LIST_RANKS && !item_count(list_rows(browser_job(browser), level)));
+    browser_place(browser)->level = level;
+    *view_of(browser) = (struct view_state){0};
+}
+
+static void change_window(struct browser *browser, int key)
+{
+    const msgpack_object *windows = field(browser->snapshot, "windows");
+    size_t count = item_count(windows), place = 0;
+    if (!count || browser->is_of_files)
+        return;
+    struct text shown = text_of(browser->window);
+    if (text_is(shown, RECENT_WINDOW))
+        shown = text_at(browser->snapshot, "recent_window");
+    while (place < count && !text_equals(as_text(item_at(windows, place)), shown))
+        place++;
+    label_set(browser->window, as_text(item_at(windows, (place + (key == 'w' ? 1 : count - 1)) % count)));
+    browser_place(browser)->query.has_from = browser_place(browser)->query.has_to = false;
+}
+
+static void toggle_pause(struct browser *browser, int key)
+{
+    (void)key;
+    browser->is_paused = !browser->is_paused;
+}
+
+static void quit(struct browser *browser, int key)
+{
+    (void)key;
+    browser->is_done = true;
+}
+
+static const struct binding {
+    int keys[TAB_COUNT + 3];
+    void (*act)(struct browser *browser, int key);
+    const char *name, *help;
+} bindings[] = {
+    {{'1', '2', '3', '4', '5', '6', '7', '8', PRESS_TAB, PRESS_BACK_TAB}, switch_tab, "1-8 Tab", "another screen"},
+    {{PRESS_UP, PRESS_DOWN, PRESS_PAGE_UP, PRESS_PAGE_DOWN, PRESS_HOME, PRESS_END},
+     move,
+     "Up Down",
+     "select a row; also PgUp, PgDn, Home and End"},
+    {{PRESS_ENTER},
+     open_row,
+     "Enter",
+     "open it: a function's threads, a thread's functions, a kernel's channels, or one node, rank, GPU or stretch of "
+     "history"},
+    {{PRESS_ESCAPE, PRESS_BACKSPACE}, go_back, "Esc", "clear the filter, or go back"},
+    {{PRESS_RIGHT, PRESS_LEFT, ' '}, fold, "Right Left", "show or hide the loops of a function marked +"},
+    {{'s', 'S', 'r'}, sort, "s S r", "sort by the next column, by the one before, in reverse"},
+    {{'/'}, start_typing, "/", "filter by name, module, source or node"},
+    {{'g'}, change_level, "g", "group by thread, rank or node"},
+    {{'w', 'W'}, change_window, "w W", "the next window, the one before"},
+    {{'j'}, toggle_screen, "j", "choose a job"},
+    {{'f'}, toggle_screen, "f", "all findings, the ledger and the balance"},
+    {{'p'}, toggle_pause, "p", "pause"},
+    {{'?'}, toggle_screen, "?", "this help"},
+    {{'q', PRESS_HANG_UP}, quit, "q", "quit"},
+};
+
+void keys_press(struct browser *browser, int key)
+{
+    if (browser->is_typing && key != PRESS_HANG_UP) {
+        type(browser, key);
+        return;
+    }
+    for (const struct binding *binding = bindings; binding < bindings + COUNT_OF(bindings); binding++)
+        for (const int *bound = binding->keys; *bound; bound++)
+            if (*bound == key)
+                binding->act(browser, key);
+}
+
+static void draw_term(struct canvas *canvas, const char *term, const char *meaning)
+{
+    enum { TERM_WIDTH = 13 };
+    canvas_printf(canvas, STYLE_STRONG, " %s", term);
+    canvas_indent(canvas, TERM_WIDTH);
+    canvas_flow(canvas, STYLE_PLAIN, "%s", meaning);
+    canvas_end_line(canvas);
+}
+
+void keys_draw_help(struct canvas *canvas)
+{
+    for (const struct binding *binding = bindings; binding < bindings + COUNT_OF(bindings); binding++)
+        draw_term(canvas, binding->name, binding->help);
+    canvas_end_line(canvas);
+    draw_term(canvas, "LOAD", "useful time over an even share; waiting is not useful");
+    draw_term(canvas, "IMBALANCE", "the slowest thread's time over the mean; ~ is within noise");
+    draw_term(canvas, "skew", "the hottest channel's total over the mean");
+}

@@ -1,0 +1,380 @@
+#include "viewer/top/screens.h"
+
+#include "base/width.h"
+#include "viewer/text/sections.h"
+#include "viewer/top/keys.h"
+
+enum { ROWS_MAX = 1000, NAME_LINES = 2, GRIDS_OF_A_KERNEL = 2, CHART_HEIGHT_MAX = 6 };
+
+struct drawing {
+    struct browser *browser;
+    struct canvas *canvas;
+    const msgpack_object *job;
+    const struct view_state *view;
+};
+
+static size_t lines_left(const struct drawing *drawing)
+{
+    return drawing->browser->body_height - MIN(drawing->canvas->page->lines.count, drawing->browser->body_height);
+}
+
+static bool matches(const msgpack_object *row, const char *filter)
+{
+    static const char *const keys[] = {"name", "module", "source", "node", "device", "category"};
+    struct buffer words = {0};
+    for (size_t i = 0; *filter && i < COUNT_OF(keys); i++)
+        buffer_printf(&words, "%.*s\n", TEXT_ARGS(text_at(row, keys[i])));
+    if (*filter && field(row, "rank"))
+        buffer_printf(&words, "rank %.0f\n", number_at(row, "rank"));
+    if (*filter && field(row, "tid"))
+        buffer_printf(&words, "tid %.0f", number_at(row, "tid"));
+    bool found = strcasestr(buffer_string(&words), filter);
+    buffer_free(&words);
+    return found;
+}
+
+static void add_row(const struct drawing *drawing, struct table *table, const msgpack_object *row)
+{
+    table_add(table, row, 0);
+    if (!item_count(field(row, "loops")))
+        return;
+    bool is_open = map_get(&drawing->browser->open_functions, row_identity(row)) != MAP_ABSENT;
+    table->rows.items[table->rows.count - 1].mark = is_open ? '-' : '+';
+    if (is_open)
+        list_add_loops(table, row, 0);
+}
+
+/* The screen's own list, as the user has sorted and filtered it. */
+static void draw_arranged(const struct drawing *drawing, const msgpack_object *owner)
+{
+    enum list list = browser_list(drawing->browser);
+    const struct column *sorted_by = drawing->view->sorted_by;
+    struct table chosen = list_table(owner, list), *table = &drawing->browser->table;
+    size_t count = item_count(list_rows(owner, list));
+    for (size_t i = 0; i < count; i++) {
+        const msgpack_object *row = item_at(list_rows(owner, list), list == LIST_HISTORY ? count - 1 - i : i);
+        if (matches(row, drawing->view->filter))
+            table_add(&chosen, row, 0);
+    }
+    for (size_t i = 0; i < chosen.column_count; i++)
+        if (&chosen.columns[i] == sorted_by)
+            table_sort(&chosen, sorted_by, drawing->view->is_reversed);
+    *table = chosen;
+    table->rows.items = NULL;
+    table->rows.count = table->rows.capacity = 0;
+    for (size_t i = 0; i < MIN(chosen.rows.count, ROWS_MAX); i++)
+        add_row(drawing, table, chosen.rows.items[i].map);
+    table_draw(table, drawing->canvas);
+    if (count && !chosen.rows.count)
+        draw_note(drawing->canvas, "no row matches the filter; Esc clears it");
+    draw_list_notes(drawing->canvas, owner, list, chosen.rows.count - MIN(chosen.rows.count, ROWS_MAX));
+    array_free(NULL, &chosen.rows);
+}
+
+static void draw_first_rows(const struct drawing *drawing, enum list list, size_t count)
+{
+    struct table table = list_table(drawing->job, list);
+    for (size_t i = 0; i < MIN(item_count(list_rows(drawing->job, list)), count); i++)
+        add_row(drawing, &table, item_at(list_rows(drawing->job, list), i));
+    table_draw(&table, drawing->canvas);
+}
+
+/* The findings take up to two fifths, regions up to a quarter of the rest, and kernels and functions share what is
+ * left. */
+static void draw_summary(const struct drawing *drawing)
+{
+    const msgpack_object *findings = field(drawing->job, "findings");
+    size_t shown = 0, height = drawing->browser->body_height;
+    while (shown < item_count(findings) && lines_left(drawing) > height * 3 / 5 + 1)
+        draw_alert(drawing->canvas, STYLE_PLAIN, text_at(item_at(findings, shown++), "text"));
+    if (shown < item_count(findings))
+        canvas_printf(drawing->canvas, STYLE_FAINT, "  … and %zu more; f shows all", item_count(findings) - shown);
+    if (item_count(findings))
+        canvas_end_line(drawing->canvas);
+
+    if (item_count(list_rows(drawing->job, LIST_REGIONS))) {
+        draw_first_rows(drawing, LIST_REGIONS, MAX(lines_left(drawing) / 4, 1));
+        canvas_end_line(drawing->canvas);
+    }
+    enum list of_cpus = list_names_sites(list_rows(drawing->job, LIST_FUNCTIONS)) ? LIST_FUNCTIONS : LIST_THREADS;
+    size_t functions = item_count(list_rows(drawing->job, of_cpus));
+    size_t kernels = item_count(list_rows(drawing->job, LIST_KERNELS));
+    size_t room = MAX(lines_left(drawing), 7) - (functions && kernels ? 3 : 1);
+    kernels = MIN(kernels, MAX(room / 2, room - MIN(functions, room)));
+    draw_first_rows(drawing, LIST_KERNELS, kernels);
+    if (functions && kernels)
+        canvas_end_line(drawing->canvas);
+    draw_first_rows(drawing, of_cpus, room - kernels);
+
+    const msgpack_object *device = most_skewed_device(drawing->job);
+    if (lines_left(drawing) >= 7 && entry_count(field(device, "channels"))) {
+        canvas_heading(drawing->canvas, "L2 CHANNELS");
+        draw_device_name(drawing->canvas, drawing->job, device);
+        canvas_end_line(drawing->canvas);
+        draw_channels(drawing->canvas, device, 1);
+    }
+    if (lines_left(drawing) >= 3)
+        draw_categories(drawing->canvas, drawing->job);
+}
+
+static void draw_sites(const struct drawing *drawing)
+{
+    draw_arranged(drawing, drawing->job);
+}
+
+static void draw_peers(const struct drawing *drawing)
+{
+    enum list list = browser_list(drawing->browser);
+    size_t before = drawing->canvas->page->lines.count;
+    if (!(number_at(field(drawing->job, "omitted"), list_specs[list].key) > 0))
+        draw_heat_map(drawing->canvas, list_rows(drawing->job, list), list_specs[list].noun,
+                      MAX(lines_left(drawing) * 2 / 5, 2));
+    if (drawing->canvas->page->lines.count > before)
+        canvas_end_line(drawing->canvas);
+    draw_arranged(drawing, drawing->job);
+}
+
+static void draw_cores(const struct drawing *drawing)
+{
+    bool is_one_node = !(number_at(field(drawing->job, "summary"), "nodes") > 1);
+    draw_topology(drawing->canvas, drawing->job, is_one_node ? TOP_ALL : drawing->browser->top);
+}
+
+static void draw_gpus(const struct drawing *drawing)
+{
+    draw_peers(drawing);
+    if (item_count(list_rows(drawing->job, LIST_DEVICES)) != 1)
+        return;
+    canvas_end_line(drawing->canvas);
+    draw_counters(drawing->canvas, item_at(list_rows(drawing->job, LIST_DEVICES), 0), TOP_ALL);
+}
+
+static void draw_channel_screen(const struct drawing *drawing)
+{
+    const msgpack_object *device = most_skewed_device(drawing->job);
+    if (!entry_count(field(device, "channels")))
+        return;
+    canvas_indent(drawing->canvas, 1);
+    draw_device_name(drawing->canvas, drawing->job, device);
+    if (item_count(list_rows(drawing->job, LIST_DEVICES)) > 1)
+        canvas_item(drawing->canvas, STYLE_FAINT, "the most skewed; open another under GPUs");
+    canvas_end_line(drawing->canvas);
+    draw_channel_grids(drawing->canvas, device, TOP_ALL);
+}
+
+static void draw_history_screen(const struct drawing *drawing)
+{
+    if (!has_history(drawing->job))
+        return;
+    draw_history(drawing->canvas, drawing->job, MIN(MAX(lines_left(drawing) / 7, 2), CHART_HEIGHT_MAX));
+    draw_arranged(drawing, drawing->job);
+}
+
+/* Its name at some length, and its row with all its loops. NULL if it has left the window. */
+static const msgpack_object *draw_site_head(const struct drawing *drawing, enum list list)
+{
+    const msgpack_object *site = item_at(list_rows(drawing->job, list), 0);
+    if (!site)
+        return NULL;
+    struct buffer name = {0};
+    buffer_append_cut(&name, text_at(site, "name"), NAME_LINES * (drawing->canvas->width - 10));
+    canvas_indent(drawing->canvas, 1);
+    canvas_item(drawing->canvas, STYLE_STRONG, "%s", buffer_string(&name));
+    if (text_at(site, "source").length)
+        canvas_item(drawing->canvas, STYLE_PLAIN, "%.*s", TEXT_ARGS(text_at(site, "source")));
+    canvas_end_line(drawing->canvas);
+    buffer_free(&name);
+
+    struct table table = list_table(drawing->job, list);
+    table_add(&table, site, 0);
+    list_add_loops(&table, site, 0);
+    table_draw(&table, drawing->canvas);
+    array_each (line, &drawing->canvas->page->lines)
+        line->subject = NULL; /* it is open already */
+    canvas_end_line(drawing->canvas);
+    return site;
+}
+
+static void draw_function(const struct drawing *drawing)
+{
+    bool is_region = item_count(list_rows(drawing->job, LIST_REGIONS)) > 0;
+    const msgpack_object *function = draw_site_head(drawing, is_region ? LIST_REGIONS : LIST_FUNCTIONS);
+    if (!function)
+        return;
+    if (item_count(list_rows(drawing->job, browser_list(drawing->browser))))
+        draw_peers(drawing);
+    else
+        draw_spread(drawing->canvas, function);
+    canvas_end_line(drawing->canvas);
+    draw_counters(drawing->canvas, function, TOP_ALL);
+}
+
+static void draw_kernel(const struct drawing *drawing)
+{
+    const msgpack_object *kernel = draw_site_head(drawing, LIST_KERNELS);
+    if (!kernel)
+        return;
+    draw_channel_grids(drawing->canvas, kernel, GRIDS_OF_A_KERNEL);
+    if (item_count(list_rows(drawing->job, LIST_DEVICES)) > 1)
+        draw_peers(drawing);
+    canvas_end_line(drawing->canvas);
+    draw_counters(drawing->canvas, kernel, TOP_ALL);
+}
+
+static void draw_findings_screen(const struct drawing *drawing)
+{
+    if (!item_count(field(drawing->job, "findings")))
+        draw_note(drawing->canvas, "no findings in this window");
+    draw_findings(drawing->canvas, field(drawing->job, "findings"), TOP_ALL);
+    draw_categories(drawing->canvas, drawing->job);
+    draw_balance(drawing->canvas, drawing->job);
+    canvas_end_line(drawing->canvas);
+    draw_health(drawing->canvas, drawing->browser->snapshot, TOP_ALL);
+}
+
+static void draw_jobs(const struct drawing *drawing)
+{
+    draw_arranged(drawing, drawing->browser->snapshot);
+}
+
+static void draw_help(const struct drawing *drawing)
+{
+    keys_draw_help(drawing->canvas);
+}
+
+static const struct screen_spec {
+    const char *title;
+    void (*draw)(const struct drawing *drawing);
+    const char *if_empty, *hints;
+} specs[SCREEN_COUNT] = {
+    [SCREEN_SUMMARY] = {"Summary", draw_summary, "nothing ran in this window; w chooses another",
+                        "Enter open  f findings"},
+    [SCREEN_HOTSPOTS] = {"Hotspots", draw_sites, "no functions in this window", "Enter threads  s sort  / filter"},
+    [SCREEN_THREADS] = {"Threads", draw_peers, "no threads are known one by one in this window",
+                        "Enter open  g group  s sort  / filter"},
+    [SCREEN_CORES] = {"Cores", draw_cores, "the data does not say where threads ran", "Up Down scroll"},
+    [SCREEN_KERNELS] = {"Kernels", draw_sites, "no GPU kernels in this window", "Enter channels  s sort  / filter"},
+    [SCREEN_GPUS] = {"GPUs", draw_gpus, "no GPU data in this window", "Enter open  s sort  / filter"},
+    [SCREEN_CHANNELS] = {"Channels", draw_channel_screen, "no L2 counters by channel in this window", "Up Down scroll"},
+    [SCREEN_HISTORY] = {"History", draw_history_screen, "no history in this window", "Enter open  s sort"},
+    [SCREEN_FUNCTION] = {"Function", draw_function, "it did not run in this window", "Enter open  g group  s sort"},
+    [SCREEN_KERNEL] = {"Kernel", draw_kernel, "it did not run in this window", "Up Down scroll"},
+    [SCREEN_FINDINGS] = {"Findings", draw_findings_screen, NULL, "Up Down scroll"},
+    [SCREEN_JOBS] = {"Jobs", draw_jobs, "no jobs yet", "Enter choose  s sort  / filter"},
+    [SCREEN_HELP] = {"Help", draw_help, NULL, "Up Down scroll"},
+};
+
+/* By the summary, since the lists may be narrowed to one site. */
+static bool has_nothing_for(const msgpack_object *job, enum screen_id tab)
+{
+    const msgpack_object *summary = field(job, "summary");
+    const bool has_data[TAB_COUNT] = {
+        [SCREEN_SUMMARY] = true,
+        [SCREEN_HOTSPOTS] = number_at(summary, "weight") > 0,
+        [SCREEN_THREADS] = item_count(field(job, "threads")),
+        [SCREEN_CORES] = item_count(field(job, "cores")),
+        [SCREEN_KERNELS] = number_at(summary, "devices") > 0,
+        [SCREEN_GPUS] = number_at(summary, "devices") > 0,
+        [SCREEN_CHANNELS] = entry_count(field(field(summary, "gpu"), "channels")),
+        [SCREEN_HISTORY] = has_history(job),
+    };
+    return !has_data[tab];
+}
+
+static void draw_tabs(struct canvas *canvas, const struct browser *browser)
+{
+    const struct place *place = browser_place(browser);
+    while (place->screen == SCREEN_FUNCTION || place->screen == SCREEN_KERNEL)
+        place--;
+    for (enum screen_id tab = 0; tab < (enum screen_id)TAB_COUNT; tab++) {
+        bool is_empty = has_nothing_for(browser_job(browser), tab);
+        bool is_named = tab == place->screen || canvas->width >= 78;
+        canvas_printf(canvas,
+                      tab == place->screen ? STYLE_CHOSEN
+                      : is_empty           ? STYLE_FAINT
+                                           : STYLE_PLAIN,
+                      "%u %.*s", tab + 1, is_named ? INT_MAX : 3, specs[tab].title);
+        canvas_skip_to(canvas, canvas->column + 1 + (canvas->width >= 90));
+    }
+    canvas_end_line(canvas);
+}
+
+static void draw_head(struct canvas *canvas, const struct browser *browser)
+{
+    const msgpack_object *job = browser_place(browser)->screen == SCREEN_JOBS ? NULL : browser_job(browser);
+    if (job) {
+        struct query query = browser_query(browser);
+        draw_identity(canvas, job);
+        draw_narrowing(canvas, &query);
+        canvas_end_line(canvas);
+        draw_verdict(canvas, job);
+    } else {
+        canvas_item(canvas, STYLE_STRONG, "perfweir top");
+        canvas_end_line(canvas);
+    }
+    canvas_end_line(canvas);
+    if (browser->trouble)
+        draw_alert(canvas, STYLE_ALERT, text_of(browser->trouble));
+    draw_health(canvas, browser->snapshot, 0);
+    draw_tabs(canvas, browser);
+}
+
+static void draw_foot(struct canvas *canvas, const struct browser *browser)
+{
+    const struct place *place = browser_place(browser);
+    struct buffer hints = {0}, status = {0};
+    if (browser->snapshot && !browser->is_of_files && field(browser->snapshot, "time"))
+        buffer_printf(&status, "%s%s",
+                      browser->is_paused ? "paused "
+                      : browser->is_live ? ""
+                                         : "checkpoint ",
+                      clock_label(number_at(browser->snapshot, "time"), false).text);
+    if (browser->is_typing || *place->view.filter)
+        canvas_printf(canvas, STYLE_STRONG, "/%s%s  ", place->view.filter, browser->is_typing ? "_" : "");
+    if (browser->is_typing)
+        buffer_printf(&hints, "Enter keep  Esc clear");
+    else
+        buffer_printf(&hints, "? help  q quit  %s%s  %s%s", browser->places.count > 1 ? "Esc back  " : "",
+                      specs[place->screen].hints, browser->is_of_files ? "" : "w window  ",
+                      browser->job_count > 1 ? "j job" : "");
+    size_t right = canvas->width - status.length;
+    while (hints.length && canvas->column + hints.length >= right) {
+        const char *hint = hints.bytes;
+        for (const char *gap; (gap = memmem(hint + 1, hints.length - (size_t)(hint + 1 - hints.bytes), "  ", 2));)
+            hint = gap;
+        hints.length = (size_t)(hint - hints.bytes);
+    }
+    canvas_put(canvas, STYLE_FAINT, buffer_text(&hints));
+    canvas_skip_to(canvas, right);
+    canvas_put(canvas, browser->is_paused ? STYLE_CHOSEN : STYLE_FAINT, buffer_text(&status));
+    canvas_end_line(canvas);
+    buffer_free(&hints);
+    buffer_free(&status);
+}
+
+static struct canvas fresh_canvas(struct page *page, size_t width)
+{
+    page_free(page);
+    return canvas_on_page(page, width);
+}
+
+void screens_draw(struct browser *browser, size_t width, size_t height)
+{
+    struct place *place = browser_place(browser);
+    struct canvas canvas = fresh_canvas(&browser->head, width);
+    draw_head(&canvas, browser);
+    canvas = fresh_canvas(&browser->foot, width);
+    draw_foot(&canvas, browser);
+    browser->body_height = MAX(height, browser->head.lines.count + 3) - browser->head.lines.count - 1;
+
+    canvas = fresh_canvas(&browser->body, width);
+    browser->table = (struct table){0};
+    const msgpack_object *job = browser_job(browser);
+    if (job || place->screen >= SCREEN_JOBS)
+        specs[place->screen].draw(&(struct drawing){browser, &canvas, job, &place->view});
+    if (!browser->body.runs.count)
+        draw_note(&canvas, !browser->snapshot ? "asking…" : job ? specs[place->screen].if_empty : "no data yet");
+    size_t count = browser->body.lines.count;
+    if (browser->snapshot)
+        place->view.scroll = MIN(place->view.scroll, count - MIN(count, browser->body_height));
+}

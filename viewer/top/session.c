@@ -1,0 +1,177 @@
+#include "viewer/top/session.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "viewer/text/figures.h"
+#include "viewer/top/fetcher.h"
+#include "viewer/top/keys.h"
+#include "viewer/top/terminal.h"
+
+/* Keys wait this long for an answer, so that they meet the screen that the key before them asked for. */
+#define ANSWER_PATIENCE_NS (300 * MILLISECOND_NS)
+#define LOOK_INTERVAL_NS (20 * MILLISECOND_NS)
+
+/* Hashes of a query. Answers of one scope differ only in how many rows they have. */
+struct request {
+    uint64_t scope, whole;
+};
+
+struct session {
+    struct browser browser;
+    struct fetcher *fetcher;
+    struct snapshot shown;
+    struct request asked, answered;
+    bool is_asking, picks_job;
+    int64_t interval_ns, due_ns;
+    struct error trouble;
+};
+
+static struct request pack_request(const struct browser *browser, struct buffer *question)
+{
+    struct query query = browser_query(browser), scope = query;
+    scope.uncut = TEXT("");
+    question->length = 0;
+    if (browser_place(browser)->screen == SCREEN_JOBS && !browser->is_of_files)
+        return (struct request){1, 1};
+    uint64_t seed = text_hash(text_of(browser->dir), 0);
+    query_pack(question, &scope);
+    struct request request = {.scope = text_hash(buffer_text(question), seed)};
+    question->length = 0;
+    query_pack(question, &query);
+    request.whole = text_hash(buffer_text(question), seed);
+    return request;
+}
+
+/* Also takes from the browser a snapshot that is of another place. */
+static struct request wanted_request(struct session *session)
+{
+    struct buffer question = {0};
+    bool fits = pack_request(&session->browser, &question).scope == session->answered.scope;
+    session->browser.snapshot = fits ? session->shown.root : NULL;
+    struct request request = pack_request(&session->browser, &question);
+    buffer_free(&question);
+    return request;
+}
+
+static void ask(struct session *session)
+{
+    struct fetcher *fetcher = session->fetcher;
+    session->asked = pack_request(&session->browser, &fetcher->question);
+    session->is_asking = true;
+    session->due_ns = clock_monotonic_ns() + session->interval_ns;
+    memcpy(fetcher->dir, session->browser.dir, sizeof fetcher->dir);
+    fetcher->takes_checkpoint = session->shown.is_live || session->asked.whole != session->answered.whole;
+    fetcher_start(fetcher);
+}
+
+/* The newest job that is live, or else the newest. */
+static void pick_job(struct browser *browser, const msgpack_object *jobs)
+{
+    const msgpack_object *picked = NULL;
+    each_item (job, jobs)
+        if (text_is(text_at(job, "state"), "live") || !text_is(text_at(picked, "state"), "live"))
+            picked = job;
+    browser->job_count = item_count(jobs);
+    label_set(browser->job, text_at(picked, "name"));
+}
+
+static void take_answer(struct session *session)
+{
+    struct fetcher *fetcher = session->fetcher;
+    struct browser *browser = &session->browser;
+    session->is_asking = false;
+    session->trouble = fetcher->error;
+    /* A finished job has no aggregator, and that is no news. */
+    bool is_as_before = fetcher->status == -ENOTCONN && !fetcher->takes_checkpoint;
+    browser->trouble = fetcher->status < 0 && !is_as_before ? session->trouble.text : NULL;
+    if (fetcher->status < 0)
+        return;
+    snapshot_free(&session->shown);
+    session->shown = fetcher->snapshot;
+    session->shown.root = &session->shown.unpacker.root;
+    fetcher->snapshot = (struct snapshot){0};
+    session->answered = session->asked;
+    browser->is_live = session->shown.is_live;
+
+    const msgpack_object *jobs = field(session->shown.root, "jobs");
+    if (wanted_request(session).scope != session->answered.scope || browser_place(browser)->screen == SCREEN_JOBS)
+        return;
+    if (!*browser->job)
+        pick_job(browser, jobs);
+    else if (!item_count(jobs) && session->picks_job)
+        *browser->job = '\0';
+}
+
+static bool is_due(const struct session *session)
+{
+    const struct browser *browser = &session->browser;
+    bool is_still = browser->is_paused || browser->is_of_files || browser_place(browser)->screen == SCREEN_JOBS;
+    return (!is_still || browser->trouble) && clock_monotonic_ns() >= session->due_ns;
+}
+
+/* Asks until the answer is the one that the browser wants, or is slow to come. True if any came. */
+static bool refresh_snapshot(struct session *session)
+{
+    bool has_news = false;
+    int64_t patience_ns = 0;
+    for (bool is_stale = is_due(session);; is_stale = false) {
+        if (!session->is_asking) {
+            bool has_moved = wanted_request(session).whole != session->asked.whole;
+            if (!has_moved && !is_stale)
+                return has_news;
+            patience_ns = has_moved ? ANSWER_PATIENCE_NS : 0;
+            ask(session);
+        }
+        if (!fetcher_wait(session->fetcher, patience_ns))
+            return has_news;
+        take_answer(session);
+        has_news = true;
+    }
+}
+
+static void interact(struct session *session, struct terminal *terminal)
+{
+    struct browser *browser = &session->browser;
+    for (int key = PRESS_RESIZE; !browser->is_done;) {
+        if (refresh_snapshot(session) || key != PRESS_NOTHING) {
+            wanted_request(session);
+            terminal_show(terminal, browser);
+        }
+        int64_t left_ns = session->due_ns - clock_monotonic_ns();
+        key = terminal_read_key(session->is_asking ? LOOK_INTERVAL_NS
+                                : left_ns > 0      ? MIN(left_ns + MILLISECOND_NS, SECOND_NS)
+                                                   : 10 * LOOK_INTERVAL_NS);
+        if (key != PRESS_NOTHING && key != PRESS_RESIZE)
+            keys_press(browser, key);
+    }
+}
+
+int session_run(struct source *source, const struct state_options *place, const struct query *query,
+                int64_t interval_ns, struct error *error)
+{
+    struct session session = {.fetcher = budget_alloc(NULL, sizeof *session.fetcher),
+                              .picks_job = !query->job.length,
+                              .interval_ns = interval_ns};
+    session.fetcher->source = source;
+    session.fetcher->listed = place ? *place : (struct state_options){0};
+    browser_init(&session.browser, query);
+    session.browser.is_of_files = !place;
+
+    /* What is wrong from the start is said where it stays readable. */
+    refresh_snapshot(&session);
+    int status = !session.is_asking && session.browser.trouble ? session.fetcher->status : 0;
+    struct terminal *terminal = status == 0 ? terminal_open(error) : NULL;
+    if (terminal) {
+        interact(&session, terminal);
+        terminal_close(terminal);
+    } else if (status < 0) {
+        *error = session.trouble;
+    } else {
+        status = -ENOTTY;
+    }
+    fetcher_destroy(session.fetcher);
+    snapshot_free(&session.shown);
+    browser_free(&session.browser);
+    return status;
+}

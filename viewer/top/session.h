@@ -1,0 +1,11 @@
+/* The loop of `top`: ask, draw, read a key. */
+#ifndef VIEWER_TOP_SESSION_H
+#define VIEWER_TOP_SESSION_H
+
+#include "viewer/source.h"
+
+/* Runs until the user quits, and closes the source. `place` is where other jobs are looked for; NULL for files. */
+int session_run(struct source *source, const struct state_options *place, const struct query *query,
+                int64_t interval_ns, struct error *error);
+
+#endif

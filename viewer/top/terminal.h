@@ -1,0 +1,18 @@
+/* The screen and the keyboard, on ncursesw. */
+#ifndef VIEWER_TOP_TERMINAL_H
+#define VIEWER_TOP_TERMINAL_H
+
+#include "viewer/top/browser.h"
+
+struct terminal;
+
+struct terminal *terminal_open(struct error *error);
+void terminal_close(struct terminal *terminal);
+
+/* Draws the browser's pages for the terminal's present size, and shows them. */
+void terminal_show(struct terminal *terminal, struct browser *browser);
+
+/* A byte, or one of `enum press`. */
+int terminal_read_key(int64_t patience_ns);
+
+#endif

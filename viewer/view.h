@@ -1,0 +1,27 @@
+/* The forms in which a snapshot is printed. None computes a figure; docs/snapshot.md says what there is to draw. */
+#ifndef VIEWER_VIEW_H
+#define VIEWER_VIEW_H
+
+#include <stdio.h>
+
+#include "proto/query.h"
+
+enum view_format { VIEW_TEXT, VIEW_JSON, VIEW_CSV, VIEW_FORMAT_COUNT };
+extern const char *const view_format_names[VIEW_FORMAT_COUNT + 1];
+extern const char *const view_plain_format_names[]; /* for documents other than snapshots: text and JSON */
+
+/* `query` is the one that the snapshot answers. */
+typedef void view_function(FILE *file, const msgpack_object *snapshot, const struct query *query);
+
+struct view {
+    void (*begin)(FILE *file); /* once, before any snapshot; may be NULL */
+    view_function *report, *update;
+    void (*event)(FILE *file, const msgpack_object *event); /* a finding that begins or ends */
+    uint32_t report_top;                                    /* the rows of each list unless the user says; 0 is all */
+};
+extern const struct view views[VIEW_FORMAT_COUNT];
+
+/* Flushes the file, and says why if not all was written. A reader that has gone is no failure. */
+enum exit_status view_finish(FILE *file);
+
+#endif

@@ -1,0 +1,126 @@
+#include "viewer/web/html.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "proto/json.h"
+#include "proto/shorten.h"
+#include "viewer/text/figures.h"
+
+enum { SHORT_NAME_WIDTH = 56, KEY_SIZE_MAX = 64 };
+
+/* What stands before and after the page's data; embed.py makes them. */
+extern const char page_head[], page_tail[];
+
+static bool lists_sites(struct text key)
+{
+    return text_is(key, "regions") || text_is(key, "functions") || text_is(key, "kernels") || text_is(key, "loops");
+}
+
+static size_t write_list(FILE *file, const msgpack_object *list, size_t sites_max);
+
+/* Shares and loads, of which a list of nodes has tens of thousands, need no more digits than the page shows. */
+static bool is_small_fraction(const msgpack_object *value)
+{
+    return value->type == MSGPACK_OBJECT_FLOAT64 && fabs(value->via.f64) < 1000;
+}
+
+/* Leaves out what is nil, and gives sites their short names. */
+static void write_map(FILE *file, const msgpack_object *map, const struct buffer *short_name)
+{
+    const char *joint = "";
+    putc_unlocked('{', file);
+    if (short_name) {
+        fputs("\"short_name\":", file);
+        json_write_string(file, buffer_text(short_name));
+        joint = ",";
+    }
+    each_entry (entry, map) {
+        struct text key = as_text(&entry->key);
+        if (entry->val.type == MSGPACK_OBJECT_NIL)
+            continue;
+        fputs_unlocked(joint, file);
+        joint = ",";
+        json_write_string(file, key);
+        putc_unlocked(':', file);
+        if (entry->val.type == MSGPACK_OBJECT_ARRAY &&
+            (lists_sites(key) || text_is(key, "jobs") || text_is(key, "nodes")))
+            write_list(file, &entry->val, lists_sites(key) ? SIZE_MAX : 0);
+        else if (is_small_fraction(&entry->val))
+            fprintf(file, "%.7g", entry->val.via.f64);
+        else
+            json_write_value(file, &entry->val);
+    }
+    putc_unlocked('}', file);
+}
+
+/* `sites_max` is 0 for a list of anything else, which is not cut. Returns how many rows were left out. */
+static size_t write_list(FILE *file, const msgpack_object *list, size_t sites_max)
+{
+    size_t name_count = MIN(item_count(list), sites_max), count = sites_max ? name_count : item_count(list);
+    struct text *names = budget_alloc(NULL, (name_count + 1) * sizeof *names);
+    struct buffer *short_names = budget_alloc(NULL, (name_count + 1) * sizeof *short_names);
+    for (size_t i = 0; i < name_count; i++)
+        names[i] = text_at(item_at(list, i), "name");
+    names_shorten(short_names, names, name_count, SHORT_NAME_WIDTH);
+    putc_unlocked('[', file);
+    for (size_t i = 0; i < count; i++) {
+        fputs(i ? "," : "", file);
+        write_map(file, item_at(list, i), i < name_count ? &short_names[i] : NULL);
+    }
+    putc_unlocked(']', file);
+    for (size_t i = 0; i < name_count; i++)
+        buffer_free(&short_names[i]);
+    budget_free(NULL, short_names);
+    budget_free(NULL, names);
+    return item_count(list) - count;
+}
+
+static void begin_answer(FILE *file, const struct query *query)
+{
+    struct buffer message = {0};
+    query_pack(&message, query);
+    struct unpacker unpacker = {0};
+    fputs("{\"query\":", file);
+    json_write_value(file, unpack(&unpacker, buffer_text(&message), message.length, &(struct error){{0}}));
+    unpacker_free(&unpacker);
+    buffer_free(&message);
+}
+
+void html_write_snapshot(FILE *file, const struct snapshot *snapshot, const struct query *query)
+{
+    begin_answer(file, query);
+    fprintf(file, ",\"is_live\":%s,\"snapshot\":", snapshot->is_live ? "true" : "false");
+    write_map(file, snapshot->root, NULL);
+    fputs("}\n", file);
+}
+
+void html_write_list(FILE *file, const struct snapshot *snapshot, const struct query *query, size_t sites_max)
+{
+    const msgpack_object *job = item_at(field(snapshot->root, "jobs"), 0);
+    char list[KEY_SIZE_MAX];
+    snprintf(list, sizeof list, "%.*s", TEXT_ARGS(query->uncut));
+    begin_answer(file, query);
+    fputs(",\"rows\":", file);
+    size_t left_out = write_list(file, field(job, list), lists_sites(query->uncut) ? sites_max : 0);
+    fprintf(file, ",\"omitted\":%" PRIu64 "}\n", left_out + as_uint(field(field(job, "omitted"), list), 0));
+}
+
+/* Only `<` can end a script element or change how it is read, and in JSON it stands only within strings. */
+static void write_in_script(FILE *file, struct text json)
+{
+    for (const char *bracket; (bracket = memchr(json.bytes, '<', json.length));) {
+        size_t length = (size_t)(bracket - json.bytes);
+        fwrite(json.bytes, 1, length, file);
+        fputs("\\u003c", file);
+        json = text_skip(json, length + 1);
+    }
+    fwrite(json.bytes, 1, json.length, file);
+}
+
+void html_write_page(FILE *file, struct text answers)
+{
+    fputs(page_head, file);
+    write_in_script(file, answers);
+    fputs(page_tail, file);
+}

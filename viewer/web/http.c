@@ -1,0 +1,172 @@
+#include "viewer/web/http.h"
+
+#include <errno.h>
+#include <strings.h>
+
+#include "base/units.h"
+#include "proto/records.h"
+#include "viewer/web/responses.h"
+
+enum { CONNECTIONS_MAX = 512, IDLE_LIMIT_S = 20 };
+
+struct http {
+    struct MHD_Daemon *daemon;
+    const struct access *access;
+    const struct viewer_options *choices;
+    struct responses responses;
+};
+
+struct parameters {
+    struct query query;
+    struct error error;
+    int status;
+};
+
+static const struct text_parameter {
+    const char *name;
+    size_t offset;
+} text_parameters[] = {
+    {"job", offsetof(struct query, job)},     {"window", offsetof(struct query, window)},
+    {"node", offsetof(struct query, node)},   {"device", offsetof(struct query, device)},
+    {"site", offsetof(struct query, site)},   {"key", offsetof(struct query, key)},
+    {"uncut", offsetof(struct query, uncut)},
+};
+
+static int read_number(const char *name, const char *value, uint32_t max, uint32_t *number, struct error *error)
+{
+    unsigned long long read = strtoull(value, NULL, 10);
+    if (!*value || value[strspn(value, "0123456789")] || read > max)
+        return error_set(error, EINVAL, "'%s' takes a whole number up to %u, not '%s'", name, (unsigned)max, value);
+    *number = (uint32_t)read;
+    return 0;
+}
+
+static int read_time(const char *name, const char *value, bool *is_given, int64_t *time_ns, struct error *error)
+{
+    *is_given = true;
+    if (!duration_parse(text_of(value), time_ns))
+        return error_set(error, EINVAL, "'%s' takes a time since the job began, such as 19h, not '%s'", name, value);
+    return 0;
+}
+
+static int read_parameter(struct query *query, const char *name, const char *value, struct error *error)
+{
+    if (strlen(value) > LABEL_LENGTH_MAX)
+        return error_set(error, EINVAL, "'%s' is longer than %d bytes", name, LABEL_LENGTH_MAX);
+    for (size_t i = 0; i < COUNT_OF(text_parameters); i++)
+        if (strcmp(name, text_parameters[i].name) == 0) {
+            *(struct text *)((char *)query + text_parameters[i].offset) = text_of(value);
+            return 0;
+        }
+    if (strcmp(name, "top") == 0)
+        return read_number(name, strcmp(value, "all") == 0 ? "0" : value, INT32_MAX, &query->top, error);
+    if (strcmp(name, "rank") == 0) {
+        query->has_rank = true;
+        return read_number(name, value, INT32_MAX, &query->rank, error);
+    }
+    if (strcmp(name, "tid") == 0) {
+        query->has_tid = true;
+        return read_number(name, value, UINT32_MAX, &query->tid, error);
+    }
+    if (strcmp(name, "from") == 0)
+        return read_time(name, value, &query->has_from, &query->from_ns, error);
+    if (strcmp(name, "to") == 0)
+        return read_time(name, value, &query->has_to, &query->to_ns, error);
+    if (strcmp(name, "token") == 0)
+        return 0;
+    return error_set(error, EINVAL,
+                     "there is no parameter '%s'; there are job, window, from, to, top, uncut, node, rank, tid, "
+                     "device, site and key",
+                     name);
+}
+
+static enum MHD_Result on_parameter(void *context, enum MHD_ValueKind kind, const char *name, const char *value)
+{
+    (void)kind;
+    struct parameters *parameters = context;
+    parameters->status = read_parameter(&parameters->query, name, value ? value : "", &parameters->error);
+    return parameters->status < 0 ? MHD_NO : MHD_YES;
+}
+
+static const char *header_of(struct MHD_Connection *connection, const char *name)
+{
+    return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+}
+
+static bool has_our_host(const struct access *access, struct MHD_Connection *connection)
+{
+    struct sockaddr_storage address;
+    socklen_t size = sizeof address;
+    char reached[NI_MAXHOST];
+    int socket = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    bool is_known =
+        getsockname(socket, (struct sockaddr *)&address, &size) == 0 &&
+        getnameinfo((struct sockaddr *)&address, size, reached, sizeof reached, NULL, 0, NI_NUMERICHOST) == 0;
+    /* A socket of both families writes IPv4 addresses as ::ffff:10.0.0.7, and a browser does not. */
+    size_t mapping = is_known && text_starts_with(text_of(reached), "::ffff:") ? strlen("::ffff:") : 0;
+    return access_admits_host(access, header_of(connection, MHD_HTTP_HEADER_HOST), is_known ? reached + mapping : NULL);
+}
+
+static const char *token_of(struct MHD_Connection *connection)
+{
+    static const char scheme[] = "Bearer ";
+    const char *header = header_of(connection, MHD_HTTP_HEADER_AUTHORIZATION);
+    if (header && strncasecmp(header, scheme, strlen(scheme)) == 0)
+        return header + strlen(scheme);
+    return MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "token");
+}
+
+/* The first call for a request comes with its headers. To answer then closes the connection, which suits a refusal. */
+static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
+                                  const char *method, const char *version, const char *body, size_t *body_size,
+                                  void **is_admitted)
+{
+    (void)version;
+    (void)body;
+    struct http *http = context;
+    if (!has_our_host(http->access, connection))
+        return respond_in_words(connection, MHD_HTTP_FORBIDDEN,
+                                "this server does not go by that name; 'perfweir web --allow-host NAME' adds one");
+    if (!access_admits_token(http->access, token_of(connection)))
+        return respond_in_words(connection, MHD_HTTP_UNAUTHORIZED,
+                                "the token is missing or wrong; open the URL that 'perfweir web' printed");
+    if (strcmp(method, MHD_HTTP_METHOD_GET) != 0 && strcmp(method, MHD_HTTP_METHOD_HEAD) != 0)
+        return respond_in_words(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "this server is only for reading");
+    if (!*is_admitted || *body_size) {
+        *is_admitted = http;
+        *body_size = 0;
+        return MHD_YES;
+    }
+
+    const struct route *route = route_find(path);
+    if (!route)
+        return respond_in_words(connection, MHD_HTTP_NOT_FOUND, "the paths are /, /api/snapshot and /metrics");
+    struct parameters parameters = {.query = viewer_query(http->choices, NULL, route->top)};
+    MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, on_parameter, &parameters);
+    if (parameters.status < 0)
+        return respond_in_words(connection, MHD_HTTP_BAD_REQUEST, parameters.error.text);
+    return responses_answer(&http->responses, connection, route, &parameters.query);
+}
+
+struct http *http_start(int listener, const struct access *access, struct source *source,
+                        const struct viewer_options *choices, struct error *error)
+{
+    struct http *http = budget_alloc(NULL, sizeof *http);
+    *http = (struct http){.access = access, .choices = choices, .responses.source = source};
+    http->daemon =
+        MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request, http,
+                         MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
+                         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_LIMIT_S, MHD_OPTION_END);
+    if (http->daemon)
+        return http;
+    error_format(error, "cannot start the web server: %m");
+    budget_free(NULL, http);
+    return NULL;
+}
+
+void http_stop(struct http *http)
+{
+    MHD_stop_daemon(http->daemon);
+    responses_free(&http->responses);
+    budget_free(NULL, http);
+}

@@ -1,0 +1,140 @@
+#include "viewer/web/responses.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+
+/* A shared response is made anew only after this many times what all those in use took to make. So however many pages
+ * are open, they get a twentieth of the aggregator's time, and a large job's are refreshed less often. */
+enum { REST_PER_COST = 20 };
+#define REST_MIN_NS (500 * MILLISECOND_NS)
+#define REST_MAX_NS (30 * SECOND_NS)
+#define IN_USE_NS (3 * SECOND_NS)
+#define SHARED_SIZE_MAX (64 * MIB)
+
+static const char *const common_headers[][2] = {
+    {MHD_HTTP_HEADER_CACHE_CONTROL, "no-store"},     {"X-Content-Type-Options", "nosniff"}, {"X-Frame-Options", "DENY"},
+    {"Cross-Origin-Resource-Policy", "same-origin"}, {"Referrer-Policy", "no-referrer"},
+};
+
+/* Takes `body`, which is from malloc. */
+static struct MHD_Response *response_of(char *body, size_t size, const char *content_type)
+{
+    struct MHD_Response *response = MHD_create_response_from_buffer(size, body, MHD_RESPMEM_MUST_FREE);
+    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, content_type);
+    for (size_t i = 0; i < COUNT_OF(common_headers); i++)
+        MHD_add_response_header(response, common_headers[i][0], common_headers[i][1]);
+    return response;
+}
+
+static enum MHD_Result respond_once(struct MHD_Connection *connection, unsigned status, struct MHD_Response *response)
+{
+    enum MHD_Result result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+enum MHD_Result respond_in_words(struct MHD_Connection *connection, unsigned status, const char *words)
+{
+    struct buffer body = {0};
+    buffer_append_printable(&body, text_of(words));
+    buffer_append(&body, "\n", 1);
+    struct MHD_Response *response = response_of(body.bytes, body.length, "text/plain; charset=utf-8");
+    if (status == MHD_HTTP_UNAUTHORIZED)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer realm=\"perfweir\"");
+    if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
+        MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    return respond_once(connection, status, response);
+}
+
+static void forget(struct shared_response *shared)
+{
+    MHD_destroy_response(shared->response);
+    buffer_free(&shared->question);
+    *shared = (struct shared_response){0};
+}
+
+void responses_free(struct responses *responses)
+{
+    for (size_t i = 0; i < SHARED_RESPONSES_MAX; i++)
+        forget(&responses->shared[i]);
+}
+
+static struct MHD_Response *find_fresh(struct responses *responses, struct text question, int64_t now_ns)
+{
+    struct shared_response *found = NULL;
+    int64_t cost_ns = 0;
+    for (struct shared_response *at = responses->shared; at < responses->shared + SHARED_RESPONSES_MAX; at++) {
+        if (at->response && text_equals(buffer_text(&at->question), question)) {
+            found = at;
+            found->asked_ns = now_ns;
+        }
+        cost_ns += now_ns - at->asked_ns < IN_USE_NS ? at->cost_ns : 0;
+    }
+    if (found && now_ns - found->made_ns >= MIN(MAX(REST_PER_COST * cost_ns, REST_MIN_NS), REST_MAX_NS))
+        forget(found);
+    return found ? found->response : NULL;
+}
+
+/* A free place, after forgetting those that were asked for longest ago until `size` more bytes fit. */
+static struct shared_response *make_room(struct responses *responses, size_t size)
+{
+    for (;;) {
+        struct shared_response *vacant = NULL, *oldest = NULL;
+        size_t total = size;
+        for (struct shared_response *at = responses->shared; at < responses->shared + SHARED_RESPONSES_MAX; at++) {
+            total += at->size;
+            if (!at->response)
+                vacant = at;
+            else if (!oldest || at->asked_ns < oldest->asked_ns)
+                oldest = at;
+        }
+        if (!oldest || (vacant && total <= SHARED_SIZE_MAX))
+            return vacant;
+        forget(oldest);
+    }
+}
+
+static enum MHD_Result answer_anew(struct responses *responses, struct MHD_Connection *connection,
+                                   const struct route *route, const struct query *query, struct text question)
+{
+    int64_t start_ns = clock_monotonic_ns();
+    char *body = NULL;
+    size_t size = 0;
+    FILE *file = open_memstream(&body, &size);
+    if (!file)
+        return MHD_NO;
+    struct error error;
+    int status = route->write(file, responses->source, query, &error);
+    if (fclose(file) != 0)
+        status = error_set(&error, ENOMEM, "there is no memory for the answer; ask for fewer rows");
+    if (status < 0) {
+        free(body);
+        return respond_in_words(connection,
+                                status == -EINVAL   ? MHD_HTTP_BAD_REQUEST
+                                : status == -ENOENT ? MHD_HTTP_NOT_FOUND
+                                                    : MHD_HTTP_SERVICE_UNAVAILABLE,
+                                error.text);
+    }
+    struct MHD_Response *response = response_of(body, size, route->content_type);
+    if (!route->is_shared)
+        return respond_once(connection, MHD_HTTP_OK, response);
+    int64_t now_ns = clock_monotonic_ns();
+    struct shared_response *shared = make_room(responses, size);
+    *shared = (struct shared_response){response, {0}, size, now_ns, now_ns - start_ns, now_ns};
+    buffer_append(&shared->question, question.bytes, question.length);
+    return MHD_queue_response(connection, MHD_HTTP_OK, response);
+}
+
+enum MHD_Result responses_answer(struct responses *responses, struct MHD_Connection *connection,
+                                 const struct route *route, const struct query *query)
+{
+    struct buffer question = {0};
+    buffer_printf(&question, "%s?", route->path);
+    query_pack(&question, query);
+    struct MHD_Response *fresh = find_fresh(responses, buffer_text(&question), clock_monotonic_ns());
+    enum MHD_Result result = fresh ? MHD_queue_response(connection, MHD_HTTP_OK, fresh)
+                                   : answer_anew(responses, connection, route, query, buffer_text(&question));
+    buffer_free(&question);
+    return result;
+}
