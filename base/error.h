@@ -3,14 +3,6 @@
 #ifndef BASE_ERROR_H
 #define BASE_ERROR_H
 
-enum exit_status {
-    EXIT_DONE = 0,
-    EXIT_FAILED = 1,
-    EXIT_USAGE = 2,
-    EXIT_REJECTED_INPUT = 3,
-    EXIT_DIRECTORY_TAKEN = 4, /* of `serve`: another aggregator has the state directory */
-};
-
 struct error {
     char text[1024];
 };

@@ -13,6 +13,12 @@ struct text {
     size_t length;
 };
 
+/* Borrowed strings, such as the values of an option. */
+struct word_list {
+    char **items;
+    size_t count;
+};
+
 #define TEXT(literal) ((struct text){"" literal, sizeof(literal) - 1})
 
 /* The arguments for "%.*s". */

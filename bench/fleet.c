@@ -14,6 +14,7 @@
 #include "agent/delivery/spool.h"
 #include "agent/delivery/uplink.h"
 #include "base/log.h"
+#include "proto/exit_status.h"
 #include "proto/net/loop.h"
 #include "proto/table.h"
 

@@ -5,6 +5,7 @@
 #include "agent/live/processes.h"
 #include "agent/live/programs.h"
 #include "base/log.h"
+#include "cli/option_groups.h"
 #include "proto/state.h"
 
 struct settings {

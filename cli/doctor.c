@@ -13,6 +13,7 @@
 #include "agent/shm/segment.h"
 #include "base/paths.h"
 #include "cli/commands.h"
+#include "cli/option_groups.h"
 #include "cli/run/gpu.h"
 #include "viewer/source.h"
 #include "viewer/text/canvas.h"

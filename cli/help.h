@@ -3,7 +3,7 @@
 #define CLI_HELP_H
 
 #include "base/buffer.h"
-#include "base/options.h"
+#include "cli/options.h"
 
 /* Prints in the form that follows `--help=`: NULL or "text", "man", or "words", which gives a line for each option or
  * command with its name, what it takes and its help, between tabs. False for another form. The program itself has a

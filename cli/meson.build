@@ -4,6 +4,7 @@ cli = declare_dependency(
     'commands.c',
     'config.c',
     'help.c',
+    'option_groups.c',
     'options.c',
     'run/daemon_options.c',
     'run/election.c',

@@ -1,4 +1,4 @@
-#include "base/options.h"
+#include "cli/options.h"
 
 #include <assert.h>
 #include <ctype.h>

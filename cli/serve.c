@@ -8,6 +8,7 @@
 #include "aggregator/server/server.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "cli/option_groups.h"
 #include "proto/alerts.h"
 #include "proto/net/addresses.h"
 #include "proto/state.h"

@@ -1,6 +1,7 @@
 /* perfweir-viewer, which has the commands that need the libraries of the model, the readers and the views. */
 #include "base/log.h"
 #include "cli/run/ending.h"
+#include "proto/exit_status.h"
 
 static const struct {
     const char *name;

@@ -1,22 +1,10 @@
-/* The options that viewers share, and the query that they make. */
+/* What the viewers' commands do alike with their operands and their failures. */
 #ifndef CLI_VIEWER_OPTIONS_H
 #define CLI_VIEWER_OPTIONS_H
 
+#include "cli/option_groups.h"
+#include "viewer/choices.h"
 #include "viewer/source.h"
-
-#define NOT_GIVEN INT64_C(-1)
-
-struct viewer_options {
-    const char *job, *window, *node, *device, *site;
-    int64_t top, rank, tid;
-};
-
-#define VIEWER_OPTIONS_UNSET ((struct viewer_options){.top = NOT_GIVEN, .rank = NOT_GIVEN, .tid = NOT_GIVEN})
-
-extern const struct option_spec viewer_option_table[];
-
-/* `window` and `top` hold where the user chose none. */
-struct query viewer_query(const struct viewer_options *options, const char *window, uint32_t top);
 
 /* A lone operand that is a state directory stands for --dir. */
 void viewer_take_state_operand(struct word_list *paths, struct state_options *state);

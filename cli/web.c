@@ -6,6 +6,7 @@
 
 #include "base/log.h"
 #include "cli/commands.h"
+#include "cli/viewer_options.h"
 #include "proto/net/addresses.h"
 #include "viewer/web/http.h"
 

@@ -2,12 +2,6 @@
 
 #include <math.h>
 
-const struct option_spec settle_option_table[] = {
-    {"settle", OPTION_DURATION, 0, "TIME",
-     "a finding begins once it has stood this long, and ends once it has been away twice as long", .fallback = "5s"},
-    {0},
-};
-
 struct alert {
     uint64_t identity;
     struct buffer finding; /* as it was last seen, with its job */

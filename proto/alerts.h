@@ -4,11 +4,7 @@
 #define PROTO_ALERTS_H
 
 #include "base/map.h"
-#include "base/options.h"
 #include "proto/message.h"
-
-/* --settle, for an int64_t. */
-extern const struct option_spec settle_option_table[];
 
 /* `event` is the finding, with the keys that docs/commands.md adds to it. */
 typedef void alert_listener(void *context, const msgpack_object *event);

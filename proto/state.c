@@ -14,22 +14,6 @@
 #include "base/paths.h"
 #include "proto/net/endpoint.h"
 
-#define DIR_OPTION                                                                                           \
-    {                                                                                                        \
-        "dir", OPTION_TEXT, offsetof(struct state_options, dir), "DIR",                                      \
-            .help = "the state directory, which ties an aggregator to its agents and viewers (default: one " \
-                    "under ~/.local/state/perfweir)"                                                         \
-    }
-
-const struct option_spec state_dir_option_table[] = {DIR_OPTION, {0}};
-
-const struct option_spec state_option_table[] = {
-    DIR_OPTION,
-    {"endpoint", OPTION_TEXT, offsetof(struct state_options, endpoint), "FILE",
-     .help = "a copy of the directory's endpoint file, where no file system is shared"},
-    {0},
-};
-
 enum { ESCAPED_LENGTH_MAX = 200 };
 
 /* Job ids are any string. One that is too long for a file name ends in its hash. */

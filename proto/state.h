@@ -7,7 +7,9 @@
 
 #include <limits.h>
 
-#include "base/options.h"
+#include "base/array.h"
+#include "base/error.h"
+#include "base/text.h"
 
 #define CHECKPOINT_FILE "checkpoint"
 #define REPORT_FILE "report.txt" /* what `run` leaves once its job is over */
@@ -15,12 +17,6 @@
 struct state_options {
     const char *dir, *endpoint; /* NULL unless given */
 };
-
-/* --dir and --endpoint. --job means something else to a source than to a viewer, so each command has its own. */
-extern const struct option_spec state_option_table[];
-
-/* --dir alone. */
-extern const struct option_spec state_dir_option_table[];
 
 struct state {
     char dir[PATH_MAX];      /* absolute; empty for an agent or viewer that was given --endpoint and no --dir */

@@ -1,4 +1,5 @@
 viewer_sources = files(
+  'choices.c',
   'comparison.c',
   'listing.c',
   'source.c',

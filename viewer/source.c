@@ -14,13 +14,6 @@
 #include "proto/net/client.h"
 #include "proto/net/endpoint.h"
 
-/* A ceiling is no reservation, so the default is high enough that ordinary files keep all their detail. */
-const struct option_spec reading_option_table[] = {
-    {"memory", OPTION_SIZE, offsetof(struct reading_options, memory), "SIZE",
-     "the most that this process may use; near it, detail goes and totals stay", .fallback = "2G", .min = 16 * MIB},
-    {0},
-};
-
 struct source {
     struct budget budget;
 

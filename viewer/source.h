@@ -3,15 +3,15 @@
 #define VIEWER_SOURCE_H
 
 #include "agent/classify/rules.h"
+#include "proto/exit_status.h"
 #include "proto/query.h"
 #include "proto/state.h"
 
 /* How files are read. */
 struct reading_options {
-    size_t memory;          /* from this table */
-    struct word_list rules; /* from rule_option_table */
+    size_t memory;          /* the ceiling on the whole process */
+    struct word_list rules; /* for categories */
 };
-extern const struct option_spec reading_option_table[];
 
 /* All zeros is an empty one, and each query reuses its memory. */
 struct snapshot {

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "proto/exit_status.h"
 #include "proto/query.h"
 
 enum view_format { VIEW_TEXT, VIEW_JSON, VIEW_CSV, VIEW_FORMAT_COUNT };

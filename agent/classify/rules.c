@@ -20,20 +20,13 @@ static bool parse_rule(const char *words, struct rule *rule)
     return rule->category < CATEGORY_COUNT && (rule->is_for_module || text_starts_with(rest, symbol)) && *rule->pattern;
 }
 
-static const char *check_rule(const char *words)
+const char *rule_check(const char *words)
 {
     return parse_rule(words, &(struct rule){0})
                ? NULL
                : "CATEGORY=module:PATTERN or CATEGORY=symbol:PATTERN, for a category among app, math, memory, string, "
                  "io, system, other, openmp, mpi, pthread and gpu";
 }
-
-const struct option_spec rule_option_table[] = {
-    {"category", OPTION_LIST, 0, "RULE",
-     "a rule of your own, such as 'mpi=module:libmycomm*' or 'openmp=symbol:spin_*'; may be repeated",
-     .check = check_rule},
-    {0},
-};
 
 enum category rules_category(struct word_list rules, const struct site *site)
 {

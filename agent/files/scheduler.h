@@ -6,6 +6,7 @@
 
 #include "agent/delivery/outbox.h"
 #include "base/error.h"
+#include "proto/exit_status.h"
 
 /* The strings must outlast the scheduler. */
 struct file_options {

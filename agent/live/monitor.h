@@ -6,6 +6,7 @@
 #include "agent/delivery/settings.h"
 #include "agent/live/supervision.h"
 #include "agent/sampler/sampler.h"
+#include "proto/exit_status.h"
 
 struct monitor_options {
     const struct agent_link *link;

@@ -8,6 +8,7 @@
 #include "agent/loops/description.h"
 #include "agent/sampler/loop_answer.h"
 #include "base/log.h"
+#include "proto/exit_status.h"
 
 #define USAGE "usage: " LOOP_HELPER_NAME " PID PATH OFFSET+SIZE... <FILE; it is for perfweir's agent to run"
 #define MEMORY_LIMIT (256 * MIB)

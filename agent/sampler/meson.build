@@ -7,7 +7,6 @@ agent_sources += files(
   'hot_loops.c',
   'look_timer.c',
   'loop_helper.c',
-  'options.c',
   'probe.c',
   'rings.c',
   'sampler.c',

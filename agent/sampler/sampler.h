@@ -18,9 +18,6 @@ struct sampler_options {
     bool no_loops;
 };
 
-/* --hz, --events, --workers and --no-loops. */
-extern const struct option_spec sampler_option_table[];
-
 struct sampler;
 struct watch;
 

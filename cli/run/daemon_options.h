@@ -5,6 +5,7 @@
 #include "agent/classify/rules.h"
 #include "agent/sampler/sampler.h"
 #include "base/subprocess.h"
+#include "cli/option_groups.h"
 #include "proto/state.h"
 
 struct daemon_options {

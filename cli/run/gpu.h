@@ -2,7 +2,7 @@
 #ifndef CLI_RUN_GPU_H
 #define CLI_RUN_GPU_H
 
-#include "base/options.h"
+#include "cli/options.h"
 
 struct gpu_options {
     const char *counters; /* a set's name or path; NULL for none */

@@ -13,6 +13,7 @@
 #include "base/procfs.h"
 #include "base/subprocess.h"
 #include "cli/run/command.h"
+#include "proto/exit_status.h"
 
 #define GATE_WAIT_NS (2 * SECOND_NS)
 #define SIGNAL_SPREAD_NS (30 * MILLISECOND_NS) /* a scheduler signals a job's processes one after another */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "aggregator/model/state.h"
+#include "proto/exit_status.h"
 #include "tests/helpers/replay.h"
 
 struct simulator {

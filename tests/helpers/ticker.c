@@ -8,6 +8,7 @@
 
 #include "agent/delivery/uplink.h"
 #include "base/log.h"
+#include "proto/exit_status.h"
 #include "proto/net/loop.h"
 
 enum { THREAD_COUNT = 16, TICK_MS = 5 };

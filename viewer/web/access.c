@@ -5,6 +5,7 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
+#include "base/array.h"
 #include "base/replace.h"
 
 /* These stand for themselves in a URL and in a header. */

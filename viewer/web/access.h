@@ -5,7 +5,8 @@
 
 #include <netdb.h>
 
-#include "base/options.h"
+#include "base/error.h"
+#include "base/text.h"
 
 enum { TOKEN_LENGTH_MIN = 16, TOKEN_LENGTH_MAX = 128 };
 

@@ -2,7 +2,8 @@
 #ifndef VIEWER_WEB_HTTP_H
 #define VIEWER_WEB_HTTP_H
 
-#include "cli/viewer_options.h"
+#include "viewer/choices.h"
+#include "viewer/source.h"
 #include "viewer/web/access.h"
 
 struct http;

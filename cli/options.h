@@ -12,14 +12,16 @@
  *         .name = "serve", .about = "...", .groups = {{own}, {state_option_table, offsetof(struct settings, state)}},
  *     };
  */
-#ifndef BASE_OPTIONS_H
-#define BASE_OPTIONS_H
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
 
 #include <stddef.h>
 #include <stdint.h>
 
 #include "base/array.h"
 #include "base/error.h"
+#include "base/text.h"
+#include "proto/exit_status.h"
 
 /* Each with the type of its field. */
 enum option_type {
@@ -31,11 +33,6 @@ enum option_type {
     OPTION_DURATION, /* int64_t nanoseconds, at least `min` */
     OPTION_CHOICE,   /* unsigned, the place in `choices` */
     OPTION_LIST,     /* struct word_list: one word for each time that the option is given */
-};
-
-struct word_list {
-    char **items;
-    size_t count;
 };
 
 /* A table of these ends with `{0}`. */
