@@ -156,7 +156,7 @@ def replace_helper(perfweir, script):
     """Installs perfweir with another helper, or with none."""
     installed = perfweir.home / "bin"
     installed.mkdir()
-    for name in ["perfweir", "perfweir-agent", "perfweir-aggregator"]:
+    for name in ["perfweir", "perfweir-agent", "perfweir-aggregator", "perfweir-viewer"]:
         shutil.copy(BUILD / name, installed)
     if script:
         perfweir.write("bin/perfweir-loops", f"#!/bin/sh\n{script}\n").chmod(0o755)
