@@ -3,13 +3,13 @@
 struct family *families_find(struct families *families, const struct file *file)
 {
     struct budget *budget = families->places.budget;
-    if (map_get(&families->places, file->head.kinship.family) == MAP_ABSENT) {
+    if (map_get(&families->places, file->head.membership.group) == MAP_ABSENT) {
         struct family *family = budget_alloc(budget, sizeof *family);
         *family = (struct family){.order = file->order, .turns.budget = budget, .claims.budget = budget};
-        map_put(&families->places, file->head.kinship.family, (uint32_t)families->list.count);
+        map_put(&families->places, file->head.membership.group, (uint32_t)families->list.count);
         *array_push(budget, &families->list) = family;
     }
-    return families->list.items[map_get(&families->places, file->head.kinship.family)];
+    return families->list.items[map_get(&families->places, file->head.membership.group)];
 }
 
 void families_free(struct families *families)
@@ -41,10 +41,10 @@ void family_arrange(struct family *family, struct file **members, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         if (members[i]->transfer && members[i]->transfer->match.goal.offset)
-            give_turn(family, members[i]->head.kinship.precedence, (uint32_t)members[i]->transfer->match.goal.turn);
+            give_turn(family, members[i]->head.membership.precedence, (uint32_t)members[i]->transfer->match.goal.turn);
     for (size_t i = 0; i < count; i++) {
-        give_turn(family, members[i]->head.kinship.precedence, family->turn_count);
-        members[i]->turn = map_get(&family->turns, members[i]->head.kinship.precedence);
+        give_turn(family, members[i]->head.membership.precedence, family->turn_count);
+        members[i]->turn = map_get(&family->turns, members[i]->head.membership.precedence);
         members[i]->claims = &family->claims;
         members[i]->has_turn = true;
     }

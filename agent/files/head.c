@@ -62,8 +62,8 @@ int head_find_format(struct head *head, const char *path, struct text text, bool
         return error_set(error, ENOTSUP, "this is %s, which needs a build of perfweir with %s; or profile to CSV",
                          format->title, format->lacks);
     head->format = format;
-    if (format->relate)
-        head->kinship = format->relate(&preview);
+    if (format->find_group)
+        head->membership = format->find_group(&preview);
     return true;
 }
 

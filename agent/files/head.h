@@ -8,7 +8,7 @@
 
 struct head {
     const struct format *format;
-    struct kinship kinship;
+    struct membership membership;
 
     /* The hash of the fewest lines that can hold a first row, which is cheaper to find, and the same in all copies. */
     uint64_t glance;
@@ -22,7 +22,7 @@ struct head {
     uint64_t storage_id;  /* unless it is stamped: the same for all names of the file, and another for each copy */
 };
 
-/* Sets the format and kinship from the first `text` of a file or pipe, which has `is_complete` unless more of it may
+/* Sets the format and membership from the first `text` of a file or pipe, which has `is_complete` unless more of it may
  * come. Returns whether it could; -ENOEXEC if no format is recognised, and none will be. */
 int head_find_format(struct head *head, const char *path, struct text text, bool is_complete, struct error *error);
 
@@ -30,7 +30,7 @@ struct head_request {
     const struct input *input; /* for the names of the file, job and node */
     const struct location *location;
     bool may_have_holes, may_grow;
-    bool wants_glance_only; /* with the format and kinship */
+    bool wants_glance_only; /* with the format and membership */
     struct text header;     /* if it is not empty, the file's rows are tried under it should they have none */
 };
 

@@ -91,7 +91,7 @@ static bool is_settled(const struct parser *parser)
 
 static int settle(struct parser *parser, struct error *error)
 {
-    int status = parser->head.format->settle ? parser->head.format->settle(parser->reader, error) : 0;
+    int status = parser->head.format->flush ? parser->head.format->flush(parser->reader, error) : 0;
     if (status < 0)
         return reader_failed(status);
     bool is_put_off = status == 0 && parser->input.pacer.due_ns;

@@ -24,14 +24,14 @@ static int compare_queued(const void *a, const void *b)
         return ORDER(one->family_order, other->family_order);
     if (one->has_turn != other->has_turn)
         return ORDER(other->has_turn, one->has_turn);
-    uint64_t rank = one->has_turn ? one->turn : one->head.kinship.precedence;
-    uint64_t other_rank = other->has_turn ? other->turn : other->head.kinship.precedence;
+    uint64_t rank = one->has_turn ? one->turn : one->head.membership.precedence;
+    uint64_t other_rank = other->has_turn ? other->turn : other->head.membership.precedence;
     return rank != other_rank ? ORDER(rank, other_rank) : ORDER(one->order, other->order);
 }
 
 static void enqueue(struct queue *queue, struct file *file)
 {
-    file->family_order = file->head.kinship.family ? families_find(&queue->families, file)->order : file->order;
+    file->family_order = file->head.membership.group ? families_find(&queue->families, file)->order : file->order;
     file->has_turn = false;
     file->turn = 0;
     file->claims = NULL;
@@ -77,11 +77,11 @@ enum transfer_activity queue_identify(struct queue *queue, int64_t deadline_ns)
 static bool arrange_next(struct queue *queue, int64_t deadline_ns, int64_t *due_ns)
 {
     struct file **members = queue->ready.items + queue->dequeued;
-    const struct kinship *first = &members[0]->head.kinship;
+    const struct membership *first = &members[0]->head.membership;
     size_t count = 1, left = queue->ready.count - queue->dequeued;
-    while (count < left && members[count]->head.kinship.family == first->family)
+    while (count < left && members[count]->head.membership.group == first->group)
         count++;
-    bool needs_matches = first->precedence != members[count - 1]->head.kinship.precedence;
+    bool needs_matches = first->precedence != members[count - 1]->head.membership.precedence;
     for (; needs_matches && queue->matched < count; queue->matched++) {
         struct transfer *transfer = transfer_of(members[queue->matched]);
         enum transfer_activity activity = transfer_match(transfer, deadline_ns);
@@ -101,6 +101,6 @@ struct file *queue_next(struct queue *queue, int64_t deadline_ns, int64_t *due_n
     if (queue->unknown.count || queue_is_empty(queue))
         return NULL;
     struct file **next = queue->ready.items + queue->dequeued;
-    return !(*next)->head.kinship.family || (*next)->has_turn || arrange_next(queue, deadline_ns, due_ns) ? *next
-                                                                                                          : NULL;
+    return !(*next)->head.membership.group || (*next)->has_turn || arrange_next(queue, deadline_ns, due_ns) ? *next
+                                                                                                            : NULL;
 }

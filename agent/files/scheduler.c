@@ -222,7 +222,7 @@ static bool may_start(const struct scheduler *scheduler, const struct file *next
     array_each (file, &scheduler->started) {
         if ((*file)->transfer->state >= TRANSFER_RESTING)
             continue;
-        if ((*file)->head.kinship.family == next->head.kinship.family && (*file)->turn < next->turn)
+        if ((*file)->head.membership.group == next->head.membership.group && (*file)->turn < next->turn)
             return false;
         parsing_count++;
     }
@@ -242,7 +242,7 @@ static void start_next(struct scheduler *scheduler, struct scheduler_wait *wait)
         return;
     queue_pop(&scheduler->queue);
     wait->duration_ns = 0;
-    if (file->turn > 0 && !file->head.kinship.adds_counters) {
+    if (file->turn > 0 && !file->head.membership.adds_counters) {
         transfer_end(file);
         file->is_busy = false;
     } else {

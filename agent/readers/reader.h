@@ -76,7 +76,7 @@ void input_select_folder(struct input *input, struct text directory);
 /* Selects, in the same job, a node that the file or its name gives, unless the user has chosen one. */
 void input_select_node(struct input *input, struct text node);
 
-/* For --pace: whether the time has come for a record made at `recorded_ns`, on any clock. If not, `line` and `settle`
+/* For --pace: whether the time has come for a record made at `recorded_ns`, on any clock. If not, `line` and `flush`
  * return 0 having changed nothing, and get the same call again later. `chunk` carries on; the next chunk waits. */
 bool input_is_due(struct input *input, uint64_t recorded_ns);
 
@@ -94,8 +94,8 @@ struct preview {
 
 /* Files of one family describe the same run, in the same format or not. Those with the lowest precedence are read. The
  * others are passed over, or with `adds_counters` give just the counters that no file before them has. */
-struct kinship {
-    uint64_t family; /* a hash, usually of the directory; 0 for a file that stands alone */
+struct membership {
+    uint64_t group; /* a hash, usually of the directory; 0 for a file that stands alone */
     uint64_t precedence;
     bool adds_counters;
 };
@@ -105,21 +105,21 @@ struct kinship {
 struct format {
     const char *title; /* in the list of what is read: "rocprof v1 text" */
     bool (*recognise)(const struct preview *preview);
-    struct kinship (*relate)(const struct preview *preview); /* may be NULL */
+    struct membership (*find_group)(const struct preview *preview); /* may be NULL */
 
     void *(*create)(struct input *input); /* the input outlasts the reader */
     void (*destroy)(void *reader);
 
-    /* A format has one of these two, or neither if it opens `input->path` itself, in `settle`. Blank lines are passed
+    /* A format has one of these two, or neither if it opens `input->path` itself, in `flush`. Blank lines are passed
      * on; line ends and byte-order marks are not. Chunks have at most 32 KiB. Neither outlasts the call. */
     int (*line)(void *reader, struct text line, struct error *error);
     int (*chunk)(void *reader, struct text chunk, struct error *error);
 
     /* The input has ended: adds the records that are still pending. Returns 1 to be called again, which is how long
      * work is cut into steps, and 0 when done. May be NULL. */
-    int (*settle)(void *reader, struct error *error);
+    int (*flush)(void *reader, struct error *error);
 
-    /* Whether it is written while the program runs. If so, `settle` is also called when the input pauses, and more
+    /* Whether it is written while the program runs. If so, `flush` is also called when the input pauses, and more
      * lines may follow. If not, a followed file is read once it has stopped changing. */
     bool grows;
 

@@ -73,10 +73,10 @@ static int take_piece(const struct variant *variant, void *reader, struct text p
     return status;
 }
 
-static int settle(const struct format *format, void *reader, struct stream *stream, struct error *error)
+static int flush(const struct format *format, void *reader, struct stream *stream, struct error *error)
 {
     int status = 0;
-    while (format->settle && (status = format->settle(reader, error)) > 0)
+    while (format->flush && (status = format->flush(reader, error)) > 0)
         perhaps_seal(stream, false);
     return status;
 }
@@ -96,8 +96,8 @@ static void read_alone(const struct variant *variant, struct input *input, struc
     struct preview preview = {.path = input->path, .name = text_of(strrchr(input->path, '/') + 1), .head = text};
     if (!format->recognise(&preview) || format->lacks)
         return;
-    if (format->relate)
-        format->relate(&preview);
+    if (format->find_group)
+        format->find_group(&preview);
 
     struct error error;
     int status = 0;
@@ -107,11 +107,11 @@ static void read_alone(const struct variant *variant, struct input *input, struc
         input->line++;
         status = take_piece(variant, reader, piece, &error);
         if (status >= 0 && format->grows && piece.length % 8 == 1)
-            status = settle(format, reader, stream, &error);
+            status = flush(format, reader, stream, &error);
         perhaps_seal(stream, input->line < 32 && piece.length % 8 == 2);
     }
     if (status >= 0)
-        settle(format, reader, stream, &error);
+        flush(format, reader, stream, &error);
     perhaps_seal(stream, true);
     format->destroy(reader);
 }

@@ -114,7 +114,7 @@ static enum number_status read_field(struct reader *reader, size_t field, struct
 /* Ids start again under every header. */
 static int take_header(struct reader *reader, struct error *error)
 {
-    dispatches_settle(reader->dispatches);
+    dispatches_flush(reader->dispatches);
     close_quick_way(reader);
     id_ranges_free(&reader->seen);
     reader->has_key = reader->has_had_id = false;

@@ -260,7 +260,7 @@ void dispatches_add(struct dispatches *dispatches, const struct dispatch *dispat
     add_with_notes(dispatches, dispatch);
 }
 
-void dispatches_settle(struct dispatches *dispatches)
+void dispatches_flush(struct dispatches *dispatches)
 {
     if (dispatches->is_holding && (!dispatches->held.counters_only || dispatches->slots.count))
         add_with_notes(dispatches, &dispatches->held);
@@ -269,7 +269,7 @@ void dispatches_settle(struct dispatches *dispatches)
 
 void dispatches_hold(struct dispatches *dispatches, const struct dispatch *dispatch)
 {
-    dispatches_settle(dispatches);
+    dispatches_flush(dispatches);
     remember_if_cut(dispatches, dispatch);
     struct buffer *names = &dispatches->held_names;
     names->length = 0;
@@ -293,14 +293,14 @@ bool dispatch_set_times(struct dispatch *dispatch, struct input *input, struct n
     return true;
 }
 
-int dispatches_settle_reader(void *reader, struct error *error)
+int dispatches_flush_reader(void *reader, struct error *error)
 {
     (void)error;
-    dispatches_settle(*(struct dispatches **)reader);
+    dispatches_flush(*(struct dispatches **)reader);
     return 0;
 }
 
-struct kinship dispatches_relate(const struct preview *preview)
+struct membership dispatches_find_group(const struct preview *preview)
 {
-    return folder_kinship(text_of(preview->path));
+    return folder_membership(text_of(preview->path));
 }

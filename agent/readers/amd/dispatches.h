@@ -34,7 +34,7 @@ void dispatches_add(struct dispatches *dispatches, const struct dispatch *dispat
 void dispatches_hold(struct dispatches *dispatches, const struct dispatch *dispatch);
 
 /* Adds the dispatch that is held, if any. Counters that are noted afterwards still belong to it. */
-void dispatches_settle(struct dispatches *dispatches);
+void dispatches_flush(struct dispatches *dispatches);
 
 /* The same as dispatches_note and dispatches_add, for a reader that looks its counters up once. */
 struct counter_names *dispatches_counter_names(struct dispatches *dispatches);
@@ -49,14 +49,14 @@ bool dispatch_set_times(struct dispatch *dispatch, struct input *input, struct n
  * was counted when it was cut short, this adds the time that was missing and makes the dispatch `counters_only`. */
 void dispatches_reconcile(struct dispatches *dispatches, struct dispatch *dispatch);
 
-/* The `relate` of every format of dispatches. It goes by the names of the file and its folders. */
-struct kinship dispatches_relate(const struct preview *preview);
+/* The `find_group` of every format of dispatches. It goes by the names of the file and its folders. */
+struct membership dispatches_find_group(const struct preview *preview);
 
-/* The `settle` of a reader whose first member points at its dispatches. */
-int dispatches_settle_reader(void *reader, struct error *error);
+/* The `flush` of a reader whose first member points at its dispatches. */
+int dispatches_flush_reader(void *reader, struct error *error);
 
 /* In the format of such a reader, if the profiler writes its lines while the program runs. */
 #define GROWING_DISPATCHES \
-    .relate = dispatches_relate, .settle = dispatches_settle_reader, .grows = true, .completes_lines = true
+    .find_group = dispatches_find_group, .flush = dispatches_flush_reader, .grows = true, .completes_lines = true
 
 #endif

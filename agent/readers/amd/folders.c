@@ -115,15 +115,15 @@ static bool is_workload(struct text folder)
     return path_format(path, "%.*s/sysinfo.csv", TEXT_ARGS(folder)) && access(path, F_OK) == 0;
 }
 
-static struct kinship make_kinship(uint64_t family, enum rank rank, uint32_t order)
+static struct membership make_membership(uint64_t group, enum rank rank, uint32_t order)
 {
-    return (struct kinship){.family = family, .precedence = (uint64_t)rank << 32 | order, .adds_counters = true};
+    return (struct membership){.group = group, .precedence = (uint64_t)rank << 32 | order, .adds_counters = true};
 }
 
-static struct kinship workload_kinship(struct text folder, struct text name, enum rank rank)
+static struct membership workload_membership(struct text folder, struct text name, enum rank rank)
 {
     uint32_t order = rank == RANK_OTHER ? (uint32_t)text_hash(name, 0) : (uint32_t)first_number(name);
-    return make_kinship(text_hash(folder, 0), rank, order);
+    return make_membership(text_hash(folder, 0), rank, order);
 }
 
 /* Passes are separate processes, so their files' names agree only apart from the numbers in them. */
@@ -135,14 +135,14 @@ static uint64_t hash_without_digits(struct text name, uint64_t hash)
     return hash;
 }
 
-struct kinship folder_kinship(struct text path)
+struct membership folder_membership(struct text path)
 {
     struct text folder = path, name = take_file_name(&folder), stem = name;
     for (size_t i = 0; i < COUNT_OF(workload_files); i++)
         if (matches(workload_files[i].pattern, name))
-            return workload_kinship(folder, name, workload_files[i].rank);
+            return workload_membership(folder, name, workload_files[i].rank);
     if (path.length && is_workload(folder))
-        return workload_kinship(folder, name, RANK_OTHER);
+        return workload_membership(folder, name, RANK_OTHER);
 
     const struct ranked_name *kind = take_process_kind(&stem);
     struct text above = folder;
@@ -154,9 +154,9 @@ struct kinship folder_kinship(struct text path)
         /* rocprof-compute keeps the profiler's own output in <workload>/out. */
         struct text workload = above;
         if (text_is(take_name(&workload), "out") && is_workload(workload))
-            return workload_kinship(workload, path, RANK_OTHER);
-        uint64_t family = hash_without_digits(stem, text_hash(below, text_hash(above, 1)));
-        return make_kinship(family, kind ? kind->rank : RANK_PASS, (uint32_t)pass);
+            return workload_membership(workload, path, RANK_OTHER);
+        uint64_t group = hash_without_digits(stem, text_hash(below, text_hash(above, 1)));
+        return make_membership(group, kind ? kind->rank : RANK_PASS, (uint32_t)pass);
     }
-    return kind ? make_kinship(text_hash(stem, text_hash(folder, 2)), kind->rank, 0) : (struct kinship){0};
+    return kind ? make_membership(text_hash(stem, text_hash(folder, 2)), kind->rank, 0) : (struct membership){0};
 }

@@ -117,7 +117,7 @@ static void read_counter(struct reader *reader)
     uint64_t dispatch_hash =
         text_hash(column_text(reader, COLUMN_GUID), (uint64_t)sqlite3_column_int64(reader->query, COLUMN_DISPATCH));
     if (dispatch_hash != reader->dispatch_hash) {
-        dispatches_settle(reader->dispatches);
+        dispatches_flush(reader->dispatches);
         select_host(reader);
         dispatches_hold(reader->dispatches, &(struct dispatch){.device = column_text(reader, COLUMN_DEVICE),
                                                                .kernel = column_text(reader, COLUMN_KERNEL),
@@ -149,7 +149,7 @@ static int refuse(const struct reader *reader, struct error *error)
                      sqlite3_errmsg(reader->database));
 }
 
-static int settle(void *state, struct error *error)
+static int flush(void *state, struct error *error)
 {
     struct reader *reader = state;
     int status = reader->database ? 0 : open_database(reader, error);
@@ -169,7 +169,7 @@ static int settle(void *state, struct error *error)
         return !reader->is_early;
     if (status != SQLITE_DONE)
         return refuse(reader, error);
-    dispatches_settle(reader->dispatches);
+    dispatches_flush(reader->dispatches);
     sqlite3_finalize(reader->query);
     reader->query = NULL;
     return ++reader->stage < STAGE_COUNT;
@@ -179,12 +179,12 @@ static int settle(void *state, struct error *error)
 const struct format rocpd_format = {
     .title = "rocprofv3 rocpd",
     .recognise = recognise,
-    .relate = dispatches_relate,
+    .find_group = dispatches_find_group,
     .is_stamped = true,
 #if HAVE_SQLITE
     .create = create,
     .destroy = destroy,
-    .settle = settle,
+    .flush = flush,
 #else
     .lacks = "SQLite",
 #endif

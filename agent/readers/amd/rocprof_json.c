@@ -362,7 +362,7 @@ static int read_chunk(void *state, struct text chunk, struct error *error)
     return json_walk_feed(((struct reader *)state)->walk, chunk, error);
 }
 
-static int settle(void *state, struct error *error)
+static int flush(void *state, struct error *error)
 {
     return json_walk_end(((struct reader *)state)->walk, error);
 }
@@ -371,13 +371,13 @@ static int settle(void *state, struct error *error)
 const struct format rocprof_json_format = {
     .title = "rocprofv3 JSON",
     .recognise = recognise,
-    .relate = dispatches_relate,
+    .find_group = dispatches_find_group,
     .is_stamped = true,
 #if HAVE_YAJL
     .create = create,
     .destroy = destroy,
     .chunk = read_chunk,
-    .settle = settle,
+    .flush = flush,
 #else
     .lacks = "yajl",
 #endif

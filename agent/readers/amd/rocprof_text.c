@@ -82,7 +82,7 @@ static void take_dispatch(struct reader *reader, struct text line)
     } else if (has_times && !dispatch_set_times(&dispatch, reader->input, times[TIME_START], times[TIME_END])) {
         reader->owner = OWNER_REJECTED;
     } else if (has_times && !input_is_due(reader->input, times[TIME_END].whole)) {
-        dispatches_settle(reader->dispatches);
+        dispatches_flush(reader->dispatches);
     } else {
         if (!reader->input->has_row)
             input_note_row(reader->input, has_times || text_contains(line, TEXT(" pid(")));

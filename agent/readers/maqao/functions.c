@@ -347,7 +347,7 @@ static int read_line(void *state, struct text line, struct error *error)
     return MIN(kind, 0);
 }
 
-static int settle(void *state, struct error *error)
+static int flush(void *state, struct error *error)
 {
     (void)error;
     struct reader *reader = state;
@@ -366,5 +366,5 @@ const struct format maqao_functions_format = {
     .create = create,
     .destroy = destroy,
     .line = read_line,
-    .settle = settle,
+    .flush = flush,
 };

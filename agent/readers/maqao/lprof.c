@@ -109,15 +109,15 @@ static bool recognise(const struct preview *preview)
 }
 
 /* Where the threads' files exist, the summary beside them says the same again. */
-static struct kinship relate(const struct preview *preview)
+static struct membership find_group(const struct preview *preview)
 {
     bool is_thread = owner_of(preview->name).is_thread;
     if (!is_thread && !is_summary(preview->name))
-        return (struct kinship){0};
+        return (struct membership){0};
     struct text directory;
     split_path(text_of(preview->path), &directory);
-    return (struct kinship){.family = text_hash(directory, text_hash(TEXT("lprof"), content_of(preview->head))),
-                            .precedence = !is_thread};
+    return (struct membership){.group = text_hash(directory, text_hash(TEXT("lprof"), content_of(preview->head))),
+                               .precedence = !is_thread};
 }
 
 static void *create(struct input *input)
@@ -285,7 +285,7 @@ static int read_line(void *state, struct text line, struct error *error)
     return MIN(kind, 0);
 }
 
-static int settle(void *state, struct error *error)
+static int flush(void *state, struct error *error)
 {
     (void)error;
     struct reader *reader = state;
@@ -302,9 +302,9 @@ static int settle(void *state, struct error *error)
 const struct format lprof_format = {
     .title = "MAQAO lprof CSV",
     .recognise = recognise,
-    .relate = relate,
+    .find_group = find_group,
     .create = create,
     .destroy = destroy,
     .line = read_line,
-    .settle = settle,
+    .flush = flush,
 };

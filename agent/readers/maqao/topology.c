@@ -152,5 +152,5 @@ const struct format maqao_topology_format = {
     .create = create,
     .destroy = maqao_tree_destroy,
     .line = read_line,
-    .settle = end_run,
+    .flush = end_run,
 };

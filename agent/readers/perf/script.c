@@ -318,7 +318,7 @@ static int read_line(void *state, struct text line, struct error *error)
 }
 
 /* A pipe may pause between a heading and its call chain. */
-static int settle(void *state, struct error *error)
+static int flush(void *state, struct error *error)
 {
     (void)error;
     struct reader *reader = state;
@@ -338,6 +338,6 @@ const struct format perf_script_format = {
     .create = create,
     .destroy = destroy,
     .line = read_line,
-    .settle = settle,
+    .flush = flush,
     .grows = true,
 };

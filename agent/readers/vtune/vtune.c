@@ -333,7 +333,7 @@ static int read_line(void *state, struct text line, struct error *error)
     return 0;
 }
 
-static int settle(void *state, struct error *error)
+static int flush(void *state, struct error *error)
 {
     struct reader *reader = state;
     end_summary(reader);
@@ -350,5 +350,5 @@ const struct format vtune_format = {
     .create = create,
     .destroy = destroy,
     .line = read_line,
-    .settle = settle,
+    .flush = flush,
 };
