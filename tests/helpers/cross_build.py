@@ -1,5 +1,6 @@
 """Debian's packages for another architecture, and the minimal programs built against them, in the build directory."""
 import hashlib
+import os
 import re
 import subprocess
 import tempfile
@@ -55,11 +56,23 @@ def library_directories(machine: str, root: Path) -> list[Path]:
     return [root / "usr/lib" / triplet, root / "lib" / triplet]
 
 
+def plainly_named(root: Path) -> Path:
+    """A link to it. pkg-config garbles a root whose path has a space or a letter outside ASCII."""
+    links = Path(f"/tmp/perfweir-roots-{os.geteuid()}")
+    links.mkdir(mode=0o700, exist_ok=True)
+    assert links.lstat().st_uid == os.geteuid(), f"{links} is another user's"
+    link = links / hashlib.sha256(bytes(root)).hexdigest()[:16]
+    if not link.is_symlink():
+        link.symlink_to(root)
+    return link
+
+
 def cross_build(machine: str) -> tuple[Path, Path]:
     """Returns the root that has the libraries, and the directory that has the executables."""
     _, triplet = MACHINES[machine]
     root = unpacked(machine, ["libstdc++-12-dev", *listed_packages("libraries")])
     directory = root.with_name(f"{root.name}-programs")
+    root = plainly_named(root)
     libraries = list(map(str, library_directories(machine, root)))
     if not (directory / "build.ninja").exists():
         link_arguments = [f"-L{libraries[0]}", f"-L{root}/usr/lib/gcc/{triplet}/12",
