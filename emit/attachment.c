@@ -63,7 +63,7 @@ static uint64_t own_identity(const struct segment *segment)
     return own_pid_namespace() == segment->pid_namespace ? identity : identity | OWNER_IS_FOREIGN;
 }
 
-uint32_t perfweir_take_ring(struct segment *segment)
+uint32_t perfweir_claim_ring(struct segment *segment)
 {
     int saved = errno;
     uint64_t identity = own_identity(segment);

@@ -12,7 +12,7 @@ extern _Atomic bool perfweir_is_alone;
 struct segment *perfweir_attach(void);
 
 /* Takes a free ring for the calling thread, and returns its number; RING_COUNT_MAX if all are taken. */
-uint32_t perfweir_take_ring(struct segment *segment);
+uint32_t perfweir_claim_ring(struct segment *segment);
 
 /* The name's slot, or 0. */
 uint32_t perfweir_intern(enum name_use use, const char *name);

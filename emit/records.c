@@ -57,11 +57,11 @@ static inline bool enter(uint64_t count)
     return true;
 }
 
-static bool take_ring(void)
+static bool claim_ring(void)
 {
     struct segment *segment = perfweir_attach();
     uint32_t freed = segment->rings_freed + 1;
-    uint32_t number = freed == own.freed_when_refused ? RING_COUNT_MAX : perfweir_take_ring(segment);
+    uint32_t number = freed == own.freed_when_refused ? RING_COUNT_MAX : perfweir_claim_ring(segment);
     if (number == RING_COUNT_MAX) {
         own.freed_when_refused = freed;
         return false;
@@ -82,7 +82,7 @@ static inline bool fits(uint32_t size)
 /* If there is no room for `size` words, counts `count` records as dropped. */
 static inline bool reserve(uint32_t size, uint64_t count)
 {
-    if (!own.ring && !take_ring()) {
+    if (!own.ring && !claim_ring()) {
         drop(DROP_NO_RING, count);
         return false;
     }

@@ -103,8 +103,8 @@ static struct site describe_kernel(struct naming *naming, struct text raw_name)
 
 static bool recall(const struct naming *naming, const struct batcher *batcher, uint64_t spelling, uint32_t *id)
 {
-    uint32_t place = map_get(&naming->spellings, spelling);
-    return place != MAP_ABSENT && batcher_find_site(batcher, naming->keys.items[place], id);
+    uint32_t index = map_get(&naming->spellings, spelling);
+    return index != MAP_ABSENT && batcher_find_site(batcher, naming->keys.items[index], id);
 }
 
 static uint32_t learn(struct naming *naming, struct batcher *batcher, uint64_t spelling, struct site site)

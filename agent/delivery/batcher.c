@@ -96,13 +96,13 @@ void batcher_select(struct batcher *batcher, struct text job, struct text node)
     job = text_head(job, LABEL_LENGTH_MAX);
     node = text_head(node, LABEL_LENGTH_MAX);
     uint64_t key = scope_key(job, node);
-    uint32_t place = map_get(&batcher->scope_places, key);
-    if (place == MAP_ABSENT) {
-        place = (uint32_t)batcher->scopes.count;
-        map_put(&batcher->scope_places, key, place);
+    uint32_t index = map_get(&batcher->scope_places, key);
+    if (index == MAP_ABSENT) {
+        index = (uint32_t)batcher->scopes.count;
+        map_put(&batcher->scope_places, key, index);
         *array_push(batcher->budget, &batcher->scopes) = scope_create(batcher->budget, &batcher->size, job, node);
     }
-    batcher->scope = batcher->scopes.items[place];
+    batcher->scope = batcher->scopes.items[index];
     if (!batcher->scope->selected) {
         batcher->size.bytes += job.length + node.length;
         batcher->size.values += 32;
@@ -121,17 +121,17 @@ void batcher_describe_run(struct batcher *batcher, const struct run_facts *facts
     scope->run_unsent = true;
 }
 
-void batcher_place_cpu(struct batcher *batcher, const struct cpu_place *place)
+void batcher_describe_cpu(struct batcher *batcher, const struct cpu_place *cpu)
 {
-    enum { PLACES_MAX = 2048 }; /* what a batch has room for; a further CPU is a core of its own */
+    enum { CPUS_MAX = 2048 }; /* what a batch has room for; a further CPU is a core of its own */
     struct scope *scope = batcher->scope;
-    for (size_t i = 0; place->cpu < scope->cpu_limit && i < scope->places.count; i++)
-        if (scope->places.items[i].cpu == place->cpu)
+    for (size_t i = 0; cpu->cpu < scope->cpu_limit && i < scope->cpus.count; i++)
+        if (scope->cpus.items[i].cpu == cpu->cpu)
             return;
-    if (place->cpu < CPU_COUNT_MAX && scope->places.count < PLACES_MAX) {
-        scope->cpu_limit = MAX(scope->cpu_limit, place->cpu + 1);
-        *array_push(batcher->budget, &scope->places) = *place;
-        scope->places_unsent = true;
+    if (cpu->cpu < CPU_COUNT_MAX && scope->cpus.count < CPUS_MAX) {
+        scope->cpu_limit = MAX(scope->cpu_limit, cpu->cpu + 1);
+        *array_push(batcher->budget, &scope->cpus) = *cpu;
+        scope->cpus_unsent = true;
     }
 }
 
@@ -194,14 +194,14 @@ uint32_t batcher_site(struct batcher *batcher, const struct site *site)
 
 uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread)
 {
-    static const struct thread pool = {
+    static const struct thread others = {
         .tid = POOL_TID, .name = {POOL_THREAD_NAME, sizeof POOL_THREAD_NAME - 1}, .role = ROLE_HELPER};
     struct names *threads = &batcher->scope->names[NAME_THREAD];
     uint64_t key = open_table_key(thread->pid, thread->tid);
     uint32_t id = map_get(&threads->ids, key);
-    if (thread != &pool && is_overfull(batcher)) {
+    if (thread != &others && is_overfull(batcher)) {
         batcher->renewal_wanted = true;
-        return id != MAP_ABSENT ? id : batcher_thread(batcher, &pool);
+        return id != MAP_ABSENT ? id : batcher_thread(batcher, &others);
     }
     uint64_t rank = thread->has_rank ? (uint64_t)thread->rank + 1 : 0;
     uint32_t note = (uint32_t)text_hash(thread->name, rank << 8 | (uint64_t)thread->role << 1 | thread->ended);
@@ -251,7 +251,7 @@ struct entry {
     enum shape shape;
     uint32_t owner, site; /* the thread or device, and the site, kernel or CPU */
     uint64_t amount;
-    const struct readings *readings;
+    const struct counter_values *counts;
 };
 
 static bool is_dispatch(enum shape shape)
@@ -260,17 +260,17 @@ static bool is_dispatch(enum shape shape)
 }
 
 /* Changes an entry for which an overfull batch has no room into one that it can take; false if it is detail only. */
-__attribute__((cold)) static bool fold(struct batcher *batcher, struct entry *entry)
+__attribute__((cold)) static bool merge_into_other(struct batcher *batcher, struct entry *entry)
 {
-    static const struct readings none = {0};
+    static const struct counter_values none = {0};
     struct scope *scope = batcher->scope;
-    const struct open_table *table = scope_find_table(scope, entry->shape, entry->readings->set);
+    const struct open_table *table = scope_find_table(scope, entry->shape, entry->counts->set);
     bool has_row = table && tally_find(&table->rows, open_table_key(entry->owner, entry->site));
     if (entry->shape == SHAPE_THREAD_CPU)
         return has_row;
-    if (!table && entry->readings->set) {
+    if (!table && entry->counts->set) {
         batcher_add_loss(batcher, LOSS_LOST, "an agent that was cut off had no room for more counters", 1);
-        entry->readings = &none;
+        entry->counts = &none;
     }
     if (entry->shape == SHAPE_THREAD_ALONE || entry->shape == SHAPE_JOB_SUMMARY)
         return true;
@@ -291,13 +291,13 @@ __attribute__((cold)) static bool fold(struct batcher *batcher, struct entry *en
 static inline uint64_t *add(struct batcher *batcher, struct entry entry, bool is_record)
 {
     assert(batcher->scope);
-    if (batcher->muted || (is_overfull(batcher) && !fold(batcher, &entry)))
+    if (batcher->muted || (is_overfull(batcher) && !merge_into_other(batcher, &entry)))
         return NULL;
-    struct open_table *table = scope_find_table(batcher->scope, entry.shape, entry.readings->set);
+    struct open_table *table = scope_find_table(batcher->scope, entry.shape, entry.counts->set);
     if (!table)
-        table = scope_add_table(batcher->scope, entry.shape, entry.readings->set);
+        table = scope_add_table(batcher->scope, entry.shape, entry.counts->set);
     size_t cells_before = table->rows.numbers.count;
-    uint64_t *row = open_table_add(table, open_table_key(entry.owner, entry.site), entry.amount, entry.readings);
+    uint64_t *row = open_table_add(table, open_table_key(entry.owner, entry.site), entry.amount, entry.counts);
     batcher->size.bytes += (table->rows.numbers.count - cells_before) * sizeof *row;
     table->records += is_record;
     batcher->record_count += is_record;
@@ -306,17 +306,18 @@ static inline uint64_t *add(struct batcher *batcher, struct entry entry, bool is
 
 void batcher_add_thread(struct batcher *batcher, const struct thread_record *record)
 {
-    bool counted = record->site != SITE_NONE || record->readings.set;
+    bool counted = record->site != SITE_NONE || record->counts.set;
     if (record->site != SITE_NONE)
-        add(batcher, (struct entry){SHAPE_THREAD_SITE, record->thread, record->site, record->weight, &record->readings},
+        add(batcher, (struct entry){SHAPE_THREAD_SITE, record->thread, record->site, record->weight, &record->counts},
             true);
-    else if (record->readings.set)
-        add(batcher, (struct entry){SHAPE_THREAD_ALONE, record->thread, 0, 0, &record->readings}, true);
+    else if (record->counts.set)
+        add(batcher, (struct entry){SHAPE_THREAD_ALONE, record->thread, 0, 0, &record->counts}, true);
 
     if (!record->has_cpu || record->cpu >= CPU_COUNT_MAX || !record->weight ||
         (record->site != SITE_NONE && batcher->scope->names[NAME_SITE].notes.items[record->site] & NOTE_IS_DETAIL))
         return;
-    add(batcher, (struct entry){SHAPE_THREAD_CPU, record->thread, record->cpu, record->weight, &(struct readings){0}},
+    add(batcher,
+        (struct entry){SHAPE_THREAD_CPU, record->thread, record->cpu, record->weight, &(struct counter_values){0}},
         !counted);
 }
 
@@ -327,7 +328,7 @@ void batcher_add_dispatch(struct batcher *batcher, const struct dispatch_record 
                           record->counters_only ? record->added_ns
                           : timed               ? record->duration_ns
                                                 : 0,
-                          &record->readings};
+                          &record->counts};
     uint64_t *row = add(batcher, entry, true);
     if (!row)
         return;
@@ -341,11 +342,11 @@ void batcher_add_dispatch(struct batcher *batcher, const struct dispatch_record 
 void batcher_add_summary(struct batcher *batcher, const struct summary_record *record)
 {
     if (record->site == SITE_NONE) {
-        add(batcher, (struct entry){SHAPE_JOB_SUMMARY, 0, 0, 0, &record->readings}, true);
+        add(batcher, (struct entry){SHAPE_JOB_SUMMARY, 0, 0, 0, &record->counts}, true);
         return;
     }
     enum shape shape = record->threads && !is_overfull(batcher) ? SHAPE_SITE_SPREAD : SHAPE_SITE_SUMMARY;
-    uint64_t *row = add(batcher, (struct entry){shape, 0, record->site, record->weight, &record->readings}, true);
+    uint64_t *row = add(batcher, (struct entry){shape, 0, record->site, record->weight, &record->counts}, true);
     if (row && shape == SHAPE_SITE_SPREAD) {
         row[CELL_THREADS] = record->threads;
         row[CELL_MAX] = record->max;

@@ -33,7 +33,7 @@ struct counter_set *counter_set_create(struct budget *budget, const struct count
 size_t counter_set_width(const struct counter_set *set);
 void counter_set_destroy(struct counter_set *set);
 
-struct readings {
+struct counter_values {
     const struct counter_set *set; /* NULL if the record has no counters */
     const uint64_t *values;
     uint64_t measured;  /* how many measurements the values are the sum of; 0 stands for 1 */
@@ -45,7 +45,7 @@ struct thread_record {
     bool has_cpu;
     uint32_t cpu;
     uint64_t weight; /* in the job's unit; 0 for counters alone */
-    struct readings readings;
+    struct counter_values counts;
 };
 
 struct dispatch_record {
@@ -54,7 +54,7 @@ struct dispatch_record {
     bool has_duration;
     uint64_t duration_ns;
     uint64_t added_ns; /* with `counters_only`: the part of the duration that the other record lacked */
-    struct readings readings;
+    struct counter_values counts;
 };
 
 /* A site's weight on threads that are not known one by one. */
@@ -64,7 +64,7 @@ struct summary_record {
     uint64_t threads; /* 0 if the spread, which the next three describe, is unknown */
     uint64_t max, deviation;
     double share_deviation_pct;
-    struct readings readings;
+    struct counter_values counts;
 };
 
 struct batcher;
@@ -83,7 +83,7 @@ void batcher_select(struct batcher *batcher, struct text job, struct text node);
 
 /* Replaces what was said of the selected job. A job whose weights are not nanoseconds says so before its records. */
 void batcher_describe_run(struct batcher *batcher, const struct run_facts *facts);
-void batcher_place_cpu(struct batcher *batcher, const struct cpu_place *place);
+void batcher_describe_cpu(struct batcher *batcher, const struct cpu_place *cpu);
 
 /* Finds a site by its key alone, which saves working out its name. */
 bool batcher_find_site(const struct batcher *batcher, uint64_t key, uint32_t *id);

@@ -3,7 +3,7 @@
 #include "base/number.h"
 #include "base/vector.h"
 
-enum { NO_COLUMN = COLUMN_NAME_COUNT, CELL_COUNT_MAX = CELL_SHARE_DEVIATION + 1 };
+enum { NOT_SENT = COLUMN_NAME_COUNT, CELL_COUNT_MAX = CELL_SHARE_DEVIATION + 1 };
 
 static const struct layout {
     size_t cell_count;
@@ -11,24 +11,24 @@ static const struct layout {
     unsigned first_id, second_id;
     unsigned cells[CELL_COUNT_MAX]; /* the column that each becomes */
 } layouts[SHAPE_COUNT] = {
-    [SHAPE_THREAD_SITE] = {3, TABLE_THREADS, COLUMN_THREAD, COLUMN_SITE, {NO_COLUMN, COLUMN_WEIGHT, COLUMN_MEASURED}},
-    [SHAPE_THREAD_CPU] = {2, TABLE_THREADS, COLUMN_THREAD, COLUMN_CPU, {NO_COLUMN, COLUMN_WEIGHT}},
-    [SHAPE_THREAD_ALONE] = {3, TABLE_THREADS, COLUMN_THREAD, NO_COLUMN, {NO_COLUMN, NO_COLUMN, COLUMN_MEASURED}},
+    [SHAPE_THREAD_SITE] = {3, TABLE_THREADS, COLUMN_THREAD, COLUMN_SITE, {NOT_SENT, COLUMN_WEIGHT, COLUMN_MEASURED}},
+    [SHAPE_THREAD_CPU] = {2, TABLE_THREADS, COLUMN_THREAD, COLUMN_CPU, {NOT_SENT, COLUMN_WEIGHT}},
+    [SHAPE_THREAD_ALONE] = {3, TABLE_THREADS, COLUMN_THREAD, NOT_SENT, {NOT_SENT, NOT_SENT, COLUMN_MEASURED}},
     [SHAPE_TIMED_DISPATCH] = {6,
                               TABLE_DISPATCHES,
                               COLUMN_DEVICE,
                               COLUMN_KERNEL,
-                              {NO_COLUMN, COLUMN_DURATION, COLUMN_MEASURED, COLUMN_CALLS, COLUMN_MIN, COLUMN_MAX}},
+                              {NOT_SENT, COLUMN_DURATION, COLUMN_MEASURED, COLUMN_CALLS, COLUMN_MIN, COLUMN_MAX}},
     [SHAPE_UNTIMED_DISPATCH] =
-        {4, TABLE_DISPATCHES, COLUMN_DEVICE, COLUMN_KERNEL, {NO_COLUMN, NO_COLUMN, COLUMN_MEASURED, COLUMN_CALLS}},
-    [SHAPE_SITE_SUMMARY] = {3, TABLE_SUMMARIES, NO_COLUMN, COLUMN_SITE, {NO_COLUMN, COLUMN_WEIGHT, COLUMN_MEASURED}},
+        {4, TABLE_DISPATCHES, COLUMN_DEVICE, COLUMN_KERNEL, {NOT_SENT, NOT_SENT, COLUMN_MEASURED, COLUMN_CALLS}},
+    [SHAPE_SITE_SUMMARY] = {3, TABLE_SUMMARIES, NOT_SENT, COLUMN_SITE, {NOT_SENT, COLUMN_WEIGHT, COLUMN_MEASURED}},
     [SHAPE_SITE_SPREAD] = {7,
                            TABLE_SUMMARIES,
-                           NO_COLUMN,
+                           NOT_SENT,
                            COLUMN_SITE,
-                           {NO_COLUMN, COLUMN_WEIGHT, COLUMN_MEASURED, COLUMN_THREADS, COLUMN_DEVIATION, COLUMN_MAX,
+                           {NOT_SENT, COLUMN_WEIGHT, COLUMN_MEASURED, COLUMN_THREADS, COLUMN_DEVIATION, COLUMN_MAX,
                             COLUMN_SHARE_DEVIATION}},
-    [SHAPE_JOB_SUMMARY] = {3, TABLE_SUMMARIES, NO_COLUMN, NO_COLUMN, {NO_COLUMN, NO_COLUMN, COLUMN_MEASURED}},
+    [SHAPE_JOB_SUMMARY] = {3, TABLE_SUMMARIES, NOT_SENT, NOT_SENT, {NOT_SENT, NOT_SENT, COLUMN_MEASURED}},
 };
 
 struct open_table *open_table_create(struct budget *budget, enum shape shape, const struct counter_set *set)
@@ -53,13 +53,13 @@ void open_table_destroy(struct open_table *table)
 }
 
 VECTORISED uint64_t *open_table_add(struct open_table *table, uint64_t key, uint64_t amount,
-                                    const struct readings *readings)
+                                    const struct counter_values *counts)
 {
     size_t value_count = table->set ? table->set->width : 0;
-    uint64_t measured = value_count && !readings->is_correction ? MAX(readings->measured, 1) : 0;
+    uint64_t measured = value_count && !counts->is_correction ? MAX(counts->measured, 1) : 0;
     uint64_t bits = amount | measured | 1;
     for (size_t i = 0; i < value_count; i++)
-        bits |= readings->values[i];
+        bits |= counts->values[i];
 
     uint64_t *row = tally_find(&table->rows, key);
     if (!row || row[CELL_BOUND] + bits < bits || table->shape == SHAPE_SITE_SPREAD)
@@ -69,7 +69,7 @@ VECTORISED uint64_t *open_table_add(struct open_table *table, uint64_t key, uint
     if (value_count) {
         row[CELL_MEASURED] += measured;
         uint64_t *restrict sums = row + layouts[table->shape].cell_count;
-        const uint64_t *restrict values = readings->values;
+        const uint64_t *restrict values = counts->values;
         for (size_t i = 0; i < value_count; i++)
             sums[i] += values[i];
     }
@@ -111,7 +111,7 @@ static void gather(struct writer *writer, size_t first, size_t count)
 
 static void write_ids(struct writer *writer, unsigned column, unsigned shift)
 {
-    if (column == NO_COLUMN)
+    if (column == NOT_SENT)
         return;
     uint64_t *ids = begin_column(writer, writer->table->rows.keys.count);
     array_each (key, &writer->table->rows.keys)
@@ -203,7 +203,7 @@ void open_table_pack(struct open_table *table, struct packer *packer, bool compr
     write_ids(&writer, layout->second_id, 0);
     for (size_t cell = 0; cell < layout->cell_count; cell++) {
         unsigned column = layout->cells[cell];
-        if (column == NO_COLUMN || (column == COLUMN_MEASURED && !table->set))
+        if (column == NOT_SENT || (column == COLUMN_MEASURED && !table->set))
             continue;
         gather(&writer, cell, 1);
         if (column == COLUMN_WEIGHT)

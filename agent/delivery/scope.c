@@ -41,14 +41,14 @@ void scope_forget(struct scope *scope)
     }
     scope->names_size = 0;
     scope->run_unsent = scope->run.length > 0;
-    scope->places_unsent = scope->places.count > 0;
+    scope->cpus_unsent = scope->cpus.count > 0;
 }
 
 void scope_destroy(struct scope *scope)
 {
     scope_forget(scope);
     buffer_free(&scope->run);
-    array_free(scope->budget, &scope->places);
+    array_free(scope->budget, &scope->cpus);
     budget_free(scope->budget, scope->job);
     budget_free(scope->budget, scope->node);
     budget_free(scope->budget, scope);
@@ -105,8 +105,8 @@ static uint64_t table_key(enum shape shape, const struct counter_set *set)
 
 struct open_table *scope_find_table(const struct scope *scope, enum shape shape, const struct counter_set *set)
 {
-    uint32_t place = map_get(&scope->table_places, table_key(shape, set));
-    return place == MAP_ABSENT ? NULL : scope->tables.items[place];
+    uint32_t index = map_get(&scope->table_places, table_key(shape, set));
+    return index == MAP_ABSENT ? NULL : scope->tables.items[index];
 }
 
 struct open_table *scope_add_table(struct scope *scope, enum shape shape, const struct counter_set *set)
@@ -129,7 +129,7 @@ bool scope_has_news(const struct scope *scope)
     for (size_t kind = 0; kind < NAME_KIND_COUNT; kind++)
         if (scope->names[kind].unsent_count)
             return true;
-    return scope->tables.count || (scope->selected && (scope->run_unsent || scope->places_unsent));
+    return scope->tables.count || (scope->selected && (scope->run_unsent || scope->cpus_unsent));
 }
 
 static void pack_descriptions(const struct scope *scope, struct packer *packer)
@@ -138,11 +138,11 @@ static void pack_descriptions(const struct scope *scope, struct packer *packer)
         pack_text(packer, NULL, TEXT("run"));
         pack_items(packer, buffer_text(&scope->run), 0);
     }
-    if (scope->places_unsent) {
+    if (scope->cpus_unsent) {
         pack_array(packer, "cpus");
-        array_each (place, &scope->places) {
+        array_each (cpu, &scope->cpus) {
             pack_map(packer, NULL);
-            cpu_place_pack(packer, place);
+            cpu_place_pack(packer, cpu);
             pack_end(packer);
         }
         pack_end(packer);
@@ -173,5 +173,5 @@ void scope_seal(struct scope *scope, struct packer *packer, bool compress)
     pack_end(packer);
     pack_end(packer);
     drop_unsent(scope);
-    scope->run_unsent = scope->places_unsent = false;
+    scope->run_unsent = scope->cpus_unsent = false;
 }

@@ -27,9 +27,9 @@ struct scope {
     bool in_use;   /* since the names were last forgotten */
 
     struct buffer run; /* packed facts */
-    ARRAY(struct cpu_place) places;
+    ARRAY(struct cpu_place) cpus;
     uint32_t cpu_limit; /* above all of them */
-    bool run_unsent, places_unsent;
+    bool run_unsent, cpus_unsent;
 
     struct names names[NAME_KIND_COUNT];
     size_t names_size; /* about what the receiver spends on them */

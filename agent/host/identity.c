@@ -126,7 +126,8 @@ bool identity_of_process(uint32_t pid, struct identity *identity)
 }
 
 /* srun and Flux also set PMI_RANK or PMIX_RANK, but only their own variables say where the ranks are. */
-static const struct launcher *find_placer(struct text environment, const struct launcher *innermost, uint32_t rank)
+static const struct launcher *find_layout_source(struct text environment, const struct launcher *innermost,
+                                                 uint32_t rank)
 {
     uint32_t own_rank;
     for (const struct launcher *launcher = innermost; launcher < launchers + COUNT_OF(launchers); launcher++)
@@ -219,7 +220,7 @@ static void name_step(struct text environment, const struct launcher *launcher, 
                  TEXT_ARGS(restarts));
 }
 
-static void place_ranks(struct text environment, const struct launcher *launcher, struct launch *launch)
+static void read_rank_layout(struct text environment, const struct launcher *launcher, struct launch *launch)
 {
     uint32_t size = count_of(environment, launcher->size);
     bool has_step = first_value_of(environment, launcher->steps, COUNT_OF(launcher->steps)).length > 0;
@@ -248,7 +249,7 @@ struct launch identity_own_launch(void)
     struct launch launch = {.node_count = 1, .local_count = 1, .task = (uint32_t)getpid()};
     const struct launcher *innermost = identify(environment, &launch.identity);
     if (innermost)
-        place_ranks(environment, find_placer(environment, innermost, launch.identity.rank), &launch);
+        read_rank_layout(environment, find_layout_source(environment, innermost, launch.identity.rank), &launch);
     buffer_free(&variables);
     return launch;
 }

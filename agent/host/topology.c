@@ -3,7 +3,7 @@
 #if HAVE_HWLOC
 #include <hwloc.h>
 
-void topology_walk(uint32_t pid, place_visitor *visit, void *context)
+void topology_walk(uint32_t pid, cpu_visitor *visit, void *context)
 {
     /* The plug-ins find GPUs and PCI devices, for megabytes of libraries. */
     setenv("HWLOC_PLUGINS_PATH", "", true);
@@ -29,7 +29,7 @@ void topology_walk(uint32_t pid, place_visitor *visit, void *context)
     hwloc_topology_destroy(topology);
 }
 #else
-void topology_walk(uint32_t pid, place_visitor *visit, void *context)
+void topology_walk(uint32_t pid, cpu_visitor *visit, void *context)
 {
     (void)pid, (void)visit, (void)context;
 }

@@ -22,14 +22,14 @@ struct job {
     struct stream *stream;
     struct sampler *sampler;
     uv_poll_t *rings;
-    uv_timer_t *taps; /* NULL until it has one */
+    uv_timer_t *shm_timer; /* NULL until it has one */
     int64_t flushed_ns;
     bool is_refused;
 };
 
 struct monitor {
     const struct monitor_options *options;
-    const struct guide *guide;
+    const struct monitor_ops *ops;
     char host[HOST_NAME_MAX + 1];
     struct budget budget;
     uv_loop_t loop;
@@ -58,12 +58,12 @@ static bool flush(struct job *job)
     return false;
 }
 
-static void end_job(struct monitor *monitor, size_t place)
+static void end_job(struct monitor *monitor, size_t index)
 {
-    struct job *job = monitor->jobs.items[place];
-    monitor->jobs.items[place] = monitor->jobs.items[--monitor->jobs.count];
+    struct job *job = monitor->jobs.items[index];
+    monitor->jobs.items[index] = monitor->jobs.items[--monitor->jobs.count];
     handle_drop(job->rings);
-    handle_drop(job->taps);
+    handle_drop(job->shm_timer);
     sampler_destroy(job->sampler);
     flush(job);
     stream_close(job->stream);
@@ -92,8 +92,8 @@ static void on_tick(uv_timer_t *tick)
     timer_start(tick, on_tick, interval_ns);
     if (refused_count && refused_count == monitor->jobs.count)
         monitor_finish(monitor, false);
-    else if (monitor->guide->on_tick)
-        monitor->guide->on_tick(monitor->guide->context);
+    else if (monitor->ops->on_tick)
+        monitor->ops->on_tick(monitor->ops->context);
 }
 
 void monitor_flush_soon(struct monitor *monitor)
@@ -139,21 +139,22 @@ static bool flush_if_ready(void *context)
     return stream_is_ready(job->stream) && flush(job);
 }
 
-static void on_taps_due(uv_timer_t *taps)
+static void on_segments_due(uv_timer_t *shm_timer)
 {
-    struct job *job = taps->data;
-    timer_start(taps, on_taps_due, sampler_read_taps(job->sampler));
+    struct job *job = shm_timer->data;
+    timer_start(shm_timer, on_segments_due, sampler_read_segments(job->sampler));
 }
 
-void monitor_tap(struct monitor *monitor, struct sampler *sampler, struct watch *watch, struct segment_address address)
+void monitor_open_segment(struct monitor *monitor, struct sampler *sampler, struct target *target,
+                          struct segment_address address)
 {
     array_each (each, &monitor->jobs) {
         struct job *job = *each;
         if (job->sampler != sampler)
             continue;
-        sampler_tap(sampler, watch, address, (struct sampler_outlet){flush_if_ready, job});
-        job->taps = job->taps ? job->taps : loop_timer(&monitor->loop, job);
-        timer_start(job->taps, on_taps_due, 0);
+        sampler_open_segment(sampler, target, address, (struct sampler_outlet){flush_if_ready, job});
+        job->shm_timer = job->shm_timer ? job->shm_timer : loop_timer(&monitor->loop, job);
+        timer_start(job->shm_timer, on_segments_due, 0);
     }
 }
 
@@ -167,9 +168,9 @@ bool monitor_has_process(const struct monitor *monitor, uint32_t pid)
 
 size_t monitor_end_idle_jobs(struct monitor *monitor)
 {
-    for (size_t place = monitor->jobs.count; place-- > 0;)
-        if (!sampler_has_watches(monitor->jobs.items[place]->sampler))
-            end_job(monitor, place);
+    for (size_t index = monitor->jobs.count; index-- > 0;)
+        if (!sampler_has_targets(monitor->jobs.items[index]->sampler))
+            end_job(monitor, index);
     return monitor->jobs.count;
 }
 
@@ -184,8 +185,8 @@ static void on_request(uv_poll_t *poll, int status, int events)
     struct monitor *monitor = poll->data;
     struct agent_news answer = {.kind = AGENT_ANSWER};
     ssize_t length = recv(SUPERVISOR_DESCRIPTOR, &answer.request, sizeof answer.request, 0);
-    if (length == sizeof answer.request && monitor->guide->on_request) {
-        monitor->guide->on_request(monitor->guide->context, &answer.request, &answer.warning);
+    if (length == sizeof answer.request && monitor->ops->on_request) {
+        monitor->ops->on_request(monitor->ops->context, &answer.request, &answer.warning);
         tell_supervisor(&answer);
     } else if (length >= 0 || errno != EAGAIN || status < 0) {
         monitor_finish(monitor, false);
@@ -224,7 +225,7 @@ void monitor_finish(struct monitor *monitor, bool is_hurried)
     if (!monitor->is_finishing) {
         monitor->is_finishing = true;
         handle_drop(monitor->supervisor);
-        monitor->guide->stop(monitor->guide->context);
+        monitor->ops->stop(monitor->ops->context);
         while (monitor->jobs.count)
             end_job(monitor, 0);
         timer_start(monitor->tick, on_finishing, 0);
@@ -240,7 +241,7 @@ static void on_signal(uv_signal_t *handle, int number)
     if (monitor->is_finishing)
         monitor_finish(monitor, true);
     else
-        monitor->guide->on_signal(monitor->guide->context);
+        monitor->ops->on_signal(monitor->ops->context);
 }
 
 static void run(struct monitor *monitor)
@@ -255,7 +256,7 @@ static void run(struct monitor *monitor)
     if (monitor->options->is_supervised && fcntl(SUPERVISOR_DESCRIPTOR, F_SETFD, FD_CLOEXEC) == 0)
         monitor->supervisor = loop_poll(&monitor->loop, SUPERVISOR_DESCRIPTOR, on_request, monitor);
     struct error error;
-    if (monitor->guide->start(monitor->guide->context, monitor, &error) < 0) {
+    if (monitor->ops->start(monitor->ops->context, monitor, &error) < 0) {
         log_say("%s", error.text);
         monitor->has_failed = true;
         monitor_finish(monitor, true);
@@ -270,9 +271,9 @@ static void run(struct monitor *monitor)
     uv_run(&monitor->loop, UV_RUN_DEFAULT);
 }
 
-enum exit_status monitor_run(const struct monitor_options *options, const struct guide *guide)
+enum exit_status monitor_run(const struct monitor_options *options, const struct monitor_ops *ops)
 {
-    struct monitor monitor = {.options = options, .guide = guide, .budget = agent_budget(options->link)};
+    struct monitor monitor = {.options = options, .ops = ops, .budget = agent_budget(options->link)};
     gethostname(monitor.host, sizeof monitor.host - 1);
     descriptors_raise_limit(); /* there is one for each process and CPU */
     signal(SIGPIPE, SIG_IGN);

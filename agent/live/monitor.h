@@ -19,7 +19,7 @@ struct monitor_options {
 struct monitor;
 
 /* Each is called with `context`, and none of them once the monitor has been told to finish. */
-struct guide {
+struct monitor_ops {
     int (*start)(void *context, struct monitor *monitor, struct error *error);
     void (*on_tick)(void *context);   /* at least once a second; may be NULL */
     void (*on_signal)(void *context); /* SIGTERM or SIGINT */
@@ -29,13 +29,14 @@ struct guide {
 };
 
 /* Returns after monitor_finish, once everything is safe with the aggregator or has been given up. */
-enum exit_status monitor_run(const struct monitor_options *options, const struct guide *guide);
+enum exit_status monitor_run(const struct monitor_options *options, const struct monitor_ops *ops);
 
 /* The sampler of the job of that name, which is made if need be. NULL if there is no memory for another. */
 struct sampler *monitor_sampler(struct monitor *monitor, const char *name);
 
 /* Keeps reading what the watch's processes write through libperfweir. */
-void monitor_tap(struct monitor *monitor, struct sampler *sampler, struct watch *watch, struct segment_address address);
+void monitor_open_segment(struct monitor *monitor, struct sampler *sampler, struct target *target,
+                          struct segment_address address);
 
 bool monitor_has_process(const struct monitor *monitor, uint32_t pid);
 

@@ -13,9 +13,9 @@
 
 /* A task gets its job's environment only when the scheduler's daemon execs it, which a prolog can delay. So a process
  * is looked at again and again: at first in every scan, later seldom. */
-enum { EAGER_LOOKS = 4, SCANS_BETWEEN_LOOKS = 16 };
+enum { EAGER_SCANS = 4, SCANS_BETWEEN_CHECKS = 16 };
 
-struct finder {
+struct scanner {
     const struct process_choice *choice;
     struct monitor *monitor;
     struct map ages; /* by pid: how many scans have listed it */
@@ -24,19 +24,19 @@ struct finder {
     uint64_t last_warning;
 };
 
-static int watch(struct finder *finder, uint32_t pid, const char *job, struct error *error)
+static int attach(struct scanner *scanner, uint32_t pid, const char *job, struct error *error)
 {
-    struct sampler *sampler = monitor_sampler(finder->monitor, finder->choice->job ? finder->choice->job : job);
+    struct sampler *sampler = monitor_sampler(scanner->monitor, scanner->choice->job ? scanner->choice->job : job);
     if (!sampler)
         return error_set(error, ENOMEM, "job %s is not watched: there are too many jobs for this --memory", job);
-    struct watch *watched = sampler_watch(sampler, pid, error);
-    if (!watched)
+    struct target *target = sampler_attach(sampler, pid, error);
+    if (!target)
         return -ESRCH;
-    sampler_release(watched);
+    sampler_release(target);
     uint64_t warning = text_hash(text_of(error->text), 0);
-    if (*error->text && warning != finder->last_warning)
-        log_limited(&finder->complaints, "%s", error->text);
-    finder->last_warning = warning;
+    if (*error->text && warning != scanner->last_warning)
+        log_limited(&scanner->complaints, "%s", error->text);
+    scanner->last_warning = warning;
     return 0;
 }
 
@@ -57,9 +57,9 @@ static bool has_ancestor_among(struct word_list pids, uint32_t pid)
 }
 
 /* Those that are in no scheduler's job make one, named after the first. */
-static int watch_named(struct finder *finder, struct error *error)
+static int attach_to_pids(struct scanner *scanner, struct error *error)
 {
-    struct word_list pids = finder->choice->pids;
+    struct word_list pids = scanner->choice->pids;
     struct task_status first = {0};
     for (size_t i = 0; i < pids.count; i++) {
         uint32_t pid = (uint32_t)strtoul(pids.items[i], NULL, 10);
@@ -72,8 +72,8 @@ static int watch_named(struct finder *finder, struct error *error)
         uint32_t pid = (uint32_t)strtoul(pids.items[i], NULL, 10);
         struct identity identity = {0};
         identity_of_process(pid, &identity);
-        if (!monitor_has_process(finder->monitor, pid) && !has_ancestor_among(pids, pid) &&
-            watch(finder, pid, *identity.job ? identity.job : first.name, error) < 0)
+        if (!monitor_has_process(scanner->monitor, pid) && !has_ancestor_among(pids, pid) &&
+            attach(scanner, pid, *identity.job ? identity.job : first.name, error) < 0)
             log_say("%s", error->text);
     }
     log_say("attached; " ATTACHING_LIMITS);
@@ -81,9 +81,9 @@ static int watch_named(struct finder *finder, struct error *error)
 }
 
 /* perfweir's own processes are no part of the job's work. A `run` is passed over, and its program found instead. */
-static bool is_member(const struct finder *finder, uint32_t pid, struct identity *identity, uint32_t *parent)
+static bool is_member(const struct scanner *scanner, uint32_t pid, struct identity *identity, uint32_t *parent)
 {
-    const char *wanted = finder->choice->of_job;
+    const char *wanted = scanner->choice->of_job;
     struct task_status status;
     if (!procfs_read_status(pid, 0, &status) || text_starts_with(text_of(status.name), "perfweir"))
         return false;
@@ -91,78 +91,78 @@ static bool is_member(const struct finder *finder, uint32_t pid, struct identity
     return identity_of_process(pid, identity) && *identity->job && (!wanted || strcmp(identity->job, wanted) == 0);
 }
 
-static void consider(struct finder *finder, uint32_t pid)
+static void consider(struct scanner *scanner, uint32_t pid)
 {
     struct identity identity, above;
     uint32_t parent, grandparent;
-    if (monitor_has_process(finder->monitor, pid) || !is_member(finder, pid, &identity, &parent))
+    if (monitor_has_process(scanner->monitor, pid) || !is_member(scanner, pid, &identity, &parent))
         return;
     /* A watch takes in all that descends from its process, so it starts as high as the job goes. */
-    while (is_member(finder, parent, &above, &grandparent) && strcmp(above.job, identity.job) == 0) {
+    while (is_member(scanner, parent, &above, &grandparent) && strcmp(above.job, identity.job) == 0) {
         pid = parent;
         parent = grandparent;
     }
     struct error error;
-    if (!monitor_has_process(finder->monitor, pid) && watch(finder, pid, identity.job, &error) == -ENOMEM)
-        log_limited(&finder->complaints, "%s", error.text);
+    if (!monitor_has_process(scanner->monitor, pid) && attach(scanner, pid, identity.job, &error) == -ENOMEM)
+        log_limited(&scanner->complaints, "%s", error.text);
 }
 
-static void scan(struct finder *finder)
+static void scan(struct scanner *scanner)
 {
     struct id_list processes = {0};
     struct map ages = {0};
     procfs_list_processes(NULL, &processes);
     array_each (pid, &processes.ids) {
-        uint32_t age = map_get(&finder->ages, *pid);
+        uint32_t age = map_get(&scanner->ages, *pid);
         age = age == MAP_ABSENT ? 0 : age + 1;
         map_put(&ages, *pid, age);
-        if (age < EAGER_LOOKS || (age + *pid) % SCANS_BETWEEN_LOOKS == 0)
-            consider(finder, *pid);
+        if (age < EAGER_SCANS || (age + *pid) % SCANS_BETWEEN_CHECKS == 0)
+            consider(scanner, *pid);
     }
     array_free(NULL, &processes.ids);
-    map_free(&finder->ages);
-    finder->ages = ages;
-    finder->scanned_ns = clock_monotonic_ns();
+    map_free(&scanner->ages);
+    scanner->ages = ages;
+    scanner->scanned_ns = clock_monotonic_ns();
 }
 
 static int start(void *context, struct monitor *monitor, struct error *error)
 {
-    struct finder *finder = context;
-    finder->monitor = monitor;
-    if (finder->choice->pids.count)
-        return watch_named(finder, error);
-    scan(finder);
+    struct scanner *scanner = context;
+    scanner->monitor = monitor;
+    if (scanner->choice->pids.count)
+        return attach_to_pids(scanner, error);
+    scan(scanner);
     /* A node where the job has nothing running is part of it all the same, and the aggregator waits for it. */
-    if (finder->choice->of_job)
-        monitor_sampler(monitor, finder->choice->job ? finder->choice->job : finder->choice->of_job);
+    if (scanner->choice->of_job)
+        monitor_sampler(monitor, scanner->choice->job ? scanner->choice->job : scanner->choice->of_job);
     return 0;
 }
 
 static void on_tick(void *context)
 {
-    struct finder *finder = context;
-    if (!finder->choice->pids.count && clock_monotonic_ns() - finder->scanned_ns >= SCAN_INTERVAL_NS)
-        scan(finder);
+    struct scanner *scanner = context;
+    if (!scanner->choice->pids.count && clock_monotonic_ns() - scanner->scanned_ns >= SCAN_INTERVAL_NS)
+        scan(scanner);
     /* A job has nothing running on most of its nodes between two steps. */
-    if (!finder->choice->of_job && monitor_end_idle_jobs(finder->monitor) == 0 && !finder->choice->of_all_jobs)
-        monitor_finish(finder->monitor, false);
+    if (!scanner->choice->of_job && monitor_end_idle_jobs(scanner->monitor) == 0 && !scanner->choice->of_all_jobs)
+        monitor_finish(scanner->monitor, false);
 }
 
 /* For a scheduler's job this is the usual end, and Slurm leaves time for it. */
 static void on_signal(void *context)
 {
-    struct finder *finder = context;
-    monitor_finish(finder->monitor, !finder->choice->of_job);
+    struct scanner *scanner = context;
+    monitor_finish(scanner->monitor, !scanner->choice->of_job);
 }
 
 static void stop(void *context)
 {
-    struct finder *finder = context;
-    map_free(&finder->ages);
+    struct scanner *scanner = context;
+    map_free(&scanner->ages);
 }
 
 enum exit_status agent_watch_processes(const struct monitor_options *options, const struct process_choice *choice)
 {
-    struct finder finder = {.choice = choice};
-    return monitor_run(options, &(struct guide){start, on_tick, on_signal, stop, .context = &finder});
+    struct scanner scanner = {.choice = choice};
+    return monitor_run(options, &(struct monitor_ops){start, on_tick, on_signal, stop, .context = &scanner});
 }

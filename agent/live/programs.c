@@ -1,15 +1,15 @@
 #include "agent/live/programs.h"
 
-struct watched {
+struct program {
     uint32_t pid;
-    struct watch *watch;
+    struct target *target;
 };
 
 struct programs {
     const char *job;
     struct monitor *monitor;
     struct sampler *sampler;
-    ARRAY(struct watched) all;
+    ARRAY(struct program) all;
 };
 
 static void hurry(void *context)
@@ -19,22 +19,22 @@ static void hurry(void *context)
     monitor_flush_soon(programs->monitor);
 }
 
-static void watch(struct programs *programs, const struct agent_request *request, struct error *warning)
+static void attach(struct programs *programs, const struct agent_request *request, struct error *warning)
 {
-    struct watch *watch = sampler_watch(programs->sampler, request->pid, warning);
-    if (!watch)
+    struct target *target = sampler_attach(programs->sampler, request->pid, warning);
+    if (!target)
         return;
-    *array_push(NULL, &programs->all) = (struct watched){request->pid, watch};
+    *array_push(NULL, &programs->all) = (struct program){request->pid, target};
     if (request->segment.id >= 0)
-        monitor_tap(programs->monitor, programs->sampler, watch, request->segment);
+        monitor_open_segment(programs->monitor, programs->sampler, target, request->segment);
 }
 
-static void unwatch(struct programs *programs, uint32_t pid)
+static void detach(struct programs *programs, uint32_t pid)
 {
-    array_each (watched, &programs->all)
-        if (watched->pid == pid) {
-            sampler_unwatch(programs->sampler, watched->watch);
-            *watched = programs->all.items[--programs->all.count];
+    array_each (program, &programs->all)
+        if (program->pid == pid) {
+            sampler_detach(programs->sampler, program->target);
+            *program = programs->all.items[--programs->all.count];
             return;
         }
 }
@@ -42,9 +42,9 @@ static void unwatch(struct programs *programs, uint32_t pid)
 static void on_request(void *context, const struct agent_request *request, struct error *warning)
 {
     if (request->kind == REQUEST_WATCH)
-        watch(context, request, warning);
+        attach(context, request, warning);
     else
-        unwatch(context, request->pid);
+        detach(context, request->pid);
     if (request->kind == REQUEST_UNWATCH_IN_HURRY)
         hurry(context);
 }
@@ -69,6 +69,6 @@ enum exit_status agent_watch_programs(const struct monitor_options *options, con
 {
     struct programs programs = {.job = job};
     return monitor_run(
-        options, &(struct guide){
+        options, &(struct monitor_ops){
                      .start = start, .on_signal = hurry, .stop = stop, .on_request = on_request, .context = &programs});
 }

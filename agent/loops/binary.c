@@ -94,7 +94,7 @@ bool binary_decode(struct binary *binary, uint64_t address, uint64_t size, struc
 
 uint32_t code_find(const struct code *code, uint64_t address)
 {
-    size_t place = array_bisect(each, &code->instructions, each->address + each->size <= address);
-    return place < code->instructions.count && code->instructions.items[place].address <= address ? (uint32_t)place
+    size_t index = array_bisect(each, &code->instructions, each->address + each->size <= address);
+    return index < code->instructions.count && code->instructions.items[index].address <= address ? (uint32_t)index
                                                                                                   : NOWHERE;
 }

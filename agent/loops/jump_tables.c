@@ -149,24 +149,26 @@ static void connect_entries(struct tracer *tracer, uint32_t from, const struct v
 void jump_tables_connect(const struct binary *binary, const struct code *code, struct graph *graph)
 {
     struct tracer tracer = {binary, code, graph, .visits = budget_alloc(NULL, graph->nodes.count * sizeof(uint32_t))};
-    ARRAY(uint32_t) places = {0};
+    ARRAY(uint32_t) jump_nodes = {0};
     for (uint32_t at = 0; at < code->instructions.count; at++)
         if (code->instructions.items[at].flow == FLOW_COMPUTED)
-            *array_push(NULL, &places) = at;
-    struct value *jumps = budget_alloc(NULL, places.count * sizeof *jumps);
+            *array_push(NULL, &jump_nodes) = at;
+    struct value *jumps = budget_alloc(NULL, jump_nodes.count * sizeof *jumps);
 
     /* The way back from one jump may lead through the table of another. */
     for (size_t edge_count = 0; edge_count != graph->edges.count;) {
         edge_count = graph->edges.count;
-        for (size_t i = 0; i < places.count; i++)
+        for (size_t i = 0; i < jump_nodes.count; i++)
             if (!jumps[i].is_known)
-                jumps[i] = result_of(&tracer, places.items[i], 0);
-        for (size_t i = 0; i < places.count; i++)
-            if (jumps[i].is_known && jumps[i].entry_size && graph->nodes.items[places.items[i]].first_out == NOWHERE)
-                connect_entries(&tracer, places.items[i], &jumps[i], room_for_entries(&jumps[i], jumps, places.count));
+                jumps[i] = result_of(&tracer, jump_nodes.items[i], 0);
+        for (size_t i = 0; i < jump_nodes.count; i++)
+            if (jumps[i].is_known && jumps[i].entry_size &&
+                graph->nodes.items[jump_nodes.items[i]].first_out == NOWHERE)
+                connect_entries(&tracer, jump_nodes.items[i], &jumps[i],
+                                room_for_entries(&jumps[i], jumps, jump_nodes.count));
     }
     budget_free(NULL, jumps);
     budget_free(NULL, tracer.visits);
     array_free(NULL, &tracer.queue);
-    array_free(NULL, &places);
+    array_free(NULL, &jump_nodes);
 }

@@ -15,7 +15,7 @@ struct search {
     struct mark *marks;
     ARRAY(uint32_t) path, open;
     uint32_t loop, header, order;
-    uint32_t placed; /* where in `members` the next closed node goes */
+    uint32_t next_member; /* where in `members` the next closed node goes */
 };
 
 static void enter(struct search *search, uint32_t node)
@@ -37,18 +37,18 @@ static bool jumps_to_itself(const struct graph *graph, uint32_t node)
 static void close_component(struct search *search, uint32_t root)
 {
     struct nest *nest = search->nest;
-    uint32_t first = search->placed, node;
+    uint32_t first = search->next_member, node;
     do {
         node = search->open.items[--search->open.count];
         search->marks[node].is_open = false;
-        nest->members[search->placed++] = node;
+        nest->members[search->next_member++] = node;
     } while (node != root);
 
-    uint32_t count = search->placed - first;
+    uint32_t count = search->next_member - first;
     bool is_cycle = count > 1 || (root != search->header && jumps_to_itself(search->graph, root));
     if (!is_cycle || nest->loops.count == LOOP_COUNT_MAX)
         return;
-    for (uint32_t i = first; i < search->placed; i++)
+    for (uint32_t i = first; i < search->next_member; i++)
         nest->innermost[nest->members[i]] = (uint32_t)nest->loops.count;
     *array_push(NULL, &nest->loops) = (struct loop){search->loop, root, first, count};
 }
@@ -98,7 +98,7 @@ struct nest nest_find(const struct graph *graph)
         for (uint32_t i = loop.first; i < loop.first + loop.count; i++)
             search.marks[nest.members[i]].order = 0;
         search.header = loop.header;
-        search.placed = loop.first;
+        search.next_member = loop.first;
         search.order = 0;
         search_from(&search, loop.header);
     }

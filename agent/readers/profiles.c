@@ -87,20 +87,20 @@ uint32_t scalars_define(struct scalars *scalars, struct text name, bool is_mean)
 {
     name = text_head(name, LABEL_LENGTH_MAX);
     uint64_t key = text_hash(name, 0);
-    uint32_t place = (uint32_t)scalars->counters.count;
-    if (place == SCALAR_COUNT_MAX || map_get(&scalars->places, key) != MAP_ABSENT)
+    uint32_t index = (uint32_t)scalars->counters.count;
+    if (index == SCALAR_COUNT_MAX || map_get(&scalars->places, key) != MAP_ABSENT)
         return NO_SCALAR;
-    map_put(&scalars->places, key, place);
+    map_put(&scalars->places, key, index);
     *array_push(scalars->budget, &scalars->counters) =
         (struct counter){.name = {text_copy(scalars->budget, name), name.length}, .is_mean = is_mean};
-    return place;
+    return index;
 }
 
 static const struct counter_set *noted_set(struct scalars *scalars)
 {
-    uint32_t place = map_get(&scalars->shapes, scalars->shape);
-    if (place != MAP_ABSENT)
-        return scalars->sets.items[place];
+    uint32_t index = map_get(&scalars->shapes, scalars->shape);
+    if (index != MAP_ABSENT)
+        return scalars->sets.items[index];
     if (scalars->sets.count == SETS_MAX)
         drop_sets(scalars);
     struct counter chosen[SCALAR_COUNT_MAX];
@@ -119,15 +119,15 @@ static void multiply(uint64_t *value, uint32_t weight)
     value[1] = billionths % NANOS_PER_UNIT;
 }
 
-struct readings scalars_take(struct scalars *scalars, uint64_t weight)
+struct counter_values scalars_collect(struct scalars *scalars, uint64_t weight)
 {
     if (!scalars->noted_count)
-        return (struct readings){0};
+        return (struct counter_values){0};
     uint32_t times = (uint32_t)MIN(MAX(weight, 1), UINT32_MAX);
     for (size_t i = 0; times > 1 && i < scalars->noted_count; i++)
         if (scalars->counters.items[scalars->noted[i]].is_mean)
             multiply(&scalars->values[2 * i], times);
-    struct readings readings = {noted_set(scalars), scalars->values, times};
+    struct counter_values counts = {noted_set(scalars), scalars->values, times};
     scalars->shape = scalars->noted_count = 0;
-    return readings;
+    return counts;
 }

@@ -71,6 +71,6 @@ static inline void scalars_note(struct scalars *scalars, uint32_t counter, struc
 }
 
 /* What was noted since the last call, good until the next note. Means count `weight` times, from 1 to 2^32 - 1. */
-struct readings scalars_take(struct scalars *scalars, uint64_t weight);
+struct counter_values scalars_collect(struct scalars *scalars, uint64_t weight);
 
 #endif

@@ -1,6 +1,6 @@
 /* Input formats. A format is one file, which defines a `struct format`, a line below and a row in formats.c.
  *
- *   file -> lines.h (gzip, UTF-16, line ends) -> format [-> table.h, number.h] [-> dispatches.h] -> batcher
+ *   file -> lines.h (gzip, UTF-16, line ends) -> format [-> csv.h, number.h] [-> dispatches.h] -> batcher
  *
  * A reader is a state machine that is handed its input. The same input must give the same calls to the batcher, since a
  * restarted agent finds its place by reading again from the start with the batcher muted. Batches are sealed between

@@ -127,7 +127,7 @@ void counters_record(const struct counters *counters, const struct counter_sampl
     uint64_t values[2 * SAMPLED_COUNTERS_MAX][2] = {0}; /* whole parts and fractions */
     for (size_t i = 0; i < member_count; i++)
         values[first + i][0] = values[set_size + first + i][0] = sample->amounts[i];
-    record.readings = (struct readings){
+    record.counts = (struct counter_values){
         .set = (is_clock ? counters->clock_sets : counters->other_sets)[sample->core_kind], .values = values[0]};
     batcher_add_thread(batcher, &record);
 }

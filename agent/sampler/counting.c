@@ -14,43 +14,43 @@
 /* Each counted thread locks memory. More threads than this cannot all be busy. */
 enum { COUNTED_THREADS_BASE = 16, COUNTED_THREADS_PER_CPU = 2 };
 
-void counting_finish(struct accounts *accounts, struct task *task)
+void counting_finish(struct proc_stats *stats, struct task *task)
 {
     if (!task->counters)
         return;
     thread_counters_stop(task->counters);
-    struct thread_record record = {.thread = accounts_announce(accounts, task), .site = SITE_NONE};
-    for (struct counter_sample sample; thread_counters_take_remainder(task->counters, &sample);)
-        counters_record(&accounts->tasks->counters, &sample, record, accounts->batcher);
+    struct thread_record record = {.thread = proc_stats_announce(stats, task), .site = SITE_NONE};
+    for (struct counter_sample sample; thread_counters_next_remainder(task->counters, &sample);)
+        counters_record(&stats->tasks->counters, &sample, record, stats->batcher);
     thread_counters_destroy(task->counters);
     task->counters = NULL;
     task->counted_at = (struct counted_location){0};
-    accounts->tasks->counted_count--;
+    stats->tasks->counted_count--;
 }
 
-static bool make_room(struct accounts *accounts, int64_t now_ns)
+static bool make_room(struct proc_stats *stats, int64_t now_ns)
 {
-    const struct tasks *tasks = accounts->tasks;
+    const struct tasks *tasks = stats->tasks;
     if (tasks->counted_count < COUNTED_THREADS_BASE + COUNTED_THREADS_PER_CPU * rings_cpu_count(tasks->plan.rings))
         return true;
     array_each (task, &tasks->all)
         if ((*task)->counters && now_ns - (*task)->active_ns >= IDLE_NS) {
-            counting_finish(accounts, *task);
+            counting_finish(stats, *task);
             return true;
         }
     return false;
 }
 
-void counting_start(struct accounts *accounts, struct task *task)
+void counting_start(struct proc_stats *stats, struct task *task)
 {
-    struct tasks *tasks = accounts->tasks;
-    if (!tasks->counters.count || task->counters || !task->probe || task->has_ended)
+    struct tasks *tasks = stats->tasks;
+    if (!tasks->counters.count || task->counters || !task->clock || task->has_ended)
         return;
     int64_t now_ns = clock_monotonic_ns();
     if (now_ns < task->counters_retry_ns)
         return;
     task->counters_retry_ns = now_ns + RETRY_INTERVAL_NS;
-    if (!make_room(accounts, now_ns))
+    if (!make_room(stats, now_ns))
         return;
 
     int status = thread_counters_open(tasks->budget, &tasks->counters, tasks->plan.rings, task->tid, &task->counters);
@@ -63,23 +63,23 @@ void counting_start(struct accounts *accounts, struct task *task)
         tasks->counted_count++;
         task->active_ns = task->counters_retry_ns = now_ns;
     } else if (status != -ESRCH && !task->has_lacked_counters) {
-        batcher_add_loss(accounts->batcher, LOSS_LOST, OPEN_LOSS, 1);
+        batcher_add_loss(stats->batcher, LOSS_LOST, OPEN_LOSS, 1);
         task->has_lacked_counters = true;
     }
 }
 
-void counting_update(struct accounts *accounts)
+void counting_update(struct proc_stats *stats)
 {
-    array_each (each, &accounts->tasks->all) {
+    array_each (each, &stats->tasks->all) {
         struct task *task = *each;
         if (task->counters && !thread_counters_are_open(task->counters)) {
-            batcher_add_loss(accounts->batcher, LOSS_LOST, YIELD_LOSS, 1);
+            batcher_add_loss(stats->batcher, LOSS_LOST, YIELD_LOSS, 1);
             task->has_lacked_counters = true;
         }
-        if (!task->probe || !thread_counters_are_open(task->counters))
-            counting_finish(accounts, task);
+        if (!task->clock || !thread_counters_are_open(task->counters))
+            counting_finish(stats, task);
         if (task->sampled_ns >= BUSY_NS)
-            counting_start(accounts, task);
+            counting_start(stats, task);
     }
 }
 

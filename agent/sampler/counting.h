@@ -1,20 +1,20 @@
-/* Decides which threads have counters, and makes the records of what they count. Private to the sampler.
+/* Decides which threads have counters, and makes the records of what they count.
  *
  * A watch's first thread has them from the start, and any other from when it is seen to be busy. The clock group's
  * COUNTED_COUNTER says how much CPU time they cover. */
 #ifndef AGENT_SAMPLER_COUNTING_H
 #define AGENT_SAMPLER_COUNTING_H
 
-#include "agent/sampler/accounts.h"
+#include "agent/sampler/proc_stats.h"
 
 /* Opens the task's counters if it has none and there is room. */
-void counting_start(struct accounts *accounts, struct task *task);
+void counting_start(struct proc_stats *stats, struct task *task);
 
 /* Records the remainder of the task's counters, if it has any, and destroys them. */
-void counting_finish(struct accounts *accounts, struct task *task);
+void counting_finish(struct proc_stats *stats, struct task *task);
 
 /* After a drain: starts the counters of threads that have turned busy, and finishes those that can count no more. */
-void counting_update(struct accounts *accounts);
+void counting_update(struct proc_stats *stats);
 
 /* For a sample of the clock group, whose counts are those since the sample before. They are known to be one site's only
  * if both samples fell in it. Returns whether they did, and then sets `from_offset` to where the earlier one fell. */

@@ -33,7 +33,7 @@ static const struct known_event {
 #define RAW_EVENT_USUAL_RATE 1000000000
 
 /* Takes NAME or NAME/PERIOD from the start of `*list`. */
-static bool take_event(const char **list, unsigned hz, struct sampled_counter *counter)
+static bool parse_event(const char **list, unsigned hz, struct sampled_counter *counter)
 {
     struct text name = {*list, strcspn(*list, "/,")};
     struct known_event event = {.type = PERF_TYPE_RAW};
@@ -62,7 +62,7 @@ bool event_list_parse(const char *list, unsigned hz, struct event_list *counters
 {
     while (*list && strcmp(list, "none") != 0) {
         struct sampled_counter counter;
-        if (counters->count == SAMPLED_COUNTERS_MAX || !take_event(&list, hz, &counter))
+        if (counters->count == SAMPLED_COUNTERS_MAX || !parse_event(&list, hz, &counter))
             return false;
         for (size_t i = 0; i < counters->count; i++)
             if (strcmp(counters->items[i].name, counter.name) == 0)

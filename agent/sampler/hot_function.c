@@ -83,14 +83,14 @@ static uint32_t define_loop(struct hot_function *function, struct known_loop *lo
     return loop->id = batcher_site(batcher, &site);
 }
 
-static void learn_loop(struct hot_function *function, size_t place, const msgpack_object *map, struct batcher *batcher)
+static void learn_loop(struct hot_function *function, size_t index, const msgpack_object *map, struct batcher *batcher)
 {
     struct site site = site_read(&(struct checker){&(struct error){{0}}}, map, SITE_LOOP);
     site.key = text_hash((struct text){(const char *)&site.key, sizeof site.key}, function->site.key);
-    site.parent = site.parent < place ? site.parent : LOOP_NONE;
-    if (place == function->loops.count)
+    site.parent = site.parent < index ? site.parent : LOOP_NONE;
+    if (index == function->loops.count)
         *array_push(function->budget, &function->loops) = (struct known_loop){.id = SITE_NONE};
-    struct known_loop *loop = &function->loops.items[place];
+    struct known_loop *loop = &function->loops.items[index];
     bool was_defined = loop->id != SITE_NONE;
     free_site(function->budget, &loop->site);
     *loop = (struct known_loop){copy_site(function->budget, site), SITE_NONE};
@@ -106,8 +106,8 @@ void hot_function_learn(struct hot_function *function, const msgpack_object *ans
     function->id = batcher_site(batcher, &function->site);
 
     const msgpack_object *loops = field(answer, "loops");
-    for (size_t place = 0; place < item_count(loops); place++)
-        learn_loop(function, place, item_at(loops, place), batcher);
+    for (size_t index = 0; index < item_count(loops); index++)
+        learn_loop(function, index, item_at(loops, index), batcher);
     struct text spans = as_text(field(answer, "spans"));
     function->spans.count = function->loops.count ? spans.length / sizeof *function->spans.items : 0;
     if (function->spans.count)

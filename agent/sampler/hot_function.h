@@ -1,4 +1,4 @@
-/* A function that has turned hot, and what is known of its loops. Private to the sampler. */
+/* A function that has turned hot, and what is known of its loops. */
 #ifndef AGENT_SAMPLER_HOT_FUNCTION_H
 #define AGENT_SAMPLER_HOT_FUNCTION_H
 
@@ -8,9 +8,9 @@
 struct hot_function {
     struct budget *budget;
     struct code_range range;
-    enum { HOT_QUEUED, HOT_ASKED, HOT_SETTLED } state; /* settled once no loops are to come */
-    bool is_in_use;                                    /* the owner's */
-    struct module_file file;                           /* a copy, until it has been asked about */
+    enum { HOT_QUEUED, HOT_ASKED, HOT_DONE } state; /* settled once no loops are to come */
+    bool is_in_use;                                 /* the owner's */
+    struct module_file file;                        /* a copy, until it has been asked about */
 
     struct site site; /* with copies of its texts, as have the loops */
     ARRAY(struct known_loop) loops;

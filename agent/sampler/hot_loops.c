@@ -76,8 +76,8 @@ void hot_loops_destroy(struct hot_loops *loops)
 
 static struct hot_function *find_function(const struct hot_loops *loops, uint64_t identity)
 {
-    uint32_t place = map_get(&loops->function_places, identity);
-    return place == MAP_ABSENT ? NULL : loops->functions.items[place];
+    uint32_t index = map_get(&loops->function_places, identity);
+    return index == MAP_ABSENT ? NULL : loops->functions.items[index];
 }
 
 static void record(struct hot_loops *loops, struct hot_function *function, const struct waiting *samples)
@@ -96,13 +96,13 @@ static void record(struct hot_loops *loops, struct hot_function *function, const
 }
 
 /* False if there is no room. */
-static bool put_off(struct hot_loops *loops, const struct waiting *samples)
+static bool defer(struct hot_loops *loops, const struct waiting *samples)
 {
     uint32_t fields[] = {samples->offset, samples->thread, samples->is_counter, samples->group, samples->core_kind};
     uint64_t key = text_hash((struct text){(const char *)fields, sizeof fields}, samples->function);
-    uint32_t place = map_get(&loops->backlog_places, key);
-    if (place != MAP_ABSENT) {
-        loops->backlog.items[place].amount += samples->amount;
+    uint32_t index = map_get(&loops->backlog_places, key);
+    if (index != MAP_ABSENT) {
+        loops->backlog.items[index].amount += samples->amount;
     } else if (loops->backlog.count < BACKLOG_COUNT_MAX) {
         map_put(&loops->backlog_places, key, (uint32_t)loops->backlog.count);
         *array_push(loops->budget, &loops->backlog) = *samples;
@@ -122,10 +122,10 @@ static void sweep_backlog(struct hot_loops *loops, bool keeps_cold)
     map_free(&loops->backlog_places);
     for (const struct waiting *samples = old.items; has_threads && old.count--; samples++) {
         struct hot_function *function = find_function(loops, samples->function);
-        if (function && function->state == HOT_SETTLED)
+        if (function && function->state == HOT_DONE)
             record(loops, function, samples);
         else if (function || keeps_cold)
-            put_off(loops, samples);
+            defer(loops, samples);
     }
     array_free(loops->budget, &old);
 }
@@ -148,7 +148,7 @@ static struct hot_function *add_function(struct hot_loops *loops, const struct m
     struct hot_function *function = hot_function_create(&loops->function_budget, range, &site, &file);
     if (category_is_waiting(site.category)) { /* where a runtime spins tells its user nothing */
         hot_function_close_file(function);
-        function->state = HOT_SETTLED;
+        function->state = HOT_DONE;
     }
     map_put(&loops->function_places, range->identity, (uint32_t)loops->functions.count);
     return *array_push(loops->budget, &loops->functions) = function;
@@ -176,9 +176,9 @@ void hot_loops_add(struct hot_loops *loops, const struct module *module, uint64_
                               .core_kind = (uint8_t)contribution.sample.core_kind};
     if (loops->generation != batcher_generation(loops->batcher))
         sweep_backlog(loops, true);
-    if (function && function->state == HOT_SETTLED)
+    if (function && function->state == HOT_DONE)
         record(loops, function, &samples);
-    else if (!put_off(loops, &samples) && function)
+    else if (!defer(loops, &samples) && function)
         batcher_add_loss(loops->batcher, LOSS_FOLDED, BACKLOG_LOSS, 1);
 }
 
@@ -188,19 +188,19 @@ uint32_t hot_loops_find_common(struct hot_loops *loops, const struct module *mod
     if (!module_function(module, second, &range) || first < range.from || first >= range.to)
         return SITE_NONE;
     struct hot_function *function = find_function(loops, range.identity);
-    if (!function || function->state != HOT_SETTLED)
+    if (!function || function->state != HOT_DONE)
         return SITE_NONE;
     uint32_t loop = hot_function_loop(function, (uint32_t)(second - range.from), loops->batcher);
     return loop == hot_function_loop(function, (uint32_t)(first - range.from), loops->batcher) ? loop : SITE_NONE;
 }
 
-static void take_answer(void *context, const msgpack_object *answer)
+static void on_answer(void *context, const msgpack_object *answer)
 {
     struct hot_loops *loops = context;
-    uint64_t place = as_uint(field(answer, "function"), UINT64_MAX);
-    if (place < loops->asked_count) {
-        hot_function_learn(loops->asked[place], answer, loops->batcher);
-        loops->asked[place]->state = HOT_SETTLED;
+    uint64_t index = as_uint(field(answer, "function"), UINT64_MAX);
+    if (index < loops->asked_count) {
+        hot_function_learn(loops->asked[index], answer, loops->batcher);
+        loops->asked[index]->state = HOT_DONE;
     }
 }
 
@@ -211,7 +211,7 @@ static void end_request(struct hot_loops *loops)
         epoll_ctl(loops->poller, EPOLL_CTL_DEL, loops->helper.output, NULL);
     loop_helper_stop(&loops->helper);
     while (loops->asked_count)
-        loops->asked[--loops->asked_count]->state = HOT_SETTLED;
+        loops->asked[--loops->asked_count]->state = HOT_DONE;
 }
 
 /* Asks about the first function in the queue, and others of the same file. */
@@ -275,7 +275,7 @@ static void end_period(struct hot_loops *loops)
 void hot_loops_advance(struct hot_loops *loops)
 {
     if (loops->helper.pid) {
-        if (!loop_helper_read(&loops->helper, take_answer, loops))
+        if (!loop_helper_read(&loops->helper, on_answer, loops))
             end_request(loops);
         sweep_backlog(loops, true);
     }
@@ -285,9 +285,9 @@ void hot_loops_advance(struct hot_loops *loops)
         end_period(loops);
 }
 
-void hot_loops_finish(struct hot_loops *loops, int64_t patience_ns)
+void hot_loops_finish(struct hot_loops *loops, int64_t timeout_ns)
 {
-    int64_t deadline_ns = clock_monotonic_ns() + patience_ns;
+    int64_t deadline_ns = clock_monotonic_ns() + timeout_ns;
     for (int64_t left_ns; loops->helper.pid && (left_ns = deadline_ns - clock_monotonic_ns()) > 0;) {
         poll(&(struct pollfd){loops->helper.output, POLLIN}, 1, (int)(left_ns / MILLISECOND_NS) + 1);
         hot_loops_advance(loops);

@@ -1,4 +1,4 @@
-/* Gives the samples of hot functions to their loops as well. Private to the sampler.
+/* Gives the samples of hot functions to their loops as well.
  *
  *   sample -> backlog -> (its function turns hot) -> helper -> loop's record
  *
@@ -35,6 +35,6 @@ uint32_t hot_loops_find_common(struct hot_loops *loops, const struct module *mod
 void hot_loops_advance(struct hot_loops *loops);
 
 /* Waits that long at most for the functions that are hot by now. */
-void hot_loops_finish(struct hot_loops *loops, int64_t patience_ns);
+void hot_loops_finish(struct hot_loops *loops, int64_t timeout_ns);
 
 #endif

@@ -54,7 +54,7 @@ int loop_helper_start(struct loop_helper *helper, const struct module_file *file
 }
 
 /* False if the next answer is too long to be one. */
-static bool take_answers(struct buffer *input, answer_visitor *visit, void *context)
+static bool visit_answers(struct buffer *input, answer_visitor *visit, void *context)
 {
     struct unpacker unpacker = {0};
     struct text rest = buffer_text(input);
@@ -78,7 +78,7 @@ bool loop_helper_read(struct loop_helper *helper, answer_visitor *visit, void *c
     ssize_t length;
     while ((length = read(helper->output, buffer_reserve(&helper->input, READ_SIZE), READ_SIZE)) > 0) {
         helper->input.length += (size_t)length;
-        if (!take_answers(&helper->input, visit, context))
+        if (!visit_answers(&helper->input, visit, context))
             return false;
     }
     return length < 0 && errno == EAGAIN;

@@ -1,4 +1,4 @@
-/* Runs perfweir-loops, and reads its answers without ever waiting for one. Private to the sampler. */
+/* Runs perfweir-loops, and reads its answers without ever waiting for one. */
 #ifndef AGENT_SAMPLER_LOOP_HELPER_H
 #define AGENT_SAMPLER_LOOP_HELPER_H
 

@@ -32,7 +32,7 @@ struct trailer {
 #define GROUP_READ_FORMAT (PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 struct group_values {
     uint64_t count;
-    struct group_reading reading;
+    struct group_counts counts;
 };
 
 struct record {
@@ -224,11 +224,11 @@ void rings_close_group(struct rings *rings, const struct event_group *group)
         close(group->descriptors[i]);
 }
 
-void rings_read_group(const struct event_group *group, struct group_reading *reading)
+void rings_read_group(const struct event_group *group, struct group_counts *counts)
 {
     struct group_values values = {0};
     if (read(group->descriptors[0], &values, sizeof values) > 0 && values.count == group->count)
-        *reading = values.reading;
+        *counts = values.counts;
 }
 
 int rings_try_event(struct perf_event_attr attributes)
@@ -273,7 +273,7 @@ static bool decode(struct ring *ring, const struct record *record, struct event 
         event->address = record->sample.address;
         if (event->kind == EVENT_COUNTS) {
             event->counts.leader = ring->descriptor;
-            memcpy(event->counts.totals, record->sample.group.reading.totals,
+            memcpy(event->counts.totals, record->sample.group.counts.totals,
                    MIN(record->sample.group.count, GROUP_SIZE_MAX) * sizeof *event->counts.totals);
         }
         return true;

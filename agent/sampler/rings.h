@@ -58,13 +58,13 @@ int rings_open_group(struct rings *rings, const struct perf_event_attr *attribut
 /* Drops the records that have not been drained. */
 void rings_close_group(struct rings *rings, const struct event_group *group);
 
-struct group_reading {
+struct group_counts {
     uint64_t enabled_ns, counting_ns; /* the thread's CPU time since the opening, and the part that was counted */
     uint64_t totals[GROUP_SIZE_MAX];
 };
 
-/* Leaves `reading` alone if the kernel does not tell. */
-void rings_read_group(const struct event_group *group, struct group_reading *reading);
+/* Leaves `counts` alone if the kernel does not tell. */
+void rings_read_group(const struct event_group *group, struct group_counts *counts);
 
 /* Whether this process could still open what it needs besides perf events: connections, procfs and modules. */
 bool rings_has_spare_descriptors(const struct rings *rings);

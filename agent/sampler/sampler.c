@@ -3,16 +3,16 @@
 #include "agent/host/topology.h"
 #include "agent/sampler/counting.h"
 #include "agent/sampler/hot_loops.h"
-#include "agent/sampler/look_timer.h"
+#include "agent/sampler/poll_timer.h"
 #include "base/clock.h"
 
 /* Without samples, a thread's time is known only up to its last poll. */
 #define UNSAMPLED_INTERVAL_NS (200 * MILLISECOND_NS)
-#define SETTLE_INTERVAL_NS (5 * SECOND_NS)
+#define RECONCILE_INTERVAL_NS (5 * SECOND_NS)
 
 /* At the end, for the loops of functions that have only just turned hot. */
-#define LOOPS_PATIENCE_NS (2 * SECOND_NS)
-#define HURRIED_LOOPS_PATIENCE_NS (50 * MILLISECOND_NS)
+#define LOOPS_TIMEOUT_NS (2 * SECOND_NS)
+#define HURRIED_LOOPS_TIMEOUT_NS (50 * MILLISECOND_NS)
 
 /* A sample that waits for its function's name. */
 struct hit {
@@ -30,22 +30,22 @@ struct sampler {
     struct budget *budget;
     struct naming *naming;
     struct tasks tasks;
-    struct accounts accounts;
-    struct taps *taps;
+    struct proc_stats stats;
+    struct shm_reader *shm;
     struct sampler_outlet outlet;
     struct hot_loops *loops; /* NULL if they are not wanted */
     bool is_hurried;
     ARRAY(struct hit) hits;
-    struct look_timer look_timer;
-    int64_t settled_ns;
+    struct poll_timer poll_timer;
+    int64_t reconciled_ns;
     struct buffer missing_events;
     bool has_topology;
     bool is_cpu_time_only; /* a watch has had no samples, or none for most of its time */
 };
 
-static void place_cpu(void *batcher, const struct cpu_place *place)
+static void describe_cpu(void *batcher, const struct cpu_place *cpu)
 {
-    batcher_place_cpu(batcher, place);
+    batcher_describe_cpu(batcher, cpu);
 }
 
 /* A thread that is not among the tasks has come and gone between two looks. */
@@ -56,13 +56,13 @@ static uint32_t announce_writer(void *context, struct thread *thread)
     uint32_t task = map_get(&tasks->task_places, thread->tid), process = map_get(&tasks->process_places, thread->pid);
     uint32_t id = MAP_ABSENT;
     if (task != MAP_ABSENT)
-        id = accounts_announce(&sampler->accounts, tasks->all.items[task]);
+        id = proc_stats_announce(&sampler->stats, tasks->all.items[task]);
     if (process != MAP_ABSENT) {
         thread->has_rank = tasks->processes.items[process]->has_rank;
         thread->rank = tasks->processes.items[process]->rank;
     }
     thread->ended = true;
-    return id != MAP_ABSENT ? id : batcher_thread(sampler->accounts.batcher, thread);
+    return id != MAP_ABSENT ? id : batcher_thread(sampler->stats.batcher, thread);
 }
 
 static bool make_room(void *context)
@@ -86,17 +86,17 @@ struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, c
                   (unsigned)options->hz, &sampler->missing_events);
     if (!options->events)
         buffer_free(&sampler->missing_events);
-    sampler->accounts = (struct accounts){
+    sampler->stats = (struct proc_stats){
         .tasks = &sampler->tasks, .batcher = batcher, .job = job, .node = node, .workers = options->workers};
-    accounts_open(&sampler->accounts);
-    look_timer_open(&sampler->look_timer, sampler_descriptor(sampler));
-    sampler->taps =
-        taps_create(budget, sampler->naming, &(struct tap_host){batcher, announce_writer, make_room, sampler});
+    proc_stats_open(&sampler->stats);
+    poll_timer_open(&sampler->poll_timer, sampler_descriptor(sampler));
+    sampler->shm =
+        shm_reader_create(budget, sampler->naming, &(struct shm_host){batcher, announce_writer, make_room, sampler});
     if (HAVE_LOOPS && !options->no_loops)
         sampler->loops = hot_loops_create(budget, batcher, sampler->tasks.modules, &sampler->tasks.counters,
                                           sampler_descriptor(sampler));
-    accounts_select_job(&sampler->accounts);
-    sampler->settled_ns = clock_monotonic_ns();
+    proc_stats_select_job(&sampler->stats);
+    sampler->reconciled_ns = clock_monotonic_ns();
     return sampler;
 }
 
@@ -105,16 +105,16 @@ void sampler_destroy(struct sampler *sampler)
     if (!sampler)
         return;
     struct tasks *tasks = &sampler->tasks;
-    while (tasks->watches.count)
-        sampler_unwatch(sampler, tasks->watches.items[0]);
-    taps_destroy(sampler->taps);
+    while (tasks->targets.count)
+        sampler_detach(sampler, tasks->targets.items[0]);
+    shm_reader_destroy(sampler->shm);
     if (sampler->loops)
-        hot_loops_finish(sampler->loops, sampler->is_hurried ? HURRIED_LOOPS_PATIENCE_NS : LOOPS_PATIENCE_NS);
+        hot_loops_finish(sampler->loops, sampler->is_hurried ? HURRIED_LOOPS_TIMEOUT_NS : LOOPS_TIMEOUT_NS);
     hot_loops_destroy(sampler->loops);
-    accounts_close(&sampler->accounts);
-    look_timer_close(&sampler->look_timer);
+    proc_stats_close(&sampler->stats);
+    poll_timer_close(&sampler->poll_timer);
     array_free(sampler->budget, &sampler->hits);
-    array_free(sampler->budget, &tasks->watches);
+    array_free(sampler->budget, &tasks->targets);
     array_free(sampler->budget, &tasks->all);
     array_free(sampler->budget, &tasks->processes);
     map_free(&tasks->task_places);
@@ -132,11 +132,11 @@ void sampler_hurry(struct sampler *sampler)
     sampler->is_hurried = true;
 }
 
-static void take_event(void *context, const struct event *event)
+static void on_event(void *context, const struct event *event)
 {
     struct sampler *sampler = context;
     if (event->kind == EVENT_LOST) {
-        batcher_add_loss(sampler->accounts.batcher, LOSS_LOST,
+        batcher_add_loss(sampler->stats.batcher, LOSS_LOST,
                          "the kernel's ring of samples overflowed; lower --hz, or leave the agent some CPU",
                          event->lost_count);
         return;
@@ -166,7 +166,7 @@ static void record_counts(struct sampler *sampler, const struct hit *hit, struct
                           struct hot_loops *loops)
 {
     const struct counters *counters = &sampler->tasks.counters;
-    struct batcher *batcher = sampler->accounts.batcher;
+    struct batcher *batcher = sampler->stats.batcher;
     bool is_clock = hit->counter.group == CLOCK_GROUP, has_site = hit->span == SPAN_ONE_PERIOD;
     uint64_t from_offset = 0;
     if (is_clock) {
@@ -187,14 +187,15 @@ static void record_counts(struct sampler *sampler, const struct hit *hit, struct
 
 static void record_hit(struct sampler *sampler, const struct hit *hit)
 {
-    struct batcher *batcher = sampler->accounts.batcher;
+    struct batcher *batcher = sampler->stats.batcher;
     struct thread_record record = {.has_cpu = !hit->is_counter, .cpu = hit->cpu};
     record.weight = hit->is_counter ? 0 : sampler->tasks.plan.period_ns;
     uint32_t waiting_site;
-    bool is_waiting = tap_waiting_site(hit->task->process->watch->tap, hit->task->tid, hit->time_ns, &waiting_site);
-    record.thread = accounts_announce(&sampler->accounts, hit->task);
+    bool is_waiting =
+        shm_segment_waiting_site(hit->task->process->target->segment, hit->task->tid, hit->time_ns, &waiting_site);
+    record.thread = proc_stats_announce(&sampler->stats, hit->task);
     struct code_kind kind = module_kind(hit->module, hit->offset);
-    if (!accounts_take_polling(&sampler->accounts, hit->task, kind, record.weight, &record.site))
+    if (!proc_stats_note_polling(&sampler->stats, hit->task, kind, record.weight, &record.site))
         record.site = module_site(sampler->tasks.modules, hit->module, hit->offset, batcher);
     bool is_moved = is_waiting && !category_is_waiting(batcher_site_category(batcher, record.site));
     if (is_moved)
@@ -205,7 +206,7 @@ static void record_hit(struct sampler *sampler, const struct hit *hit)
     } else {
         batcher_add_thread(batcher, &record);
         hit->task->sampled_ns += record.weight;
-        hit->task->process->watch->counted_ns += record.weight;
+        hit->task->process->target->counted_ns += record.weight;
         if (loops)
             hot_loops_add(loops, hit->module, hit->offset,
                           (struct contribution){record.thread, .sample.amounts = {record.weight}});
@@ -215,16 +216,16 @@ static void record_hit(struct sampler *sampler, const struct hit *hit)
 }
 
 /* Those of `ending` go whether they have ended or not. It may be NULL. */
-static void remove_ended_tasks(struct sampler *sampler, const struct watch *ending)
+static void remove_ended_tasks(struct sampler *sampler, const struct target *ending)
 {
-    for (size_t place = sampler->tasks.all.count; place-- > 0;) {
-        struct task *task = sampler->tasks.all.items[place];
-        task->has_ended |= ending && task->process->watch == ending;
+    for (size_t index = sampler->tasks.all.count; index-- > 0;) {
+        struct task *task = sampler->tasks.all.items[index];
+        task->has_ended |= ending && task->process->target == ending;
         if (task->has_ended) {
-            tap_end_thread(task->process->watch->tap, task->tid, task->exited_ns);
-            counting_finish(&sampler->accounts, task);
-            accounts_retire(&sampler->accounts, task);
-            tasks_remove(&sampler->tasks, place);
+            shm_segment_end_thread(task->process->target->segment, task->tid, task->exited_ns);
+            counting_finish(&sampler->stats, task);
+            proc_stats_retire(&sampler->stats, task);
+            tasks_remove(&sampler->tasks, index);
         }
     }
 }
@@ -233,14 +234,14 @@ static void note_refusals(struct sampler *sampler)
 {
     if (!sampler->tasks.new_refusals)
         return;
-    batcher_add_loss(sampler->accounts.batcher, LOSS_LOST, REFUSAL_LOSS, sampler->tasks.new_refusals);
+    batcher_add_loss(sampler->stats.batcher, LOSS_LOST, REFUSAL_LOSS, sampler->tasks.new_refusals);
     sampler->tasks.new_refusals = 0;
-    look_timer_note_change(&sampler->look_timer);
+    poll_timer_note_change(&sampler->poll_timer);
 }
 
 static void drain(struct sampler *sampler)
 {
-    rings_drain(sampler->tasks.plan.rings, take_event, sampler);
+    rings_drain(sampler->tasks.plan.rings, on_event, sampler);
     modules_resolve(sampler->tasks.modules);
     array_each (hit, &sampler->hits)
         record_hit(sampler, hit);
@@ -248,66 +249,66 @@ static void drain(struct sampler *sampler)
     if (sampler->loops)
         hot_loops_advance(sampler->loops);
     remove_ended_tasks(sampler, NULL);
-    counting_update(&sampler->accounts);
+    counting_update(&sampler->stats);
     note_refusals(sampler);
     modules_tidy(sampler->tasks.modules);
 }
 
-static void look(struct sampler *sampler)
+static void poll_refused(struct sampler *sampler)
 {
-    bool has_busy = accounts_poll_refused(&sampler->accounts);
+    bool has_busy = proc_stats_poll_refused(&sampler->stats);
     note_refusals(sampler);
-    look_timer_schedule(&sampler->look_timer, has_busy ? UNSAMPLED_INTERVAL_NS : SECOND_NS);
+    poll_timer_schedule(&sampler->poll_timer, has_busy ? UNSAMPLED_INTERVAL_NS : SECOND_NS);
 }
 
 void sampler_drain(struct sampler *sampler)
 {
     drain(sampler);
-    if (look_timer_is_due(&sampler->look_timer))
-        look(sampler);
+    if (poll_timer_is_due(&sampler->poll_timer))
+        poll_refused(sampler);
 }
 
 void sampler_update(struct sampler *sampler)
 {
     struct tasks *tasks = &sampler->tasks;
-    accounts_select_job(&sampler->accounts); /* an idle second is covered too */
+    proc_stats_select_job(&sampler->stats); /* an idle second is covered too */
     int64_t drained_ns = clock_monotonic_ns();
     drain(sampler);
-    taps_catch_up(sampler->taps, drained_ns);
-    accounts_poll(&sampler->accounts);
-    look(sampler);
+    shm_reader_catch_up(sampler->shm, drained_ns);
+    proc_stats_poll(&sampler->stats);
+    poll_refused(sampler);
 
     int64_t now_ns = clock_monotonic_ns();
-    bool is_time_to_settle = now_ns - sampler->settled_ns >= SETTLE_INTERVAL_NS;
-    if (is_time_to_settle)
-        sampler->settled_ns = now_ns;
-    for (size_t place = tasks->watches.count; place-- > 0;) {
-        struct watch *watch = tasks->watches.items[place];
-        if (watch->is_released && watch->task_count == 0)
-            sampler_unwatch(sampler, watch);
-        else if (is_time_to_settle && watch->has_lost_tasks)
-            accounts_settle(&sampler->accounts, watch, false);
+    bool is_time_to_reconcile = now_ns - sampler->reconciled_ns >= RECONCILE_INTERVAL_NS;
+    if (is_time_to_reconcile)
+        sampler->reconciled_ns = now_ns;
+    for (size_t index = tasks->targets.count; index-- > 0;) {
+        struct target *target = tasks->targets.items[index];
+        if (target->is_released && target->task_count == 0)
+            sampler_detach(sampler, target);
+        else if (is_time_to_reconcile && target->has_lost_tasks)
+            proc_stats_reconcile(&sampler->stats, target, false);
     }
 }
 
 static void describe_run(const struct sampler *sampler)
 {
-    accounts_select_job(&sampler->accounts);
-    batcher_describe_run(sampler->accounts.batcher,
+    proc_stats_select_job(&sampler->stats);
+    batcher_describe_run(sampler->stats.batcher,
                          sampler->is_cpu_time_only
                              ? &(struct run_facts){.cpu_time_only = true}
                              : &(struct run_facts){.sample_weight = sampler->tasks.plan.period_ns});
 }
 
 /* `status` is that of opening the watch's probes. */
-static void explain_shortfall(struct sampler *sampler, const struct watch *watch, int status, struct error *error)
+static void explain_shortfall(struct sampler *sampler, const struct target *target, int status, struct error *error)
 {
     if (status < 0) {
-        probe_explain(status, error);
+        perf_clock_explain(status, error);
         error_format(error,
-                     watch->is_sampled ? "cannot sample some threads: %s"
-                                       : "cannot sample: %s. Showing thread times only, so that balance rests on CPU "
-                                         "time, in which waiting that spins looks like work",
+                     target->is_sampled ? "cannot sample some threads: %s"
+                                        : "cannot sample: %s. Showing thread times only, so that balance rests on CPU "
+                                          "time, in which waiting that spins looks like work",
                      error->text);
     } else if (sampler->missing_events.length) {
         error_format(error, "this machine cannot count %s; 'perfweir doctor' says more",
@@ -315,7 +316,7 @@ static void explain_shortfall(struct sampler *sampler, const struct watch *watch
     }
 }
 
-struct watch *sampler_watch(struct sampler *sampler, uint32_t pid, struct error *error)
+struct target *sampler_attach(struct sampler *sampler, uint32_t pid, struct error *error)
 {
     *error->text = '\0';
     if (procfs_check_process(pid, error) < 0)
@@ -324,72 +325,72 @@ struct watch *sampler_watch(struct sampler *sampler, uint32_t pid, struct error 
     drain(sampler);
     tasks_end_process(tasks, pid);
 
-    struct watch *watch = budget_alloc(sampler->budget, sizeof *watch);
-    *watch = (struct watch){.pid = pid, .is_sampled = true};
-    *array_push(sampler->budget, &tasks->watches) = watch;
-    int status = tasks_discover(tasks, watch, pid);
-    watch->is_sampled = status == 0 || watch->probe;
-    explain_shortfall(sampler, watch, status, error);
+    struct target *target = budget_alloc(sampler->budget, sizeof *target);
+    *target = (struct target){.pid = pid, .is_sampled = true};
+    *array_push(sampler->budget, &tasks->targets) = target;
+    int status = tasks_discover(tasks, target, pid);
+    target->is_sampled = status == 0 || target->clock;
+    explain_shortfall(sampler, target, status, error);
 
     /* Threads that started meanwhile have a record of that, unless their parent had no probe yet. */
     drain(sampler);
-    tasks_discover(tasks, watch, pid);
-    accounts_begin_watch(&sampler->accounts, watch);
+    tasks_discover(tasks, target, pid);
+    proc_stats_begin(&sampler->stats, target);
     struct task *first = tasks_find(tasks, pid);
     if (first)
-        counting_start(&sampler->accounts, first);
-    look_timer_note_change(&sampler->look_timer);
+        counting_start(&sampler->stats, first);
+    poll_timer_note_change(&sampler->poll_timer);
 
-    sampler->is_cpu_time_only |= !watch->is_sampled;
+    sampler->is_cpu_time_only |= !target->is_sampled;
     describe_run(sampler);
     if (!sampler->has_topology)
-        topology_walk(pid, place_cpu, sampler->accounts.batcher);
+        topology_walk(pid, describe_cpu, sampler->stats.batcher);
     sampler->has_topology = true;
-    return watch;
+    return target;
 }
 
-void sampler_unwatch(struct sampler *sampler, struct watch *watch)
+void sampler_detach(struct sampler *sampler, struct target *target)
 {
     struct tasks *tasks = &sampler->tasks;
     drain(sampler);
-    tap_close(sampler->taps, watch->tap);
-    watch->tap = NULL;
-    accounts_settle(&sampler->accounts, watch, true);
-    remove_ended_tasks(sampler, watch);
-    if (watch->refused_ns > watch->counted_ns / 2) {
+    shm_segment_close(sampler->shm, target->segment);
+    target->segment = NULL;
+    proc_stats_reconcile(&sampler->stats, target, true);
+    remove_ended_tasks(sampler, target);
+    if (target->refused_ns > target->counted_ns / 2) {
         sampler->is_cpu_time_only = true;
         describe_run(sampler);
     }
-    for (size_t i = 0; i < tasks->watches.count; i++)
-        if (tasks->watches.items[i] == watch)
-            tasks->watches.items[i] = tasks->watches.items[--tasks->watches.count];
-    probe_release(watch->probe);
-    budget_free(sampler->budget, watch);
+    for (size_t i = 0; i < tasks->targets.count; i++)
+        if (tasks->targets.items[i] == target)
+            tasks->targets.items[i] = tasks->targets.items[--tasks->targets.count];
+    perf_clock_release(target->clock);
+    budget_free(sampler->budget, target);
 }
 
-void sampler_tap(struct sampler *sampler, struct watch *watch, struct segment_address address,
-                 struct sampler_outlet outlet)
+void sampler_open_segment(struct sampler *sampler, struct target *target, struct segment_address address,
+                          struct sampler_outlet outlet)
 {
     sampler->outlet = outlet;
-    watch->tap = tap_open(sampler->taps, address);
-    if (!watch->tap)
-        batcher_add_loss(sampler->accounts.batcher, LOSS_LOST,
+    target->segment = shm_segment_open(sampler->shm, address);
+    if (!target->segment)
+        batcher_add_loss(sampler->stats.batcher, LOSS_LOST,
                          "a rank's libperfweir and GPU records, because it does not share memory with its agent", 1);
 }
 
-int64_t sampler_read_taps(struct sampler *sampler)
+int64_t sampler_read_segments(struct sampler *sampler)
 {
     int64_t now_ns = clock_monotonic_ns(), interval_ns;
-    if (taps_look(sampler->taps, &interval_ns)) {
+    if (shm_reader_poll(sampler->shm, &interval_ns)) {
         drain(sampler);
-        taps_read(sampler->taps, now_ns);
+        shm_reader_read(sampler->shm, now_ns);
     }
     return interval_ns;
 }
 
-void sampler_release(struct watch *watch)
+void sampler_release(struct target *target)
 {
-    watch->is_released = true;
+    target->is_released = true;
 }
 
 bool sampler_has_process(const struct sampler *sampler, uint32_t pid)
@@ -397,9 +398,9 @@ bool sampler_has_process(const struct sampler *sampler, uint32_t pid)
     return map_get(&sampler->tasks.process_places, pid) != MAP_ABSENT;
 }
 
-bool sampler_has_watches(const struct sampler *sampler)
+bool sampler_has_targets(const struct sampler *sampler)
 {
-    return sampler->tasks.watches.count > 0;
+    return sampler->tasks.targets.count > 0;
 }
 
 int64_t sampler_interval_ns(const struct sampler *sampler)

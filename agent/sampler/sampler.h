@@ -19,7 +19,7 @@ struct sampler_options {
 };
 
 struct sampler;
-struct watch;
+struct target;
 
 /* `job` and `node` must outlast it. */
 struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, const char *job, const char *node,
@@ -33,10 +33,10 @@ void sampler_hurry(struct sampler *sampler);
 
 /* NULL if there is no such process, or it is not the user's. If less can be measured than was asked for, `error` says
  * what and why, and is otherwise left empty. A process that is watched already moves to this watch. */
-struct watch *sampler_watch(struct sampler *sampler, uint32_t pid, struct error *error);
+struct target *sampler_attach(struct sampler *sampler, uint32_t pid, struct error *error);
 
 /* Counts what is left, and ends the watch. A process's last moments can be read only until it has been waited for. */
-void sampler_unwatch(struct sampler *sampler, struct watch *watch);
+void sampler_detach(struct sampler *sampler, struct target *target);
 
 /* How to empty a full batch in the middle of a step. False if that cannot be done now. */
 struct sampler_outlet {
@@ -44,17 +44,17 @@ struct sampler_outlet {
     void *context;
 };
 
-/* Also takes what the watch's processes write through libperfweir. Then sampler_read_taps is to be called at once, and
- * again after as long as it says. */
-void sampler_tap(struct sampler *sampler, struct watch *watch, struct segment_address address,
-                 struct sampler_outlet outlet);
-int64_t sampler_read_taps(struct sampler *sampler);
+/* Also takes what the watch's processes write through libperfweir. Then sampler_read_segments is to be called at once,
+ * and again after as long as it says. */
+void sampler_open_segment(struct sampler *sampler, struct target *target, struct segment_address address,
+                          struct sampler_outlet outlet);
+int64_t sampler_read_segments(struct sampler *sampler);
 
 /* Leaves it to the sampler to end the watch, once all its processes have ended. */
-void sampler_release(struct watch *watch);
+void sampler_release(struct target *target);
 
 bool sampler_has_process(const struct sampler *sampler, uint32_t pid);
-bool sampler_has_watches(const struct sampler *sampler);
+bool sampler_has_targets(const struct sampler *sampler);
 
 /* Brings the batcher up to date. To be called before each flush, and at least every sampler_interval_ns. */
 void sampler_update(struct sampler *sampler);

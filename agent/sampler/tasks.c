@@ -10,14 +10,14 @@ enum { TASK_COUNT_MAX = 32768 }; /* the time of further threads is counted toget
 
 struct task *tasks_find(const struct tasks *tasks, uint32_t tid)
 {
-    uint32_t place = map_get(&tasks->task_places, tid);
-    return place == MAP_ABSENT ? NULL : tasks->all.items[place];
+    uint32_t index = map_get(&tasks->task_places, tid);
+    return index == MAP_ABSENT ? NULL : tasks->all.items[index];
 }
 
 static struct process *find_process(const struct tasks *tasks, uint32_t pid)
 {
-    uint32_t place = map_get(&tasks->process_places, pid);
-    return place == MAP_ABSENT ? NULL : tasks->processes.items[place];
+    uint32_t index = map_get(&tasks->process_places, pid);
+    return index == MAP_ABSENT ? NULL : tasks->processes.items[index];
 }
 
 /* Ids are used again, so a newer item may have taken over the key of one that is still in its array. */
@@ -31,18 +31,19 @@ static void move_place(struct map *places, uint32_t key, size_t from, uint32_t t
         map_put(places, key, to);
 }
 
-static struct process *add_process(struct tasks *tasks, struct watch *watch, uint32_t pid, const struct process *parent)
+static struct process *add_process(struct tasks *tasks, struct target *target, uint32_t pid,
+                                   const struct process *parent)
 {
     struct process *process = budget_alloc(tasks->budget, sizeof *process);
-    *process = (struct process){.watch = watch, .pid = pid, .is_rank_stale = true};
+    *process = (struct process){.target = target, .pid = pid, .is_rank_stale = true};
     if (parent) {
         process->has_rank = parent->has_rank;
         process->rank = parent->rank;
         process->is_rank_stale = parent->is_rank_stale;
         address_space_copy(tasks->budget, &process->space, &parent->space);
     }
-    process->place = (uint32_t)tasks->processes.count;
-    map_put(&tasks->process_places, pid, process->place);
+    process->index = (uint32_t)tasks->processes.count;
+    map_put(&tasks->process_places, pid, process->index);
     *array_push(tasks->budget, &tasks->processes) = process;
     return process;
 }
@@ -50,48 +51,48 @@ static struct process *add_process(struct tasks *tasks, struct watch *watch, uin
 static void remove_process(struct tasks *tasks, struct process *process)
 {
     struct process *last = tasks->processes.items[--tasks->processes.count];
-    move_place(&tasks->process_places, process->pid, process->place, MAP_ABSENT);
-    move_place(&tasks->process_places, last->pid, last->place, process->place);
-    tasks->processes.items[process->place] = last;
-    last->place = process->place;
+    move_place(&tasks->process_places, process->pid, process->index, MAP_ABSENT);
+    move_place(&tasks->process_places, last->pid, last->index, process->index);
+    tasks->processes.items[process->index] = last;
+    last->index = process->index;
     address_space_clear(tasks->budget, &process->space);
     budget_free(tasks->budget, process);
 }
 
 /* NULL if there is no room. A new process starts as a copy of `parent`'s, which may be NULL. */
-static struct task *add_task(struct tasks *tasks, struct watch *watch, uint32_t pid, uint32_t tid,
+static struct task *add_task(struct tasks *tasks, struct target *target, uint32_t pid, uint32_t tid,
                              const struct task *parent, int64_t now_ns)
 {
     if (tasks->all.count == TASK_COUNT_MAX) {
-        watch->has_lost_tasks = true;
+        target->has_lost_tasks = true;
         return NULL;
     }
     struct process *process = find_process(tasks, pid);
     if (!process || (parent && pid == tid))
-        process = add_process(tasks, watch, pid, parent ? parent->process : NULL);
+        process = add_process(tasks, target, pid, parent ? parent->process : NULL);
     struct task *task = budget_alloc(tasks->budget, sizeof *task);
-    *task = (struct task){.process = process, .tid = tid, .reading.time_ns = now_ns};
+    *task = (struct task){.process = process, .tid = tid, .totals.time_ns = now_ns};
     if (parent)
         memcpy(task->name, parent->name, sizeof task->name);
     process->task_count++;
-    process->watch->task_count++;
+    process->target->task_count++;
     map_put(&tasks->task_places, tid, (uint32_t)tasks->all.count);
     *array_push(tasks->budget, &tasks->all) = task;
     return task;
 }
 
-void tasks_remove(struct tasks *tasks, size_t place)
+void tasks_remove(struct tasks *tasks, size_t index)
 {
-    struct task *task = tasks->all.items[place], *last = tasks->all.items[--tasks->all.count];
-    move_place(&tasks->task_places, task->tid, place, MAP_ABSENT);
-    move_place(&tasks->task_places, last->tid, tasks->all.count, (uint32_t)place);
-    tasks->all.items[place] = last;
+    struct task *task = tasks->all.items[index], *last = tasks->all.items[--tasks->all.count];
+    move_place(&tasks->task_places, task->tid, index, MAP_ABSENT);
+    move_place(&tasks->task_places, last->tid, tasks->all.count, (uint32_t)index);
+    tasks->all.items[index] = last;
 
-    task->process->watch->task_count--;
-    task->process->watch->has_lost_tasks = true;
+    task->process->target->task_count--;
+    task->process->target->has_lost_tasks = true;
     if (--task->process->task_count == 0)
         remove_process(tasks, task->process);
-    probe_release(task->probe);
+    perf_clock_release(task->clock);
     budget_free(tasks->budget, task);
 }
 
@@ -129,10 +130,10 @@ static void refuse(struct tasks *tasks, struct task *task)
 
 /* Samples matter more than counters. If the probe finds too few descriptors or too little locked memory, or leaves too
  * few descriptors for other uses, all counters are stopped. Busy threads get them back as far as there is room. */
-static int open_probe(struct tasks *tasks, struct task *task, const struct probe *narrower)
+static int open_clock(struct tasks *tasks, struct task *task, const struct perf_clock *narrower)
 {
-    int status = probe_open(tasks->budget, &tasks->plan, task->tid, narrower, &task->probe);
-    if (status == -EACCES && task->process->watch->probe)
+    int status = perf_clock_open(tasks->budget, &tasks->plan, task->tid, narrower, &task->clock);
+    if (status == -EACCES && task->process->target->clock)
         refuse(tasks, task);
     else
         task->is_refused = false;
@@ -142,54 +143,54 @@ static int open_probe(struct tasks *tasks, struct task *task, const struct probe
     array_each (each, &tasks->all)
         if ((*each)->counters)
             thread_counters_stop((*each)->counters);
-    return lacks_room ? probe_open(tasks->budget, &tasks->plan, task->tid, narrower, &task->probe) : status;
+    return lacks_room ? perf_clock_open(tasks->budget, &tasks->plan, task->tid, narrower, &task->clock) : status;
 }
 
-static int discover_thread(struct tasks *tasks, struct watch *watch, uint32_t pid, uint32_t tid)
+static int discover_thread(struct tasks *tasks, struct target *target, uint32_t pid, uint32_t tid)
 {
     struct task_status status;
     if (tasks_find(tasks, tid) || !procfs_read_status(pid, tid, &status) || status.has_ended)
         return 0;
-    struct task *task = add_task(tasks, watch, pid, tid, NULL, clock_monotonic_ns());
+    struct task *task = add_task(tasks, target, pid, tid, NULL, clock_monotonic_ns());
     if (!task)
         return 0;
     memcpy(task->name, status.name, sizeof task->name);
     task->is_busy = task->was_unseen = true;
     const struct process *parent = find_process(tasks, status.parent);
-    if (parent && parent->watch == watch && task->process->task_count == 1) {
+    if (parent && parent->target == target && task->process->task_count == 1) {
         task->process->has_rank = parent->has_rank; /* its own environment may be unreadable */
         task->process->rank = parent->rank;
         task->process->was_refused = parent->was_refused;
     }
-    if (!watch->is_sampled)
+    if (!target->is_sampled)
         return 0;
-    int result = open_probe(tasks, task, NULL);
-    if (!watch->probe)
-        watch->probe = probe_hold(task->probe);
+    int result = open_clock(tasks, task, NULL);
+    if (!target->clock)
+        target->clock = perf_clock_hold(task->clock);
     return result == -ESRCH ? 0 : result;
 }
 
 /* Works through `pending`, to which the children of each process are added. */
-static int discover(struct tasks *tasks, struct watch *watch, struct id_list *pending)
+static int discover(struct tasks *tasks, struct target *target, struct id_list *pending)
 {
     struct id_list threads = {0};
     int first_failure = 0;
     for (size_t next = 0; next < pending->ids.count; next++) {
         uint32_t pid = pending->ids.items[next];
         struct process *process = find_process(tasks, pid);
-        if (process && process->watch != watch)
+        if (process && process->target != target)
             continue;
         threads.ids.count = 0;
         procfs_list_threads(tasks->budget, pid, &threads);
         array_each (tid, &threads.ids) {
-            int status = discover_thread(tasks, watch, pid, *tid);
+            int status = discover_thread(tasks, target, pid, *tid);
             first_failure = first_failure ? first_failure : status;
             procfs_list_children(tasks->budget, pid, *tid, pending);
         }
         if (process || !(process = find_process(tasks, pid)))
             continue;
         process_read_rank(process); /* it may have ended by the time that its first sample is read */
-        if (watch->probe)
+        if (target->clock)
             load_space(tasks, process);
     }
     array_free(tasks->budget, &threads.ids);
@@ -197,11 +198,11 @@ static int discover(struct tasks *tasks, struct watch *watch, struct id_list *pe
     return first_failure;
 }
 
-int tasks_discover(struct tasks *tasks, struct watch *watch, uint32_t pid)
+int tasks_discover(struct tasks *tasks, struct target *target, uint32_t pid)
 {
     struct id_list pending = {0};
     *array_push(tasks->budget, &pending.ids) = pid;
-    return discover(tasks, watch, &pending);
+    return discover(tasks, target, &pending);
 }
 
 void tasks_discover_children(struct tasks *tasks, const struct task *task)
@@ -213,7 +214,7 @@ void tasks_discover_children(struct tasks *tasks, const struct task *task)
         if (!find_process(tasks, *pid))
             children.ids.items[unknown_count++] = *pid;
     children.ids.count = unknown_count;
-    discover(tasks, task->process->watch, &children);
+    discover(tasks, task->process->target, &children);
 }
 
 void tasks_discover_behind_hidden(struct tasks *tasks)
@@ -226,7 +227,7 @@ void tasks_discover_behind_hidden(struct tasks *tasks)
             continue;
         const struct process *parent = find_process(tasks, status.parent);
         if (parent && parent->was_refused)
-            tasks_discover(tasks, parent->watch, *pid);
+            tasks_discover(tasks, parent->target, *pid);
     }
     array_free(tasks->budget, &visible.ids);
 }
@@ -236,45 +237,45 @@ static void catch_up(struct tasks *tasks, struct task *task)
 {
     task->was_unseen = true;
     load_space(tasks, task->process);
-    tasks_discover(tasks, task->process->watch, task->process->pid);
+    tasks_discover(tasks, task->process->target, task->process->pid);
 }
 
 void tasks_retry_refused(struct tasks *tasks, struct task *task)
 {
     task->was_unseen = true;
-    if (open_probe(tasks, task, NULL) == 0)
+    if (open_clock(tasks, task, NULL) == 0)
         catch_up(tasks, task);
 }
 
 void tasks_follow_affinity(struct tasks *tasks, struct task *task)
 {
-    if (probe_covers(task->probe, task->tid))
+    if (perf_clock_covers(task->clock, task->tid))
         return;
-    struct probe *narrower = task->probe;
-    task->probe = NULL;
-    open_probe(tasks, task, narrower);
-    probe_release(narrower);
+    struct perf_clock *narrower = task->clock;
+    task->clock = NULL;
+    open_clock(tasks, task, narrower);
+    perf_clock_release(narrower);
     catch_up(tasks, task);
 }
 
 /* For a thread that first shows in a record. It has its parent's probe, or if that is not known, the record's. */
 static struct task *adopt(struct tasks *tasks, const struct event *event, const struct task *parent)
 {
-    struct watch *watch = parent ? parent->process->watch : NULL;
-    struct probe *probe = parent ? parent->probe : NULL;
-    for (size_t i = 0; !watch && i < tasks->watches.count; i++)
-        if (probe_wrote(tasks->watches.items[i]->probe, event)) {
-            watch = tasks->watches.items[i];
-            probe = watch->probe;
+    struct target *target = parent ? parent->process->target : NULL;
+    struct perf_clock *clock = parent ? parent->clock : NULL;
+    for (size_t i = 0; !target && i < tasks->targets.count; i++)
+        if (perf_clock_wrote(tasks->targets.items[i]->clock, event)) {
+            target = tasks->targets.items[i];
+            clock = target->clock;
         }
-    for (size_t i = 0; !watch && i < tasks->all.count; i++)
-        if (probe_wrote(tasks->all.items[i]->probe, event)) {
-            watch = tasks->all.items[i]->process->watch;
-            probe = tasks->all.items[i]->probe;
+    for (size_t i = 0; !target && i < tasks->all.count; i++)
+        if (perf_clock_wrote(tasks->all.items[i]->clock, event)) {
+            target = tasks->all.items[i]->process->target;
+            clock = tasks->all.items[i]->clock;
         }
-    struct task *task = watch ? add_task(tasks, watch, event->pid, event->tid, parent, event->time_ns) : NULL;
+    struct task *task = target ? add_task(tasks, target, event->pid, event->tid, parent, event->time_ns) : NULL;
     if (task)
-        task->probe = probe_hold(probe);
+        task->clock = perf_clock_hold(clock);
     return task;
 }
 
@@ -288,7 +289,7 @@ struct task *tasks_apply(struct tasks *tasks, const struct event *event)
         task = adopt(tasks, event, tasks_find(tasks, event->parent_tid));
     else if (event->kind != EVENT_EXIT && (!task || (task->has_ended && event->kind == EVENT_EXEC)))
         task = adopt(tasks, event, NULL);
-    if (!task || !probe_wrote(task->probe, event))
+    if (!task || !perf_clock_wrote(task->clock, event))
         return NULL;
 
     struct process *process = task->process;
@@ -296,8 +297,8 @@ struct task *tasks_apply(struct tasks *tasks, const struct event *event)
         /* The kernel removes the events after it has renamed the process and before it maps the file, and writes the
          * same record as for an exit. */
         process->is_mid_exec = false;
-        probe_release(task->probe);
-        task->probe = NULL;
+        perf_clock_release(task->clock);
+        task->clock = NULL;
         refuse(tasks, task);
         return NULL;
     }

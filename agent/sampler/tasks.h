@@ -1,6 +1,6 @@
-/* The processes and threads that are watched, kept up to date from perf records and procfs. Private to the sampler.
+/* The processes and threads that are watched, kept up to date from perf records and procfs.
  *
- *   watch      what one sampler_watch asked for: a process and its descendants
+ *   watch      what one sampler_attach asked for: a process and its descendants
  *     process  an address space and a rank
  *       task   a thread, with the probe whose samples count for it
  *
@@ -11,29 +11,29 @@
 #ifndef AGENT_SAMPLER_TASKS_H
 #define AGENT_SAMPLER_TASKS_H
 
-#include "agent/sampler/probe.h"
+#include "agent/sampler/perf_clock.h"
 #include "agent/sampler/thread_counters.h"
 #include "agent/symbols/address_space.h"
 #include "base/map.h"
 #include "base/procfs.h"
 
-struct watch {
+struct target {
     uint32_t pid;
     bool is_sampled, is_released;
-    struct probe *probe; /* its first, held for descendants whose start was lost in a full ring */
-    struct tap *tap;     /* NULL unless `perfweir run` started it */
+    struct perf_clock *clock;    /* its first, held for descendants whose start was lost in a full ring */
+    struct shm_segment *segment; /* NULL unless `perfweir run` started it */
     size_t task_count;
 
-    uint64_t counted_ns; /* the CPU time that is in records, or was spent before the watch */
-    uint64_t settled_ns; /* what it was when missing time was last added */
-    uint64_t refused_ns; /* the part of `counted_ns` that a refusal kept from being sampled */
-    bool has_lost_tasks; /* since it was last checked against procfs */
+    uint64_t counted_ns;    /* the CPU time that is in records, or was spent before the watch */
+    uint64_t reconciled_ns; /* what it was when missing time was last added */
+    uint64_t refused_ns;    /* the part of `counted_ns` that a refusal kept from being sampled */
+    bool has_lost_tasks;    /* since it was last checked against procfs */
 };
 
 struct process {
-    struct watch *watch;
+    struct target *target;
     uint32_t pid;
-    uint32_t place; /* in `processes` */
+    uint32_t index; /* in `processes` */
     size_t task_count;
     bool has_rank, is_rank_stale;
     bool is_mid_exec; /* its last record was that of an exec */
@@ -59,7 +59,7 @@ enum task_counter {
 };
 
 /* What procfs said at the last poll. */
-struct task_reading {
+struct task_totals {
     int64_t time_ns;
     uint64_t run_ns;
     uint64_t counters[TASK_COUNTER_COUNT];
@@ -76,7 +76,7 @@ struct counted_location {
 
 struct task {
     struct process *process;
-    struct probe *probe; /* NULL if it is not sampled */
+    struct perf_clock *clock; /* NULL if it is not sampled */
     uint32_t tid;
     char name[TASK_NAME_SIZE];
     int64_t exited_ns; /* 0 unless a record has told of it */
@@ -87,7 +87,7 @@ struct task {
     bool is_busy;      /* enough to be polled every time */
     bool was_unseen;   /* it ran where no probe saw it, since the last poll */
 
-    struct task_reading reading;
+    struct task_totals totals;
     uint64_t sampled_ns;              /* since that reading */
     uint64_t kernel_ns, unsampled_ns; /* the remainders, less than a period each, that are in no record yet */
     int64_t unexplained_ns;           /* CPU time that is neither sampled nor put down to the kernel */
@@ -105,13 +105,13 @@ struct task {
 
 struct tasks {
     struct budget *budget;
-    struct probe_plan plan;
+    struct clock_plan plan;
     struct counters counters;
     size_t counted_count; /* how many tasks have counters */
     struct modules *modules;
     uint64_t new_refusals; /* how many processes were first refused since the owner last set it to 0 */
 
-    ARRAY(struct watch *) watches;
+    ARRAY(struct target *) targets;
     ARRAY(struct task *) all;
     struct map task_places; /* by tid */
     ARRAY(struct process *) processes;
@@ -120,7 +120,7 @@ struct tasks {
 
 /* Adds the threads and descendants of `pid` that are not known yet, each with a probe if the watch is sampled. Returns
  * 0, or how the first probe that failed did. */
-int tasks_discover(struct tasks *tasks, struct watch *watch, uint32_t pid);
+int tasks_discover(struct tasks *tasks, struct target *target, uint32_t pid);
 
 /* The same, for the children of one thread. */
 void tasks_discover_children(struct tasks *tasks, const struct task *task);
@@ -150,6 +150,6 @@ void process_read_rank(struct process *process);
 void tasks_end_process(struct tasks *tasks, uint32_t pid);
 
 /* Removes `all.items[place]`, which has no counters, and moves the last task there. */
-void tasks_remove(struct tasks *tasks, size_t place);
+void tasks_remove(struct tasks *tasks, size_t index);
 
 #endif

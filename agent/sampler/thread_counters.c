@@ -9,8 +9,8 @@ struct open_group {
     enum core_kind core_kind;
     uint64_t period;
     struct event_group events;
-    uint64_t sampled;             /* the leader's total at its last sample */
-    struct group_reading reading; /* the latest that was asked of the kernel */
+    uint64_t sampled;           /* the leader's total at its last sample */
+    struct group_counts counts; /* the latest that was asked of the kernel */
     uint64_t
         scaled[GROUP_SIZE_MAX]; /* the totals at that reading, each span between readings scaled by its own turns */
     uint64_t handed[GROUP_SIZE_MAX]; /* how much of those has been handed out */
@@ -70,16 +70,16 @@ void thread_counters_destroy(struct thread_counters *thread)
 
 static void read_groups(struct thread_counters *thread)
 {
-    struct group_reading readings[COUNTER_GROUPS_MAX * CORE_KIND_COUNT];
+    struct group_counts latest[COUNTER_GROUPS_MAX * CORE_KIND_COUNT];
     struct turns turns[COUNTER_GROUPS_MAX] = {0};
     thread->read_ns = clock_monotonic_ns();
     for (size_t i = 0; i < thread->groups.count; i++) {
         const struct open_group *group = &thread->groups.items[i];
         struct turns *sum = &turns[group->group];
-        readings[i] = group->reading;
-        rings_read_group(&group->events, &readings[i]);
-        sum->running_ns = MAX(sum->running_ns, readings[i].enabled_ns - group->reading.enabled_ns);
-        sum->counting_ns += readings[i].counting_ns - group->reading.counting_ns;
+        latest[i] = group->counts;
+        rings_read_group(&group->events, &latest[i]);
+        sum->running_ns = MAX(sum->running_ns, latest[i].enabled_ns - group->counts.enabled_ns);
+        sum->counting_ns += latest[i].counting_ns - group->counts.counting_ns;
     }
     for (size_t i = 0; i < thread->groups.count; i++) {
         struct open_group *group = &thread->groups.items[i];
@@ -87,9 +87,9 @@ static void read_groups(struct thread_counters *thread)
         if (!span.counting_ns)
             continue; /* the group had no turn, so this span becomes part of the next */
         for (size_t member = 0; member < group->events.count; member++)
-            group->scaled[member] += counters_scale(readings[i].totals[member] - group->reading.totals[member],
+            group->scaled[member] += counters_scale(latest[i].totals[member] - group->counts.totals[member],
                                                     span.counting_ns, span.running_ns);
-        group->reading = readings[i];
+        group->counts = latest[i];
         thread->turns[group->group] = span;
     }
 }
@@ -116,7 +116,7 @@ static struct counter_sample hand_out(const struct thread_counters *thread, stru
     struct counter_sample sample = {.group = group->group, .core_kind = group->core_kind};
     const struct turns *turns = &thread->turns[group->group];
     for (size_t i = 0; i < group->events.count; i++) {
-        uint64_t later = group->reading.totals[i] - MIN(totals[i], group->reading.totals[i]);
+        uint64_t later = group->counts.totals[i] - MIN(totals[i], group->counts.totals[i]);
         uint64_t left = group->scaled[i] - group->handed[i];
         sample.amounts[i] = left - MIN(counters_scale(later, turns->counting_ns, turns->running_ns), left);
         group->handed[i] += sample.amounts[i];
@@ -142,11 +142,11 @@ enum sample_span thread_counters_weigh(struct thread_counters *thread, const str
     return SPAN_FOREIGN;
 }
 
-bool thread_counters_take_remainder(struct thread_counters *thread, struct counter_sample *sample)
+bool thread_counters_next_remainder(struct thread_counters *thread, struct counter_sample *sample)
 {
     if (!thread->groups.count)
         return false;
     struct open_group *group = &thread->groups.items[--thread->groups.count];
-    *sample = hand_out(thread, group, group->reading.totals);
+    *sample = hand_out(thread, group, group->counts.totals);
     return true;
 }

@@ -32,6 +32,6 @@ enum sample_span thread_counters_weigh(struct thread_counters *thread, const str
                                        struct counter_sample *sample);
 
 /* Once they are stopped, hands out the remainder of one group with each call. False when there is no more. */
-bool thread_counters_take_remainder(struct thread_counters *thread, struct counter_sample *sample);
+bool thread_counters_next_remainder(struct thread_counters *thread, struct counter_sample *sample);
 
 #endif

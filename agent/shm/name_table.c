@@ -5,25 +5,25 @@
 #define SETS_SIZE_MAX (256 * KIB)
 enum { KNOWN_COUNT_MAX = 8192, MEANING_WAITING_SITE = 0 };
 
-struct glossary glossary_make(struct budget *budget, struct batcher *batcher, struct naming *naming)
+struct name_table name_table_make(struct budget *budget, struct batcher *batcher, struct naming *naming)
 {
-    return (struct glossary){budget, batcher, naming, .known.budget = budget, .name.budget = budget};
+    return (struct name_table){budget, batcher, naming, .known.budget = budget, .name.budget = budget};
 }
 
-static void forget(struct glossary *glossary)
+static void forget(struct name_table *names)
 {
-    array_each (entry, &glossary->sets)
+    array_each (entry, &names->sets)
         counter_set_destroy(entry->set);
-    array_free(glossary->budget, &glossary->sets);
-    map_free(&glossary->known);
-    glossary->sets_size = 0;
-    glossary->generation = batcher_generation(glossary->batcher);
+    array_free(names->budget, &names->sets);
+    map_free(&names->known);
+    names->sets_size = 0;
+    names->generation = batcher_generation(names->batcher);
 }
 
-void glossary_free(struct glossary *glossary)
+void name_table_free(struct name_table *names)
 {
-    forget(glossary);
-    buffer_free(&glossary->name);
+    forget(names);
+    buffer_free(&names->name);
 }
 
 /* A meaning is a name_use, or MEANING_WAITING_SITE. */
@@ -32,87 +32,88 @@ static uint64_t key_of(const struct segment_view *from, unsigned meaning, uint32
     return (uint64_t)from->serial << 32 | meaning << SLOT_BITS | slot;
 }
 
-static bool recall(struct glossary *glossary, uint64_t key, uint32_t *value)
+static bool recall(struct name_table *names, uint64_t key, uint32_t *value)
 {
-    if (glossary->generation != batcher_generation(glossary->batcher) || glossary->known.count > KNOWN_COUNT_MAX ||
-        glossary->sets_size > SETS_SIZE_MAX)
-        forget(glossary);
-    *value = map_get(&glossary->known, key);
+    if (names->generation != batcher_generation(names->batcher) || names->known.count > KNOWN_COUNT_MAX ||
+        names->sets_size > SETS_SIZE_MAX)
+        forget(names);
+    *value = map_get(&names->known, key);
     return *value != MAP_ABSENT;
 }
 
-/* Into `glossary->name`, where the program cannot change it any more. */
-static bool copy_name(struct glossary *glossary, struct segment_view *from, enum name_use use, uint32_t slot)
+/* Into `names->name`, where the program cannot change it any more. */
+static bool copy_name(struct name_table *names, struct segment_view *from, enum name_use use, uint32_t slot)
 {
     const char *stored = segment_name(from->segment, slot);
     struct name_head head = {0};
-    glossary->name.length = 0;
+    names->name.length = 0;
     if (stored)
         memcpy(&head, stored, sizeof head);
     if (head.use == use)
-        buffer_append(&glossary->name, stored + sizeof head, head.length);
-    segment_view_touch(from, stored, glossary->name.length);
-    if (glossary->name.length == 0)
-        buffer_printf(&glossary->name, UNNAMED_SITE_NAME);
+        buffer_append(&names->name, stored + sizeof head, head.length);
+    segment_view_touch(from, stored, names->name.length);
+    if (names->name.length == 0)
+        buffer_printf(&names->name, UNNAMED_SITE_NAME);
     return head.use == use;
 }
 
-bool glossary_site(struct glossary *glossary, struct segment_view *from, enum name_use use, uint32_t slot, uint32_t *id)
+bool name_table_site(struct name_table *names, struct segment_view *from, enum name_use use, uint32_t slot,
+                     uint32_t *id)
 {
     uint64_t key = key_of(from, use, slot);
-    if (recall(glossary, key, id))
+    if (recall(names, key, id))
         return true;
-    if (!copy_name(glossary, from, use, slot))
+    if (!copy_name(names, from, use, slot))
         return false;
     struct site region = {.kind = SITE_REGION,
                           .category = use == USE_WAITING_REGION ? CATEGORY_PTHREAD : CATEGORY_APP,
-                          .name = buffer_text(&glossary->name)};
+                          .name = buffer_text(&names->name)};
     if (use == USE_KERNEL)
-        *id = naming_kernel(glossary->naming, glossary->batcher, region.name);
-    else if (!batcher_find_site(glossary->batcher, site_default_key(&region), id))
-        *id = batcher_is_full(glossary->batcher) ? SITE_NONE : batcher_site(glossary->batcher, &region);
+        *id = naming_kernel(names->naming, names->batcher, region.name);
+    else if (!batcher_find_site(names->batcher, site_default_key(&region), id))
+        *id = batcher_is_full(names->batcher) ? SITE_NONE : batcher_site(names->batcher, &region);
     if (*id != SITE_NONE)
-        map_put(&glossary->known, key, *id);
+        map_put(&names->known, key, *id);
     return true;
 }
 
-bool glossary_waiting_site(struct glossary *glossary, struct segment_view *from, uint32_t slot, uint32_t *id)
+bool name_table_waiting_site(struct name_table *names, struct segment_view *from, uint32_t slot, uint32_t *id)
 {
     uint64_t key = key_of(from, MEANING_WAITING_SITE, slot);
-    if (recall(glossary, key, id))
+    if (recall(names, key, id))
         return true;
-    if (!copy_name(glossary, from, USE_WAITING_REGION, slot))
+    if (!copy_name(names, from, USE_WAITING_REGION, slot))
         return false;
-    struct buffer name = {.budget = glossary->budget};
-    buffer_printf(&name, "(waiting in %s)", buffer_string(&glossary->name));
-    *id = batcher_site(glossary->batcher, &(struct site){.category = CATEGORY_PTHREAD, .name = buffer_text(&name)});
+    struct buffer name = {.budget = names->budget};
+    buffer_printf(&name, "(waiting in %s)", buffer_string(&names->name));
+    *id = batcher_site(names->batcher, &(struct site){.category = CATEGORY_PTHREAD, .name = buffer_text(&name)});
     buffer_free(&name);
-    map_put(&glossary->known, key, *id);
+    map_put(&names->known, key, *id);
     return true;
 }
 
-bool glossary_device(struct glossary *glossary, struct segment_view *from, uint32_t slot, const struct thread *user,
-                     uint32_t *id)
+bool name_table_device(struct name_table *names, struct segment_view *from, uint32_t slot, const struct thread *user,
+                       uint32_t *id)
 {
     uint64_t key = key_of(from, USE_DEVICE, slot);
-    if (recall(glossary, key, id))
+    if (recall(names, key, id))
         return true;
-    if (!copy_name(glossary, from, USE_DEVICE, slot))
+    if (!copy_name(names, from, USE_DEVICE, slot))
         return false;
-    *id = batcher_ranked_device(glossary->batcher, buffer_text(&glossary->name), user->has_rank ? &user->rank : NULL);
-    map_put(&glossary->known, key, *id);
+    *id = batcher_ranked_device(names->batcher, buffer_text(&names->name), user->has_rank ? &user->rank : NULL);
+    map_put(&names->known, key, *id);
     return true;
 }
 
-/* From `glossary->name`. The entry has no `set` if that is malformed. */
-static struct glossary_set parse_set(struct glossary *glossary)
+/* From `names->name`. The entry has no `set` if that is malformed. */
+static struct named_set parse_set(struct name_table *names)
 {
     struct set_member members[PERFWEIR_SET_COUNTERS_MAX];
     struct counter counters[PERFWEIR_SET_COUNTERS_MAX];
-    struct glossary_set entry = {.count = glossary->name.length / sizeof *members};
-    if (glossary->name.length % sizeof *members || entry.count > COUNT_OF(members))
+    struct named_set entry = {.count = names->name.length / sizeof *members};
+    if (names->name.length % sizeof *members || entry.count > COUNT_OF(members))
         return entry;
-    memcpy(members, glossary->name.bytes, glossary->name.length);
+    memcpy(members, names->name.bytes, names->name.length);
     for (size_t i = 0; i < entry.count; i++) {
         char *name = members[i].name;
         if (!*name || name[sizeof members->name - 1] || members[i].channels > PERFWEIR_CHANNELS_MAX)
@@ -123,36 +124,36 @@ static struct glossary_set parse_set(struct glossary *glossary)
         entry.width += MAX(members[i].channels, 1);
     }
     if (entry.width <= PERFWEIR_SET_VALUES_MAX)
-        entry.set = counter_set_create(glossary->budget, counters, entry.count);
+        entry.set = counter_set_create(names->budget, counters, entry.count);
     return entry;
 }
 
-static struct glossary_set make_single_set(struct glossary *glossary)
+static struct named_set make_single_set(struct name_table *names)
 {
-    struct counter counter = {.name = buffer_text(&glossary->name)};
-    return (struct glossary_set){counter_set_create(glossary->budget, &counter, 1), .width = 1, .count = 1};
+    struct counter counter = {.name = buffer_text(&names->name)};
+    return (struct named_set){counter_set_create(names->budget, &counter, 1), .width = 1, .count = 1};
 }
 
-const struct glossary_set *glossary_set(struct glossary *glossary, struct segment_view *from, enum name_use use,
-                                        uint32_t slot)
+const struct named_set *name_table_set(struct name_table *names, struct segment_view *from, enum name_use use,
+                                       uint32_t slot)
 {
     uint64_t key = key_of(from, use, slot);
-    uint32_t place;
-    if (recall(glossary, key, &place))
-        return &glossary->sets.items[place];
-    if (!copy_name(glossary, from, use, slot))
+    uint32_t index;
+    if (recall(names, key, &index))
+        return &names->sets.items[index];
+    if (!copy_name(names, from, use, slot))
         return NULL;
-    struct glossary_set entry = use == USE_SET ? parse_set(glossary) : make_single_set(glossary);
+    struct named_set entry = use == USE_SET ? parse_set(names) : make_single_set(names);
     if (!entry.set)
         return NULL;
-    glossary->sets_size += 2 * (sizeof entry + glossary->name.length);
-    map_put(&glossary->known, key, (uint32_t)glossary->sets.count);
-    struct glossary_set *kept = array_push(glossary->budget, &glossary->sets);
+    names->sets_size += 2 * (sizeof entry + names->name.length);
+    map_put(&names->known, key, (uint32_t)names->sets.count);
+    struct named_set *kept = array_push(names->budget, &names->sets);
     *kept = entry;
     return kept;
 }
 
-const char *glossary_cause(struct glossary *glossary, struct segment_view *from, uint32_t slot)
+const char *name_table_cause(struct name_table *names, struct segment_view *from, uint32_t slot)
 {
-    return copy_name(glossary, from, USE_CAUSE, slot) ? buffer_string(&glossary->name) : NULL;
+    return copy_name(names, from, USE_CAUSE, slot) ? buffer_string(&names->name) : NULL;
 }

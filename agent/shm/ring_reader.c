@@ -14,26 +14,26 @@ static const char FULL[] = "a thread wrote to libperfweir faster than the agent 
                   NO_SET[] = "the counters of a dispatch came to libperfweir without a valid counter set",
                   NO_ROOM[] = "an agent that was cut off had no room for more regions";
 
-void reading_room_open(struct reading_room *room, struct budget *budget, struct naming *naming,
-                       const struct tap_host *host)
+void ring_context_open(struct ring_context *shared, struct budget *budget, struct naming *naming,
+                       const struct shm_host *host)
 {
     const struct counter calls[] = {{TEXT(CALLS_COUNTER)}}, steps[] = {{TEXT(STEPS_COUNTER)}, {TEXT(STEPPING_COUNTER)}};
-    *room = (struct reading_room){*host, glossary_make(budget, host->batcher, naming),
-                                  counter_set_create(budget, calls, COUNT_OF(calls)),
-                                  counter_set_create(budget, steps, COUNT_OF(steps))};
+    *shared = (struct ring_context){*host, name_table_make(budget, host->batcher, naming),
+                                    counter_set_create(budget, calls, COUNT_OF(calls)),
+                                    counter_set_create(budget, steps, COUNT_OF(steps))};
 }
 
-void reading_room_close(struct reading_room *room)
+void ring_context_close(struct ring_context *shared)
 {
-    counter_set_destroy(room->calls);
-    counter_set_destroy(room->steps);
-    array_free(room->glossary.budget, &room->values);
-    glossary_free(&room->glossary);
+    counter_set_destroy(shared->calls);
+    counter_set_destroy(shared->steps);
+    array_free(shared->names.budget, &shared->values);
+    name_table_free(&shared->names);
 }
 
-void count_new_drops(const struct reading_room *room, const char *cause, uint64_t dropped, uint64_t *seen)
+void count_new_drops(const struct ring_context *shared, const char *cause, uint64_t dropped, uint64_t *seen)
 {
-    batcher_add_loss(room->host.batcher, LOSS_LOST, cause, dropped - MIN(dropped, *seen));
+    batcher_add_loss(shared->host.batcher, LOSS_LOST, cause, dropped - MIN(dropped, *seen));
     *seen = dropped;
 }
 
@@ -41,7 +41,7 @@ void count_new_drops(const struct reading_room *room, const char *cause, uint64_
 struct pass {
     struct ring_reader *reader;
     struct batcher *batcher;
-    struct glossary *glossary;
+    struct name_table *names;
     const uint64_t *words;
     struct thread thread;
     uint32_t thread_id; /* MAP_ABSENT until a record needs it */
@@ -50,14 +50,14 @@ struct pass {
 
 static struct pass begin_pass(struct ring_reader *reader)
 {
-    return (struct pass){reader, reader->room->host.batcher, &reader->room->glossary,
+    return (struct pass){reader, reader->shared->host.batcher, &reader->shared->names,
                          reader->view->segment->words[reader->number], .thread_id = MAP_ABSENT};
 }
 
 static void announce_thread(struct pass *pass)
 {
     const struct ring_reader *reader = pass->reader;
-    const struct tap_host *host = &reader->room->host;
+    const struct shm_host *host = &reader->shared->host;
     memcpy(pass->thread_name, ring_of(reader)->thread_name, sizeof pass->thread_name - 1);
     pass->thread = (struct thread){owner_pid(reader->owner), owner_tid(reader->owner), text_of(pass->thread_name)};
     pass->thread_id = host->announce(host->context, &pass->thread);
@@ -66,21 +66,21 @@ static void announce_thread(struct pass *pass)
 /* Comes before any id is looked up for a record, since making room may void them all. */
 static void begin_record(struct pass *pass)
 {
-    const struct tap_host *host = &pass->reader->room->host;
+    const struct shm_host *host = &pass->reader->shared->host;
     if (pass->thread_id == MAP_ABSENT)
         announce_thread(pass);
     if (batcher_is_full(pass->batcher) && host->make_room(host->context))
         announce_thread(pass);
 }
 
-static void refuse_name(const struct pass *pass, uint32_t slot, uint64_t count)
+static void reject_name(const struct pass *pass, uint32_t slot, uint64_t count)
 {
     batcher_add_loss(pass->batcher, slot ? LOSS_REJECTED : LOSS_LOST, slot ? WRONG_ID : NO_ID, count);
 }
 
-static void add_to_thread(const struct pass *pass, uint32_t site, uint64_t weight, struct readings readings)
+static void add_to_thread(const struct pass *pass, uint32_t site, uint64_t weight, struct counter_values counts)
 {
-    batcher_add_thread(pass->batcher, &(struct thread_record){pass->thread_id, site, .weight = weight, readings});
+    batcher_add_thread(pass->batcher, &(struct thread_record){pass->thread_id, site, .weight = weight, counts});
 }
 
 static void record_region(struct pass *pass, struct open_region *region, bool has_ended)
@@ -92,12 +92,13 @@ static void record_region(struct pass *pass, struct open_region *region, bool ha
     begin_record(pass);
     uint32_t site;
     enum name_use use = region->is_waiting ? USE_WAITING_REGION : USE_REGION;
-    if (!glossary_site(pass->glossary, pass->reader->view, use, region->slot, &site))
-        refuse_name(pass, region->slot, has_ended);
+    if (!name_table_site(pass->names, pass->reader->view, use, region->slot, &site))
+        reject_name(pass, region->slot, has_ended);
     else if (site == SITE_NONE)
         batcher_add_loss(pass->batcher, LOSS_LOST, NO_ROOM, has_ended);
     else
-        add_to_thread(pass, site, time_ns, (struct readings){pass->reader->room->calls, (uint64_t[]){has_ended, 0}});
+        add_to_thread(pass, site, time_ns,
+                      (struct counter_values){pass->reader->shared->calls, (uint64_t[]){has_ended, 0}});
 }
 
 static void record_stepping(struct pass *pass, uint64_t steps)
@@ -107,7 +108,8 @@ static void record_stepping(struct pass *pass, uint64_t steps)
     reader->is_stepping = true;
     reader->stepping_since_ns = reader->reached_ns;
     begin_record(pass);
-    add_to_thread(pass, SITE_NONE, 0, (struct readings){reader->room->steps, (uint64_t[]){steps, 0, time_ns, 0}});
+    add_to_thread(pass, SITE_NONE, 0,
+                  (struct counter_values){reader->shared->steps, (uint64_t[]){steps, 0, time_ns, 0}});
 }
 
 static void open_region(struct pass *pass, uint32_t slot, bool is_waiting)
@@ -120,10 +122,10 @@ static void open_region(struct pass *pass, uint32_t slot, bool is_waiting)
     struct open_region region = {reader->reached_ns, (uint16_t)slot, is_waiting};
     array_each (outer, &reader->open)
         region.is_recursive |= outer->slot == slot;
-    *array_push(pass->glossary->budget, &reader->open) = region;
+    *array_push(pass->names->budget, &reader->open) = region;
 }
 
-static void take_timed(struct pass *pass, enum record_kind kind, uint32_t slot)
+static void read_timed(struct pass *pass, enum record_kind kind, uint32_t slot)
 {
     struct ring_reader *reader = pass->reader;
     if (kind == RECORD_STEP)
@@ -140,10 +142,10 @@ static uint64_t word_at(const struct pass *pass, uint32_t offset)
 }
 
 /* The values from `offset` on, laid out as the batcher takes them. */
-static struct readings copy_values(const struct pass *pass, const struct glossary_set *set, uint32_t offset)
+static struct counter_values copy_values(const struct pass *pass, const struct named_set *set, uint32_t offset)
 {
-    struct reading_room *room = pass->reader->room;
-    uint64_t *value = array_reserve(pass->glossary->budget, &room->values, counter_set_width(set->set));
+    struct ring_context *shared = pass->reader->shared;
+    uint64_t *value = array_reserve(pass->names->budget, &shared->values, counter_set_width(set->set));
     for (size_t i = 0; i < set->count; i++) {
         uint32_t count = MAX(set->channels[i], 1U), at = (pass->reader->tail + offset) % RING_WORDS;
         uint32_t before_end = MIN(count, RING_WORDS - at);
@@ -154,22 +156,22 @@ static struct readings copy_values(const struct pass *pass, const struct glossar
         if (!set->channels[i])
             *value++ = 0;
     }
-    return (struct readings){set->set, room->values.items};
+    return (struct counter_values){set->set, shared->values.items};
 }
 
-static void take_count(struct pass *pass, uint32_t slot)
+static void read_count(struct pass *pass, uint32_t slot)
 {
     begin_record(pass);
-    const struct glossary_set *set = glossary_set(pass->glossary, pass->reader->view, USE_COUNTER, slot);
+    const struct named_set *set = name_table_set(pass->names, pass->reader->view, USE_COUNTER, slot);
     if (set)
         add_to_thread(pass, SITE_NONE, 0, copy_values(pass, set, 1));
     else
-        refuse_name(pass, slot, 1);
+        reject_name(pass, slot, 1);
 }
 
-static void take_loss(const struct pass *pass, uint32_t slot)
+static void read_loss(const struct pass *pass, uint32_t slot)
 {
-    const char *cause = glossary_cause(pass->glossary, pass->reader->view, slot);
+    const char *cause = name_table_cause(pass->names, pass->reader->view, slot);
     if (cause || !slot)
         batcher_add_loss(pass->batcher, LOSS_LOST, cause ? cause : OTHER_CAUSES, word_at(pass, 1));
     else
@@ -181,43 +183,43 @@ static uint32_t dispatch_width(uint64_t fields)
     return fields >> DISPATCH_WIDTH & ((1U << WIDTH_BITS) - 1);
 }
 
-static void take_dispatch(struct pass *pass, uint32_t kernel, uint64_t fields)
+static void read_dispatch(struct pass *pass, uint32_t kernel, uint64_t fields)
 {
     struct segment_view *view = pass->reader->view;
     uint32_t device = slot_of(fields >> DISPATCH_DEVICE);
     struct dispatch_record record = {
         .counters_only = fields >> DISPATCH_COUNTERS_ONLY & 1, .has_duration = true, .duration_ns = word_at(pass, 1)};
     begin_record(pass);
-    if (!glossary_device(pass->glossary, view, device, &pass->thread, &record.device)) {
-        refuse_name(pass, device, 1);
+    if (!name_table_device(pass->names, view, device, &pass->thread, &record.device)) {
+        reject_name(pass, device, 1);
         return;
     }
     if (!kernel) {
-        record.kernel = naming_kernel(pass->glossary->naming, pass->batcher, TEXT(OTHER_SITE_NAME));
+        record.kernel = naming_kernel(pass->names->naming, pass->batcher, TEXT(OTHER_SITE_NAME));
         batcher_add_loss(pass->batcher, LOSS_FOLDED, NO_ID, 1);
-    } else if (!glossary_site(pass->glossary, view, USE_KERNEL, kernel, &record.kernel)) {
-        refuse_name(pass, kernel, 1);
+    } else if (!name_table_site(pass->names, view, USE_KERNEL, kernel, &record.kernel)) {
+        reject_name(pass, kernel, 1);
         return;
     }
     if (fields >> DISPATCH_HAS_VALUES & 1) {
-        const struct glossary_set *set = glossary_set(pass->glossary, view, USE_SET, slot_of(fields >> DISPATCH_SET));
+        const struct named_set *set = name_table_set(pass->names, view, USE_SET, slot_of(fields >> DISPATCH_SET));
         if (set && set->width == dispatch_width(fields))
-            record.readings = copy_values(pass, set, 2);
+            record.counts = copy_values(pass, set, 2);
         else
             batcher_add_loss(pass->batcher, LOSS_REJECTED, NO_SET, 1);
     }
-    if (record.readings.set || !record.counters_only)
+    if (record.counts.set || !record.counters_only)
         batcher_add_dispatch(pass->batcher, &record);
 }
 
-static void take_untimed(struct pass *pass, enum record_kind kind, uint32_t slot, uint64_t fields)
+static void read_untimed(struct pass *pass, enum record_kind kind, uint32_t slot, uint64_t fields)
 {
     if (kind == RECORD_COUNT)
-        take_count(pass, slot);
+        read_count(pass, slot);
     else if (kind == RECORD_LOST)
-        take_loss(pass, slot);
+        read_loss(pass, slot);
     else
-        take_dispatch(pass, slot, fields);
+        read_dispatch(pass, slot, fields);
 }
 
 /* Past a malformed record nothing says where the next begins, so all that was written is passed over. */
@@ -239,9 +241,9 @@ static void read_records(struct pass *pass, uint32_t head, int64_t until_ns)
             if (time_ns > until_ns)
                 return;
             reader->reached_ns = MAX(reader->reached_ns, time_ns);
-            take_timed(pass, kind, slot_of(word >> KIND_BITS));
+            read_timed(pass, kind, slot_of(word >> KIND_BITS));
         } else {
-            take_untimed(pass, kind, slot_of(word >> KIND_BITS), fields);
+            read_untimed(pass, kind, slot_of(word >> KIND_BITS), fields);
         }
         reader->tail += size;
     }
@@ -257,7 +259,7 @@ void ring_reader_read(struct ring_reader *reader, int64_t until_ns)
         atomic_store_explicit(&ring->tail, reader->tail, memory_order_release);
         segment_view_touch(reader->view, ring, MIN(reader->tail - start, RING_WORDS) * sizeof *pass.words);
     }
-    count_new_drops(reader->room, FULL, ring->dropped, &reader->dropped);
+    count_new_drops(reader->shared, FULL, ring->dropped, &reader->dropped);
 }
 
 static void record_open_time(struct ring_reader *reader, int64_t until_ns, bool has_ended)
@@ -281,13 +283,13 @@ void ring_reader_finish(struct ring_reader *reader, int64_t ended_ns)
     ring_reader_read(reader, INT64_MAX);
     record_open_time(reader, ended_ns, true);
     reader->is_stepping = false;
-    array_free(reader->room->glossary.budget, &reader->open);
+    array_free(reader->shared->names.budget, &reader->open);
 }
 
 bool ring_reader_waiting_site(struct ring_reader *reader, uint32_t *site)
 {
     for (size_t depth = reader->open.count; depth-- > 0;)
         if (reader->open.items[depth].is_waiting)
-            return glossary_waiting_site(&reader->room->glossary, reader->view, reader->open.items[depth].slot, site);
+            return name_table_waiting_site(&reader->shared->names, reader->view, reader->open.items[depth].slot, site);
     return false;
 }

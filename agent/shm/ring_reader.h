@@ -1,4 +1,4 @@
-/* Turns the words of one ring into records. Private to the taps. */
+/* Turns the words of one ring into records. */
 #ifndef AGENT_SHM_RING_READER_H
 #define AGENT_SHM_RING_READER_H
 
@@ -6,19 +6,19 @@
 #include "agent/shm/shm_reader.h"
 
 /* What all readers share. */
-struct reading_room {
-    struct tap_host host;
-    struct glossary glossary;
+struct ring_context {
+    struct shm_host host;
+    struct name_table names;
     struct counter_set *calls, *steps;
     ARRAY(uint64_t) values;
 };
 
-void reading_room_open(struct reading_room *room, struct budget *budget, struct naming *naming,
-                       const struct tap_host *host);
-void reading_room_close(struct reading_room *room);
+void ring_context_open(struct ring_context *shared, struct budget *budget, struct naming *naming,
+                       const struct shm_host *host);
+void ring_context_close(struct ring_context *shared);
 
 /* Puts in the ledger what a counter of drops has gained since it was `seen`. */
-void count_new_drops(const struct reading_room *room, const char *cause, uint64_t dropped, uint64_t *seen);
+void count_new_drops(const struct ring_context *shared, const char *cause, uint64_t dropped, uint64_t *seen);
 
 struct open_region {
     int64_t since_ns; /* the time before this is in a record already */
@@ -29,7 +29,7 @@ struct open_region {
 
 /* The caller sets the first three, and the rest start as zeros. */
 struct ring_reader {
-    struct reading_room *room;
+    struct ring_context *shared;
     struct segment_view *view;
     uint32_t number;
 

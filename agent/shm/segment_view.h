@@ -1,4 +1,4 @@
-/* Segments as the agent has them attached. Private to the taps.
+/* Segments as the agent has them attached.
  *
  * Every page that the agent reads counts towards its resident size, and all rings together are far larger than its
  * --memory. So readers say what they touch, and past a limit the pages are unmapped again; their contents stay. */

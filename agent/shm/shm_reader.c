@@ -20,84 +20,86 @@ static const char *const drop_causes[DROP_CAUSE_COUNT] = {
     [DROP_INTERRUPTED] = "a signal handler called libperfweir in the middle of another call",
 };
 
-struct tap {
-    struct reading_room *room;
+struct shm_segment {
+    struct ring_context *shared;
     struct segment_view view;
     ARRAY(struct ring_reader) readers;
     uint64_t dropped[DROP_CAUSE_COUNT];
-    size_t newcomers; /* owners, since those that had gone were last looked for */
+    size_t new_owners; /* owners, since those that had gone were last looked for */
 };
 
-struct taps {
+struct shm_reader {
     struct budget *budget;
-    struct reading_room room;
+    struct ring_context shared;
     struct segment_views views;
-    ARRAY(struct tap *) all;
+    ARRAY(struct shm_segment *) all;
     int64_t interval_ns;
 };
 
-struct taps *taps_create(struct budget *budget, struct naming *naming, const struct tap_host *host)
+struct shm_reader *shm_reader_create(struct budget *budget, struct naming *naming, const struct shm_host *host)
 {
-    struct taps *taps = budget_alloc(budget, sizeof *taps);
-    taps->budget = budget;
-    reading_room_open(&taps->room, budget, naming, host);
-    return taps;
+    struct shm_reader *shm = budget_alloc(budget, sizeof *shm);
+    shm->budget = budget;
+    ring_context_open(&shm->shared, budget, naming, host);
+    return shm;
 }
 
-void taps_destroy(struct taps *taps)
+void shm_reader_destroy(struct shm_reader *shm)
 {
-    reading_room_close(&taps->room);
-    array_free(taps->budget, &taps->all);
-    budget_free(taps->budget, taps);
+    ring_context_close(&shm->shared);
+    array_free(shm->budget, &shm->all);
+    budget_free(shm->budget, shm);
 }
 
-struct tap *tap_open(struct taps *taps, struct segment_address address)
+struct shm_segment *shm_segment_open(struct shm_reader *shm, struct segment_address address)
 {
     struct segment_view view;
-    if (!segment_view_open(&view, &taps->views, address))
+    if (!segment_view_open(&view, &shm->views, address))
         return NULL;
-    struct tap *tap = budget_alloc(taps->budget, sizeof *tap);
-    *tap = (struct tap){&taps->room, view};
-    *array_push(taps->budget, &taps->all) = tap;
-    taps->interval_ns = INTERVAL_MIN_NS;
-    return tap;
+    struct shm_segment *segment = budget_alloc(shm->budget, sizeof *segment);
+    *segment = (struct shm_segment){&shm->shared, view};
+    *array_push(shm->budget, &shm->all) = segment;
+    shm->interval_ns = INTERVAL_MIN_NS;
+    return segment;
 }
 
-static void find_owners(struct tap *tap)
+static void find_owners(struct shm_segment *segment)
 {
-    uint32_t reached = tap->view.segment->rings_reached;
-    for (uint32_t number = (uint32_t)tap->readers.count; number < MIN(reached, tap->view.ring_count); number++)
-        *array_push(tap->room->glossary.budget, &tap->readers) = (struct ring_reader){tap->room, &tap->view, number};
-    array_each (reader, &tap->readers) {
+    uint32_t reached = segment->view.segment->rings_reached;
+    for (uint32_t number = (uint32_t)segment->readers.count; number < MIN(reached, segment->view.ring_count); number++)
+        *array_push(segment->shared->names.budget, &segment->readers) =
+            (struct ring_reader){segment->shared, &segment->view, number};
+    array_each (reader, &segment->readers) {
         if (!reader->owner) {
             reader->owner = ring_of(reader)->owner;
-            tap->newcomers += reader->owner != 0;
+            segment->new_owners += reader->owner != 0;
         }
     }
 }
 
-static void count_drops(struct tap *tap)
+static void count_drops(struct shm_segment *segment)
 {
     for (size_t cause = 0; cause < DROP_CAUSE_COUNT; cause++)
-        count_new_drops(tap->room, drop_causes[cause], tap->view.segment->dropped[cause], &tap->dropped[cause]);
+        count_new_drops(segment->shared, drop_causes[cause], segment->view.segment->dropped[cause],
+                        &segment->dropped[cause]);
 }
 
-void tap_close(struct taps *taps, struct tap *tap)
+void shm_segment_close(struct shm_reader *shm, struct shm_segment *segment)
 {
-    if (!tap)
+    if (!segment)
         return;
     int64_t now_ns = clock_monotonic_ns();
-    find_owners(tap);
-    array_each (reader, &tap->readers)
+    find_owners(segment);
+    array_each (reader, &segment->readers)
         if (reader->owner)
             ring_reader_finish(reader, now_ns);
-    count_drops(tap);
-    segment_view_close(&tap->view);
-    array_each (each, &taps->all)
-        if (*each == tap)
-            *each = taps->all.items[--taps->all.count];
-    array_free(taps->budget, &tap->readers);
-    budget_free(taps->budget, tap);
+    count_drops(segment);
+    segment_view_close(&segment->view);
+    array_each (each, &shm->all)
+        if (*each == segment)
+            *each = shm->all.items[--shm->all.count];
+    array_free(shm->budget, &segment->readers);
+    budget_free(shm->budget, segment);
 }
 
 static bool has_gone(uint64_t owner)
@@ -107,22 +109,22 @@ static bool has_gone(uint64_t owner)
 }
 
 /* Nobody knows when such a thread ended, so what it left open ends with its last record. */
-static void free_rings_of_the_gone(struct tap *tap)
+static void free_abandoned_rings(struct shm_segment *segment)
 {
-    array_each (reader, &tap->readers) {
+    array_each (reader, &segment->readers) {
         if (!reader->owner || !has_gone(reader->owner))
             continue;
         ring_reader_finish(reader, 0);
         ring_of(reader)->owner = reader->owner = 0;
-        tap->view.segment->rings_freed++;
+        segment->view.segment->rings_freed++;
     }
-    tap->newcomers = 0;
+    segment->new_owners = 0;
 }
 
 /* On the scale of a ring's words, so that threads which come and go hurry the agent as records do. */
-static size_t crowding_of(const struct tap *tap)
+static size_t crowding_of(const struct shm_segment *segment)
 {
-    return tap->newcomers ? tap->newcomers * RING_WORDS / tap->view.ring_count : 0;
+    return segment->new_owners ? segment->new_owners * RING_WORDS / segment->view.ring_count : 0;
 }
 
 static uint32_t unread_words(const struct ring_reader *reader)
@@ -130,47 +132,47 @@ static uint32_t unread_words(const struct ring_reader *reader)
     return reader->owner ? atomic_load_explicit(&ring_of(reader)->head, memory_order_relaxed) - reader->tail : 0;
 }
 
-bool taps_look(struct taps *taps, int64_t *interval_ns)
+bool shm_reader_poll(struct shm_reader *shm, int64_t *interval_ns)
 {
     bool is_used = false;
     size_t fullest = 0;
-    array_each (tap, &taps->all) {
-        is_used |= (*tap)->view.segment->has_writers != 0;
-        find_owners(*tap);
-        fullest = MAX(fullest, crowding_of(*tap));
-        array_each (reader, &(*tap)->readers) {
+    array_each (segment, &shm->all) {
+        is_used |= (*segment)->view.segment->has_writers != 0;
+        find_owners(*segment);
+        fullest = MAX(fullest, crowding_of(*segment));
+        array_each (reader, &(*segment)->readers) {
             uint32_t words = unread_words(reader);
             fullest = MAX(fullest, words);
         }
     }
     if (fullest > HURRIED_WORDS)
-        taps->interval_ns = MAX(taps->interval_ns / (int64_t)(2 * fullest / HURRIED_WORDS), INTERVAL_MIN_NS);
+        shm->interval_ns = MAX(shm->interval_ns / (int64_t)(2 * fullest / HURRIED_WORDS), INTERVAL_MIN_NS);
     else
-        taps->interval_ns = MIN(taps->interval_ns + MILLISECOND_NS, is_used ? INTERVAL_MAX_NS : UNUSED_INTERVAL_NS);
-    *interval_ns = taps->interval_ns;
+        shm->interval_ns = MIN(shm->interval_ns + MILLISECOND_NS, is_used ? INTERVAL_MAX_NS : UNUSED_INTERVAL_NS);
+    *interval_ns = shm->interval_ns;
     return fullest >= DUE_WORDS;
 }
 
-void taps_read(struct taps *taps, int64_t until_ns)
+void shm_reader_read(struct shm_reader *shm, int64_t until_ns)
 {
-    array_each (tap, &taps->all) {
-        array_each (reader, &(*tap)->readers)
+    array_each (segment, &shm->all) {
+        array_each (reader, &(*segment)->readers)
             if (unread_words(reader) >= DUE_WORDS)
                 ring_reader_read(reader, until_ns);
-        if (crowding_of(*tap) >= DUE_WORDS)
-            free_rings_of_the_gone(*tap);
+        if (crowding_of(*segment) >= DUE_WORDS)
+            free_abandoned_rings(*segment);
     }
 }
 
-void taps_catch_up(struct taps *taps, int64_t until_ns)
+void shm_reader_catch_up(struct shm_reader *shm, int64_t until_ns)
 {
-    array_each (tap, &taps->all) {
-        find_owners(*tap);
-        free_rings_of_the_gone(*tap);
-        array_each (reader, &(*tap)->readers)
+    array_each (segment, &shm->all) {
+        find_owners(*segment);
+        free_abandoned_rings(*segment);
+        array_each (reader, &(*segment)->readers)
             if (reader->owner)
                 ring_reader_catch_up(reader, until_ns);
-        count_drops(*tap);
+        count_drops(*segment);
     }
 }
 
@@ -180,12 +182,12 @@ static bool is_of_thread(const struct ring_reader *reader, uint32_t tid)
     return owner_tid(reader->owner) == tid && !(reader->owner & OWNER_IS_FOREIGN);
 }
 
-bool tap_waiting_site(struct tap *tap, uint32_t tid, int64_t time_ns, uint32_t *site)
+bool shm_segment_waiting_site(struct shm_segment *segment, uint32_t tid, int64_t time_ns, uint32_t *site)
 {
-    if (!tap || !tap->view.segment->has_waiting_regions)
+    if (!segment || !segment->view.segment->has_waiting_regions)
         return false;
-    find_owners(tap);
-    array_each (reader, &tap->readers) {
+    find_owners(segment);
+    array_each (reader, &segment->readers) {
         if (!is_of_thread(reader, tid))
             continue;
         ring_reader_read(reader, time_ns);
@@ -195,12 +197,12 @@ bool tap_waiting_site(struct tap *tap, uint32_t tid, int64_t time_ns, uint32_t *
     return false;
 }
 
-void tap_end_thread(struct tap *tap, uint32_t tid, int64_t ended_ns)
+void shm_segment_end_thread(struct shm_segment *segment, uint32_t tid, int64_t ended_ns)
 {
-    if (!tap)
+    if (!segment)
         return;
-    find_owners(tap);
-    array_each (reader, &tap->readers)
+    find_owners(segment);
+    array_each (reader, &segment->readers)
         if (is_of_thread(reader, tid))
             ring_reader_finish(reader, ended_ns);
 }

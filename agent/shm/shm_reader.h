@@ -8,7 +8,7 @@
 #include "agent/classify/naming.h"
 #include "emit/ring.h"
 
-struct tap_host {
+struct shm_host {
     struct batcher *batcher; /* with the job selected */
 
     /* Puts right what the host knows better of the thread, and gives its id in the batcher. */
@@ -19,32 +19,32 @@ struct tap_host {
     void *context;
 };
 
-struct taps;
-struct tap;
+struct shm_reader;
+struct shm_segment;
 
-struct taps *taps_create(struct budget *budget, struct naming *naming, const struct tap_host *host);
+struct shm_reader *shm_reader_create(struct budget *budget, struct naming *naming, const struct shm_host *host);
 
 /* After every tap has been closed. */
-void taps_destroy(struct taps *taps);
+void shm_reader_destroy(struct shm_reader *shm);
 
 /* NULL if the address is not that of a segment of this user's. */
-struct tap *tap_open(struct taps *taps, struct segment_address address);
+struct shm_segment *shm_segment_open(struct shm_reader *shm, struct segment_address address);
 
 /* Reads what is left. Regions that are still open end now. Takes NULL. */
-void tap_close(struct taps *taps, struct tap *tap);
+void shm_segment_close(struct shm_reader *shm, struct shm_segment *segment);
 
-/* Cheap. Says whether taps_read has work that cannot wait, and sets how soon to look again. */
-bool taps_look(struct taps *taps, int64_t *interval_ns);
-void taps_read(struct taps *taps, int64_t until_ns);
+/* Cheap. Says whether shm_reader_read has work that cannot wait, and sets how soon to look again. */
+bool shm_reader_poll(struct shm_reader *shm, int64_t *interval_ns);
+void shm_reader_read(struct shm_reader *shm, int64_t until_ns);
 
 /* Reads every ring, and records the time so far of what is still under way. */
-void taps_catch_up(struct taps *taps, int64_t until_ns);
+void shm_reader_catch_up(struct shm_reader *shm, int64_t until_ns);
 
 /* If the thread was in a waiting region at that instant, gives the site for its CPU time there. It may seal the batch.
  */
-bool tap_waiting_site(struct tap *tap, uint32_t tid, int64_t time_ns, uint32_t *site);
+bool shm_segment_waiting_site(struct shm_segment *segment, uint32_t tid, int64_t time_ns, uint32_t *site);
 
 /* Reads the last records of a thread while the host still knows it. */
-void tap_end_thread(struct tap *tap, uint32_t tid, int64_t ended_ns);
+void shm_segment_end_thread(struct shm_segment *segment, uint32_t tid, int64_t ended_ns);
 
 #endif

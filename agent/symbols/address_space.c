@@ -10,7 +10,7 @@
 enum { MAPPINGS_MAX = 8192 };
 
 /* The first mapping that ends after `address`. */
-static size_t place_of(const struct address_space *space, uint64_t address)
+static size_t index_of(const struct address_space *space, uint64_t address)
 {
     return array_bisect(mapping, &space->mappings, mapping->end <= address);
 }
@@ -20,7 +20,7 @@ void address_space_map(struct budget *budget, struct address_space *space, struc
     if (space->mappings.count >= MAPPINGS_MAX)
         address_space_clear(budget, space);
     array_reserve(budget, &space->mappings, space->mappings.count + 2);
-    struct mapping *first = space->mappings.items + place_of(space, mapping.start), *after = first;
+    struct mapping *first = space->mappings.items + index_of(space, mapping.start), *after = first;
     const struct mapping *end = space->mappings.items + space->mappings.count;
     while (after < end && after->start < mapping.end)
         after++;
@@ -80,9 +80,9 @@ void address_space_copy(struct budget *budget, struct address_space *copy, const
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address)
 {
-    size_t place = place_of(space, address);
-    bool is_found = place < space->mappings.count && space->mappings.items[place].start <= address;
-    return is_found ? &space->mappings.items[place] : NULL;
+    size_t index = index_of(space, address);
+    bool is_found = index < space->mappings.count && space->mappings.items[index].start <= address;
+    return is_found ? &space->mappings.items[index] : NULL;
 }
 
 void address_space_clear(struct budget *budget, struct address_space *space)

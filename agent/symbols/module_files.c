@@ -69,7 +69,7 @@ int module_file_open_debug(uint32_t pid, const char *path, const struct elf_file
 {
     static const struct {
         const char *before, *after; /* the module's directory */
-    } linked_places[] = {{"", ""}, {"", ".debug/"}, {DEBUG_ROOT, ""}};
+    } link_folders[] = {{"", ""}, {"", ".debug/"}, {DEBUG_ROOT, ""}};
 
     char candidate[PATH_MAX], link[NAME_MAX + 1] = "";
     if (strlen(file->build_id) < 4 ||
@@ -79,9 +79,9 @@ int module_file_open_debug(uint32_t pid, const char *path, const struct elf_file
 
     elf_file_read(file, SECTION_DEBUGLINK, 0, link, sizeof link - 1);
     int directory_length = (int)(module_short_name(text_of(path)).bytes - path);
-    for (size_t i = 0; descriptor < 0 && *link && i < COUNT_OF(linked_places); i++)
-        if (path_format(candidate, "%s%.*s%s%s", linked_places[i].before, directory_length, path,
-                        linked_places[i].after, link))
+    for (size_t i = 0; descriptor < 0 && *link && i < COUNT_OF(link_folders); i++)
+        if (path_format(candidate, "%s%.*s%s%s", link_folders[i].before, directory_length, path, link_folders[i].after,
+                        link))
             descriptor = open_same_build(pid, candidate, file, debug);
     return descriptor;
 }

@@ -27,7 +27,7 @@ struct module {
     uint64_t identity, inode;
     char *path, *name;
     uint32_t pid; /* of a process that had it mapped lately */
-    size_t holders;
+    size_t references;
 
     bool is_opened; /* or was tried */
     int descriptor;
@@ -67,11 +67,11 @@ static void close_file(struct module *module)
     module->is_opened = false;
 }
 
-static void remove_module(struct modules *modules, size_t place)
+static void remove_module(struct modules *modules, size_t index)
 {
-    struct module *module = modules->all.items[place];
-    modules->all.items[place] = modules->all.items[--modules->all.count];
-    map_put(&modules->places, modules->all.items[place]->identity, (uint32_t)place);
+    struct module *module = modules->all.items[index];
+    modules->all.items[index] = modules->all.items[--modules->all.count];
+    map_put(&modules->places, modules->all.items[index]->identity, (uint32_t)index);
     map_remove(&modules->places, module->identity);
     close_file(module);
     forget_functions(modules, module);
@@ -96,19 +96,19 @@ struct module *modules_get(struct modules *modules, uint32_t pid, const char *pa
 {
     struct text name = inode || *path == '[' ? module_short_name(text_of(path)) : TEXT(ANONYMOUS_MODULE_NAME);
     uint64_t identity = text_hash(name, inode ^ device << 32);
-    uint32_t place = map_get(&modules->places, identity);
-    if (place == MAP_ABSENT) {
+    uint32_t index = map_get(&modules->places, identity);
+    if (index == MAP_ABSENT) {
         struct module *module = budget_alloc(modules->budget, sizeof *module);
         *module = (struct module){.identity = identity,
                                   .inode = inode,
                                   .path = text_copy(modules->budget, text_of(path)),
                                   .name = text_copy(modules->budget, name),
                                   .descriptor = -1};
-        place = (uint32_t)modules->all.count;
-        map_put(&modules->places, identity, place);
+        index = (uint32_t)modules->all.count;
+        map_put(&modules->places, identity, index);
         *array_push(modules->budget, &modules->all) = module;
     }
-    struct module *module = modules->all.items[place];
+    struct module *module = modules->all.items[index];
     module->pid = pid;
     module->is_opened = module->descriptor >= 0; /* this process may have a way to it that others had not */
     module_hold(module);
@@ -117,13 +117,13 @@ struct module *modules_get(struct modules *modules, uint32_t pid, const char *pa
 
 void module_hold(struct module *module)
 {
-    module->holders++;
+    module->references++;
 }
 
 void module_release(struct module *module)
 {
     /* While nobody runs it, the file can be rebuilt in place. */
-    if (--module->holders == 0)
+    if (--module->references == 0)
         close_file(module);
 }
 
@@ -144,16 +144,16 @@ static void open_file(struct modules *modules, struct module *module)
 }
 
 /* The first function that ends after `offset`. */
-static size_t function_place(const struct module *module, uint64_t offset)
+static size_t function_index(const struct module *module, uint64_t offset)
 {
     return array_bisect(function, &module->functions, function->to <= offset);
 }
 
 static const struct function *find_function(const struct module *module, uint64_t offset)
 {
-    size_t place = function_place(module, offset);
-    bool is_found = place < module->functions.count && module->functions.items[place].from <= offset;
-    return is_found ? &module->functions.items[place] : NULL;
+    size_t index = function_index(module, offset);
+    bool is_found = index < module->functions.count && module->functions.items[index].from <= offset;
+    return is_found ? &module->functions.items[index] : NULL;
 }
 
 void module_want(struct modules *modules, struct module *module, uint32_t pid, uint64_t offset)
@@ -188,9 +188,9 @@ static void remember(struct modules *modules, struct module *module, const struc
     if (find_function(module, query->offset))
         return;
     struct function function = describe(modules, module, query);
-    size_t place = function_place(module, query->offset), after = module->functions.count - place;
+    size_t index = function_index(module, query->offset), after = module->functions.count - index;
     struct function *slot = array_push(&modules->function_budget, &module->functions) - after;
-    if (place > 0)
+    if (index > 0)
         function.from = MAX(function.from, slot[-1].to);
     if (after > 0)
         function.to = MIN(function.to, slot->from);
@@ -289,13 +289,13 @@ void modules_tidy(struct modules *modules)
 {
     bool is_overfull = modules->function_budget.used > FUNCTIONS_SIZE_MAX;
     size_t idle_count = 0;
-    for (size_t place = modules->all.count; place-- > 0;) {
-        struct module *module = modules->all.items[place];
+    for (size_t index = modules->all.count; index-- > 0;) {
+        struct module *module = modules->all.items[index];
         if (is_overfull)
             forget_functions(modules, module);
-        if (module->holders)
+        if (module->references)
             open_file(modules, module);
         else if (module->functions.count == 0 || ++idle_count > IDLE_MODULES_MAX)
-            remove_module(modules, place);
+            remove_module(modules, index);
     }
 }

@@ -61,7 +61,7 @@ static void answer(struct search *search, struct symbol_query *query, uint64_t s
 /* The smallest function around an address wins. */
 static bool could_improve(struct symbol_query *query, uint64_t size)
 {
-    if (query->is_settled)
+    if (query->is_answered)
         return false;
     return !query->name || size < query->size || (size == query->size && query->aliases_seen++ < ALIASES_MAX);
 }
@@ -190,7 +190,7 @@ void symbols_find(struct budget *budget, const struct elf_file *file, const stru
     /* Exported names come first, so that a function is called the same on nodes with and without debug files. */
     search_table(&search, file, SECTION_DYNSYM, SECTION_DYNSTR);
     array_each (query, &search.queries)
-        query->is_settled = query->name != NULL;
+        query->is_answered = query->name != NULL;
     if (!is_finished(&search))
         search_table(&search, debug ? debug : file, SECTION_SYMTAB, SECTION_STRTAB);
     for (size_t i = 0; i < COUNT_OF(plt_layouts); i++)

@@ -18,7 +18,7 @@ struct symbol_query {
     bool is_local; /* other functions of the file may have the same name */
 
     /* The search's own. */
-    bool is_settled;
+    bool is_answered;
     unsigned aliases_seen;
 };
 

@@ -102,10 +102,10 @@ void measurement_add(struct measurement *measurement, const struct hardware_coun
         return;
     }
     const struct group *group = measurement->group;
-    size_t place = (size_t)(counter - group->counters), at = 0;
-    for (size_t i = 0; i < place; i++)
+    size_t index = (size_t)(counter - group->counters), at = 0;
+    for (size_t i = 0; i < index; i++)
         at += group->channels[i] ? group->channels[i] : 1;
-    if (group->channels[place])
+    if (group->channels[index])
         at += die * counter->instances + instance;
     measurement->values[at] += (uint64_t)value;
     measurement->has_values = true;

@@ -137,13 +137,13 @@ int counter_names_find(struct counter_names *names, struct text written, uint32_
         return error_set(error, E2BIG, "a counter's name must have 1 to %d characters", COUNTER_NAME_LENGTH_MAX);
     if (has_channel && channel >= CHANNEL_COUNT_MAX)
         return error_set(error, E2BIG, "the channel of %.*s is not below %d", TEXT_ARGS(written), CHANNEL_COUNT_MAX);
-    uint32_t place = intern(names, name);
-    if (place == MAP_ABSENT)
+    uint32_t index = intern(names, name);
+    if (index == MAP_ABSENT)
         return error_set(error, E2BIG, "the file has more than %d different counters", COUNTER_COUNT_MAX);
 
     if (names->slots.count == SPELLINGS_MAX)
         map_free(&names->slots);
-    *slot = place * SLOTS_PER_COUNTER + (uint32_t)channel;
+    *slot = index * SLOTS_PER_COUNTER + (uint32_t)channel;
     map_put(&names->slots, spelling, *slot);
     return 0;
 }
@@ -184,8 +184,8 @@ struct draft {
 };
 
 /* Places the sorted slots of one counter. Beside channels, a scalar of the same name is their sum, and is left out. */
-static void place_counter(struct draft *draft, struct budget *budget, struct counter counter,
-                          const struct listed_slot *slots, size_t count)
+static void lay_out_counter(struct draft *draft, struct budget *budget, struct counter counter,
+                            const struct listed_slot *slots, size_t count)
 {
     struct counter_layout *layout = &draft->layout;
     bool is_scalar = slot_channel(slots[0].slot) == SLOT_SCALAR;
@@ -193,11 +193,11 @@ static void place_counter(struct draft *draft, struct budget *budget, struct cou
     for (size_t i = 0; i < count; i++) {
         uint32_t channel = slot_channel(slots[i].slot);
         if (is_scalar) {
-            layout->places[slots[i].index] = (uint32_t)layout->width;
+            layout->offsets[slots[i].index] = (uint32_t)layout->width;
         } else if (channel != SLOT_SCALAR) {
             if (i == 0 || slots[i].slot != slots[i - 1].slot)
                 channels[counter.channel_count++] = (uint16_t)channel;
-            layout->places[slots[i].index] = (uint32_t)layout->width + counter.channel_count - 1;
+            layout->offsets[slots[i].index] = (uint32_t)layout->width + counter.channel_count - 1;
         }
     }
     counter.is_mean &= is_scalar;
@@ -209,25 +209,25 @@ static void place_counter(struct draft *draft, struct budget *budget, struct cou
 struct counter_layout counter_layout_make(struct counter_names *names, const uint32_t *slots, size_t count)
 {
     struct budget *budget = names->input->budget;
-    struct draft draft = {.layout.places = budget_alloc(budget, count * sizeof(uint32_t)),
+    struct draft draft = {.layout.offsets = budget_alloc(budget, count * sizeof(uint32_t)),
                           .channels = budget_alloc(budget, count * SCALAR_WIDTH * sizeof(uint16_t))};
     struct counter_layout *layout = &draft.layout;
     struct listed_slot *sorted = budget_alloc(budget, count * sizeof *sorted);
     for (size_t i = 0; i < count; i++) {
         sorted[i] = (struct listed_slot){slots[i], (uint32_t)i};
-        layout->places[i] = UINT32_MAX;
+        layout->offsets[i] = UINT32_MAX;
     }
     qsort(sorted, count, sizeof *sorted, compare_slots);
 
     for (size_t first = 0, end = 0; first < count; first = end) {
-        uint32_t place = sorted[first].slot / SLOTS_PER_COUNTER;
-        while (end < count && sorted[end].slot / SLOTS_PER_COUNTER == place)
+        uint32_t index = sorted[first].slot / SLOTS_PER_COUNTER;
+        while (end < count && sorted[end].slot / SLOTS_PER_COUNTER == index)
             end++;
-        if (claim(names->input, names->known.items[place].name))
-            place_counter(&draft, budget, names->known.items[place], sorted + first, end - first);
+        if (claim(names->input, names->known.items[index].name))
+            lay_out_counter(&draft, budget, names->known.items[index], sorted + first, end - first);
     }
     for (size_t i = 0; i < count; i++)
-        layout->places[i] = MIN(layout->places[i], (uint32_t)layout->width);
+        layout->offsets[i] = MIN(layout->offsets[i], (uint32_t)layout->width);
     if (draft.counters.count)
         layout->set = counter_set_create(budget, draft.counters.items, draft.counters.count);
     layout->width += SCALAR_WIDTH;
@@ -244,6 +244,6 @@ void counter_layout_free(struct budget *budget, struct counter_layout *layout)
     if (layout->set)
         counter_set_destroy(layout->set);
     budget_free(budget, layout->values);
-    budget_free(budget, layout->places);
+    budget_free(budget, layout->offsets);
     *layout = (struct counter_layout){0};
 }

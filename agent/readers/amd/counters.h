@@ -47,7 +47,7 @@ struct counter_layout {
     struct counter_set *set; /* NULL if no counter is left */
     size_t width;            /* of `values`, with room at the end for what is left out */
     uint64_t *values;
-    uint32_t *places; /* in `values`, of each slot of the list */
+    uint32_t *offsets; /* in `values`, of each slot of the list */
 };
 
 struct counter_layout counter_layout_make(struct counter_names *names, const uint32_t *slots, size_t count);
@@ -62,12 +62,12 @@ static inline void counter_layout_clear(const struct counter_layout *layout)
 static inline void counter_layout_add(const struct counter_layout *layout, size_t index, uint32_t slot,
                                       struct number value)
 {
-    uint64_t *place = layout->values + layout->places[index];
+    uint64_t *sum = layout->values + layout->offsets[index];
     bool is_scalar = slot_channel(slot) == SLOT_SCALAR;
-    if (__builtin_add_overflow(place[0], is_scalar ? value.whole : number_round(value), place))
-        place[0] = UINT64_MAX;
+    if (__builtin_add_overflow(sum[0], is_scalar ? value.whole : number_round(value), sum))
+        sum[0] = UINT64_MAX;
     if (is_scalar)
-        place[1] += value.billionths;
+        sum[1] += value.billionths;
 }
 
 #endif

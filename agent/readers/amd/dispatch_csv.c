@@ -26,7 +26,7 @@ static const struct field fields[FIELD_COUNT] = {
                        .required = true},
 };
 
-static const struct table_layout layout = {.fields = fields, .field_count = FIELD_COUNT};
+static const struct csv_layout layout = {.fields = fields, .field_count = FIELD_COUNT};
 
 enum form { FORM_WIDE, FORM_XCD_ROWS, FORM_LONG };
 
@@ -42,7 +42,7 @@ struct counter_cell {
 struct reader {
     struct dispatches *dispatches; /* first, for GROWING_DISPATCHES */
     struct input *input;
-    struct table table;
+    struct csv csv;
     enum form form;
     bool has_had_id; /* in a wide row under this header */
 
@@ -64,7 +64,7 @@ struct reader {
 
 static bool recognise(const struct preview *preview)
 {
-    return table_has_header(&layout, preview->head);
+    return csv_has_header(&layout, preview->head);
 }
 
 static void *create(struct input *input)
@@ -72,13 +72,13 @@ static void *create(struct input *input)
     struct reader *reader = budget_alloc(input->budget, sizeof *reader);
     reader->input = input;
     reader->dispatches = dispatches_create(input);
-    reader->table = table_make(input->budget, &layout);
+    reader->csv = csv_make(input->budget, &layout);
     reader->seen.budget = reader->frame.text.budget = input->budget;
     reader->scan_line = scan_choose();
     return reader;
 }
 
-static void close_quick_way(struct reader *reader)
+static void close_fast_path(struct reader *reader)
 {
     struct budget *budget = reader->input->budget;
     counter_layout_free(budget, &reader->full_row);
@@ -91,9 +91,9 @@ static void destroy(void *context)
 {
     struct reader *reader = context;
     struct budget *budget = reader->input->budget;
-    close_quick_way(reader);
+    close_fast_path(reader);
     dispatches_destroy(reader->dispatches);
-    table_free(&reader->table);
+    csv_free(&reader->csv);
     wide_columns_free(budget, &reader->counters);
     array_free(budget, &reader->row);
     id_ranges_free(&reader->seen);
@@ -103,19 +103,19 @@ static void destroy(void *context)
 
 static bool has_field(const struct reader *reader, size_t field)
 {
-    return reader->table.columns[field] != NO_COLUMN;
+    return reader->csv.columns[field] != NO_COLUMN;
 }
 
 static enum number_status read_field(struct reader *reader, size_t field, struct number *number)
 {
-    return table_number(&reader->table, reader->input, reader->table.columns[field], number);
+    return csv_number(&reader->csv, reader->input, reader->csv.columns[field], number);
 }
 
 /* Ids start again under every header. */
-static int take_header(struct reader *reader, struct error *error)
+static int read_header(struct reader *reader, struct error *error)
 {
     dispatches_flush(reader->dispatches);
-    close_quick_way(reader);
+    close_fast_path(reader);
     id_ranges_free(&reader->seen);
     reader->has_key = reader->has_had_id = false;
     reader->frame.separator = 0;
@@ -126,7 +126,7 @@ static int take_header(struct reader *reader, struct error *error)
         return error_set(error, EINVAL, "a row for each counter needs Dispatch_ID, Counter_Name and Counter_Value");
     }
     struct wide_columns *counters = &reader->counters;
-    int status = wide_columns_find(counters, &reader->table, dispatches_counter_names(reader->dispatches), error);
+    int status = wide_columns_find(counters, &reader->csv, dispatches_counter_names(reader->dispatches), error);
     array_extend(reader->input->budget, &reader->row, counters->columns.count);
     bool is_by_xcd =
         has_field(reader, XCD) && has_field(reader, DISPATCH) && counters->channel_count <= CHANNELS_PER_XCD;
@@ -137,14 +137,14 @@ static int take_header(struct reader *reader, struct error *error)
 static bool has_pid(const struct reader *reader)
 {
     struct number pid;
-    return number_parse(table_field(&reader->table, PROCESS), true, &pid) == NUMBER_VALID && pid.whole;
+    return number_parse(csv_field(&reader->csv, PROCESS), true, &pid) == NUMBER_VALID && pid.whole;
 }
 
 /* Rejects a last line that has a start time and stops where its end time would begin. */
 static bool is_cut_before_its_end(struct reader *reader, enum number_status start_status)
 {
     if (reader->input->line_part != LINE_CUT || start_status != NUMBER_VALID ||
-        reader->table.columns[END] != reader->table.cells.count - 1 || table_field(&reader->table, END).length)
+        reader->csv.columns[END] != reader->csv.cells.count - 1 || csv_field(&reader->csv, END).length)
         return false;
     input_reject(reader->input, "wrong number of fields", "the file ends before this row's end time");
     return true;
@@ -153,8 +153,7 @@ static bool is_cut_before_its_end(struct reader *reader, enum number_status star
 /* False if the row is rejected, or not due yet. */
 static bool read_dispatch(struct reader *reader, struct dispatch *dispatch)
 {
-    *dispatch =
-        (struct dispatch){.device = table_field(&reader->table, DEVICE), .kernel = table_field(&reader->table, KERNEL)};
+    *dispatch = (struct dispatch){.device = csv_field(&reader->csv, DEVICE), .kernel = csv_field(&reader->csv, KERNEL)};
     struct number start, end;
     enum number_status start_status = read_field(reader, START, &start);
     enum number_status end_status = start_status == NUMBER_INVALID ? NUMBER_INVALID : read_field(reader, END, &end);
@@ -177,7 +176,7 @@ static bool read_key(struct reader *reader, struct dispatch_key *key)
     enum number_status status = read_field(reader, DISPATCH, &id);
     if (status == NUMBER_ABSENT)
         input_reject(reader->input, "no dispatch id", "the row does not say which dispatch it belongs to");
-    struct text process = table_field(&reader->table, has_field(reader, PROCESS) ? PROCESS : DEVICE);
+    struct text process = csv_field(&reader->csv, has_field(reader, PROCESS) ? PROCESS : DEVICE);
     *key = (struct dispatch_key){text_hash(process, 0), id.whole};
     return status == NUMBER_VALID;
 }
@@ -199,14 +198,14 @@ static void hold(struct reader *reader, struct dispatch_key key, const struct di
 static bool may_be_thousands(const struct reader *reader, struct text cell, struct number value)
 {
     const size_t group = strlen(".500");
-    return value.billionths && value.whole && value.whole < 1000 && reader->table.separator != ',' &&
+    return value.billionths && value.whole && value.whole < 1000 && reader->csv.separator != ',' &&
            cell.length > group && strchr(".,", cell.bytes[cell.length - group]);
 }
 
 static enum number_status read_counter(struct reader *reader, size_t column, struct text name, struct number *value)
 {
-    enum number_status status = table_number(&reader->table, reader->input, column, value);
-    struct text cell = table_cell(&reader->table, column);
+    enum number_status status = csv_number(&reader->csv, reader->input, column, value);
+    struct text cell = csv_cell(&reader->csv, column);
     if (status != NUMBER_VALID || !may_be_thousands(reader, cell, *value) || !counter_is_whole(name))
         return status;
     input_reject(reader->input, "malformed number", "%.*s is \"%.*s\"; save counts without thousands separators",
@@ -214,15 +213,15 @@ static enum number_status read_counter(struct reader *reader, size_t column, str
     return NUMBER_INVALID;
 }
 
-static int take_long_row(struct reader *reader, struct text line, struct error *error)
+static int read_long_row(struct reader *reader, struct text line, struct error *error)
 {
     struct dispatch dispatch;
     struct dispatch_key key;
     struct number value;
     if (!read_dispatch(reader, &dispatch) || !read_key(reader, &key))
         return 0;
-    struct text name = table_field(&reader->table, COUNTER_NAME);
-    enum number_status status = read_counter(reader, reader->table.columns[COUNTER_VALUE], name, &value);
+    struct text name = csv_field(&reader->csv, COUNTER_NAME);
+    enum number_status status = read_counter(reader, reader->csv.columns[COUNTER_VALUE], name, &value);
     if (status == NUMBER_INVALID)
         return 0;
     if (!is_held(reader, key)) {
@@ -235,13 +234,13 @@ static int take_long_row(struct reader *reader, struct text line, struct error *
     }
     if (status == NUMBER_VALID)
         dispatches_note(reader->dispatches, name, value);
-    if (reader->table.columns[COUNTER_VALUE] == reader->table.columns[COUNTER_NAME] + 1)
-        row_frame_learn(&reader->frame, &reader->table, line, reader->table.columns[COUNTER_NAME]);
+    if (reader->csv.columns[COUNTER_VALUE] == reader->csv.columns[COUNTER_NAME] + 1)
+        row_frame_learn(&reader->frame, &reader->csv, line, reader->csv.columns[COUNTER_NAME]);
     return 0;
 }
 
 /* Takes a long row that only adds a counter to the dispatch before it. Otherwise it returns false. */
-static bool take_further_counter(struct reader *reader, struct text line)
+static bool read_further_counter(struct reader *reader, struct text line)
 {
     struct text cells[2];
     struct number value;
@@ -254,9 +253,9 @@ static bool take_further_counter(struct reader *reader, struct text line)
 }
 
 /* Words in a column that is no known counter's are somebody's remarks. */
-static bool is_remark(const struct table *table, size_t column)
+static bool is_remark(const struct csv *csv, size_t column)
 {
-    struct text cell = table_cell(table, column), name = table->names.items[column];
+    struct text cell = csv_cell(csv, column), name = csv->names.items[column];
     struct number number;
     return cell.length && !is_digit(cell.bytes[0]) && !counter_is_known(name) &&
            number_parse(cell, true, &number) == NUMBER_INVALID;
@@ -268,9 +267,9 @@ static bool read_counters(struct reader *reader)
     for (size_t i = 0; i < reader->counters.columns.count; i++) {
         size_t column = reader->counters.columns.items[i];
         struct counter_cell *cell = &reader->row.items[i];
-        enum number_status status = is_remark(&reader->table, column)
+        enum number_status status = is_remark(&reader->csv, column)
                                         ? NUMBER_ABSENT
-                                        : read_counter(reader, column, reader->table.names.items[column], &cell->value);
+                                        : read_counter(reader, column, reader->csv.names.items[column], &cell->value);
         if (status == NUMBER_INVALID)
             return false;
         cell->is_present = status == NUMBER_VALID;
@@ -296,7 +295,7 @@ static size_t note_counters(struct reader *reader, uint32_t first_channel, bool 
 }
 
 /* Scalars describe the whole dispatch, so they are taken from its first row. */
-static void take_xcd_row(struct reader *reader)
+static void read_xcd_row(struct reader *reader)
 {
     struct dispatch dispatch;
     struct dispatch_key key;
@@ -315,18 +314,18 @@ static void take_xcd_row(struct reader *reader)
         reader->xcds |= UINT64_C(1) << xcd.whole;
 }
 
-static void open_quick_way(struct reader *reader)
+static void open_fast_path(struct reader *reader)
 {
     struct budget *budget = reader->input->budget;
-    size_t cell_count = reader->table.cells.count;
+    size_t cell_count = reader->csv.cells.count;
     reader->full_row = counter_layout_make(dispatches_counter_names(reader->dispatches), reader->counters.slots.items,
                                            reader->counters.slots.count);
-    reader->scan = (struct scan){.separator = reader->table.separator,
+    reader->scan = (struct scan){.separator = reader->csv.separator,
                                  .cell_count = cell_count,
                                  .bounds = budget_alloc(budget, (cell_count + SCAN_SLACK) * sizeof(uint32_t)),
                                  .values = budget_alloc(budget, (cell_count + SCAN_SLACK) * sizeof(uint64_t))};
     array_each (column, &reader->counters.columns)
-        scan_learn_zeros(&reader->scan, table_cell(&reader->table, *column));
+        scan_learn_zeros(&reader->scan, csv_cell(&reader->csv, *column));
 }
 
 /* Some files have no ids at all. Below rows that had them, a row with words there, or with no id and no device, is
@@ -334,16 +333,16 @@ static void open_quick_way(struct reader *reader)
 static bool check_id(struct reader *reader)
 {
     struct number id;
-    enum number_status status = number_parse(table_field(&reader->table, DISPATCH), true, &id);
+    enum number_status status = number_parse(csv_field(&reader->csv, DISPATCH), true, &id);
     reader->has_had_id |= status == NUMBER_VALID;
     if (status == NUMBER_VALID || !reader->has_had_id ||
-        (status == NUMBER_ABSENT && table_field(&reader->table, DEVICE).length))
+        (status == NUMBER_ABSENT && csv_field(&reader->csv, DEVICE).length))
         return true;
     input_reject(reader->input, "no dispatch id", "the row has no dispatch id, unlike those above it");
     return false;
 }
 
-static void take_wide_row(struct reader *reader)
+static void read_wide_row(struct reader *reader)
 {
     struct dispatch dispatch;
     if (!check_id(reader) || !read_dispatch(reader, &dispatch) || !read_counters(reader))
@@ -354,14 +353,14 @@ static void take_wide_row(struct reader *reader)
     /* The quick way tells rows from headers by their numbers, and knows nothing of empty cells beyond the last. */
     bool has_numbers = count > 0 || dispatch.has_duration;
     if (!reader->scan.cell_count && has_numbers && count == reader->counters.slots.count &&
-        reader->table.cells.count == reader->table.names.count)
-        open_quick_way(reader);
+        reader->csv.cells.count == reader->csv.names.count)
+        open_fast_path(reader);
 }
 
 static bool scanned_text(const struct reader *reader, struct text line, size_t column, struct text *text)
 {
     *text = column == NO_COLUMN ? TEXT("") : scan_cell(&reader->scan, line, column);
-    return table_unwrap(text);
+    return csv_unwrap(text);
 }
 
 static bool scanned_number(const struct reader *reader, struct text line, size_t column, struct number *number)
@@ -376,14 +375,14 @@ static bool scanned_number(const struct reader *reader, struct text line, size_t
 
 static bool scan_counters(struct reader *reader, struct text line)
 {
-    const uint32_t *columns = reader->counters.columns.items, *places = reader->full_row.places;
+    const uint32_t *columns = reader->counters.columns.items, *offsets = reader->full_row.offsets;
     const uint64_t *scanned = reader->scan.values;
     uint64_t *values = reader->full_row.values;
     counter_layout_clear(&reader->full_row);
     for (size_t i = 0, count = reader->counters.columns.count; i < count; i++) {
         struct number number;
         if (__builtin_expect(scanned[columns[i]] != SCAN_NOT_PLAIN, true))
-            values[places[i]] = scanned[columns[i]];
+            values[offsets[i]] = scanned[columns[i]];
         else if (scanned_number(reader, line, columns[i], &number))
             counter_layout_add(&reader->full_row, i, reader->counters.slots.items[i], number);
         else
@@ -393,9 +392,9 @@ static bool scan_counters(struct reader *reader, struct text line)
 }
 
 /* Takes a wide row that has all its numbers. Anything else it leaves untouched, and returns false. */
-static bool take_quickly(struct reader *reader, struct text line)
+static bool read_quickly(struct reader *reader, struct text line)
 {
-    const size_t *columns = reader->table.columns;
+    const size_t *columns = reader->csv.columns;
     struct dispatch dispatch = {0};
     if (!reader->scan_line(&reader->scan, line) || !scanned_text(reader, line, columns[KERNEL], &dispatch.kernel) ||
         !scanned_text(reader, line, columns[DEVICE], &dispatch.device) || !scan_counters(reader, line))
@@ -420,21 +419,21 @@ static bool take_quickly(struct reader *reader, struct text line)
     return true;
 }
 
-static int take_line(void *context, struct text line, struct error *error)
+static int read_line(void *context, struct text line, struct error *error)
 {
     struct reader *reader = context;
     if (reader->input->line_part == LINE_WHOLE &&
-        (reader->scan.cell_count ? take_quickly(reader, line) : take_further_counter(reader, line)))
+        (reader->scan.cell_count ? read_quickly(reader, line) : read_further_counter(reader, line)))
         return 0;
-    int kind = table_take(&reader->table, reader->input, line, error);
-    if (kind != TABLE_ROW)
-        return kind == TABLE_HEADER ? take_header(reader, error) : MIN(kind, 0);
+    int kind = csv_read_line(&reader->csv, reader->input, line, error);
+    if (kind != CSV_ROW)
+        return kind == CSV_HEADER ? read_header(reader, error) : MIN(kind, 0);
     if (reader->form == FORM_LONG)
-        return take_long_row(reader, line, error);
+        return read_long_row(reader, line, error);
     if (reader->form == FORM_XCD_ROWS)
-        take_xcd_row(reader);
+        read_xcd_row(reader);
     else
-        take_wide_row(reader);
+        read_wide_row(reader);
     return 0;
 }
 
@@ -444,7 +443,7 @@ const struct format dispatch_csv_format = {
     .recognise = recognise,
     .create = create,
     .destroy = destroy,
-    .line = take_line,
+    .line = read_line,
     .needs_header = true,
     GROWING_DISPATCHES,
 };

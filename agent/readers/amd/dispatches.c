@@ -148,9 +148,9 @@ bool dispatches_note_instance(struct dispatches *dispatches, struct text counter
     if (dispatches->slots.count == 1 || !text_starts_with(counter, "TCC_"))
         return true;
     uint32_t *slot = &dispatches->slots.items[dispatches->slots.count - 1], *before = slot - 1;
-    uint32_t place = *slot / SLOTS_PER_COUNTER;
-    if (slot_channel(*slot) != SLOT_SCALAR || *before / SLOTS_PER_COUNTER != place ||
-        dispatches->names.known.items[place].is_mean)
+    uint32_t index = *slot / SLOTS_PER_COUNTER;
+    if (slot_channel(*slot) != SLOT_SCALAR || *before / SLOTS_PER_COUNTER != index ||
+        dispatches->names.known.items[index].is_mean)
         return true;
     if (*before == *slot)
         *before -= SLOT_SCALAR;
@@ -169,17 +169,17 @@ static const struct counter_layout *layout_of_notes(struct dispatches *dispatche
     const uint32_t *slots = dispatches->slots.items;
     size_t count = dispatches->slots.count;
     uint64_t hash = text_hash((struct text){(const char *)slots, count * sizeof *slots}, 0);
-    uint32_t place = map_get(&dispatches->layout_places, hash);
-    if (place == MAP_ABSENT) {
+    uint32_t index = map_get(&dispatches->layout_places, hash);
+    if (index == MAP_ABSENT) {
         if (dispatches->layouts.count == LAYOUTS_MAX || dispatches->laid_out_slots + count > LAID_OUT_SLOTS_MAX)
             forget_layouts(dispatches);
-        place = (uint32_t)dispatches->layouts.count;
-        map_put(&dispatches->layout_places, hash, place);
+        index = (uint32_t)dispatches->layouts.count;
+        map_put(&dispatches->layout_places, hash, index);
         *array_push(dispatches->input->budget, &dispatches->layouts) =
             counter_layout_make(&dispatches->names, slots, count);
         dispatches->laid_out_slots += count;
     }
-    return &dispatches->layouts.items[place];
+    return &dispatches->layouts.items[index];
 }
 
 /* "Agent 2" is "2", and so is the "2.0" of a column that pandas took for real numbers. */
@@ -210,7 +210,7 @@ void dispatches_add_laid_out(struct dispatches *dispatches, const struct dispatc
         .counters_only = counters_only,
         .has_duration = dispatch->has_duration && !counters_only,
         .duration_ns = counters_only ? 0 : dispatch->duration_ns,
-        .readings = {.set = layout->set, .values = layout->values, .is_correction = dispatches->cut.is_corrected},
+        .counts = {.set = layout->set, .values = layout->values, .is_correction = dispatches->cut.is_corrected},
     };
     batcher_add_dispatch(input->batcher, &record);
 }

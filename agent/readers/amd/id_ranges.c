@@ -5,7 +5,7 @@
 enum { RECENT_RANGES = 256 };
 
 /* The place of the first range that starts after the id. */
-static size_t place_after(const struct id_ranges *set, uint64_t process, uint64_t id)
+static size_t index_after(const struct id_ranges *set, uint64_t process, uint64_t id)
 {
     size_t low = 0, high = set->ranges.count;
     while (low < high) {
@@ -36,9 +36,9 @@ static void close_old_gaps(struct id_ranges *set)
 int id_ranges_add(struct id_ranges *set, uint64_t process, uint64_t id)
 {
     array_reserve(set->budget, &set->ranges, set->ranges.count + 1);
-    size_t place = place_after(set, process, id), later = set->ranges.count - place;
-    struct id_range *next = set->ranges.items + place;
-    bool has_previous = place > 0 && next[-1].process == process;
+    size_t index = index_after(set, process, id), later = set->ranges.count - index;
+    struct id_range *next = set->ranges.items + index;
+    bool has_previous = index > 0 && next[-1].process == process;
     if (has_previous && id <= next[-1].last)
         return 0;
 

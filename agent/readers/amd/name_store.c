@@ -67,11 +67,11 @@ int name_store_put(struct name_store *store, uint64_t number, struct text name, 
 
 int name_store_get(struct name_store *store, uint64_t number, struct text *name, struct error *error)
 {
-    uint32_t place = map_get(&store->places, number);
+    uint32_t index = map_get(&store->places, number);
     *name = TEXT("");
-    if (place == MAP_ABSENT)
+    if (index == MAP_ABSENT)
         return 0;
-    struct entry *entry = &store->entries.items[place];
+    struct entry *entry = &store->entries.items[index];
     if (entry->loaded_at == NOT_LOADED) {
         if (store->loaded.length > LOADED_SIZE_MAX) {
             store->loaded.length = 0;

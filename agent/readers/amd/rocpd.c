@@ -14,8 +14,8 @@ static bool recognise(const struct preview *preview)
 
 enum { COUNTERS_AT_ONCE = 256 };
 
-enum { COLUMN_HOST, COLUMN_DEVICE, COLUMN_KERNEL, COLUMN_START, COLUMN_END };
-enum { COLUMN_GUID = COLUMN_KERNEL + 1, COLUMN_DISPATCH, COLUMN_COUNTER, COLUMN_VALUE };
+enum { FIELD_HOST, FIELD_DEVICE, FIELD_KERNEL, FIELD_START, FIELD_END };
+enum { FIELD_GUID = FIELD_KERNEL + 1, FIELD_DISPATCH, FIELD_COUNTER, FIELD_VALUE };
 enum stage { STAGE_KERNELS, STAGE_COUNTERS, STAGE_COUNT };
 
 /* Every dispatch that has counters is among the kernels too. The view counters_collection would add a counter's
@@ -88,7 +88,7 @@ static enum number_status column_number(const struct reader *reader, int column,
 
 static void select_host(struct reader *reader)
 {
-    struct text host = column_text(reader, COLUMN_HOST);
+    struct text host = column_text(reader, FIELD_HOST);
     if (text_hash(host, 0) != reader->host_hash)
         input_select_node(reader->input, host);
     reader->host_hash = text_hash(host, 0);
@@ -96,12 +96,12 @@ static void select_host(struct reader *reader)
 
 static void read_kernel(struct reader *reader)
 {
-    struct dispatch dispatch = {.device = column_text(reader, COLUMN_DEVICE),
-                                .kernel = column_text(reader, COLUMN_KERNEL)};
+    struct dispatch dispatch = {.device = column_text(reader, FIELD_DEVICE),
+                                .kernel = column_text(reader, FIELD_KERNEL)};
     struct number start, end;
-    enum number_status status = column_number(reader, COLUMN_START, &start);
+    enum number_status status = column_number(reader, FIELD_START, &start);
     if (status == NUMBER_VALID)
-        status = column_number(reader, COLUMN_END, &end);
+        status = column_number(reader, FIELD_END, &end);
     if (status == NUMBER_INVALID ||
         (status == NUMBER_VALID && !dispatch_set_times(&dispatch, reader->input, start, end)))
         return;
@@ -115,18 +115,18 @@ static void read_kernel(struct reader *reader)
 static void read_counter(struct reader *reader)
 {
     uint64_t dispatch_hash =
-        text_hash(column_text(reader, COLUMN_GUID), (uint64_t)sqlite3_column_int64(reader->query, COLUMN_DISPATCH));
+        text_hash(column_text(reader, FIELD_GUID), (uint64_t)sqlite3_column_int64(reader->query, FIELD_DISPATCH));
     if (dispatch_hash != reader->dispatch_hash) {
         dispatches_flush(reader->dispatches);
         select_host(reader);
-        dispatches_hold(reader->dispatches, &(struct dispatch){.device = column_text(reader, COLUMN_DEVICE),
-                                                               .kernel = column_text(reader, COLUMN_KERNEL),
+        dispatches_hold(reader->dispatches, &(struct dispatch){.device = column_text(reader, FIELD_DEVICE),
+                                                               .kernel = column_text(reader, FIELD_KERNEL),
                                                                .counters_only = true});
         reader->dispatch_hash = dispatch_hash;
     }
     struct number value;
-    if (column_number(reader, COLUMN_VALUE, &value) == NUMBER_VALID)
-        dispatches_note_instance(reader->dispatches, column_text(reader, COLUMN_COUNTER), value);
+    if (column_number(reader, FIELD_VALUE, &value) == NUMBER_VALID)
+        dispatches_note_instance(reader->dispatches, column_text(reader, FIELD_COUNTER), value);
 }
 
 static int open_database(struct reader *reader, struct error *error)

@@ -20,13 +20,13 @@ static bool recognise(const struct preview *preview)
 enum { LABELS_MAX = 65536 };                /* agents and counters together */
 
 /* Numbers first, since they are kept by their place until their record ends. */
-enum place {
+enum path {
     ROOT = JSON_ROOT,
     AGENT_HANDLE,
     COUNTER_HANDLE,
     SYMBOL_ID,
-    READING_HANDLE,
-    READING_VALUE,
+    RECORD_HANDLE,
+    RECORD_VALUE,
     COUNTED_START,
     COUNTED_END,
     COUNTED_AGENT,
@@ -56,19 +56,19 @@ enum place {
     COUNTED_DATA,
     COUNTED_INFO,
     COUNTED_AGENT_ID,
-    READING,
-    READING_ID,
+    RECORD,
+    RECORD_ID,
     BUFFER_RECORDS,
     TRACED,
     TRACED_INFO,
     TRACED_AGENT_ID,
-    PLACE_COUNT
+    PATH_COUNT
 };
 
 /* From COUNTED_START or TRACED_START. */
 enum { OFFSET_START, OFFSET_END, OFFSET_AGENT, OFFSET_KERNEL, OFFSET_ID };
 
-static const struct json_place places[PLACE_COUNT] = {
+static const struct json_path paths[PATH_COUNT] = {
     [PROCESS] = {ROOT, "rocprofiler-sdk-tool"},
     [METADATA] = {PROCESS, "metadata"},
     [NODE] = {METADATA, "node"},
@@ -99,10 +99,10 @@ static const struct json_place places[PLACE_COUNT] = {
     [COUNTED_AGENT] = {COUNTED_AGENT_ID, "handle"},
     [COUNTED_KERNEL] = {COUNTED_INFO, "kernel_id"},
     [COUNTED_ID] = {COUNTED_INFO, "dispatch_id"},
-    [READING] = {COUNTED, "records"},
-    [READING_ID] = {READING, "counter_id"},
-    [READING_HANDLE] = {READING_ID, "handle"},
-    [READING_VALUE] = {READING, "value"},
+    [RECORD] = {COUNTED, "records"},
+    [RECORD_ID] = {RECORD, "counter_id"},
+    [RECORD_HANDLE] = {RECORD_ID, "handle"},
+    [RECORD_VALUE] = {RECORD, "value"},
 
     [BUFFER_RECORDS] = {PROCESS, "buffer_records"},
     [TRACED] = {BUFFER_RECORDS, "kernel_dispatch"},
@@ -135,23 +135,23 @@ struct reader {
     bool has_trace, has_dispatches;
 };
 
-static void forget(struct reader *reader, enum place first, enum place last)
+static void forget(struct reader *reader, enum path first, enum path last)
 {
-    for (enum place place = first; place <= last; place++) {
-        reader->numbers[place] = (struct number){0};
-        reader->statuses[place] = NUMBER_ABSENT;
+    for (enum path path = first; path <= last; path++) {
+        reader->numbers[path] = (struct number){0};
+        reader->statuses[path] = NUMBER_ABSENT;
     }
 }
 
-static int read_value(void *state, unsigned place, struct text value, struct error *error)
+static int read_value(void *state, unsigned path, struct text value, struct error *error)
 {
     (void)error;
     struct reader *reader = state;
-    if (place < NUMBER_COUNT) {
-        reader->statuses[place] = number_parse(value, false, &reader->numbers[place]);
-    } else if (place == HOST) {
+    if (path < NUMBER_COUNT) {
+        reader->statuses[path] = number_parse(value, false, &reader->numbers[path]);
+    } else if (path == HOST) {
         input_select_node(reader->input, value);
-    } else if (value.length && (place != SYMBOL_NAME || !reader->name.length)) {
+    } else if (value.length && (path != SYMBOL_NAME || !reader->name.length)) {
         reader->name.length = 0;
         buffer_append(&reader->name, value.bytes, value.length);
     }
@@ -160,11 +160,11 @@ static int read_value(void *state, unsigned place, struct text value, struct err
 
 static struct text label_of(const struct reader *reader, const struct map *labels, uint64_t handle)
 {
-    uint32_t place = map_get(labels, handle);
-    return text_of(place == MAP_ABSENT ? NULL : reader->labels.items[place]);
+    uint32_t path = map_get(labels, handle);
+    return text_of(path == MAP_ABSENT ? NULL : reader->labels.items[path]);
 }
 
-static int add_label(struct reader *reader, struct map *labels, enum place handle, struct error *error)
+static int add_label(struct reader *reader, struct map *labels, enum path handle, struct error *error)
 {
     struct text label = text_head(buffer_text(&reader->name), LABEL_LENGTH_MAX);
     reader->name.length = 0;
@@ -188,17 +188,17 @@ static int add_symbol(struct reader *reader, struct error *error)
     return name_store_put(reader->kernels, reader->numbers[SYMBOL_ID].whole, name, error);
 }
 
-static void note_reading(struct reader *reader)
+static void note_record(struct reader *reader)
 {
-    struct text name = label_of(reader, &reader->counters, reader->numbers[READING_HANDLE].whole);
-    enum number_status status = reader->statuses[READING_VALUE];
+    struct text name = label_of(reader, &reader->counters, reader->numbers[RECORD_HANDLE].whole);
+    enum number_status status = reader->statuses[RECORD_VALUE];
     if (!name.length)
         input_reject(reader->input, "unknown counter", "a value is of a counter that the file has not listed");
     else if (status == NUMBER_VALID)
-        dispatches_note_instance(reader->dispatches, name, reader->numbers[READING_VALUE]);
+        dispatches_note_instance(reader->dispatches, name, reader->numbers[RECORD_VALUE]);
     else if (status != NUMBER_ABSENT)
         input_reject(reader->input, "malformed number", "%.*s is not a number from 0 to 2^64", TEXT_ARGS(name));
-    forget(reader, READING_HANDLE, READING_VALUE);
+    forget(reader, RECORD_HANDLE, RECORD_VALUE);
 }
 
 static int add_dispatch(struct reader *reader, uint64_t agent, uint64_t kernel, struct dispatch dispatch,
@@ -213,7 +213,7 @@ static int add_dispatch(struct reader *reader, uint64_t agent, uint64_t kernel, 
 }
 
 /* False if the dispatch was rejected. */
-static bool read_times(struct reader *reader, enum place first, struct dispatch *dispatch)
+static bool read_times(struct reader *reader, enum path first, struct dispatch *dispatch)
 {
     enum number_status start = reader->statuses[first + OFFSET_START], end = reader->statuses[first + OFFSET_END];
     if (start == NUMBER_VALID && end == NUMBER_VALID) {
@@ -306,18 +306,18 @@ static int end_process(struct reader *reader, struct error *error)
     return status;
 }
 
-static int end_object(void *state, unsigned place, struct error *error)
+static int end_object(void *state, unsigned path, struct error *error)
 {
     struct reader *reader = state;
-    switch (place) {
+    switch (path) {
     case AGENT:
         return add_label(reader, &reader->agents, AGENT_HANDLE, error);
     case COUNTER:
         return add_label(reader, &reader->counters, COUNTER_HANDLE, error);
     case SYMBOL:
         return add_symbol(reader, error);
-    case READING:
-        note_reading(reader);
+    case RECORD:
+        note_record(reader);
         return 0;
     case COUNTED:
         return end_counted(reader, error);
@@ -330,7 +330,7 @@ static int end_object(void *state, unsigned place, struct error *error)
     }
 }
 
-static const struct json_visitor visitor = {places, PLACE_COUNT, read_value, end_object};
+static const struct json_visitor visitor = {paths, PATH_COUNT, read_value, end_object};
 
 static void *create(struct input *input)
 {

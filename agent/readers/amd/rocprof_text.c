@@ -69,7 +69,7 @@ static bool parse_names(struct text line, struct dispatch *dispatch, struct text
     return !take_through(&head, "gpu-id(", NULL) || take_through(&head, ")", &dispatch->device);
 }
 
-static void take_dispatch(struct reader *reader, struct text line)
+static void read_dispatch(struct reader *reader, struct text line)
 {
     struct dispatch dispatch = {0};
     struct text tail;
@@ -92,7 +92,7 @@ static void take_dispatch(struct reader *reader, struct text line)
     }
 }
 
-static void take_counter(struct reader *reader, struct text line)
+static void read_counter(struct reader *reader, struct text line)
 {
     const char *open = text_ends_with(line, ")") ? memchr(line.bytes, '(', line.length) : NULL;
     size_t name_length = open ? (size_t)(open - line.bytes) : 0;
@@ -105,15 +105,15 @@ static void take_counter(struct reader *reader, struct text line)
         input_reject(reader->input, "malformed counter", "expected a counter such as \"SQ_WAVES (16)\"");
 }
 
-static int take_line(void *context, struct text line, struct error *error)
+static int read_line(void *context, struct text line, struct error *error)
 {
     (void)error;
     struct reader *reader = context;
     line = text_trim(line);
     if (text_starts_with(line, DISPATCH_MARK))
-        take_dispatch(reader, line);
+        read_dispatch(reader, line);
     else if (line.length && reader->owner == OWNER_HELD)
-        take_counter(reader, line);
+        read_counter(reader, line);
     return 0;
 }
 
@@ -122,6 +122,6 @@ const struct format rocprof_text_format = {
     .recognise = recognise,
     .create = create,
     .destroy = destroy,
-    .line = take_line,
+    .line = read_line,
     GROWING_DISPATCHES,
 };

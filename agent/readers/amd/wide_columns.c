@@ -61,7 +61,7 @@ static bool is_among(struct text name, const char *const *words, size_t count)
     return false;
 }
 
-static bool is_description(const struct table_layout *layout, struct text name)
+static bool is_description(const struct csv_layout *layout, struct text name)
 {
     if (text_ends_with(name, "]"))
         return false;
@@ -72,23 +72,23 @@ static bool is_description(const struct table_layout *layout, struct text name)
 }
 
 /* `earlier` holds the hashes of the names to the left. */
-static bool is_counter(const struct table *table, struct text name, const struct map *earlier)
+static bool is_counter(const struct csv *csv, struct text name, const struct map *earlier)
 {
     struct text stem = without_suffix(name);
     bool is_index = !name.length || text_starts_with(name, "Unnamed: ");
     bool is_leftover = map_get(earlier, text_hash(stem, 0)) != MAP_ABSENT;
-    return !is_index && !is_leftover && !is_description(table->layout, stem);
+    return !is_index && !is_leftover && !is_description(csv->layout, stem);
 }
 
-int wide_columns_find(struct wide_columns *found, const struct table *table, struct counter_names *names,
+int wide_columns_find(struct wide_columns *found, const struct csv *csv, struct counter_names *names,
                       struct error *error)
 {
-    struct map earlier = {.budget = table->budget}, taken = {.budget = table->budget};
+    struct map earlier = {.budget = csv->budget}, taken = {.budget = csv->budget};
     int status = 0;
-    wide_columns_free(table->budget, found);
-    for (uint32_t column = 0; column < table->names.count; column++) {
-        struct text name = table->names.items[column];
-        if (!is_counter(table, name, &earlier))
+    wide_columns_free(csv->budget, found);
+    for (uint32_t column = 0; column < csv->names.count; column++) {
+        struct text name = csv->names.items[column];
+        if (!is_counter(csv, name, &earlier))
             continue;
         map_put(&earlier, text_hash(name, 0), column);
         uint32_t slot;
@@ -97,8 +97,8 @@ int wide_columns_find(struct wide_columns *found, const struct table *table, str
         if (map_get(&taken, slot) != MAP_ABSENT)
             continue;
         map_put(&taken, slot, column);
-        *array_push(table->budget, &found->columns) = column;
-        *array_push(table->budget, &found->slots) = slot;
+        *array_push(csv->budget, &found->columns) = column;
+        *array_push(csv->budget, &found->slots) = slot;
         if (slot_channel(slot) != SLOT_SCALAR)
             found->channel_count = MAX(found->channel_count, slot_channel(slot) + 1);
     }

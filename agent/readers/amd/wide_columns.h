@@ -3,7 +3,7 @@
 #define AGENT_READERS_AMD_WIDE_COLUMNS_H
 
 #include "agent/readers/amd/counters.h"
-#include "agent/readers/text/table.h"
+#include "agent/readers/text/csv.h"
 
 struct wide_columns {
     ARRAY(uint32_t) columns;
@@ -12,7 +12,7 @@ struct wide_columns {
 };
 
 /* Every column is a counter unless it is one of the table's fields, describes the launch, or is left from a join. */
-int wide_columns_find(struct wide_columns *found, const struct table *table, struct counter_names *names,
+int wide_columns_find(struct wide_columns *found, const struct csv *csv, struct counter_names *names,
                       struct error *error);
 
 void wide_columns_free(struct budget *budget, struct wide_columns *found);

@@ -11,7 +11,7 @@ static const struct field fields[] = {
     [FIELD_NAME] = {{"Name"}, .required = true},
     [FIELD_MODULE] = {{"Module"}, .required = true},
 };
-static const struct table_layout layout = {fields, COUNT_OF(fields), .separators = "|\t;,", .ragged = true};
+static const struct csv_layout layout = {fields, COUNT_OF(fields), .separators = "|\t;,", .ragged = true};
 
 /* The run's name follows the title. Newer reports give times with and without the loops inside a row; a function's
  * time includes them, and a loop's does not. */
@@ -45,7 +45,7 @@ struct run {
 struct reader {
     struct input *input;
     struct naming *naming;
-    struct table table;
+    struct csv csv;
     ARRAY(struct run) runs;
     size_t last_column; /* that any run reads */
     uint64_t row_count;
@@ -69,15 +69,15 @@ static const struct heading *take_heading(struct text *name)
 
 static bool recognise(const struct preview *preview)
 {
-    struct table table = table_make(NULL, &layout);
+    struct csv csv = csv_make(NULL, &layout);
     struct text rest = preview->head;
     bool has_coverage = false, has_time = false;
-    for (struct text line; !(has_coverage && has_time) && line_next(&rest, &line); table_free(&table)) {
+    for (struct text line; !(has_coverage && has_time) && line_next(&rest, &line); csv_free(&csv)) {
         struct error error;
         has_coverage = has_time = false;
-        if (table_take(&table, NULL, line, &error) != TABLE_HEADER)
+        if (csv_read_line(&csv, NULL, line, &error) != CSV_HEADER)
             continue;
-        array_each (name, &table.names) {
+        array_each (name, &csv.names) {
             const struct heading *heading = take_heading(name);
             has_coverage |= heading && heading->figure == MAQAO_COVERAGE_PCT;
             has_time |= heading && heading->figure == MAQAO_WALL_S;
@@ -91,7 +91,7 @@ static void *create(struct input *input)
     struct reader *reader = budget_alloc(input->budget, sizeof *reader);
     reader->input = input;
     reader->naming = naming_create(input->budget);
-    reader->table = table_make(input->budget, &layout);
+    reader->csv = csv_make(input->budget, &layout);
     reader->function_name.budget = reader->function_module.budget = reader->joined_name.budget = input->budget;
     return reader;
 }
@@ -104,7 +104,7 @@ static void destroy(void *state)
         budget_free(budget, run->name);
     array_free(budget, &reader->runs);
     naming_destroy(reader->naming);
-    table_free(&reader->table);
+    csv_free(&reader->csv);
     buffer_free(&reader->function_name);
     buffer_free(&reader->function_module);
     buffer_free(&reader->joined_name);
@@ -161,8 +161,8 @@ static int read_header(struct reader *reader, struct error *error)
     array_each (run, &reader->runs)
         forget_columns(run);
     reader->last_column = 0;
-    for (size_t column = 0; column < reader->table.names.count; column++) {
-        struct text name = reader->table.names.items[column];
+    for (size_t column = 0; column < reader->csv.names.count; column++) {
+        struct text name = reader->csv.names.items[column];
         const struct heading *heading = take_heading(&name);
         if (!heading)
             continue;
@@ -204,13 +204,13 @@ static bool is_figure(struct text cell)
  * This moves the figures back under their headings. False if the row was rejected. */
 static bool realign(struct reader *reader)
 {
-    struct table *table = &reader->table;
-    text_list *cells = &table->cells;
-    size_t name = table->columns[FIELD_NAME], wanted = MAX(name, table->columns[FIELD_MODULE]) + 1, found = name + 1;
+    struct csv *csv = &reader->csv;
+    text_list *cells = &csv->cells;
+    size_t name = csv->columns[FIELD_NAME], wanted = MAX(name, csv->columns[FIELD_MODULE]) + 1, found = name + 1;
     while (found < cells->count && !is_figure(cells->items[found]))
         found++;
     size_t count = cells->count - MIN(found, cells->count);
-    if (found > wanted && table->separator == '|' && count) {
+    if (found > wanted && csv->separator == '|' && count) {
         reader->joined_name.length = 0;
         for (size_t part = name; part < found - 1; part++) {
             struct text text = cells->items[part];
@@ -224,13 +224,13 @@ static bool realign(struct reader *reader)
         count = cells->count - wanted;
     }
     if (count && found != wanted) {
-        array_reserve(table->budget, cells, wanted + count);
+        array_reserve(csv->budget, cells, wanted + count);
         memmove(cells->items + wanted, cells->items + found, count * sizeof *cells->items);
         cells->count = wanted + count;
         for (size_t gap = found; gap < wanted; gap++)
             cells->items[gap] = TEXT("");
     }
-    if (table_cell(table, reader->last_column).length)
+    if (csv_cell(csv, reader->last_column).length)
         return true;
     input_reject(reader->input, "wrong number of fields", "row has too few figures");
     return false;
@@ -264,7 +264,7 @@ static void append_name(struct buffer *out, struct text name)
 
 static void keep_function(struct reader *reader, struct text name, uint64_t key)
 {
-    struct text module = table_field(&reader->table, FIELD_MODULE);
+    struct text module = csv_field(&reader->csv, FIELD_MODULE);
     reader->function_name.length = reader->function_module.length = 0;
     append_name(&reader->function_name, name);
     buffer_append(&reader->function_module, module.bytes, module.length);
@@ -305,7 +305,7 @@ static void add_row(struct reader *reader, const struct listed_site *loop)
 static bool read_figures(struct reader *reader, bool is_loop)
 {
     array_each (run, &reader->runs)
-        if (!maqao_row_read(&reader->table, reader->input, is_loop ? run->loop_columns : run->columns, &run->row))
+        if (!maqao_row_read(&reader->csv, reader->input, is_loop ? run->loop_columns : run->columns, &run->row))
             return false;
     return true;
 }
@@ -313,13 +313,13 @@ static bool read_figures(struct reader *reader, bool is_loop)
 static void read_row(struct reader *reader)
 {
     bool marked;
-    struct text name = maqao_without_marker(table_field(&reader->table, FIELD_NAME), &marked);
+    struct text name = maqao_without_marker(csv_field(&reader->csv, FIELD_NAME), &marked);
     bool is_rule = text_starts_with(name, "--") || text_starts_with(name, ":-");
-    if (is_rule || (!marked && reader->table.cells.count == 1))
+    if (is_rule || (!marked && reader->csv.cells.count == 1))
         return;
 
     bool aligned = realign(reader);
-    name = maqao_without_marker(table_field(&reader->table, FIELD_NAME), &(bool){false});
+    name = maqao_without_marker(csv_field(&reader->csv, FIELD_NAME), &(bool){false});
     struct listed_site loop = {.key = text_hash(name, ++reader->row_count)};
     bool is_loop = parse_loop(name, &loop);
     if (!is_loop)
@@ -337,12 +337,12 @@ static void read_row(struct reader *reader)
 static int read_line(void *state, struct text line, struct error *error)
 {
     struct reader *reader = state;
-    int kind = table_take(&reader->table, reader->input, line, error);
-    if (kind == TABLE_HEADER)
+    int kind = csv_read_line(&reader->csv, reader->input, line, error);
+    if (kind == CSV_HEADER)
         return read_header(reader, error);
-    if (kind == TABLE_ROW)
+    if (kind == CSV_ROW)
         read_row(reader);
-    else if (kind == TABLE_NOTHING && !reader->table.separator)
+    else if (kind == CSV_NOTHING && !reader->csv.separator)
         return read_settings(reader, line, error);
     return MIN(kind, 0);
 }

@@ -43,7 +43,7 @@ static const struct field cpu_fields[] = {
 /* A header of loops has all that one of functions needs, so it is tried first. */
 enum content { CONTENT_LOOPS, CONTENT_FUNCTIONS, CONTENT_CPUS, CONTENT_COUNT };
 
-static const struct table_layout layouts[CONTENT_COUNT] = {
+static const struct csv_layout layouts[CONTENT_COUNT] = {
     [CONTENT_LOOPS] = {.fields = loop_fields, .field_count = FIELD_COUNT},
     [CONTENT_FUNCTIONS] = {.fields = function_fields, .field_count = FIELD_COUNT},
     [CONTENT_CPUS] = {.fields = cpu_fields, .field_count = COUNT_OF(cpu_fields)},
@@ -59,7 +59,7 @@ struct owner {
 struct reader {
     struct input *input;
     struct naming *naming;
-    struct table table;
+    struct csv csv;
     enum content content; /* CONTENT_COUNT until the header is read */
     struct owner owner;
     bool is_detail; /* its job has the same time from files of functions */
@@ -98,7 +98,7 @@ static bool is_summary(struct text name)
 static enum content content_of(struct text lines)
 {
     enum content content = 0;
-    while (content < CONTENT_COUNT && !table_has_header(&layouts[content], lines))
+    while (content < CONTENT_COUNT && !csv_has_header(&layouts[content], lines))
         content++;
     return content;
 }
@@ -126,7 +126,7 @@ static void *create(struct input *input)
     struct text directory;
     *reader = (struct reader){.input = input,
                               .naming = naming_create(input->budget),
-                              .table = table_make(input->budget, NULL),
+                              .csv = csv_make(input->budget, NULL),
                               .content = CONTENT_COUNT,
                               .owner = owner_of(split_path(text_of(input->path), &directory)),
                               .name_counts.budget = input->budget,
@@ -138,7 +138,7 @@ static void destroy(void *state)
 {
     struct reader *reader = state;
     naming_destroy(reader->naming);
-    table_free(&reader->table);
+    csv_free(&reader->csv);
     map_free(&reader->name_counts);
     buffer_free(&reader->loop_name);
     budget_free(reader->input->budget, reader);
@@ -190,11 +190,11 @@ static uint32_t count_name(struct reader *reader, uint64_t key)
  * their function, so there the first function of a name goes by that. */
 static uint64_t function_key(struct reader *reader)
 {
-    const struct table *table = &reader->table;
-    struct text id = table_field(table, FIELD_FUNCTION_ID);
-    uint64_t name_key = text_hash(table_field(table, FIELD_NAME), text_hash(table_field(table, FIELD_MODULE), 0));
+    const struct csv *csv = &reader->csv;
+    struct text id = csv_field(csv, FIELD_FUNCTION_ID);
+    uint64_t name_key = text_hash(csv_field(csv, FIELD_NAME), text_hash(csv_field(csv, FIELD_MODULE), 0));
     uint64_t key = text_hash(id, name_key);
-    bool is_oldest = table->columns[MAQAO_DEVIATION_S] == NO_COLUMN;
+    bool is_oldest = csv->columns[MAQAO_DEVIATION_S] == NO_COLUMN;
     if (reader->content == CONTENT_LOOPS)
         return is_oldest ? name_key : key;
     if (text_starts_with(id, "-"))
@@ -218,11 +218,11 @@ static void add_loop(struct reader *reader, const struct listed_site *function, 
     struct input *input = reader->input;
     reader->loop_name.length = 0;
     buffer_append(&reader->loop_name, "Loop ", strlen("Loop "));
-    struct text id = table_field(&reader->table, FIELD_LOOP_ID);
+    struct text id = csv_field(&reader->csv, FIELD_LOOP_ID);
     buffer_append(&reader->loop_name, id.bytes, id.length);
     struct listed_site loop = {.key = text_hash(id, function->key),
                                .name = buffer_text(&reader->loop_name),
-                               .source = table_field(&reader->table, FIELD_SOURCE)};
+                               .source = csv_field(&reader->csv, FIELD_SOURCE)};
 
     /* With no file of functions, they are what their loops add up to. */
     bool alone = !reader->is_detail;
@@ -234,18 +234,17 @@ static void add_loop(struct reader *reader, const struct listed_site *function, 
 
 static void read_site(struct reader *reader)
 {
-    const struct table *table = &reader->table;
+    const struct csv *csv = &reader->csv;
     struct maqao_row row;
-    if (!maqao_row_read(table, reader->input, table->columns, &row))
+    if (!maqao_row_read(csv, reader->input, csv->columns, &row))
         return;
-    struct listed_site function = {.key = function_key(reader),
-                                   .module = table_field(table, FIELD_MODULE),
-                                   .name = table_field(table, FIELD_NAME)};
+    struct listed_site function = {
+        .key = function_key(reader), .module = csv_field(csv, FIELD_MODULE), .name = csv_field(csv, FIELD_NAME)};
     if (reader->content == CONTENT_LOOPS) {
         add_loop(reader, &function, &row);
         return;
     }
-    function.source = table_field(table, FIELD_SOURCE);
+    function.source = csv_field(csv, FIELD_SOURCE);
     add_time(reader, profile_function(reader->input, reader->naming, &function),
              maqao_run_weigh(&reader->run, &row, SITE_FUNCTION), &row);
 }
@@ -256,9 +255,9 @@ static void read_cpu(struct reader *reader)
     struct input *input = reader->input;
     struct number numbers[COUNT_OF(cpu_fields)];
     for (size_t field = FIELD_PID; field < COUNT_OF(cpu_fields); field++)
-        if (table_number(&reader->table, input, reader->table.columns[field], &numbers[field]) == NUMBER_INVALID)
+        if (csv_number(&reader->csv, input, reader->csv.columns[field], &numbers[field]) == NUMBER_INVALID)
             return;
-    input_select_node(input, table_field(&reader->table, FIELD_NODE));
+    input_select_node(input, csv_field(&reader->csv, FIELD_NODE));
     if (!reader->is_detail)
         batcher_describe_run(input->batcher, &(struct run_facts){.unit = TEXT("samples"), .cpu_time_only = true});
     struct thread_record record = {.thread = profile_thread(input, (uint32_t)numbers[FIELD_PID].whole,
@@ -276,11 +275,11 @@ static int read_line(void *state, struct text line, struct error *error)
     if (reader->content == CONTENT_COUNT) {
         if ((reader->content = content_of(line)) == CONTENT_COUNT)
             return 0;
-        reader->table.layout = &layouts[reader->content];
+        reader->csv.layout = &layouts[reader->content];
         select_job(reader);
     }
-    int kind = table_take(&reader->table, reader->input, line, error);
-    if (kind == TABLE_ROW)
+    int kind = csv_read_line(&reader->csv, reader->input, line, error);
+    if (kind == CSV_ROW)
         (reader->content == CONTENT_CPUS ? read_cpu : read_site)(reader);
     return MIN(kind, 0);
 }

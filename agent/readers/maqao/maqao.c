@@ -15,14 +15,14 @@ static uint64_t nanoseconds(double seconds)
     return whole.high ? UINT64_MAX : whole.low;
 }
 
-bool maqao_row_read(const struct table *table, struct input *input, const size_t columns[MAQAO_FIGURE_COUNT],
+bool maqao_row_read(const struct csv *csv, struct input *input, const size_t columns[MAQAO_FIGURE_COUNT],
                     struct maqao_row *row)
 {
     bool lacks_either = false;
     for (size_t figure = 0; figure < MAQAO_FIGURE_COUNT; figure++) {
         struct number number = {0};
         enum number_status status =
-            columns[figure] == NO_COLUMN ? NUMBER_ABSENT : table_number(table, input, columns[figure], &number);
+            columns[figure] == NO_COLUMN ? NUMBER_ABSENT : csv_number(csv, input, columns[figure], &number);
         if (status == NUMBER_INVALID)
             return false;
         lacks_either |= status == NUMBER_ABSENT && (figure == MAQAO_COVERAGE_PCT || figure == MAQAO_WALL_S);
@@ -93,24 +93,24 @@ void maqao_end_summary(struct input *input, const struct maqao_run *run)
                             &(struct summary_record){.site = profile_other_site(input), .weight = rest_ns});
 }
 
-void *maqao_tree_create(struct input *input, const struct table_layout *layout, size_t size)
+void *maqao_tree_create(struct input *input, const struct csv_layout *layout, size_t size)
 {
     struct maqao_tree *tree = budget_alloc(input->budget, size);
-    *tree = (struct maqao_tree){.input = input, .table = table_make(input->budget, layout)};
+    *tree = (struct maqao_tree){.input = input, .csv = csv_make(input->budget, layout)};
     return tree;
 }
 
 void maqao_tree_destroy(void *reader)
 {
     struct maqao_tree *tree = reader;
-    table_free(&tree->table);
+    csv_free(&tree->csv);
     budget_free(tree->input->budget, tree);
 }
 
-int maqao_tree_take(struct maqao_tree *tree, struct text line, struct error *error)
+int maqao_tree_read_line(struct maqao_tree *tree, struct text line, struct error *error)
 {
-    int kind = table_take(&tree->table, tree->input, line, error);
-    if (kind == TABLE_HEADER && tree->run_count++ == RUN_COUNT_MAX)
+    int kind = csv_read_line(&tree->csv, tree->input, line, error);
+    if (kind == CSV_HEADER && tree->run_count++ == RUN_COUNT_MAX)
         return error_set(error, E2BIG, TOO_MANY_RUNS);
     return kind;
 }

@@ -4,7 +4,7 @@
 #define AGENT_READERS_MAQAO_MAQAO_H
 
 #include "agent/readers/profiles.h"
-#include "agent/readers/text/table.h"
+#include "agent/readers/text/csv.h"
 #include "agent/readers/text/words.h"
 
 enum maqao_figure {
@@ -24,7 +24,7 @@ struct maqao_row {
 };
 
 /* False if the row was rejected. */
-bool maqao_row_read(const struct table *table, struct input *input, const size_t columns[MAQAO_FIGURE_COUNT],
+bool maqao_row_read(const struct csv *csv, struct input *input, const size_t columns[MAQAO_FIGURE_COUNT],
                     struct maqao_row *row);
 
 /* One run, or one thread of it. Start it as all zeros, and set `workers` if that is known. */
@@ -49,18 +49,18 @@ void maqao_end_summary(struct input *input, const struct maqao_run *run);
 /* Either tree of the topology page, in which each header begins a run. It is the first member of its reader. */
 struct maqao_tree {
     struct input *input;
-    struct table table;
+    struct csv csv;
     uint32_t run_count;
     uint32_t other;      /* the id of (other) on the selected node, */
     uint64_t generation; /* in this generation of the batcher's; 0 if it has none */
 };
 
 /* A reader of `size` bytes, all zeros but for its tree. */
-void *maqao_tree_create(struct input *input, const struct table_layout *layout, size_t size);
+void *maqao_tree_create(struct input *input, const struct csv_layout *layout, size_t size);
 void maqao_tree_destroy(void *reader);
 
-/* As table_take, which also fails at one run too many. */
-int maqao_tree_take(struct maqao_tree *tree, struct text line, struct error *error);
+/* As csv_read_line, which also fails at one run too many. */
+int maqao_tree_read_line(struct maqao_tree *tree, struct text line, struct error *error);
 
 /* In the latest run. A copy of the page lacks the runs' names, so they get those that MAQAO gives by default. */
 void maqao_tree_select_node(struct maqao_tree *tree, struct text node);

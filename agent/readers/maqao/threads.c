@@ -8,7 +8,7 @@ static const struct field fields[] = {
     [FIELD_THREADS] = {{"Observed Threads"}, .required = true},
     [FIELD_TIME] = {{"Time(s)", "Time (s)"}, .required = true},
 };
-static const struct table_layout layout = {fields, COUNT_OF(fields), .separators = "\t|;,", .ragged = true};
+static const struct csv_layout layout = {fields, COUNT_OF(fields), .separators = "\t|;,", .ragged = true};
 
 struct reader {
     struct maqao_tree tree;
@@ -17,7 +17,7 @@ struct reader {
 
 static bool recognise(const struct preview *preview)
 {
-    return table_has_header(&layout, preview->head);
+    return csv_has_header(&layout, preview->head);
 }
 
 static void *create(struct input *input)
@@ -28,14 +28,14 @@ static void *create(struct input *input)
 /* The counts before a thread's time are empty, and a copy of the page may lack them. */
 static void add_thread(struct reader *reader, struct text name, uint32_t tid)
 {
-    const struct table *table = &reader->tree.table;
+    const struct csv *csv = &reader->tree.csv;
     struct input *input = reader->tree.input;
-    size_t column = table->columns[FIELD_ID] + 1;
-    while (column < table->columns[FIELD_TIME] && !table_cell(table, column).length)
+    size_t column = csv->columns[FIELD_ID] + 1;
+    while (column < csv->columns[FIELD_TIME] && !csv_cell(csv, column).length)
         column++;
     struct number seconds;
     struct thread_record record = {0};
-    enum number_status status = table_number(table, input, column, &seconds);
+    enum number_status status = csv_number(csv, input, column, &seconds);
     if (status == NUMBER_INVALID)
         return;
     if (status == NUMBER_ABSENT || !number_to_billionths(seconds, &record.weight)) {
@@ -51,7 +51,7 @@ static void read_row(struct reader *reader)
 {
     struct input *input = reader->tree.input;
     bool marked;
-    struct text name = maqao_without_marker(table_field(&reader->tree.table, FIELD_ID), &marked);
+    struct text name = maqao_without_marker(csv_field(&reader->tree.csv, FIELD_ID), &marked);
     uint32_t id;
     if (take_prefix(&name, "Node ")) {
         maqao_tree_select_node(&reader->tree, name);
@@ -70,8 +70,8 @@ static void read_row(struct reader *reader)
 static int read_line(void *state, struct text line, struct error *error)
 {
     struct reader *reader = state;
-    int kind = maqao_tree_take(&reader->tree, line, error);
-    if (kind == TABLE_ROW)
+    int kind = maqao_tree_read_line(&reader->tree, line, error);
+    if (kind == CSV_ROW)
         read_row(reader);
     return MIN(kind, 0);
 }

@@ -11,7 +11,7 @@ static const struct field fields[] = {
     [FIELD_ID] = {{"ID"}, .required = true},
     [FIELD_SHARE] = {{"%(Time)"}, .required = true},
 };
-static const struct table_layout layout = {fields, COUNT_OF(fields), .separators = "\t|;,", .ragged = true};
+static const struct csv_layout layout = {fields, COUNT_OF(fields), .separators = "\t|;,", .ragged = true};
 
 enum level { LEVEL_NODE, LEVEL_CORE, LEVEL_PU, LEVEL_THREAD };
 
@@ -27,7 +27,7 @@ struct reader {
 
 static bool recognise(const struct preview *preview)
 {
-    return table_has_header(&layout, preview->head);
+    return csv_has_header(&layout, preview->head);
 }
 
 static void *create(struct input *input)
@@ -88,7 +88,7 @@ static bool read_share(struct reader *reader, struct text name, enum level level
 {
     struct number number;
     enum number_status status =
-        table_number(&reader->tree.table, reader->tree.input, reader->tree.table.columns[FIELD_SHARE], &number);
+        csv_number(&reader->tree.csv, reader->tree.input, reader->tree.csv.columns[FIELD_SHARE], &number);
     if (status == NUMBER_INVALID)
         return false;
     name = text_head(name, LABEL_LENGTH_MAX);
@@ -109,8 +109,8 @@ static bool read_share(struct reader *reader, struct text name, enum level level
 static void read_row(struct reader *reader)
 {
     bool marked;
-    struct text name = maqao_without_marker(table_field(&reader->tree.table, FIELD_ID), &marked);
-    struct text cell = table_field(&reader->tree.table, FIELD_SHARE);
+    struct text name = maqao_without_marker(csv_field(&reader->tree.csv, FIELD_ID), &marked);
+    struct text cell = csv_field(&reader->tree.csv, FIELD_SHARE);
     if (!marked && !(cell.length && is_digit(cell.bytes[0])))
         return; /* the page's other text */
 
@@ -131,17 +131,17 @@ static void read_row(struct reader *reader)
     if (level == LEVEL_NODE)
         begin_node(reader, name);
     else if (level == LEVEL_PU)
-        batcher_place_cpu(reader->tree.input->batcher,
-                          &(struct cpu_place){.cpu = number, .core = reader->numbers[LEVEL_CORE]});
+        batcher_describe_cpu(reader->tree.input->batcher,
+                             &(struct cpu_place){.cpu = number, .core = reader->numbers[LEVEL_CORE]});
 }
 
 static int read_line(void *state, struct text line, struct error *error)
 {
     struct reader *reader = state;
-    int kind = maqao_tree_take(&reader->tree, line, error);
-    if (kind == TABLE_HEADER)
+    int kind = maqao_tree_read_line(&reader->tree, line, error);
+    if (kind == CSV_HEADER)
         return end_run(reader, error);
-    if (kind == TABLE_ROW)
+    if (kind == CSV_ROW)
         read_row(reader);
     return MIN(kind, 0);
 }

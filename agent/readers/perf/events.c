@@ -56,7 +56,7 @@ static struct spelling spell(struct text written)
     return spelling;
 }
 
-static enum perf_event_kind take_kind(struct text *name)
+static enum perf_event_kind normalise_name(struct text *name)
 {
     struct text bare = *name, settings = *name;
     take_through(&settings, "/", &bare);
@@ -85,7 +85,7 @@ static struct counter_set *create_set(struct budget *budget, const char *name, c
 static struct perf_event describe(const struct perf_events *events, struct text written, bool are_samples)
 {
     struct spelling spelling = spell(written);
-    struct perf_event event = {.kind = take_kind(&spelling.name), .identity = (uint32_t)events->list.count};
+    struct perf_event event = {.kind = normalise_name(&spelling.name), .identity = (uint32_t)events->list.count};
     event.spelling = text_hash(spelling.modifiers, text_hash(spelling.name, 0));
 
     struct buffer name = {.budget = events->budget};
@@ -109,9 +109,9 @@ static struct perf_event describe(const struct perf_events *events, struct text 
 int perf_events_find(struct perf_events *events, struct text written, bool are_samples, struct error *error)
 {
     uint64_t key = text_hash(written, are_samples);
-    uint32_t place = map_get(&events->places, key);
-    if (place != MAP_ABSENT)
-        return (int)place;
+    uint32_t index = map_get(&events->places, key);
+    if (index != MAP_ABSENT)
+        return (int)index;
     if (events->list.count == PERF_EVENTS_MAX)
         return error_set(error, E2BIG, "there are more than %d events; record fewer at a time", PERF_EVENTS_MAX);
     struct perf_event event = describe(events, text_head(written, LABEL_LENGTH_MAX / 2), are_samples);
@@ -120,11 +120,11 @@ int perf_events_find(struct perf_events *events, struct text written, bool are_s
     return (int)events->list.count - 1;
 }
 
-struct readings perf_event_readings(const struct perf_event *event, struct number value, uint64_t values[4])
+struct counter_values perf_event_counts(const struct perf_event *event, struct number value, uint64_t values[4])
 {
     values[0] = values[2] = value.whole;
     values[1] = values[3] = value.billionths;
-    return (struct readings){.set = event->set, .values = values};
+    return (struct counter_values){.set = event->set, .values = values};
 }
 
 void perf_events_free(struct perf_events *events)

@@ -38,6 +38,6 @@ void perf_events_free(struct perf_events *events);
 int perf_events_find(struct perf_events *events, struct text written, bool are_samples, struct error *error);
 
 /* `values` must outlast the result. */
-struct readings perf_event_readings(const struct perf_event *event, struct number value, uint64_t values[4]);
+struct counter_values perf_event_counts(const struct perf_event *event, struct number value, uint64_t values[4]);
 
 #endif

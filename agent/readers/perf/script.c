@@ -132,7 +132,7 @@ static void add_sample(struct reader *reader, const struct sample *sample, const
     bool weighs = event->identity == (uint32_t)reader->weighing_event;
     uint64_t amount = sample->heading.has_period ? sample->heading.period : 1, values[4];
     if (!weighs || (event->kind != PERF_EVENT_CLOCK && sample->heading.has_period))
-        record.readings = perf_event_readings(event, (struct number){.whole = amount}, values);
+        record.counts = perf_event_counts(event, (struct number){.whole = amount}, values);
     if (weighs) {
         record.weight = amount;
         reader->weight_sum += (double)amount;
@@ -200,9 +200,9 @@ static void finish_sample(struct reader *reader)
 static void set_leaf(struct reader *reader, struct perf_frame frame)
 {
     /* Whatever perf could not place is the kernel's if its address is, or if the idle task ran it. */
-    bool is_placed =
+    bool has_module =
         text_starts_with(frame.module, "/") || (text_starts_with(frame.module, "[kernel") && !frame.is_inlined);
-    if (!is_placed && (frame.address >= KERNEL_ADDRESS_MIN || reader->pending.heading.tid == 0))
+    if (!has_module && (frame.address >= KERNEL_ADDRESS_MIN || reader->pending.heading.tid == 0))
         frame.module = TEXT("[kernel.kallsyms]");
     reader->texts.length = reader->pending.comm_length;
     buffer_append(&reader->texts, frame.module.bytes, frame.module.length);
@@ -230,11 +230,11 @@ static int begin_sample(struct reader *reader, const struct perf_heading *headin
 {
     finish_sample(reader);
     struct text event = heading->event.length ? heading->event : TEXT("events");
-    int place = perf_events_find(&reader->events, event, !heading->sample.has_period, error);
-    if (place < 0)
-        return place;
+    int index = perf_events_find(&reader->events, event, !heading->sample.has_period, error);
+    if (index < 0)
+        return index;
     struct text comm = text_head(heading->comm, LABEL_LENGTH_MAX);
-    reader->pending = (struct sample){.heading = heading->sample, .event = place, .comm_length = comm.length};
+    reader->pending = (struct sample){.heading = heading->sample, .event = index, .comm_length = comm.length};
     reader->texts.length = 0;
     buffer_append(&reader->texts, comm.bytes, comm.length);
     struct perf_frame frame;

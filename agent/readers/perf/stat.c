@@ -4,7 +4,7 @@
  *
  * A thread's name and an event can hold the separator, so the run time is found first, and the rest from there. */
 #include "agent/readers/perf/events.h"
-#include "agent/readers/text/table.h"
+#include "agent/readers/text/csv.h"
 #include "agent/readers/text/words.h"
 #include "base/clock.h"
 
@@ -23,7 +23,7 @@ struct row {
 
 struct reader {
     struct input *input;
-    struct table table;
+    struct csv csv;
     struct buffer joined; /* the id and the event, where they were several cells */
     struct perf_events events;
     int clock_event;
@@ -35,113 +35,112 @@ struct reader {
     uint32_t interval;
 };
 
-static bool cell_is_number(const struct table *table, size_t column, struct number *number)
+static bool cell_is_number(const struct csv *csv, size_t column, struct number *number)
 {
-    struct text cell = table_cell(table, column);
-    return cell.length && is_digit(cell.bytes[0]) &&
-           number_parse(cell, table->separator != ',', number) == NUMBER_VALID;
+    struct text cell = csv_cell(csv, column);
+    return cell.length && is_digit(cell.bytes[0]) && number_parse(cell, csv->separator != ',', number) == NUMBER_VALID;
 }
 
 /* The column of the run time, or 0. */
-static size_t find_run_time(const struct table *table, struct number *running_pct)
+static size_t find_run_time(const struct csv *csv, struct number *running_pct)
 {
-    for (size_t column = 3; column + 1 < table->cells.count; column++) {
+    for (size_t column = 3; column + 1 < csv->cells.count; column++) {
         struct number run_time;
-        struct text next = table->cells.items[column + 1];
-        if (next.length && is_digit(next.bytes[0]) && cell_is_number(table, column, &run_time) &&
-            cell_is_number(table, column + 1, running_pct))
+        struct text next = csv->cells.items[column + 1];
+        if (next.length && is_digit(next.bytes[0]) && cell_is_number(csv, column, &run_time) &&
+            cell_is_number(csv, column + 1, running_pct))
             return !run_time.billionths && running_pct->whole <= 100 ? column : 0;
     }
     return 0;
 }
 
-static struct text join(const struct table *table, size_t first, size_t end, struct buffer *joined)
+static struct text join(const struct csv *csv, size_t first, size_t end, struct buffer *joined)
 {
     if (end <= first + 1)
-        return first < end ? table->cells.items[first] : TEXT("");
+        return first < end ? csv->cells.items[first] : TEXT("");
     size_t start = joined->length;
     for (size_t column = first; column < end; column++) {
-        buffer_append(joined, &table->separator, column > first);
-        buffer_append(joined, table->cells.items[column].bytes, table->cells.items[column].length);
+        buffer_append(joined, &csv->separator, column > first);
+        buffer_append(joined, csv->cells.items[column].bytes, csv->cells.items[column].length);
     }
     return text_skip(buffer_text(joined), start);
 }
 
 /* An event such as "cha/event=0x34,umask=0x1f/" goes on to its second slash. Returns 0 if there is none. */
-static size_t event_end(const struct table *table, size_t first, size_t limit)
+static size_t event_end(const struct csv *csv, size_t first, size_t limit)
 {
     size_t column = first, slashes = 0;
     do {
-        struct text cell = table->cells.items[column++];
+        struct text cell = csv->cells.items[column++];
         for (size_t i = 0; i < cell.length; i++)
             slashes += cell.bytes[i] == '/';
     } while (slashes % 2 && column < limit);
     return slashes % 2 ? 0 : column;
 }
 
-static bool parse_row(struct table *table, struct text line, struct buffer *joined, struct row *row)
+static bool parse_row(struct csv *csv, struct text line, struct buffer *joined, struct row *row)
 {
-    table_split(table, line);
+    csv_split(csv, line);
     joined->length = 0;
     buffer_reserve(joined, line.length);
     *row = (struct row){0};
     struct number running_pct, number;
-    size_t run_time = find_run_time(table, &running_pct);
+    size_t run_time = find_run_time(csv, &running_pct);
     if (!run_time)
         return false;
     row->is_multiplexed = running_pct.whole < 100;
 
     size_t value = run_time - 3;
-    while (!(row->is_counted = cell_is_number(table, value, &row->value)) &&
-           !text_starts_with(table->cells.items[value], "<not "))
+    while (!(row->is_counted = cell_is_number(csv, value, &row->value)) &&
+           !text_starts_with(csv->cells.items[value], "<not "))
         if (value-- == 0)
             return false;
-    size_t after_event = event_end(table, value + 2, run_time);
+    size_t after_event = event_end(csv, value + 2, run_time);
     if (!after_event)
         return false;
-    row->unit = table->cells.items[value + 1];
-    row->event = join(table, value + 2, after_event, joined);
+    row->unit = csv->cells.items[value + 1];
+    row->event = join(csv, value + 2, after_event, joined);
     size_t further = run_time - after_event;
-    further -= further && text_ends_with(table->cells.items[run_time - 1], "%"); /* the variance */
+    further -= further && text_ends_with(csv->cells.items[run_time - 1], "%"); /* the variance */
     if (further > 1 || text_is(row->event, "msec"))
         return false; /* the value is no number, and the time or an id was taken for it */
     if (further)
-        row->cgroup = table->cells.items[after_event];
+        row->cgroup = csv->cells.items[after_event];
 
-    struct text first = table->cells.items[0];
-    row->has_time = value > 0 && cell_is_number(table, 0, &number) && number_to_billionths(number, &row->time_ns) &&
-                    (table->separator != ',' || text_contains(first, TEXT(".")));
-    row->id_is_group = value >= 2U + row->has_time && cell_is_number(table, value - 1, &number);
-    row->id = join(table, row->has_time, value - row->id_is_group, joined);
+    struct text first = csv->cells.items[0];
+    row->has_time = value > 0 && cell_is_number(csv, 0, &number) && number_to_billionths(number, &row->time_ns) &&
+                    (csv->separator != ',' || text_contains(first, TEXT(".")));
+    row->id_is_group = value >= 2U + row->has_time && cell_is_number(csv, value - 1, &number);
+    row->id = join(csv, row->has_time, value - row->id_is_group, joined);
     return row->event.length > 0;
 }
 
 /* Sets the table's separator to the one with which the line is a row. */
-static bool parse_first_row(struct table *table, struct text line, struct buffer *joined, struct row *row)
+static bool parse_first_row(struct csv *csv, struct text line, struct buffer *joined, struct row *row)
 {
     for (const char *separator = SEPARATORS; *separator; separator++) {
-        table->separator = *separator;
-        if (line.length && memchr(line.bytes, *separator, line.length) && parse_row(table, line, joined, row))
+        csv->separator = *separator;
+        if (line.length && memchr(line.bytes, *separator, line.length) && parse_row(csv, line, joined, row))
             return true;
     }
-    table->separator = 0;
+    csv->separator = 0;
     return false;
 }
 
 static bool recognise(const struct preview *preview)
 {
-    struct table table = table_make(NULL, NULL);
+    struct csv csv = csv_make(NULL, NULL);
     struct buffer joined = {0};
     struct text rest = preview->head, line;
     bool found = false;
     while (!found && line_next(&rest, &line)) {
         struct row row;
         found = (text_contains(line, TEXT("100")) || text_contains(line, TEXT("."))) &&
-                parse_first_row(&table, line, &joined, &row) && !is_digit(row.event.bytes[0]) &&
+                parse_first_row(&csv, line, &joined, &row) && !is_digit(row.event.bytes[0]) &&
                 (!row.unit.length || text_is(row.unit, "msec") || text_is(row.unit, "ns") ||
                  text_is(row.unit, "Joules") || text_is(row.unit, "MiB"));
     }
-    table_free(&table);
+    csv_free(&csv);
     buffer_free(&joined);
     return found;
 }
@@ -150,7 +149,7 @@ static void *create(struct input *input)
 {
     struct reader *reader = budget_alloc(input->budget, sizeof *reader);
     *reader = (struct reader){.input = input,
-                              .table = table_make(input->budget, NULL),
+                              .csv = csv_make(input->budget, NULL),
                               .joined.budget = input->budget,
                               .events = perf_events_make(input->budget),
                               .clock_event = NO_EVENT,
@@ -163,7 +162,7 @@ static void *create(struct input *input)
 static void destroy(void *state)
 {
     struct reader *reader = state;
-    table_free(&reader->table);
+    csv_free(&reader->csv);
     buffer_free(&reader->joined);
     perf_events_free(&reader->events);
     map_free(&reader->seen);
@@ -234,25 +233,25 @@ static bool names_thread(const struct row *row)
     return take_after_last(&name, '-', &number) && id_parse(number, &tid);
 }
 
-static void add_row(struct reader *reader, const struct row *row, int place)
+static void add_row(struct reader *reader, const struct row *row, int index)
 {
-    const struct perf_event *event = &reader->events.list.items[place];
+    const struct perf_event *event = &reader->events.list.items[index];
     if (event->kind == PERF_EVENT_CLOCK && reader->clock_event == NO_EVENT)
-        reader->clock_event = place;
+        reader->clock_event = index;
     struct number value = event->kind == PERF_EVENT_CLOCK ? clock_ns(row) : row->value;
     struct thread_record record = {.site = SITE_NONE};
     uint64_t values[4];
-    if (place == reader->clock_event) {
+    if (index == reader->clock_event) {
         record.site = profile_other_site(reader->input);
         record.weight = value.whole;
     } else {
-        record.readings = perf_event_readings(event, value, values);
+        record.counts = perf_event_counts(event, value, values);
     }
 
     if (!row->id.length || row->id_is_group)
         batcher_add_summary(
             reader->input->batcher,
-            &(struct summary_record){.site = record.site, .weight = record.weight, .readings = record.readings});
+            &(struct summary_record){.site = record.site, .weight = record.weight, .counts = record.counts});
     else if (find_thread(reader, row->id, &record))
         batcher_add_thread(reader->input->batcher, &record);
     else
@@ -261,36 +260,36 @@ static void add_row(struct reader *reader, const struct row *row, int place)
 }
 
 /* Further metrics of an event have lines of their own, with no value; and the program may write in between. */
-static bool was_meant_as_row(const struct table *table)
+static bool was_meant_as_row(const struct csv *csv)
 {
     size_t empty_run = 0;
-    array_each (cell, &table->cells)
+    array_each (cell, &csv->cells)
         if ((empty_run = cell->length ? 0 : empty_run + 1) == 3)
             return false;
     struct number number;
-    return table->cells.count > 3 || (table->cells.count > 1 && cell_is_number(table, 0, &number));
+    return csv->cells.count > 3 || (csv->cells.count > 1 && cell_is_number(csv, 0, &number));
 }
 
 /* Before the first row stands all that the program wrote, so it takes more of a likeness. */
-static bool was_meant_as_first_row(struct table *table, struct text line)
+static bool was_meant_as_first_row(struct csv *csv, struct text line)
 {
     enum { FIRST_PERCENT_COLUMN = 4 };
     bool was_meant = false;
     for (const char *separator = SEPARATORS; *separator && !was_meant; separator++) {
-        table->separator = *separator;
-        table_split(table, line);
-        for (size_t column = FIRST_PERCENT_COLUMN; column < table->cells.count; column++)
-            was_meant |= text_is(table->cells.items[column], "100.00") || text_is(table->cells.items[column], "100,00");
-        was_meant &= was_meant_as_row(table);
+        csv->separator = *separator;
+        csv_split(csv, line);
+        for (size_t column = FIRST_PERCENT_COLUMN; column < csv->cells.count; column++)
+            was_meant |= text_is(csv->cells.items[column], "100.00") || text_is(csv->cells.items[column], "100,00");
+        was_meant &= was_meant_as_row(csv);
     }
-    table->separator = 0;
+    csv->separator = 0;
     return was_meant;
 }
 
 static int read_line(void *state, struct text line, struct error *error)
 {
     struct reader *reader = state;
-    struct table *table = &reader->table;
+    struct csv *csv = &reader->csv;
     if (text_starts_with(line, "# started on")) {
         reader->has_intervals = false;
         reader->time_ns = 0;
@@ -299,8 +298,8 @@ static int read_line(void *state, struct text line, struct error *error)
     if (!line.length || line.bytes[0] == '#')
         return 0;
     struct row row;
-    if (!(table->separator ? parse_row : parse_first_row)(table, line, &reader->joined, &row)) {
-        if (table->separator ? was_meant_as_row(table) : was_meant_as_first_row(table, line))
+    if (!(csv->separator ? parse_row : parse_first_row)(csv, line, &reader->joined, &row)) {
+        if (csv->separator ? was_meant_as_row(csv) : was_meant_as_first_row(csv, line))
             input_reject(reader->input, "wrong number of fields",
                          "row is not \"value, unit, event, run time, percent running\"");
         return 0;
@@ -317,13 +316,13 @@ static int read_line(void *state, struct text line, struct error *error)
     input_note_row(reader->input, row.has_time || names_thread(&row));
     if (!row.is_counted)
         return 0;
-    int place = perf_events_find(&reader->events, row.event, false, error);
-    if (place < 0)
-        return place;
-    if (is_repeated(reader, &row, place))
+    int index = perf_events_find(&reader->events, row.event, false, error);
+    if (index < 0)
+        return index;
+    if (is_repeated(reader, &row, index))
         batcher_add_loss(reader->input->batcher, LOSS_DUPLICATE, "perf counted an event in several groups", 1);
-    else if (!text_is(text_of(reader->events.list.items[place].name), "duration_time"))
-        add_row(reader, &row, place);
+    else if (!text_is(text_of(reader->events.list.items[index].name), "duration_time"))
+        add_row(reader, &row, index);
     else if (!row.has_time && !reader->facts.elapsed_ns)
         add_elapsed(reader, row.value.whole);
     return 0;

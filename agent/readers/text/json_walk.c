@@ -12,7 +12,7 @@
 enum { DEPTH_MAX = 64 };
 
 /* A place's children are a list, so that a key is compared with few others. */
-struct links {
+struct node {
     unsigned first_child, next_sibling;
     struct text key;
 };
@@ -22,9 +22,9 @@ struct json_walk {
     const struct json_visitor *visitor;
     void *context;
     yajl_handle parser;
-    struct links *links;
+    struct node *nodes;
 
-    unsigned place; /* of the next value */
+    unsigned path; /* of the next value */
     unsigned open[DEPTH_MAX];
     size_t depth;
 
@@ -38,9 +38,9 @@ struct json_walk {
 static int on_value(struct json_walk *walk, const char *bytes, size_t length)
 {
     walk->token_size = 0;
-    if (walk->place == NOWHERE)
+    if (walk->path == NOWHERE)
         return true;
-    walk->status = walk->visitor->value(walk->context, walk->place, (struct text){bytes, length}, walk->error);
+    walk->status = walk->visitor->value(walk->context, walk->path, (struct text){bytes, length}, walk->error);
     return walk->status == 0;
 }
 
@@ -58,10 +58,10 @@ static int on_key(void *state, const unsigned char *bytes, size_t length)
 {
     struct json_walk *walk = state;
     unsigned parent = walk->open[walk->depth - 1];
-    unsigned place = parent == NOWHERE ? NOWHERE : walk->links[parent].first_child;
-    while (place != NOWHERE && !text_equals(walk->links[place].key, (struct text){(const char *)bytes, length}))
-        place = walk->links[place].next_sibling;
-    walk->place = place;
+    unsigned path = parent == NOWHERE ? NOWHERE : walk->nodes[parent].first_child;
+    while (path != NOWHERE && !text_equals(walk->nodes[path].key, (struct text){(const char *)bytes, length}))
+        path = walk->nodes[path].next_sibling;
+    walk->path = path;
     walk->token_size = 0;
     return true;
 }
@@ -73,14 +73,14 @@ static int on_start(void *state)
         walk->status = error_set(walk->error, E2BIG, "the JSON is nested more than %d deep", DEPTH_MAX);
         return false;
     }
-    walk->open[walk->depth++] = walk->place;
+    walk->open[walk->depth++] = walk->path;
     return true;
 }
 
 static int on_array_end(void *state)
 {
     struct json_walk *walk = state;
-    walk->place = walk->open[--walk->depth];
+    walk->path = walk->open[--walk->depth];
     return true;
 }
 
@@ -88,8 +88,8 @@ static int on_object_end(void *state)
 {
     struct json_walk *walk = state;
     on_array_end(walk);
-    if (walk->place != NOWHERE)
-        walk->status = walk->visitor->object_end(walk->context, walk->place, walk->error);
+    if (walk->path != NOWHERE)
+        walk->status = walk->visitor->object_end(walk->context, walk->path, walk->error);
     return walk->status == 0;
 }
 
@@ -121,14 +121,14 @@ static void release(void *budget, void *memory)
 struct json_walk *json_walk_create(struct budget *budget, const struct json_visitor *visitor, void *context)
 {
     struct json_walk *walk = budget_alloc(budget, sizeof *walk);
-    *walk = (struct json_walk){.budget = budget, .visitor = visitor, .context = context, .place = JSON_ROOT};
-    walk->links = budget_alloc(budget, visitor->place_count * sizeof *walk->links);
-    for (size_t place = 0; place < visitor->place_count; place++)
-        walk->links[place] = (struct links){NOWHERE, NOWHERE, text_of(visitor->places[place].key)};
-    for (unsigned place = JSON_ROOT + 1; place < visitor->place_count; place++) {
-        struct links *parent = &walk->links[visitor->places[place].parent];
-        walk->links[place].next_sibling = parent->first_child;
-        parent->first_child = place;
+    *walk = (struct json_walk){.budget = budget, .visitor = visitor, .context = context, .path = JSON_ROOT};
+    walk->nodes = budget_alloc(budget, visitor->path_count * sizeof *walk->nodes);
+    for (size_t path = 0; path < visitor->path_count; path++)
+        walk->nodes[path] = (struct node){NOWHERE, NOWHERE, text_of(visitor->paths[path].key)};
+    for (unsigned path = JSON_ROOT + 1; path < visitor->path_count; path++) {
+        struct node *parent = &walk->nodes[visitor->paths[path].parent];
+        walk->nodes[path].next_sibling = parent->first_child;
+        parent->first_child = path;
     }
     walk->parser = yajl_alloc(&callbacks, &(yajl_alloc_funcs){allocate, resize, release, budget}, walk);
     yajl_config(walk->parser, yajl_dont_validate_strings, true);
@@ -141,7 +141,7 @@ void json_walk_destroy(struct json_walk *walk)
     if (!walk)
         return;
     yajl_free(walk->parser);
-    budget_free(walk->budget, walk->links);
+    budget_free(walk->budget, walk->nodes);
     budget_free(walk->budget, walk);
 }
 

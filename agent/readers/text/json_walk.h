@@ -9,17 +9,17 @@ enum { JSON_ROOT = 0 };
 
 /* A place is an index into a table of these, whose first row is the root's and is not looked at. An array's elements
  * stand in the place of the array. Everything that is in no place is passed over. */
-struct json_place {
+struct json_path {
     unsigned parent;
     const char *key;
 };
 
 /* Each returns 0, or a negative errno that ends the walk. */
 struct json_visitor {
-    const struct json_place *places;
-    size_t place_count;
-    int (*value)(void *context, unsigned place, struct text value, struct error *error); /* a string or a number */
-    int (*object_end)(void *context, unsigned place, struct error *error);
+    const struct json_path *paths;
+    size_t path_count;
+    int (*value)(void *context, unsigned path, struct text value, struct error *error); /* a string or a number */
+    int (*object_end)(void *context, unsigned path, struct error *error);
 };
 
 struct json_walk;

@@ -51,10 +51,10 @@ static bool take_exponent(struct text *rest, ptrdiff_t *exponent)
 }
 
 /* Counted from the first digit that is written; beyond both ends there are zeros. */
-static unsigned digit_at(const struct decimal *decimal, ptrdiff_t place)
+static unsigned digit_at(const struct decimal *decimal, ptrdiff_t digit)
 {
-    size_t at = (size_t)place;
-    if (place < 0 || at >= decimal->whole.length + decimal->fraction.length)
+    size_t at = (size_t)digit;
+    if (digit < 0 || at >= decimal->whole.length + decimal->fraction.length)
         return 0;
     if (at < decimal->whole.length)
         return (unsigned)(decimal->whole.bytes[at] - '0');
@@ -65,15 +65,15 @@ static bool evaluate(const struct decimal *decimal, struct number *number)
 {
     ptrdiff_t point = (ptrdiff_t)decimal->whole.length + decimal->exponent;
     uint64_t whole = 0;
-    for (ptrdiff_t place = 0; place < point; place++)
+    for (ptrdiff_t digit = 0; digit < point; digit++)
         if (__builtin_mul_overflow(whole, 10, &whole) ||
-            __builtin_add_overflow(whole, digit_at(decimal, place), &whole))
+            __builtin_add_overflow(whole, digit_at(decimal, digit), &whole))
             return false;
 
     uint32_t billionths = 0;
     if (decimal->fraction.length || decimal->exponent < 0) {
-        for (ptrdiff_t place = point; place < point + FRACTION_DIGITS; place++)
-            billionths = billionths * 10 + digit_at(decimal, place);
+        for (ptrdiff_t digit = point; digit < point + FRACTION_DIGITS; digit++)
+            billionths = billionths * 10 + digit_at(decimal, digit);
         billionths += digit_at(decimal, point + FRACTION_DIGITS) >= 5;
     }
     if (billionths == NANOS_PER_UNIT && __builtin_add_overflow(whole, 1, &whole))

@@ -6,7 +6,7 @@ static bool split_pair(struct text pair, char separator, struct text cells[2])
 {
     cells[0] = pair;
     return take_after_last(&cells[0], separator, &cells[1]) && !memchr(cells[0].bytes, separator, cells[0].length) &&
-           table_unwrap(&cells[0]) && table_unwrap(&cells[1]);
+           csv_unwrap(&cells[0]) && csv_unwrap(&cells[1]);
 }
 
 /* A cell that had its quotes undone lies elsewhere. */
@@ -15,20 +15,20 @@ static bool lies_in(struct text cell, struct text line)
     return cell.length && (uintptr_t)cell.bytes - (uintptr_t)line.bytes < line.length;
 }
 
-void row_frame_learn(struct row_frame *frame, const struct table *table, struct text line, size_t column)
+void row_frame_learn(struct row_frame *frame, const struct csv *csv, struct text line, size_t column)
 {
-    struct text first = table_cell(table, column), second = table_cell(table, column + 1), cells[2];
+    struct text first = csv_cell(csv, column), second = csv_cell(csv, column + 1), cells[2];
     frame->separator = 0;
     if (!lies_in(first, line) || !lies_in(second, line))
         return;
     const char *start = first.bytes, *end = text_end(second);
-    while (start > line.bytes && start[-1] != table->separator)
+    while (start > line.bytes && start[-1] != csv->separator)
         start--;
-    while (end < text_end(line) && *end != table->separator)
+    while (end < text_end(line) && *end != csv->separator)
         end++;
-    if (!split_pair(text_between(start, end), table->separator, cells))
+    if (!split_pair(text_between(start, end), csv->separator, cells))
         return;
-    frame->separator = table->separator;
+    frame->separator = csv->separator;
     frame->head_length = (size_t)(start - line.bytes);
     frame->text.length = 0;
     buffer_append(&frame->text, line.bytes, frame->head_length);

@@ -3,7 +3,7 @@
 #ifndef AGENT_READERS_TEXT_ROW_FRAME_H
 #define AGENT_READERS_TEXT_ROW_FRAME_H
 
-#include "agent/readers/text/table.h"
+#include "agent/readers/text/csv.h"
 
 /* `{.text.budget = budget}` fits no row. */
 struct row_frame {
@@ -13,7 +13,7 @@ struct row_frame {
 };
 
 /* From the table's latest row, which is `line`, around `column` and the next. */
-void row_frame_learn(struct row_frame *frame, const struct table *table, struct text line, size_t column);
+void row_frame_learn(struct row_frame *frame, const struct csv *csv, struct text line, size_t column);
 
 /* If true, the table would read the line as the row that was learnt, but for these two cells. */
 bool row_frame_fits(const struct row_frame *frame, struct text line, struct text cells[2]);

@@ -22,14 +22,14 @@ INLINE uint64_t between_quotes(uint64_t quotes)
 }
 
 /* Writes the places of the bits sixteen at a time, and so some beyond the last: that saves a mispredicted branch. */
-INLINE void write_places(uint32_t *places, uint32_t base, uint64_t bits, int count)
+INLINE void write_offsets(uint32_t *offsets, uint32_t base, uint64_t bits, int count)
 {
     const uint64_t stop = UINT64_C(1) << (BLOCK_SIZE - 1);
     int done = 0;
     do {
 #pragma GCC unroll 16
         for (int i = 0; i < 16; i++) {
-            places[done + i] = base + (uint32_t)__builtin_ctzll(bits | stop);
+            offsets[done + i] = base + (uint32_t)__builtin_ctzll(bits | stop);
             __asm__("" ::: "memory"); /* gathering these into a vector is slower than storing them */
             bits &= bits - 1;
         }
@@ -51,7 +51,7 @@ INLINE bool find_bounds(const struct scan *scan, struct text line, match_functio
         quoted = 0 - (inside >> (BLOCK_SIZE - 1));
         uint64_t separators = match(line.bytes + at, separator) & within & ~inside;
         int found = __builtin_popcountll(separators);
-        write_places(bounds + count, (uint32_t)at, separators, found);
+        write_offsets(bounds + count, (uint32_t)at, separators, found);
         count += (size_t)found;
     }
     bounds[count] = (uint32_t)line.length;

@@ -39,10 +39,10 @@ static const struct field fields[] = {
     [FIELD_ADDRESS] = {{"Start Address"}},
 };
 
-const struct table_layout vtune_layout = {fields, COUNT_OF(fields), .separators = ",\t;^|", .ragged = true};
+const struct csv_layout vtune_layout = {fields, COUNT_OF(fields), .separators = ",\t;^|", .ragged = true};
 
-struct column {
-    size_t place;
+struct counter_column {
+    size_t index;
     struct vtune_figure figure;
     uint32_t counter;
 };
@@ -56,8 +56,8 @@ struct namesake {
 struct vtune_rows {
     struct input *input;
     struct naming *naming;
-    const struct table *table;
-    ARRAY(struct column) columns;
+    const struct csv *csv;
+    ARRAY(struct counter_column) columns;
     struct scalars scalars;
     uint32_t derived_cycles[VTUNE_CORE_COUNT]; /* the counter, where cycles must come from the CPI */
     struct map namesake_places;
@@ -67,29 +67,29 @@ struct vtune_rows {
 
 static bool has(const struct vtune_rows *rows, size_t field)
 {
-    return rows->table->columns[field] != NO_COLUMN;
+    return rows->csv->columns[field] != NO_COLUMN;
 }
 
-struct vtune_rows *vtune_rows_create(struct input *input, struct naming *naming, const struct table *table)
+struct vtune_rows *vtune_rows_create(struct input *input, struct naming *naming, const struct csv *csv)
 {
     struct vtune_rows *rows = budget_alloc(input->budget, sizeof *rows);
     rows->input = input;
     rows->naming = naming;
-    rows->table = table;
+    rows->csv = csv;
     rows->namesake_places.budget = rows->plain.budget = input->budget;
     scalars_init(&rows->scalars, input->budget);
 
     struct buffer name = {.budget = input->budget};
     bool has_instructions[VTUNE_CORE_COUNT] = {0};
-    for (size_t place = 0; place < table->names.count; place++) {
+    for (size_t index = 0; index < csv->names.count; index++) {
         name.length = 0;
-        struct vtune_figure figure = vtune_figure_of(table->names.items[place], &name);
+        struct vtune_figure figure = vtune_figure_of(csv->names.items[index], &name);
         if (figure.kind == VTUNE_IGNORED)
             continue;
         bool is_mean = figure.kind == VTUNE_MEAN || figure.kind == VTUNE_CPI;
         uint32_t counter = scalars_define(&rows->scalars, buffer_text(&name), is_mean);
         if (counter != NO_SCALAR)
-            *array_push(input->budget, &rows->columns) = (struct column){place, figure, counter};
+            *array_push(input->budget, &rows->columns) = (struct counter_column){index, figure, counter};
         has_instructions[figure.core] |= figure.kind == VTUNE_INSTRUCTIONS;
     }
     buffer_free(&name);
@@ -146,17 +146,17 @@ static enum vtune_kind weight_kind(const struct vtune_rows *rows)
 
 bool vtune_rows_match(struct vtune_rows *rows)
 {
-    struct text cell = table_field(rows->table, FIELD_WEIGHT);
+    struct text cell = csv_field(rows->csv, FIELD_WEIGHT);
     struct number number;
     return parse_as_shown(rows, cell, weight_kind(rows), &number) || number_parse(cell, true, &number) == NUMBER_VALID;
 }
 
 /* Reads a time as nanoseconds. */
-static enum number_status read_cell(struct vtune_rows *rows, size_t place, enum vtune_kind kind, struct number *number)
+static enum number_status read_cell(struct vtune_rows *rows, size_t index, enum vtune_kind kind, struct number *number)
 {
-    enum number_status status = parse_as_shown(rows, table_cell(rows->table, place), kind, number)
+    enum number_status status = parse_as_shown(rows, csv_cell(rows->csv, index), kind, number)
                                     ? NUMBER_VALID
-                                    : table_number(rows->table, rows->input, place, number);
+                                    : csv_number(rows->csv, rows->input, index, number);
     uint64_t time_ns;
     if (status != NUMBER_VALID || kind != VTUNE_SECONDS)
         return status;
@@ -174,7 +174,7 @@ static bool note_counters(struct vtune_rows *rows, bool *any)
     struct number cpi[VTUNE_CORE_COUNT] = {0}, instructions[VTUNE_CORE_COUNT] = {0};
     array_each (column, &rows->columns) {
         struct number value;
-        enum number_status status = read_cell(rows, column->place, column->figure.kind, &value);
+        enum number_status status = read_cell(rows, column->index, column->figure.kind, &value);
         if (status == NUMBER_INVALID)
             return false;
         if (status == NUMBER_ABSENT)
@@ -196,15 +196,15 @@ static bool note_counters(struct vtune_rows *rows, bool *any)
 static uint64_t function_key(struct vtune_rows *rows, const struct listed_site *function, uint64_t address)
 {
     uint64_t name_key = text_hash(function->name, text_hash(function->module, 0));
-    uint32_t place = map_get(&rows->namesake_places, name_key);
-    if (place == MAP_ABSENT) {
+    uint32_t index = map_get(&rows->namesake_places, name_key);
+    if (index == MAP_ABSENT) {
         if (rows->namesakes.count < NAMES_MAX) {
             map_put(&rows->namesake_places, name_key, (uint32_t)rows->namesakes.count);
             *array_push(rows->input->budget, &rows->namesakes) = (struct namesake){name_key ^ address, address};
         }
         return name_key ^ address;
     }
-    struct namesake *first = &rows->namesakes.items[place];
+    struct namesake *first = &rows->namesakes.items[index];
     if (!first->address)
         first->address = address;
     return !address || address == first->address ? first->key : name_key ^ address;
@@ -227,15 +227,15 @@ static bool split_loop(struct text name, struct text *loop, struct text *functio
 /* The row's function, and its loop or SITE_NONE. A loop's self time is part of its function's. */
 static uint32_t find_sites(struct vtune_rows *rows, uint32_t *loop_site)
 {
-    const struct table *table = rows->table;
-    struct text name = table_field(table, FIELD_SUBJECT);
+    const struct csv *csv = rows->csv;
+    struct text name = csv_field(csv, FIELD_SUBJECT);
     *loop_site = SITE_NONE;
     if ((!has(rows, FIELD_FUNCTION) && !has(rows, FIELD_STACK)) || text_is(name, "[Others]"))
         return profile_other_site(rows->input);
 
-    struct listed_site loop = {.source = known(table_field(table, FIELD_SOURCE))};
-    struct listed_site function = {.module = known(table_field(table, FIELD_MODULE)), .source = loop.source};
-    uint64_t address = text_hash(table_field(table, FIELD_ADDRESS), 0);
+    struct listed_site loop = {.source = known(csv_field(csv, FIELD_SOURCE))};
+    struct listed_site function = {.module = known(csv_field(csv, FIELD_MODULE)), .source = loop.source};
+    uint64_t address = text_hash(csv_field(csv, FIELD_ADDRESS), 0);
     if (split_loop(name, &loop.name, &function.name)) {
         function.key = function_key(rows, &function, 0);
         loop.key = text_hash(loop.name, function.key ^ address);
@@ -250,13 +250,13 @@ static uint32_t find_sites(struct vtune_rows *rows, uint32_t *loop_site)
 /* "OMP Worker Thread #1 (TID: 42220)". False if the row was rejected. */
 static bool find_thread(struct vtune_rows *rows, uint32_t *thread)
 {
-    struct text name = table_field(rows->table, FIELD_THREAD);
+    struct text name = csv_field(rows->csv, FIELD_THREAD);
     uint32_t pid = 0, tid;
-    if (!id_after(name, "(TID:", &tid) && !id_parse(table_field(rows->table, FIELD_TID), &tid)) {
+    if (!id_after(name, "(TID:", &tid) && !id_parse(csv_field(rows->csv, FIELD_TID), &tid)) {
         input_reject(rows->input, "thread without an id", "the thread has no \"(TID: N)\"");
         return false;
     }
-    id_parse(table_field(rows->table, FIELD_PID), &pid);
+    id_parse(csv_field(rows->csv, FIELD_PID), &pid);
     *thread = profile_thread(rows->input, pid, tid, profile_thread_name(name));
     return true;
 }
@@ -264,16 +264,16 @@ static bool find_thread(struct vtune_rows *rows, uint32_t *thread)
 uint64_t vtune_rows_add(struct vtune_rows *rows)
 {
     /* In a report of call stacks, the rows below a function repeat its time for each caller. */
-    if (has(rows, FIELD_STACK) && !table_field(rows->table, FIELD_SUBJECT).length)
+    if (has(rows, FIELD_STACK) && !csv_field(rows->csv, FIELD_SUBJECT).length)
         return 0;
     struct number weight;
     bool any = false;
     uint32_t thread = 0;
-    bool valid = read_cell(rows, rows->table->columns[FIELD_WEIGHT], weight_kind(rows), &weight) != NUMBER_INVALID &&
+    bool valid = read_cell(rows, rows->csv->columns[FIELD_WEIGHT], weight_kind(rows), &weight) != NUMBER_INVALID &&
                  note_counters(rows, &any) && (!vtune_rows_have_threads(rows) || find_thread(rows, &thread));
 
     /* Percentages are averaged by time, in steps that let 2^32 of them last for weeks. */
-    struct readings readings = scalars_take(&rows->scalars, weight.whole / MILLISECOND_NS);
+    struct counter_values counts = scalars_collect(&rows->scalars, weight.whole / MILLISECOND_NS);
     bool only_calls = has(rows, FIELD_STACK) && !weight.whole && !any;
     if (!valid || only_calls)
         return 0;
@@ -282,13 +282,12 @@ uint64_t vtune_rows_add(struct vtune_rows *rows)
     sites[0] = find_sites(rows, &sites[1]);
     for (size_t i = 0; i < COUNT_OF(sites) && sites[i] != SITE_NONE; i++) {
         if (vtune_rows_have_threads(rows))
-            batcher_add_thread(rows->input->batcher,
-                               &(struct thread_record){
-                                   .thread = thread, .site = sites[i], .weight = weight.whole, .readings = readings});
-        else
-            batcher_add_summary(
+            batcher_add_thread(
                 rows->input->batcher,
-                &(struct summary_record){.site = sites[i], .weight = weight.whole, .readings = readings});
+                &(struct thread_record){.thread = thread, .site = sites[i], .weight = weight.whole, .counts = counts});
+        else
+            batcher_add_summary(rows->input->batcher,
+                                &(struct summary_record){.site = sites[i], .weight = weight.whole, .counts = counts});
     }
     return weight.whole;
 }

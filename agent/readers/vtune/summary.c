@@ -12,7 +12,7 @@ static const struct field fields[] = {
     [FIELD_VALUE] = {{"Metric Value"}, .required = true},
 };
 
-const struct table_layout vtune_summary_layout = {fields, COUNT_OF(fields), .separators = ",\t;^|", .ragged = true};
+const struct csv_layout vtune_summary_layout = {fields, COUNT_OF(fields), .separators = ",\t;^|", .ragged = true};
 
 /* The percentages that are read, by the ends of their labels. Most others mean nothing without the lines above them,
  * and a log loses the indentation that would tell which those are. */
@@ -33,12 +33,12 @@ static const struct percentage *percentage_of(struct text label)
     return NULL;
 }
 
-bool vtune_summary_unfold(const struct table *table, struct buffer *line)
+bool vtune_summary_unfold(const struct csv *csv, struct buffer *line)
 {
-    struct text label = table_field(table, FIELD_LABEL), value = table_field(table, FIELD_VALUE);
+    struct text label = csv_field(csv, FIELD_LABEL), value = csv_field(csv, FIELD_VALUE);
     struct number depth;
-    if (number_parse(table_field(table, FIELD_DEPTH), true, &depth) != NUMBER_VALID ||
-        table_cell(table, table->names.count).length)
+    if (number_parse(csv_field(csv, FIELD_DEPTH), true, &depth) != NUMBER_VALID ||
+        csv_cell(csv, csv->names.count).length)
         return false;
 
     /* Of the percentages, only a utilisation keeps its sign here. */
@@ -198,7 +198,7 @@ void vtune_summary_add(struct vtune_summary *summary, uint64_t listed_ns)
                                                               .weight = summary->cpu_ns - listed_ns});
     for (enum vtune_core core = 0; core < VTUNE_CORE_COUNT; core++)
         note_cpi(summary, core);
-    struct readings readings = scalars_take(&summary->scalars, 1);
-    if (readings.set)
-        batcher_add_summary(batcher, &(struct summary_record){.site = SITE_NONE, .readings = readings});
+    struct counter_values counts = scalars_collect(&summary->scalars, 1);
+    if (counts.set)
+        batcher_add_summary(batcher, &(struct summary_record){.site = SITE_NONE, .counts = counts});
 }

@@ -9,7 +9,7 @@
 enum { TITLE_LINES_MAX = 5 };
 
 /* Where a column of aligned text lies in its line. */
-struct span {
+struct cell_extent {
     size_t start, end;
 };
 
@@ -21,14 +21,14 @@ struct reader {
 
     struct vtune_summary *summary;
     bool summary_has_job, summary_has_table;
-    uint64_t listed_ns;   /* by the latest table */
-    struct table figures; /* of a summary as CSV */
+    uint64_t listed_ns; /* by the latest table */
+    struct csv figures; /* of a summary as CSV */
 
-    struct table table;
+    struct csv csv;
     struct vtune_rows *rows; /* NULL outside a table */
     uint64_t header_hash;
-    ARRAY(struct span) spans; /* none for a CSV table */
-    struct buffer separated;  /* an aligned line, with tabs between its cells */
+    ARRAY(struct cell_extent) extents; /* none for a CSV table */
+    struct buffer separated;           /* an aligned line, with tabs between its cells */
 
     struct buffer previous; /* the latest line of other text, which a rule may show to be a header */
     uint64_t other_lines;
@@ -72,7 +72,7 @@ static bool recognise(const struct preview *preview)
     bool after_elapsed_time = false;
     for (struct text line; line_next(&rest, &line); previous = line.length ? line : previous) {
         line = text_trim(without_progress(line));
-        if (table_has_header(&vtune_layout, line) || table_has_header(&vtune_summary_layout, line))
+        if (csv_has_header(&vtune_layout, line) || csv_has_header(&vtune_summary_layout, line))
             return true;
         if (is_rule(line) &&
             (text_contains(previous, TEXT("  CPU Time")) || text_contains(previous, TEXT("  Clockticks"))) &&
@@ -92,8 +92,8 @@ static void *create(struct input *input)
     struct reader *reader = budget_alloc(input->budget, sizeof *reader);
     reader->input = input;
     reader->naming = naming_create(input->budget);
-    reader->table = table_make(input->budget, &vtune_layout);
-    reader->figures = table_make(input->budget, &vtune_summary_layout);
+    reader->csv = csv_make(input->budget, &vtune_layout);
+    reader->figures = csv_make(input->budget, &vtune_summary_layout);
     reader->result.budget = reader->separated.budget = reader->previous.budget = input->budget;
     return reader;
 }
@@ -104,9 +104,9 @@ static void destroy(void *state)
     vtune_summary_destroy(reader->summary);
     vtune_rows_destroy(reader->rows);
     naming_destroy(reader->naming);
-    table_free(&reader->table);
-    table_free(&reader->figures);
-    array_free(reader->input->budget, &reader->spans);
+    csv_free(&reader->csv);
+    csv_free(&reader->figures);
+    array_free(reader->input->budget, &reader->extents);
     buffer_free(&reader->result);
     buffer_free(&reader->separated);
     buffer_free(&reader->previous);
@@ -144,15 +144,15 @@ static void end_table(struct reader *reader)
 {
     vtune_rows_destroy(reader->rows);
     reader->rows = NULL;
-    reader->spans.count = 0;
-    table_free(&reader->table);
+    reader->extents.count = 0;
+    csv_free(&reader->csv);
 }
 
 /* The same header with only rows above it, as after `cat`, goes on with the same report. */
 static int begin_table(struct reader *reader, struct error *error)
 {
     uint64_t header_hash = 0;
-    array_each (name, &reader->table.names)
+    array_each (name, &reader->csv.names)
         header_hash = text_hash(*name, header_hash);
     bool continues = reader->rows && header_hash == reader->header_hash && !reader->interrupted;
     reader->header_hash = header_hash;
@@ -167,7 +167,7 @@ static int begin_table(struct reader *reader, struct error *error)
         return 0;
     }
     vtune_rows_destroy(reader->rows);
-    reader->rows = vtune_rows_create(reader->input, reader->naming, &reader->table);
+    reader->rows = vtune_rows_create(reader->input, reader->naming, &reader->csv);
     if (is_of_summary) {
         reader->summary_has_table = true;
         reader->listed_ns = 0;
@@ -184,14 +184,14 @@ static int begin_table(struct reader *reader, struct error *error)
 static bool separate(struct reader *reader, struct text line, size_t indent)
 {
     reader->separated.length = 0;
-    array_each (span, &reader->spans) {
-        size_t start = span->start - MIN(indent, span->start), end = span->end - indent;
-        if (span > reader->spans.items) {
+    array_each (extent, &reader->extents) {
+        size_t start = extent->start - MIN(indent, extent->start), end = extent->end - indent;
+        if (extent > reader->extents.items) {
             if (start <= line.length && line.bytes[start - 1] != ' ')
                 return false;
             buffer_append(&reader->separated, "\t", 1);
         }
-        bool is_last = span == &reader->spans.items[reader->spans.count - 1];
+        bool is_last = extent == &reader->extents.items[reader->extents.count - 1];
         if (!is_last && end < line.length && line.bytes[end] != ' ')
             return false;
         vtune_append_plain(&reader->separated, text_trim(text_skip(is_last ? line : text_head(line, end), start)));
@@ -203,17 +203,17 @@ static int read_rule(struct reader *reader, struct text line, struct error *erro
 {
     end_table(reader);
     struct text rest = line;
-    for (struct text dashes; reader->spans.count <= TABLE_COLUMNS_MAX && (dashes = take_word(&rest)).length;) {
+    for (struct text dashes; reader->extents.count <= CSV_COLUMNS_MAX && (dashes = take_word(&rest)).length;) {
         size_t start = (size_t)(dashes.bytes - line.bytes);
-        *array_push(reader->input->budget, &reader->spans) = (struct span){start, start + dashes.length};
+        *array_push(reader->input->budget, &reader->extents) = (struct cell_extent){start, start + dashes.length};
     }
     /* The header was kept without its indentation, which progress in front of it would have spoilt. */
-    int kind = TABLE_NOTHING;
-    if (reader->spans.count && separate(reader, buffer_text(&reader->previous), reader->spans.items[0].start))
-        kind = table_take(&reader->table, reader->input, buffer_text(&reader->separated), error);
-    if (kind == TABLE_HEADER)
+    int kind = CSV_NOTHING;
+    if (reader->extents.count && separate(reader, buffer_text(&reader->previous), reader->extents.items[0].start))
+        kind = csv_read_line(&reader->csv, reader->input, buffer_text(&reader->separated), error);
+    if (kind == CSV_HEADER)
         return begin_table(reader, error);
-    reader->spans.count = 0;
+    reader->extents.count = 0;
     return MIN(kind, 0);
 }
 
@@ -270,13 +270,13 @@ static bool looks_like_row(struct text line)
 
 static bool row_fits(const struct reader *reader)
 {
-    const struct table *table = &reader->table;
-    for (size_t extra = table->names.count; extra < table->cells.count; extra++)
-        if (table->cells.items[extra].length)
+    const struct csv *csv = &reader->csv;
+    for (size_t extra = csv->names.count; extra < csv->cells.count; extra++)
+        if (csv->cells.items[extra].length)
             return false;
-    if (table->cells.count < table->names.count)
+    if (csv->cells.count < csv->names.count)
         return false;
-    return (!reader->interrupted && !reader->spans.count) || vtune_rows_match(reader->rows);
+    return (!reader->interrupted && !reader->extents.count) || vtune_rows_match(reader->rows);
 }
 
 /* Returns 1 if the line is one of a CSV summary's own. */
@@ -284,9 +284,9 @@ static int read_figure_row(struct reader *reader, struct text line, struct error
 {
     if (!reader->figures.separator && reader->rows && !reader->interrupted)
         return 0;
-    int kind = table_take(&reader->figures, reader->input, line, error);
-    if (kind != TABLE_ROW)
-        return kind < 0 ? kind : kind == TABLE_HEADER;
+    int kind = csv_read_line(&reader->figures, reader->input, line, error);
+    if (kind != CSV_ROW)
+        return kind < 0 ? kind : kind == CSV_HEADER;
     if (!vtune_summary_unfold(&reader->figures, &reader->separated))
         return 0;
     end_table(reader);
@@ -308,28 +308,28 @@ static int read_line(void *state, struct text line, struct error *error)
     if (status != 0)
         return MIN(status, 0);
 
-    bool aligned = reader->spans.count && separate(reader, line, 0);
-    int kind = table_take(&reader->table, reader->input, aligned ? buffer_text(&reader->separated) : line, error);
-    if (kind == TABLE_HEADER && !aligned) {
-        reader->spans.count = 0;
+    bool aligned = reader->extents.count && separate(reader, line, 0);
+    int kind = csv_read_line(&reader->csv, reader->input, aligned ? buffer_text(&reader->separated) : line, error);
+    if (kind == CSV_HEADER && !aligned) {
+        reader->extents.count = 0;
         reader->is_top_list = reader->figures.separator && text_starts_with(buffer_text(&reader->previous), "Top ");
         return begin_table(reader, error);
     }
-    if (kind < 0 || (kind == TABLE_NOTHING && reader->rows))
+    if (kind < 0 || (kind == CSV_NOTHING && reader->rows))
         return MIN(kind, 0);
-    if (kind == TABLE_ROW && (aligned || !reader->spans.count) && row_fits(reader)) {
+    if (kind == CSV_ROW && (aligned || !reader->extents.count) && row_fits(reader)) {
         reader->interrupted = false;
         reader->listed_ns += vtune_rows_add(reader->rows);
         return 0;
     }
-    bool is_only_table = !reader->spans.count && reader->other_lines <= TITLE_LINES_MAX;
-    if (kind != TABLE_ROW || reader->interrupted || is_message(line) || !(is_only_table || looks_like_row(content)))
+    bool is_only_table = !reader->extents.count && reader->other_lines <= TITLE_LINES_MAX;
+    if (kind != CSV_ROW || reader->interrupted || is_message(line) || !(is_only_table || looks_like_row(content)))
         return read_other_text(reader, line, error);
-    if (reader->spans.count)
+    if (reader->extents.count)
         input_reject(reader->input, "wrong number of fields", "row does not keep to the columns of the header");
     else
         input_reject(reader->input, "wrong number of fields", "row has %zu fields, the header has %zu",
-                     reader->table.cells.count, reader->table.names.count);
+                     reader->csv.cells.count, reader->csv.names.count);
     return 0;
 }
 

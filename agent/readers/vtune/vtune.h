@@ -3,7 +3,7 @@
 #define AGENT_READERS_VTUNE_VTUNE_H
 
 #include "agent/readers/profiles.h"
-#include "agent/readers/text/table.h"
+#include "agent/readers/text/csv.h"
 #include "agent/readers/text/words.h"
 
 /* vtune_figures.c: what VTune's figures are called here */
@@ -43,12 +43,12 @@ struct number vtune_cycles_from(struct number cpi, struct number instructions);
 
 /* vtune_table.c: the rows of a hotspots or top-down report */
 
-extern const struct table_layout vtune_layout;
+extern const struct csv_layout vtune_layout;
 
 struct vtune_rows;
 
 /* For the table's present header. The table outlasts the result. */
-struct vtune_rows *vtune_rows_create(struct input *input, struct naming *naming, const struct table *table);
+struct vtune_rows *vtune_rows_create(struct input *input, struct naming *naming, const struct csv *csv);
 void vtune_rows_destroy(struct vtune_rows *rows);
 
 bool vtune_rows_have_threads(const struct vtune_rows *rows);
@@ -75,9 +75,9 @@ bool vtune_summary_read(struct vtune_summary *summary, struct text line);
 void vtune_summary_add(struct vtune_summary *summary, uint64_t listed_ns);
 
 /* A summary as CSV: a depth, a label and a value in each row, with the rows of tables in between. */
-extern const struct table_layout vtune_summary_layout;
+extern const struct csv_layout vtune_summary_layout;
 
 /* Writes the latest row as the text form has it. False for a row of one of those tables. */
-bool vtune_summary_unfold(const struct table *table, struct buffer *line);
+bool vtune_summary_unfold(const struct csv *csv, struct buffer *line);
 
 #endif

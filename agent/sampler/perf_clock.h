@@ -2,35 +2,35 @@
  *
  * There is a clock for each CPU, and each is copied whenever the program starts a thread, so a probe
  * covers only the CPUs that its thread may use. A thread that later moves elsewhere needs a wider one. */
-#ifndef AGENT_SAMPLER_PROBE_H
-#define AGENT_SAMPLER_PROBE_H
+#ifndef AGENT_SAMPLER_PERF_CLOCK_H
+#define AGENT_SAMPLER_PERF_CLOCK_H
 
 #include "agent/sampler/rings.h"
 #include "base/error.h"
 
 /* What all of a sampler's probes have in common. */
-struct probe_plan {
+struct clock_plan {
     struct rings *rings;
     uint64_t period_ns;
 };
 
-struct probe;
+struct perf_clock;
 
 /* Covers the CPUs of `narrower` as well, unless that is NULL. Returns 0 or a negative errno. */
-int probe_open(struct budget *budget, struct probe_plan *plan, uint32_t tid, const struct probe *narrower,
-               struct probe **probe);
+int perf_clock_open(struct budget *budget, struct clock_plan *plan, uint32_t tid, const struct perf_clock *narrower,
+                    struct perf_clock **clock);
 
-/* Says why probe_open failed with `status`, and what to do about it. */
-void probe_explain(int status, struct error *error);
+/* Says why perf_clock_open failed with `status`, and what to do about it. */
+void perf_clock_explain(int status, struct error *error);
 
 /* The last release ends all its sampling. Both take NULL. */
-struct probe *probe_hold(struct probe *probe);
-void probe_release(struct probe *probe);
+struct perf_clock *perf_clock_hold(struct perf_clock *clock);
+void perf_clock_release(struct perf_clock *clock);
 
 /* Whether it is the source of an event. */
-bool probe_wrote(const struct probe *probe, const struct event *event);
+bool perf_clock_wrote(const struct perf_clock *clock, const struct event *event);
 
 /* Whether it covers every CPU that a thread may now use. */
-bool probe_covers(const struct probe *probe, uint32_t tid);
+bool perf_clock_covers(const struct perf_clock *clock, uint32_t tid);
 
 #endif

@@ -1,4 +1,4 @@
-#include "agent/sampler/accounts.h"
+#include "agent/sampler/proc_stats.h"
 
 #include <fnmatch.h>
 
@@ -33,18 +33,18 @@ static const char *const counter_names[TASK_COUNTER_COUNT] = {
     [TASK_RESIDENT_BYTES] = "resident_growth_bytes",
 };
 
-void accounts_open(struct accounts *accounts)
+void proc_stats_open(struct proc_stats *stats)
 {
     struct counter counters[TASK_COUNTER_COUNT];
     for (size_t i = 0; i < TASK_COUNTER_COUNT; i++)
         counters[i] = (struct counter){.name = text_of(counter_names[i])};
-    accounts->counters = counter_set_create(accounts->tasks->budget, counters, TASK_COUNTER_COUNT);
-    accounts->polled_ns = clock_monotonic_ns();
+    stats->counters = counter_set_create(stats->tasks->budget, counters, TASK_COUNTER_COUNT);
+    stats->polled_ns = clock_monotonic_ns();
 }
 
-void accounts_close(struct accounts *accounts)
+void proc_stats_close(struct proc_stats *stats)
 {
-    counter_set_destroy(accounts->counters);
+    counter_set_destroy(stats->counters);
 }
 
 static uint64_t excess(uint64_t value, uint64_t over)
@@ -52,33 +52,33 @@ static uint64_t excess(uint64_t value, uint64_t over)
     return value > over ? value - over : 0;
 }
 
-void accounts_select_job(const struct accounts *accounts)
+void proc_stats_select_job(const struct proc_stats *stats)
 {
-    batcher_select(accounts->batcher, text_of(accounts->job), text_of(accounts->node));
+    batcher_select(stats->batcher, text_of(stats->job), text_of(stats->node));
 }
 
-static enum thread_role role_of(const struct accounts *accounts, const struct task *task)
+static enum thread_role role_of(const struct proc_stats *stats, const struct task *task)
 {
-    if (!accounts->workers)
+    if (!stats->workers)
         return ROLE_UNKNOWN;
-    return fnmatch(accounts->workers, task->name, FNM_EXTMATCH) == 0 ? ROLE_WORKER : ROLE_HELPER;
+    return fnmatch(stats->workers, task->name, FNM_EXTMATCH) == 0 ? ROLE_WORKER : ROLE_HELPER;
 }
 
-uint32_t accounts_announce(struct accounts *accounts, struct task *task)
+uint32_t proc_stats_announce(struct proc_stats *stats, struct task *task)
 {
     struct process *process = task->process;
     if (process->is_rank_stale)
         process_read_rank(process);
     process->is_rank_stale = false;
     task->is_announced = true;
-    accounts_select_job(accounts);
-    return batcher_thread(accounts->batcher, &(struct thread){.pid = process->pid,
-                                                              .tid = task->tid,
-                                                              .name = text_of(task->name),
-                                                              .has_rank = process->has_rank,
-                                                              .rank = process->rank,
-                                                              .role = role_of(accounts, task),
-                                                              .ended = task->has_ended});
+    proc_stats_select_job(stats);
+    return batcher_thread(stats->batcher, &(struct thread){.pid = process->pid,
+                                                           .tid = task->tid,
+                                                           .name = text_of(task->name),
+                                                           .has_rank = process->has_rank,
+                                                           .rank = process->rank,
+                                                           .role = role_of(stats, task),
+                                                           .ended = task->has_ended});
 }
 
 static struct site polling_site(const struct task *task)
@@ -88,8 +88,8 @@ static struct site polling_site(const struct task *task)
                          .category = category_is_waiting(task->waits_in) ? task->waits_in : guess};
 }
 
-bool accounts_take_polling(struct accounts *accounts, struct task *task, struct code_kind kind, uint64_t weight,
-                           uint32_t *site)
+bool proc_stats_note_polling(struct proc_stats *stats, struct task *task, struct code_kind kind, uint64_t weight,
+                             uint32_t *site)
 {
     /* Every runtime takes locks, so those do not tell which one waits. */
     if (category_is_waiting(kind.category) && kind.category != CATEGORY_PTHREAD)
@@ -99,39 +99,39 @@ bool accounts_take_polling(struct accounts *accounts, struct task *task, struct 
     task->polling_call = kind.polling_call;
     task->polling_ns += KERNEL_PERIODS_PER_POLLING_SAMPLE * weight;
     struct site polling = polling_site(task);
-    *site = batcher_site(accounts->batcher, &polling);
+    *site = batcher_site(stats->batcher, &polling);
     return true;
 }
 
 /* Records and returns the whole periods of `*time_ns`, and leaves the rest there. */
-static uint64_t add_time(struct accounts *accounts, struct watch *watch, uint32_t thread, struct site place,
+static uint64_t add_time(struct proc_stats *stats, struct target *target, uint32_t thread, struct site site,
                          uint64_t *time_ns)
 {
-    uint64_t weight = *time_ns - *time_ns % accounts->tasks->plan.period_ns;
+    uint64_t weight = *time_ns - *time_ns % stats->tasks->plan.period_ns;
     if (weight == 0)
         return 0;
-    uint32_t site = batcher_site(accounts->batcher, &place);
-    batcher_add_thread(accounts->batcher, &(struct thread_record){.thread = thread, .site = site, .weight = weight});
-    watch->counted_ns += weight;
+    uint32_t id = batcher_site(stats->batcher, &site);
+    batcher_add_thread(stats->batcher, &(struct thread_record){.thread = thread, .site = id, .weight = weight});
+    target->counted_ns += weight;
     *time_ns -= weight;
     return weight;
 }
 
 /* False if the thread is gone. If it has not run since the last reading, one file is enough, and `status` is zeros. */
-static bool take_reading(const struct task *task, struct task_reading *reading, struct task_status *status)
+static bool read_totals(const struct task *task, struct task_totals *totals, struct task_status *status)
 {
     uint32_t pid = task->process->pid;
-    uint64_t *counters = reading->counters;
+    uint64_t *counters = totals->counters;
     struct task_schedule schedule = {0};
-    *reading = task->reading;
+    *totals = task->totals;
     *status = (struct task_status){0};
-    reading->time_ns = clock_monotonic_ns();
+    totals->time_ns = clock_monotonic_ns();
     bool has_schedule = procfs_read_schedule(pid, task->tid, &schedule);
-    if (has_schedule && schedule.run_ns == reading->run_ns)
+    if (has_schedule && schedule.run_ns == totals->run_ns)
         return true;
     if (!procfs_read_status(pid, task->tid, status))
         return false;
-    reading->run_ns = has_schedule ? schedule.run_ns : status->user_ns + status->system_ns;
+    totals->run_ns = has_schedule ? schedule.run_ns : status->user_ns + status->system_ns;
     counters[TASK_USER_NS] = status->user_ns;
     counters[TASK_SYSTEM_NS] = status->system_ns;
     counters[TASK_RUNQUEUE_NS] = schedule.runqueue_ns;
@@ -144,37 +144,37 @@ static bool take_reading(const struct task *task, struct task_reading *reading, 
 
 /* The kernel's own split into user and system time is an estimate from clock ticks, whereas what the samples leave of
  * the whole is exact. That is believed up to twice the estimate, since each CPU also holds back part of a period. */
-static uint64_t explain_by_kernel(const struct accounts *accounts, struct task *task, uint64_t run_ns,
+static uint64_t explain_by_kernel(const struct proc_stats *stats, struct task *task, uint64_t run_ns,
                                   uint64_t system_ns)
 {
     int64_t unexplained_ns = task->unexplained_ns + (int64_t)run_ns - (int64_t)task->sampled_ns;
     uint64_t kernel_ns = MIN((uint64_t)MAX(unexplained_ns, 0), 2 * system_ns);
-    task->unexplained_ns = MAX(unexplained_ns - (int64_t)kernel_ns, -(int64_t)accounts->tasks->plan.period_ns);
+    task->unexplained_ns = MAX(unexplained_ns - (int64_t)kernel_ns, -(int64_t)stats->tasks->plan.period_ns);
     return kernel_ns;
 }
 
-static void record_kernel_time(struct accounts *accounts, struct task *task, uint32_t thread)
+static void record_kernel_time(struct proc_stats *stats, struct task *task, uint32_t thread)
 {
     uint64_t polling_ns = MIN(task->polling_ns, task->kernel_ns);
     task->polling_ns = (task->polling_ns - polling_ns) / 2; /* the next reading may have no such sample, by chance */
     task->kernel_ns -= polling_ns;
-    add_time(accounts, task->process->watch, thread, polling_site(task), &polling_ns);
+    add_time(stats, task->process->target, thread, polling_site(task), &polling_ns);
     task->kernel_ns += polling_ns;
-    add_time(accounts, task->process->watch, thread, KERNEL_SITE, &task->kernel_ns);
+    add_time(stats, task->process->target, thread, KERNEL_SITE, &task->kernel_ns);
 }
 
 /* Records the difference from the task's last reading, and returns the CPU time in it. */
-static uint64_t record_reading(struct accounts *accounts, struct task *task, const struct task_reading *reading)
+static uint64_t record_totals(struct proc_stats *stats, struct task *task, const struct task_totals *totals)
 {
     uint64_t values[TASK_COUNTER_COUNT][2] = {0}; /* whole parts and fractions */
     for (size_t i = 0; i < TASK_COUNTER_COUNT; i++)
-        values[i][0] = excess(reading->counters[i], task->reading.counters[i]);
-    uint64_t run_ns = excess(reading->run_ns, task->reading.run_ns);
-    uint64_t elapsed_ns = (uint64_t)(reading->time_ns - task->reading.time_ns);
+        values[i][0] = excess(totals->counters[i], task->totals.counters[i]);
+    uint64_t run_ns = excess(totals->run_ns, task->totals.run_ns);
+    uint64_t elapsed_ns = (uint64_t)(totals->time_ns - task->totals.time_ns);
     values[TASK_OFF_CPU_NS][0] = excess(elapsed_ns, run_ns + values[TASK_RUNQUEUE_NS][0]);
 
-    if (task->probe && !task->was_unseen) {
-        task->kernel_ns += explain_by_kernel(accounts, task, run_ns, values[TASK_SYSTEM_NS][0]);
+    if (task->clock && !task->was_unseen) {
+        task->kernel_ns += explain_by_kernel(stats, task, run_ns, values[TASK_SYSTEM_NS][0]);
     } else {
         task->kernel_ns += values[TASK_SYSTEM_NS][0];
         task->unsampled_ns += excess(values[TASK_USER_NS][0], task->sampled_ns);
@@ -182,28 +182,28 @@ static uint64_t record_reading(struct accounts *accounts, struct task *task, con
     task->is_busy = run_ns >= elapsed_ns / (SECOND_NS / POLL_PRICE_NS);
     task->was_unseen = false;
     task->sampled_ns = 0;
-    task->reading = *reading;
+    task->totals = *totals;
 
-    struct watch *watch = task->process->watch;
-    uint32_t thread = accounts_announce(accounts, task);
-    record_kernel_time(accounts, task, thread);
-    uint64_t unsampled_ns = add_time(accounts, watch, thread, UNSAMPLED_SITE, &task->unsampled_ns);
+    struct target *target = task->process->target;
+    uint32_t thread = proc_stats_announce(stats, task);
+    record_kernel_time(stats, task, thread);
+    uint64_t unsampled_ns = add_time(stats, target, thread, UNSAMPLED_SITE, &task->unsampled_ns);
     if (unsampled_ns && task->process->was_refused) {
-        watch->refused_ns += unsampled_ns;
-        batcher_add_loss(accounts->batcher, LOSS_LOST, REFUSAL_LOSS, unsampled_ns / accounts->tasks->plan.period_ns);
+        target->refused_ns += unsampled_ns;
+        batcher_add_loss(stats->batcher, LOSS_LOST, REFUSAL_LOSS, unsampled_ns / stats->tasks->plan.period_ns);
     }
     batcher_add_thread(
-        accounts->batcher,
-        &(struct thread_record){.thread = thread, .site = SITE_NONE, .readings = {accounts->counters, values[0]}});
+        stats->batcher,
+        &(struct thread_record){.thread = thread, .site = SITE_NONE, .counts = {stats->counters, values[0]}});
     return run_ns;
 }
 
 /* Returns the CPU time that it found. It may add tasks. */
-static uint64_t poll_task(struct accounts *accounts, struct task *task)
+static uint64_t poll_task(struct proc_stats *stats, struct task *task)
 {
-    struct task_reading reading;
+    struct task_totals totals;
     struct task_status status;
-    if (!take_reading(task, &reading, &status)) {
+    if (!read_totals(task, &totals, &status)) {
         task->is_hidden = task->is_refused && procfs_thread_exists(task->process->pid, task->tid);
         task->has_ended |= !task->is_hidden;
         return POLL_PRICE_NS; /* after an overflow there may be many such, and they must not linger */
@@ -214,48 +214,48 @@ static uint64_t poll_task(struct accounts *accounts, struct task *task)
         memcpy(task->name, status.name, sizeof task->name);
     if (status.thread_count && !task->has_ended) {
         if (task->is_refused)
-            tasks_retry_refused(accounts->tasks, task);
-        if (task->probe)
-            tasks_follow_affinity(accounts->tasks, task);
+            tasks_retry_refused(stats->tasks, task);
+        if (task->clock)
+            tasks_follow_affinity(stats->tasks, task);
         else if (status.thread_count != task->process->task_count)
-            tasks_discover(accounts->tasks, task->process->watch, task->process->pid);
+            tasks_discover(stats->tasks, task->process->target, task->process->pid);
         else
-            tasks_discover_children(accounts->tasks, task);
+            tasks_discover_children(stats->tasks, task);
     }
 
     /* Counters are summed, so a size travels as the growth of its peak, on the thread that was seen to be running. */
-    reading.counters[TASK_RESIDENT_BYTES] += excess(status.resident_bytes, task->process->resident_bytes);
+    totals.counters[TASK_RESIDENT_BYTES] += excess(status.resident_bytes, task->process->resident_bytes);
     task->process->resident_bytes = MAX(task->process->resident_bytes, status.resident_bytes);
-    return record_reading(accounts, task, &reading);
+    return record_totals(stats, task, &totals);
 }
 
-void accounts_poll(struct accounts *accounts)
+void proc_stats_poll(struct proc_stats *stats)
 {
-    const struct tasks *tasks = accounts->tasks;
+    const struct tasks *tasks = stats->tasks;
     int64_t start_ns = clock_monotonic_ns();
-    int64_t credit_ns = (start_ns - accounts->polled_ns) / (SECOND_NS / POLL_PRICE_NS) * FREE_POLLS_PER_SECOND;
-    accounts->polled_ns = start_ns;
+    int64_t credit_ns = (start_ns - stats->polled_ns) / (SECOND_NS / POLL_PRICE_NS) * FREE_POLLS_PER_SECOND;
+    stats->polled_ns = start_ns;
 
     for (size_t i = 0; i < tasks->all.count; i++)
         if (tasks->all.items[i]->is_busy || tasks->all.items[i]->sampled_ns >= POLL_PRICE_NS)
-            poll_task(accounts, tasks->all.items[i]);
+            poll_task(stats, tasks->all.items[i]);
     for (size_t turns = 0; turns < tasks->all.count && credit_ns > 0; turns++) {
-        accounts->next_turn = (accounts->next_turn + 1) % tasks->all.count;
-        struct task *task = tasks->all.items[accounts->next_turn];
-        if (task->reading.time_ns < start_ns)
-            credit_ns += (int64_t)poll_task(accounts, task) - POLL_PRICE_NS;
+        stats->next_turn = (stats->next_turn + 1) % tasks->all.count;
+        struct task *task = tasks->all.items[stats->next_turn];
+        if (task->totals.time_ns < start_ns)
+            credit_ns += (int64_t)poll_task(stats, task) - POLL_PRICE_NS;
     }
 }
 
-bool accounts_poll_refused(struct accounts *accounts)
+bool proc_stats_poll_refused(struct proc_stats *stats)
 {
-    struct tasks *tasks = accounts->tasks;
+    struct tasks *tasks = stats->tasks;
     bool has_busy = false, has_hidden = false;
     for (size_t i = 0; i < tasks->all.count; i++) {
         struct task *task = tasks->all.items[i];
         if (task->has_ended || !(task->is_refused || (task->was_unseen && task->process->was_refused)))
             continue;
-        poll_task(accounts, task);
+        poll_task(stats, task);
         has_busy |= task->is_refused && task->is_busy;
         has_hidden |= task->is_hidden;
     }
@@ -264,13 +264,13 @@ bool accounts_poll_refused(struct accounts *accounts)
     return has_busy;
 }
 
-void accounts_retire(struct accounts *accounts, struct task *task)
+void proc_stats_retire(struct proc_stats *stats, struct task *task)
 {
     /* A main thread can still be read until its parent has waited for it. */
     if (task->is_announced && task->tid == task->process->pid)
-        poll_task(accounts, task);
+        poll_task(stats, task);
     if (task->is_announced)
-        accounts_announce(accounts, task);
+        proc_stats_announce(stats, task);
 }
 
 static uint64_t spent_by_process(uint32_t pid)
@@ -280,62 +280,62 @@ static uint64_t spent_by_process(uint32_t pid)
 }
 
 /* Too low if processes have ended and were not, or not yet, waited for by one that is watched. */
-static uint64_t spent_by_watch(const struct tasks *tasks, const struct watch *watch)
+static uint64_t spent_by_target(const struct tasks *tasks, const struct target *target)
 {
-    uint64_t spent_ns = spent_by_process(watch->pid);
+    uint64_t spent_ns = spent_by_process(target->pid);
     array_each (process, &tasks->processes)
-        if ((*process)->watch == watch && (*process)->pid != watch->pid)
+        if ((*process)->target == target && (*process)->pid != target->pid)
             spent_ns += spent_by_process((*process)->pid);
     return spent_ns;
 }
 
-void accounts_begin_watch(struct accounts *accounts, struct watch *watch)
+void proc_stats_begin(struct proc_stats *stats, struct target *target)
 {
-    watch->counted_ns = watch->settled_ns = spent_by_watch(accounts->tasks, watch);
-    array_each (each, &accounts->tasks->all) {
+    target->counted_ns = target->reconciled_ns = spent_by_target(stats->tasks, target);
+    array_each (each, &stats->tasks->all) {
         struct task *task = *each;
-        struct task_reading reading;
+        struct task_totals totals;
         struct task_status status;
-        if (task->process->watch == watch && take_reading(task, &reading, &status)) {
-            task->reading = reading;
+        if (task->process->target == target && read_totals(task, &totals, &status)) {
+            task->totals = totals;
             task->was_unseen = false;
         }
     }
 }
 
-static void poll_watch(struct accounts *accounts, const struct watch *watch)
+static void poll_target(struct proc_stats *stats, const struct target *target)
 {
-    for (size_t i = 0; i < accounts->tasks->all.count; i++)
-        if (accounts->tasks->all.items[i]->process->watch == watch)
-            poll_task(accounts, accounts->tasks->all.items[i]);
+    for (size_t i = 0; i < stats->tasks->all.count; i++)
+        if (stats->tasks->all.items[i]->process->target == target)
+            poll_task(stats, stats->tasks->all.items[i]);
 }
 
-static bool is_much_missing(const struct tasks *tasks, const struct watch *watch, uint64_t spent_ns)
+static bool is_much_missing(const struct tasks *tasks, const struct target *target, uint64_t spent_ns)
 {
-    uint64_t missing_ns = excess(spent_ns, watch->counted_ns);
-    return missing_ns > (MISSING_PERIODS_MIN + watch->task_count) * tasks->plan.period_ns &&
-           missing_ns > excess(spent_ns, watch->settled_ns) / MISSING_SHARE_DIVISOR;
+    uint64_t missing_ns = excess(spent_ns, target->counted_ns);
+    return missing_ns > (MISSING_PERIODS_MIN + target->task_count) * tasks->plan.period_ns &&
+           missing_ns > excess(spent_ns, target->reconciled_ns) / MISSING_SHARE_DIVISOR;
 }
 
-void accounts_settle(struct accounts *accounts, struct watch *watch, bool is_last_time)
+void proc_stats_reconcile(struct proc_stats *stats, struct target *target, bool is_last_time)
 {
-    const struct tasks *tasks = accounts->tasks;
-    uint64_t spent_ns = spent_by_watch(tasks, watch);
-    watch->has_lost_tasks = false;
-    if (!is_last_time && !is_much_missing(tasks, watch, spent_ns))
+    const struct tasks *tasks = stats->tasks;
+    uint64_t spent_ns = spent_by_target(tasks, target);
+    target->has_lost_tasks = false;
+    if (!is_last_time && !is_much_missing(tasks, target, spent_ns))
         return;
-    poll_watch(accounts, watch);
+    poll_target(stats, target);
     /* A child that is waited for during one pass counts twice in it. */
-    uint64_t spent_again_ns = spent_by_watch(tasks, watch);
+    uint64_t spent_again_ns = spent_by_target(tasks, target);
     spent_ns = MIN(spent_ns, spent_again_ns);
-    if (!is_much_missing(tasks, watch, spent_ns))
+    if (!is_much_missing(tasks, target, spent_ns))
         return;
 
-    accounts_select_job(accounts);
-    uint32_t thread = batcher_thread(accounts->batcher, &(struct thread){.pid = watch->pid,
-                                                                         .name = TEXT(STAND_IN_THREAD_NAME),
-                                                                         .role = ROLE_HELPER,
-                                                                         .ended = is_last_time});
-    add_time(accounts, watch, thread, UNSAMPLED_SITE, &(uint64_t){spent_ns - watch->counted_ns});
-    watch->settled_ns = spent_ns;
+    proc_stats_select_job(stats);
+    uint32_t thread = batcher_thread(stats->batcher, &(struct thread){.pid = target->pid,
+                                                                      .name = TEXT(STAND_IN_THREAD_NAME),
+                                                                      .role = ROLE_HELPER,
+                                                                      .ended = is_last_time});
+    add_time(stats, target, thread, UNSAMPLED_SITE, &(uint64_t){spent_ns - target->counted_ns});
+    target->reconciled_ns = spent_ns;
 }

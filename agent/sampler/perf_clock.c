@@ -1,4 +1,4 @@
-#include "agent/sampler/probe.h"
+#include "agent/sampler/perf_clock.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -19,9 +19,9 @@ struct cpu_event {
     uint64_t source;
 };
 
-struct probe {
+struct perf_clock {
     struct budget *budget;
-    size_t holders;
+    size_t references;
     ARRAY(struct cpu_event) events; /* by source. The kernel's ids only grow, so no other probe's lie between */
 };
 
@@ -30,7 +30,7 @@ static bool read_affinity(uint32_t tid, struct cpu_mask *mask)
     return sched_getaffinity((pid_t)tid, sizeof *mask, mask->sets) == 0;
 }
 
-static int add_cpu(struct probe *probe, struct probe_plan *plan, uint32_t tid, uint32_t cpu)
+static int add_cpu(struct perf_clock *clock, struct clock_plan *plan, uint32_t tid, uint32_t cpu)
 {
     struct perf_event_attr attributes = {.type = PERF_TYPE_SOFTWARE,
                                          .config = PERF_COUNT_SW_TASK_CLOCK,
@@ -40,17 +40,17 @@ static int add_cpu(struct probe *probe, struct probe_plan *plan, uint32_t tid, u
                                          .comm_exec = true,
                                          .mmap = true,
                                          .mmap2 = true};
-    int clock = rings_open_event(plan->rings, attributes, tid, cpu);
-    if (clock < 0)
-        return clock;
-    struct cpu_event event = {.cpu = cpu, .descriptor = clock};
-    ioctl(clock, PERF_EVENT_IOC_ID, &event.source);
-    *array_push(probe->budget, &probe->events) = event;
+    int descriptor = rings_open_event(plan->rings, attributes, tid, cpu);
+    if (descriptor < 0)
+        return descriptor;
+    struct cpu_event event = {.cpu = cpu, .descriptor = descriptor};
+    ioctl(descriptor, PERF_EVENT_IOC_ID, &event.source);
+    *array_push(clock->budget, &clock->events) = event;
     return 0;
 }
 
-int probe_open(struct budget *budget, struct probe_plan *plan, uint32_t tid, const struct probe *narrower,
-               struct probe **probe)
+int perf_clock_open(struct budget *budget, struct clock_plan *plan, uint32_t tid, const struct perf_clock *narrower,
+                    struct perf_clock **clock)
 {
     struct cpu_mask mask;
     if (!read_affinity(tid, &mask))
@@ -59,20 +59,20 @@ int probe_open(struct budget *budget, struct probe_plan *plan, uint32_t tid, con
         array_each (event, &narrower->events)
             CPU_SET_S(event->cpu, sizeof mask, mask.sets);
 
-    struct probe *opened = budget_alloc(budget, sizeof *opened);
-    *opened = (struct probe){.budget = budget, .holders = 1};
+    struct perf_clock *opened = budget_alloc(budget, sizeof *opened);
+    *opened = (struct perf_clock){.budget = budget, .references = 1};
     int status = 0;
     for (uint32_t cpu = 0; cpu < CPU_COUNT_MAX && status == 0; cpu++)
         if (CPU_ISSET_S(cpu, sizeof mask, mask.sets))
             status = add_cpu(opened, plan, tid, cpu);
     if (status < 0)
-        probe_release(opened);
+        perf_clock_release(opened);
     else
-        *probe = opened;
+        *clock = opened;
     return status;
 }
 
-void probe_explain(int status, struct error *error)
+void perf_clock_explain(int status, struct error *error)
 {
     static const struct {
         int code;
@@ -98,35 +98,35 @@ void probe_explain(int status, struct error *error)
                      paranoia);
 }
 
-struct probe *probe_hold(struct probe *probe)
+struct perf_clock *perf_clock_hold(struct perf_clock *clock)
 {
-    if (probe)
-        probe->holders++;
-    return probe;
+    if (clock)
+        clock->references++;
+    return clock;
 }
 
-void probe_release(struct probe *probe)
+void perf_clock_release(struct perf_clock *clock)
 {
-    if (!probe || --probe->holders > 0)
+    if (!clock || --clock->references > 0)
         return;
-    array_each (event, &probe->events)
+    array_each (event, &clock->events)
         close(event->descriptor);
-    array_free(probe->budget, &probe->events);
-    budget_free(probe->budget, probe);
+    array_free(clock->budget, &clock->events);
+    budget_free(clock->budget, clock);
 }
 
-bool probe_wrote(const struct probe *probe, const struct event *event)
+bool perf_clock_wrote(const struct perf_clock *clock, const struct event *event)
 {
-    return probe && event->source >= probe->events.items[0].source &&
-           event->source <= probe->events.items[probe->events.count - 1].source;
+    return clock && event->source >= clock->events.items[0].source &&
+           event->source <= clock->events.items[clock->events.count - 1].source;
 }
 
-bool probe_covers(const struct probe *probe, uint32_t tid)
+bool perf_clock_covers(const struct perf_clock *clock, uint32_t tid)
 {
     struct cpu_mask mask;
     if (!read_affinity(tid, &mask))
         return true;
-    array_each (event, &probe->events)
+    array_each (event, &clock->events)
         CPU_CLR_S(event->cpu, sizeof mask, mask.sets);
     return CPU_COUNT_S(sizeof mask, mask.sets) == 0;
 }

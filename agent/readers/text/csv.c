@@ -1,4 +1,4 @@
-#include "agent/readers/text/table.h"
+#include "agent/readers/text/csv.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -41,40 +41,40 @@ static struct text unquote(struct buffer *unquoted, struct text inside)
 }
 
 /* Returns where the cell that starts at `at` ends: at a separator, or at `end`. */
-static const char *take_cell(struct table *table, const char *at, const char *end, struct text *cell)
+static const char *take_cell(struct csv *csv, const char *at, const char *end, struct text *cell)
 {
     while (at < end && *at == ' ')
         at++;
-    if (at == end || *at == table->separator) {
+    if (at == end || *at == csv->separator) {
         *cell = (struct text){at, 0};
         return at;
     }
     const char *close = NULL;
-    if (*at == '"' && !(close = closing_quote(at, end, table->separator, false)))
-        close = closing_quote(at, end, table->separator, true);
+    if (*at == '"' && !(close = closing_quote(at, end, csv->separator, false)))
+        close = closing_quote(at, end, csv->separator, true);
 
-    const char *stop = find_byte(close ? close : at, end, table->separator);
-    *cell = text_trim(close ? unquote(&table->unquoted, (struct text){at + 1, (size_t)(close - at - 1)})
+    const char *stop = find_byte(close ? close : at, end, csv->separator);
+    *cell = text_trim(close ? unquote(&csv->unquoted, (struct text){at + 1, (size_t)(close - at - 1)})
                             : (struct text){at, (size_t)(stop - at)});
     return stop;
 }
 
-void table_split(struct table *table, struct text line)
+void csv_split(struct csv *csv, struct text line)
 {
-    if (table->separator == '|') {
+    if (csv->separator == '|') {
         line = text_trim(line);
         line = text_skip(line, text_starts_with(line, "|"));
         line.length -= text_ends_with(line, "|");
     }
-    table->unquoted.length = 0;
-    buffer_reserve(&table->unquoted, line.length);
-    text_list cells = {table->cells.items, 0, table->cells.capacity}; /* a copy, which can stay in registers */
+    csv->unquoted.length = 0;
+    buffer_reserve(&csv->unquoted, line.length);
+    text_list cells = {csv->cells.items, 0, csv->cells.capacity}; /* a copy, which can stay in registers */
     for (const char *at = line.bytes, *end = at + line.length;; at++) {
-        at = take_cell(table, at, end, array_push(table->budget, &cells));
-        if (at == end || cells.count > TABLE_COLUMNS_MAX)
+        at = take_cell(csv, at, end, array_push(csv->budget, &cells));
+        if (at == end || cells.count > CSV_COLUMNS_MAX)
             break;
     }
-    table->cells = cells;
+    csv->cells = cells;
 }
 
 static size_t find_column(const struct field *field, const text_list *names)
@@ -88,36 +88,36 @@ static size_t find_column(const struct field *field, const text_list *names)
     return NO_COLUMN;
 }
 
-static bool has_required_fields(const struct table *table)
+static bool has_required_fields(const struct csv *csv)
 {
-    const struct table_layout *layout = table->layout;
+    const struct csv_layout *layout = csv->layout;
     for (size_t field = 0; field < layout->field_count; field++)
-        if (layout->fields[field].required && find_column(&layout->fields[field], &table->cells) == NO_COLUMN)
+        if (layout->fields[field].required && find_column(&layout->fields[field], &csv->cells) == NO_COLUMN)
             return false;
     return true;
 }
 
 /* The separator with which the line is a header, or 0. */
-static char header_separator(const struct table_layout *layout, struct budget *budget, struct text line)
+static char header_separator(const struct csv_layout *layout, struct budget *budget, struct text line)
 {
-    struct table trial = table_make(budget, layout);
+    struct csv trial = csv_make(budget, layout);
     char best = 0;
     size_t most_cells = 1;
     for (const char *separator = layout->separators ? layout->separators : ",;\t"; *separator; separator++) {
         if (!line.length || !memchr(line.bytes, *separator, line.length))
             continue;
         trial.separator = *separator;
-        table_split(&trial, line);
+        csv_split(&trial, line);
         if (trial.cells.count > most_cells && has_required_fields(&trial)) {
             best = *separator;
             most_cells = trial.cells.count;
         }
     }
-    table_free(&trial);
+    csv_free(&trial);
     return best;
 }
 
-bool table_has_header(const struct table_layout *layout, struct text lines)
+bool csv_has_header(const struct csv_layout *layout, struct text lines)
 {
     for (struct text line; line_next(&lines, &line);)
         if (header_separator(layout, NULL, line))
@@ -134,25 +134,25 @@ static size_t filled_count(const text_list *cells)
     return count;
 }
 
-static int adopt_header(struct table *table, struct text line, char separator, struct error *error)
+static int adopt_header(struct csv *csv, struct text line, char separator, struct error *error)
 {
-    table->separator = separator;
-    table_split(table, line);
-    if (table->cells.count > TABLE_COLUMNS_MAX)
+    csv->separator = separator;
+    csv_split(csv, line);
+    if (csv->cells.count > CSV_COLUMNS_MAX)
         return error_set(error, E2BIG, "the header has more than %d columns; split the counters over several files",
-                         TABLE_COLUMNS_MAX);
+                         CSV_COLUMNS_MAX);
 
-    table->header.length = table->names.count = 0;
-    buffer_reserve(&table->header, line.length);
-    for (size_t column = 0, count = filled_count(&table->cells); column < count; column++) {
-        struct text name = table->cells.items[column];
-        *array_push(table->budget, &table->names) = (struct text){buffer_reserve(&table->header, 0), name.length};
-        buffer_append(&table->header, name.bytes, name.length);
+    csv->header.length = csv->names.count = 0;
+    buffer_reserve(&csv->header, line.length);
+    for (size_t column = 0, count = filled_count(&csv->cells); column < count; column++) {
+        struct text name = csv->cells.items[column];
+        *array_push(csv->budget, &csv->names) = (struct text){buffer_reserve(&csv->header, 0), name.length};
+        buffer_append(&csv->header, name.bytes, name.length);
     }
-    assert(table->layout->field_count <= TABLE_FIELDS_MAX);
-    for (size_t field = 0; field < table->layout->field_count; field++)
-        table->columns[field] = find_column(&table->layout->fields[field], &table->names);
-    return TABLE_HEADER;
+    assert(csv->layout->field_count <= CSV_FIELDS_MAX);
+    for (size_t field = 0; field < csv->layout->field_count; field++)
+        csv->columns[field] = find_column(&csv->layout->fields[field], &csv->names);
+    return CSV_HEADER;
 }
 
 /* A quick sign that a line is no header, whose names do not start with digits. */
@@ -165,62 +165,62 @@ static bool has_number(const text_list *cells)
 }
 
 /* Unless the label stands in the place of an id. */
-static bool has_id(const struct table *table, size_t label_column)
+static bool has_id(const struct csv *csv, size_t label_column)
 {
     bool found = false;
-    for (size_t field = 0; field < table->layout->field_count; field++) {
-        if (!table->layout->fields[field].is_id)
+    for (size_t field = 0; field < csv->layout->field_count; field++) {
+        if (!csv->layout->fields[field].is_id)
             continue;
-        if (table->columns[field] == label_column)
+        if (csv->columns[field] == label_column)
             return false;
-        found |= table_field(table, field).length > 0;
+        found |= csv_field(csv, field).length > 0;
     }
     return found;
 }
 
 /* What a spreadsheet's user adds below the rows: a label, and no other words. The row must not be empty. */
-static bool is_total(const struct table *table)
+static bool is_total(const struct csv *csv)
 {
     size_t first = 0;
-    while (!table->cells.items[first].length)
+    while (!csv->cells.items[first].length)
         first++;
-    struct text label = table->cells.items[first];
+    struct text label = csv->cells.items[first];
     if (!text_is(label, "Total") && !text_is(label, "TOTAL") && !text_is(label, "Grand Total") &&
         !text_is(label, "Sum"))
         return false;
     struct number number;
-    for (size_t i = first + 1; i < table->cells.count; i++)
-        if (number_parse(table->cells.items[i], true, &number) == NUMBER_INVALID)
+    for (size_t i = first + 1; i < csv->cells.count; i++)
+        if (number_parse(csv->cells.items[i], true, &number) == NUMBER_INVALID)
             return false;
-    return !has_id(table, first);
+    return !has_id(csv, first);
 }
 
-int table_take(struct table *table, struct input *input, struct text line, struct error *error)
+int csv_read_line(struct csv *csv, struct input *input, struct text line, struct error *error)
 {
     size_t filled = 0;
-    if (table->separator) {
-        table_split(table, line);
-        if (!(filled = filled_count(&table->cells)) || is_total(table))
-            return TABLE_NOTHING;
+    if (csv->separator) {
+        csv_split(csv, line);
+        if (!(filled = filled_count(&csv->cells)) || is_total(csv))
+            return CSV_NOTHING;
     }
-    if (!table->separator || !has_number(&table->cells)) {
-        char separator = header_separator(table->layout, table->budget, line);
+    if (!csv->separator || !has_number(&csv->cells)) {
+        char separator = header_separator(csv->layout, csv->budget, line);
         if (separator)
-            return adopt_header(table, line, separator, error);
-        if (!table->separator)
-            return TABLE_NOTHING;
+            return adopt_header(csv, line, separator, error);
+        if (!csv->separator)
+            return CSV_NOTHING;
     }
-    if (table->layout->ragged || (filled <= table->names.count && table->cells.count >= table->names.count))
-        return TABLE_ROW;
-    input_reject(input, "wrong number of fields", "row has %zu field%s, the header has %zu", table->cells.count,
-                 table->cells.count == 1 ? "" : "s", table->names.count);
-    return TABLE_NOTHING;
+    if (csv->layout->ragged || (filled <= csv->names.count && csv->cells.count >= csv->names.count))
+        return CSV_ROW;
+    input_reject(input, "wrong number of fields", "row has %zu field%s, the header has %zu", csv->cells.count,
+                 csv->cells.count == 1 ? "" : "s", csv->names.count);
+    return CSV_NOTHING;
 }
 
-void table_reject_number(const struct table *table, struct input *input, size_t column, enum number_status status)
+void csv_reject_number(const struct csv *csv, struct input *input, size_t column, enum number_status status)
 {
-    struct text cell = table_cell(table, column);
-    struct text name = column < table->names.count ? table->names.items[column] : TEXT("a cell");
+    struct text cell = csv_cell(csv, column);
+    struct text name = column < csv->names.count ? csv->names.items[column] : TEXT("a cell");
     input_reject(input, "malformed number", "%.*s is \"%.*s\", which is %s", TEXT_ARGS(name),
                  TEXT_ARGS(text_head(cell, QUOTED_CELL_MAX)),
                  status == NUMBER_NEGATIVE ? "negative" : "not a plain number below 2^64");

@@ -1,4 +1,4 @@
-/* Makes the sampler's records, and adds from procfs the time that samples cannot see. Private to the sampler.
+/* Makes the sampler's records, and adds from procfs the time that samples cannot see.
  *
  *   (kernel)     a thread's system time
  *   sched_yield  and other calls that only poll: their samples and their part of the system time, as waiting
@@ -6,8 +6,8 @@
  *                watch, what threads spent between their last sample or poll and their end
  *
  * Every weight is a whole number of periods. */
-#ifndef AGENT_SAMPLER_ACCOUNTS_H
-#define AGENT_SAMPLER_ACCOUNTS_H
+#ifndef AGENT_SAMPLER_PROC_STATS_H
+#define AGENT_SAMPLER_PROC_STATS_H
 
 #include "agent/sampler/tasks.h"
 
@@ -16,7 +16,7 @@
     "samples of a setuid or unreadable program, which the kernel forbids, and of the first moments of what it " \
     "starts; that time counts as (unsampled)"
 
-struct accounts {
+struct proc_stats {
     struct tasks *tasks;
     struct batcher *batcher;
     const char *job, *node;
@@ -28,31 +28,31 @@ struct accounts {
 };
 
 /* After the caller has set the first group of fields. */
-void accounts_open(struct accounts *accounts);
-void accounts_close(struct accounts *accounts);
+void proc_stats_open(struct proc_stats *stats);
+void proc_stats_close(struct proc_stats *stats);
 
 /* Leaves out what a new watch's tasks have done so far. */
-void accounts_begin_watch(struct accounts *accounts, struct watch *watch);
+void proc_stats_begin(struct proc_stats *stats, struct target *target);
 
-void accounts_select_job(const struct accounts *accounts);
+void proc_stats_select_job(const struct proc_stats *stats);
 
 /* Selects the job, and returns the task's id in the batcher. */
-uint32_t accounts_announce(struct accounts *accounts, struct task *task);
+uint32_t proc_stats_announce(struct proc_stats *stats, struct task *task);
 
 /* For each sample. True, with the site that it counts for, if it is in a call that only polls. */
-bool accounts_take_polling(struct accounts *accounts, struct task *task, struct code_kind kind, uint64_t weight,
-                           uint32_t *site);
+bool proc_stats_note_polling(struct proc_stats *stats, struct task *task, struct code_kind kind, uint64_t weight,
+                             uint32_t *site);
 
 /* Polls the busy tasks, and as many others as their CPU time pays for. */
-void accounts_poll(struct accounts *accounts);
+void proc_stats_poll(struct proc_stats *stats);
 
 /* Polls the tasks that are refused, and those just found behind them. Returns whether any refused task is busy. */
-bool accounts_poll_refused(struct accounts *accounts);
+bool proc_stats_poll_refused(struct proc_stats *stats);
 
 /* The last word on a task that has ended. */
-void accounts_retire(struct accounts *accounts, struct task *task);
+void proc_stats_retire(struct proc_stats *stats, struct task *task);
 
 /* Compares what has been counted with what the watch's processes have spent. The last time, every task is polled. */
-void accounts_settle(struct accounts *accounts, struct watch *watch, bool is_last_time);
+void proc_stats_reconcile(struct proc_stats *stats, struct target *target, bool is_last_time);
 
 #endif

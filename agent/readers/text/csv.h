@@ -1,0 +1,105 @@
+/* Tables of separated cells, as profilers write them and people save them. Titles above the header, blank and empty
+ * rows, spaces around cells, either kind of quoting, the separator and repeated headers are all dealt with here. */
+#ifndef AGENT_READERS_TEXT_CSV_H
+#define AGENT_READERS_TEXT_CSV_H
+
+#include "agent/readers/reader.h"
+#include "agent/readers/text/lines.h"
+#include "agent/readers/text/number.h"
+
+enum { CSV_COLUMNS_MAX = 16384, CSV_FIELDS_MAX = 32, FIELD_ALIASES_MAX = 8 };
+#define NO_COLUMN SIZE_MAX
+
+/* Something that a reader wants from a table, and the names that its column goes by. Letter case does not matter. Of
+ * several columns the earliest alias wins, and then the leftmost. */
+struct field {
+    const char *aliases[FIELD_ALIASES_MAX];
+    bool required; /* a line is a header if it has all such fields */
+    bool is_id;    /* nobody sums it, so a row that has it is no row of totals, whatever it is called */
+};
+
+struct csv_layout {
+    const struct field *fields; /* indexed by an enum of the reader's */
+    size_t field_count;
+    const char *separators; /* NULL for comma, semicolon and tab; with '|', a row may have one at each end as well */
+    bool ragged;            /* rows need not have as many cells as the header */
+};
+
+typedef ARRAY(struct text) text_list;
+
+struct csv {
+    const struct csv_layout *layout;
+    struct budget *budget;
+    char separator;                 /* 0 until a header is found */
+    text_list names;                /* the header's cells */
+    size_t columns[CSV_FIELDS_MAX]; /* of each field, or NO_COLUMN */
+    text_list cells;                /* of the latest row; they last as long as its line, and until the next */
+    struct buffer header, unquoted;
+};
+
+static inline struct csv csv_make(struct budget *budget, const struct csv_layout *layout)
+{
+    return (struct csv){.layout = layout, .budget = budget, .header.budget = budget, .unquoted.budget = budget};
+}
+
+/* Leaves a table that waits for a header. */
+static inline void csv_free(struct csv *csv)
+{
+    array_free(csv->budget, &csv->names);
+    array_free(csv->budget, &csv->cells);
+    buffer_free(&csv->header);
+    buffer_free(&csv->unquoted);
+    *csv = csv_make(csv->budget, csv->layout);
+}
+
+/* For `recognise`: whether one of these lines is a header of the layout. */
+bool csv_has_header(const struct csv_layout *layout, struct text lines);
+
+enum csv_line {
+    CSV_NOTHING, /* a title, an empty row, a row of totals, or a row that has been rejected */
+    CSV_HEADER,  /* the first, the same again, or another: `names` and `columns` are set anew */
+    CSV_ROW,     /* `cells` is set, with at least one for each name unless the layout is ragged */
+};
+
+/* Returns an enum csv_line, or a negative errno for a header with too many columns. */
+int csv_read_line(struct csv *csv, struct input *input, struct text line, struct error *error);
+
+/* The tokenizer alone, for lines that have no header: sets `cells`, by the table's `separator`. It stops after
+ * CSV_COLUMNS_MAX + 1 of them. */
+void csv_split(struct csv *csv, struct text line);
+
+/* For a cell that was cut out in another way: takes off its spaces and quotes. False if it has quotes other than one
+ * pair around it. */
+static inline bool csv_unwrap(struct text *cell)
+{
+    if (cell->length >= 2 && cell->bytes[0] == '"' && cell->bytes[cell->length - 1] == '"')
+        *cell = (struct text){cell->bytes + 1, cell->length - 2};
+    *cell = text_trim(*cell);
+    return !cell->length || !memchr(cell->bytes, '"', cell->length);
+}
+
+/* Empty if there is no such column. */
+static inline struct text csv_cell(const struct csv *csv, size_t column)
+{
+    return column < csv->cells.count ? csv->cells.items[column] : TEXT("");
+}
+
+static inline struct text csv_field(const struct csv *csv, size_t field)
+{
+    return csv_cell(csv, csv->columns[field]);
+}
+
+void csv_reject_number(const struct csv *csv, struct input *input, size_t column, enum number_status status);
+
+/* Returns NUMBER_VALID or NUMBER_ABSENT, or else rejects the row, naming the column, and returns NUMBER_INVALID. */
+static inline enum number_status csv_number(const struct csv *csv, struct input *input, size_t column,
+                                            struct number *number)
+{
+    enum number_status status = number_parse(csv_cell(csv, column), csv->separator != ',', number);
+    if (status == NUMBER_VALID || status == NUMBER_ABSENT)
+        return status;
+    csv_reject_number(csv, input, column, status);
+    return NUMBER_INVALID;
+}
+
+#endif
