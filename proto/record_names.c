@@ -15,3 +15,9 @@ const char *const thread_role_names[] = {
 
 const char *const loss_kind_names[] = {
     [LOSS_LOST] = "lost", [LOSS_REJECTED] = "rejected", [LOSS_DUPLICATE] = "duplicates", [LOSS_FOLDED] = "folded"};
+
+const char *const loss_unit_names[] = {
+    [UNIT_RECORD] = "record", [UNIT_BATCH] = "batch", [UNIT_MESSAGE] = "message", [UNIT_CONNECTION] = "connection",
+    [UNIT_STREAM] = "stream", [UNIT_AGENT] = "agent", [UNIT_FILE] = "file",       [UNIT_PROCESS] = "process",
+    [UNIT_THREAD] = "thread", [UNIT_SITE] = "site",   [UNIT_ITEM] = "item",
+};

@@ -130,11 +130,27 @@ struct run_facts run_facts_read(struct checker *checker, const msgpack_object *m
     };
 }
 
-void loss_pack(struct packer *packer, enum loss_kind kind, const char *cause, uint64_t count)
+void loss_pack(struct packer *packer, const struct loss *loss)
 {
     pack_map(packer, NULL);
-    pack_string(packer, "kind", loss_kind_names[kind]);
-    pack_string(packer, "cause", cause);
-    pack_if_known(packer, "count", count);
+    pack_string(packer, "kind", loss_kind_names[loss->kind]);
+    pack_text(packer, "cause", loss->cause);
+    pack_if_known(packer, "count", loss->count);
+    pack_string(packer, "unit", loss_unit_names[loss->unit]);
+    pack_label(packer, "job", loss->job);
     pack_end(packer);
+}
+
+struct loss loss_read(struct checker *checker, const msgpack_object *map)
+{
+    struct loss loss = {
+        .kind = check_choice(checker, map, "kind", loss_kind_names, LOSS_KIND_COUNT, REQUIRED),
+        .cause = check_text(checker, map, "cause", LABEL_LENGTH_MAX),
+        .count = check_uint(checker, map, "count", 1),
+        .job = check_text(checker, map, "job", LABEL_LENGTH_MAX),
+    };
+    struct text unit = check_text(checker, map, "unit", LABEL_LENGTH_MAX);
+    while (unit.length && loss.unit < UNIT_ITEM && !text_is(unit, loss_unit_names[loss.unit]))
+        loss.unit++;
+    return loss;
 }

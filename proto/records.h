@@ -123,6 +123,30 @@ enum loss_kind {
 };
 extern const char *const loss_kind_names[LOSS_KIND_COUNT];
 
+enum loss_unit {
+    UNIT_RECORD,
+    UNIT_BATCH,
+    UNIT_MESSAGE,
+    UNIT_CONNECTION,
+    UNIT_STREAM,
+    UNIT_AGENT,
+    UNIT_FILE,
+    UNIT_PROCESS,
+    UNIT_THREAD,
+    UNIT_SITE,
+    UNIT_ITEM, /* also stands for any unit that this release does not know */
+    LOSS_UNIT_COUNT
+};
+extern const char *const loss_unit_names[LOSS_UNIT_COUNT];
+
+struct loss {
+    enum loss_kind kind;
+    enum loss_unit unit;
+    struct text cause;
+    uint64_t count;  /* 0 if nobody can know it */
+    struct text job; /* empty if it belongs to no one job */
+};
+
 /* Stands for all causes past the number that are kept apart. */
 #define OTHER_CAUSES "other causes"
 
@@ -137,7 +161,8 @@ struct cpu_place cpu_place_read(struct checker *checker, const msgpack_object *m
 void run_facts_pack(struct packer *packer, const struct run_facts *facts);
 struct run_facts run_facts_read(struct checker *checker, const msgpack_object *map);
 
-/* A whole map. A count of 0 is one that nobody knows. */
-void loss_pack(struct packer *packer, enum loss_kind kind, const char *cause, uint64_t count);
+/* These write and read a whole map. */
+void loss_pack(struct packer *packer, const struct loss *loss);
+struct loss loss_read(struct checker *checker, const msgpack_object *map);
 
 #endif

@@ -11,8 +11,9 @@
 #define NAMES_SIZE_MAX (512 * KIB)
 enum { OVERFULL_FACTOR = 3, LOSS_COUNT_MAX = 32 };
 
-struct loss {
+struct open_loss {
     enum loss_kind kind;
+    enum loss_unit unit;
     char *cause;
     uint64_t count;
 };
@@ -33,7 +34,7 @@ struct batcher {
 
     struct batch_size size;
     uint64_t record_count;
-    ARRAY(struct loss) losses;
+    ARRAY(struct open_loss) losses;
 };
 
 struct batcher *batcher_create(struct budget *budget)
@@ -357,20 +358,26 @@ void batcher_add_summary(struct batcher *batcher, const struct summary_record *r
 
 void batcher_add_loss(struct batcher *batcher, enum loss_kind kind, const char *cause, uint64_t count)
 {
+    batcher_add_loss_of(batcher, kind, UNIT_RECORD, cause, count);
+}
+
+void batcher_add_loss_of(struct batcher *batcher, enum loss_kind kind, enum loss_unit unit, const char *cause,
+                         uint64_t count)
+{
     if (batcher->muted || count == 0)
         return;
     array_each (loss, &batcher->losses) {
-        if (loss->kind == kind && strncmp(loss->cause, cause, LABEL_LENGTH_MAX) == 0) {
+        if (loss->kind == kind && loss->unit == unit && strncmp(loss->cause, cause, LABEL_LENGTH_MAX) == 0) {
             loss->count += count;
             return;
         }
     }
     if (batcher->losses.count >= LOSS_COUNT_MAX && strcmp(cause, OTHER_CAUSES) != 0) {
-        batcher_add_loss(batcher, kind, OTHER_CAUSES, count);
+        batcher_add_loss_of(batcher, kind, unit, OTHER_CAUSES, count);
         return;
     }
     char *copy = text_copy(batcher->budget, text_head(text_of(cause), LABEL_LENGTH_MAX));
-    *array_push(batcher->budget, &batcher->losses) = (struct loss){kind, copy, count};
+    *array_push(batcher->budget, &batcher->losses) = (struct open_loss){kind, unit, copy, count};
 }
 
 void batcher_mute(struct batcher *batcher, bool muted)
@@ -429,11 +436,26 @@ void batcher_restart(struct batcher *batcher)
     begin_batch(batcher);
 }
 
+/* The one job that has names in this stream, or failing any the selected job. NULL if there are several. */
+static const char *job_of_losses(const struct batcher *batcher)
+{
+    const char *job = NULL;
+    array_each (scope, &batcher->scopes) {
+        if (!(*scope)->names_size)
+            continue;
+        if (job && strcmp(job, (*scope)->job) != 0)
+            return NULL;
+        job = (*scope)->job;
+    }
+    return job || !batcher->scope ? job : batcher->scope->job;
+}
+
 static void pack_losses(const struct batcher *batcher, struct packer *packer)
 {
+    struct text job = text_of(job_of_losses(batcher));
     pack_array(packer, "losses");
     array_each (loss, &batcher->losses)
-        loss_pack(packer, loss->kind, loss->cause, loss->count);
+        loss_pack(packer, &(struct loss){loss->kind, loss->unit, text_of(loss->cause), loss->count, job});
     pack_end(packer);
 }
 

@@ -107,8 +107,11 @@ void batcher_add_thread(struct batcher *batcher, const struct thread_record *rec
 void batcher_add_dispatch(struct batcher *batcher, const struct dispatch_record *record);
 void batcher_add_summary(struct batcher *batcher, const struct summary_record *record);
 
-/* For the ledger. Equal causes are added up, so a cause holds no line number. Needs no selected job. */
+/* For the ledger. Equal causes are added up, so a cause holds no line number. A loss belongs to the stream's job, if
+ * it has exactly one. The first function counts records. */
 void batcher_add_loss(struct batcher *batcher, enum loss_kind kind, const char *cause, uint64_t count);
+void batcher_add_loss_of(struct batcher *batcher, enum loss_kind kind, enum loss_unit unit, const char *cause,
+                         uint64_t count);
 
 /* While muted, records and losses are dropped. A source replays what was already delivered this way. */
 void batcher_mute(struct batcher *batcher, bool muted);

@@ -259,9 +259,11 @@ static void tell_ledger(struct file_context *context)
     if (!context->copy_count && !context->loss_count)
         return;
     struct stream *stream = stream_open(context->contents.outbox, TEXT(""));
-    batcher_add_loss(stream_batcher(stream), LOSS_DUPLICATE, "files that are copies of others", context->copy_count);
-    batcher_add_loss(stream_batcher(stream), LOSS_LOST, "files that changed after the aggregator had lost rows of them",
-                     context->loss_count);
+    batcher_select(stream_batcher(stream), context->input.job, context->input.node);
+    batcher_add_loss_of(stream_batcher(stream), LOSS_DUPLICATE, UNIT_FILE, "files that are copies of others",
+                        context->copy_count);
+    batcher_add_loss_of(stream_batcher(stream), LOSS_LOST, UNIT_FILE,
+                        "files that changed after the aggregator had lost rows of them", context->loss_count);
     int64_t now_ns = clock_monotonic_ns();
     stream_flush(stream, now_ns, now_ns, TEXT(""), &(struct error){{0}}); /* the outbox's result has any failure */
     stream_close(stream);

@@ -63,7 +63,7 @@ void counting_start(struct proc_stats *stats, struct task *task)
         tasks->counted_count++;
         task->active_ns = task->counters_retry_ns = now_ns;
     } else if (status != -ESRCH && !task->has_lacked_counters) {
-        batcher_add_loss(stats->batcher, LOSS_LOST, OPEN_LOSS, 1);
+        batcher_add_loss_of(stats->batcher, LOSS_LOST, UNIT_THREAD, OPEN_LOSS, 1);
         task->has_lacked_counters = true;
     }
 }
@@ -73,7 +73,7 @@ void counting_update(struct proc_stats *stats)
     array_each (each, &stats->tasks->all) {
         struct task *task = *each;
         if (task->counters && !thread_counters_are_open(task->counters)) {
-            batcher_add_loss(stats->batcher, LOSS_LOST, YIELD_LOSS, 1);
+            batcher_add_loss_of(stats->batcher, LOSS_LOST, UNIT_THREAD, YIELD_LOSS, 1);
             task->has_lacked_counters = true;
         }
         if (!task->clock || !thread_counters_are_open(task->counters))

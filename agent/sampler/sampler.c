@@ -234,7 +234,7 @@ static void note_refusals(struct sampler *sampler)
 {
     if (!sampler->tasks.new_refusals)
         return;
-    batcher_add_loss(sampler->stats.batcher, LOSS_LOST, REFUSAL_LOSS, sampler->tasks.new_refusals);
+    batcher_add_loss_of(sampler->stats.batcher, LOSS_LOST, UNIT_PROCESS, REFUSAL_LOSS, sampler->tasks.new_refusals);
     sampler->tasks.new_refusals = 0;
     poll_timer_note_change(&sampler->poll_timer);
 }
@@ -374,8 +374,8 @@ void sampler_open_segment(struct sampler *sampler, struct target *target, struct
     sampler->outlet = outlet;
     target->segment = shm_segment_open(sampler->shm, address);
     if (!target->segment)
-        batcher_add_loss(sampler->stats.batcher, LOSS_LOST,
-                         "a rank's libperfweir and GPU records, because it does not share memory with its agent", 1);
+        batcher_add_loss_of(sampler->stats.batcher, LOSS_LOST, UNIT_PROCESS,
+                            "a rank's libperfweir and GPU records, because it does not share memory with its agent", 1);
 }
 
 int64_t sampler_read_segments(struct sampler *sampler)

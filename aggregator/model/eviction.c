@@ -166,8 +166,9 @@ static void begin_sweep(struct model *model, struct job *job, const struct level
 static void report_folds(struct model *model, struct job *job)
 {
     if (job->unreported_folds)
-        model_note_loss(model, LOSS_FOLDED, "cold sites lost detail in a slice of time to stay within --memory",
-                        job->unreported_folds);
+        model_note_loss(model, (struct loss){LOSS_FOLDED, UNIT_SITE,
+                                             TEXT("cold sites lost detail in a slice of time to stay within --memory"),
+                                             job->unreported_folds, text_of(job->name)});
     job->unreported_folds = 0;
 }
 
@@ -300,7 +301,8 @@ static void evict_job(struct model *model, struct job *job, const struct level *
     if (!has_many_nodes(job))
         job_set_rule(job, (struct fold_rule){0});
     drop_unused_sites(model, job, level->blind);
-    model_note_loss(model, LOSS_FOLDED, "threads were pooled to stay within --memory", threads);
+    model_note_loss(model, (struct loss){LOSS_FOLDED, UNIT_THREAD, TEXT("threads were pooled to stay within --memory"),
+                                         threads, text_of(job->name)});
     report_folds(model, job);
 }
 
@@ -335,10 +337,12 @@ void model_give_up_on_agents(struct model *model, int64_t now_ns, int64_t silent
         struct model_stream *stream = &(*entry)->stream;
         if ((*entry)->ended || !stream->disconnected || now_ns - MAX(stream->heard_ns, model->awake_ns) < silent_ns)
             continue;
+        if (!stream->resumable)
+            model_note_loss(model, (struct loss){LOSS_LOST, UNIT_AGENT,
+                                                 TEXT("agents went away for good, with whatever they had not sent"), 1,
+                                                 model_stream_job(stream)});
         model_end_stream(model, stream, now_ns);
         stream->session = 0;
-        if (!stream->resumable)
-            model_note_loss(model, LOSS_LOST, "agents went away for good, with whatever they had not sent", 1);
     }
 }
 

@@ -273,7 +273,7 @@ static void apply(struct batch *batch, const msgpack_object *message)
         stream_forget_ids(batch->model, batch->entry);
     array_each (part, &batch->parts)
         apply_part(batch, part);
-    ledger_read_causes(&batch->model->ledger, &batch->checker, field(message, "losses"));
+    ledger_read(&batch->model->ledger, &batch->checker, field(message, "losses"));
 
     stream->applied = batch->header->sequence;
     stream->position_size = batch->header->position.length;
@@ -300,15 +300,14 @@ int model_apply(struct model *model, struct model_stream *stream, const struct b
     const msgpack_object *parts = check_array(&batch.checker, message, "parts");
     if (item_count(parts) > PART_COUNT_MAX)
         check_fail(&batch.checker, "it has more than %d parts", PART_COUNT_MAX);
-    ledger_read_causes(NULL, &batch.checker, check_array(&batch.checker, message, "losses"));
+    ledger_read(NULL, &batch.checker, check_array(&batch.checker, message, "losses"));
     for (size_t i = 0; i < item_count(parts) && !batch.checker.status; i++)
         check_part(&batch, item_at(parts, i));
 
+    const char *cause = batch.checker.status == -EBADMSG ? "a batch was malformed, or did not fit its job"
+                                                         : "a batch found no room in --memory";
     if (batch.checker.status)
-        model_note_loss(model, LOSS_REJECTED,
-                        batch.checker.status == -EBADMSG ? "a batch was malformed, or did not fit its job"
-                                                         : "a batch found no room in --memory",
-                        1);
+        model_note_loss(model, (struct loss){LOSS_REJECTED, UNIT_BATCH, text_of(cause), 1, model_stream_job(stream)});
     else
         apply(&batch, message);
     array_each (table, &batch.tables)

@@ -1,52 +1,105 @@
 #include "aggregator/model/ledger.h"
 
-enum { CAUSE_COUNT_MAX = 64 };
+#define EARLIER_JOBS "(earlier jobs)"
 
-void ledger_note(struct ledger *ledger, enum loss_kind kind, struct text cause, uint64_t count)
+enum { CAUSES_PER_JOB_MAX = 64, CAUSES_MAX = 256 };
+
+static void free_texts(struct budget *budget, struct loss loss)
 {
-    char valid[LABEL_LENGTH_MAX + 1];
-    text_write_valid(valid, text_head(cause, LABEL_LENGTH_MAX));
-    array_each (known, &ledger->causes) {
-        if (known->kind == kind && strcmp(known->cause, valid) == 0) {
-            known->count += MIN(count, UINT64_MAX - known->count);
+    budget_free(budget, (char *)loss.cause.bytes);
+    budget_free(budget, (char *)loss.job.bytes);
+}
+
+/* Makes room by moving the oldest losses of other jobs under EARLIER_JOBS. */
+static void merge_oldest(struct ledger *ledger, struct text kept_job)
+{
+    for (size_t i = 0; i < ledger->losses.count && ledger->losses.count >= CAUSES_MAX;) {
+        struct loss *at = &ledger->losses.items[i], old = *at;
+        if (!old.job.length || text_equals(old.job, kept_job) || text_is(old.job, EARLIER_JOBS)) {
+            i++;
+            continue;
+        }
+        memmove(at, at + 1, (--ledger->losses.count - i) * sizeof *at);
+        ledger_add(ledger, (struct loss){old.kind, old.unit, TEXT(OTHER_CAUSES), old.count, TEXT(EARLIER_JOBS)});
+        free_texts(ledger->budget, old);
+    }
+}
+
+void ledger_add(struct ledger *ledger, struct loss loss)
+{
+    if (!loss.count)
+        return;
+    char cause[LABEL_LENGTH_MAX + 1], job[LABEL_LENGTH_MAX + 1];
+    text_write_valid(cause, text_head(loss.cause, LABEL_LENGTH_MAX));
+    text_write_valid(job, text_head(loss.job, LABEL_LENGTH_MAX));
+    size_t causes_of_job = 0;
+    array_each (known, &ledger->losses) {
+        if (!text_is(known->job, job))
+            continue;
+        if (known->kind == loss.kind && known->unit == loss.unit && text_is(known->cause, cause)) {
+            known->count += MIN(loss.count, UINT64_MAX - known->count);
             return;
         }
+        causes_of_job++;
     }
-    if (ledger->causes.count >= CAUSE_COUNT_MAX && !text_is(cause, OTHER_CAUSES))
-        ledger_note(ledger, kind, TEXT(OTHER_CAUSES), count);
-    else if (count)
-        *array_push(ledger->budget, &ledger->causes) =
-            (struct ledger_cause){kind, text_copy(ledger->budget, text_of(valid)), count};
+    if (causes_of_job >= CAUSES_PER_JOB_MAX && strcmp(cause, OTHER_CAUSES) != 0) {
+        loss.cause = TEXT(OTHER_CAUSES);
+        ledger_add(ledger, loss);
+        return;
+    }
+    if (strcmp(job, EARLIER_JOBS) != 0)
+        merge_oldest(ledger, text_of(job));
+    loss.cause = text_of(text_copy(ledger->budget, text_of(cause)));
+    loss.job = text_of(text_copy(ledger->budget, text_of(job)));
+    *array_push(ledger->budget, &ledger->losses) = loss;
 }
 
-void ledger_read_causes(struct ledger *ledger, struct checker *checker, const msgpack_object *list)
+void ledger_read(struct ledger *ledger, struct checker *checker, const msgpack_object *list)
 {
     each_item (item, list) {
-        enum loss_kind kind = check_choice(checker, item, "kind", loss_kind_names, LOSS_KIND_COUNT, REQUIRED);
-        struct text cause = check_text(checker, item, "cause", LABEL_LENGTH_MAX);
-        uint64_t count = check_uint(checker, item, "count", 1);
+        struct loss loss = loss_read(checker, item);
         if (ledger)
-            ledger_note(ledger, kind, cause, count);
+            ledger_add(ledger, loss);
     }
 }
 
-void ledger_pack_causes(const struct ledger *ledger, struct packer *packer)
+void ledger_pack(const struct ledger *ledger, struct packer *packer, struct text job, const struct loss *pending)
 {
-    array_each (known, &ledger->causes)
-        loss_pack(packer, known->kind, known->cause, known->count);
-}
-
-struct wide ledger_total(const struct ledger *ledger, enum loss_kind kind)
-{
-    struct wide total = {0};
-    array_each (known, &ledger->causes)
-        wide_add(&total, wide_of(known->kind == kind ? known->count : 0));
-    return total;
+    struct wide sums[LOSS_KIND_COUNT] = {0}, totals[LOSS_KIND_COUNT][LOSS_UNIT_COUNT] = {0};
+    pack_map(packer, "ledger");
+    pack_wide(packer, "records", ledger->records);
+    pack_array(packer, "causes");
+    array_each (loss, &ledger->losses) {
+        if (job.length && loss->job.length && !text_equals(job, loss->job))
+            continue;
+        loss_pack(packer, loss);
+        wide_add(&sums[loss->kind], wide_of(loss->count));
+        wide_add(&totals[loss->kind][loss->unit], wide_of(loss->count));
+    }
+    if (pending)
+        loss_pack(packer, pending);
+    pack_end(packer);
+    for (enum loss_kind kind = 0; kind < LOSS_KIND_COUNT; kind++)
+        pack_wide(packer, loss_kind_names[kind], sums[kind]);
+    pack_array(packer, "totals");
+    for (enum loss_kind kind = 0; kind < LOSS_KIND_COUNT; kind++) {
+        for (enum loss_unit unit = 0; unit < LOSS_UNIT_COUNT; unit++) {
+            if (wide_is_zero(totals[kind][unit]))
+                continue;
+            pack_map(packer, NULL);
+            pack_string(packer, "kind", loss_kind_names[kind]);
+            pack_string(packer, "unit", loss_unit_names[unit]);
+            pack_wide(packer, "count", totals[kind][unit]);
+            pack_end(packer);
+        }
+    }
+    pack_end(packer);
+    pack_end(packer);
 }
 
 void ledger_free(struct ledger *ledger)
 {
-    array_each (known, &ledger->causes)
-        budget_free(ledger->budget, known->cause);
-    array_free(ledger->budget, &ledger->causes);
+    array_each (loss, &ledger->losses)
+        free_texts(ledger->budget, *loss);
+    array_free(ledger->budget, &ledger->losses);
 }

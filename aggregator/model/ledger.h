@@ -1,29 +1,25 @@
-/* What was counted, and what could not be and why. */
+/* What was counted, and what could not be: how much of what, why, and in which job. */
 #ifndef AGGREGATOR_MODEL_LEDGER_H
 #define AGGREGATOR_MODEL_LEDGER_H
 
 #include "proto/records.h"
 
-struct ledger_cause {
-    enum loss_kind kind;
-    char *cause;
-    uint64_t count;
-};
-
 /* `{.budget = budget}` is a clean one. */
 struct ledger {
     struct budget *budget;
     struct wide records;
-    ARRAY(struct ledger_cause) causes;
+    ARRAY(struct loss) losses; /* oldest first; the ledger owns their texts */
 };
 
-void ledger_note(struct ledger *ledger, enum loss_kind kind, struct text cause, uint64_t count);
+void ledger_add(struct ledger *ledger, struct loss loss);
 
-/* Adds a list of causes in the form that batches, snapshots and checkpoints share. With no ledger, only checks it. */
-void ledger_read_causes(struct ledger *ledger, struct checker *checker, const msgpack_object *list);
-void ledger_pack_causes(const struct ledger *ledger, struct packer *packer);
+/* Adds a list of losses in the form that batches, snapshots and checkpoints share. With no ledger, only checks it. */
+void ledger_read(struct ledger *ledger, struct checker *checker, const msgpack_object *list);
 
-struct wide ledger_total(const struct ledger *ledger, enum loss_kind kind);
+/* Writes the snapshot's `ledger`, with the losses of `job` and of no job, or with all if `job` is empty. `pending` is
+ * NULL, or a further loss that may yet be made good. */
+void ledger_pack(const struct ledger *ledger, struct packer *packer, struct text job, const struct loss *pending);
+
 void ledger_free(struct ledger *ledger);
 
 #endif

@@ -63,7 +63,7 @@ static void load_model(struct loader *loader, const msgpack_object *item)
     loader->has_model_item = true;
     loader->saved_ns = check_int(&loader->checker, item, "saved", 0, TIME_MAX_NS, REQUIRED);
     model->ledger.records = as_wide(field(item, "records"));
-    ledger_read_causes(&model->ledger, &loader->checker, field(item, "causes"));
+    ledger_read(&model->ledger, &loader->checker, field(item, "causes"));
     model->dropped_stream_count = check_uint(&loader->checker, item, "dropped_streams", 0);
     model->next_archive_number = check_uint(&loader->checker, item, "next_shelf_number", 1);
 }
@@ -279,8 +279,11 @@ static void pool_unknown_threads(struct loader *loader, struct sorted_run **sort
             fold_threads(loader->budget, sorted_run, unknown.items, pool);
         if (loader->model)
             model_note_loss(
-                loader->model, LOSS_FOLDED,
-                "an earlier release pooled threads in part; some of their time may show under later threads", 1);
+                loader->model,
+                (struct loss){
+                    LOSS_FOLDED, UNIT_ITEM,
+                    TEXT("an earlier release pooled threads in part; some of their time may show under later threads"),
+                    1, text_of(loader->job->name)});
     }
     array_free(loader->budget, &unknown);
 }

@@ -68,9 +68,9 @@ void model_add_job(struct model *model, struct job *job)
     model->jobs.items[place] = job;
 }
 
-void model_note_loss(struct model *model, enum loss_kind kind, const char *cause, uint64_t count)
+void model_note_loss(struct model *model, struct loss loss)
 {
-    ledger_note(&model->ledger, kind, text_of(cause), count);
+    ledger_add(&model->ledger, loss);
     model->revision++;
 }
 

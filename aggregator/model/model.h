@@ -85,6 +85,9 @@ void model_end_stream(struct model *model, struct model_stream *stream, int64_t 
 
 bool model_stream_has_ended(struct model_stream *stream);
 
+/* The job that the stream reports on; empty if it has none, or several. */
+struct text model_stream_job(struct model_stream *stream);
+
 /* Ends the stream and frees it. */
 void model_drop_stream(struct model *model, struct model_stream *stream, int64_t now_ns);
 
@@ -94,7 +97,7 @@ int model_apply(struct model *model, struct model_stream *stream, const struct b
                 const msgpack_object *message, int64_t now_ns, struct error *error);
 
 /* For what the server itself turns away. */
-void model_note_loss(struct model *model, enum loss_kind kind, const char *cause, uint64_t count);
+void model_note_loss(struct model *model, struct loss loss);
 
 /* Something that every viewer should know, such as that checkpoints fail. NULL takes it back. Never saved. */
 void model_set_warning(struct model *model, const char *warning);

@@ -268,9 +268,13 @@ static uint32_t *resolve_columns(struct model *model, struct link *link, const s
                 catalog_column(catalog, counter, counter_pairing(catalog->counters.items[counter].roles, all_roles),
                                channels_spanned(table, i));
         if (column == MAP_ABSENT) {
-            model_note_loss(model, LOSS_LOST, "values of a counter past the 16,384 that a job can have", table->rows);
+            model_note_loss(model, (struct loss){LOSS_LOST, UNIT_RECORD,
+                                                 TEXT("values of a counter past the 16,384 that a job can have"),
+                                                 table->rows, text_of(link->job->name)});
         } else if (taken[column / 8] & 1U << column % 8) {
-            model_note_loss(model, LOSS_DUPLICATE, "values of a counter that one table names twice", table->rows);
+            model_note_loss(model, (struct loss){LOSS_DUPLICATE, UNIT_RECORD,
+                                                 TEXT("values of a counter that one table names twice"), table->rows,
+                                                 text_of(link->job->name)});
             column = MAP_ABSENT;
         } else {
             taken[column / 8] |= (uint8_t)(1U << column % 8);

@@ -264,7 +264,8 @@ struct image *model_save(struct model *model, int64_t now_ns)
     pack_windows(packer, &model->windows);
     pack_wide(packer, "records", model->ledger.records);
     pack_array(packer, "causes");
-    ledger_pack_causes(&model->ledger, packer);
+    array_each (loss, &model->ledger.losses)
+        loss_pack(packer, loss);
     pack_end(packer);
     pack_uint(packer, "dropped_streams", model->dropped_stream_count);
     pack_uint(packer, "next_shelf_number", model->next_archive_number);

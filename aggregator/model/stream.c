@@ -116,6 +116,17 @@ bool model_stream_has_ended(struct model_stream *stream)
     return stream_entry_of(stream)->ended;
 }
 
+struct text model_stream_job(struct model_stream *stream)
+{
+    const struct job *job = NULL;
+    array_each (link, &stream_entry_of(stream)->links) {
+        if (job && job != link->job)
+            return TEXT("");
+        job = link->job;
+    }
+    return text_of(job ? job->name : NULL);
+}
+
 void model_drop_stream(struct model *model, struct model_stream *stream, int64_t now_ns)
 {
     struct stream_entry *entry = stream_entry_of(stream);

@@ -61,7 +61,8 @@ static struct peer *admit(struct server *server, zmq_msg_t *frames, bool is_agen
     if (!has_seat(server, is_agent)) {
         turn_away(server, peer);
         if (is_agent)
-            model_note_loss(server->model, LOSS_REJECTED, "an agent's attempts to connect found no room", 1);
+            model_note_loss(server->model, (struct loss){LOSS_REJECTED, UNIT_CONNECTION,
+                                                         TEXT("an agent's attempts to connect found no room"), 1});
         budget_free(NULL, peer);
         return NULL;
     }

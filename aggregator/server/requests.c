@@ -10,7 +10,7 @@ static void reject(struct server *server, const struct request *request, struct 
 {
     error_format(error, "a message is malformed: %s", error->text);
     log_limited(&server->complaints, "%s", error->text);
-    model_note_loss(server->model, LOSS_REJECTED, "malformed messages", 1);
+    model_note_loss(server->model, (struct loss){LOSS_REJECTED, UNIT_MESSAGE, TEXT("malformed messages"), 1});
     struct text stream = text_head(as_text(field(request->message, "stream")), STREAM_KEY_LENGTH_MAX);
     peer_refuse(server, request->peer, REFUSAL_MALFORMED, stream, error->text);
 }

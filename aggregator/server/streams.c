@@ -108,7 +108,8 @@ int streams_take_open(struct server *server, const struct request *request, stru
     stream = model_open_stream(server->model, open.stream, server->now_ns, error);
     if (!stream) {
         log_limited(&server->complaints, "refused a stream: %s", error->text);
-        model_note_loss(server->model, LOSS_REJECTED, "a stream found no room in --memory", 1);
+        model_note_loss(server->model,
+                        (struct loss){LOSS_REJECTED, UNIT_STREAM, TEXT("a stream found no room in --memory"), 1});
         peer_refuse(server, peer, REFUSAL_REFUSED, open.stream, error->text);
         return 0;
     }
@@ -188,7 +189,8 @@ int streams_take_batch(struct server *server, const struct request *request, str
     stream->heard_ns = server->now_ns;
     move_to_own_clock(&header, peer->offset.value_ns, server->now_ns);
     if (header.sequence <= stream->applied) {
-        model_note_loss(server->model, LOSS_DUPLICATE, "batches that came again", 1);
+        model_note_loss(server->model, (struct loss){LOSS_DUPLICATE, UNIT_BATCH, TEXT("batches that came again"), 1,
+                                                     model_stream_job(stream)});
     } else if (model_apply(server->model, stream, &header, request->message, server->now_ns, error) < 0) {
         error_format(error, "batch %" PRIu64 " is refused: %s", header.sequence, error->text);
         log_limited(&server->complaints, "%s", error->text);

@@ -6,8 +6,16 @@
 
 #define JOB_SIZE_MIN (16 * KIB)
 
-/* Returns how many agents have gone that may have held data which exists nowhere else. */
-static size_t note_agent_states(struct model *model, int64_t now_ns)
+static const struct link *link_to_show(const struct stream_entry *entry, const struct query *query)
+{
+    array_each (link, &entry->links)
+        if (!query->job.length || text_is(query->job, link->job->name))
+            return link;
+    return NULL;
+}
+
+/* Returns how many of the query's agents have gone that may have held data which exists nowhere else. */
+static size_t note_agent_states(struct model *model, const struct query *query, int64_t now_ns)
 {
     size_t gone_count = 0;
     array_each (job, &model->jobs)
@@ -15,37 +23,14 @@ static size_t note_agent_states(struct model *model, int64_t now_ns)
             (*node)->state = AGENT_ENDED;
     array_each (entry, &model->streams) {
         enum agent_state state = stream_state(*entry, now_ns);
-        gone_count += state == AGENT_GONE && !(*entry)->stream.resumable;
+        gone_count += state == AGENT_GONE && !(*entry)->stream.resumable &&
+                      (!(*entry)->links.count || link_to_show(*entry, query));
         array_each (link, &(*entry)->links) {
             link->node->state = MIN(link->node->state, state);
             link->node->heard_ns = MAX(link->node->heard_ns, (*entry)->stream.heard_ns);
         }
     }
     return gone_count;
-}
-
-static void pack_ledger(struct packer *packer, const struct ledger *ledger, bool agents_have_gone)
-{
-    static const char *const keys[LOSS_KIND_COUNT] = {
-        [LOSS_LOST] = "lost", [LOSS_REJECTED] = "rejected", [LOSS_DUPLICATE] = "duplicates", [LOSS_FOLDED] = "folded"};
-    pack_map(packer, "ledger");
-    pack_wide(packer, "records", ledger->records);
-    for (enum loss_kind kind = 0; kind < LOSS_KIND_COUNT; kind++)
-        pack_wide(packer, keys[kind], ledger_total(ledger, kind));
-    pack_array(packer, "causes");
-    ledger_pack_causes(ledger, packer);
-    if (agents_have_gone)
-        loss_pack(packer, LOSS_LOST, "an agent has gone; unless it comes back, so has what it had not sent", 0);
-    pack_end(packer);
-    pack_end(packer);
-}
-
-static const struct link *link_to_show(const struct stream_entry *entry, const struct query *query)
-{
-    array_each (link, &entry->links)
-        if (!query->job.length || text_is(query->job, link->job->name))
-            return link;
-    return NULL;
 }
 
 static void pack_agents(struct packer *packer, const struct model *model, const struct query *query, int64_t now_ns,
@@ -196,7 +181,9 @@ int model_snapshot(struct model *model, const struct query *asked, int64_t now_n
     pack_string(&packer, NULL, "total");
     pack_end(&packer);
     pack_string(&packer, "recent_window", recent.text);
-    pack_ledger(&packer, &model->ledger, note_agent_states(model, now_ns) > 0);
+    struct loss unsent = {LOSS_LOST, UNIT_RECORD,
+                          TEXT("an agent has gone; unless it comes back, so has what it had not sent")};
+    ledger_pack(&model->ledger, &packer, query.job, note_agent_states(model, &query, now_ns) ? &unsent : NULL);
     pack_agents(&packer, model, &query, now_ns, room / 8);
     int status = pack_jobs(&packer, model, &query, now_ns, start + room, error);
     pack_end(&packer);

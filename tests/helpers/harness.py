@@ -27,8 +27,9 @@ def named(rows, name):
 
 
 def causes(snapshot):
-    """How many records the ledger has under each cause."""
-    return {cause["cause"]: cause["count"] for cause in snapshot["ledger"]["causes"]}
+    """How much the ledger has under each cause, over all units and jobs."""
+    rows = snapshot["ledger"]["causes"]
+    return {row["cause"]: sum(other["count"] for other in rows if other["cause"] == row["cause"]) for row in rows}
 
 
 def peak_resident_bytes(pid):

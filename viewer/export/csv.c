@@ -50,6 +50,7 @@ static const char *const keys[] = {
     "load_balance",
     "saving_ns",
     "id",
+    "unit",
 };
 enum { NAMING_KEY_COUNT = 10 };
 
@@ -217,6 +218,8 @@ static void write_health(const struct row *start, const msgpack_object *snapshot
         row.measure = as_text(field(cause, "kind"));
         row.value = field(cause, "count");
         row.text = field(cause, "cause");
+        row.job = field(cause, "job");
+        row.thing = cause;
         write_row(&row);
     }
     row = *start;

@@ -194,9 +194,15 @@ static void write_health(FILE *file, const msgpack_object *snapshot, bool is_liv
     begin_family(file, "records_total", "counter", "Records counted.");
     fputs("perfweir_records_total", file);
     write_value(file, fmax(number_at(field(snapshot, "ledger"), "records"), 0));
-    begin_family(file, "ledger_records_total", "counter", "Records that were not counted, or not by name.");
+    begin_family(file, "ledger_records_total", "counter", "What was not counted, or not by name, in any unit.");
     write_breakdown(file, "ledger_records_total", "kind", field(snapshot, "ledger"),
                     (const char *const[]){"lost", "rejected", "duplicates", "folded"});
+    begin_family(file, "ledger_losses_total", "counter", "The same by unit.");
+    each_item (total, field(field(snapshot, "ledger"), "totals")) {
+        fprintf(file, "perfweir_ledger_losses_total{kind=\"%.*s\",unit=\"%.*s\"}",
+                TEXT_ARGS(as_text(field(total, "kind"))), TEXT_ARGS(as_text(field(total, "unit"))));
+        write_value(file, number_at(total, "count"));
+    }
     begin_family(file, "agents", "gauge", "Agents' streams, by state.");
     write_breakdown(file, "agents", "state", field(snapshot, "agents"),
                     (const char *const[]){"live", "late", "gone", "ended"});

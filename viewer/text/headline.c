@@ -16,14 +16,25 @@ void draw_alert(struct canvas *canvas, enum style style, struct text sentence)
     canvas_end_line(canvas);
 }
 
+/* The ledger's line begins with the records that were counted, so that only other units need naming. */
+static struct label loss_label(const msgpack_object *loss)
+{
+    char unit[16];
+    snprintf(unit, sizeof unit, "%.*s", TEXT_ARGS(text_at(loss, "unit")));
+    double count = number_at(loss, "count");
+    return *unit && strcmp(unit, "record") != 0 ? counted_label(count, unit) : amount_label(count);
+}
+
 static void draw_causes(struct canvas *canvas, const msgpack_object *causes, size_t top)
 {
     for (size_t i = 0; i < MIN(item_count(causes), top); i++) {
         const msgpack_object *cause = item_at(causes, i);
-        struct label count = amount_label(number_at(cause, "count"));
+        struct label count = loss_label(cause);
+        struct text job = text_at(cause, "job");
         canvas_indent(canvas, 4);
-        canvas_flow(canvas, STYLE_PLAIN, "%s %.*s: %.*s", *count.text ? count.text : "an unknown number",
-                    TEXT_ARGS(text_at(cause, "kind")), TEXT_ARGS(text_at(cause, "cause")));
+        canvas_flow(canvas, STYLE_PLAIN, "%s %.*s%s%.*s: %.*s", *count.text ? count.text : "an unknown number",
+                    TEXT_ARGS(text_at(cause, "kind")), job.length ? " in job " : "", TEXT_ARGS(job),
+                    TEXT_ARGS(text_at(cause, "cause")));
         canvas_end_line(canvas);
     }
 }
@@ -45,10 +56,15 @@ static bool draw_ledger(struct canvas *canvas, const msgpack_object *ledger, siz
         return false;
     start_alert(canvas);
     canvas_item(canvas, STYLE_PLAIN, "ledger: %s counted", counted_label(number_at(ledger, "records"), "record").text);
-    for (size_t i = 0; i < COUNT_OF(losses); i++)
-        if (number_at(ledger, losses[i].key) > 0)
+    for (size_t i = 0; i < COUNT_OF(losses); i++) {
+        /* A snapshot of an earlier release has no `totals`. */
+        if (!field(ledger, "totals") && number_at(ledger, losses[i].key) > 0)
             canvas_item(canvas, STYLE_ALERT, "%s %s", amount_label(number_at(ledger, losses[i].key)).text,
                         losses[i].words);
+        each_item (total, field(ledger, "totals"))
+            if (text_is(text_at(total, "kind"), losses[i].key))
+                canvas_item(canvas, STYLE_ALERT, "%s %s", loss_label(total).text, losses[i].words);
+    }
     canvas_end_line(canvas);
     draw_causes(canvas, field(ledger, "causes"), top);
     return true;

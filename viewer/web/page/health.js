@@ -5,10 +5,19 @@ const LOSSES = /** @type {const} */ ([
         ["folded", "folded into (other)"],
 ]);
 
+/** The losses of one kind, unit by unit. A snapshot of an earlier release has no `totals`.
+ * @param {Snapshot["ledger"]} ledger @param {(typeof LOSSES)[number][0]} kind */
+function lossLabel(ledger, kind) {
+    const labels = (ledger.totals ?? []).filter(total => total.kind === kind)
+        .map(({count, unit}) => unit === "record" ? amountLabel(count) : countedLabel(count, unit));
+    return labels.join(" and ") || amountLabel(ledger[kind]);
+}
+
 /** What every view must show.
  * @param {Answer} answer @param {Job | undefined} job */
 function alertsOf({snapshot: {time, warning, ledger, agents}, is_live}, job) {
-    const losses = LOSSES.filter(([key]) => ledger[key]).map(([key, words]) => `${amountLabel(ledger[key])} ${words}`);
+    const losses = LOSSES.filter(([key]) => ledger[key])
+        .map(([key, words]) => `${lossLabel(ledger, key)} ${words}`);
     const silent = agents.list.filter(({state}) => state === "late" || state === "gone").slice(0, 3)
         .map(({node, state, silent_ns}) => `${node} is ${state}, silent for ${timeLabel(silent_ns)}`);
     const incomplete = job?.window.incomplete_nodes;
@@ -31,8 +40,10 @@ const CAUSE_TABLE = {
     columns: [
         {title: "Cause", value: row => row.cause, style: "name.prose"},
         {title: "Kind", value: row => row.kind},
-        {title: "Records", value: row => row.count ?? Infinity, label: n => n === Infinity ?
+        {title: "Job", value: row => row.job ?? " "},
+        {title: "Count", value: row => row.count ?? Infinity, label: n => n === Infinity ?
             "unknown" : amountLabel(n)},
+        {title: "Unit", value: row => row.unit ?? "record"},
     ],
 };
 
@@ -54,10 +65,10 @@ function healthView({ledger, agents}) {
     const count = agents.live + agents.late + agents.gone + agents.ended;
     return [
         tiles(tile("Records", amountLabel(ledger.records), "counted"),
-            tile("Lost", amountLabel(ledger.lost), "could not be recorded", ledger.lost > 0),
-            tile("Rejected", amountLabel(ledger.rejected), "were malformed", ledger.rejected > 0),
-            tile("Duplicates", amountLabel(ledger.duplicates), "counted only once"),
-            tile("Folded", amountLabel(ledger.folded), "counted under (other)")),
+            tile("Lost", lossLabel(ledger, "lost"), "could not be recorded", ledger.lost > 0),
+            tile("Rejected", lossLabel(ledger, "rejected"), "were malformed", ledger.rejected > 0),
+            tile("Duplicates", lossLabel(ledger, "duplicates"), "counted only once"),
+            tile("Folded", lossLabel(ledger, "folded"), "counted under (other)")),
         tableCard("Ledger", CAUSE_TABLE, {rows: ledger.causes, omitted: 0, excuse: "It is clean."}),
         tiles(tile("Live agents", amountLabel(agents.live)),
             tile("Late", amountLabel(agents.late), "silent for 5 s", agents.late > 0),

@@ -143,6 +143,8 @@ interface Cause {
     kind: string;
     cause: string;
     count: Figure;
+    unit?: string;
+    job?: string;
 }
 
 interface Agent {
@@ -156,7 +158,8 @@ interface Snapshot {
     time: number;
     warning?: string;
     windows: string[];
-    ledger: Record<"records" | "lost" | "rejected" | "duplicates" | "folded", number> & {causes: Cause[]};
+    ledger: Record<"records" | "lost" | "rejected" | "duplicates" | "folded", number> &
+        {causes: Cause[], totals?: {kind: string, unit: string, count: number}[]};
     agents: Record<"live" | "late" | "gone" | "ended", number> & {list: Agent[]};
     jobs: Job[];
     jobs_omitted: number;
