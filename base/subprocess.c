@@ -54,11 +54,15 @@ pid_t spawn(struct words *words, struct child_descriptors descriptors, const sig
     for (int i = 0; i < (int)COUNT_OF(descriptors.numbers); i++)
         if (descriptors.numbers[i] >= 0)
             posix_spawn_file_actions_adddup2(&actions, descriptors.numbers[i], i);
-    sigset_t none;
+    sigset_t none, restored;
     sigemptyset(&none);
+    sigemptyset(&restored);
+    sigaddset(&restored, SIGPIPE);
+    sigaddset(&restored, SIGXFSZ);
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    posix_spawnattr_setsigdefault(&attributes, &restored);
     posix_spawnattr_setsigmask(&attributes, blocked ? blocked : &none);
 
     pid_t pid;

@@ -33,7 +33,8 @@ struct child_descriptors {
 };
 
 /* Runs the first word, found as a shell would, in a process group of its own and with no signal blocked but
- * `blocked`, which may be NULL. Returns the pid, or a negative errno. */
+ * `blocked`, which may be NULL. SIGPIPE and SIGXFSZ, which daemons ignore, get their default actions back. Returns the
+ * pid, or a negative errno. */
 pid_t spawn(struct words *words, struct child_descriptors descriptors, const sigset_t *blocked, struct error *error);
 
 /* Points standard input and output at /dev/null, and closes all past standard error but `kept`. */

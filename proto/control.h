@@ -28,7 +28,8 @@ enum message_type {
     MESSAGE_CREDIT,
     MESSAGE_ERROR,
     MESSAGE_FOUND,
-    MESSAGE_TYPE_COUNT
+    MESSAGE_TYPE_COUNT,
+    REQUEST_TYPE_COUNT = MESSAGE_OPENED
 };
 
 /* Empties `frame` and opens a message in it. */

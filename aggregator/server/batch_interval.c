@@ -2,24 +2,24 @@
 
 #include "proto/control.h"
 
-#define STRETCH_NS (8 * SECOND_NS) /* in which every agent hears of a change, and then shows its effect */
-#define BUSY_ABOVE 0.55            /* of one core */
+#define REVIEW_NS (8 * SECOND_NS) /* long enough for every agent to follow a change */
+#define BUSY_ABOVE 0.55           /* of one core */
 #define CALM_BELOW 0.45
 
-enum { AGENTS_MIN = 256 }; /* fewer keep it busy only with files or floods, which longer batches do not lighten */
+enum { AGENTS_MIN = 256 }; /* with fewer, a high load comes from files, which longer batches do not help */
 
-void batch_interval_review(struct batch_interval *batch_interval, size_t agent_count, int64_t cpu_ns, int64_t now_ns)
+void batch_interval_review(struct batch_interval *interval, size_t agent_count, int64_t cpu_ns, int64_t now_ns)
 {
-    if (now_ns - batch_interval->judged_ns < STRETCH_NS)
+    if (now_ns - interval->reviewed_ns < REVIEW_NS)
         return;
-    double load = (double)(cpu_ns - batch_interval->cpu_ns) / (double)(now_ns - batch_interval->judged_ns);
-    int64_t interval_ns = SECOND_NS + batch_interval->extra_ns;
+    double load = (double)(cpu_ns - interval->cpu_ns) / (double)(now_ns - interval->reviewed_ns);
+    int64_t interval_ns = SECOND_NS + interval->extra_ns;
     if (agent_count < AGENTS_MIN)
-        batch_interval->extra_ns = 0;
+        interval->extra_ns = 0;
     else if (load > BUSY_ABOVE && interval_ns < BATCH_INTERVAL_MAX_NS)
-        batch_interval->extra_ns += SECOND_NS;
-    else if (batch_interval->extra_ns && load * (double)interval_ns < CALM_BELOW * (double)batch_interval->extra_ns)
-        batch_interval->extra_ns -= SECOND_NS;
-    batch_interval->judged_ns = now_ns;
-    batch_interval->cpu_ns = cpu_ns;
+        interval->extra_ns += SECOND_NS;
+    else if (interval->extra_ns && load * (double)interval_ns < CALM_BELOW * (double)interval->extra_ns)
+        interval->extra_ns -= SECOND_NS;
+    interval->reviewed_ns = now_ns;
+    interval->cpu_ns = cpu_ns;
 }

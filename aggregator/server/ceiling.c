@@ -10,13 +10,13 @@
 
 #define BASELINE_SIZE (7 * MIB)
 #define PEER_SIZE (72 * KIB) /* in ZeroMQ, after long use */
-#define STRANGER_SIZE (16 * KIB)
+#define PENDING_SIZE (16 * KIB)
 #define MODEL_SIZE_MIN (3 * MIB / 2)
 
 enum {
     OWN_DESCRIPTORS = 32,
     MODEL_SHARE_PCT = 90, /* the rest is for holes in the heap */
-    LOOKS_PER_TRIM = 5,
+    MEASUREMENTS_PER_TRIM = 5,
 };
 
 size_t ceiling_default(size_t node_count)
@@ -33,15 +33,15 @@ void ceiling_init(struct ceiling *ceiling, size_t cap)
     *ceiling = (struct ceiling){
         .cap = cap,
         .credit_size = (cap - 12 * MIB) / 16,
-        .stranger_count_max = MIN(cap / (512 * KIB), descriptors / 4),
+        .pending_count_max = MIN(cap / (512 * KIB), descriptors / 4),
         .gauge = memory_open_gauge(),
     };
     ceiling->fixed_size = BASELINE_SIZE + FRAME_VALUES_MAX * sizeof(msgpack_object) + FRAME_SIZE_MAX +
-                          ceiling->credit_size + ceiling->stranger_count_max * STRANGER_SIZE;
+                          ceiling->credit_size + ceiling->pending_count_max * PENDING_SIZE;
 
     size_t room = cap - ceiling->fixed_size;
     size_t by_memory = (room - MAX(room / 3, MODEL_SIZE_MIN * 100 / MODEL_SHARE_PCT)) / PEER_SIZE;
-    ceiling->peer_count_max = MIN(by_memory, descriptors - ceiling->stranger_count_max);
+    ceiling->peer_count_max = MIN(by_memory, descriptors - ceiling->pending_count_max);
     ceiling->is_short_of_descriptors = ceiling->peer_count_max < by_memory;
 }
 
@@ -54,8 +54,8 @@ void ceiling_free(struct ceiling *ceiling)
 void ceiling_measure(struct ceiling *ceiling)
 {
     size_t mark = ceiling->cap - ceiling->cap / 8, resident = memory_resident_size(ceiling->gauge);
-    if (resident > mark && ceiling->looks_until_trim-- == 0) {
-        ceiling->looks_until_trim = LOOKS_PER_TRIM;
+    if (resident > mark && ceiling->trim_countdown-- == 0) {
+        ceiling->trim_countdown = MEASUREMENTS_PER_TRIM;
         malloc_trim(0);
         resident = memory_resident_size(ceiling->gauge);
     }
@@ -64,14 +64,14 @@ void ceiling_measure(struct ceiling *ceiling)
     ceiling->is_reached = resident > ceiling->cap;
 }
 
-size_t ceiling_stranger_limit(const struct ceiling *ceiling, size_t peer_count)
+size_t ceiling_pending_limit(const struct ceiling *ceiling, size_t peer_count)
 {
     size_t vacant = ceiling->peer_count_max - MIN(peer_count, ceiling->peer_count_max);
-    return ceiling->stranger_count_max + MIN(vacant, ceiling->room / PEER_SIZE);
+    return ceiling->pending_count_max + MIN(vacant, ceiling->room / PEER_SIZE);
 }
 
-/* Not all that the model frees goes back to the system, hence the factor. Since the correction follows the excess and
- * does not add up, holes in the heap cannot drive the model to nothing. */
+/* Only part of what the model frees goes back to the system, so it gives up four times the excess. That correction does
+ * not accumulate, so a fragmented heap cannot drive the limit to nothing. */
 size_t ceiling_model_limit(const struct ceiling *ceiling, size_t peer_count)
 {
     size_t taken = ceiling->fixed_size + peer_count * PEER_SIZE + 4 * ceiling->excess;

@@ -1,6 +1,6 @@
 /* Divides --memory, which caps the resident size of the whole process:
  *
- *   code and libraries | one message being decoded | strangers | credit | peers | the model | replies, slack
+ *   code and libraries | one message being decoded | pending connections | credit | peers | the model | slack
  *
  * All but the model are bounded by counting. The model gets what is left, and less when the measured size says so. */
 #ifndef AGGREGATOR_SERVER_CEILING_H
@@ -14,13 +14,13 @@ struct ceiling {
     size_t cap;
     size_t fixed_size;  /* whatever the number of peers */
     size_t credit_size; /* that peers may hold without asking */
-    size_t stranger_count_max, peer_count_max;
+    size_t pending_count_max, peer_count_max;
     bool is_short_of_descriptors; /* they set peer_count_max, and not memory */
 
-    int gauge;
-    size_t excess, room; /* of the resident size, over and under its mark, at the last look */
+    int gauge;           /* a descriptor that gives the resident size */
+    size_t excess, room; /* of the resident size, over and under 7/8 of the cap, as last measured */
     bool is_reached;
-    unsigned looks_until_trim;
+    unsigned trim_countdown;
 };
 
 /* Enough for a job of this many nodes. */
@@ -30,11 +30,11 @@ size_t ceiling_default(size_t node_count);
 void ceiling_init(struct ceiling *ceiling, size_t cap);
 void ceiling_free(struct ceiling *ceiling);
 
-/* Looks at the resident size. A few times a second. */
+/* Measures the resident size. A few times a second. */
 void ceiling_measure(struct ceiling *ceiling);
 
-/* Those who have yet to shake hands may also take the places that no peer has, so that a crowd of agents gets in. */
-size_t ceiling_stranger_limit(const struct ceiling *ceiling, size_t peer_count);
+/* Pending connections may also use the room of peers that have yet to come, so that many agents can connect at once. */
+size_t ceiling_pending_limit(const struct ceiling *ceiling, size_t peer_count);
 
 size_t ceiling_model_limit(const struct ceiling *ceiling, size_t peer_count);
 

@@ -1,7 +1,8 @@
 /* What to add to an agent's clock to get the aggregator's.
  *
- * A reading arrives late by an unknown time, never early, so the smallest difference seen is the best. It may creep up
- * as fast as clocks drift. A much larger one is either a delay or a step, and a step is what two readings agree on. */
+ * A timestamp arrives late by an unknown time, never early, so the smallest difference seen is the best estimate. It
+ * may rise as fast as clocks drift. A much larger one is a delay, unless a second agrees: then the clock has stepped.
+ */
 #ifndef AGGREGATOR_SERVER_CLOCK_OFFSET_H
 #define AGGREGATOR_SERVER_CLOCK_OFFSET_H
 
@@ -9,14 +10,14 @@
 
 #include "base/clock.h"
 
-/* All zeros knows nothing. */
-struct offset {
+/* All zeros is a new one. */
+struct clock_offset {
     int64_t value_ns;
-    int64_t read_ns; /* when the last reading came; 0 if none has */
-    bool has_suspect;
-    int64_t suspect_ns, suspected_ns; /* a much larger difference, and when it was first seen */
+    int64_t read_ns; /* when the last timestamp came; 0 if none has */
+    bool has_candidate;
+    int64_t candidate_ns, candidate_seen_ns; /* a much larger difference, and when it was first seen */
 };
 
-void offset_learn(struct offset *offset, int64_t agent_ns, int64_t now_ns);
+void clock_offset_update(struct clock_offset *offset, int64_t agent_ns, int64_t now_ns);
 
 #endif

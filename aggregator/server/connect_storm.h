@@ -1,8 +1,7 @@
-/* Tells when a crowd of agents is arriving, as at the start of a large job or after a restart.
+/* Detects many agents connecting at once, as at the start of a large job or after a restart.
  *
- * ZeroMQ accepts one connection each time that it has served all the others. If those who are in began to send what
- * they have spooled, the rest would time out at the door and try again, for minutes. So credit waits during a connect
- * storm. */
+ * ZeroMQ accepts one connection for each round over the established ones. If connected agents began to send their
+ * spools, the rest would time out and retry for minutes. So no credit is granted during a storm. */
 #ifndef AGGREGATOR_SERVER_CONNECT_STORM_H
 #define AGGREGATOR_SERVER_CONNECT_STORM_H
 
@@ -19,9 +18,9 @@ struct connect_storm {
 };
 
 /* `agent_count` includes the newcomer. */
-void connect_storm_note_arrival(struct connect_storm *connect_storm, size_t agent_count, int64_t now_ns);
+void connect_storm_note_arrival(struct connect_storm *storm, size_t agent_count, int64_t now_ns);
 
-/* For at most half of the time, however agents come and go. */
-bool connect_storm_is_on(const struct connect_storm *connect_storm, int64_t now_ns);
+/* True for at most half of the time, however agents come and go. */
+bool connect_storm_is_on(const struct connect_storm *storm, int64_t now_ns);
 
 #endif

@@ -5,9 +5,9 @@
 #define FIRST_SHARE (16 * KIB)
 enum { DEMANDS_AHEAD = 8 };
 
-void credit_init(struct credit *credit, size_t standing_size)
+void credit_init(struct credit *credit, size_t pool_size)
 {
-    *credit = (struct credit){.standing_size = standing_size};
+    *credit = (struct credit){.pool_size = pool_size};
     TAILQ_INIT(&credit->queue);
 }
 
@@ -33,11 +33,11 @@ void credit_spend(struct credit *credit, struct account *account, size_t size)
 uint64_t credit_top_up(struct credit *credit, struct account *account, size_t account_count)
 {
     size_t needed = MIN(MAX(DEMANDS_AHEAD * account->demand, FIRST_SHARE), 2 * FRAME_SIZE_MAX);
-    size_t share = MIN(credit->standing_size / MAX(account_count, 1), needed);
+    size_t share = MIN(credit->pool_size / MAX(account_count, 1), needed);
     if (credit->is_withheld && account->limit == 0)
         return 0;
-    if (!account->wanted && credit_held(account) < share && credit->lent < credit->standing_size)
-        lend(credit, account, MIN(share - credit_held(account), credit->standing_size - credit->lent));
+    if (!account->wanted && credit_held(account) < share && credit->lent < credit->pool_size)
+        lend(credit, account, MIN(share - credit_held(account), credit->pool_size - credit->lent));
     return account->limit;
 }
 
@@ -61,7 +61,7 @@ void credit_want(struct credit *credit, struct account *account, size_t size)
 struct account *credit_grant(struct credit *credit)
 {
     struct account *account = TAILQ_FIRST(&credit->queue);
-    if (!account || credit->is_withheld || credit->lent + account->wanted > credit->standing_size + FRAME_SIZE_MAX)
+    if (!account || credit->is_withheld || credit->lent + account->wanted > credit->pool_size + FRAME_SIZE_MAX)
         return NULL;
     TAILQ_REMOVE(&credit->queue, account, queue);
     lend(credit, account, account->wanted);

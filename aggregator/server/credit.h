@@ -1,7 +1,7 @@
 /* Bounds the bytes of batches that are on their way, however many agents there are.
  *
  * Each agent may send up to a limit, which counts from the start of its connection. It is kept a little ahead while the
- * standing pool lasts. An agent that needs more gives up what it has and queues; for the queue there is always room for
+ * shared pool lasts. An agent that needs more gives up what it has and queues; for the queue there is always room for
  * one frame of the largest size, so nobody starves. */
 #ifndef AGGREGATOR_SERVER_CREDIT_H
 #define AGGREGATOR_SERVER_CREDIT_H
@@ -21,12 +21,12 @@ struct account {
 };
 
 struct credit {
-    size_t standing_size, lent;
-    bool is_withheld; /* from new accounts, and from the queue */
+    size_t pool_size, lent;
+    bool is_withheld; /* new accounts and the queue get no credit */
     TAILQ_HEAD(, account) queue;
 };
 
-void credit_init(struct credit *credit, size_t standing_size);
+void credit_init(struct credit *credit, size_t pool_size);
 
 /* What it may still send. */
 size_t credit_held(const struct account *account);
@@ -34,7 +34,7 @@ size_t credit_held(const struct account *account);
 /* A batch has arrived. */
 void credit_spend(struct credit *credit, struct account *account, size_t size);
 
-/* Returns the limit, raised if the standing pool has room: to an even share among `account_count`, or to less if its
+/* Returns the limit, raised if the shared pool has room: to an even share among `account_count`, or to less if its
  * demand is small. Credit cannot be taken back, so the first agents of a large job must not get it all. */
 uint64_t credit_top_up(struct credit *credit, struct account *account, size_t account_count);
 

@@ -1,8 +1,8 @@
 /* ZeroMQ cannot be told to drop a connection, but it does tell their descriptors, and shutdown(2) does the rest. By the
  * time that an event is read its descriptor may belong to a newer connection; the worst that follows is a reconnect.
  *
- * The same goes for a message. So each connection gets the time of its admission as its ZAP user id, which all its
- * messages bear: one that was admitted before a descriptor was accepted is not that descriptor's. */
+ * A message's descriptor can be stale too. So each connection gets the time of its handshake as its ZAP user id, which
+ * all its messages carry: if that precedes the descriptor's last accept, the message is from an older connection. */
 #include "aggregator/server/listener.h"
 
 #include <errno.h>
@@ -20,25 +20,25 @@ enum {
     LINGER_MS = 100,
 };
 
-/* With this option, which only a draft build's header names, a small message that waits holds 8 KiB. */
+/* Only a draft build's header names this option. While it is on, each small message in a queue holds 8 KiB. */
 enum { ZERO_COPY_RECEIVE = 10 };
 
 /* The frames of a ZAP request (ZeroMQ RFC 27). */
 enum { ZAP_VERSION, ZAP_REQUEST, ZAP_DOMAIN, ZAP_ADDRESS, ZAP_IDENTITY, ZAP_MECHANISM, ZAP_KEY, ZAP_FRAME_COUNT };
 
-struct lobby {
-    TAILQ_HEAD(, caller) strangers; /* oldest first */
+struct pending_queue {
+    TAILQ_HEAD(, accepted) entries; /* oldest first */
     size_t count;
 };
 
-enum { LOBBY_SHELTERED, LOBBY_EXPOSED, LOBBY_COUNT };
+enum { QUEUE_PROTECTED, QUEUE_EVICTING, QUEUE_COUNT };
 
-struct caller {
+struct accepted {
     int descriptor;
-    void *owner;         /* NULL for a stranger */
-    struct lobby *lobby; /* a stranger's */
+    void *owner;                 /* NULL while it is pending */
+    struct pending_queue *queue; /* while it is pending */
     int64_t accepted_ns;
-    TAILQ_ENTRY(caller) strangers;
+    TAILQ_ENTRY(accepted) siblings;
 };
 
 struct listener {
@@ -46,92 +46,93 @@ struct listener {
     uint8_t client_key[KEY_SIZE];
     void *zmq;
     struct socket *router, *zap;
-    ARRAY(struct caller *) callers; /* by descriptor */
-    struct lobby lobbies[LOBBY_COUNT];
+    ARRAY(struct accepted *) connections; /* by descriptor */
+    struct pending_queue queues[QUEUE_COUNT];
     struct log_limit refusals, evictions;
 };
 
-static struct caller *find(const struct listener *listener, int descriptor)
+static struct accepted *find(const struct listener *listener, int descriptor)
 {
-    return descriptor >= 0 && (size_t)descriptor < listener->callers.count ? listener->callers.items[descriptor] : NULL;
+    return descriptor >= 0 && (size_t)descriptor < listener->connections.count ? listener->connections.items[descriptor]
+                                                                               : NULL;
 }
 
-static void unlist_stranger(struct caller *caller)
+static void dequeue(struct accepted *connection)
 {
-    TAILQ_REMOVE(&caller->lobby->strangers, caller, strangers);
-    caller->lobby->count--;
+    TAILQ_REMOVE(&connection->queue->entries, connection, siblings);
+    connection->queue->count--;
 }
 
-static void forget(struct listener *listener, struct caller *caller)
+static void forget(struct listener *listener, struct accepted *connection)
 {
-    if (!caller->owner)
-        unlist_stranger(caller);
-    listener->callers.items[caller->descriptor] = NULL;
-    budget_free(NULL, caller);
+    if (!connection->owner)
+        dequeue(connection);
+    listener->connections.items[connection->descriptor] = NULL;
+    budget_free(NULL, connection);
 }
 
 void listener_hang_up(struct listener *listener, int descriptor)
 {
-    struct caller *caller = find(listener, descriptor);
-    if (!caller)
+    struct accepted *connection = find(listener, descriptor);
+    if (!connection)
         return;
     shutdown(descriptor, SHUT_RDWR);
-    forget(listener, caller);
+    forget(listener, connection);
 }
 
-void listener_limit_strangers(struct listener *listener, size_t count_max)
+void listener_limit_pending(struct listener *listener, size_t count_max)
 {
-    listener->options.stranger_count_max = count_max;
+    listener->options.pending_count_max = count_max;
 }
 
 void listener_expire(struct listener *listener, int64_t age_ns)
 {
     int64_t latest_ns = clock_monotonic_ns() - age_ns;
-    for (struct lobby *lobby = listener->lobbies; lobby < listener->lobbies + LOBBY_COUNT; lobby++)
-        for (struct caller *oldest; (oldest = TAILQ_FIRST(&lobby->strangers)) && oldest->accepted_ns <= latest_ns;)
+    for (struct pending_queue *queue = listener->queues; queue < listener->queues + QUEUE_COUNT; queue++)
+        for (struct accepted *oldest; (oldest = TAILQ_FIRST(&queue->entries)) && oldest->accepted_ns <= latest_ns;)
             listener_hang_up(listener, oldest->descriptor);
 }
 
-static void accept_stranger(struct listener *listener, int descriptor)
+static void add_pending(struct listener *listener, int descriptor)
 {
-    size_t seats = MAX(listener->options.stranger_count_max / LOBBY_COUNT, 1);
-    struct lobby *lobby = &listener->lobbies[LOBBY_SHELTERED];
-    if (lobby->count >= seats)
-        lobby = &listener->lobbies[LOBBY_EXPOSED];
-    if (lobby->count >= seats) {
+    size_t capacity = MAX(listener->options.pending_count_max / QUEUE_COUNT, 1);
+    struct pending_queue *queue = &listener->queues[QUEUE_PROTECTED];
+    if (queue->count >= capacity)
+        queue = &listener->queues[QUEUE_EVICTING];
+    if (queue->count >= capacity) {
         log_limited(&listener->evictions, "%zu connections have yet to introduce themselves; closing one",
-                    seats * LOBBY_COUNT);
-        listener_hang_up(listener, TAILQ_FIRST(&lobby->strangers)->descriptor);
+                    capacity * QUEUE_COUNT);
+        listener_hang_up(listener, TAILQ_FIRST(&queue->entries)->descriptor);
     }
-    struct caller *caller = budget_alloc(NULL, sizeof *caller);
-    *caller = (struct caller){.descriptor = descriptor, .lobby = lobby, .accepted_ns = clock_monotonic_ns()};
-    array_extend(NULL, &listener->callers, (size_t)descriptor + 1);
-    listener->callers.items[descriptor] = caller;
-    TAILQ_INSERT_TAIL(&lobby->strangers, caller, strangers);
-    lobby->count++;
+    struct accepted *connection = budget_alloc(NULL, sizeof *connection);
+    *connection = (struct accepted){.descriptor = descriptor, .queue = queue, .accepted_ns = clock_monotonic_ns()};
+    array_extend(NULL, &listener->connections, (size_t)descriptor + 1);
+    listener->connections.items[descriptor] = connection;
+    TAILQ_INSERT_TAIL(&queue->entries, connection, siblings);
+    queue->count++;
 }
 
 static void on_event(void *context, int event, int descriptor)
 {
     struct listener *listener = context;
-    struct caller *caller = find(listener, descriptor);
-    if (caller && caller->owner)
-        listener->options.on_closed(caller->owner);
-    if (caller)
-        forget(listener, caller);
+    struct accepted *connection = find(listener, descriptor);
+    if (connection && connection->owner)
+        listener->options.on_closed(connection->owner);
+    if (connection)
+        forget(listener, connection);
     if (event == ZMQ_EVENT_ACCEPTED)
-        accept_stranger(listener, descriptor);
+        add_pending(listener, descriptor);
 }
 
 int listener_claim(struct listener *listener, zmq_msg_t *frame, void *owner)
 {
     socket_take_events(listener->router);
-    struct caller *caller = find(listener, zmq_msg_get(frame, ZMQ_SRCFD));
-    if (!caller || caller->owner || strtoll(zmq_msg_gets(frame, "User-Id"), NULL, 10) < caller->accepted_ns)
+    struct accepted *connection = find(listener, zmq_msg_get(frame, ZMQ_SRCFD));
+    if (!connection || connection->owner || strtoll(zmq_msg_gets(frame, "User-Id"), NULL, 10) < connection->accepted_ns)
         return -1;
-    unlist_stranger(caller);
-    caller->owner = owner;
-    return caller->descriptor;
+    dequeue(connection);
+    connection->owner = owner;
+    return connection->descriptor;
 }
 
 static bool is_client_key(const struct listener *listener, struct text key)
@@ -149,7 +150,7 @@ static void on_zap_request(void *context, zmq_msg_t *frames, size_t count)
     if (!is_admitted)
         log_limited(&listener->refusals, "refused %.*s: its client key is not the one in the endpoint file",
                     TEXT_ARGS(frame_text(&frames[ZAP_ADDRESS])));
-    socket_take_events(listener->router); /* its acceptance comes first */
+    socket_take_events(listener->router); /* so that the connection's accepted_ns precedes its user id */
     char user[24];
     snprintf(user, sizeof user, "%" PRId64, clock_monotonic_ns());
     struct text reply[] = {
@@ -204,8 +205,8 @@ struct listener *listener_create(uv_loop_t *loop, const struct listener_options 
     listener->options = *options;
     listener->zmq = zmq_ctx_new();
     zmq_ctx_set(listener->zmq, ZERO_COPY_RECEIVE, 0);
-    for (size_t i = 0; i < LOBBY_COUNT; i++)
-        TAILQ_INIT(&listener->lobbies[i].strangers);
+    for (size_t i = 0; i < QUEUE_COUNT; i++)
+        TAILQ_INIT(&listener->queues[i].entries);
     zmq_z85_decode(listener->client_key, options->keys->client_key.text);
     if (open_sockets(listener, loop, bound, error) == 0)
         return listener;
@@ -222,9 +223,9 @@ void listener_destroy(struct listener *listener)
     socket_destroy(listener->router);
     socket_destroy(listener->zap);
     zmq_context_destroy(listener->zmq);
-    array_each (caller, &listener->callers)
-        budget_free(NULL, *caller);
-    array_free(NULL, &listener->callers);
+    array_each (connection, &listener->connections)
+        budget_free(NULL, *connection);
+    array_free(NULL, &listener->connections);
     budget_free(NULL, listener);
 }
 

@@ -1,8 +1,8 @@
-/* The aggregator's door: a ROUTER socket that only key holders get through.
+/* The aggregator's ROUTER socket, which admits only holders of the client key.
  *
- * A connection is a stranger until somebody claims it. Strangers cost memory and a descriptor, so there are only so
- * many, and only for so long. In half of their seats the oldest makes room for the newest, so that idle connections
- * cannot keep an agent out. The other half is sheltered, so that a crowd of slow agents cannot keep itself out. */
+ * A connection is pending until an owner claims it. Pending connections cost memory and a descriptor, so their number
+ * and age are limited. They wait in two queues. The protected one fills first and never evicts, so that a storm of slow
+ * handshakes cannot evict itself. The other evicts its oldest, so that idle connections cannot keep an agent out. */
 #ifndef AGGREGATOR_SERVER_LISTENER_H
 #define AGGREGATOR_SERVER_LISTENER_H
 
@@ -12,7 +12,7 @@
 struct listener_options {
     const char *address;
     const struct keys *keys;
-    size_t stranger_count_max;
+    size_t pending_count_max;
 
     message_handler *on_message;    /* the first frame is the sender's routing id */
     void (*on_closed)(void *owner); /* its last messages may be yet to come */
@@ -33,13 +33,13 @@ struct socket *listener_socket(struct listener *listener);
 /* Gives the connection that `frame` came by to an owner, and returns its descriptor; -1 if it has closed. */
 int listener_claim(struct listener *listener, zmq_msg_t *frame, void *owner);
 
-/* Closes an owner's connection, unless on_closed has been called. No call follows. */
+/* Closes an owner's connection, unless on_closed has been called. on_closed will not be called for it. */
 void listener_hang_up(struct listener *listener, int descriptor);
 
-/* Holds for those who come from now on. */
-void listener_limit_strangers(struct listener *listener, size_t count_max);
+/* Applies to connections that are accepted from now on. */
+void listener_limit_pending(struct listener *listener, size_t count_max);
 
-/* Hangs up on the strangers that came longer ago than this. */
+/* Hangs up on pending connections that are older than this. */
 void listener_expire(struct listener *listener, int64_t age_ns);
 
 #endif

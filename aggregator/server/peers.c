@@ -1,95 +1,129 @@
-#include <errno.h>
+#include "aggregator/server/peers.h"
 
-#include "aggregator/server/parts.h"
+#include <assert.h>
+
+#include "aggregator/server/batch_interval.h"
+#include "aggregator/server/connect_storm.h"
+#include "base/keyed.h"
 #include "base/units.h"
 
 #define IDLE_LIMIT_NS (60 * SECOND_NS)
-#define STRANGER_LIMIT_NS (10 * SECOND_NS)
-#define MARK_INTERVAL_NS (100 * MILLISECOND_NS)
 
 /* A closed connection's last messages have been handled by then, however busy the socket is. */
 enum { CLOSING_TICKS_MAX = 50 };
 
-void peer_reply(struct server *server, struct peer *peer)
+struct peer_table {
+    struct server_context *context;
+    KEYED(struct peer *) all; /* by the hash of the routing id */
+    size_t agent_count;
+    struct credit credit;
+    struct connect_storm storm;
+    struct batch_interval batch_interval;
+};
+
+struct peer_table *peers_create(struct server_context *context)
 {
-    int status = socket_send(server->socket, (struct text){peer->id, peer->id_size}, true);
-    if (status == 0)
-        socket_send(server->socket, buffer_text(&server->reply), false);
+    struct peer_table *peers = budget_alloc(NULL, sizeof *peers);
+    peers->context = context;
+    credit_init(&peers->credit, context->ceiling.credit_size);
+    return peers;
+}
+
+void peers_destroy(struct peer_table *peers)
+{
+    assert(!peers->agent_count && !peers->credit.lent);
+    keyed_free(&peers->all);
+    budget_free(NULL, peers);
+}
+
+size_t peers_count(const struct peer_table *peers)
+{
+    return peers->all.count;
+}
+
+struct peer *peers_at(const struct peer_table *peers, size_t index)
+{
+    return peers->all.items[index];
+}
+
+static struct text id_of(const struct peer *peer)
+{
+    return (struct text){peer->id, peer->id_size};
+}
+
+/* Sends the routing frame. If this succeeds, so will the frame that follows. */
+static bool begin_reply(struct peer *peer)
+{
+    int status = socket_send(peer->table->context->socket, id_of(peer), true);
     peer->is_stuck |= status < 0;
+    return status == 0;
 }
 
-void peer_share(struct server *server, struct peer *peer, zmq_msg_t *frame)
+void peer_reply(struct peer *peer)
 {
-    int status = socket_send(server->socket, (struct text){peer->id, peer->id_size}, true);
-    if (status == 0)
-        socket_send_shared(server->socket, frame);
-    peer->is_stuck |= status < 0;
+    if (begin_reply(peer))
+        socket_send(peer->table->context->socket, buffer_text(&peer->table->context->reply), false);
 }
 
-void peer_refuse(struct server *server, struct peer *peer, enum refusal_code code, struct text stream, const char *text)
+void peer_share(struct peer *peer, zmq_msg_t *frame)
 {
-    refusal_pack(&server->reply, &(struct refusal){code, stream, text_of(text)});
-    peer_reply(server, peer);
+    if (begin_reply(peer))
+        socket_send_shared(peer->table->context->socket, frame);
 }
 
-static bool has_seat(const struct server *server, bool is_agent)
+void peer_refuse(struct peer *peer, enum refusal_code code, struct text stream, const char *text)
 {
-    size_t seats = server->ceiling.peer_count_max;
-    return server->peers.count < seats && (!is_agent || server->agent_count + VIEWER_SEATS < seats);
+    refusal_pack(&peer->table->context->reply, &(struct refusal){code, stream, text_of(text)});
+    peer_reply(peer);
 }
 
-/* It stays a stranger, which the listener will hang up on. */
-static void turn_away(struct server *server, struct peer *peer)
+/* The connection stays pending, so the listener will close it. */
+static void refuse_as_full(struct server_context *context, struct peer *peer)
 {
     struct error error;
-    if (server->ceiling.is_short_of_descriptors)
+    if (context->ceiling.is_short_of_descriptors)
         error_format(&error, "the aggregator has descriptors for only %zu connections; raise its `ulimit -Hn`",
-                     server->ceiling.peer_count_max);
+                     context->ceiling.peer_count_max);
     else
         error_format(&error, "the aggregator's --memory %s holds only %zu connections; restart it with more",
-                     size_label(server->ceiling.cap).text, server->ceiling.peer_count_max);
-    log_limited(&server->complaints, "refused a connection: %s", error.text);
-    peer_refuse(server, peer, REFUSAL_FULL, TEXT(""), error.text);
+                     size_label(context->ceiling.cap).text, context->ceiling.peer_count_max);
+    log_limited(&context->complaints, "refused a connection: %s", error.text);
+    peer_refuse(peer, REFUSAL_FULL, TEXT(""), error.text);
 }
 
-static struct peer *admit(struct server *server, zmq_msg_t *frames, bool is_agent)
+static struct peer *add_peer(struct peer_table *peers, zmq_msg_t *frames, bool is_agent)
 {
+    struct server_context *context = peers->context;
     struct text id = frame_text(&frames[0]);
     struct peer *peer = budget_alloc(NULL, sizeof *peer + id.length);
+    peer->table = peers;
     peer->id_size = id.length;
     memcpy(peer->id, id.bytes, id.length);
-    if (!has_seat(server, is_agent)) {
-        turn_away(server, peer);
+    size_t count_max = context->ceiling.peer_count_max;
+    if (peers->all.count >= count_max || (is_agent && peers->agent_count + VIEWER_RESERVE >= count_max)) {
+        refuse_as_full(context, peer);
         if (is_agent)
-            model_note_loss(server->model, (struct loss){LOSS_REJECTED, UNIT_CONNECTION,
-                                                         TEXT("an agent's attempts to connect found no room"), 1});
+            model_note_loss(context->model, (struct loss){LOSS_REJECTED, UNIT_CONNECTION,
+                                                          TEXT("an agent's attempts to connect found no room"), 1});
         budget_free(NULL, peer);
         return NULL;
     }
-    peer->descriptor = listener_claim(server->listener, &frames[1], peer);
-    peer->place = (uint32_t)server->peers.count;
-    *array_push(NULL, &server->peers) = peer;
-    map_put(&server->peer_places, text_hash(id, 0), peer->place);
-    server->budget.limit = ceiling_model_limit(&server->ceiling, server->peers.count);
+    peer->descriptor = listener_claim(context->listener, &frames[1], peer);
+    *keyed_add(&peers->all, text_hash(id, 0)) = peer;
+    context->budget.limit = ceiling_model_limit(&context->ceiling, peers->all.count);
     return peer;
 }
 
-struct peer *peer_of(struct server *server, zmq_msg_t *frames, bool is_agent)
+struct peer *peers_admit(struct peer_table *peers, zmq_msg_t *frames, bool is_agent)
 {
-    uint32_t place = map_get(&server->peer_places, text_hash(frame_text(&frames[0]), 0));
-    struct peer *peer = place == MAP_ABSENT ? admit(server, frames, is_agent) : server->peers.items[place];
+    struct peer **known = keyed_find(&peers->all, text_hash(frame_text(&frames[0]), 0));
+    struct peer *peer = known ? *known : add_peer(peers, frames, is_agent);
     if (!peer)
         return NULL;
+    peer->heard_ns = peers->context->now_ns;
     if (is_agent && !peer->is_agent) {
         peer->is_agent = true;
-        connect_storm_note_arrival(&server->connect_storm, ++server->agent_count, server->now_ns);
-    }
-    peer->heard_ns = server->now_ns;
-    if (server->now_ns - peer->marked_ns >= MARK_INTERVAL_NS) {
-        peer->marked_ns = server->now_ns;
-        struct lease *lease;
-        LIST_FOREACH (lease, &peer->leases, siblings)
-            lease->stream->heard_ns = server->now_ns;
+        connect_storm_note_arrival(&peers->storm, ++peers->agent_count, peer->heard_ns);
     }
     return peer;
 }
@@ -99,75 +133,81 @@ void peer_on_closed(void *peer)
     ((struct peer *)peer)->descriptor = -1;
 }
 
-void peer_destroy(struct server *server, struct peer *peer)
+void peer_destroy(struct peer *peer)
 {
-    while (!LIST_EMPTY(&peer->leases))
-        lease_destroy(server, LIST_FIRST(&peer->leases));
-    answers_forget(server, peer);
-    credit_close(&server->credit, &peer->account);
-    listener_hang_up(server->listener, peer->descriptor);
-    server->agent_count -= peer->is_agent;
-
-    struct peer *last = server->peers.items[--server->peers.count];
-    last->place = peer->place;
-    server->peers.items[last->place] = last;
-    map_put(&server->peer_places, text_hash((struct text){last->id, last->id_size}, 0), last->place);
-    map_remove(&server->peer_places, text_hash((struct text){peer->id, peer->id_size}, 0));
+    struct peer_table *peers = peer->table;
+    credit_close(&peers->credit, &peer->account);
+    listener_hang_up(peers->context->listener, peer->descriptor);
+    peers->agent_count -= peer->is_agent;
+    uint64_t key = text_hash(id_of(peer), 0), last_key = text_hash(id_of(peers_at(peers, peers->all.count - 1)), 0);
+    keyed_remove(&peers->all, keyed_index(&peers->all, key), key, last_key);
     budget_free(NULL, peer);
 }
 
-static bool is_over(struct server *server, struct peer *peer)
+bool peer_has_expired(struct peer *peer)
 {
+    const struct server_context *context = peer->table->context;
     if (peer->descriptor < 0)
-        return peer->ticks_closed++ >= (socket_is_drained(server->socket) ? 1 : CLOSING_TICKS_MAX);
-    return peer->is_stuck || server->now_ns - peer->heard_ns > IDLE_LIMIT_NS ||
-           (credit_is_hoarded(&server->credit, &peer->account) && server->now_ns - peer->granted_ns > SILENCE_LIMIT_NS);
+        return peer->ticks_closed++ >= (socket_is_drained(context->socket) ? 1 : CLOSING_TICKS_MAX);
+    return peer->is_stuck || context->now_ns - peer->heard_ns > IDLE_LIMIT_NS ||
+           (credit_is_hoarded(&peer->table->credit, &peer->account) &&
+            context->now_ns - peer->granted_ns > SILENCE_LIMIT_NS);
 }
 
-void peers_sweep(struct server *server)
+void peers_review(struct peer_table *peers)
 {
-    listener_limit_strangers(server->listener, ceiling_stranger_limit(&server->ceiling, server->peers.count));
-    /* A stranger can make ZeroMQ hold a frame's worth of handshake. */
-    listener_expire(server->listener, server->ceiling.is_reached ? 0 : STRANGER_LIMIT_NS);
-    for (size_t i = server->peers.count; i-- > 0;)
-        if (is_over(server, server->peers.items[i]))
-            peer_destroy(server, server->peers.items[i]);
-    server->credit.is_withheld = connect_storm_is_on(&server->connect_storm, server->now_ns);
-    peers_grant(server);
+    struct server_context *context = peers->context;
+    peers->credit.is_withheld = connect_storm_is_on(&peers->storm, context->now_ns);
+    batch_interval_review(&peers->batch_interval, peers->agent_count, clock_read_ns(CLOCK_PROCESS_CPUTIME_ID),
+                          context->now_ns);
+    ceiling_measure(&context->ceiling);
+    context->budget.limit = ceiling_model_limit(&context->ceiling, peers->all.count);
 }
 
-void peers_grant(struct server *server)
+void peers_grant(struct peer_table *peers)
 {
-    for (struct peer *peer; (peer = (struct peer *)credit_grant(&server->credit));) {
-        struct packer packer = message_begin(&server->reply, MESSAGE_CREDIT);
+    for (struct peer *peer; (peer = (struct peer *)credit_grant(&peers->credit));) {
+        struct packer packer = message_begin(&peers->context->reply, MESSAGE_CREDIT);
         pack_uint(&packer, "credit", peer->account.limit);
         pack_end(&packer);
-        peer->granted_ns = server->now_ns;
-        peer_reply(server, peer);
+        peer->granted_ns = peers->context->now_ns;
+        peer_reply(peer);
     }
 }
 
-int peers_take_want(struct server *server, const struct request *request, struct error *error)
+void peer_spend_credit(struct peer *peer, size_t size)
 {
+    credit_spend(&peer->table->credit, &peer->account, size);
+}
+
+void peer_fill_ack(struct peer *peer, struct ack *ack)
+{
+    ack->credit = credit_top_up(&peer->table->credit, &peer->account, peer->table->agent_count);
+    ack->interval_ns = batch_interval_ns(&peer->table->batch_interval);
+}
+
+int peer_handle_want(struct peer *peer, const msgpack_object *message, struct error *error)
+{
+    struct peer_table *peers = peer->table;
     struct checker checker = {.error = error};
-    size_t size = (size_t)check_int(&checker, request->message, "size", 1, FRAME_SIZE_MAX, REQUIRED);
+    size_t size = (size_t)check_int(&checker, message, "size", 1, FRAME_SIZE_MAX, REQUIRED);
     if (checker.status)
         return checker.status;
-    if (size > FRAME_SIZE_MAX / 2 || !TAILQ_EMPTY(&server->credit.queue))
-        server->backlog_ns = server->now_ns;
-    credit_want(&server->credit, &request->peer->account, size);
+    if (size > FRAME_SIZE_MAX / 2 || !TAILQ_EMPTY(&peers->credit.queue))
+        peers->context->backlog_ns = peers->context->now_ns;
+    credit_want(&peers->credit, &peer->account, size);
     return 0;
 }
 
-int peers_take_ping(struct server *server, const struct request *request, struct error *error)
+int peer_handle_ping(struct peer *peer, const msgpack_object *message, struct error *error)
 {
     struct checker checker = {.error = error};
-    int64_t clock_ns = check_clock(&checker, request->message);
+    int64_t clock_ns = check_clock(&checker, message);
     if (checker.status)
         return checker.status;
-    offset_learn(&request->peer->offset, clock_ns, server->now_ns);
-    struct packer packer = message_begin(&server->reply, MESSAGE_PONG);
+    clock_offset_update(&peer->clock_offset, clock_ns, peer->table->context->now_ns);
+    struct packer packer = message_begin(&peer->table->context->reply, MESSAGE_PONG);
     pack_end(&packer);
-    peer_reply(server, request->peer);
+    peer_reply(peer);
     return 0;
 }

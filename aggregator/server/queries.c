@@ -1,62 +1,82 @@
-/* Queries wait in a list, so that snapshots take at most half of the time, or a 25th while agents have a backlog;
- * viewers that ask the same share one; and answers that nobody reads cannot pile up: a viewer has one under way at
- * most, and all of them have an allowance. */
+#include "aggregator/server/queries.h"
+
+#include <assert.h>
 #include <errno.h>
 
-#include "aggregator/server/parts.h"
 #include "aggregator/server/send_queue.h"
+#include "base/throttle.h"
 
-#define LOOK_INTERVAL_NS (2 * MILLISECOND_NS)
-#define SLOW_LOOK_INTERVAL_NS (50 * MILLISECOND_NS)
+#define POLL_INTERVAL_NS (2 * MILLISECOND_NS)
+#define SLOW_POLL_INTERVAL_NS (50 * MILLISECOND_NS)
 #define FRESH_NS (100 * MILLISECOND_NS)
 #define STALL_LIMIT_NS (2 * SECOND_NS)
 #define BACKLOG_MEMORY_NS SECOND_NS
-#define REST_MAX_NS (5 * SECOND_NS)
 
-enum { BACKLOG_REST_COSTS = 24 };
+static const struct rest usual_rest = {.factor = 1}, backlog_rest = {.factor = 24, .most_ns = 5 * SECOND_NS};
 
-void answers_init(struct server *server)
+/* A peer with a query that waits, or a reply that has yet to leave. */
+struct viewer {
+    struct peer *peer;
+    struct buffer query; /* packed; empty once answered */
+    size_t reply_size;   /* 0 once it has left */
+    int64_t asked_ns, progressed_ns;
+    uint64_t delivered_size;
+};
+
+struct queries {
+    struct server_context *context;
+    ARRAY(struct viewer) viewers; /* oldest first */
+    size_t unsent_size;
+    uv_timer_t *timer;
+    struct throttle throttle;
+
+    /* The last snapshot, and the query that it answers. */
+    zmq_msg_t snapshot;
+    struct buffer query;
+    uint64_t revision;
+    int64_t made_ns;
+};
+
+struct queries *queries_create(struct server_context *context)
 {
-    server->answers.timer = loop_timer(&server->loop, server);
-    zmq_msg_init(&server->answers.snapshot);
+    struct queries *queries = budget_alloc(NULL, sizeof *queries);
+    *queries = (struct queries){context, .timer = loop_timer(&context->loop, queries)};
+    zmq_msg_init(&queries->snapshot);
+    return queries;
 }
 
-static void drop_snapshot(struct answers *answers)
+static void drop_snapshot(struct queries *queries)
 {
-    zmq_msg_close(&answers->snapshot);
-    zmq_msg_init(&answers->snapshot);
-    buffer_free(&answers->question);
+    zmq_msg_close(&queries->snapshot);
+    zmq_msg_init(&queries->snapshot);
+    buffer_free(&queries->query);
 }
 
-void answers_free(struct server *server)
+void queries_destroy(struct queries *queries)
 {
-    drop_snapshot(&server->answers);
-    handle_drop(server->answers.timer);
-    array_free(NULL, &server->answers.viewers);
+    assert(!queries->unsent_size);
+    drop_snapshot(queries);
+    handle_drop(queries->timer);
+    array_free(NULL, &queries->viewers);
+    budget_free(NULL, queries);
 }
 
-static void unlist(struct answers *answers, const struct peer *peer)
+/* Removes the peer's entry from the list and returns it, or else a new one. */
+static struct viewer unlist(struct queries *queries, struct peer *peer)
 {
+    struct viewer found = {.peer = peer};
     size_t kept = 0;
-    array_each (viewer, &answers->viewers)
-        if (*viewer != peer)
-            answers->viewers.items[kept++] = *viewer;
-    answers->viewers.count = kept;
+    array_each (viewer, &queries->viewers)
+        *(viewer->peer == peer ? &found : &queries->viewers.items[kept++]) = *viewer;
+    queries->viewers.count = kept;
+    return found;
 }
 
-void answers_forget(struct server *server, struct peer *peer)
+void queries_drop_peer(struct queries *queries, struct peer *peer)
 {
-    if (peer->question.length || peer->answer_size)
-        unlist(&server->answers, peer);
-    server->answers.unsent_size -= peer->answer_size;
-    buffer_free(&peer->question);
-}
-
-static bool is_cached(const struct server *server, const struct peer *peer)
-{
-    const struct answers *answers = &server->answers;
-    return text_equals(buffer_text(&answers->question), buffer_text(&peer->question)) &&
-           (answers->taken_ns >= peer->asked_ns || answers->revision == model_revision(server->model));
+    struct viewer viewer = unlist(queries, peer);
+    queries->unsent_size -= viewer.reply_size;
+    buffer_free(&viewer.query);
 }
 
 static void free_snapshot(void *bytes, void *unused)
@@ -65,118 +85,107 @@ static void free_snapshot(void *bytes, void *unused)
     budget_free(NULL, bytes);
 }
 
-static int take_snapshot(struct server *server, struct text question, struct error *error)
+static int make_snapshot(struct queries *queries, struct text packed, struct error *error)
 {
-    struct answers *answers = &server->answers;
-    drop_snapshot(answers);
+    struct server_context *context = queries->context;
+    drop_snapshot(queries);
     struct query query;
-    struct buffer out = {0}; /* ZeroMQ's thread may be the one to free it */
-    int64_t start_ns = server_read_clock(server);
-    query_read(unpack(&server->unpacker, question, FRAME_VALUES_MAX, error), &query, error);
-    int status = model_snapshot(server->model, &query, start_ns, &out, error);
-    answers->finished_ns = server_read_clock(server);
-    answers->cost_ns = answers->finished_ns - start_ns;
+    struct buffer out = {0}; /* on no budget, since ZeroMQ's thread may free it */
+    int64_t start_ns = server_read_clock(context);
+    query_read(unpack(&context->unpacker, packed, FRAME_VALUES_MAX, error), &query, error);
+    int status = model_snapshot(context->model, &query, start_ns, &out, error);
+    server_read_clock(context);
+    queries->throttle = (struct throttle){context->now_ns, context->now_ns - start_ns};
     if (status < 0) {
         buffer_free(&out);
         return status;
     }
-    zmq_msg_init_data(&answers->snapshot, budget_resize(NULL, out.bytes, out.length), out.length, free_snapshot, NULL);
-    buffer_append(&answers->question, question.bytes, question.length);
-    answers->revision = model_revision(server->model);
-    answers->taken_ns = server->now_ns;
+    zmq_msg_init_data(&queries->snapshot, budget_resize(NULL, out.bytes, out.length), out.length, free_snapshot, NULL);
+    buffer_append(&queries->query, packed.bytes, packed.length);
+    queries->revision = model_revision(context->model);
+    queries->made_ns = context->now_ns;
     return 0;
 }
 
-static bool is_resting(const struct server *server)
+static bool is_resting(const struct server_context *context, struct throttle last)
 {
-    const struct answers *answers = &server->answers;
-    bool has_backlog = server->backlog_ns > answers->finished_ns - answers->cost_ns - BACKLOG_MEMORY_NS;
-    int64_t rest_ns = has_backlog ? MIN(BACKLOG_REST_COSTS * answers->cost_ns, REST_MAX_NS) : 0;
-    return server->now_ns - answers->finished_ns < MAX(rest_ns, answers->cost_ns);
+    bool has_backlog = context->backlog_ns > last.finished_ns - last.cost_ns - BACKLOG_MEMORY_NS;
+    return context->now_ns < throttle_due_ns(last, usual_rest) ||
+           (has_backlog && context->now_ns < throttle_due_ns(last, backlog_rest));
 }
 
-static void answer(struct server *server, struct peer *peer)
+static void try_answer(struct queries *queries, struct viewer *viewer)
 {
-    struct answers *answers = &server->answers;
+    const struct server_context *context = queries->context;
     struct error error;
-    bool is_shared = is_cached(server, peer);
-    if (answers->unsent_size > server->budget.limit / 16 || (!is_shared && is_resting(server)))
+    bool is_cached = text_equals(buffer_text(&queries->query), buffer_text(&viewer->query)) &&
+                     (queries->made_ns >= viewer->asked_ns || queries->revision == model_revision(context->model));
+    if (queries->unsent_size > context->budget.limit / 16 || (!is_cached && is_resting(context, queries->throttle)))
         return;
-    if (is_shared || take_snapshot(server, buffer_text(&peer->question), &error) == 0) {
-        peer_share(server, peer, &answers->snapshot);
-        peer->answer_size = zmq_msg_size(&answers->snapshot);
-        peer->answered_ns = server->now_ns;
-        answers->unsent_size += peer->answer_size;
+    if (is_cached || make_snapshot(queries, buffer_text(&viewer->query), &error) == 0) {
+        peer_share(viewer->peer, &queries->snapshot);
+        viewer->reply_size = zmq_msg_size(&queries->snapshot);
+        viewer->progressed_ns = context->now_ns;
+        queries->unsent_size += viewer->reply_size;
     } else {
-        peer_refuse(server, peer, REFUSAL_QUERY, TEXT(""), error.text);
+        peer_refuse(viewer->peer, REFUSAL_QUERY, TEXT(""), error.text);
     }
-    buffer_free(&peer->question);
+    buffer_free(&viewer->query);
 }
 
-static void follow_answer(struct server *server, struct peer *peer)
+static void check_delivery(struct queries *queries, struct viewer *viewer)
 {
-    int64_t waited_ns = server->now_ns - peer->answered_ns;
-    if (waited_ns < LOOK_INTERVAL_NS)
+    int64_t waited_ns = queries->context->now_ns - viewer->progressed_ns;
+    if (waited_ns < POLL_INTERVAL_NS)
         return;
-    struct send_queue send_queue = send_queue_of(peer->descriptor);
+    struct send_queue send_queue = send_queue_of(viewer->peer->descriptor);
     if (!send_queue.is_pending) {
-        server->answers.unsent_size -= peer->answer_size;
-        peer->answer_size = 0;
-    } else if (send_queue.delivered_size != peer->delivered_size) {
-        peer->answered_ns = server->now_ns;
-    } else if (waited_ns > STALL_LIMIT_NS && !peer->is_stuck) {
-        log_limited(&server->complaints, "hung up on a viewer that does not read its answers");
-        peer->is_stuck = true;
+        queries->unsent_size -= viewer->reply_size;
+        viewer->reply_size = 0;
+    } else if (send_queue.delivered_size != viewer->delivered_size) {
+        viewer->progressed_ns = queries->context->now_ns;
+    } else if (waited_ns > STALL_LIMIT_NS && !viewer->peer->is_stuck) {
+        log_limited(&queries->context->complaints, "hung up on a viewer that does not read its answers");
+        viewer->peer->is_stuck = true;
     }
-    peer->delivered_size = send_queue.delivered_size;
+    viewer->delivered_size = send_queue.delivered_size;
 }
 
-static void on_look(uv_timer_t *timer);
-
-static void serve_viewers(struct server *server)
+static void serve_viewers(uv_timer_t *timer)
 {
-    struct answers *answers = &server->answers;
-    server_read_clock(server);
-    if (server->now_ns - answers->taken_ns >= FRESH_NS)
-        drop_snapshot(answers);
-    bool is_eager = false;
+    struct queries *queries = timer->data;
+    if (server_read_clock(queries->context) - queries->made_ns >= FRESH_NS)
+        drop_snapshot(queries);
+    bool has_new_query = false;
     size_t kept = 0;
-    array_each (viewer, &answers->viewers) {
-        struct peer *peer = *viewer;
-        if (peer->answer_size)
-            follow_answer(server, peer);
-        if (peer->question.length && !peer->answer_size)
-            answer(server, peer);
-        if (!peer->question.length && !peer->answer_size)
-            continue;
-        answers->viewers.items[kept++] = peer;
-        is_eager |= peer->question.length && server->now_ns - peer->asked_ns < FRESH_NS;
+    array_each (viewer, &queries->viewers) {
+        if (viewer->reply_size)
+            check_delivery(queries, viewer);
+        if (viewer->query.length && !viewer->reply_size)
+            try_answer(queries, viewer);
+        has_new_query |= viewer->query.length && queries->context->now_ns - viewer->asked_ns < FRESH_NS;
+        if (viewer->query.length || viewer->reply_size)
+            queries->viewers.items[kept++] = *viewer;
     }
-    answers->viewers.count = kept;
-    if (kept || answers->question.length)
-        timer_start(answers->timer, on_look, is_eager ? LOOK_INTERVAL_NS : SLOW_LOOK_INTERVAL_NS);
+    queries->viewers.count = kept;
+    if (kept || queries->query.length)
+        timer_start(timer, serve_viewers, has_new_query ? POLL_INTERVAL_NS : SLOW_POLL_INTERVAL_NS);
 }
 
-static void on_look(uv_timer_t *timer)
+int queries_handle(struct queries *queries, struct peer *peer, const msgpack_object *message, struct error *error)
 {
-    serve_viewers(timer->data);
-}
-
-int answers_take_query(struct server *server, const struct request *request, struct error *error)
-{
-    struct peer *peer = request->peer;
     struct query query;
-    if (query_read(request->message, &query, error) < 0)
+    if (query_read(message, &query, error) < 0)
         return -EBADMSG;
-    if (peer->question.length) {
-        peer_refuse(server, peer, REFUSAL_QUERY, TEXT(""), "ask again only when the last query has been answered");
-        return 0;
-    }
-    if (peer->answer_size)
-        unlist(&server->answers, peer);
-    *array_push(NULL, &server->answers.viewers) = peer;
-    query_pack(&peer->question, &query);
-    peer->asked_ns = server->now_ns;
-    serve_viewers(server);
+    array_each (viewer, &queries->viewers)
+        if (viewer->peer == peer && viewer->query.length) {
+            peer_refuse(peer, REFUSAL_QUERY, TEXT(""), "ask again only when the last query has been answered");
+            return 0;
+        }
+    struct viewer viewer = unlist(queries, peer);
+    query_pack(&viewer.query, &query);
+    viewer.asked_ns = queries->context->now_ns;
+    *array_push(NULL, &queries->viewers) = viewer;
+    serve_viewers(queries->timer);
     return 0;
 }

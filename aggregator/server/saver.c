@@ -1,146 +1,176 @@
-/* One checkpoint is written at a time, and serves all who asked before it began. */
+#include "aggregator/server/saver.h"
+
 #include <errno.h>
 
-#include "aggregator/server/parts.h"
+#include "base/throttle.h"
 
 #define RETRY_NS SECOND_NS
 #define YOUNG_REST_MIN_NS SECOND_NS
 
-/* The rest after a checkpoint: at least so long, and so many times its CPU time. */
-static const struct rest {
-    int64_t least_ns, costs;
-} rests[] = {
-    [URGENCY_ROUTINE] = {10 * SECOND_NS, 50},
-    [URGENCY_SPOOL] = {0, 9},
-    [URGENCY_END] = {0, 1},
+static const struct rest rests[] = {
+    [URGENCY_ROUTINE] = {.factor = 50, .least_ns = 10 * SECOND_NS},
+    [URGENCY_SPOOL] = {.factor = 9},
+    [URGENCY_END] = {.factor = 1},
 };
 
-void saver_init(struct server *server)
+struct saver {
+    struct server_context *context;
+    struct streams *streams;
+    struct checkpoint *checkpoint;
+    struct lock *lock;
+    uv_timer_t *timer; /* NULL once finished */
+    enum urgency urgency;
+    struct throttle throttle; /* its cost is CPU time */
+    uint64_t saved_revision;
+
+    /* The worker thread owns these while there is an image. */
+    uv_work_t work;
+    struct image *image;
+    int64_t image_ns;
+    uint64_t image_revision;
+    int status;
+    struct error error;
+};
+
+struct saver *saver_create(struct server_context *context, struct streams *streams, struct checkpoint *checkpoint,
+                           struct lock *lock)
 {
-    server->saver = (struct saver){
-        .timer = loop_timer(&server->loop, server),
-        .work.data = server,
-        .finished_ns = server_read_clock(server),
-        .saved_ns = server->checkpoint.saved_ns ? server->now_ns : 0,
-        .saved_revision = model_revision(server->model),
-    };
+    struct saver *saver = budget_alloc(NULL, sizeof *saver);
+    *saver = (struct saver){context,
+                            streams,
+                            checkpoint,
+                            lock,
+                            loop_timer(&context->loop, saver),
+                            .throttle.finished_ns = server_read_clock(context),
+                            .saved_revision = model_revision(context->model),
+                            .work.data = saver};
+    context->saved_ns = checkpoint->saved_ns ? context->now_ns : 0;
+    return saver;
 }
 
-static void take_image(struct server *server)
+void saver_destroy(struct saver *saver)
 {
-    struct saver *saver = &server->saver;
+    handle_drop(saver->timer);
+    budget_free(NULL, saver);
+}
+
+static void make_image(struct saver *saver)
+{
     int64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     saver->urgency = URGENCY_NONE;
-    saver->image_ns = server_read_clock(server);
-    saver->image = model_save(server->model, saver->image_ns);
-    saver->image_revision = model_revision(server->model);
-    streams_note_image(server);
-    saver->cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+    saver->image_ns = server_read_clock(saver->context);
+    saver->image = model_save(saver->context->model, saver->image_ns);
+    saver->image_revision = model_revision(saver->context->model);
+    streams_begin_checkpoint(saver->streams);
+    saver->throttle.cost_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 }
 
 static void write_image(uv_work_t *work)
 {
-    struct server *server = work->data;
-    struct saver *saver = &server->saver;
+    struct saver *saver = work->data;
     int64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    saver->status = lock_renew(&server->lock) ? checkpoint_write(&server->checkpoint, saver->image, &saver->error)
-                                              : error_set(&saver->error, ESTALE, "has lost %s", server->lock.path);
-    saver->cost_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
+    saver->status = lock_renew(saver->lock) ? checkpoint_write(saver->checkpoint, saver->image, &saver->error)
+                                            : error_set(&saver->error, ESTALE, "has lost %s", saver->lock->path);
+    saver->throttle.cost_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 }
 
-static void note_failure(struct server *server)
+static void note_failure(struct server_context *context, const struct error *failure)
 {
-    struct saver *saver = &server->saver;
     struct error warning;
-    saver->failure = saver->error;
     error_format(&warning,
                  "the aggregator %s; it carries on, but a crash would lose what came since the last checkpoint",
-                 saver->failure.text);
-    model_set_warning(server->model, warning.text);
-    if (!saver->is_failing)
-        log_limited(&server->complaints, "%s", warning.text);
+                 failure->text);
+    model_set_warning(context->model, warning.text);
+    if (!*context->save_failure.text)
+        log_limited(&context->complaints, "%s", warning.text);
+    context->save_failure = *failure;
 }
 
-static void note_outcome(struct server *server)
+static void note_outcome(struct saver *saver)
 {
-    struct saver *saver = &server->saver;
+    struct server_context *context = saver->context;
     image_destroy(saver->image);
     saver->image = NULL;
-    saver->finished_ns = server_read_clock(server);
+    saver->throttle.finished_ns = server_read_clock(context);
     if (saver->status < 0) {
-        note_failure(server);
+        note_failure(context, &saver->error);
     } else {
-        if (saver->is_failing) {
-            log_limited(&server->complaints, "checkpoints are being written again");
-            model_set_warning(server->model, NULL);
+        if (*context->save_failure.text) {
+            log_limited(&context->complaints, "checkpoints are being written again");
+            model_set_warning(context->model, NULL);
         }
-        saver->saved_ns = saver->image_ns;
+        *context->save_failure.text = 0;
+        context->saved_ns = saver->image_ns;
         saver->saved_revision = saver->image_revision;
-        checkpoint_sweep(&server->checkpoint);
+        checkpoint_sweep(saver->checkpoint);
     }
-    saver->is_failing = saver->status < 0;
-    /* What another aggregator will never see must not be called safe. */
+    /* If another aggregator has the directory, agents get no acknowledgement, and keep their batches for that one. */
     if (saver->status != -ESTALE)
-        streams_note_outcome(server, !saver->is_failing);
+        streams_end_checkpoint(saver->streams, saver->status >= 0);
 }
 
 static void on_due(uv_timer_t *timer);
 
-/* While a job is young the rest is half its age, so that a job which is killed early still has most of its report. */
-static int64_t young_rest_ns(const struct server *server)
+static void schedule(struct saver *saver)
 {
-    return MAX((server->saver.finished_ns - model_newest_job_ns(server->model)) / 2, YOUNG_REST_MIN_NS);
-}
-
-static void schedule(struct server *server)
-{
-    struct saver *saver = &server->saver;
+    const struct server_context *context = saver->context;
     if (saver->image || saver->urgency == URGENCY_NONE || !saver->timer)
         return;
-    const struct rest *rest = &rests[saver->urgency];
-    int64_t rest_ns = MAX(MIN(rest->least_ns, young_rest_ns(server)), rest->costs * saver->cost_ns);
-    if (saver->is_failing && saver->urgency == URGENCY_SPOOL)
-        rest_ns = MAX(rest_ns, RETRY_NS);
-    timer_start(saver->timer, on_due, saver->finished_ns + rest_ns - server->now_ns);
+    /* While a job is young the rest is half its age, so that a job which is killed early has most of its report. */
+    int64_t age_ns = saver->throttle.finished_ns - model_newest_job_ns(context->model);
+    struct rest rest = rests[saver->urgency];
+    rest.least_ns = MIN(rest.least_ns, MAX(age_ns / 2, YOUNG_REST_MIN_NS));
+    if (*context->save_failure.text && saver->urgency == URGENCY_SPOOL)
+        rest.least_ns = RETRY_NS;
+    timer_start(saver->timer, on_due, throttle_due_ns(saver->throttle, rest) - context->now_ns);
+}
+
+void saver_apply_backpressure(struct saver *saver)
+{
+    socket_pause(saver->context->socket, saver->image && model_is_pinned(saver->context->model));
 }
 
 static void on_written(uv_work_t *work, int status)
 {
     (void)status;
-    struct server *server = work->data;
-    note_outcome(server);
-    server_pause(server, false);
-    schedule(server);
+    note_outcome(work->data);
+    saver_apply_backpressure(work->data);
+    schedule(work->data);
 }
 
 static void on_due(uv_timer_t *timer)
 {
-    struct server *server = timer->data;
-    take_image(server);
-    uv_queue_work(&server->loop, &server->saver.work, write_image, on_written);
+    struct saver *saver = timer->data;
+    make_image(saver);
+    uv_queue_work(timer->loop, &saver->work, write_image, on_written);
 }
 
-/* A routine request is scheduled anew each time, since a new job shortens the rest. */
-void saver_request(struct server *server, enum urgency urgency)
+static bool has_changed(const struct saver *saver)
 {
-    if (urgency < server->saver.urgency || (urgency == server->saver.urgency && urgency != URGENCY_ROUTINE))
+    return model_revision(saver->context->model) != saver->saved_revision;
+}
+
+void saver_request(struct saver *saver, enum urgency urgency)
+{
+    /* A routine request is scheduled anew each time, since a new job shortens the rest. */
+    bool is_routine = urgency == URGENCY_ROUTINE;
+    if (is_routine ? urgency < saver->urgency || saver->image || !has_changed(saver) : urgency <= saver->urgency)
         return;
-    server->saver.urgency = urgency;
-    schedule(server);
+    saver->urgency = urgency;
+    schedule(saver);
 }
 
-int saver_finish(struct server *server, struct error *error)
+int saver_finish(struct saver *saver, struct error *error)
 {
-    struct saver *saver = &server->saver;
     handle_drop(saver->timer);
     saver->timer = NULL;
     while (saver->image)
-        uv_run(&server->loop, UV_RUN_ONCE);
-    if (saver->saved_ns && saver->urgency <= URGENCY_ROUTINE && saver->saved_revision == model_revision(server->model))
+        uv_run(&saver->context->loop, UV_RUN_ONCE);
+    if (saver->context->saved_ns && saver->urgency <= URGENCY_ROUTINE && !has_changed(saver))
         return 0;
-    take_image(server);
+    make_image(saver);
     write_image(&saver->work);
-    note_outcome(server);
+    note_outcome(saver);
     if (saver->status < 0)
         return error_set(error, -saver->status, "the aggregator %s; what came since the last checkpoint is lost",
                          saver->error.text);

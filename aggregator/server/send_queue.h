@@ -1,4 +1,4 @@
-/* ZeroMQ does not say when a frame has left, but the kernel says how a connection's output fares. */
+/* ZeroMQ does not say when a frame has left, but the kernel says what a connection has yet to send. */
 #ifndef AGGREGATOR_SERVER_SEND_QUEUE_H
 #define AGGREGATOR_SERVER_SEND_QUEUE_H
 
@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 struct send_queue {
-    bool is_pending;         /* some of it is still here */
+    bool is_pending;         /* some bytes are unsent or unacknowledged */
     uint64_t delivered_size; /* since the connection began */
 };
 

@@ -1,9 +1,11 @@
+#include "aggregator/server/server.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <unistd.h>
 
-#include "aggregator/server/parts.h"
+#include "aggregator/server/requests.h"
 #include "base/paths.h"
 #include "base/replace.h"
 #include "base/units.h"
@@ -15,12 +17,16 @@
 #define FIRST_AGENT_WAIT_NS (60 * SECOND_NS)
 #define NEXT_AGENT_WAIT_NS (10 * SECOND_NS)
 #define RETURN_WAIT_NS (3 * SECOND_NS)
+#define PENDING_LIMIT_NS (10 * SECOND_NS)
 
 static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
-/* A server, and what starts and stops it. */
-struct service {
-    struct server server;
+struct server {
+    struct server_options options;
+    struct server_context context;
+    struct handlers handlers;
+    struct lock lock;
+    struct checkpoint checkpoint;
     uv_timer_t *tick;
     uv_signal_t *signals[COUNT_OF(stop_signals)];
     int64_t stop_by_ns; /* 0 until a signal comes */
@@ -33,78 +39,86 @@ struct service {
 
 static void renew_lock(uv_work_t *renewal)
 {
-    struct service *service = renewal->data;
-    service->holds_lock = lock_renew(&service->server.lock);
+    struct server *server = renewal->data;
+    server->holds_lock = lock_renew(&server->lock);
 }
 
 static void on_lock_renewed(uv_work_t *renewal, int status)
 {
     (void)status;
-    struct service *service = renewal->data;
-    service->is_renewing = false;
-    service->has_lost_lock |= !service->holds_lock;
+    struct server *server = renewal->data;
+    server->is_renewing = false;
+    server->has_lost_lock |= !server->holds_lock;
 }
 
-static bool is_job_over(const struct server *server)
+static bool is_job_over(const struct server *server, const struct stream_activity *activity, int64_t now_ns)
 {
-    if (!server->options.expected_agents || server->lease_count ||
-        server->now_ns - server->interrupted_ns < RETURN_WAIT_NS)
+    if (!server->options.expected_agents || activity->lease_count || now_ns - activity->interrupted_ns < RETURN_WAIT_NS)
         return false;
     if (server->options.is_supervised && poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) <= 0)
         return false;
-    return server->agents_seen >= server->options.expected_agents ||
-           server->now_ns - server->joined_ns > (server->agents_seen ? NEXT_AGENT_WAIT_NS : FIRST_AGENT_WAIT_NS);
+    return activity->agents_seen >= server->options.expected_agents ||
+           now_ns - activity->joined_ns > (activity->agents_seen ? NEXT_AGENT_WAIT_NS : FIRST_AGENT_WAIT_NS);
 }
 
-static bool should_stop(const struct service *service)
+static bool should_stop(const struct server *server)
 {
-    const struct server *server = &service->server;
+    const struct stream_activity *activity = streams_activity(server->handlers.streams);
+    int64_t now_ns = server->context.now_ns;
     bool has_drained =
-        server->now_ns >= service->stop_by_ns || (!server->lease_count && socket_is_drained(server->socket));
-    return service->has_lost_lock || is_job_over(server) || (service->stop_by_ns && has_drained);
+        now_ns >= server->stop_by_ns || (!activity->lease_count && socket_is_drained(server->context.socket));
+    return server->has_lost_lock || is_job_over(server, activity, now_ns) || (server->stop_by_ns && has_drained);
+}
+
+static void drop_expired(struct server_context *context, struct handlers *handlers)
+{
+    size_t count = peers_count(handlers->peers);
+    listener_limit_pending(context->listener, ceiling_pending_limit(&context->ceiling, count));
+    /* A pending connection can make ZeroMQ buffer a handshake as large as a frame, so at the cap all are closed. */
+    listener_expire(context->listener, context->ceiling.is_reached ? 0 : PENDING_LIMIT_NS);
+    while (count--)
+        if (peer_has_expired(peers_at(handlers->peers, count)))
+            handlers_drop_peer(handlers, peers_at(handlers->peers, count));
+    peers_grant(handlers->peers);
 }
 
 static void on_tick(uv_timer_t *tick)
 {
-    struct service *service = tick->data;
-    struct server *server = &service->server;
-    server_read_clock(server);
-    if (!server->is_paused)
-        peers_sweep(server);
-    batch_interval_review(&server->batch_interval, server->agent_count, clock_read_ns(CLOCK_PROCESS_CPUTIME_ID),
-                          server->now_ns);
-    ceiling_measure(&server->ceiling);
-    server->budget.limit = ceiling_model_limit(&server->ceiling, server->peers.count);
+    struct server *server = tick->data;
+    struct server_context *context = &server->context;
+    server_read_clock(context);
+    peers_review(server->handlers.peers);
+    if (!socket_is_paused(context->socket))
+        drop_expired(context, &server->handlers);
     if (server->options.keep_ns)
-        model_expire(server->model, server->now_ns, server->options.keep_ns);
-    model_advance(server->model, server->now_ns);
+        model_expire(context->model, context->now_ns, server->options.keep_ns);
+    model_advance(context->model, context->now_ns);
     if (server->options.watcher)
-        server->options.watcher(server->options.watcher_context, server->model, server->now_ns);
-    if (!server->saver.image && model_revision(server->model) != server->saver.saved_revision)
-        saver_request(server, URGENCY_ROUTINE);
-    if (!service->is_renewing && server->now_ns - service->renewed_ns >= LOCK_RENEWAL_NS) {
-        service->is_renewing = true;
-        service->renewed_ns = server->now_ns;
-        uv_queue_work(&server->loop, &service->renewal, renew_lock, on_lock_renewed);
+        server->options.watcher(server->options.watcher_context, context->model, context->now_ns);
+    saver_request(server->handlers.saver, URGENCY_ROUTINE);
+    if (!server->is_renewing && context->now_ns - server->renewed_ns >= LOCK_RENEWAL_NS) {
+        server->is_renewing = true;
+        server->renewed_ns = context->now_ns;
+        uv_queue_work(&context->loop, &server->renewal, renew_lock, on_lock_renewed);
     }
-    if (should_stop(service))
-        uv_stop(&server->loop);
+    if (should_stop(server))
+        uv_stop(&context->loop);
     else
-        timer_start(tick, on_tick, service->stop_by_ns ? EAGER_TICK_NS : TICK_NS);
+        timer_start(tick, on_tick, server->stop_by_ns ? EAGER_TICK_NS : TICK_NS);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
 {
     (void)number;
-    struct service *service = handle->data;
-    if (service->stop_by_ns || !service->tick)
+    struct server *server = handle->data;
+    if (server->stop_by_ns || !server->tick)
         return;
-    service->stop_by_ns = server_read_clock(&service->server) + DRAIN_NS;
-    timer_start(service->tick, on_tick, 0);
+    server->stop_by_ns = server_read_clock(&server->context) + DRAIN_NS;
+    timer_start(server->tick, on_tick, 0);
 }
 
 /* A signal that was ignored stays so, as under nohup. */
-static void catch_signals(struct service *service)
+static void catch_signals(struct server *server)
 {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
@@ -113,28 +127,29 @@ static void catch_signals(struct service *service)
         if (stop_signals[i] != SIGTERM && sigaction(stop_signals[i], NULL, &action) == 0 &&
             action.sa_handler == SIG_IGN)
             continue;
-        service->signals[i] = handle_alloc(UV_SIGNAL, service);
-        uv_signal_init(&service->server.loop, service->signals[i]);
-        uv_signal_start(service->signals[i], on_signal, stop_signals[i]);
+        server->signals[i] = handle_alloc(UV_SIGNAL, server);
+        uv_signal_init(&server->context.loop, server->signals[i]);
+        uv_signal_start(server->signals[i], on_signal, stop_signals[i]);
     }
 }
 
-static void say_hello(const struct server *server, const struct endpoint *endpoint)
+static void log_start(const struct server *server, const struct endpoint *endpoint)
 {
+    const struct server_context *context = &server->context;
     enum { THREADS_PER_NODE = 64 };
-    size_t agent_count = server->ceiling.peer_count_max - VIEWER_SEATS, node_count = agent_count;
-    while (model_thread_capacity(ceiling_model_limit(&server->ceiling, node_count), node_count) <
+    size_t agent_count = context->ceiling.peer_count_max - VIEWER_RESERVE, node_count = agent_count;
+    while (model_thread_capacity(ceiling_model_limit(&context->ceiling, node_count), node_count) <
            node_count * THREADS_PER_NODE)
         node_count--;
     log_say("%s %s, listening on %s", server->checkpoint.saved_ns ? "carrying on from the checkpoint in" : "serving",
             server->options.directory, endpoint->addresses[0]);
     log_say("--memory %s holds about %zu nodes of %d threads in detail, and the totals of up to %zu agents",
-            size_label(server->ceiling.cap).text, node_count, THREADS_PER_NODE, agent_count);
+            size_label(context->ceiling.cap).text, node_count, THREADS_PER_NODE, agent_count);
 }
 
-static int listen_and_publish(struct service *service, struct error *error)
+static int listen_and_publish(struct server *server, struct error *error)
 {
-    struct server *server = &service->server;
+    struct server_context *context = &server->context;
     struct keys keys;
     int status = keys_load(server->options.directory, &keys, error);
     if (status < 0)
@@ -144,28 +159,28 @@ static int listen_and_publish(struct service *service, struct error *error)
     bool is_only_local = needs_local && text_starts_with(text_of(server->options.address), "tcp://127.");
     struct listener_options options = {.address = is_only_local ? local : server->options.address,
                                        .keys = &keys,
-                                       .stranger_count_max = server->ceiling.stranger_count_max,
-                                       .on_message = requests_take,
+                                       .pending_count_max = context->ceiling.pending_count_max,
+                                       .on_message = requests_handle,
                                        .on_closed = peer_on_closed,
-                                       .context = server};
-    server->listener = listener_create(&server->loop, &options, bound, error);
-    if (!server->listener)
+                                       .context = &server->handlers};
+    context->listener = listener_create(&context->loop, &options, bound, error);
+    if (!context->listener)
         return -EADDRNOTAVAIL;
-    server->socket = listener_socket(server->listener);
+    context->socket = listener_socket(context->listener);
 
     struct endpoint endpoint = {
         .server_key = keys.server_key, .client_key = keys.client_key, .client_secret = keys.client_secret};
     addresses_list(bound, &endpoint);
-    if (needs_local && !is_only_local && socket_bind(server->socket, local, NULL, 0) == 0) {
+    if (needs_local && !is_only_local && socket_bind(context->socket, local, NULL, 0) == 0) {
         endpoint.address_count = MIN(endpoint.address_count + 1, ADDRESS_COUNT_MAX);
         memcpy(endpoint.addresses[endpoint.address_count - 1], local, sizeof local);
     }
     if (!server->options.is_quiet)
-        say_hello(server, &endpoint);
+        log_start(server, &endpoint);
     struct buffer text = {0};
     endpoint_format(&endpoint, &text);
-    path_format(service->endpoint_path, "%s/" ENDPOINT_FILE, server->options.directory);
-    status = file_replace_text(service->endpoint_path, buffer_text(&text), error);
+    path_format(server->endpoint_path, "%s/" ENDPOINT_FILE, server->options.directory);
+    status = file_replace_text(server->endpoint_path, buffer_text(&text), error);
     buffer_free(&text);
     return status;
 }
@@ -173,45 +188,40 @@ static int listen_and_publish(struct service *service, struct error *error)
 /* Time goes on from the checkpoint's, even if this machine's clock is behind that of the one which wrote it. */
 static int resume(struct server *server, struct error *error)
 {
-    server->budget.limit = ceiling_model_limit(&server->ceiling, 0);
-    int status = checkpoint_resume(&server->checkpoint, &server->budget, server->options.directory,
+    struct server_context *context = &server->context;
+    context->budget.limit = ceiling_model_limit(&context->ceiling, 0);
+    int status = checkpoint_resume(&server->checkpoint, &context->budget, server->options.directory,
                                    &server->options.windows, error);
-    server->model = server->checkpoint.model;
-    server->epoch_ns = MAX(clock_unix_ns(), server->checkpoint.saved_ns) - clock_monotonic_ns();
-    server->joined_ns = server_read_clock(server);
+    context->model = server->checkpoint.model;
+    context->epoch_ns = MAX(clock_unix_ns(), server->checkpoint.saved_ns) - clock_monotonic_ns();
+    server_read_clock(context);
     return status;
 }
 
-static int serve(struct service *service, struct error *error)
+static int serve(struct server *server, struct error *error)
 {
-    struct server *server = &service->server;
-    credit_init(&server->credit, server->ceiling.credit_size);
-    answers_init(server);
-    saver_init(server);
-    service->renewal.data = service;
-    service->tick = loop_timer(&server->loop, service);
-    timer_start(service->tick, on_tick, TICK_NS);
-    uv_run(&server->loop, UV_RUN_DEFAULT);
-    handle_drop(service->tick);
-    service->tick = NULL;
+    struct server_context *context = &server->context;
+    server->handlers = handlers_create(context, &server->checkpoint, &server->lock);
+    server->renewal.data = server;
+    server->tick = loop_timer(&context->loop, server);
+    timer_start(server->tick, on_tick, TICK_NS);
+    uv_run(&context->loop, UV_RUN_DEFAULT);
+    handle_drop(server->tick);
+    server->tick = NULL;
 
-    int status = saver_finish(server, error);
-    while (server->peers.count) {
-        server->peers.items[0]->descriptor = -1; /* its last acknowledgement is still to go out */
-        peer_destroy(server, server->peers.items[0]);
-    }
-    answers_free(server);
+    int status = saver_finish(server->handlers.saver, error);
+    handlers_destroy(&server->handlers);
     if (!lock_renew(&server->lock))
         return error_set(error, ESTALE, "stopping: %s was removed, or another aggregator has taken it over",
                          server->options.directory);
-    unlink(service->endpoint_path);
+    unlink(server->endpoint_path);
     return status;
 }
 
-static void close_service(struct service *service)
+static void close_server(struct server *server)
 {
-    struct server *server = &service->server;
-    listener_destroy(server->listener);
+    struct server_context *context = &server->context;
+    listener_destroy(context->listener);
     lock_release(&server->lock);
 
     /* Closing their handles would bring back the default action, and a second signal would spoil the exit status. */
@@ -221,34 +231,32 @@ static void close_service(struct service *service)
         sigaddset(&signals, stop_signals[i]);
     pthread_sigmask(SIG_BLOCK, &signals, NULL);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
-        handle_drop(service->signals[i]);
-    uv_run(&server->loop, UV_RUN_DEFAULT);
-    uv_loop_close(&server->loop);
+        handle_drop(server->signals[i]);
+    uv_run(&context->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&context->loop);
 
     checkpoint_close(&server->checkpoint);
-    ceiling_free(&server->ceiling);
-    unpacker_free(&server->unpacker);
-    buffer_free(&server->reply);
-    array_free(NULL, &server->peers);
-    map_free(&server->peer_places);
+    ceiling_free(&context->ceiling);
+    unpacker_free(&context->unpacker);
+    buffer_free(&context->reply);
 }
 
 int server_run(const struct server_options *options, struct error *error)
 {
-    struct service service = {.server.options = *options};
-    struct server *server = &service.server;
-    int status = uv_loop_init(&server->loop);
+    struct server server = {.options = *options};
+    struct server_context *context = &server.context;
+    int status = uv_loop_init(&context->loop);
     if (status < 0)
         return error_set(error, -status, "cannot start an event loop: %s", uv_strerror(status));
-    ceiling_init(&server->ceiling, options->memory);
-    catch_signals(&service);
-    status = lock_take(&server->lock, options->directory, error);
+    ceiling_init(&context->ceiling, options->memory);
+    catch_signals(&server);
+    status = lock_take(&server.lock, options->directory, error);
     if (status == 0)
-        status = resume(server, error);
+        status = resume(&server, error);
     if (status == 0)
-        status = listen_and_publish(&service, error);
+        status = listen_and_publish(&server, error);
     if (status == 0)
-        status = serve(&service, error);
-    close_service(&service);
+        status = serve(&server, error);
+    close_server(&server);
     return status;
 }

@@ -7,7 +7,7 @@
 
 #include "base/array.h"
 
-/* Then timers and other sockets get their turn. */
+/* After so many, timers and other sockets get their turn. */
 enum { MESSAGES_PER_TURN = 64 };
 
 struct socket {
@@ -83,7 +83,7 @@ struct socket *socket_create(uv_loop_t *loop, void *zmq, int type, message_handl
                              struct error *error)
 {
     struct socket *socket = budget_alloc(NULL, sizeof *socket);
-    *socket = (struct socket){.zmq = zmq, .on_message = on_message, .context = context};
+    *socket = (struct socket){.zmq = zmq, .is_paused = true, .on_message = on_message, .context = context};
     socket->handle = zmq_socket(zmq, type);
     int descriptor;
     if (!socket->handle || zmq_getsockopt(socket->handle, ZMQ_FD, &descriptor, &(size_t){sizeof descriptor}) < 0 ||
@@ -183,6 +183,8 @@ void socket_take_events(struct socket *socket)
 
 void socket_pause(struct socket *socket, bool is_paused)
 {
+    if (is_paused == socket->is_paused)
+        return;
     socket->is_paused = is_paused;
     socket->is_drained = false;
     if (is_paused) {
@@ -192,6 +194,11 @@ void socket_pause(struct socket *socket, bool is_paused)
         uv_poll_start(&socket->poll, UV_READABLE, on_readable);
         look_again(socket);
     }
+}
+
+bool socket_is_paused(const struct socket *socket)
+{
+    return socket->is_paused;
 }
 
 bool socket_is_drained(const struct socket *socket)

@@ -40,6 +40,7 @@ void socket_take_events(struct socket *socket);
 
 /* Messages wait while it is paused; events go on. */
 void socket_pause(struct socket *socket, bool is_paused);
+bool socket_is_paused(const struct socket *socket);
 
 /* Whether it is certain that no message was waiting a moment ago. */
 bool socket_is_drained(const struct socket *socket);

@@ -99,14 +99,13 @@ TEST(a_connect_storm_takes_a_crowd_and_never_lasts)
 /* The interval after a minute in which batches of one second would take `load` of a core. It must have come to rest. */
 static int64_t settled_interval_ns(struct batch_interval *batch_interval, size_t agent_count, double load)
 {
-    int64_t now_ns = batch_interval->judged_ns, cpu_ns = batch_interval->cpu_ns, earlier_ns = 0;
+    int64_t now_ns = batch_interval->reviewed_ns, cpu_ns = batch_interval->cpu_ns, earlier_ns = 0;
     for (int second = 0; second < 60; second++) {
         cpu_ns +=
-            (int64_t)(MIN(load * SECOND_NS / (double)MAX(batch_interval_interval_ns(batch_interval), SECOND_NS), 1) *
-                      SECOND_NS);
+            (int64_t)(MIN(load * SECOND_NS / (double)MAX(batch_interval_ns(batch_interval), SECOND_NS), 1) * SECOND_NS);
         batch_interval_review(batch_interval, agent_count, cpu_ns, now_ns += SECOND_NS);
-        assert_true(second <= 30 || batch_interval_interval_ns(batch_interval) == earlier_ns);
-        earlier_ns = batch_interval_interval_ns(batch_interval);
+        assert_true(second <= 30 || batch_interval_ns(batch_interval) == earlier_ns);
+        earlier_ns = batch_interval_ns(batch_interval);
     }
     return earlier_ns;
 }
@@ -123,23 +122,23 @@ TEST(batches_lengthen_only_while_many_agents_keep_the_aggregator_busy)
 }
 
 /* Readings every 2 s, each up to `delay_max_ns` late, from a clock that is `ahead_ns` ahead. */
-static void read_clock(struct offset *offset, int64_t *now_ns, int count, int64_t ahead_ns, int64_t delay_max_ns)
+static void read_clock(struct clock_offset *offset, int64_t *now_ns, int count, int64_t ahead_ns, int64_t delay_max_ns)
 {
     uint64_t seed = (uint64_t)*now_ns;
     for (int i = 0; i < count; i++) {
         *now_ns += 2 * SECOND_NS;
-        offset_learn(offset, *now_ns + ahead_ns - (int64_t)random_below(&seed, (uint64_t)delay_max_ns), *now_ns);
+        clock_offset_update(offset, *now_ns + ahead_ns - (int64_t)random_below(&seed, (uint64_t)delay_max_ns), *now_ns);
     }
 }
 
-static void assert_offset_near(const struct offset *offset, int64_t ahead_ns, int64_t tolerance_ns)
+static void assert_offset_near(const struct clock_offset *offset, int64_t ahead_ns, int64_t tolerance_ns)
 {
     assert_in_range(offset->value_ns + ahead_ns, 0, tolerance_ns);
 }
 
 TEST(an_offset_ignores_delays_and_follows_drift)
 {
-    struct offset offset = {0};
+    struct clock_offset offset = {0};
     int64_t now_ns = HOUR_NS, ahead_ns = HOUR_NS;
     read_clock(&offset, &now_ns, 1, ahead_ns, MILLISECOND_NS);
     read_clock(&offset, &now_ns, 20, ahead_ns, 900 * MILLISECOND_NS);
@@ -151,17 +150,17 @@ TEST(an_offset_ignores_delays_and_follows_drift)
 
 TEST(readings_that_queued_together_are_no_step)
 {
-    struct offset offset = {0};
+    struct clock_offset offset = {0};
     int64_t now_ns = HOUR_NS;
     read_clock(&offset, &now_ns, 1, 0, MILLISECOND_NS);
     for (int64_t i = 0; i < 4; i++)
-        offset_learn(&offset, now_ns + i / 2 * SECOND_NS, now_ns + 8 * SECOND_NS + i);
+        clock_offset_update(&offset, now_ns + i / 2 * SECOND_NS, now_ns + 8 * SECOND_NS + i);
     assert_offset_near(&offset, 0, 10 * MILLISECOND_NS);
 }
 
 TEST(a_step_is_adopted_once_two_readings_agree)
 {
-    struct offset offset = {0};
+    struct clock_offset offset = {0};
     int64_t now_ns = 10 * HOUR_NS;
     read_clock(&offset, &now_ns, 3, 0, MILLISECOND_NS);
     read_clock(&offset, &now_ns, 1, -HOUR_NS, MILLISECOND_NS);
