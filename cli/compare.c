@@ -15,7 +15,7 @@ struct settings {
     struct viewer_options viewer;
     struct state_options state;
     unsigned format;
-    struct reading_options reading;
+    struct input_options input;
 };
 
 #define FIELD(name) offsetof(struct settings, name)
@@ -34,8 +34,8 @@ static const struct command_spec command = {
              "file may hold several runs.",
     .groups = {{options, 0},
                {viewer_option_table, FIELD(viewer)},
-               {reading_option_table, FIELD(reading)},
-               {rule_option_table, FIELD(reading.rules)},
+               {input_option_table, FIELD(input)},
+               {rule_option_table, FIELD(input.rules)},
                {state_option_table, FIELD(state)}},
     .examples = {{"perfweir compare before/ after/", "two results of a profiler"},
                  {"perfweir compare functions.md", "a MAQAO table of several runs"},
@@ -48,7 +48,7 @@ struct input {
 };
 
 /* Takes "@FROM..TO" off the end of `name`; either time may be left out. */
-static int take_stretch(char *name, struct query *query, struct error *error)
+static int parse_stretch(char *name, struct query *query, struct error *error)
 {
     char *at = strrchr(name, '@'), *dots = at ? strstr(at, "..") : NULL;
     if (!at)
@@ -67,9 +67,9 @@ static struct source *open_job(const struct settings *settings, const char *name
                                struct error *error)
 {
     if (state_is_directory(name))
-        return source_open_state(&(struct state_options){.dir = name}, NULL, settings->reading.memory, error);
+        return source_open_state(&(struct state_options){.dir = name}, NULL, settings->input.memory, error);
     query->job = text_of(name);
-    return source_open_state(&settings->state, name, settings->reading.memory, error);
+    return source_open_state(&settings->state, name, settings->input.memory, error);
 }
 
 /* Says what goes wrong. */
@@ -83,9 +83,9 @@ static enum exit_status read_input(const struct settings *settings, struct input
     struct error error;
     enum exit_status status = EXIT_DONE;
     struct source *source = NULL;
-    int result = exists ? 0 : take_stretch(name, &query, &error);
+    int result = exists ? 0 : parse_stretch(name, &query, &error);
     if (result == 0)
-        source = is_files ? source_open_files((struct word_list){&name, 1}, &settings->reading, &status)
+        source = is_files ? source_open_files((struct word_list){&name, 1}, &settings->input, &status)
                           : open_job(settings, name, &query, &error);
     if (result == 0)
         result = source ? source_query(source, &query, &input->snapshot, &error) : -ENOENT;

@@ -9,7 +9,7 @@ extern const struct option_spec rule_option_table[];      /* struct word_list */
 extern const struct option_spec state_option_table[];     /* struct state_options */
 extern const struct option_spec state_dir_option_table[]; /* the same, without --endpoint */
 extern const struct option_spec settle_option_table[];    /* int64_t */
-extern const struct option_spec reading_option_table[];   /* struct reading_options */
+extern const struct option_spec input_option_table[];     /* struct input_options */
 extern const struct option_spec viewer_option_table[];    /* struct viewer_options */
 
 #endif

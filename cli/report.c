@@ -14,13 +14,13 @@ struct settings {
     struct viewer_options viewer;
     struct state_options state;
     unsigned format;
-    struct reading_options reading;
+    struct input_options input;
     int64_t from_ns, to_ns;
     struct word_list fatal_kinds;
 };
 
 /* Up to the next comma. Leaves NULL after the last. */
-static struct text take_kind(const char **rest)
+static struct text next_kind(const char **rest)
 {
     struct text word = {*rest, strcspn(*rest, ",")};
     *rest = word.bytes[word.length] ? word.bytes + word.length + 1 : NULL;
@@ -40,7 +40,7 @@ static const char *check_kinds(const char *list)
     static struct error wanted;
     bool is_good = true;
     for (const char *rest = list; rest;)
-        is_good &= is_kind(take_kind(&rest));
+        is_good &= is_kind(next_kind(&rest));
     error_format(&wanted, "any");
     for (size_t i = 0; i < finding_kind_count; i++)
         error_format(&wanted, "%s, %s", wanted.text, finding_kinds[i]);
@@ -75,8 +75,8 @@ static const struct command_spec command = {
              "reads its checkpoint.",
     .groups = {{options, 0},
                {viewer_option_table, FIELD(viewer)},
-               {reading_option_table, FIELD(reading)},
-               {rule_option_table, FIELD(reading.rules)},
+               {input_option_table, FIELD(input)},
+               {rule_option_table, FIELD(input.rules)},
                {state_option_table, FIELD(state)}},
     .examples = {{"perfweir report", "the newest job, running or not"},
                  {"perfweir report workloads/vcopy/MI300X/", "a profiler's results"},
@@ -90,7 +90,7 @@ static bool is_fatal(struct word_list fatal_kinds, struct text kind)
 {
     for (size_t i = 0; i < fatal_kinds.count; i++)
         for (const char *rest = fatal_kinds.items[i]; rest;) {
-            struct text word = take_kind(&rest);
+            struct text word = next_kind(&rest);
             if (text_equals(word, kind) || text_is(word, "any"))
                 return true;
         }
@@ -168,7 +168,7 @@ static int report(struct settings *settings, struct word_list paths)
     query.has_to = settings->to_ns != NOT_GIVEN;
     query.from_ns = MAX(settings->from_ns, 0);
     query.to_ns = MAX(settings->to_ns, 0);
-    viewer_take_state_operand(&paths, &settings->state);
+    viewer_apply_state_operand(&paths, &settings->state);
     if (query.has_to && query.to_ns <= query.from_ns)
         return usage_error(&command, "--to must be later than --from");
     if (paths.count && (query.has_from || query.has_to))
@@ -176,7 +176,7 @@ static int report(struct settings *settings, struct word_list paths)
 
     struct error error;
     enum exit_status status;
-    struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->reading, &status);
+    struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->input, &status);
     if (!source)
         return (int)status;
     int printed = view ? print_report(stdout, source, &query, view, settings->fatal_kinds, &error)

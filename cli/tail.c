@@ -75,9 +75,9 @@ static bool has_run_ended(const struct tail *tail)
  * shown only as the first snapshot or the last. */
 static int fetch(struct tail *tail, struct error *error)
 {
-    bool takes_checkpoint = tail->printed == 0 || has_run_ended(tail);
+    bool may_use_checkpoint = tail->printed == 0 || has_run_ended(tail);
     int status =
-        (takes_checkpoint ? source_query : source_query_live)(tail->source, &tail->query, &tail->snapshot, error);
+        (may_use_checkpoint ? source_query : source_query_live)(tail->source, &tail->query, &tail->snapshot, error);
     if (status == 0)
         status = snapshot_unpack(&tail->snapshot, error);
     if (status < 0 && (tail->printed == 0 || status == -EINVAL))

@@ -12,7 +12,7 @@ enum { FIRST_ROWS = 64 };
 struct settings {
     struct viewer_options viewer;
     struct state_options state;
-    struct reading_options reading;
+    struct input_options input;
     int64_t interval_ns;
 };
 
@@ -31,8 +31,8 @@ static const struct command_spec command = {
              "It also browses a finished job, or the files that 'perfweir report' reads. Press ? for the keys.",
     .groups = {{options, 0},
                {viewer_option_table, FIELD(viewer)},
-               {reading_option_table, FIELD(reading)},
-               {rule_option_table, FIELD(reading.rules)},
+               {input_option_table, FIELD(input)},
+               {rule_option_table, FIELD(input.rules)},
                {state_option_table, FIELD(state)}},
     .examples = {{"perfweir top", "the newest job's last minute"},
                  {"perfweir top --job 81723 --window 10s", "from a login node"},
@@ -47,10 +47,10 @@ static int top(struct settings *settings, struct word_list paths)
     }
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return usage_error(&command, "top needs a terminal; 'perfweir tail' writes to a pipe or file");
-    viewer_take_state_operand(&paths, &settings->state);
+    viewer_apply_state_operand(&paths, &settings->state);
     struct query query = viewer_query(&settings->viewer, paths.count ? "total" : RECENT_WINDOW, FIRST_ROWS);
     enum exit_status status;
-    struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->reading, &status);
+    struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->input, &status);
     struct error error;
     int result = HAVE_NCURSES && source
                      ? session_run(source, paths.count ? NULL : &settings->state, &query, settings->interval_ns, &error)

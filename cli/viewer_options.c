@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 
-void viewer_take_state_operand(struct word_list *paths, struct state_options *state)
+void viewer_apply_state_operand(struct word_list *paths, struct state_options *state)
 {
     if (paths->count != 1 || !state_is_directory(paths->items[0]))
         return;
@@ -13,13 +13,13 @@ void viewer_take_state_operand(struct word_list *paths, struct state_options *st
 }
 
 struct source *viewer_open(struct word_list paths, const struct viewer_options *options,
-                           const struct state_options *state, const struct reading_options *reading,
+                           const struct state_options *state, const struct input_options *input,
                            enum exit_status *status)
 {
     if (paths.count)
-        return source_open_files(paths, reading, status);
+        return source_open_files(paths, input, status);
     struct error error;
-    struct source *source = source_open_state(state, options->job, reading->memory, &error);
+    struct source *source = source_open_state(state, options->job, input->memory, &error);
     *status = source ? EXIT_DONE : EXIT_FAILED;
     if (!source)
         log_say("%s", error.text);

@@ -14,7 +14,7 @@ struct settings {
     const char *listen, *token_file;
     struct word_list allowed_hosts;
     struct viewer_options viewer;
-    struct reading_options reading;
+    struct input_options input;
     struct state_options state;
 };
 
@@ -37,8 +37,8 @@ static const struct command_spec command = {
              "with the token that every request needs. A PATH is as for 'perfweir report'.",
     .groups = {{options, 0},
                {viewer_option_table, FIELD(viewer)},
-               {reading_option_table, FIELD(reading)},
-               {rule_option_table, FIELD(reading.rules)},
+               {input_option_table, FIELD(input)},
+               {rule_option_table, FIELD(input.rules)},
                {state_option_table, FIELD(state)}},
     .examples = {{"perfweir web --job 81723", "on a login node; it prints the ssh line for your own machine"},
                  {"perfweir web workloads/vcopy/MI300X/", "browse a profiler's results"},
@@ -46,11 +46,11 @@ static const struct command_spec command = {
 };
 
 /* Where the server listens, as literals. */
-struct place {
+struct listen_address {
     char host[NI_MAXHOST], port[NI_MAXSERV];
 };
 
-static int bind_to(const struct addrinfo *wanted, struct place *place)
+static int bind_to(const struct addrinfo *wanted, struct listen_address *local)
 {
     struct sockaddr_storage bound;
     socklen_t size = sizeof bound;
@@ -62,7 +62,7 @@ static int bind_to(const struct addrinfo *wanted, struct place *place)
         setsockopt(listener, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     if (bind(listener, wanted->ai_addr, wanted->ai_addrlen) == 0 && listen(listener, SOMAXCONN) == 0 &&
         getsockname(listener, (struct sockaddr *)&bound, &size) == 0 &&
-        getnameinfo((struct sockaddr *)&bound, size, place->host, sizeof place->host, place->port, sizeof place->port,
+        getnameinfo((struct sockaddr *)&bound, size, local->host, sizeof local->host, local->port, sizeof local->port,
                     NI_NUMERICHOST | NI_NUMERICSERV) == 0)
         return listener;
     int failure = errno;
@@ -71,7 +71,7 @@ static int bind_to(const struct addrinfo *wanted, struct place *place)
 }
 
 /* `address` is from address_resolve: "tcp://[::1]:80". */
-static int open_listener(char *address, struct place *place, struct error *error)
+static int open_listener(char *address, struct listen_address *local, struct error *error)
 {
     char *host = address + strlen("tcp://"), *colon = strrchr(address, ':');
     bool is_bracketed = *host == '[';
@@ -80,25 +80,25 @@ static int open_listener(char *address, struct place *place, struct error *error
     int failure = getaddrinfo(host + is_bracketed, colon + 1, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &wanted);
     if (failure)
         return error_set(error, EINVAL, "%s", gai_strerror(failure));
-    int listener = bind_to(wanted, place);
+    int listener = bind_to(wanted, local);
     freeaddrinfo(wanted);
     return listener < 0 ? error_set(error, -listener, "%s", strerror(-listener)) : listener;
 }
 
-static bool is_loopback(const struct place *place)
+static bool is_loopback(const struct listen_address *local)
 {
-    return text_starts_with(text_of(place->host), "127.") || strcmp(place->host, "::1") == 0;
+    return text_starts_with(text_of(local->host), "127.") || strcmp(local->host, "::1") == 0;
 }
 
 /* The name that the user gave, if it is one; the machine's, for all its addresses; else the literal. */
-static void name_server(struct access *access, const struct place *place, const char *listen)
+static void name_server(struct access *access, const struct listen_address *local, const char *listen)
 {
     char *name = access->own_name;
     snprintf(name, sizeof access->own_name, "%.*s", (int)strcspn(listen, "[:"), listen);
-    if (strcmp(place->host, "0.0.0.0") == 0 || strcmp(place->host, "::") == 0)
+    if (strcmp(local->host, "0.0.0.0") == 0 || strcmp(local->host, "::") == 0)
         gethostname(name, sizeof access->own_name - 1);
     else if (!*name || if_nametoindex(name))
-        snprintf(name, sizeof access->own_name, "%s", place->host);
+        snprintf(name, sizeof access->own_name, "%s", local->host);
 }
 
 static void print_host(const char *host)
@@ -106,18 +106,18 @@ static void print_host(const char *host)
     printf(strchr(host, ':') ? "[%s]" : "%s", host);
 }
 
-static void print_directions(const struct access *access, const struct place *place)
+static void print_directions(const struct access *access, const struct listen_address *local)
 {
     printf("http://");
     print_host(access->own_name);
-    printf(":%s/?token=%s\n", place->port, access->token);
-    if (is_loopback(place)) {
+    printf(":%s/?token=%s\n", local->port, access->token);
+    if (is_loopback(local)) {
         char machine[NI_MAXHOST] = "";
         gethostname(machine, sizeof machine - 1);
         const struct passwd *user = getpwuid(getuid());
-        printf("To open that URL on another machine, first run there:\n  ssh -N -L %s:", place->port);
-        print_host(place->host);
-        printf(":%s %s%s%s\n", place->port, user ? user->pw_name : "", user ? "@" : "", machine);
+        printf("To open that URL on another machine, first run there:\n  ssh -N -L %s:", local->port);
+        print_host(local->host);
+        printf(":%s %s%s%s\n", local->port, user ? user->pw_name : "", user ? "@" : "", machine);
     } else {
         log_say("HTTP is not encrypted: whoever can watch this network can read the token and the job's figures");
     }
@@ -128,20 +128,20 @@ static int serve(const struct settings *settings, char *address, struct source *
                  struct error *error)
 {
     struct access access = {.other_names = settings->allowed_hosts};
-    struct place place;
-    int status = access_take_token(&access, settings->token_file, error);
+    struct listen_address local;
+    int status = access_load_token(&access, settings->token_file, error);
     if (status < 0)
         return status;
-    int listener = open_listener(address, &place, error);
+    int listener = open_listener(address, &local, error);
     if (listener < 0)
         return error_set(error, -listener, "cannot listen on %s: %s; choose another with --listen", settings->listen,
                          error->text);
-    name_server(&access, &place, settings->listen);
+    name_server(&access, &local, settings->listen);
     pthread_sigmask(SIG_BLOCK, stops, NULL);
     struct http *http = http_start(listener, &access, source, &settings->viewer, error);
     if (!http)
         return -EIO;
-    print_directions(&access, &place);
+    print_directions(&access, &local);
     sigwait(stops, &(int){0});
     pthread_sigmask(SIG_UNBLOCK, stops, NULL); /* a second signal does not wait for a silent aggregator */
     http_stop(http);
@@ -159,8 +159,8 @@ static int web(struct settings *settings, struct word_list paths)
     if (address_resolve(settings->listen, address, &error) < 0)
         return usage_error(&command, "%s", error.text);
     enum exit_status status;
-    viewer_take_state_operand(&paths, &settings->state);
-    struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->reading, &status);
+    viewer_apply_state_operand(&paths, &settings->state);
+    struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->input, &status);
     if (!source)
         return EXIT_FAILED;
 

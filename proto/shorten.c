@@ -211,7 +211,7 @@ void name_shorten(struct buffer *out, struct text name, size_t width)
 }
 
 /* Takes the next word that is not a scope. In a name without brackets, underscores part words. */
-static struct text take_word(struct text *rest, bool has_brackets)
+static struct text next_word(struct text *rest, bool has_brackets)
 {
     while (rest->length) {
         size_t length = 0;
@@ -236,7 +236,7 @@ static bool has_word(struct text name, struct text wanted)
     bool brackets = has_brackets(name);
     struct text word;
     do
-        word = take_word(&name, brackets);
+        word = next_word(&name, brackets);
     while (word.length && !text_equals(word, wanted));
     return word.length;
 }
@@ -250,11 +250,11 @@ static struct text telling_word(struct text name, const struct text *peers, size
     bool brackets = has_brackets(name);
     memcpy(peer_rests, peers, peer_count * sizeof *peers);
     for (size_t tried = 0; rest.length && tried < WORDS_MAX; tried++) {
-        struct text word = take_word(&rest, brackets);
+        struct text word = next_word(&rest, brackets);
         size_t sharers = 0;
         bool parts_here = false;
         for (size_t i = 0; i < peer_count; i++)
-            parts_here |= !text_equals(take_word(&peer_rests[i], brackets), word);
+            parts_here |= !text_equals(next_word(&peer_rests[i], brackets), word);
         for (size_t i = 0; parts_here && i < peer_count; i++)
             sharers += has_word(peers[i], word);
         /* A demangler spells out the return type, which the salvage of a peer's name leaves out. */

@@ -12,7 +12,7 @@ struct scale {
 };
 
 /* A list of sites, and the figures that its rows take over from the snapshots. */
-struct family {
+struct site_list {
     const char *key;
     struct scale (*scale_of)(const msgpack_object *job, const msgpack_object *reference);
     const char *const *copied;
@@ -25,8 +25,8 @@ struct comparison {
     size_t run_count;
     bool by_key;
     uint32_t top;
-    const struct family *family;
-    struct scale *scales; /* of the family, for each run */
+    const struct site_list *list;
+    struct scale *scales; /* of the list, for each run */
 };
 
 /* One site in all the runs. */
@@ -74,7 +74,7 @@ static struct scale gpu_scale(const msgpack_object *job, const msgpack_object *r
     return (struct scale){longest > 0 ? longest : NAN, summary_figure(job, "devices"), true, are_whole(job, reference)};
 }
 
-static const struct family families[] = {
+static const struct site_list site_lists[] = {
     {"functions", cpu_scale,
      (const char *const[]){"coverage_pct", "time_ns", "max_ns", "imbalance", "imbalance_within_noise", NULL}},
     {"kernels", gpu_scale, (const char *const[]){"coverage_pct", "time_ns", "calls", "mean_ns", NULL}},
@@ -155,7 +155,7 @@ static void pack_match(struct comparison *comparison, const struct match *match)
             pack_figure(comparison, match, figure, run);
         pack_end(packer);
     }
-    for (const char *const *key = comparison->family->copied; *key; key++) {
+    for (const char *const *key = comparison->list->copied; *key; key++) {
         pack_array(packer, *key);
         for (size_t run = 0; run < comparison->run_count; run++)
             pack_copy(packer, NULL, field(match->sites[run], *key));
@@ -174,7 +174,7 @@ static size_t pack_sites(struct comparison *comparison, const char *key, const m
     for (size_t run = 0; run < comparison->run_count; run++)
         match_run(comparison, &matches, &places, run, field(owners[run], key));
     map_free(&places);
-    if (key == comparison->family->key) /* loops keep their nesting */
+    if (key == comparison->list->key) /* loops keep their nesting */
         array_sort(&matches.all, compare_matches);
 
     size_t count = matches.all.count, shown = comparison->top ? MIN(count, comparison->top) : count;
@@ -194,9 +194,9 @@ static void pack_run(struct packer *packer, const struct compared_run *run, cons
     static const char *const copied[] = {"threads",          "devices",  "elapsed_ns",
                                          "cpu_ns",           "wait_pct", "load_balance",
                                          "gpu_load_balance", "gpu_ns",   "parallel_efficiency"};
-    const struct family *family = &families[isnan(cpu_scale(reference_job, reference_job).longest)];
-    struct scale reference = family->scale_of(reference_job, reference_job);
-    struct scale scale = family->scale_of(run->job, reference_job);
+    const struct site_list *list = &site_lists[isnan(cpu_scale(reference_job, reference_job).longest)];
+    struct scale reference = list->scale_of(reference_job, reference_job);
+    struct scale scale = list->scale_of(run->job, reference_job);
     double speedup = speedup_of(&reference, 1, &scale, 1);
     pack_map(packer, NULL);
     pack_text(packer, "name", run->name);
@@ -243,16 +243,16 @@ void comparison_pack(struct buffer *out, const struct compared_run *runs, size_t
         pack_run(packer, &runs[run], jobs[0]);
     }
     pack_end(packer);
-    size_t omitted[COUNT_OF(families)];
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
-        comparison.family = &families[i];
+    size_t omitted[COUNT_OF(site_lists)];
+    for (size_t i = 0; i < COUNT_OF(site_lists); i++) {
+        comparison.list = &site_lists[i];
         for (size_t run = 0; run < run_count; run++)
-            comparison.scales[run] = families[i].scale_of(jobs[run], jobs[0]);
-        omitted[i] = pack_sites(&comparison, families[i].key, jobs);
+            comparison.scales[run] = site_lists[i].scale_of(jobs[run], jobs[0]);
+        omitted[i] = pack_sites(&comparison, site_lists[i].key, jobs);
     }
     pack_map(packer, "omitted");
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        pack_uint(packer, families[i].key, omitted[i]);
+    for (size_t i = 0; i < COUNT_OF(site_lists); i++)
+        pack_uint(packer, site_lists[i].key, omitted[i]);
     pack_end(packer);
     pack_health(packer, runs, run_count);
     pack_end(packer);

@@ -25,12 +25,12 @@ static void add_directory(struct listing *listing, const char *dir, const msgpac
     listing->omitted_jobs += as_uint(field(snapshot, "jobs_omitted"), 0);
 }
 
-static int pack_jobs_of(struct listing *listing, const struct state_options *place, struct error *error)
+static int pack_jobs_of(struct listing *listing, const struct state_options *state, struct error *error)
 {
     struct packer *packer = &listing->packer;
     static const char *const copied[] = {"name", "state", "started", "summary"};
     struct snapshot snapshot = {0};
-    struct source *source = source_open_state(place, NULL, 0, error);
+    struct source *source = source_open_state(state, NULL, 0, error);
     int status = source ? source_query(source, &(struct query){.top = 1}, &snapshot, error) : -ENOENT;
     if (status == 0)
         status = snapshot_unpack(&snapshot, error);
@@ -50,7 +50,7 @@ static int pack_jobs_of(struct listing *listing, const struct state_options *pla
     return status;
 }
 
-int listing_pack(struct buffer *out, const struct state_options *place, size_t top, bool is_quiet, struct error *error)
+int listing_pack(struct buffer *out, const struct state_options *state, size_t top, bool is_quiet, struct error *error)
 {
     struct state_list states = {0};
     struct listing listing = {.packer.out = out};
@@ -59,7 +59,7 @@ int listing_pack(struct buffer *out, const struct state_options *place, size_t t
     pack_uint(packer, "schema", 1);
     pack_array(packer, "jobs");
     int status =
-        place->dir || place->endpoint ? pack_jobs_of(&listing, place, error) : state_list(NULL, &states, error);
+        state->dir || state->endpoint ? pack_jobs_of(&listing, state, error) : state_list(NULL, &states, error);
     size_t count = states.entries.count, opened = top ? MIN(count, top) : count;
     for (size_t i = 0; i < opened; i++) {
         if (pack_jobs_of(&listing, &(struct state_options){.dir = states.entries.items[i].dir}, error) == 0)

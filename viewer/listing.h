@@ -5,9 +5,9 @@
 #include "base/buffer.h"
 #include "proto/state.h"
 
-/* Appends the jobs of the directory that `place` names, or else of the `top` newest (0 is all), newest first. Returns
+/* Appends the jobs of the directory that `state` names, or else of the `top` newest (0 is all), newest first. Returns
  * how many directories could not be read, and says why of each unless `is_quiet`; or an error if there is no listing.
  */
-int listing_pack(struct buffer *out, const struct state_options *place, size_t top, bool is_quiet, struct error *error);
+int listing_pack(struct buffer *out, const struct state_options *state, size_t top, bool is_quiet, struct error *error);
 
 #endif

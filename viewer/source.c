@@ -146,10 +146,9 @@ static int apply_batch(void *context, struct text frame, struct error *error)
     return status;
 }
 
-struct source *source_open_files(struct word_list paths, const struct reading_options *reading,
-                                 enum exit_status *status)
+struct source *source_open_files(struct word_list paths, const struct input_options *input, enum exit_status *status)
 {
-    struct source *source = source_create(reading->memory);
+    struct source *source = source_create(input->memory);
     struct windows windows;
     windows_parse(DEFAULT_WINDOWS, &windows, &(struct error){{0}});
     source->model = model_create(&source->budget, &windows, NULL);
@@ -162,7 +161,7 @@ struct source *source_open_files(struct word_list paths, const struct reading_op
         .progress = true,
     };
     struct outbox *outbox = outbox_create_direct(&source->budget, apply_batch, source);
-    outbox_set_rules(outbox, reading->rules);
+    outbox_set_rules(outbox, input->rules);
     struct file_outcome outcome = scheduler_run(&source->budget, outbox, &options);
     outbox_destroy(outbox);
     array_each (stream, &source->streams)

@@ -8,7 +8,7 @@
 #include "proto/state.h"
 
 /* How files are read. */
-struct reading_options {
+struct input_options {
     size_t memory;          /* the ceiling on the whole process */
     struct word_list rules; /* for categories */
 };
@@ -34,8 +34,7 @@ struct source *source_open_state(const struct state_options *options, const char
 
 /* Reads the files, saying on standard error what is wrong with any of them, and gives the exit status that this calls
  * for. NULL if none could be read. */
-struct source *source_open_files(struct word_list paths, const struct reading_options *reading,
-                                 enum exit_status *status);
+struct source *source_open_files(struct word_list paths, const struct input_options *input, enum exit_status *status);
 
 void source_close(struct source *source);
 

@@ -1,22 +1,22 @@
 /* The topology: each core, its processing units, and the threads that ran on them. */
 #include "aggregator/query/placement.h"
-#include "aggregator/snapshot/page.h"
+#include "aggregator/snapshot/writer.h"
 
-static const struct stay *pack_unit(struct page *page, const struct placement *placement, const struct stay *first,
-                                    double core_weight)
+static const struct stay *pack_pu(struct job_writer *writer, const struct placement *placement,
+                                  const struct stay *first, double core_weight)
 {
-    struct packer *packer = page->packer;
+    struct packer *packer = writer->packer;
     double weight;
     const struct stay *end = placement_run_end(placement, first, true, &weight);
-    uint32_t top = page->rollup->query->top;
+    uint32_t top = writer->rollup->query->top;
     pack_map(packer, NULL);
     pack_uint(packer, "cpu", first->place.cpu);
     pack_double(packer, "share_pct", 100 * weight / core_weight);
     pack_array(packer, "threads");
-    for (const struct stay *stay = first; stay < end && (!top || (size_t)(stay - first) < top) && page_has_room(page);
-         stay++) {
+    for (const struct stay *stay = first;
+         stay < end && (!top || (size_t)(stay - first) < top) && writer_has_room(writer); stay++) {
         pack_map(packer, NULL);
-        page_thread_identity(page, stay->thread);
+        writer_thread_identity(writer, stay->thread);
         pack_double(packer, "share_pct", 100 * stay->weight / weight);
         pack_end(packer);
     }
@@ -26,15 +26,15 @@ static const struct stay *pack_unit(struct page *page, const struct placement *p
 }
 
 /* Returns how many cores there was no room for. */
-static size_t pack_cores_of(struct page *page, const struct node *node, const struct placement *placement)
+static size_t pack_cores_of(struct job_writer *writer, const struct node *node, const struct placement *placement)
 {
-    struct packer *packer = page->packer;
+    struct packer *packer = writer->packer;
     size_t omitted = 0;
     for (const struct stay *stay = placement->stays.items, *end; stay < placement->stays.items + placement->stays.count;
          stay = end) {
         double weight;
         end = placement_run_end(placement, stay, false, &weight);
-        if (!page_has_room(page)) {
+        if (!writer_has_room(writer)) {
             omitted++;
             continue;
         }
@@ -45,25 +45,25 @@ static size_t pack_cores_of(struct page *page, const struct node *node, const st
         pack_double(packer, "share_pct", 100 * weight / placement->weight);
         pack_array(packer, "pus");
         while (stay < end)
-            stay = pack_unit(page, placement, stay, weight);
+            stay = pack_pu(writer, placement, stay, weight);
         pack_end(packer);
         pack_end(packer);
     }
     return omitted;
 }
 
-void cores_pack(struct page *page)
+void cores_pack(struct job_writer *writer)
 {
-    const struct rollup *rollup = page->rollup;
+    const struct rollup *rollup = writer->rollup;
     struct placement placement = {.rollup = rollup};
-    page_open_list(page, "cores");
-    size_t omitted = 0, nodes_left = page_row_limit(page);
-    for (size_t i = 0; i < rollup->nodes.count && nodes_left && page_has_room(page); i++) {
+    writer_open_list(writer, "cores");
+    size_t omitted = 0, nodes_left = writer_row_limit(writer);
+    for (size_t i = 0; i < rollup->nodes.count && nodes_left && writer_has_room(writer); i++) {
         if (placement_read(&placement, &rollup->nodes.items[i])) {
-            omitted += pack_cores_of(page, rollup->nodes.items[i].node, &placement);
+            omitted += pack_cores_of(writer, rollup->nodes.items[i].node, &placement);
             nodes_left--;
         }
     }
-    page_close_list(page, omitted);
+    writer_close_list(writer, omitted);
     placement_free(&placement);
 }

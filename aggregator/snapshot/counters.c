@@ -1,5 +1,5 @@
 /* Counters, the metrics that follow from them, and both by channel. */
-#include "aggregator/snapshot/page.h"
+#include "aggregator/snapshot/writer.h"
 
 #define COUNTED_SHARE_MIN 0.8
 
@@ -42,16 +42,16 @@ static void pack_totals(struct packer *packer, const struct counter_sums *sums, 
 /* Of several formulas with one name, the first whose counters are there is that of this GPU. */
 static void derive(const struct counter_sums *sums, double calls, struct derivations *found)
 {
-    const char *settled = "";
+    const char *decided = "";
     found->count = 0;
     for (size_t metric = 0; counter_count(sums) && metric < metric_count; metric++) {
         struct derived *derived = &found->all[found->count];
-        if (strcmp(metrics[metric].name, settled) == 0)
+        if (strcmp(metrics[metric].name, decided) == 0)
             continue;
         enum metric_state state = metric_choose_inputs(sums, metric, calls, derived->inputs);
         derived->metric = metric;
         found->count += state == METRIC_READY;
-        settled = state == METRIC_LACKS_INPUTS ? settled : metrics[metric].name;
+        decided = state == METRIC_LACKS_INPUTS ? decided : metrics[metric].name;
     }
 }
 
@@ -103,7 +103,7 @@ static void drop_uncovered_ratios(const struct counter_sums *sums, struct wide w
     derivations->count = count;
 }
 
-void cpu_counters_pack(struct page *page, const struct counter_sums *sums, const struct counter_sums *stated,
+void cpu_counters_pack(struct job_writer *writer, const struct counter_sums *sums, const struct counter_sums *stated,
                        struct wide weight)
 {
     if (!sums)
@@ -111,8 +111,8 @@ void cpu_counters_pack(struct page *page, const struct counter_sums *sums, const
     struct derivations derivations;
     derive(sums, 0, &derivations);
     drop_uncovered_ratios(sums, weight, &derivations);
-    pack_totals(page->packer, sums, 0);
-    pack_metrics(page->packer, sums, stated, &derivations, NAN);
+    pack_totals(writer->packer, sums, 0);
+    pack_metrics(writer->packer, sums, stated, &derivations, NAN);
 }
 
 static void pack_channels(struct packer *packer, const struct counter_sums *sums, struct channels *channels)
@@ -172,12 +172,12 @@ static void pack_sampled(struct packer *packer, const struct counter_sums *sums,
     pack_end(packer);
 }
 
-void gpu_counters_pack(struct page *page, const struct counter_sums *sums, const struct device_work *work)
+void gpu_counters_pack(struct job_writer *writer, const struct counter_sums *sums, const struct device_work *work)
 {
     if (!sums)
         return;
     double calls = wide_to_double(work->calls);
-    struct packer *packer = page->packer;
+    struct packer *packer = writer->packer;
     struct derivations derivations;
     struct channels channels[METRIC_INPUT_COUNT_MAX];
     derive(sums, calls, &derivations);

@@ -3,23 +3,23 @@
 #include <stdio.h>
 
 #include "aggregator/findings/findings.h"
-#include "aggregator/snapshot/page.h"
+#include "aggregator/snapshot/writer.h"
 
-static void pack_window(struct page *page)
+static void pack_window(struct job_writer *writer)
 {
-    const struct rollup *rollup = page->rollup;
+    const struct rollup *rollup = writer->rollup;
     size_t incomplete = 0;
     array_each (node, &rollup->nodes)
         incomplete += node->incomplete;
-    pack_map(page->packer, "window");
+    pack_map(writer->packer, "window");
     if (rollup->span.kind == SPAN_WINDOW)
-        pack_text(page->packer, "name", rollup->query->window);
+        pack_text(writer->packer, "name", rollup->query->window);
     else
-        pack_string(page->packer, "name", rollup->span.kind == SPAN_TOTAL ? "total" : "stretch");
-    page_instant(page, "from", rollup->span.from_ns);
-    page_instant(page, "to", rollup->span.to_ns);
-    pack_uint(page->packer, "incomplete_nodes", incomplete);
-    pack_end(page->packer);
+        pack_string(writer->packer, "name", rollup->span.kind == SPAN_TOTAL ? "total" : "stretch");
+    writer_instant(writer, "from", rollup->span.from_ns);
+    writer_instant(writer, "to", rollup->span.to_ns);
+    pack_uint(writer->packer, "incomplete_nodes", incomplete);
+    pack_end(writer->packer);
 }
 
 /* Summary records speak of threads without saying how many, and a GPU's files say nothing of them. */
@@ -29,10 +29,10 @@ static double count_if_known(const struct rollup *rollup, size_t count)
     return count || rollup->helper_count || is_idle ? (double)count : NAN;
 }
 
-static void pack_balance(struct page *page, const struct history *history)
+static void pack_balance(struct job_writer *writer, const struct history *history)
 {
-    const struct rollup *rollup = page->rollup;
-    struct packer *packer = page->packer;
+    const struct rollup *rollup = writer->rollup;
+    struct packer *packer = writer->packer;
     const struct peers *threads = &rollup->among_threads;
     double balance = rollup_load_balance(rollup), mean = peers_mean(threads);
     pack_double(packer, "load_balance", balance);
@@ -40,8 +40,8 @@ static void pack_balance(struct page *page, const struct history *history)
         pack_nil(packer, "parallel_efficiency");
         return;
     }
-    page_estimated_time(page, "useful_mean_ns", mean);
-    page_estimated_time(page, "useful_max_ns", threads->max);
+    writer_estimated_time(writer, "useful_mean_ns", mean);
+    writer_estimated_time(writer, "useful_max_ns", threads->max);
     if (rollup->noise.sample_weight > 0) {
         pack_double(packer, "load_balance_even", mean / noise_usual_max(&rollup->noise, mean, rollup->ceiling));
         pack_bool(packer, "load_balance_within_noise",
@@ -58,13 +58,13 @@ static void pack_balance(struct page *page, const struct history *history)
     pack_double(packer, "parallel_efficiency", mean / elapsed_ns);
 }
 
-static void pack_gpu_summary(struct page *page)
+static void pack_gpu_summary(struct job_writer *writer)
 {
-    const struct rollup *rollup = page->rollup;
-    struct packer *packer = page->packer;
+    const struct rollup *rollup = writer->rollup;
+    struct packer *packer = writer->packer;
     pack_wide(packer, "dispatches", rollup->gpu.calls);
-    page_gpu_time(page, "gpu_ns", &rollup->gpu, rollup->gpu.usage.weight);
-    page_gpu_time(page, "gpu_wait_ns", &rollup->gpu, usage_wait(rollup->gpu.usage));
+    writer_gpu_time(writer, "gpu_ns", &rollup->gpu, rollup->gpu.usage.weight);
+    writer_gpu_time(writer, "gpu_wait_ns", &rollup->gpu, usage_wait(rollup->gpu.usage));
     pack_double(packer, "gpu_load_balance", peers_balance(&rollup->among_devices));
     if (rollup->among_devices.max > 0) {
         pack_rounded(packer, "gpu_useful_mean_ns", peers_mean(&rollup->among_devices));
@@ -75,7 +75,7 @@ static void pack_gpu_summary(struct page *page)
     struct counter_table counters = {rollup, .kind = OWNER_ALL_GPUS};
     counter_table_add(&counters, 0);
     pack_map(packer, "gpu");
-    gpu_counters_pack(page, counter_table_at(&counters, 0), &rollup->gpu);
+    gpu_counters_pack(writer, counter_table_at(&counters, 0), &rollup->gpu);
     pack_end(packer);
     counter_table_free(&counters);
 }
@@ -90,10 +90,10 @@ static void pack_core_use(struct packer *packer, const struct core_use *use)
     pack_double(packer, "core_utilisation_pct", 100 * use->busy_cores / use->cores);
 }
 
-static void pack_summary(struct page *page, const struct history *history, const struct core_use *cores)
+static void pack_summary(struct job_writer *writer, const struct history *history, const struct core_use *cores)
 {
-    const struct rollup *rollup = page->rollup;
-    struct packer *packer = page->packer;
+    const struct rollup *rollup = writer->rollup;
+    struct packer *packer = writer->packer;
     pack_map(packer, "summary");
     pack_uint(packer, "nodes", rollup->nodes.count);
     pack_rounded(packer, "processes", count_if_known(rollup, rollup->process_count));
@@ -101,18 +101,18 @@ static void pack_summary(struct page *page, const struct history *history, const
     pack_uint(packer, "devices", rollup->device_count);
     pack_rounded(packer, "threads", count_if_known(rollup, rollup->worker_count));
     pack_uint(packer, "helpers", rollup->helper_count);
-    page_usage(page, rollup->usage);
+    writer_usage(writer, rollup->usage);
     pack_double(packer, "wait_pct", percent_of(usage_wait(rollup->usage), rollup->usage.weight));
     pack_bool(packer, "cpu_time_only", rollup->job->facts.cpu_time_only);
     if (!wide_is_zero(rollup->longest)) {
         pack_wide(packer, "longest_weight", rollup->longest);
-        page_time(page, "longest_ns", rollup->longest);
+        writer_time(writer, "longest_ns", rollup->longest);
     }
     pack_rounded(packer, "elapsed_ns", rollup->elapsed_ns);
-    pack_balance(page, history);
+    pack_balance(writer, history);
     pack_core_use(packer, cores);
-    pack_gpu_summary(page);
-    cpu_counters_pack(page, &rollup->counters[JOB_COUNTER_SUMMED], &rollup->counters[JOB_COUNTER_STATED],
+    pack_gpu_summary(writer);
+    cpu_counters_pack(writer, &rollup->counters[JOB_COUNTER_SUMMED], &rollup->counters[JOB_COUNTER_STATED],
                       rollup->usage.weight);
     pack_end(packer);
 }
@@ -136,47 +136,47 @@ static void pack_findings(struct packer *packer, struct analysis analysis)
     findings_free(&analysis);
 }
 
-static void pack_categories(struct page *page)
+static void pack_categories(struct job_writer *writer)
 {
-    const struct rollup *rollup = page->rollup;
+    const struct rollup *rollup = writer->rollup;
     struct ranking ranking = {rollup->budget, .limit = CATEGORY_COUNT};
     for (size_t category = 0; category < CATEGORY_COUNT; category++)
         if (!wide_is_zero(rollup->categories[category]))
             ranking_offer(&ranking, wide_to_double(rollup->categories[category]), category);
     ranking_sort(&ranking);
-    pack_array(page->packer, "categories");
+    pack_array(writer->packer, "categories");
     array_each (ranked, &ranking.best) {
         struct wide weight = rollup->categories[ranked->number];
-        pack_map(page->packer, NULL);
-        pack_string(page->packer, "name", category_names[ranked->number]);
-        pack_bool(page->packer, "waiting", category_is_waiting((enum category)ranked->number));
-        pack_wide(page->packer, "weight", weight);
-        page_time(page, "time_ns", weight);
-        pack_double(page->packer, "coverage_pct", percent_of(weight, rollup->usage.weight));
-        pack_end(page->packer);
+        pack_map(writer->packer, NULL);
+        pack_string(writer->packer, "name", category_names[ranked->number]);
+        pack_bool(writer->packer, "waiting", category_is_waiting((enum category)ranked->number));
+        pack_wide(writer->packer, "weight", weight);
+        writer_time(writer, "time_ns", weight);
+        pack_double(writer->packer, "coverage_pct", percent_of(weight, rollup->usage.weight));
+        pack_end(writer->packer);
     }
-    pack_end(page->packer);
+    pack_end(writer->packer);
     ranking_free(&ranking);
 }
 
-static void pack_history(struct page *page, const struct history *history)
+static void pack_history(struct job_writer *writer, const struct history *history)
 {
-    page_open_list(page, "history");
+    writer_open_list(writer, "history");
     size_t row = 0;
-    for (; row < history->steps.count && page_has_room(page); row++) {
+    for (; row < history->steps.count && writer_has_room(writer); row++) {
         const struct history_step *step = &history->steps.items[row];
-        pack_map(page->packer, NULL);
-        page_instant(page, "from", step->from_ns);
-        page_instant(page, "to", step->to_ns);
-        pack_rounded(page->packer, "covered_ns", step->lasted_ns > 0 ? step->lasted_ns : NAN);
-        page_estimated_time(page, "cpu_ns", step->weight);
-        page_estimated_time(page, "useful_ns", step->useful);
-        page_estimated_time(page, "wait_ns", step->weight - step->useful);
-        pack_rounded(page->packer, "gpu_ns", step->gpu_ns);
-        pack_double(page->packer, "load_balance", peers_balance(&step->rates));
-        pack_end(page->packer);
+        pack_map(writer->packer, NULL);
+        writer_instant(writer, "from", step->from_ns);
+        writer_instant(writer, "to", step->to_ns);
+        pack_rounded(writer->packer, "covered_ns", step->lasted_ns > 0 ? step->lasted_ns : NAN);
+        writer_estimated_time(writer, "cpu_ns", step->weight);
+        writer_estimated_time(writer, "useful_ns", step->useful);
+        writer_estimated_time(writer, "wait_ns", step->weight - step->useful);
+        pack_rounded(writer->packer, "gpu_ns", step->gpu_ns);
+        pack_double(writer->packer, "load_balance", peers_balance(&step->rates));
+        pack_end(writer->packer);
     }
-    page_close_list(page, history->steps.count - row);
+    writer_close_list(writer, history->steps.count - row);
 }
 
 void job_pack(struct packer *packer, const struct job *job, const struct query *query, int64_t now_ns, size_t room)
@@ -184,34 +184,34 @@ void job_pack(struct packer *packer, const struct job *job, const struct query *
     struct rollup rollup;
     struct history history = rollup_with_history(&rollup, job, query, span_of(job, query, now_ns));
     struct core_use cores = core_use_of(&rollup);
-    struct page page = {packer, &rollup, .end = packer->out->length + room};
+    struct job_writer writer = {packer, &rollup, .end = packer->out->length + room};
     enum agent_state state = AGENT_ENDED;
     array_each (node, &job->nodes)
         state = MIN(state, (*node)->state);
 
     pack_map(packer, NULL);
     pack_string(packer, "name", job->name);
-    page_instant(&page, "started", job->first_ns);
+    writer_instant(&writer, "started", job->first_ns);
     pack_string(packer, "state", agent_state_names[state]);
     pack_string(packer, "unit", job->unit ? job->unit : "ns");
-    pack_window(&page);
-    pack_summary(&page, &history, &cores);
+    pack_window(&writer);
+    pack_summary(&writer, &history, &cores);
     pack_findings(packer, (struct analysis){&rollup, &history, &cores, .now_ns = now_ns});
-    pack_categories(&page);
-    functions_pack(&page);
-    regions_pack(&page);
-    kernels_pack(&page);
+    pack_categories(&writer);
+    functions_pack(&writer);
+    regions_pack(&writer);
+    kernels_pack(&writer);
     rollup_focus(&rollup);
-    devices_pack(&page);
-    threads_pack(&page);
-    ranks_pack(&page);
-    nodes_pack(&page);
-    pack_history(&page, &history);
-    cores_pack(&page);
+    devices_pack(&writer);
+    threads_pack(&writer);
+    ranks_pack(&writer);
+    nodes_pack(&writer);
+    pack_history(&writer, &history);
+    cores_pack(&writer);
     pack_map(packer, "omitted");
-    for (size_t i = 0; i < page.list_count; i++)
-        if (page.lists[i].omitted)
-            pack_uint(packer, page.lists[i].name, page.lists[i].omitted);
+    for (size_t i = 0; i < writer.list_count; i++)
+        if (writer.lists[i].omitted)
+            pack_uint(packer, writer.lists[i].name, writer.lists[i].omitted);
     pack_end(packer);
     pack_end(packer);
     history_free(&history);

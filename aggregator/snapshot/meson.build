@@ -3,7 +3,7 @@ aggregator_sources += files(
   'counters.c',
   'job.c',
   'members.c',
-  'page.c',
   'sites.c',
   'snapshot.c',
+  'writer.c',
 )

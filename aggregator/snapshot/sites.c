@@ -1,10 +1,10 @@
 /* The lists of functions, with their loops, of regions and of kernels. */
 #include "aggregator/query/sites.h"
 
-#include "aggregator/snapshot/page.h"
+#include "aggregator/snapshot/writer.h"
 
 /* A function or one of its loops, in the order of the list. */
-struct line {
+struct outline_row {
     const struct site_figures *site;
     unsigned depth;
 };
@@ -18,7 +18,7 @@ struct outline {
     const struct rollup *rollup;
     ARRAY(struct loop) loops; /* by parent, heaviest first */
     struct map first_loops;   /* of each parent */
-    ARRAY(struct line) lines;
+    ARRAY(struct outline_row) rows;
     struct counter_table counters;
 };
 
@@ -35,30 +35,31 @@ static void gather_loops(struct outline *outline)
 {
     const struct rollup *rollup = outline->rollup;
     struct site_entry *const *entries = rollup->job->catalog.sites.items;
-    struct map places = {.budget = rollup->budget};
+    struct map indices = {.budget = rollup->budget};
     array_each (figures, &rollup->sites) {
         for (uint32_t site = figures->site; figures->has_records && entries[site]->kind == SITE_LOOP;
              site = entries[site]->parent) {
-            if (map_get(&places, site) == MAP_ABSENT) {
-                map_put(&places, site, (uint32_t)outline->loops.count);
+            if (map_get(&indices, site) == MAP_ABSENT) {
+                map_put(&indices, site, (uint32_t)outline->loops.count);
                 *array_push(rollup->budget, &outline->loops) = (struct loop){site, entries[site]->parent, 0};
             }
-            outline->loops.items[map_get(&places, site)].weight += wide_to_double(figures->weight);
+            outline->loops.items[map_get(&indices, site)].weight += wide_to_double(figures->weight);
         }
     }
-    map_free(&places);
+    map_free(&indices);
     array_sort(&outline->loops, compare_loops);
     for (size_t i = outline->loops.count; i--;)
         map_put(&outline->first_loops, outline->loops.items[i].parent, (uint32_t)i);
 }
 
-static void add_lines(struct outline *outline, uint32_t site, unsigned depth)
+static void add_rows(struct outline *outline, uint32_t site, unsigned depth)
 {
-    *array_push(outline->rollup->budget, &outline->lines) = (struct line){rollup_figures(outline->rollup, site), depth};
+    *array_push(outline->rollup->budget, &outline->rows) =
+        (struct outline_row){rollup_figures(outline->rollup, site), depth};
     counter_table_add(&outline->counters, counter_owner(site, 0));
     for (size_t i = map_get(&outline->first_loops, site);
          i < outline->loops.count && outline->loops.items[i].parent == site; i++)
-        add_lines(outline, outline->loops.items[i].site, depth + 1);
+        add_rows(outline, outline->loops.items[i].site, depth + 1);
 }
 
 static void pack_identity(struct packer *packer, const struct site_entry *entry)
@@ -68,27 +69,27 @@ static void pack_identity(struct packer *packer, const struct site_entry *entry)
     pack_string(packer, "category", category_names[entry->category]);
 }
 
-static void pack_spread(struct page *page, const struct site_figures *figures)
+static void pack_spread(struct job_writer *writer, const struct site_figures *figures)
 {
-    struct packer *packer = page->packer;
-    struct site_spread spread = site_spread_of(page->rollup, figures);
-    bool is_region = rollup_site(page->rollup, figures)->kind == SITE_REGION; /* timed, and no share of CPU time */
+    struct packer *packer = writer->packer;
+    struct site_spread spread = site_spread_of(writer->rollup, figures);
+    bool is_region = rollup_site(writer->rollup, figures)->kind == SITE_REGION; /* timed, and no share of CPU time */
     if (spread.known)
-        page_time(page, "max_ns", spread.max);
+        writer_time(writer, "max_ns", spread.max);
     else
         pack_nil(packer, "max_ns");
     pack_rounded(packer, "threads", spread.threads);
-    page_estimated_time(page, "stddev_ns", spread.deviation);
+    writer_estimated_time(writer, "stddev_ns", spread.deviation);
     if (!is_region)
         pack_double(packer, "stddev_coverage_pct", spread.share_deviation_pct);
     pack_double(packer, "imbalance", spread.imbalance);
-    if (page->rollup->noise.sample_weight > 0 && !is_region && !isnan(spread.imbalance)) {
+    if (writer->rollup->noise.sample_weight > 0 && !is_region && !isnan(spread.imbalance)) {
         pack_double(packer, "imbalance_even", spread.even_imbalance);
         pack_bool(packer, "imbalance_within_noise", spread.within_noise);
     }
     if (spread.has_slowest) {
         pack_map(packer, "slowest");
-        page_thread_identity(page, figures->slowest);
+        writer_thread_identity(writer, figures->slowest);
         pack_end(packer);
     }
 }
@@ -106,13 +107,13 @@ static void pack_loop(struct packer *packer, const struct site *loop, unsigned d
 }
 
 /* Leaves the row's map open. */
-static void pack_line(struct page *page, struct outline *outline, size_t row)
+static void pack_function(struct job_writer *writer, struct outline *outline, size_t row)
 {
-    const struct rollup *rollup = page->rollup;
-    struct packer *packer = page->packer;
-    const struct line *line = &outline->lines.items[row];
+    const struct rollup *rollup = writer->rollup;
+    struct packer *packer = writer->packer;
+    const struct outline_row *listed = &outline->rows.items[row];
     const struct site_figures idle = {.site = (uint32_t)(outline->counters.owners.items[row] >> 32)};
-    const struct site_figures *figures = line->site ? line->site : &idle;
+    const struct site_figures *figures = listed->site ? listed->site : &idle;
     struct site site = site_of(rollup_site(rollup, figures));
     double coverage_pct = percent_of(figures->weight, rollup->usage.weight), longest = wide_to_double(rollup->longest);
 
@@ -121,99 +122,101 @@ static void pack_line(struct page *page, struct outline *outline, size_t row)
     pack_string(packer, "module", site.module.length ? site.module.bytes : NULL);
     pack_string(packer, "source", site.source.length ? site.source.bytes : NULL);
     pack_string(packer, "kind", site_kind_names[site.kind]);
-    if (line->depth)
-        pack_loop(packer, &site, line->depth);
+    if (listed->depth)
+        pack_loop(packer, &site, listed->depth);
     pack_wide(packer, "weight", figures->weight);
-    page_time(page, "time_ns", figures->weight);
+    writer_time(writer, "time_ns", figures->weight);
     pack_double(packer, "coverage_pct", coverage_pct);
-    page_estimated_time(page, "wall_ns", longest > 0 ? coverage_pct / 100 * longest : NAN);
-    pack_spread(page, figures);
-    page_time(page, "error_ns", site_error(rollup, figures));
-    cpu_counters_pack(page, counter_table_at(&outline->counters, row), NULL, figures->weight);
+    writer_estimated_time(writer, "wall_ns", longest > 0 ? coverage_pct / 100 * longest : NAN);
+    pack_spread(writer, figures);
+    writer_time(writer, "error_ns", site_error(rollup, figures));
+    cpu_counters_pack(writer, counter_table_at(&outline->counters, row), NULL, figures->weight);
 }
 
-void functions_pack(struct page *page)
+void functions_pack(struct job_writer *writer)
 {
-    const struct rollup *rollup = page->rollup;
-    page_open_list(page, "functions");
-    struct ranking ranking = sites_rank(rollup, FAMILY_CPU, page_row_limit(page));
+    const struct rollup *rollup = writer->rollup;
+    writer_open_list(writer, "functions");
+    struct ranking ranking = sites_rank(rollup, FAMILY_CPU, writer_row_limit(writer));
     struct outline outline = {rollup, .first_loops.budget = rollup->budget, .counters = {rollup, OWNER_FUNCTION}};
     gather_loops(&outline);
     array_each (ranked, &ranking.best)
-        add_lines(&outline, rollup->sites.items[ranked->number].site, 0);
+        add_rows(&outline, rollup->sites.items[ranked->number].site, 0);
 
     size_t listed = 0;
-    for (size_t row = 0; row < outline.lines.count && page_has_room(page); listed++) {
-        pack_line(page, &outline, row++);
-        pack_array(page->packer, "loops");
-        for (; row < outline.lines.count && outline.lines.items[row].depth && page_has_room(page); row++) {
-            pack_line(page, &outline, row);
-            pack_end(page->packer);
+    for (size_t row = 0; row < outline.rows.count && writer_has_room(writer); listed++) {
+        pack_function(writer, &outline, row++);
+        pack_array(writer->packer, "loops");
+        for (; row < outline.rows.count && outline.rows.items[row].depth && writer_has_room(writer); row++) {
+            pack_function(writer, &outline, row);
+            pack_end(writer->packer);
         }
-        pack_end(page->packer);
-        pack_end(page->packer);
+        pack_end(writer->packer);
+        pack_end(writer->packer);
     }
-    page_close_list(page, ranking.offered - listed);
+    writer_close_list(writer, ranking.offered - listed);
     ranking_free(&ranking);
     array_free(rollup->budget, &outline.loops);
-    array_free(rollup->budget, &outline.lines);
+    array_free(rollup->budget, &outline.rows);
     map_free(&outline.first_loops);
     counter_table_free(&outline.counters);
 }
 
 /* Fills and closes the open list, and frees the ranking. */
-static void pack_ranked(struct page *page, struct ranking *ranking, enum owner_kind kind,
-                        void (*pack_row)(struct page *, const struct site_figures *, const struct counter_sums *))
+static void pack_ranked(struct job_writer *writer, struct ranking *ranking, enum owner_kind kind,
+                        void (*pack_row)(struct job_writer *, const struct site_figures *, const struct counter_sums *))
 {
-    const struct rollup *rollup = page->rollup;
+    const struct rollup *rollup = writer->rollup;
     struct counter_table counters = {rollup, .kind = kind};
     array_each (ranked, &ranking->best)
         counter_table_add(&counters, counter_owner(rollup->sites.items[ranked->number].site, 0));
     size_t row = 0;
-    for (; row < ranking->best.count && page_has_room(page); row++)
-        pack_row(page, &rollup->sites.items[ranking->best.items[row].number], counter_table_at(&counters, row));
-    page_close_list(page, ranking->offered - row);
+    for (; row < ranking->best.count && writer_has_room(writer); row++)
+        pack_row(writer, &rollup->sites.items[ranking->best.items[row].number], counter_table_at(&counters, row));
+    writer_close_list(writer, ranking->offered - row);
     ranking_free(ranking);
     counter_table_free(&counters);
 }
 
-static void pack_region(struct page *page, const struct site_figures *region, const struct counter_sums *counters)
+static void pack_region(struct job_writer *writer, const struct site_figures *region,
+                        const struct counter_sums *counters)
 {
-    const struct rollup *rollup = page->rollup;
-    struct packer *packer = page->packer;
+    const struct rollup *rollup = writer->rollup;
+    struct packer *packer = writer->packer;
     const struct site_entry *entry = rollup_site(rollup, region);
     pack_map(packer, NULL);
     pack_identity(packer, entry);
     pack_bool(packer, "waiting", category_is_waiting(entry->category));
-    page_time(page, "time_ns", region->weight);
+    writer_time(writer, "time_ns", region->weight);
     uint32_t counter = catalog_find_counter(&rollup->job->catalog, CALLS_COUNTER);
     struct reading calls =
         counters && counter != MAP_ABSENT ? counter_total(counters, counter, 0) : (struct reading){0};
     if (calls.exists) {
         pack_wide(packer, "calls", calls.whole);
-        page_estimated_time(page, "mean_ns", wide_to_double(region->weight) / reading_value(&calls));
+        writer_estimated_time(writer, "mean_ns", wide_to_double(region->weight) / reading_value(&calls));
     }
-    pack_spread(page, region);
-    page_time(page, "error_ns", site_error(rollup, region));
+    pack_spread(writer, region);
+    writer_time(writer, "error_ns", site_error(rollup, region));
     pack_end(packer);
 }
 
-void regions_pack(struct page *page)
+void regions_pack(struct job_writer *writer)
 {
-    const struct rollup *rollup = page->rollup;
-    page_open_list(page, "regions");
-    struct ranking ranking = {rollup->budget, .limit = page_row_limit(page)};
+    const struct rollup *rollup = writer->rollup;
+    writer_open_list(writer, "regions");
+    struct ranking ranking = {rollup->budget, .limit = writer_row_limit(writer)};
     array_each (site, &rollup->sites)
         if (site->matches && site->has_records && rollup_site(rollup, site)->kind == SITE_REGION)
             ranking_offer(&ranking, wide_to_double(site->weight), (uint64_t)(site - rollup->sites.items));
     ranking_sort(&ranking);
-    pack_ranked(page, &ranking, OWNER_FUNCTION, pack_region);
+    pack_ranked(writer, &ranking, OWNER_FUNCTION, pack_region);
 }
 
-static void pack_kernel(struct page *page, const struct site_figures *kernel, const struct counter_sums *counters)
+static void pack_kernel(struct job_writer *writer, const struct site_figures *kernel,
+                        const struct counter_sums *counters)
 {
-    const struct rollup *rollup = page->rollup;
-    struct packer *packer = page->packer;
+    const struct rollup *rollup = writer->rollup;
+    struct packer *packer = writer->packer;
     double mean_ns = wide_to_double(kernel->weight) / wide_to_double(kernel->timed_calls);
     pack_map(packer, NULL);
     pack_identity(packer, rollup_site(rollup, kernel));
@@ -228,15 +231,15 @@ static void pack_kernel(struct page *page, const struct site_figures *kernel, co
         pack_rounded(packer, "mean_ns", mean_ns);
     }
     pack_wide(packer, "error_ns", site_error(rollup, kernel));
-    gpu_counters_pack(page, kernel->lacks_counters ? NULL : counters,
+    gpu_counters_pack(writer, kernel->lacks_counters ? NULL : counters,
                       &(struct device_work){kernel->calls, kernel->timed_calls, {.weight = kernel->weight}});
     pack_end(packer);
 }
 
-void kernels_pack(struct page *page)
+void kernels_pack(struct job_writer *writer)
 {
-    const struct rollup *rollup = page->rollup;
-    page_open_list(page, "kernels");
-    struct ranking ranking = sites_rank(rollup, FAMILY_GPU, page_row_limit(page));
-    pack_ranked(page, &ranking, OWNER_KERNEL, pack_kernel);
+    const struct rollup *rollup = writer->rollup;
+    writer_open_list(writer, "kernels");
+    struct ranking ranking = sites_rank(rollup, FAMILY_GPU, writer_row_limit(writer));
+    pack_ranked(writer, &ranking, OWNER_KERNEL, pack_kernel);
 }

@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "aggregator/model/state.h"
-#include "aggregator/snapshot/page.h"
+#include "aggregator/snapshot/writer.h"
 
 #define JOB_SIZE_MIN (16 * KIB)
 

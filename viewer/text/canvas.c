@@ -29,11 +29,11 @@ static size_t width_of(FILE *file)
     return width ? width : WIDTH_OF_FILES;
 }
 
-struct canvas canvas_on_page(struct page *page, size_t width)
+struct canvas canvas_on_pane(struct pane *pane, size_t width)
 {
     setlocale(LC_CTYPE, "");
     return (struct canvas){
-        .page = page,
+        .pane = pane,
         .width = MIN(MAX(width, WIDTH_MIN), WIDTH_MAX),
         .has_colour = !text_of(getenv("NO_COLOR")).length && !text_is(text_of(getenv("TERM")), "dumb"),
         .has_unicode = strcmp(nl_langinfo(CODESET), "UTF-8") == 0,
@@ -42,7 +42,7 @@ struct canvas canvas_on_page(struct page *page, size_t width)
 
 struct canvas canvas_of(FILE *file)
 {
-    struct canvas canvas = canvas_on_page(NULL, width_of(file));
+    struct canvas canvas = canvas_on_pane(NULL, width_of(file));
     canvas.file = file;
     canvas.has_colour &= isatty(fileno(file));
     return canvas;
@@ -50,10 +50,10 @@ struct canvas canvas_of(FILE *file)
 
 void canvas_mark(struct canvas *canvas, const msgpack_object *subject)
 {
-    if (!canvas->page)
+    if (!canvas->pane)
         return;
-    canvas->page->open.subject = subject;
-    canvas->page->open.is_heading = !subject;
+    canvas->pane->open.subject = subject;
+    canvas->pane->open.is_heading = !subject;
 }
 
 /* In place, since no character grows. */
@@ -71,8 +71,8 @@ static void make_ascii(struct buffer *valid)
 static void write_run(struct canvas *canvas, enum style style, struct text run)
 {
     const char *escape = canvas->has_colour ? escapes[style] : NULL;
-    if (canvas->page)
-        page_add_run(canvas->page, canvas->column, style, run);
+    if (canvas->pane)
+        pane_add_run(canvas->pane, canvas->column, style, run);
     else
         fprintf(canvas->file, "%*s%s%.*s%s", (int)canvas->owed_spaces, "", escape ? escape : "", TEXT_ARGS(run),
                 escape ? "\033[0m" : "");
@@ -111,8 +111,8 @@ void canvas_indent(struct canvas *canvas, size_t column)
 
 void canvas_end_line(struct canvas *canvas)
 {
-    if (canvas->page)
-        page_end_line(canvas->page);
+    if (canvas->pane)
+        pane_end_line(canvas->pane);
     else
         putc('\n', canvas->file);
     canvas->column = canvas->owed_spaces = canvas->margin = 0;

@@ -5,11 +5,11 @@
 
 #include <stdio.h>
 
-#include "viewer/text/page.h"
+#include "viewer/text/pane.h"
 
 struct canvas {
     FILE *file;
-    struct page *page; /* if given, it gets the lines instead */
+    struct pane *pane; /* if given, it gets the lines instead */
     size_t width;
     bool has_colour, has_unicode;
     size_t column;
@@ -20,8 +20,8 @@ struct canvas {
 /* Takes up the user's locale. */
 struct canvas canvas_of(FILE *file);
 
-/* The same, for a page that a terminal of this width will show. */
-struct canvas canvas_on_page(struct page *page, size_t width);
+/* The same, for a pane that a terminal of this width will show. */
+struct canvas canvas_on_pane(struct pane *pane, size_t width);
 
 /* Says which row of the snapshot the current line shows, or with NULL that it holds a table's headings. */
 void canvas_mark(struct canvas *canvas, const msgpack_object *subject);
@@ -49,7 +49,7 @@ void canvas_end_line(struct canvas *canvas);
 /* Goes on at the margin of the next line. */
 void canvas_wrap(struct canvas *canvas);
 
-/* Starts a part of the page: an empty line, then its heading, with the margin after it. */
+/* Starts a section: an empty line, then its heading, with the margin after it. */
 void canvas_heading(struct canvas *canvas, const char *heading);
 
 #endif

@@ -51,10 +51,10 @@ static struct counters sort_counters(const msgpack_object *owner)
     return counters;
 }
 
-/* Moves the twins of the counter at this place up behind it. */
-static struct twins gather_twins(struct counters *counters, size_t place)
+/* Moves the twins of the counter at this index up behind it. */
+static struct twins gather_twins(struct counters *counters, size_t index)
 {
-    const msgpack_object_kv **first = counters->skewed.items + place, **end = first + counters->skewed.count - place;
+    const msgpack_object_kv **first = counters->skewed.items + index, **end = first + counters->skewed.count - index;
     size_t count = 1;
     for (const msgpack_object_kv **other = first + 1; other < end && skew_of(*other) == skew_of(*first); other++)
         if (msgpack_object_equal((*other)->val, (*first)->val)) {
@@ -129,10 +129,10 @@ static void draw_channel(struct canvas *canvas, const msgpack_object_kv *counter
         canvas_put(canvas, style, text_of(total > 0 || i == (width - 1) / 2 ? glyph : " "));
 }
 
-/* Of the channel at this place of a strip's line. */
-static size_t column_of(size_t place, size_t pitch)
+/* Of the channel at this index of a strip's line. */
+static size_t column_of(size_t index, size_t pitch)
 {
-    return INDENT + LABEL_WIDTH + place * pitch + place / XCD_CHANNELS;
+    return INDENT + LABEL_WIDTH + index * pitch + index / XCD_CHANNELS;
 }
 
 /* Channels `first` up to `end` on one line, and under it the numbers of the hottest. */

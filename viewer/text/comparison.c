@@ -17,7 +17,7 @@ enum trait {
     LACKS_WALL = 64, /* as a table that sums over unknown threads does */
 };
 
-static const struct column run_columns[] = {
+static const struct table_column run_columns[] = {
     {"RUN", CELL_PATH, .key = "name"},
     {"WORKERS", CELL_AMOUNT, .key = "threads", .spare = 1, .hides_zeros = true},
     {"GPUS", CELL_AMOUNT, .key = "devices", .spare = 1, .needs = HAS_GPUS},
@@ -33,7 +33,7 @@ static const struct column run_columns[] = {
 };
 
 /* An index of 1 stands for the run that is set against the reference. */
-static const struct column function_columns[] = {
+static const struct table_column function_columns[] = {
     {"FUNCTION", CELL_SITE, .key = "name"},
     {"COVERAGE", CELL_SHARE, .key = "coverage_pct", .index = 1, .if_absent = "gone"},
     {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 1, .needs = IS_ONE_SIZE, .if_absent = "new"},
@@ -49,7 +49,7 @@ static const struct column function_columns[] = {
     {"TO GAIN", CELL_PERCENT, .key = "potential_speedup_pct", .index = 1, .spare = 2, .needs = IS_SCALED},
 };
 
-static const struct column kernel_columns[] = {
+static const struct table_column kernel_columns[] = {
     {"KERNEL", CELL_SITE, .key = "name"},
     {"COVERAGE", CELL_SHARE, .key = "coverage_pct", .index = 1, .if_absent = "gone"},
     {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 1, .needs = STRETCHES, .if_absent = "new"},
@@ -63,11 +63,11 @@ static const struct column kernel_columns[] = {
     {"TO GAIN", CELL_PERCENT, .key = "potential_speedup_pct", .index = 1, .spare = 3, .needs = IS_SCALED},
 };
 
-static const struct family {
+static const struct site_list {
     const char *key, *noun;
-    const struct column *columns;
+    const struct table_column *columns;
     size_t column_count;
-} families[] = {
+} site_lists[] = {
     {"kernels", "kernel", kernel_columns, COUNT_OF(kernel_columns)},
     {"functions", "function", function_columns, COUNT_OF(function_columns)},
 };
@@ -88,48 +88,48 @@ static unsigned traits_of(const msgpack_object *runs)
     return traits | (has_stretches ? STRETCHES | IS_ONE_SIZE : WHOLE_RUNS | (is_scaled ? IS_SCALED : IS_ONE_SIZE));
 }
 
-static void draw_last_run(struct canvas *canvas, const msgpack_object *comparison, const struct family *family)
+static void draw_last_run(struct canvas *canvas, const msgpack_object *comparison, const struct site_list *list)
 {
     const msgpack_object *runs = field(comparison, "runs");
-    struct column *columns = budget_alloc(NULL, family->column_count * sizeof *columns);
-    for (size_t i = 0; i < family->column_count; i++) {
-        columns[i] = family->columns[i];
+    struct table_column *columns = budget_alloc(NULL, list->column_count * sizeof *columns);
+    for (size_t i = 0; i < list->column_count; i++) {
+        columns[i] = list->columns[i];
         columns[i].index *= item_count(runs) - 1;
     }
     canvas_end_line(canvas);
-    table_draw_list((struct table){columns, family->column_count, .traits = traits_of(runs)}, canvas,
-                    field(comparison, family->key));
-    draw_omitted(canvas, number_at(field(comparison, "omitted"), family->key), family->noun);
+    table_draw_list((struct text_table){columns, list->column_count, .traits = traits_of(runs)}, canvas,
+                    field(comparison, list->key));
+    draw_omitted(canvas, number_at(field(comparison, "omitted"), list->key), list->noun);
     budget_free(NULL, columns);
 }
 
-/* A column for each run, under its name or, if that is long, its place. */
-static void draw_every_run(struct canvas *canvas, const msgpack_object *comparison, const struct family *family)
+/* A column for each run, under its name or, if that is long, its number. */
+static void draw_every_run(struct canvas *canvas, const msgpack_object *comparison, const struct site_list *list)
 {
     const msgpack_object *runs = field(comparison, "runs");
     size_t count = item_count(runs);
-    static const struct column measures[] = {
+    static const struct table_column measures[] = {
         {"EFFICIENCY IN EACH RUN", CELL_FRACTION, "efficiency", .needs = IS_SCALED},
         {"SPEED-UP IN EACH RUN", CELL_RATIO, "speedup", .needs = WHOLE_RUNS},
         {"COVERAGE IN EACH STRETCH", CELL_PERCENT, "coverage_pct", .needs = STRETCHES},
     };
-    const struct column *measure = measures;
+    const struct table_column *measure = measures;
     while (!(measure->needs & traits_of(runs)))
         measure++;
-    struct column *columns = budget_alloc(NULL, count * sizeof *columns);
+    struct table_column *columns = budget_alloc(NULL, count * sizeof *columns);
     struct label *headings = budget_alloc(NULL, count * sizeof *headings);
-    columns[0] = (struct column){measure->heading, CELL_SITE, .key = "name"};
+    columns[0] = (struct table_column){measure->heading, CELL_SITE, .key = "name"};
     for (size_t run = 1; run < count; run++) {
         struct text name = text_at(item_at(runs, run), "name");
         if (name.length <= HEADING_WIDTH_MAX)
             snprintf(headings[run].text, sizeof headings[run].text, "%.*s", TEXT_ARGS(name));
         else
             snprintf(headings[run].text, sizeof headings[run].text, "RUN %zu", run + 1);
-        columns[run] =
-            (struct column){headings[run].text, measure->kind, measure->key, .index = run, .spare = run + 1 < count};
+        columns[run] = (struct table_column){headings[run].text, measure->kind, measure->key, .index = run,
+                                             .spare = run + 1 < count};
     }
     canvas_end_line(canvas);
-    table_draw_list((struct table){columns, count, .traits = 0}, canvas, field(comparison, family->key));
+    table_draw_list((struct text_table){columns, count, .traits = 0}, canvas, field(comparison, list->key));
     budget_free(NULL, headings);
     budget_free(NULL, columns);
 }
@@ -179,12 +179,12 @@ void text_write_comparison(FILE *file, const msgpack_object *comparison)
     draw_headline(&canvas, runs);
     canvas_end_line(&canvas);
     table_draw_list(TABLE_OF(run_columns, traits_of(runs)), &canvas, runs);
-    for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
-        if (!list_names_sites(field(comparison, family->key)))
+    for (const struct site_list *list = site_lists; list < site_lists + COUNT_OF(site_lists); list++) {
+        if (!list_names_sites(field(comparison, list->key)))
             continue;
-        draw_last_run(&canvas, comparison, family);
+        draw_last_run(&canvas, comparison, list);
         if (item_count(runs) > 2 &&
             (traits_of(runs) & STRETCHES || field(item_at(runs, item_count(runs) - 1), "speedup")))
-            draw_every_run(&canvas, comparison, family);
+            draw_every_run(&canvas, comparison, list);
     }
 }

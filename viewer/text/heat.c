@@ -4,7 +4,7 @@
 #include "base/width.h"
 #include "viewer/text/sections.h"
 
-enum { INDENT = 1, LABEL_WIDTH_MAX = 16, GROUP = 8, CELL_WIDTH_MAX = 3 };
+enum { INDENT = 1, LABEL_WIDTH_MAX = 16, BLOCK = 8, CELL_WIDTH_MAX = 3 };
 
 /* Fixed steps, so that an even job looks flat and a straggler stands out without colour too. */
 static const struct shade {
@@ -26,7 +26,7 @@ struct unit {
 struct heat {
     ARRAY(struct unit) units;
     size_t label_width, cell_width, units_per_cell;
-    size_t family_size, families_per_line; /* both 0 if lines take no notice of ranks and nodes */
+    size_t group_size, groups_per_line; /* both 0 if lines take no notice of ranks and nodes */
 };
 
 static int compare_units(const void *left, const void *right)
@@ -54,7 +54,7 @@ static void add_unit(struct heat *heat, const msgpack_object *row)
 }
 
 /* How many units from `first` on share its rank and node. */
-static size_t family_size(const struct heat *heat, const struct unit *first)
+static size_t group_size(const struct heat *heat, const struct unit *first)
 {
     const struct unit *unit = first, *end = heat->units.items + heat->units.count;
     while (unit < end && unit->rank == first->rank && strcmp(unit->node, first->node) == 0)
@@ -62,20 +62,20 @@ static size_t family_size(const struct heat *heat, const struct unit *first)
     return (size_t)(unit - first);
 }
 
-/* Each rank or node gets a line, or else a place on one, if they fit so. */
-static void place_families(struct heat *heat, size_t width, size_t lines)
+/* Each rank or node gets a line, or else a part of one, if they fit so. */
+static void fit_groups(struct heat *heat, size_t width, size_t lines)
 {
     size_t widest = 0, count = 0;
     for (size_t first = 0; first < heat->units.count; count++) {
-        size_t size = family_size(heat, heat->units.items + first);
+        size_t size = group_size(heat, heat->units.items + first);
         widest = MAX(widest, size);
         first += size;
     }
-    size_t per_line = (count + lines - 1) / lines, gaps = per_line > 1 ? per_line : (widest + GROUP - 1) / GROUP;
+    size_t per_line = (count + lines - 1) / lines, gaps = per_line > 1 ? per_line : (widest + BLOCK - 1) / BLOCK;
     if (widest < 2 || per_line * widest + gaps > width)
         return;
-    heat->family_size = widest;
-    heat->families_per_line = per_line;
+    heat->group_size = widest;
+    heat->groups_per_line = per_line;
     heat->units_per_cell = 1;
     heat->cell_width = MIN((width - gaps) / (per_line * widest), CELL_WIDTH_MAX);
 }
@@ -100,7 +100,7 @@ static void draw_label(struct canvas *canvas, const struct heat *heat, const str
     else
         buffer_append_cut(&label, text_of(first->node), heat->label_width);
     canvas_skip_to(canvas, INDENT);
-    canvas_printf(canvas, STYLE_FAINT, "%s%s", buffer_string(&label), heat->families_per_line == 1 ? "" : ELLIPSIS);
+    canvas_printf(canvas, STYLE_FAINT, "%s%s", buffer_string(&label), heat->groups_per_line == 1 ? "" : ELLIPSIS);
     buffer_free(&label);
     canvas_skip_to(canvas, INDENT + heat->label_width + 1);
 }
@@ -109,7 +109,7 @@ static void draw_cells(struct canvas *canvas, const struct heat *heat, const str
 {
     for (size_t cell = 0, first = 0; first < count; cell++, first += heat->units_per_cell) {
         const struct shade *shade = worst_shade(units + first, MIN(heat->units_per_cell, count - first));
-        canvas_skip_to(canvas, canvas->column + (heat->families_per_line > 1 ? cell == 0 : cell % GROUP == 0));
+        canvas_skip_to(canvas, canvas->column + (heat->groups_per_line > 1 ? cell == 0 : cell % BLOCK == 0));
         for (size_t i = 0; i < MAX(heat->cell_width - 1, 1); i++)
             canvas_put(canvas, shade->style, text_of(shade->glyph));
         canvas_skip_to(canvas, canvas->column + (heat->cell_width > 1));
@@ -123,10 +123,10 @@ static const struct unit *draw_line(struct canvas *canvas, const struct heat *he
     const struct unit *end = heat->units.items + heat->units.count;
     draw_label(canvas, heat, unit);
     size_t start = canvas->column;
-    for (size_t place = 0; place < MAX(heat->families_per_line, 1) && unit < end; place++) {
-        size_t count = heat->family_size ? family_size(heat, unit)
-                                         : MIN((size_t)(end - unit), cells_per_line * heat->units_per_cell);
-        canvas_skip_to(canvas, start + place * (heat->family_size * heat->cell_width + 1));
+    for (size_t index = 0; index < MAX(heat->groups_per_line, 1) && unit < end; index++) {
+        size_t count = heat->group_size ? group_size(heat, unit)
+                                        : MIN((size_t)(end - unit), cells_per_line * heat->units_per_cell);
+        canvas_skip_to(canvas, start + index * (heat->group_size * heat->cell_width + 1));
         draw_cells(canvas, heat, unit, count);
         unit += count;
     }
@@ -157,10 +157,10 @@ void draw_heat_map(struct canvas *canvas, const msgpack_object *rows, const char
     array_sort(&heat.units, compare_units);
     heat.label_width = MIN(heat.label_width, LABEL_WIDTH_MAX);
     size_t count = heat.units.count, width = canvas->width - INDENT - heat.label_width - 1;
-    size_t cells_per_line = width / (GROUP + 1) * GROUP;
+    size_t cells_per_line = width / (BLOCK + 1) * BLOCK;
     heat.units_per_cell = (count + cells_per_line * lines - 1) / (cells_per_line * lines);
     heat.cell_width = MAX(MIN(cells_per_line / MAX(count, 1), CELL_WIDTH_MAX), 1);
-    place_families(&heat, width, lines);
+    fit_groups(&heat, width, lines);
     for (const struct unit *unit = heat.units.items; count > 1 && unit < heat.units.items + count;)
         unit = draw_line(canvas, &heat, unit, cells_per_line);
     if (count > 1)

@@ -13,7 +13,7 @@ static const double NOTABLE_LOOP_SHARE = 0.1, NOTABLE_FUNCTION_PCT = 5;
 static const double NOTABLE_LOAD = 1.05;
 enum { EVEN_ROWS_SHOWN = 3 };
 
-static const struct column job_columns[] = {
+static const struct table_column job_columns[] = {
     {"JOB", CELL_PATH, .key = "name"},
     {"STATE", CELL_TEXT, .key = "state", .needs = LISTING},
     {"STARTED", CELL_DATE, .key = "started", .needs = LISTING},
@@ -26,7 +26,7 @@ static const struct column job_columns[] = {
     {"DIRECTORY", CELL_PATH, .key = "dir", .spare = 3},
 };
 
-static const struct column function_columns[] = {
+static const struct table_column function_columns[] = {
     {"FUNCTION", CELL_SITE, .key = "name"},
     {"MODULE", CELL_TEXT, .key = "module", .spare = 4},
     {"COVERAGE", CELL_SHARE, .key = "coverage_pct"},
@@ -43,7 +43,7 @@ static const struct column function_columns[] = {
     {"INLINED FROM", CELL_TEXT, .key = "inlined_from", .spare = 7},
 };
 
-static const struct column region_columns[] = {
+static const struct table_column region_columns[] = {
     {"REGION", CELL_TEXT, .key = "name"},
     {"TIME", CELL_TIME, .key = "time_ns"},
     {"ERROR", CELL_ERROR, .key = "error_ns", .spare = 1},
@@ -55,7 +55,7 @@ static const struct column region_columns[] = {
     {"SLOWEST", CELL_THREAD, .key = "slowest", .spare = 5, .needs = SEVERAL_THREADS},
 };
 
-static const struct column kernel_columns[] = {
+static const struct table_column kernel_columns[] = {
     {"KERNEL", CELL_SITE, .key = "name"},
     {"COVERAGE", CELL_SHARE, .key = "coverage_pct"},
     {"TIME", CELL_TIME, .key = "time_ns", .hides_zeros = true},
@@ -67,7 +67,7 @@ static const struct column kernel_columns[] = {
     {"L2 HITS", CELL_PERCENT, .key = "metrics", .inner_key = "hit_rate_pct", .spare = 2},
 };
 
-static const struct column device_columns[] = {
+static const struct table_column device_columns[] = {
     {"GPU", CELL_TEXT, .key = "device"},
     {"NODE", CELL_TEXT, .key = "node", .needs = SEVERAL_NODES},
     {"RANK", CELL_ID, .key = "rank", .spare = 2},
@@ -79,7 +79,7 @@ static const struct column device_columns[] = {
     {"L2 HITS", CELL_PERCENT, .key = "metrics", .inner_key = "hit_rate_pct", .spare = 3},
 };
 
-static const struct column thread_columns[] = {
+static const struct table_column thread_columns[] = {
     {"THREAD", CELL_TEXT, .key = "name"},
     {"NODE", CELL_TEXT, .key = "node", .spare = 3, .needs = SEVERAL_NODES},
     {"RANK", CELL_ID, .key = "rank"},
@@ -104,19 +104,19 @@ static const struct column thread_columns[] = {
     {"GPU TIME", CELL_TIME, .key = "gpu_ns", .spare = 1, .hides_zeros = true}
 /* clang-format on */
 
-static const struct column rank_columns[] = {
+static const struct table_column rank_columns[] = {
     {"RANK", CELL_ID, .key = "rank"},
     {"NODE", CELL_TEXT, .key = "node", .spare = 2, .needs = SEVERAL_NODES},
     GROUP_COLUMNS,
 };
 
-static const struct column node_columns[] = {
+static const struct table_column node_columns[] = {
     {"NODE", CELL_TEXT, .key = "name"},
     GROUP_COLUMNS,
     {"COVERED", CELL_TIME, .key = "covered_ns", .spare = 2},
 };
 
-static const struct column history_columns[] = {
+static const struct table_column history_columns[] = {
     {"FROM", CELL_CLOCK, .key = "from"},
     {"TO", CELL_CLOCK, .key = "to"},
     {"USEFUL", CELL_TIME, .key = "useful_ns"},
@@ -155,9 +155,9 @@ static unsigned traits_of(const msgpack_object *job)
            (field(item_at(field(job, "jobs"), 0), "served") ? LISTING : 0U);
 }
 
-struct table list_table(const msgpack_object *job, enum list list)
+struct text_table list_table(const msgpack_object *job, enum list list)
 {
-    return (struct table){list_specs[list].columns, list_specs[list].column_count, .traits = traits_of(job)};
+    return (struct text_table){list_specs[list].columns, list_specs[list].column_count, .traits = traits_of(job)};
 }
 
 bool list_names_sites(const msgpack_object *sites)
@@ -167,21 +167,21 @@ bool list_names_sites(const msgpack_object *sites)
 }
 
 /* With the loops inside it, which follow it in the list. */
-static double nest_coverage_pct(const msgpack_object *loops, size_t place)
+static double nest_coverage_pct(const msgpack_object *loops, size_t index)
 {
-    double depth = number_at(item_at(loops, place), "depth"), coverage_pct = 0;
+    double depth = number_at(item_at(loops, index), "depth"), coverage_pct = 0;
     do
-        coverage_pct += number_at(item_at(loops, place++), "coverage_pct");
-    while (number_at(item_at(loops, place), "depth") > depth);
+        coverage_pct += number_at(item_at(loops, index++), "coverage_pct");
+    while (number_at(item_at(loops, index), "depth") > depth);
     return coverage_pct;
 }
 
-size_t list_add_loops(struct table *table, const msgpack_object *function, double least_share)
+size_t list_add_loops(struct text_table *table, const msgpack_object *function, double least_share)
 {
     const msgpack_object *loops = field(function, "loops");
-    size_t left_out = 0, place = 0;
+    size_t left_out = 0, index = 0;
     each_item (loop, loops)
-        if (nest_coverage_pct(loops, place++) < least_share * number_at(function, "coverage_pct"))
+        if (nest_coverage_pct(loops, index++) < least_share * number_at(function, "coverage_pct"))
             left_out++;
         else
             table_add(table, loop, (unsigned)as_uint(field(loop, "depth"), 1));
@@ -231,17 +231,17 @@ void draw_site_list(struct canvas *canvas, const msgpack_object *job, enum list 
 {
     if (!list_names_sites(list_rows(job, list)))
         return;
-    struct table table = list_table(job, list);
+    struct text_table table = list_table(job, list);
     bool has_folded = false, has_opened = false;
     each_item (row, list_rows(job, list)) {
-        size_t place = table.rows.count;
+        size_t index = table.rows.count;
         bool is_open = !has_opened || number_at(row, "coverage_pct") >= NOTABLE_FUNCTION_PCT;
         table_add(&table, row, 0);
         if (list_add_loops(&table, row, has_all_loops ? 0 : is_open ? NOTABLE_LOOP_SHARE : INFINITY)) {
-            table.rows.items[place].mark = '+';
+            table.rows.items[index].mark = '+';
             has_folded = true;
         }
-        has_opened |= table.rows.count > place + 1;
+        has_opened |= table.rows.count > index + 1;
     }
     canvas_end_line(canvas);
     table_draw(&table, canvas);
@@ -260,7 +260,7 @@ static bool is_even(const msgpack_object *job, enum list list)
 
 static void draw_peer_list(struct canvas *canvas, const msgpack_object *job, enum list list, bool is_short)
 {
-    struct table table = list_table(job, list);
+    struct text_table table = list_table(job, list);
     size_t even_count = 0;
     each_item (row, list_rows(job, list))
         if (!is_short || omitted_from(job, list) == 0 || number_at(row, "load") >= NOTABLE_LOAD ||

@@ -19,7 +19,7 @@ enum list {
 
 struct list_spec {
     const char *key, *noun;
-    const struct column *columns;
+    const struct table_column *columns;
     size_t column_count;
 };
 extern const struct list_spec list_specs[LIST_COUNT];
@@ -30,13 +30,13 @@ static inline const msgpack_object *list_rows(const msgpack_object *job, enum li
 }
 
 /* With the columns that suit the job, and no rows yet. */
-struct table list_table(const msgpack_object *job, enum list list);
+struct text_table list_table(const msgpack_object *job, enum list list);
 
 /* False if there is only (other), as from a source that knows no functions. */
 bool list_names_sites(const msgpack_object *sites);
 
 /* Adds the function's loops that hold at least this part of its time, and returns how many it left out. */
-size_t list_add_loops(struct table *table, const msgpack_object *function, double least_share);
+size_t list_add_loops(struct text_table *table, const msgpack_object *function, double least_share);
 
 /* Under a table: the rows that the snapshot left out, with `also_omitted` more, and what the marks mean. */
 void draw_list_notes(struct canvas *canvas, const msgpack_object *job, enum list list, size_t also_omitted);

@@ -34,7 +34,7 @@ struct cell {
 
 /* A column as it will be drawn; a width of 0 leaves it out. */
 struct strip {
-    const struct column *column;
+    const struct table_column *column;
     struct cell *cells;
     size_t width;
     const char *arrow; /* after the heading */
@@ -163,7 +163,7 @@ static const struct {
     [CELL_THREAD] = {.write = write_thread, .is_left_aligned = true},
 };
 
-static const msgpack_object *value_of(const struct column *column, const msgpack_object *row)
+static const msgpack_object *value_of(const struct table_column *column, const msgpack_object *row)
 {
     const msgpack_object *value = field(row, column->key);
     if (column->inner_key)
@@ -182,9 +182,9 @@ static void measure(struct strip *strip, size_t row_count)
         strip->width = MAX(strip->width, text_width(text_of(strip->column->heading)) + (*strip->arrow != 0));
 }
 
-static void write_cells(const struct table *table, struct strip *strip, size_t bar_width)
+static void write_cells(const struct text_table *table, struct strip *strip, size_t bar_width)
 {
-    const struct column *column = strip->column;
+    const struct table_column *column = strip->column;
     double largest = 0;
     array_each (row, &table->rows)
         largest = fmax(largest, as_double(value_of(column, row->map)));
@@ -196,7 +196,7 @@ static void write_cells(const struct table *table, struct strip *strip, size_t b
         buffer_free(&cell->text);
         *cell = (struct cell){.row = row, .value = value_of(column, row), .largest = largest, .bar_width = bar_width};
         cell->is_noise =
-            as_bool(value_of(&(struct column){.key = "imbalance_within_noise", .index = column->index}, row));
+            as_bool(value_of(&(struct table_column){.key = "imbalance_within_noise", .index = column->index}, row));
         if (kinds[column->kind].label)
             buffer_printf(&cell->text, "%s", kinds[column->kind].label(as_double(cell->value)).text);
         else if (kinds[column->kind].write)
@@ -211,7 +211,7 @@ static void write_cells(const struct table *table, struct strip *strip, size_t b
     measure(strip, table->rows.count);
 }
 
-static struct strip make_strip(const struct table *table, const struct column *column)
+static struct strip make_strip(const struct text_table *table, const struct table_column *column)
 {
     struct strip strip = {.column = column, .cells = budget_alloc(NULL, table->rows.count * sizeof *strip.cells)};
     strip.arrow = column != table->sorted_by ? "" : table->is_ascending ? "↑" : "↓";
@@ -247,7 +247,7 @@ static void write_site(struct cell *cell, struct text shortened, size_t width)
         buffer_append(&cell->text, shortened.bytes, shortened.length);
 }
 
-static void write_sites(const struct table *table, struct strip *strip, size_t width)
+static void write_sites(const struct text_table *table, struct strip *strip, size_t width)
 {
     size_t count = table->rows.count;
     struct text *names = budget_alloc(NULL, count * sizeof *names);
@@ -291,7 +291,7 @@ static void drop_spare_columns(struct strip *strips, size_t count, size_t width,
     }
 }
 
-static void fit(const struct table *table, struct strip *strips, size_t width)
+static void fit(const struct text_table *table, struct strip *strips, size_t width)
 {
     size_t count = table->column_count;
     bool has_sites = table->columns[0].kind == CELL_SITE;
@@ -313,7 +313,7 @@ static void fit(const struct table *table, struct strip *strips, size_t width)
 }
 
 /* The row past the last is that of the headings. */
-static void draw_line(const struct table *table, const struct strip *strips, size_t row, struct canvas *canvas)
+static void draw_line(const struct text_table *table, const struct strip *strips, size_t row, struct canvas *canvas)
 {
     bool is_heading = row == table->rows.count;
     if (is_heading || !table->rows.items[row].depth)
@@ -345,21 +345,21 @@ static int compare_values(const msgpack_object *a, const msgpack_object *b)
 }
 
 /* The figure by which a row is sorted is one that it shows. */
-static const msgpack_object *sort_value(const struct column *column, const msgpack_object *row)
+static const msgpack_object *sort_value(const struct table_column *column, const msgpack_object *row)
 {
     return column->kind == CELL_IMBALANCE && waiting_tag(row) ? NULL : value_of(column, row);
 }
 
 static int compare_rows(const void *left, const void *right, void *context)
 {
-    const struct table *table = context;
+    const struct text_table *table = context;
     const struct table_row *a = left, *b = right;
     const msgpack_object *first = sort_value(table->sorted_by, a->map), *second = sort_value(table->sorted_by, b->map);
     int order = !first || !second ? !first - !second : compare_values(first, second) * (table->is_ascending ? 1 : -1);
     return order ? order : ORDER(a->map, b->map);
 }
 
-void table_sort(struct table *table, const struct column *column, bool is_reversed)
+void table_sort(struct text_table *table, const struct table_column *column, bool is_reversed)
 {
     table->sorted_by = column;
     table->is_ascending = (column->kind <= CELL_ID) != is_reversed;
@@ -367,12 +367,12 @@ void table_sort(struct table *table, const struct column *column, bool is_revers
         qsort_r(table->rows.items, table->rows.count, sizeof *table->rows.items, compare_rows, table);
 }
 
-void table_add(struct table *table, const msgpack_object *map, unsigned depth)
+void table_add(struct text_table *table, const msgpack_object *map, unsigned depth)
 {
     *array_push(NULL, &table->rows) = (struct table_row){.map = map, .depth = depth};
 }
 
-void table_draw(struct table *table, struct canvas *canvas)
+void table_draw(struct text_table *table, struct canvas *canvas)
 {
     if (!table->rows.count)
         return;
@@ -394,7 +394,7 @@ void table_draw(struct table *table, struct canvas *canvas)
     array_free(NULL, &table->rows);
 }
 
-void table_draw_list(struct table table, struct canvas *canvas, const msgpack_object *list)
+void table_draw_list(struct text_table table, struct canvas *canvas, const msgpack_object *list)
 {
     each_item (row, list)
         table_add(&table, row, 0);

@@ -28,7 +28,7 @@ enum cell_kind {
     CELL_KIND_COUNT
 };
 
-struct column {
+struct table_column {
     const char *heading;
     enum cell_kind kind;
     const char *key;
@@ -46,28 +46,28 @@ struct table_row {
     char mark;      /* stands before the row, unless it is 0 */
 };
 
-struct table {
-    const struct column *columns;
+struct text_table {
+    const struct table_column *columns;
     size_t column_count;
     unsigned traits;
     ARRAY(struct table_row) rows;
-    const struct column *sorted_by; /* if table_sort has been called */
+    const struct table_column *sorted_by; /* if table_sort has been called */
     bool is_ascending;
     uint32_t drawn; /* table_draw leaves a bit for each of the first 32 columns that it drew */
 };
 
 #define TABLE_OF(fixed_columns, table_traits) \
-    ((struct table){.columns = (fixed_columns), .column_count = COUNT_OF(fixed_columns), .traits = (table_traits)})
+    ((struct text_table){.columns = (fixed_columns), .column_count = COUNT_OF(fixed_columns), .traits = (table_traits)})
 
-void table_add(struct table *table, const msgpack_object *map, unsigned depth);
+void table_add(struct text_table *table, const msgpack_object *map, unsigned depth);
 
 /* Texts from A and figures from the largest, or the other way round. What is unknown comes last. */
-void table_sort(struct table *table, const struct column *column, bool is_reversed);
+void table_sort(struct text_table *table, const struct table_column *column, bool is_reversed);
 
 /* Draws the headings and the rows, if there are any, and frees them. */
-void table_draw(struct table *table, struct canvas *canvas);
+void table_draw(struct text_table *table, struct canvas *canvas);
 
 /* The same, with a row for each item of the list. */
-void table_draw_list(struct table table, struct canvas *canvas, const msgpack_object *list);
+void table_draw_list(struct text_table table, struct canvas *canvas, const msgpack_object *list);
 
 #endif

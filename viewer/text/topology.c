@@ -30,7 +30,7 @@ static int64_t id_of(const msgpack_object *row, const char *key)
 }
 
 /* Takes the cores that share the first one's node, and perhaps its package, off the front. */
-static struct cores take_run(struct cores *rest, bool by_package)
+static struct cores split_run(struct cores *rest, bool by_package)
 {
     struct cores run = {rest->first, 0};
     while (run.count < rest->count &&
@@ -179,7 +179,7 @@ static void draw_node(struct tree tree, struct cores cores, bool is_outline)
     }
     canvas_end_line(tree.canvas);
     while (cores.count) {
-        struct cores package = take_run(&cores, true);
+        struct cores package = split_run(&cores, true);
         canvas_printf(tree.canvas, STYLE_FAINT, "   %s ", cores.count ? "├" : "└");
         canvas_printf(tree.canvas, STYLE_PLAIN, "package %" PRId64, id_of(package.first, "package"));
         draw_strip(&tree, package);
@@ -193,7 +193,7 @@ void draw_topology(struct canvas *canvas, const msgpack_object *job, size_t top)
     struct cores cores = {item_at(field(job, "cores"), 0), item_count(field(job, "cores"))}, others = cores;
     if (!cores.count)
         return;
-    take_run(&others, false);
+    split_run(&others, false);
     bool is_outline = others.count && top != TOP_ALL;
     canvas_heading(canvas, "TOPOLOGY");
     const msgpack_object *summary = field(job, "summary");
@@ -206,13 +206,13 @@ void draw_topology(struct canvas *canvas, const msgpack_object *job, size_t top)
                         fraction_label(number_at(summary, uses[i][2]) / 100).text);
     canvas_item(canvas, STYLE_FAINT, "each core's share of its node%s",
                 !is_outline    ? ", and who ran there"
-                : canvas->page ? "; Enter opens one"
+                : canvas->pane ? "; Enter opens one"
                                : "; --node NAME opens one");
     canvas_end_line(canvas);
     double node_count = number_at(summary, "nodes");
-    size_t drawn = 0, drawn_max = is_outline && !canvas->page && node_count > (double)top ? MAX(top / 3, 1) : SIZE_MAX;
+    size_t drawn = 0, drawn_max = is_outline && !canvas->pane && node_count > (double)top ? MAX(top / 3, 1) : SIZE_MAX;
     for (; cores.count && drawn < drawn_max; drawn++)
-        draw_node((struct tree){.canvas = canvas, .top = top, .trunk = "   "}, take_run(&cores, false), is_outline);
+        draw_node((struct tree){.canvas = canvas, .top = top, .trunk = "   "}, split_run(&cores, false), is_outline);
     if (node_count > (double)top)
         draw_omitted(canvas, node_count - (double)drawn, "node");
 }

@@ -13,29 +13,29 @@ void label_set(label_copy copy, struct text text)
 void browser_init(struct browser *browser, const struct query *query)
 {
     *browser = (struct browser){.site = query->site.bytes, .top = query->top};
-    struct place *place = array_push(NULL, &browser->places);
-    *place = (struct place){.query = *query};
-    label_set(place->node, query->node);
-    label_set(place->device, query->device);
+    struct location *location = array_push(NULL, &browser->locations);
+    *location = (struct location){.query = *query};
+    label_set(location->node, query->node);
+    label_set(location->device, query->device);
     label_set(browser->job, query->job);
     label_set(browser->window, query->window);
 }
 
 void browser_free(struct browser *browser)
 {
-    array_free(NULL, &browser->places);
+    array_free(NULL, &browser->locations);
     map_free(&browser->open_functions);
-    page_free(&browser->head);
-    page_free(&browser->body);
-    page_free(&browser->foot);
+    pane_free(&browser->head);
+    pane_free(&browser->body);
+    pane_free(&browser->foot);
 }
 
 static enum list level_of(const struct browser *browser)
 {
     const msgpack_object *summary = field(browser_job(browser), "summary");
     double ranks = number_at(summary, "ranks");
-    if (browser_place(browser)->level)
-        return browser_place(browser)->level;
+    if (browser_location(browser)->level)
+        return browser_location(browser)->level;
     if (!(number_at(summary, "threads") > MAPPED_THREADS_MAX && number_at(summary, "nodes") > 1))
         return LIST_THREADS;
     return ranks > 1 && ranks <= MAPPED_RANKS_MAX ? LIST_RANKS : LIST_NODES;
@@ -43,7 +43,7 @@ static enum list level_of(const struct browser *browser)
 
 enum list browser_list(const struct browser *browser)
 {
-    switch (browser_place(browser)->screen) {
+    switch (browser_location(browser)->screen) {
     case SCREEN_HOTSPOTS:
         return LIST_FUNCTIONS;
     case SCREEN_KERNELS:
@@ -65,24 +65,24 @@ enum list browser_list(const struct browser *browser)
 
 struct query browser_query(const struct browser *browser)
 {
-    const struct place *place = browser_place(browser);
-    if (place->screen == SCREEN_JOBS)
+    const struct location *location = browser_location(browser);
+    if (location->screen == SCREEN_JOBS)
         return (struct query){.top = 1, .is_brief = true};
     if (!*browser->job)
         return query_of_states(TEXT(""));
-    struct query query = place->query;
+    struct query query = location->query;
     query.job = text_of(browser->job);
     query.window = text_of(browser->window);
     query.site = text_of(browser->site);
-    query.node = text_of(place->node);
-    query.device = text_of(place->device);
-    query.key = text_of(place->key);
+    query.node = text_of(location->node);
+    query.device = text_of(location->device);
+    query.key = text_of(location->key);
     query.top = browser->top;
 
     /* A heat map needs every row, and so does a list that is to be sorted or searched. */
     enum list list = browser_list(browser);
     bool is_mapped = list >= LIST_NODES && list <= LIST_THREADS;
-    bool is_rearranged = place->view.sorted_by || *place->view.filter || place->view.wants_all_rows;
+    bool is_rearranged = location->view.sorted_by || *location->view.filter || location->view.wants_all_rows;
     if (browser->snapshot && list < LIST_HISTORY && (is_mapped || is_rearranged))
         query.uncut = text_of(list_specs[list].key);
     return query;
@@ -93,8 +93,8 @@ static void choose_job(struct browser *browser, const msgpack_object *row)
     label_set(browser->job, text_at(row, "name"));
     if (field(row, "dir"))
         snprintf(browser->dir, sizeof browser->dir, "%.*s", TEXT_ARGS(text_at(row, "dir")));
-    browser->places.count = 1;
-    *browser->places.items = (struct place){.screen = SCREEN_SUMMARY};
+    browser->locations.count = 1;
+    *browser->locations.items = (struct location){.screen = SCREEN_SUMMARY};
 }
 
 uint64_t row_identity(const msgpack_object *row)
@@ -115,7 +115,7 @@ size_t browser_selected_line(const struct browser *browser)
     size_t first = SIZE_MAX;
     for (size_t line = 0; line < browser->body.lines.count; line++) {
         const msgpack_object *subject = browser->body.lines.items[line].subject;
-        if (subject && row_identity(subject) == browser_place(browser)->view.selected)
+        if (subject && row_identity(subject) == browser_location(browser)->view.selected)
             return line;
         first = subject ? MIN(first, line) : first;
     }
@@ -124,11 +124,11 @@ size_t browser_selected_line(const struct browser *browser)
 
 void browser_push(struct browser *browser, enum screen_id screen)
 {
-    struct place place = *browser_place(browser);
-    place.screen = screen;
-    place.level = 0;
-    place.view = (struct view_state){0};
-    *array_push(NULL, &browser->places) = place;
+    struct location location = *browser_location(browser);
+    location.screen = screen;
+    location.level = 0;
+    location.view = (struct view_state){0};
+    *array_push(NULL, &browser->locations) = location;
 }
 
 static bool is_row_of(const msgpack_object *list, const msgpack_object *row)
@@ -141,23 +141,23 @@ static int64_t since_start_ns(const msgpack_object *job, const msgpack_object *s
     return llround(fmax(number_at(stretch, key) - number_at(job, "started"), 0) * 1e3) * 1000000;
 }
 
-static void narrow(struct place *place, enum list list, const msgpack_object *job, const msgpack_object *row)
+static void narrow(struct location *location, enum list list, const msgpack_object *job, const msgpack_object *row)
 {
-    label_set(place->key, text_at(row, "key"));
+    label_set(location->key, text_at(row, "key"));
     if (list != LIST_RANKS && (field(row, "node") || list == LIST_NODES))
-        label_set(place->node, text_at(row, list == LIST_NODES ? "name" : "node"));
+        label_set(location->node, text_at(row, list == LIST_NODES ? "name" : "node"));
     if (list == LIST_DEVICES)
-        label_set(place->device, text_at(row, "device"));
+        label_set(location->device, text_at(row, "device"));
     if (list == LIST_RANKS) {
-        place->query.has_rank = true;
-        place->query.rank = (uint32_t)as_uint(field(row, "rank"), 0);
+        location->query.has_rank = true;
+        location->query.rank = (uint32_t)as_uint(field(row, "rank"), 0);
     } else if (list == LIST_THREADS) {
-        place->query.has_tid = true;
-        place->query.tid = (uint32_t)as_uint(field(row, "tid"), 0);
+        location->query.has_tid = true;
+        location->query.tid = (uint32_t)as_uint(field(row, "tid"), 0);
     } else if (list == LIST_HISTORY) {
-        place->query.has_from = place->query.has_to = true;
-        place->query.from_ns = since_start_ns(job, row, "from");
-        place->query.to_ns = since_start_ns(job, row, "to");
+        location->query.has_from = location->query.has_to = true;
+        location->query.from_ns = since_start_ns(job, row, "from");
+        location->query.to_ns = since_start_ns(job, row, "to");
     }
 }
 
@@ -169,21 +169,21 @@ void browser_open(struct browser *browser, const msgpack_object *row)
         [LIST_NODES] = SCREEN_THREADS,      [LIST_RANKS] = SCREEN_THREADS,  [LIST_THREADS] = SCREEN_HOTSPOTS,
         [LIST_HISTORY] = SCREEN_SUMMARY,    [LIST_JOBS] = SCREEN_CORES,     [LIST_REGIONS] = SCREEN_FUNCTION,
     };
-    if (browser_place(browser)->screen == SCREEN_JOBS) {
+    if (browser_location(browser)->screen == SCREEN_JOBS) {
         choose_job(browser, row);
         return;
     }
     enum list list = 0;
     while (list < LIST_JOBS && !is_row_of(list_rows(browser_job(browser), list), row))
         list++;
-    bool is_in_function = browser_place(browser)->screen == SCREEN_FUNCTION;
-    bool is_in_kernel = browser_place(browser)->screen == SCREEN_KERNEL;
+    bool is_in_function = browser_location(browser)->screen == SCREEN_FUNCTION;
+    bool is_in_kernel = browser_location(browser)->screen == SCREEN_KERNEL;
     browser_push(browser, screens[list]);
-    struct place *place = browser_place(browser), before = *place;
-    narrow(place, list, browser_job(browser), row);
+    struct location *location = browser_location(browser), before = *location;
+    narrow(location, list, browser_job(browser), row);
     /* From a site, what holds threads or channels leads to that part of the site. */
     if ((is_in_function && list != LIST_THREADS) || is_in_kernel) {
-        place->screen = is_in_kernel ? SCREEN_KERNEL : SCREEN_FUNCTION;
-        label_set(place->key, text_of(before.key));
+        location->screen = is_in_kernel ? SCREEN_KERNEL : SCREEN_FUNCTION;
+        label_set(location->key, text_of(before.key));
     }
 }

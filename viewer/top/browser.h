@@ -1,6 +1,6 @@
 /* Where the user of `top` is, and what that asks of the aggregator. It knows no terminal and does no I/O.
  *
- *   keys.c -> struct browser -> browser_query -> fetcher -> snapshot -> screens.c -> pages -> terminal.c
+ *   keys.c -> struct browser -> browser_query -> fetcher -> snapshot -> screens.c -> panes -> terminal.c
  */
 #ifndef VIEWER_TOP_BROWSER_H
 #define VIEWER_TOP_BROWSER_H
@@ -33,7 +33,7 @@ enum { TAB_COUNT = SCREEN_FUNCTION, FILTER_SIZE = 64 };
 typedef char label_copy[LABEL_LENGTH_MAX + 1];
 
 /* A screen, on some part of the job. */
-struct place {
+struct location {
     enum screen_id screen;
     struct query query; /* without its texts, which follow */
     label_copy node, device, key;
@@ -42,14 +42,14 @@ struct place {
     struct view_state {
         uint64_t selected; /* the row's identity, which outlasts a snapshot */
         size_t scroll;
-        const struct column *sorted_by;
+        const struct table_column *sorted_by;
         bool is_reversed, wants_all_rows;
         char filter[FILTER_SIZE];
     } view;
 };
 
 struct browser {
-    ARRAY(struct place) places; /* the last is shown */
+    ARRAY(struct location) locations; /* the last is shown */
     label_copy job, window;
     char dir[PATH_MAX]; /* of a job that was chosen from the listing */
     const char *site;
@@ -57,20 +57,20 @@ struct browser {
     struct map open_functions; /* those that show their loops, by identity */
     bool is_of_files, is_paused, is_typing, is_done;
 
-    const msgpack_object *snapshot; /* NULL until there is one for the place */
+    const msgpack_object *snapshot; /* NULL until there is one for the location */
     const char *trouble;            /* why there is none, or no newer one */
     bool is_live;
     size_t job_count;
 
     /* Of the last drawing. */
-    struct page head, body, foot;
+    struct pane head, body, foot;
     size_t body_height;
-    struct table table; /* the one that can be sorted, without its rows */
+    struct text_table table; /* the one that can be sorted, without its rows */
 };
 
-static inline struct place *browser_place(const struct browser *browser)
+static inline struct location *browser_location(const struct browser *browser)
 {
-    return &browser->places.items[browser->places.count - 1];
+    return &browser->locations.items[browser->locations.count - 1];
 }
 
 static inline const msgpack_object *browser_job(const struct browser *browser)
@@ -85,7 +85,7 @@ void browser_free(struct browser *browser);
 /* Borrows from the browser. With no `job` it asks only which jobs there are. */
 struct query browser_query(const struct browser *browser);
 
-/* The list that the place sorts and filters, or LIST_COUNT. */
+/* The list that the location sorts and filters, or LIST_COUNT. */
 enum list browser_list(const struct browser *browser);
 
 uint64_t row_identity(const msgpack_object *row);

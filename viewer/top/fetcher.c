@@ -28,8 +28,8 @@ static int ask(struct fetcher *fetcher)
     if (status == 0)
         status = turn_to_directory(fetcher);
     if (status == 0)
-        status = (fetcher->takes_checkpoint ? source_query : source_query_live)(fetcher->source, &query,
-                                                                                &fetcher->snapshot, &fetcher->error);
+        status = (fetcher->may_use_checkpoint ? source_query : source_query_live)(fetcher->source, &query,
+                                                                                  &fetcher->snapshot, &fetcher->error);
     unpacker_free(&unpacker);
     return status;
 }

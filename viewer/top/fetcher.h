@@ -9,12 +9,12 @@
 /* Belongs to the thread from fetcher_start until fetcher_wait is true. */
 struct fetcher {
     struct source *source;
-    struct state_options listed; /* the place whose jobs a listing has */
+    struct state_options listed; /* where a listing looks for jobs */
 
     /* What to get. */
-    char dir[PATH_MAX];     /* another state directory to turn to, or empty */
-    struct buffer question; /* a packed query; empty for a listing of jobs */
-    bool takes_checkpoint;  /* if no aggregator answers */
+    char dir[PATH_MAX];      /* another state directory to turn to, or empty */
+    struct buffer question;  /* a packed query; empty for a listing of jobs */
+    bool may_use_checkpoint; /* if no aggregator answers */
 
     /* What came of it. */
     struct snapshot snapshot;

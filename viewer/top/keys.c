@@ -4,7 +4,7 @@
 
 static struct view_state *view_of(const struct browser *browser)
 {
-    return &browser_place(browser)->view;
+    return &browser_location(browser)->view;
 }
 
 static const msgpack_object *selected_row(const struct browser *browser)
@@ -13,7 +13,7 @@ static const msgpack_object *selected_row(const struct browser *browser)
     return line == SIZE_MAX ? NULL : browser->body.lines.items[line].subject;
 }
 
-/* To the next row if that is at most a line out of sight, and otherwise the page by a line, so that all can be seen. */
+/* To the next row if that is at most a line out of sight, and otherwise the pane by a line, so that all can be seen. */
 static size_t step(struct browser *browser, size_t selected, bool is_down)
 {
     struct view_state *view = view_of(browser);
@@ -57,8 +57,8 @@ static void go_back(struct browser *browser, int key)
     (void)key;
     if (*view_of(browser)->filter)
         *view_of(browser)->filter = '\0';
-    else if (browser->places.count > 1)
-        browser->places.count--;
+    else if (browser->locations.count > 1)
+        browser->locations.count--;
 }
 
 static void fold(struct browser *browser, int key)
@@ -74,21 +74,21 @@ static void fold(struct browser *browser, int key)
 
 static void switch_tab(struct browser *browser, int key)
 {
-    while (browser_place(browser)->screen >= (enum screen_id)TAB_COUNT)
-        browser->places.count--;
-    struct place *place = browser_place(browser);
-    place->screen = key == PRESS_TAB        ? (place->screen + 1) % TAB_COUNT
-                    : key == PRESS_BACK_TAB ? (place->screen + TAB_COUNT - 1) % TAB_COUNT
-                                            : (enum screen_id)(key - '1');
-    place->view = (struct view_state){0};
+    while (browser_location(browser)->screen >= (enum screen_id)TAB_COUNT)
+        browser->locations.count--;
+    struct location *location = browser_location(browser);
+    location->screen = key == PRESS_TAB        ? (location->screen + 1) % TAB_COUNT
+                       : key == PRESS_BACK_TAB ? (location->screen + TAB_COUNT - 1) % TAB_COUNT
+                                               : (enum screen_id)(key - '1');
+    location->view = (struct view_state){0};
 }
 
 static void toggle_screen(struct browser *browser, int key)
 {
     enum screen_id screen = key == '?' ? SCREEN_HELP : key == 'j' ? SCREEN_JOBS : SCREEN_FINDINGS;
-    bool was_shown = browser_place(browser)->screen == screen;
-    if (browser_place(browser)->screen >= SCREEN_FINDINGS)
-        browser->places.count--;
+    bool was_shown = browser_location(browser)->screen == screen;
+    if (browser_location(browser)->screen >= SCREEN_FINDINGS)
+        browser->locations.count--;
     if (!was_shown)
         browser_push(browser, screen);
 }
@@ -97,27 +97,27 @@ static void toggle_screen(struct browser *browser, int key)
 static void sort(struct browser *browser, int key)
 {
     struct view_state *view = view_of(browser);
-    const struct table *table = &browser->table;
+    const struct text_table *table = &browser->table;
     if (!table->drawn)
         return;
-    size_t places = table->column_count + 1,
-           place = table->sorted_by ? (size_t)(table->sorted_by - table->columns) : places - 1;
+    size_t count = table->column_count + 1,
+           index = table->sorted_by ? (size_t)(table->sorted_by - table->columns) : count - 1;
     if (key != 'r')
         do
-            place = (place + (key == 's' ? 1 : places - 1)) % places;
-        while (place < table->column_count && !(table->drawn >> place & 1));
+            index = (index + (key == 's' ? 1 : count - 1)) % count;
+        while (index < table->column_count && !(table->drawn >> index & 1));
     else if (!table->sorted_by)
-        for (place = 0; table->columns[place].kind != CELL_SHARE && table->columns[place].kind != CELL_LOAD;)
-            if (++place == table->column_count)
+        for (index = 0; table->columns[index].kind != CELL_SHARE && table->columns[index].kind != CELL_LOAD;)
+            if (++index == table->column_count)
                 return;
-    view->sorted_by = place < table->column_count ? &table->columns[place] : NULL;
+    view->sorted_by = index < table->column_count ? &table->columns[index] : NULL;
     view->is_reversed = key == 'r' && !view->is_reversed;
     view->selected = view->scroll = 0;
 }
 
 static void start_typing(struct browser *browser, int key)
 {
-    if (browser_place(browser)->screen == SCREEN_SUMMARY)
+    if (browser_location(browser)->screen == SCREEN_SUMMARY)
         switch_tab(browser, '1' + (item_count(list_rows(browser_job(browser), LIST_KERNELS)) ? SCREEN_KERNELS
                                                                                              : SCREEN_HOTSPOTS));
     browser->is_typing = key && browser_list(browser) != LIST_COUNT;
@@ -148,23 +148,23 @@ static void change_level(struct browser *browser, int key)
     do
         level = level == LIST_NODES ? LIST_THREADS : level - 1;
     while (level == LIST_RANKS && !item_count(list_rows(browser_job(browser), level)));
-    browser_place(browser)->level = level;
+    browser_location(browser)->level = level;
     *view_of(browser) = (struct view_state){0};
 }
 
 static void change_window(struct browser *browser, int key)
 {
     const msgpack_object *windows = field(browser->snapshot, "windows");
-    size_t count = item_count(windows), place = 0;
+    size_t count = item_count(windows), index = 0;
     if (!count || browser->is_of_files)
         return;
     struct text shown = text_of(browser->window);
     if (text_is(shown, RECENT_WINDOW))
         shown = text_at(browser->snapshot, "recent_window");
-    while (place < count && !text_equals(as_text(item_at(windows, place)), shown))
-        place++;
-    label_set(browser->window, as_text(item_at(windows, (place + (key == 'w' ? 1 : count - 1)) % count)));
-    browser_place(browser)->query.has_from = browser_place(browser)->query.has_to = false;
+    while (index < count && !text_equals(as_text(item_at(windows, index)), shown))
+        index++;
+    label_set(browser->window, as_text(item_at(windows, (index + (key == 'w' ? 1 : count - 1)) % count)));
+    browser_location(browser)->query.has_from = browser_location(browser)->query.has_to = false;
 }
 
 static void toggle_pause(struct browser *browser, int key)

@@ -15,7 +15,7 @@ struct drawing {
 
 static size_t lines_left(const struct drawing *drawing)
 {
-    return drawing->browser->body_height - MIN(drawing->canvas->page->lines.count, drawing->browser->body_height);
+    return drawing->browser->body_height - MIN(drawing->canvas->pane->lines.count, drawing->browser->body_height);
 }
 
 static bool matches(const msgpack_object *row, const char *filter)
@@ -33,7 +33,7 @@ static bool matches(const msgpack_object *row, const char *filter)
     return found;
 }
 
-static void add_row(const struct drawing *drawing, struct table *table, const msgpack_object *row)
+static void add_row(const struct drawing *drawing, struct text_table *table, const msgpack_object *row)
 {
     table_add(table, row, 0);
     if (!item_count(field(row, "loops")))
@@ -48,8 +48,8 @@ static void add_row(const struct drawing *drawing, struct table *table, const ms
 static void draw_arranged(const struct drawing *drawing, const msgpack_object *owner)
 {
     enum list list = browser_list(drawing->browser);
-    const struct column *sorted_by = drawing->view->sorted_by;
-    struct table chosen = list_table(owner, list), *table = &drawing->browser->table;
+    const struct table_column *sorted_by = drawing->view->sorted_by;
+    struct text_table chosen = list_table(owner, list), *table = &drawing->browser->table;
     size_t count = item_count(list_rows(owner, list));
     for (size_t i = 0; i < count; i++) {
         const msgpack_object *row = item_at(list_rows(owner, list), list == LIST_HISTORY ? count - 1 - i : i);
@@ -73,7 +73,7 @@ static void draw_arranged(const struct drawing *drawing, const msgpack_object *o
 
 static void draw_first_rows(const struct drawing *drawing, enum list list, size_t count)
 {
-    struct table table = list_table(drawing->job, list);
+    struct text_table table = list_table(drawing->job, list);
     for (size_t i = 0; i < MIN(item_count(list_rows(drawing->job, list)), count); i++)
         add_row(drawing, &table, item_at(list_rows(drawing->job, list), i));
     table_draw(&table, drawing->canvas);
@@ -125,11 +125,11 @@ static void draw_sites(const struct drawing *drawing)
 static void draw_peers(const struct drawing *drawing)
 {
     enum list list = browser_list(drawing->browser);
-    size_t before = drawing->canvas->page->lines.count;
+    size_t before = drawing->canvas->pane->lines.count;
     if (!(number_at(field(drawing->job, "omitted"), list_specs[list].key) > 0))
         draw_heat_map(drawing->canvas, list_rows(drawing->job, list), list_specs[list].noun,
                       MAX(lines_left(drawing) * 2 / 5, 2));
-    if (drawing->canvas->page->lines.count > before)
+    if (drawing->canvas->pane->lines.count > before)
         canvas_end_line(drawing->canvas);
     draw_arranged(drawing, drawing->job);
 }
@@ -185,11 +185,11 @@ static const msgpack_object *draw_site_head(const struct drawing *drawing, enum 
     canvas_end_line(drawing->canvas);
     buffer_free(&name);
 
-    struct table table = list_table(drawing->job, list);
+    struct text_table table = list_table(drawing->job, list);
     table_add(&table, site, 0);
     list_add_loops(&table, site, 0);
     table_draw(&table, drawing->canvas);
-    array_each (line, &drawing->canvas->page->lines)
+    array_each (line, &drawing->canvas->pane->lines)
         line->subject = NULL; /* it is open already */
     canvas_end_line(drawing->canvas);
     return site;
@@ -283,16 +283,16 @@ static bool has_nothing_for(const msgpack_object *job, enum screen_id tab)
 
 static void draw_tabs(struct canvas *canvas, const struct browser *browser)
 {
-    const struct place *place = browser_place(browser);
-    while (place->screen == SCREEN_FUNCTION || place->screen == SCREEN_KERNEL)
-        place--;
+    const struct location *location = browser_location(browser);
+    while (location->screen == SCREEN_FUNCTION || location->screen == SCREEN_KERNEL)
+        location--;
     for (enum screen_id tab = 0; tab < (enum screen_id)TAB_COUNT; tab++) {
         bool is_empty = has_nothing_for(browser_job(browser), tab);
-        bool is_named = tab == place->screen || canvas->width >= 78;
+        bool is_named = tab == location->screen || canvas->width >= 78;
         canvas_printf(canvas,
-                      tab == place->screen ? STYLE_CHOSEN
-                      : is_empty           ? STYLE_FAINT
-                                           : STYLE_PLAIN,
+                      tab == location->screen ? STYLE_CHOSEN
+                      : is_empty              ? STYLE_FAINT
+                                              : STYLE_PLAIN,
                       "%u %.*s", tab + 1, is_named ? INT_MAX : 3, specs[tab].title);
         canvas_skip_to(canvas, canvas->column + 1 + (canvas->width >= 90));
     }
@@ -301,7 +301,7 @@ static void draw_tabs(struct canvas *canvas, const struct browser *browser)
 
 static void draw_head(struct canvas *canvas, const struct browser *browser)
 {
-    const msgpack_object *job = browser_place(browser)->screen == SCREEN_JOBS ? NULL : browser_job(browser);
+    const msgpack_object *job = browser_location(browser)->screen == SCREEN_JOBS ? NULL : browser_job(browser);
     if (job) {
         struct query query = browser_query(browser);
         draw_identity(canvas, job);
@@ -321,7 +321,7 @@ static void draw_head(struct canvas *canvas, const struct browser *browser)
 
 static void draw_foot(struct canvas *canvas, const struct browser *browser)
 {
-    const struct place *place = browser_place(browser);
+    const struct location *location = browser_location(browser);
     struct buffer hints = {0}, status = {0};
     if (browser->snapshot && !browser->is_of_files && field(browser->snapshot, "time"))
         buffer_printf(&status, "%s%s",
@@ -329,13 +329,13 @@ static void draw_foot(struct canvas *canvas, const struct browser *browser)
                       : browser->is_live ? ""
                                          : "checkpoint ",
                       clock_label(number_at(browser->snapshot, "time"), false).text);
-    if (browser->is_typing || *place->view.filter)
-        canvas_printf(canvas, STYLE_STRONG, "/%s%s  ", place->view.filter, browser->is_typing ? "_" : "");
+    if (browser->is_typing || *location->view.filter)
+        canvas_printf(canvas, STYLE_STRONG, "/%s%s  ", location->view.filter, browser->is_typing ? "_" : "");
     if (browser->is_typing)
         buffer_printf(&hints, "Enter keep  Esc clear");
     else
-        buffer_printf(&hints, "? help  q quit  %s%s  %s%s", browser->places.count > 1 ? "Esc back  " : "",
-                      specs[place->screen].hints, browser->is_of_files ? "" : "w window  ",
+        buffer_printf(&hints, "? help  q quit  %s%s  %s%s", browser->locations.count > 1 ? "Esc back  " : "",
+                      specs[location->screen].hints, browser->is_of_files ? "" : "w window  ",
                       browser->job_count > 1 ? "j job" : "");
     size_t right = canvas->width - status.length;
     while (hints.length && canvas->column + hints.length >= right) {
@@ -352,15 +352,15 @@ static void draw_foot(struct canvas *canvas, const struct browser *browser)
     buffer_free(&status);
 }
 
-static struct canvas fresh_canvas(struct page *page, size_t width)
+static struct canvas fresh_canvas(struct pane *pane, size_t width)
 {
-    page_free(page);
-    return canvas_on_page(page, width);
+    pane_free(pane);
+    return canvas_on_pane(pane, width);
 }
 
 void screens_draw(struct browser *browser, size_t width, size_t height)
 {
-    struct place *place = browser_place(browser);
+    struct location *location = browser_location(browser);
     struct canvas canvas = fresh_canvas(&browser->head, width);
     draw_head(&canvas, browser);
     canvas = fresh_canvas(&browser->foot, width);
@@ -368,13 +368,13 @@ void screens_draw(struct browser *browser, size_t width, size_t height)
     browser->body_height = MAX(height, browser->head.lines.count + 3) - browser->head.lines.count - 1;
 
     canvas = fresh_canvas(&browser->body, width);
-    browser->table = (struct table){0};
+    browser->table = (struct text_table){0};
     const msgpack_object *job = browser_job(browser);
-    if (job || place->screen >= SCREEN_JOBS)
-        specs[place->screen].draw(&(struct drawing){browser, &canvas, job, &place->view});
+    if (job || location->screen >= SCREEN_JOBS)
+        specs[location->screen].draw(&(struct drawing){browser, &canvas, job, &location->view});
     if (!browser->body.runs.count)
-        draw_note(&canvas, !browser->snapshot ? "asking…" : job ? specs[place->screen].if_empty : "no data yet");
+        draw_note(&canvas, !browser->snapshot ? "asking…" : job ? specs[location->screen].if_empty : "no data yet");
     size_t count = browser->body.lines.count;
     if (browser->snapshot)
-        place->view.scroll = MIN(place->view.scroll, count - MIN(count, browser->body_height));
+        location->view.scroll = MIN(location->view.scroll, count - MIN(count, browser->body_height));
 }

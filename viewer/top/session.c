@@ -32,7 +32,7 @@ static struct request pack_request(const struct browser *browser, struct buffer 
     struct query query = browser_query(browser), scope = query;
     scope.uncut = TEXT("");
     question->length = 0;
-    if (browser_place(browser)->screen == SCREEN_JOBS && !browser->is_of_files)
+    if (browser_location(browser)->screen == SCREEN_JOBS && !browser->is_of_files)
         return (struct request){1, 1};
     uint64_t seed = text_hash(text_of(browser->dir), 0);
     query_pack(question, &scope);
@@ -43,7 +43,7 @@ static struct request pack_request(const struct browser *browser, struct buffer 
     return request;
 }
 
-/* Also takes from the browser a snapshot that is of another place. */
+/* Also takes from the browser a snapshot that is of another location. */
 static struct request wanted_request(struct session *session)
 {
     struct buffer question = {0};
@@ -61,7 +61,7 @@ static void ask(struct session *session)
     session->is_asking = true;
     session->due_ns = clock_monotonic_ns() + session->interval_ns;
     memcpy(fetcher->dir, session->browser.dir, sizeof fetcher->dir);
-    fetcher->takes_checkpoint = session->shown.is_live || session->asked.whole != session->answered.whole;
+    fetcher->may_use_checkpoint = session->shown.is_live || session->asked.whole != session->answered.whole;
     fetcher_start(fetcher);
 }
 
@@ -76,14 +76,14 @@ static void pick_job(struct browser *browser, const msgpack_object *jobs)
     label_set(browser->job, text_at(picked, "name"));
 }
 
-static void take_answer(struct session *session)
+static void accept_answer(struct session *session)
 {
     struct fetcher *fetcher = session->fetcher;
     struct browser *browser = &session->browser;
     session->is_asking = false;
     session->trouble = fetcher->error;
     /* A finished job has no aggregator, and that is no news. */
-    bool is_as_before = fetcher->status == -ENOTCONN && !fetcher->takes_checkpoint;
+    bool is_as_before = fetcher->status == -ENOTCONN && !fetcher->may_use_checkpoint;
     browser->trouble = fetcher->status < 0 && !is_as_before ? session->trouble.text : NULL;
     if (fetcher->status < 0)
         return;
@@ -95,7 +95,7 @@ static void take_answer(struct session *session)
     browser->is_live = session->shown.is_live;
 
     const msgpack_object *jobs = field(session->shown.root, "jobs");
-    if (wanted_request(session).scope != session->answered.scope || browser_place(browser)->screen == SCREEN_JOBS)
+    if (wanted_request(session).scope != session->answered.scope || browser_location(browser)->screen == SCREEN_JOBS)
         return;
     if (!*browser->job)
         pick_job(browser, jobs);
@@ -106,7 +106,7 @@ static void take_answer(struct session *session)
 static bool is_due(const struct session *session)
 {
     const struct browser *browser = &session->browser;
-    bool is_still = browser->is_paused || browser->is_of_files || browser_place(browser)->screen == SCREEN_JOBS;
+    bool is_still = browser->is_paused || browser->is_of_files || browser_location(browser)->screen == SCREEN_JOBS;
     return (!is_still || browser->trouble) && clock_monotonic_ns() >= session->due_ns;
 }
 
@@ -125,7 +125,7 @@ static bool refresh_snapshot(struct session *session)
         }
         if (!fetcher_wait(session->fetcher, patience_ns))
             return has_news;
-        take_answer(session);
+        accept_answer(session);
         has_news = true;
     }
 }
@@ -147,16 +147,16 @@ static void interact(struct session *session, struct terminal *terminal)
     }
 }
 
-int session_run(struct source *source, const struct state_options *place, const struct query *query,
+int session_run(struct source *source, const struct state_options *state, const struct query *query,
                 int64_t interval_ns, struct error *error)
 {
     struct session session = {.fetcher = budget_alloc(NULL, sizeof *session.fetcher),
                               .picks_job = !query->job.length,
                               .interval_ns = interval_ns};
     session.fetcher->source = source;
-    session.fetcher->listed = place ? *place : (struct state_options){0};
+    session.fetcher->listed = state ? *state : (struct state_options){0};
     browser_init(&session.browser, query);
-    session.browser.is_of_files = !place;
+    session.browser.is_of_files = !state;
 
     /* What is wrong from the start is said where it stays readable. */
     refresh_snapshot(&session);

@@ -38,7 +38,7 @@ static const struct {
 struct terminal *terminal_open(struct error *error)
 {
     enum { ESCAPE_DELAY_MS = 50 };
-    bool wants_colour = canvas_on_page(NULL, 0).has_colour; /* and the locale is taken up */
+    bool wants_colour = canvas_on_pane(NULL, 0).has_colour; /* and the locale is taken up */
     SCREEN *screen = newterm(NULL, stdout, stdin);
     if (!screen || !tigetstr("cup")) {
         if (screen) {
@@ -73,14 +73,14 @@ void terminal_close(struct terminal *terminal)
 }
 
 /* A selected line has its first cell reversed, since bars would turn inside out. */
-static void paint(const struct terminal *terminal, int row, const struct page *page, size_t line, bool is_selected)
+static void paint(const struct terminal *terminal, int row, const struct pane *pane, size_t line, bool is_selected)
 {
-    const struct page_run *run = page->runs.items + page->lines.items[line].first_run;
+    const struct pane_run *run = pane->runs.items + pane->lines.items[line].first_run;
     if (move(row, 0) == ERR)
         return;
     clrtoeol();
-    for (size_t left = page->lines.items[line].run_count; left-- && run->column < (size_t)COLS; run++) {
-        struct text text = {page->text.bytes + run->start, run->length};
+    for (size_t left = pane->lines.items[line].run_count; left-- && run->column < (size_t)COLS; run++) {
+        struct text text = {pane->text.bytes + run->start, run->length};
         text = text_within(text, (size_t)COLS - run->column);
         attrset((int)terminal->looks[is_selected && run->column ? STYLE_CHOSEN : run->style]);
         mvaddnstr(row, (int)run->column, text.bytes, (int)text.length);
@@ -96,8 +96,8 @@ void terminal_show(struct terminal *terminal, struct browser *browser)
     for (size_t line = 0; line < browser->head.lines.count; line++)
         paint(terminal, row++, &browser->head, line, false);
 
-    const struct page *body = &browser->body;
-    size_t first = browser_place(browser)->view.scroll, selected = browser_selected_line(browser);
+    const struct pane *body = &browser->body;
+    size_t first = browser_location(browser)->view.scroll, selected = browser_selected_line(browser);
     for (size_t line = first; line < MIN(body->lines.count, first + browser->body_height); line++) {
         size_t shown = line;
         /* The headings of a table stay in sight while its rows are. */

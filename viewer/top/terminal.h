@@ -9,7 +9,7 @@ struct terminal;
 struct terminal *terminal_open(struct error *error);
 void terminal_close(struct terminal *terminal);
 
-/* Draws the browser's pages for the terminal's present size, and shows them. */
+/* Draws the browser's panes for the terminal's present size, and shows them. */
 void terminal_show(struct terminal *terminal, struct browser *browser);
 
 /* A byte, or one of `enum press`. */

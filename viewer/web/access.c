@@ -36,7 +36,7 @@ static int read_token(struct access *access, FILE *file, const char *path, struc
     return 0;
 }
 
-int access_take_token(struct access *access, const char *path, struct error *error)
+int access_load_token(struct access *access, const char *path, struct error *error)
 {
     FILE *file = path ? fopen(path, "re") : NULL;
     if (path && !file && errno != ENOENT)

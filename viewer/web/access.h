@@ -17,7 +17,7 @@ struct access {
 };
 
 /* Makes a token; or, given a path, reads it from there, and leaves a new one there if there is no such file. */
-int access_take_token(struct access *access, const char *path, struct error *error);
+int access_load_token(struct access *access, const char *path, struct error *error);
 
 /* Both take NULL for what the request lacks. `header` is its Host, and `reached` the address that it came to. */
 bool access_admits_host(const struct access *access, const char *header, const char *reached);

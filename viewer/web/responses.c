@@ -76,7 +76,7 @@ static struct MHD_Response *find_fresh(struct responses *responses, struct text 
     return found ? found->response : NULL;
 }
 
-/* A free place, after forgetting those that were asked for longest ago until `size` more bytes fit. */
+/* A free slot, after forgetting those that were asked for longest ago until `size` more bytes fit. */
 static struct shared_response *make_room(struct responses *responses, size_t size)
 {
     for (;;) {

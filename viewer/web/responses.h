@@ -12,7 +12,7 @@ enum { SHARED_RESPONSES_MAX = 32 };
 struct responses {
     struct source *source;
     struct shared_response {
-        struct MHD_Response *response; /* NULL in a free place */
+        struct MHD_Response *response; /* NULL in a free slot */
         struct buffer question;
         size_t size;
         int64_t made_ns, cost_ns, asked_ns;

@@ -60,7 +60,7 @@ function hasChannels(owner) {
 }
 
 /** @param {Counted} owner */
-function excuseForNoTraffic(owner) {
+function noTrafficNote(owner) {
     const traffic = Object.values(owner.channels ?? {}).filter(counter => counter.traffic);
     return note(traffic.length ? `No traffic: every traffic counter is 0 on all ${traffic[0].totals.length} channels.`
                                : "Only clocks and levels were counted by channel, which show no skew.");
@@ -70,7 +70,7 @@ function excuseForNoTraffic(owner) {
 function counterGrids(owner, count) {
     const counters = skewedCounters(owner).slice(0, count);
     return hasChannels(owner) &&
-        (counters.length ? html("div.grids", {}, counters.map(counterFigure)) : excuseForNoTraffic(owner));
+        (counters.length ? html("div.grids", {}, counters.map(counterFigure)) : noTrafficNote(owner));
 }
 
 /** @param {Counted} owner @param {Child} aside */

@@ -7,7 +7,7 @@
 const HANDLERS = /** @type {const} */ (["onclick", "oninput", "onchange", "onpointermove", "onpointerleave"]);
 
 /** @param {Element} element @param {Attributes} attributes @param {Child[]} children */
-function furnish(element, attributes, children) {
+function fill(element, attributes, children) {
     for (const [key, value] of Object.entries(attributes)) {
         if (typeof value === "function")
             Reflect.set(element, key, value);
@@ -24,12 +24,12 @@ function furnish(element, attributes, children) {
  * @param {string} tag @param {Attributes} attributes @param {Child[]} children */
 function html(tag, attributes = {}, ...children) {
     const [kind, ...classes] = tag.split(".");
-    return furnish(document.createElement(kind), {class: classes.join(" ").trim() || null, ...attributes}, children);
+    return fill(document.createElement(kind), {class: classes.join(" ").trim() || null, ...attributes}, children);
 }
 
 /** @param {string} tag @param {Attributes} attributes @param {Child[]} children */
 function svg(tag, attributes = {}, ...children) {
-    return furnish(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+    return fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 }
 
 /** Changes only what differs, so that focus, selection and scrolling outlast an update.
@@ -45,8 +45,8 @@ function reconcile(shown, wanted) {
         Reflect.set(shown, key, Reflect.get(wanted, key));
     const before = [...shown.childNodes], after = [...wanted.childNodes];
     const value = Reflect.get(wanted, "value");
-    after.forEach((child, place) => {
-        const old = before[place];
+    after.forEach((child, index) => {
+        const old = before[index];
         if (!old)
             shown.append(child);
         else if (old.nodeName !== child.nodeName)

@@ -106,14 +106,14 @@ function hotspotsView(job) {
             tableCard("Regions", regionTable(job), listingOf(job, "regions")), ...counterCards(job.summary)];
 }
 
-/** The chosen site's view, or an excuse.
+/** The chosen site's view, or an whyMissing.
  * @param {Job} job @param {"functions" | "regions" | "kernels"} list @param {(site: Site) => Leaf[]} view */
 function chosenSiteView(job, list, view) {
     const {key} = here(), first = job[list].find(site => site.key === key);
     const listing = first ? null : listingOf(job, list, source.isFile ? {} : {key});
     const site = first ?? listing?.rows.find(site => site.key === key);
     if (!site)
-        return [note(listing?.excuse ?? "It did not run in this window.")];
+        return [note(listing?.whyMissing ?? "It did not run in this window.")];
     return [
         subjectHead({functions: "Function", regions: "Region", kernels: "Kernel"}[list], site.short_name,
             html("p", {}, joined(site.module, site.source, list === "functions" &&

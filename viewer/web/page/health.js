@@ -69,7 +69,7 @@ function healthView({ledger, agents}) {
             tile("Rejected", lossLabel(ledger, "rejected"), "were malformed", ledger.rejected > 0),
             tile("Duplicates", lossLabel(ledger, "duplicates"), "counted only once"),
             tile("Folded", lossLabel(ledger, "folded"), "counted under (other)")),
-        tableCard("Ledger", CAUSE_TABLE, {rows: ledger.causes, omitted: 0, excuse: "It is clean."}),
+        tableCard("Ledger", CAUSE_TABLE, {rows: ledger.causes, omitted: 0, whyMissing: "It is clean."}),
         tiles(tile("Live agents", amountLabel(agents.live)),
             tile("Late", amountLabel(agents.late), "silent for 5 s", agents.late > 0),
             tile("Gone", amountLabel(agents.gone), "silent for 60 s, or disconnected", agents.gone > 0),

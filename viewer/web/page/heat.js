@@ -14,10 +14,10 @@ const SHADES = [
 
 const MAP_WIDTH = 1160, MAP_LABEL_WIDTH = 120, MAP_HEIGHT = 420;
 const CELL_WIDTH_MAX = 130, CELL_HEIGHT_MAX = 22, FIGURE_WIDTH = 44, FIGURE_HEIGHT = 16, STRAGGLING = 1.25;
-const FAMILY_LINES_MAX = 32, FAMILY_SIZE_MAX = 256, RINGS_MAX = 24;
+const GROUP_LINES_MAX = 32, GROUP_SIZE_MAX = 256, RINGS_MAX = 24;
 
 /** @param {Member} member */
-function familyOf(member) {
+function groupName(member) {
     return member.rank != null ? `rank ${member.rank}` : member.node ?? member.name ?? "";
 }
 
@@ -29,10 +29,10 @@ function machineOrder({rank, node, name, tid, device}) {
 /** A line for each rank or node if they are few, and otherwise lines of a round length.
  * @param {Member[]} members */
 function mapLines(members) {
-    const families = members.length <= FAMILY_LINES_MAX * FAMILY_SIZE_MAX ? groupsOf(members, familyOf) : [];
-    const widest = largestOf(families.map(family => family.length));
-    if (families.length <= FAMILY_LINES_MAX && widest > 1 && widest <= FAMILY_SIZE_MAX)
-        return families;
+    const groups = members.length <= GROUP_LINES_MAX * GROUP_SIZE_MAX ? groupsOf(members, groupName) : [];
+    const widest = largestOf(groups.map(group => group.length));
+    if (groups.length <= GROUP_LINES_MAX && widest > 1 && widest <= GROUP_SIZE_MAX)
+        return groups;
     const least = Math.sqrt(members.length * (MAP_WIDTH - MAP_LABEL_WIDTH) / MAP_HEIGHT);
     const length = members.length <= 1024 ? 2 ** Math.ceil(Math.log2(Math.max(least, 32))) : 50 * Math.ceil(least / 50);
     return Array.from({length: Math.ceil(members.length / length)},
@@ -49,9 +49,9 @@ function mapCells(lines, width, height) {
     const marked = [];
     /** Each takes long to write, and many cells share it.
      * @param {number} count @param {number} first @param {number} step */
-    const places = (count, first, step) => Array.from({length: count}, (_, place) => (first + place * step).toFixed(2));
-    const xs = places(largestOf(lines.map(line => line.length)), MAP_LABEL_WIDTH, width);
-    const ys = places(lines.length, 0, height);
+    const positions = (count, first, step) => Array.from({length: count}, (_, index) => (first + index * step).toFixed(2));
+    const xs = positions(largestOf(lines.map(line => line.length)), MAP_LABEL_WIDTH, width);
+    const ys = positions(lines.length, 0, height);
     lines.forEach((line, row) => line.forEach((member, column) => {
         const load = member.load ?? 0, shade = SHADES.findIndex(({below}) => load < below);
         const x = MAP_LABEL_WIDTH + column * width, y = row * height;
@@ -69,7 +69,7 @@ function mapCells(lines, width, height) {
 function mapLabels(lines, pitch) {
     const step = [1, 2, 5, 10].find(step => step * pitch >= 16) ?? 20;
     return lines.map(([first], row) => {
-        const label = familyOf(first);
+        const label = groupName(first);
         return row % step === 0 && svg("text", {x: MAP_LABEL_WIDTH - 10, y: (row + 0.44) * pitch, class: "end"},
             label.length > 16 ? `${label.slice(0, 7)}…${label.slice(-8)}` : label);
     });

@@ -49,8 +49,8 @@ function chartOf(job, {title, isTime, series}, height) {
     const xOf = instant => CHART_LEFT + (instant - start) / (end - start) * (CHART_WIDTH - CHART_LEFT);
     /** @param {number} value */
     const yOf = value => CHART_TOP + (1 - value / full) * height;
-    const columns = stretches.map((stretch, place) => {
-        const x = xOf(stretch.from), width = Math.max(xOf(stretch.to) - x - 1, 0.6), stack = stacks[place];
+    const columns = stretches.map((stretch, index) => {
+        const x = xOf(stretch.from), width = Math.max(xOf(stretch.to) - x - 1, 0.6), stack = stacks[index];
         const lines = series.map(({words}, layer) => `\n${words} ${label(stack[layer])}`).join("");
         let sum = 0;
         return svg("a", {href: stretchLink(job, stretch), tabindex: -1,

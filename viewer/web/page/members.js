@@ -76,8 +76,8 @@ function groupingsOf(job) {
 function membersOf(job, list, narrowing = {}) {
     if (countOf(job, list) <= WHOLE_MAX[list])
         return listingOf(job, list, narrowing);
-    const excuse = `There are too many ${MEMBER_NOUNS[list]}s to list; open a node to see its own.`;
-    return narrowing.key ? {rows: [], omitted: 0, excuse} : {rows: job[list], omitted: job.omitted[list] ?? 0};
+    const whyMissing = `There are too many ${MEMBER_NOUNS[list]}s to list; open a node to see its own.`;
+    return narrowing.key ? {rows: [], omitted: 0, whyMissing} : {rows: job[list], omitted: job.omitted[list] ?? 0};
 }
 
 /** The map and the table of the job's threads, ranks or nodes; or of their time in the function with this key.
@@ -86,8 +86,8 @@ function peerCards(job, key) {
     const {lists, chosen} = groupingsOf(job), listing = membersOf(job, chosen, key ? {key} : {});
     const switcher = !(key && source.isFile) &&
         segments(lists.map(by => ({words: by, href: linkWith({by}), isChosen: by === chosen})));
-    const excuse = listing.omitted ? "Not all of them are here, so they are not mapped." : "There is nothing to map.";
-    const map = heatMap(chosen, listing) ?? (switcher && note(listing.excuse ?? excuse));
+    const whyMissing = listing.omitted ? "Not all of them are here, so they are not mapped." : "There is nothing to map.";
+    const map = heatMap(chosen, listing) ?? (switcher && note(listing.whyMissing ?? whyMissing));
     return [
         card(key ? "Its spread" : "Load", switcher, map),
         lists.length > 0 && tableCard(`By ${MEMBER_NOUNS[chosen]}`, memberTable(job, chosen, Boolean(key)), listing),
@@ -124,10 +124,10 @@ function memberView(job) {
     const title = tid ? `tid ${tid} on ${node}` : rank ? `rank ${rank}` : node ?? "";
     const isAll = tid ? countOf(job, "threads") === 1 : countOf(job, rank ? "ranks" : "nodes") === 1 && !rank;
     const functions = job.functions.length > 0 && listingOf(job, "functions", isAll ? {} : narrowing);
-    /** Only its functions get an excuse if they are missing.
+    /** Only its functions get an whyMissing if they are missing.
      * @template {keyof Lists} List @param {List} list @returns {Listing<Lists[List]>} */
     const its = list => ({...(tid || !job[list].length ? {rows: [], omitted: 0} : listingOf(job, list, narrowing)),
-                          excuse: undefined});
+                          whyMissing: undefined});
     const threads = its("threads"), peers = tid ? membersOf(job, "threads").rows : [];
     const thread = peers.find(row => row.node === node && String(row.tid) === tid);
     return [

@@ -173,9 +173,9 @@ interface Answer {
     snapshot: Snapshot;
 }
 
-/* One list of a job. `excuse` says why rows are missing. */
+/* One list of a job. `whyMissing` says why rows are missing. */
 interface Listing<Rows> {
     rows: Rows;
     omitted: number;
-    excuse?: string;
+    whyMissing?: string;
 }

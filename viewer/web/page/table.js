@@ -73,10 +73,10 @@ function tableOf(table, rows, shown, canSort) {
     const columns = table.columns.filter(column => unfolded.some(row => valueIn(column, row) !== null));
     const largest = columns.map(column => column.cell ? largestOf(rows.map(row => Number(column.value(row)) || 0)) : 0);
     /** @param {Row} row @param {string} tag */
-    const line = (row, tag) => html(tag, {}, columns.map((column, place) => {
+    const line = (row, tag) => html(tag, {}, columns.map((column, index) => {
         const value = valueIn(column, row), isNumber = typeof value === "number";
         const content = value !== null &&
-            (column.cell?.(row, largest[place]) ?? (isNumber ? column.label?.(value) : value));
+            (column.cell?.(row, largest[index]) ?? (isNumber ? column.label?.(value) : value));
         return html(`td.${styleOf(column)}`, {title: !column.cell && !isNumber && value}, content);
     }));
     /** @param {Row} row */
@@ -93,9 +93,9 @@ function briefTable(table, rows, count) {
 }
 
 /** @template Row @param {string} heading @param {Table<Row>} table @param {Listing<Row[]>} listing */
-function tableCard(heading, table, {rows, omitted, excuse}) {
+function tableCard(heading, table, {rows, omitted, whyMissing}) {
     if (!rows.length)
-        return card(heading, null, excuse && note(excuse));
+        return card(heading, null, whyMissing && note(whyMissing));
     const {filter = "", limit = ROWS_AT_FIRST} = choices.tables.get(table.name) ?? {};
     const chosen = arranged(table, rows), rest = chosen.length - limit;
     const filterBox = table.words && (rows.length > 8 || filter) && html("input", {

@@ -1,8 +1,8 @@
 /* Where the reader is, which lives after the # of the URL so that Back and bookmarks work; and their lesser choices. */
 
-/** @typedef {Record<string, string | undefined>} Place */
+/** @typedef {Record<string, string | undefined>} Address */
 
-/** @returns {Place} */
+/** @returns {Address} */
 function here() {
     return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 }

@@ -1,0 +1,93 @@
+#include "aggregator/snapshot/writer.h"
+
+#include <assert.h>
+
+#include "base/clock.h"
+
+enum { ROW_SIZE_MIN = 100 };
+
+void writer_open_list(struct job_writer *writer, const char *name)
+{
+    assert(writer->list_count < LIST_COUNT_MAX);
+    size_t length = writer->packer->out->length;
+    writer->list_end = length + (writer->end - MIN(length, writer->end)) / 2;
+    writer->lists[writer->list_count].name = name;
+    pack_array(writer->packer, name);
+}
+
+size_t writer_row_limit(const struct job_writer *writer)
+{
+    size_t length = writer->packer->out->length,
+           fitting = (writer->list_end - MIN(length, writer->list_end)) / ROW_SIZE_MIN + 1;
+    const struct query *query = writer->rollup->query;
+    bool is_uncut = text_contains(query->uncut, text_of(writer->lists[writer->list_count].name));
+    return query->top && !is_uncut ? MIN(query->top, fitting) : fitting;
+}
+
+bool writer_has_room(const struct job_writer *writer)
+{
+    return writer->packer->out->length < writer->list_end;
+}
+
+void writer_close_list(struct job_writer *writer, size_t omitted)
+{
+    writer->lists[writer->list_count++].omitted = omitted;
+    pack_end(writer->packer);
+}
+
+static bool has_cpu_times(const struct job_writer *writer)
+{
+    return writer->rollup->is_time && writer->rollup->is_weighed;
+}
+
+void writer_time(struct job_writer *writer, const char *key, struct wide weight)
+{
+    if (has_cpu_times(writer))
+        pack_wide(writer->packer, key, weight);
+    else
+        pack_nil(writer->packer, key);
+}
+
+void writer_estimated_time(struct job_writer *writer, const char *key, double weight)
+{
+    pack_rounded(writer->packer, key, has_cpu_times(writer) ? weight : NAN);
+}
+
+void writer_gpu_time(struct job_writer *writer, const char *key, const struct device_work *work, struct wide time_ns)
+{
+    if (wide_is_zero(work->timed_calls) && !wide_is_zero(work->calls))
+        pack_nil(writer->packer, key);
+    else
+        pack_wide(writer->packer, key, time_ns);
+}
+
+void writer_usage(struct job_writer *writer, struct usage usage)
+{
+    pack_wide(writer->packer, "weight", usage.weight);
+    writer_time(writer, "cpu_ns", usage.weight);
+    if (writer->rollup->is_focused)
+        return;
+    writer_time(writer, "useful_ns", usage.useful);
+    writer_time(writer, "wait_ns", usage_wait(usage));
+}
+
+void writer_rank(struct job_writer *writer, bool has_rank, uint32_t rank)
+{
+    pack_rounded(writer->packer, "rank", has_rank ? (double)rank : NAN);
+}
+
+void writer_thread_identity(struct job_writer *writer, size_t index)
+{
+    const struct rollup *rollup = writer->rollup;
+    const struct thread_entry *thread = rollup_thread(rollup, index);
+    pack_string(writer->packer, "node", rollup->nodes.items[rollup->threads.items[index].node].node->name);
+    writer_rank(writer, thread->has_rank, thread->rank);
+    pack_rounded(writer->packer, "pid", thread->pid ? (double)thread->pid : NAN);
+    pack_rounded(writer->packer, "tid", thread_is_pool(thread) ? NAN : (double)thread->tid);
+    pack_string(writer->packer, "name", thread->name);
+}
+
+void writer_instant(struct job_writer *writer, const char *key, int64_t job_time_ns)
+{
+    pack_double(writer->packer, key, unix_seconds(writer->rollup->job->origin_ns + job_time_ns));
+}

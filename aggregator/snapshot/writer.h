@@ -1,0 +1,72 @@
+/* Writing one job into a snapshot. docs/snapshot.md names every key. */
+#ifndef AGGREGATOR_SNAPSHOT_WRITER_H
+#define AGGREGATOR_SNAPSHOT_WRITER_H
+
+#include "aggregator/query/counter_table.h"
+#include "aggregator/query/history.h"
+
+enum { LIST_COUNT_MAX = 12 };
+
+struct job_writer {
+    struct packer *packer;
+    const struct rollup *rollup;
+    size_t end, list_end; /* lengths of the output at which the job, and the open list, must stop */
+    size_t list_count;
+    struct {
+        const char *name;
+        size_t omitted;
+    } lists[LIST_COUNT_MAX];
+};
+
+/* Opens a list of at most half of the room that is left, so that those after it get their share. */
+void writer_open_list(struct job_writer *writer, const char *name);
+
+/* How many rows the open list could take at most. */
+size_t writer_row_limit(const struct job_writer *writer);
+bool writer_has_room(const struct job_writer *writer);
+void writer_close_list(struct job_writer *writer, size_t omitted);
+
+/* A weight as nanoseconds: nil if the job has another unit, or no weights at all. */
+void writer_time(struct job_writer *writer, const char *key, struct wide weight);
+void writer_estimated_time(struct job_writer *writer, const char *key, double weight);
+
+/* Nil if the dispatches were not timed. */
+void writer_gpu_time(struct job_writer *writer, const char *key, const struct device_work *work, struct wide time_ns);
+
+/* `weight`, `cpu_ns`, `useful_ns` and `wait_ns`. */
+void writer_usage(struct job_writer *writer, struct usage usage);
+
+/* `node`, `rank`, `pid`, `tid` and `name`. */
+void writer_thread_identity(struct job_writer *writer, size_t index);
+void writer_rank(struct job_writer *writer, bool has_rank, uint32_t rank);
+void writer_instant(struct job_writer *writer, const char *key, int64_t job_time_ns);
+
+static inline double percent_of(struct wide part, struct wide whole)
+{
+    return 100 * wide_to_double(part) / wide_to_double(whole);
+}
+
+/* job.c */
+void job_pack(struct packer *packer, const struct job *job, const struct query *query, int64_t now_ns, size_t room);
+
+/* sites.c */
+void functions_pack(struct job_writer *writer);
+void regions_pack(struct job_writer *writer);
+void kernels_pack(struct job_writer *writer);
+
+/* members.c */
+void threads_pack(struct job_writer *writer);
+void ranks_pack(struct job_writer *writer);
+void nodes_pack(struct job_writer *writer);
+void devices_pack(struct job_writer *writer);
+
+/* cores.c */
+void cores_pack(struct job_writer *writer);
+
+/* counters.c. Without sums, the keys are absent. `stated` may be NULL; its means win over those of `sums`.
+ * `weight` is that of the row that they belong to. */
+void cpu_counters_pack(struct job_writer *writer, const struct counter_sums *sums, const struct counter_sums *stated,
+                       struct wide weight);
+void gpu_counters_pack(struct job_writer *writer, const struct counter_sums *sums, const struct device_work *work);
+
+#endif
