@@ -22,7 +22,7 @@ struct settings {
 
 static const struct option_spec options[] = {
     {"format", OPTION_CHOICE, FIELD(format), NULL, "text shows 12 rows of each list unless --top says, json all",
-     .fallback = "text", .choices = view_plain_format_names},
+     .fallback = "text", .choices = view_format_names, .max = VIEW_JSON},
     {0},
 };
 
@@ -72,7 +72,7 @@ static struct source *open_job(const struct settings *settings, const char *name
     return source_open_state(&settings->state, name, settings->input.memory, error);
 }
 
-/* Says what goes wrong. */
+/* Logs any error. */
 static enum exit_status read_input(const struct settings *settings, struct input *input)
 {
     struct query query = viewer_query(&settings->viewer, "total", 0);

@@ -17,10 +17,10 @@ struct form {
     void (*end)(struct buffer *out, const struct command_spec *command);
 };
 
-void help_write_choices(struct buffer *out, const char *const *choices)
+void help_write_choices(struct buffer *out, const struct option_spec *option)
 {
-    for (const char *const *choice = choices; *choice; choice++)
-        buffer_printf(out, "%s%s", choice == choices ? "" : "|", *choice);
+    for (unsigned i = 0; option_has_choice(option, i); i++)
+        buffer_printf(out, "%s%s", i ? "|" : "", option->choices[i]);
 }
 
 static void write_usage(struct buffer *out, const struct command_spec *command)
@@ -160,7 +160,7 @@ static void write_option(struct buffer *out, const struct form *form, const stru
     buffer_printf(&term, "--%s", option->name);
     buffer_printf(&value, "%s", option->value_name ? option->value_name : "");
     if (option->choices)
-        help_write_choices(&value, option->choices);
+        help_write_choices(&value, option);
     buffer_printf(&explanation, "%s", option->help);
     if (option->fallback)
         buffer_printf(&explanation, " (default: %s)", option->fallback);

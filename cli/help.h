@@ -11,6 +11,6 @@
 bool help_print(const char *form, const struct command_spec *command);
 
 /* "text|json|csv". */
-void help_write_choices(struct buffer *out, const char *const *choices);
+void help_write_choices(struct buffer *out, const struct option_spec *option);
 
 #endif

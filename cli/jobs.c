@@ -19,7 +19,7 @@ struct settings {
 
 static const struct option_spec options[] = {
     {"format", OPTION_CHOICE, FIELD(format), NULL, "a table, or one document", .fallback = "text",
-     .choices = view_plain_format_names},
+     .choices = view_format_names, .max = VIEW_JSON},
     {"top", OPTION_LIMIT, FIELD(top), "N|all", "how many state directories to open, newest first", .fallback = "20"},
     {"prune", OPTION_DURATION, FIELD(prune_ns), "AGE",
      .help = "instead, delete those under ~/.local/state/perfweir that nothing has used for this long"},

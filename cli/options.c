@@ -97,13 +97,13 @@ static int set_duration(struct parser *parser, struct slot *slot, const char *va
 
 static int set_choice(struct parser *parser, struct slot *slot, const char *value)
 {
-    for (unsigned i = 0; slot->option->choices[i]; i++)
+    for (unsigned i = 0; option_has_choice(slot->option, i); i++)
         if (strcasecmp(value, slot->option->choices[i]) == 0) {
             *(unsigned *)slot->field = i;
             return 0;
         }
     struct buffer choices = {0};
-    help_write_choices(&choices, slot->option->choices);
+    help_write_choices(&choices, slot->option);
     error_format(&parser->error, "one of %s", buffer_string(&choices));
     buffer_free(&choices);
     return -EINVAL;

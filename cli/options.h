@@ -31,7 +31,7 @@ enum option_type {
     OPTION_LIMIT,    /* int64_t, a whole number from 1 to `max`, or "all", which gives 0 */
     OPTION_SIZE,     /* size_t, at least `min` */
     OPTION_DURATION, /* int64_t nanoseconds, at least `min` */
-    OPTION_CHOICE,   /* unsigned, the place in `choices` */
+    OPTION_CHOICE,   /* unsigned, the place in `choices`, up to `max` */
     OPTION_LIST,     /* struct word_list: one word for each time that the option is given */
 };
 
@@ -47,6 +47,11 @@ struct option_spec {
     int64_t min, max;                        /* a `max` of 0 is INT32_MAX */
     const char *(*check)(const char *value); /* if given: NULL for a good value, or else what the option takes */
 };
+
+static inline bool option_has_choice(const struct option_spec *option, unsigned index)
+{
+    return option->choices[index] && (!option->max || index <= option->max);
+}
 
 /* Every command has it. */
 extern const struct option_spec config_option;

@@ -6,9 +6,8 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/viewer_options.h"
+#include "viewer/fields.h"
 #include "viewer/view.h"
-#include "viewer/web/html.h"
-#include "viewer/web/html_report.h"
 
 struct settings {
     struct viewer_options viewer;
@@ -19,7 +18,7 @@ struct settings {
     struct word_list fatal_kinds;
 };
 
-/* Up to the next comma. Leaves NULL after the last. */
+/* Returns the word before the next comma, and moves `rest` past that, or to NULL after the last word. */
 static struct text next_kind(const char **rest)
 {
     struct text word = {*rest, strcspn(*rest, ",")};
@@ -49,16 +48,11 @@ static const char *check_kinds(const char *list)
 
 #define FIELD(name) offsetof(struct settings, name)
 
-/* The views, and after them the page, which takes more than one snapshot. */
-enum { FORMAT_HTML = VIEW_FORMAT_COUNT };
-static const char *const format_names[] = {
-    [VIEW_TEXT] = "text", [VIEW_JSON] = "json", [VIEW_CSV] = "csv", [FORMAT_HTML] = "html", NULL};
-
 static const struct option_spec options[] = {
     {"format", OPTION_CHOICE, FIELD(format), NULL,
      "text shows 12 rows of each list unless --top says, json and csv all; html is the page of 'perfweir web' as one "
      "file",
-     .fallback = "text", .choices = format_names},
+     .fallback = "text", .choices = view_format_names},
     {"from", OPTION_DURATION, FIELD(from_ns), "TIME", .help = "only from this long after the job began, such as 19h"},
     {"to", OPTION_DURATION, FIELD(to_ns), "TIME", .help = "only up to this long after it began"},
     {"fail-on", OPTION_LIST, FIELD(fatal_kinds), "KIND,...",
@@ -97,7 +91,7 @@ static bool is_fatal(struct word_list fatal_kinds, struct text kind)
     return false;
 }
 
-/* Says each finding of these kinds, and whether there was one. A check of nothing does not pass. */
+/* Logs each finding of these kinds, and returns whether there was one. A snapshot without jobs fails too. */
 static bool has_fatal_findings(const msgpack_object *snapshot, struct word_list fatal_kinds)
 {
     bool has_any = fatal_kinds.count && !item_count(field(snapshot, "jobs"));
@@ -105,9 +99,9 @@ static bool has_fatal_findings(const msgpack_object *snapshot, struct word_list 
         log_say("--fail-on has no job to look at");
     each_item (job, field(snapshot, "jobs"))
         each_item (finding, field(job, "findings"))
-            if (is_fatal(fatal_kinds, as_text(field(finding, "kind")))) {
-                log_say("job %.*s fails on %.*s: %.*s", TEXT_ARGS(as_text(field(job, "name"))),
-                        TEXT_ARGS(as_text(field(finding, "kind"))), TEXT_ARGS(as_text(field(finding, "text"))));
+            if (is_fatal(fatal_kinds, text_at(finding, "kind"))) {
+                log_say("job %.*s fails on %.*s: %.*s", TEXT_ARGS(text_at(job, "name")),
+                        TEXT_ARGS(text_at(finding, "kind")), TEXT_ARGS(text_at(finding, "text")));
                 has_any = true;
             }
     return has_any;
@@ -118,8 +112,13 @@ static int print_report(FILE *file, struct source *source, const struct query *q
                         struct word_list fatal_kinds, struct error *error)
 {
     struct snapshot snapshot = {0};
-    int status = source_query(source, query, &snapshot, error);
+    int status = view->report_source ? view->report_source(file, source, query, error) : 0;
+    bool needs_snapshot = status == 0 && (view->report || fatal_kinds.count);
+    if (needs_snapshot)
+        status = source_query(source, query, &snapshot, error);
     source_close(source);
+    if (!needs_snapshot)
+        return status;
     if (status == 0)
         status = snapshot_unpack(&snapshot, error);
     if (status == 0 && query->job.length && !item_count(field(snapshot.root, "jobs")))
@@ -127,24 +126,9 @@ static int print_report(FILE *file, struct source *source, const struct query *q
                            TEXT_ARGS(query->job));
     if (status == 0 && view->begin)
         view->begin(file);
-    if (status == 0) {
+    if (status == 0 && view->report)
         view->report(file, snapshot.root, query);
-        fflush(file);
-        status = has_fatal_findings(snapshot.root, fatal_kinds);
-    }
-    snapshot_free(&snapshot);
-    return status;
-}
-
-/* Likewise. */
-static int print_page(FILE *file, struct source *source, const struct query *query, struct word_list fatal_kinds,
-                      struct error *error)
-{
-    struct snapshot snapshot = {0};
-    int status = html_write_report(file, source, query, error);
-    if (status == 0 && fatal_kinds.count)
-        status = source_read(source, query, &snapshot, error);
-    source_close(source);
+    fflush(file);
     if (status == 0)
         status = has_fatal_findings(snapshot.root, fatal_kinds);
     snapshot_free(&snapshot);
@@ -162,8 +146,8 @@ int report_directory(FILE *file, const char *dir, struct error *error)
 
 static int report(struct settings *settings, struct word_list paths)
 {
-    const struct view *view = settings->format == FORMAT_HTML ? NULL : &views[settings->format];
-    struct query query = viewer_query(&settings->viewer, "total", view ? view->report_top : HTML_TOP);
+    const struct view *view = &views[settings->format];
+    struct query query = viewer_query(&settings->viewer, "total", view->report_top);
     query.has_from = settings->from_ns != NOT_GIVEN;
     query.has_to = settings->to_ns != NOT_GIVEN;
     query.from_ns = MAX(settings->from_ns, 0);
@@ -179,8 +163,7 @@ static int report(struct settings *settings, struct word_list paths)
     struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->input, &status);
     if (!source)
         return (int)status;
-    int printed = view ? print_report(stdout, source, &query, view, settings->fatal_kinds, &error)
-                       : print_page(stdout, source, &query, settings->fatal_kinds, &error);
+    int printed = print_report(stdout, source, &query, view, settings->fatal_kinds, &error);
     if (printed < 0)
         return viewer_fail(printed, &error);
     return view_finish(stdout) == EXIT_DONE && !printed ? (int)status : EXIT_FAILED;

@@ -14,8 +14,6 @@
 #include "proto/alerts.h"
 #include "viewer/text/text.h"
 
-enum { TEXT_TOP = 5, DATA_TOP = 20 };
-
 struct settings {
     struct viewer_options viewer;
     struct state_options state;
@@ -31,7 +29,7 @@ static const struct option_spec options[] = {
      .min = 10 * MILLISECOND_NS},
     {"count", OPTION_COUNT, FIELD(count), "N", "stop after this many snapshots", .min = 1},
     {"format", OPTION_CHOICE, FIELD(format), NULL, "text shows 5 rows of each list unless --top says, the others 20",
-     .fallback = "text", .choices = view_format_names},
+     .fallback = "text", .choices = view_format_names, .max = VIEW_CSV},
     {"findings", OPTION_FLAG, FIELD(only_findings), .help = "print only findings, as they begin and end"},
     {0},
 };
@@ -169,9 +167,7 @@ int command_tail(int argc, char **argv)
     struct tail tail = {
         .source = source_open_state(&settings.state, settings.viewer.job, 0, &error),
         .query = viewer_query(&settings.viewer, RECENT_WINDOW,
-                              settings.only_findings         ? 1
-                              : settings.format == VIEW_TEXT ? TEXT_TOP
-                                                             : DATA_TOP),
+                              settings.only_findings ? 1 : views[settings.format].update_top),
         .view = &views[settings.format],
         .alerts = {.settle_ns = settings.settle_ns, .listener = print_event, .context = &tail},
         .started = time(NULL),

@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-#include "base/map.h"
+#include "base/keyed.h"
+#include "viewer/fields.h"
 
 /* How big a run is on its CPUs or on its GPUs. NAN where that is unknown. */
 struct scale {
@@ -21,7 +22,6 @@ struct site_list {
 struct comparison {
     struct packer packer;
     struct budget *budget;
-    const struct compared_run *runs;
     size_t run_count;
     bool by_key;
     uint32_t top;
@@ -38,7 +38,7 @@ struct match {
 };
 
 struct matches {
-    ARRAY(struct match) all;
+    KEYED(struct match) all;
 };
 
 static double summary_figure(const msgpack_object *job, const char *key)
@@ -49,20 +49,20 @@ static double summary_figure(const msgpack_object *job, const char *key)
 /* Whole runs do the same work. A window or a stretch lasts as long as the user chose, so it has no speed-up. */
 static bool are_whole(const msgpack_object *job, const msgpack_object *reference)
 {
-    return text_is(as_text(field(field(job, "window"), "name")), "total") &&
-           text_is(as_text(field(field(reference, "window"), "name")), "total");
+    return text_is(text_at(field(job, "window"), "name"), "total") &&
+           text_is(text_at(field(reference, "window"), "name"), "total");
 }
 
 static struct scale cpu_scale(const msgpack_object *job, const msgpack_object *reference)
 {
-    struct text unit = as_text(field(job, "unit"));
+    struct text unit = text_at(job, "unit");
     double threads = summary_figure(job, "threads"), longest = summary_figure(job, "longest_weight");
     return (struct scale){
         .longest = longest > 0 ? longest : NAN,
         .count = threads > 0 ? threads : NAN,
         .is_time = text_is(unit, "ns"),
-        .is_comparable = are_whole(job, reference) && text_equals(unit, as_text(field(reference, "unit"))) &&
-                         !text_is(unit, "shares"),
+        .is_comparable =
+            are_whole(job, reference) && text_equals(unit, text_at(reference, "unit")) && !text_is(unit, "shares"),
     };
 }
 
@@ -70,13 +70,13 @@ static struct scale gpu_scale(const msgpack_object *job, const msgpack_object *r
 {
     double longest = NAN;
     each_item (device, field(job, "devices"))
-        longest = fmax(longest, as_double(field(device, "time_ns")));
+        longest = fmax(longest, number_at(device, "time_ns"));
     return (struct scale){longest > 0 ? longest : NAN, summary_figure(job, "devices"), true, are_whole(job, reference)};
 }
 
 static const struct site_list site_lists[] = {
     {"functions", cpu_scale,
-     (const char *const[]){"coverage_pct", "time_ns", "max_ns", "imbalance", "imbalance_within_noise", NULL}},
+     (const char *const[]){"coverage_pct", "time_ns", "max_ns", "imbalance", "imbalance_within_noise", "uneven", NULL}},
     {"kernels", gpu_scale, (const char *const[]){"coverage_pct", "time_ns", "calls", "mean_ns", NULL}},
 };
 
@@ -89,13 +89,13 @@ static double speedup_of(const struct scale *reference, double reference_share, 
 static uint64_t identity_of(const struct comparison *comparison, const msgpack_object *site)
 {
     if (comparison->by_key)
-        return text_hash(as_text(field(site, "key")), 0);
-    uint64_t hash = text_hash(as_text(field(site, "category")), 0);
-    return text_hash(as_text(field(site, "name")), text_hash(as_text(field(site, "module")), hash));
+        return text_hash(text_at(site, "key"), 0);
+    uint64_t hash = text_hash(text_at(site, "category"), 0);
+    return text_hash(text_at(site, "name"), text_hash(text_at(site, "module"), hash));
 }
 
 /* Sites of one run that print alike stay apart: the heaviest pairs with the heaviest, and so on. */
-static void match_run(const struct comparison *comparison, struct matches *matches, struct map *places, size_t run,
+static void match_run(const struct comparison *comparison, struct matches *matches, size_t run,
                       const msgpack_object *sites)
 {
     struct map repeats = {.budget = comparison->budget};
@@ -103,15 +103,15 @@ static void match_run(const struct comparison *comparison, struct matches *match
         uint64_t identity = identity_of(comparison, site);
         uint32_t repeat = map_get(&repeats, identity) + 1;
         map_put(&repeats, identity, repeat);
-        if (map_get(places, identity + repeat) == MAP_ABSENT) {
+        struct match *match = keyed_find(&matches->all, identity + repeat);
+        if (!match) {
             size_t order = matches->all.count;
-            map_put(places, identity + repeat, (uint32_t)order);
-            *array_push(comparison->budget, &matches->all) =
+            match = keyed_add(&matches->all, identity + repeat);
+            *match =
                 (struct match){budget_alloc(comparison->budget, comparison->run_count * sizeof site), site, 0, order};
         }
-        struct match *match = &matches->all.items[map_get(places, identity + repeat)];
         match->sites[run] = site;
-        match->largest_pct = fmax(match->largest_pct, as_double(field(site, "coverage_pct")));
+        match->largest_pct = fmax(match->largest_pct, number_at(site, "coverage_pct"));
     }
     map_free(&repeats);
 }
@@ -127,8 +127,8 @@ enum figure { WALL, SPEEDUP, EFFICIENCY, POTENTIAL, FIGURE_COUNT };
 static void pack_figure(struct comparison *comparison, const struct match *match, enum figure figure, size_t run)
 {
     const struct scale *reference = comparison->scales, *scale = &comparison->scales[run];
-    double coverage_pct = as_double(field(match->sites[run], "coverage_pct"));
-    double speedup = speedup_of(reference, as_double(field(match->sites[0], "coverage_pct")), scale, coverage_pct);
+    double coverage_pct = number_at(match->sites[run], "coverage_pct");
+    double speedup = speedup_of(reference, number_at(match->sites[0], "coverage_pct"), scale, coverage_pct);
     double efficiency = speedup * reference->count / scale->count;
     if (figure == WALL)
         pack_rounded(&comparison->packer, NULL, scale->is_time ? scale->longest * coverage_pct / 100 : NAN);
@@ -169,11 +169,9 @@ static void pack_match(struct comparison *comparison, const struct match *match)
 /* Matches the lists that each run's owner has under `key`, and returns how many rows did not fit. */
 static size_t pack_sites(struct comparison *comparison, const char *key, const msgpack_object *const *owners)
 {
-    struct matches matches = {0};
-    struct map places = {.budget = comparison->budget};
+    struct matches matches = {.all.indices.budget = comparison->budget};
     for (size_t run = 0; run < comparison->run_count; run++)
-        match_run(comparison, &matches, &places, run, field(owners[run], key));
-    map_free(&places);
+        match_run(comparison, &matches, run, field(owners[run], key));
     if (key == comparison->list->key) /* loops keep their nesting */
         array_sort(&matches.all, compare_matches);
 
@@ -184,7 +182,7 @@ static size_t pack_sites(struct comparison *comparison, const char *key, const m
     pack_end(&comparison->packer);
     array_each (match, &matches.all)
         budget_free(comparison->budget, match->sites);
-    array_free(comparison->budget, &matches.all);
+    keyed_free(&matches.all);
     return count - shown;
 }
 
@@ -230,7 +228,7 @@ static void pack_health(struct packer *packer, const struct compared_run *runs, 
 void comparison_pack(struct buffer *out, const struct compared_run *runs, size_t run_count, bool by_key, uint32_t top)
 {
     struct comparison comparison = {
-        .packer.out = out, .budget = out->budget, .runs = runs, .run_count = run_count, .by_key = by_key, .top = top};
+        .packer.out = out, .budget = out->budget, .run_count = run_count, .by_key = by_key, .top = top};
     struct packer *packer = &comparison.packer;
     const msgpack_object **jobs = budget_alloc(out->budget, run_count * sizeof *jobs);
     comparison.scales = budget_alloc(out->budget, run_count * sizeof *comparison.scales);

@@ -1,6 +1,7 @@
 viewer_sources = files(
   'choices.c',
   'comparison.c',
+  'fields.c',
   'listing.c',
   'source.c',
   'view.c',

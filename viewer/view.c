@@ -6,6 +6,7 @@
 #include "proto/json.h"
 #include "viewer/export/csv.h"
 #include "viewer/text/text.h"
+#include "viewer/web/html.h"
 
 static void write_json_line(FILE *file, const msgpack_object *snapshot, const struct query *query)
 {
@@ -19,19 +20,14 @@ static void write_csv_rows(FILE *file, const msgpack_object *snapshot, const str
     csv_write_rows(file, snapshot);
 }
 
-const char *const view_format_names[] = {[VIEW_TEXT] = "text", [VIEW_JSON] = "json", [VIEW_CSV] = "csv", NULL};
-const char *const view_plain_format_names[] = {[VIEW_TEXT] = "text", [VIEW_JSON] = "json", NULL};
+const char *const view_format_names[] = {
+    [VIEW_TEXT] = "text", [VIEW_JSON] = "json", [VIEW_CSV] = "csv", [VIEW_HTML] = "html", NULL};
 
 const struct view views[] = {
-    [VIEW_TEXT] = {.report = text_write_report,
-                   .update = text_write_update,
-                   .event = text_write_event,
-                   .report_top = 12},
-    [VIEW_JSON] = {.report = write_json_line, .update = write_json_line, .event = json_write_line},
-    [VIEW_CSV] = {.begin = csv_write_header,
-                  .report = write_csv_rows,
-                  .update = write_csv_rows,
-                  .event = csv_write_event},
+    [VIEW_TEXT] = {NULL, text_write_report, text_write_update, text_write_event, .report_top = 12, .update_top = 5},
+    [VIEW_JSON] = {NULL, write_json_line, write_json_line, json_write_line, .update_top = 20},
+    [VIEW_CSV] = {csv_write_header, write_csv_rows, write_csv_rows, csv_write_event, .update_top = 20},
+    [VIEW_HTML] = {.report_source = html_write_report, .report_top = HTML_TOP},
 };
 
 enum exit_status view_finish(FILE *file)

@@ -4,12 +4,11 @@
 
 #include <stdio.h>
 
-#include "proto/exit_status.h"
-#include "proto/query.h"
+#include "viewer/source.h"
 
-enum view_format { VIEW_TEXT, VIEW_JSON, VIEW_CSV, VIEW_FORMAT_COUNT };
+/* `report` offers all, `tail` those up to CSV, and `compare` and `jobs` those up to JSON. */
+enum view_format { VIEW_TEXT, VIEW_JSON, VIEW_CSV, VIEW_HTML, VIEW_FORMAT_COUNT };
 extern const char *const view_format_names[VIEW_FORMAT_COUNT + 1];
-extern const char *const view_plain_format_names[]; /* for documents other than snapshots: text and JSON */
 
 /* `query` is the one that the snapshot answers. */
 typedef void view_function(FILE *file, const msgpack_object *snapshot, const struct query *query);
@@ -18,7 +17,9 @@ struct view {
     void (*begin)(FILE *file); /* once, before any snapshot; may be NULL */
     view_function *report, *update;
     void (*event)(FILE *file, const msgpack_object *event); /* a finding that begins or ends */
-    uint32_t report_top;                                    /* the rows of each list unless the user says; 0 is all */
+    /* In place of `report`, for a format that needs several snapshots. */
+    int (*report_source)(FILE *file, struct source *source, const struct query *query, struct error *error);
+    uint32_t report_top, update_top; /* the rows of each list unless the user says; 0 is all */
 };
 extern const struct view views[VIEW_FORMAT_COUNT];
 

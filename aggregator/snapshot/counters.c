@@ -2,6 +2,7 @@
 #include "aggregator/snapshot/writer.h"
 
 #define COUNTED_SHARE_MIN 0.8
+#define SKEWED_FROM 1.25 /* below this, the views call channels even */
 
 struct derived {
     size_t metric;
@@ -39,7 +40,7 @@ static void pack_totals(struct packer *packer, const struct counter_sums *sums, 
     pack_end(packer);
 }
 
-/* Of several formulas with one name, the first whose counters are there is that of this GPU. */
+/* A metric can have one formula for each kind of GPU. The first whose counters exist is used. */
 static void derive(const struct counter_sums *sums, double calls, struct derivations *found)
 {
     const char *decided = "";
@@ -131,6 +132,7 @@ static void pack_channels(struct packer *packer, const struct counter_sums *sums
         }
         pack_end(packer);
         pack_double(packer, "skew", channels->skew);
+        pack_bool(packer, "skewed", channels->skew >= SKEWED_FROM);
         pack_uint(packer, "hottest", channels->hottest);
         pack_bool(packer, "traffic", counter_is_traffic(counter_at(sums, counter)->name));
         pack_end(packer);

@@ -5,6 +5,10 @@
 #include "aggregator/findings/findings.h"
 #include "aggregator/snapshot/writer.h"
 
+#define POOR_BALANCE 0.9
+#define MUCH_WAITING_PCT 10
+#define TRACE_WAITING_PCT 0.05
+
 static void pack_window(struct job_writer *writer)
 {
     const struct rollup *rollup = writer->rollup;
@@ -22,11 +26,17 @@ static void pack_window(struct job_writer *writer)
     pack_end(writer->packer);
 }
 
-/* Summary records speak of threads without saying how many, and a GPU's files say nothing of them. */
+/* A count of 0 is unknown, not zero, if the source gives only sums over threads or only GPU records. */
 static double count_if_known(const struct rollup *rollup, size_t count)
 {
     bool is_idle = rollup->is_weighed && wide_is_zero(rollup->usage.weight);
     return count || rollup->helper_count || is_idle ? (double)count : NAN;
+}
+
+static bool is_within_noise(const struct rollup *rollup)
+{
+    return rollup->noise.sample_weight > 0 && noise_explains(&rollup->noise, rollup->among_threads.max,
+                                                             peers_mean(&rollup->among_threads), rollup->ceiling);
 }
 
 static void pack_balance(struct job_writer *writer, const struct history *history)
@@ -44,8 +54,7 @@ static void pack_balance(struct job_writer *writer, const struct history *histor
     writer_estimated_time(writer, "useful_max_ns", threads->max);
     if (rollup->noise.sample_weight > 0) {
         pack_double(packer, "load_balance_even", mean / noise_usual_max(&rollup->noise, mean, rollup->ceiling));
-        pack_bool(packer, "load_balance_within_noise",
-                  noise_explains(&rollup->noise, threads->max, mean, rollup->ceiling));
+        pack_bool(packer, "load_balance_within_noise", is_within_noise(rollup));
     }
     pack_bool(packer, "load_balance_estimated", rollup->job->facts.partial);
     double node_balance = rollup->nodes.count > 1 ? fmin(mean / rollup->among_nodes.max, 1) : 1;
@@ -114,6 +123,48 @@ static void pack_summary(struct job_writer *writer, const struct history *histor
     pack_gpu_summary(writer);
     cpu_counters_pack(writer, &rollup->counters[JOB_COUNTER_SUMMED], &rollup->counters[JOB_COUNTER_STATED],
                       rollup->usage.weight);
+    pack_end(packer);
+}
+
+static void pack_judgement(struct packer *packer, const char *key, const char *label, const char *text,
+                           const char *remark, const char *level)
+{
+    pack_map(packer, NULL);
+    pack_string(packer, "key", key);
+    pack_string(packer, "label", label);
+    pack_string(packer, "text", text);
+    pack_string(packer, "remark", remark);
+    pack_string(packer, "level", level);
+    pack_end(packer);
+}
+
+/* The figures of the summary that every view leads with, worded and judged here so that the views cannot differ. */
+static void pack_verdict(struct packer *packer, const struct rollup *rollup)
+{
+    char text[32], remark[64];
+    bool has_gpus = rollup->device_count > 0;
+    double gpu_balance = peers_balance(&rollup->among_devices), balance = rollup_load_balance(rollup);
+    double wait_pct = percent_of(usage_wait(rollup->usage), rollup->usage.weight);
+    pack_array(packer, "verdict");
+    if (rollup->device_count > 1 && isfinite(gpu_balance)) {
+        snprintf(text, sizeof text, "%.0f%%", 100 * gpu_balance);
+        pack_judgement(packer, "gpu_load_balance", "GPU load balance", text, NULL,
+                       gpu_balance < POOR_BALANCE ? "poor" : "good");
+    }
+    if (rollup->worker_count > 1 && isfinite(balance)) {
+        bool is_noise = is_within_noise(rollup);
+        snprintf(text, sizeof text, "%.0f%%", 100 * balance);
+        snprintf(remark, sizeof remark, "%s%s%s", has_gpus ? "useful time" : "CPUs only",
+                 is_noise ? ", within noise" : "", rollup->job->facts.partial ? ", estimated" : "");
+        pack_judgement(packer, "load_balance", has_gpus ? "CPU load balance" : "load balance", text, remark,
+                       balance < POOR_BALANCE && !is_noise ? "poor" : "good");
+    }
+    if (rollup->job->facts.cpu_time_only)
+        pack_judgement(packer, "cpu_time_only", "waiting", "counts as work", NULL, "caution");
+    if (wait_pct >= TRACE_WAITING_PCT) {
+        snprintf(text, sizeof text, "%.*f%%", wait_pct < 1, wait_pct);
+        pack_judgement(packer, "wait_pct", "waiting", text, NULL, wait_pct >= MUCH_WAITING_PCT ? "poor" : "plain");
+    }
     pack_end(packer);
 }
 
@@ -196,6 +247,7 @@ void job_pack(struct packer *packer, const struct job *job, const struct query *
     pack_string(packer, "unit", job->unit ? job->unit : "ns");
     pack_window(&writer);
     pack_summary(&writer, &history, &cores);
+    pack_verdict(packer, &rollup);
     pack_findings(packer, (struct analysis){&rollup, &history, &cores, .now_ns = now_ns});
     pack_categories(&writer);
     functions_pack(&writer);

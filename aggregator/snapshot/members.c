@@ -1,4 +1,4 @@
-/* The lists of those who do the work: threads, ranks, nodes and devices. */
+/* The lists of threads, ranks, nodes and devices. */
 #include "aggregator/snapshot/writer.h"
 
 struct member_list {
@@ -64,7 +64,7 @@ void threads_pack(struct job_writer *writer)
     pack_list(writer, &list, writer->rollup->threads.count);
 }
 
-/* GPU time, where there is no CPU time to go by. */
+/* Ranks and nodes are ordered by load, or by GPU time if the job has no CPU time. */
 static double load_or_gpu(double load, struct wide gpu_ns, const struct peers *peers)
 {
     return peers->sum > 0 ? fmax(load, 0) : wide_to_double(gpu_ns);

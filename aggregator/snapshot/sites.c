@@ -1,7 +1,9 @@
 /* The lists of functions, with their loops, of regions and of kernels. */
 #include "aggregator/query/sites.h"
 
+#include "aggregator/findings/analysis.h"
 #include "aggregator/snapshot/writer.h"
+#include "base/keyed.h"
 
 /* A function or one of its loops, in the order of the list. */
 struct outline_row {
@@ -16,7 +18,7 @@ struct loop {
 
 struct outline {
     const struct rollup *rollup;
-    ARRAY(struct loop) loops; /* by parent, heaviest first */
+    KEYED(struct loop) loops; /* by site while they are gathered; then sorted by parent, heaviest first */
     struct map first_loops;   /* of each parent */
     ARRAY(struct outline_row) rows;
     struct counter_table counters;
@@ -30,23 +32,19 @@ static int compare_loops(const void *left, const void *right)
     return a->weight != b->weight ? ORDER(b->weight, a->weight) : ORDER(a->site, b->site);
 }
 
-/* A loop around one that has records is listed too, even if it has none. */
+/* A loop without records is listed too, if a loop inside it has some. */
 static void gather_loops(struct outline *outline)
 {
     const struct rollup *rollup = outline->rollup;
     struct site_entry *const *entries = rollup->job->catalog.sites.items;
-    struct map indices = {.budget = rollup->budget};
     array_each (figures, &rollup->sites) {
         for (uint32_t site = figures->site; figures->has_records && entries[site]->kind == SITE_LOOP;
              site = entries[site]->parent) {
-            if (map_get(&indices, site) == MAP_ABSENT) {
-                map_put(&indices, site, (uint32_t)outline->loops.count);
-                *array_push(rollup->budget, &outline->loops) = (struct loop){site, entries[site]->parent, 0};
-            }
-            outline->loops.items[map_get(&indices, site)].weight += wide_to_double(figures->weight);
+            if (!keyed_find(&outline->loops, site))
+                *keyed_add(&outline->loops, site) = (struct loop){site, entries[site]->parent, 0};
+            outline->loops.items[keyed_index(&outline->loops, site)].weight += wide_to_double(figures->weight);
         }
     }
-    map_free(&indices);
     array_sort(&outline->loops, compare_loops);
     for (size_t i = outline->loops.count; i--;)
         map_put(&outline->first_loops, outline->loops.items[i].parent, (uint32_t)i);
@@ -83,7 +81,11 @@ static void pack_spread(struct job_writer *writer, const struct site_figures *fi
     if (!is_region)
         pack_double(packer, "stddev_coverage_pct", spread.share_deviation_pct);
     pack_double(packer, "imbalance", spread.imbalance);
-    if (writer->rollup->noise.sample_weight > 0 && !is_region && !isnan(spread.imbalance)) {
+    bool has_noise = writer->rollup->noise.sample_weight > 0 && !is_region && !isnan(spread.imbalance);
+    if (spread.imbalance >= UNEVEN_FROM && !(has_noise && spread.within_noise) &&
+        !category_is_waiting(rollup_site(writer->rollup, figures)->category))
+        pack_bool(packer, "uneven", true);
+    if (has_noise) {
         pack_double(packer, "imbalance_even", spread.even_imbalance);
         pack_bool(packer, "imbalance_within_noise", spread.within_noise);
     }
@@ -138,7 +140,8 @@ void functions_pack(struct job_writer *writer)
     const struct rollup *rollup = writer->rollup;
     writer_open_list(writer, "functions");
     struct ranking ranking = sites_rank(rollup, FAMILY_CPU, writer_row_limit(writer));
-    struct outline outline = {rollup, .first_loops.budget = rollup->budget, .counters = {rollup, OWNER_FUNCTION}};
+    struct outline outline = {rollup, .loops.indices.budget = rollup->budget, .first_loops.budget = rollup->budget,
+                              .counters = {rollup, OWNER_FUNCTION}};
     gather_loops(&outline);
     array_each (ranked, &ranking.best)
         add_rows(&outline, rollup->sites.items[ranked->number].site, 0);
@@ -156,7 +159,7 @@ void functions_pack(struct job_writer *writer)
     }
     writer_close_list(writer, ranking.offered - listed);
     ranking_free(&ranking);
-    array_free(rollup->budget, &outline.loops);
+    keyed_free(&outline.loops);
     array_free(rollup->budget, &outline.rows);
     map_free(&outline.first_loops);
     counter_table_free(&outline.counters);

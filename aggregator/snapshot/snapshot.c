@@ -99,7 +99,7 @@ static int most_wanted_first(const void *left, const void *right)
     return order ? order : oldest_first(right, left);
 }
 
-/* Those in the archive have ended, so a window, which is asked for again and again, leaves them there. */
+/* Live views repeat their query of a window, so that does not read archived jobs from disk unless it names one. */
 static struct choice choose_jobs(const struct model *model, const struct query *query, size_t count_max)
 {
     struct choice choice = {0};

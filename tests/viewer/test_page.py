@@ -1,7 +1,10 @@
 """The page in headless Chromium, served and as a file."""
+import re
+
 import pytest
 
 from browser import Browser
+from dispatch_files import HEADER, row
 from loop_programs import start_scalar_job
 from made_up import Job, numbered, send_hostile_names, send_many_nodes, table
 from senders import connect, kill
@@ -74,6 +77,42 @@ def test_every_view_and_selection(perfweir, browser, is_saved):
     browser.shows("GPU 0 on node0", ".subject h2")
     browser.shows("mix_tracers")
     assert all(request.startswith((url.split("?")[0], "data:")) for request in browser.requests)
+
+
+def words_of(text):
+    return re.sub(r"[\s·|()]+", " ", text.replace("×", "x").replace("µ", "u")).lower().strip()
+
+
+@pytest.mark.parametrize("slow_rank", [5, None], ids=["uneven", "even"])
+def test_the_page_and_the_terminal_give_the_same_verdict_and_units(perfweir, browser, slow_rank):
+    perfweir.serve()
+    Job(perfweir.dir / "endpoint", nodes=range(4), gpus=1, slow_rank=slow_rank).past((30, 0.5)).end()
+    verdict = perfweir.job()["verdict"]
+    assert {entry["key"]: entry["level"] for entry in verdict}["load_balance"] == ("poor" if slow_rank else "good")
+    report = words_of(perfweir.run("report", "--top", "all").stdout)
+    browser.open(saved_page(perfweir))
+    browser.shows("load balance", ".tile")
+    tiles = dict(zip(map(words_of, browser.texts(".tile dt")), browser.texts(".tile b")))
+    for entry in verdict:
+        assert words_of(f"{entry['label']} {entry['text']} {entry['remark'] or ''}") in report
+        assert tiles[words_of(entry["label"])] == entry["text"]
+    assert list(map(words_of, browser.texts(".tile.poor dt"))) == [
+        words_of(entry["label"]) for entry in verdict if entry["level"] == "poor"]
+
+    for tab, name in ("Hotspots", "functions"), ("Kernels", "kernels"), ("Threads", "threads"):
+        browser.click("nav a", tab)
+        browser.shows("", f"[data-name={name}]")
+        shown = browser.texts(f"[data-name={name}] :is(th.name, td.measure, td.number:not(.spare)), .figures dd")
+        assert len(shown) > 5 and [text for text in shown if words_of(text) not in report] == []
+
+
+def test_counters_have_the_same_units_on_the_page_and_in_the_terminal(perfweir, browser):
+    path = perfweir.write("counters.csv", HEADER + row())
+    report = words_of(perfweir.run("report", "--top", "all", path).stdout)
+    browser.open(saved_page(perfweir, path) + "#view=gpus")
+    browser.shows("Metrics")
+    shown = [f"{name} {value}" for name, value in zip(browser.texts(".figures dt"), browser.texts(".figures dd"))]
+    assert shown and [text for text in shown if words_of(text) not in report] == []
 
 
 def test_a_region_opens_to_its_threads(perfweir, browser):

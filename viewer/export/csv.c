@@ -1,58 +1,15 @@
 #include "viewer/export/csv.h"
 
 #include "proto/json.h"
+#include "viewer/fields.h"
 
-/* Between the columns that every row has, these hold the keys of the same names. The first few say which thing a row is
- * about, and are repeated on the rows of its counters. */
-static const char *const keys[] = {
-    "name",
-    "module",
-    "key",
-    "node",
-    "rank",
-    "pid",
-    "tid",
-    "device",
-    "package",
-    "core",
-    /* Figures. */
-    "category",
-    "source",
-    "depth",
-    "inlined_from",
-    "vector_pct",
-    "vector_bits",
-    "state",
-    "worker",
-    "from",
-    "to",
-    "covered_ns",
-    "threads",
-    "calls",
-    "weight",
-    "time_ns",
-    "coverage_pct",
-    "wall_ns",
-    "min_ns",
-    "mean_ns",
-    "max_ns",
-    "stddev_ns",
-    "stddev_coverage_pct",
-    "imbalance",
-    "imbalance_within_noise",
-    "error_ns",
-    "cpu_ns",
-    "useful_ns",
-    "wait_ns",
-    "gpu_ns",
-    "share_pct",
-    "load",
-    "load_balance",
-    "saving_ns",
-    "id",
-    "unit",
+/* The first keys say which thing a row is about, and are repeated on the rows of its counters. */
+enum { NAMING_KEY_COUNT = 10, KEY_COUNT_MAX = 128 };
+
+/* The keys of the fields that have a CSV position, in that order. Ends with NULL. */
+struct keys {
+    const char *all[KEY_COUNT_MAX];
 };
-enum { NAMING_KEY_COUNT = 10 };
 
 static const struct list {
     const char *key, *kind;
@@ -64,6 +21,7 @@ static const struct list {
 
 struct row {
     FILE *file;
+    const char *const *keys;
     const msgpack_object *time, *job, *window;
     const char *kind, *kind_suffix;
     const msgpack_object *thing, *parent;
@@ -99,11 +57,21 @@ static void write_cell(FILE *file, const msgpack_object *value, char end)
     putc_unlocked(end, file);
 }
 
+static struct keys csv_keys(void)
+{
+    struct keys keys = {0};
+    for (const struct field_spec *spec = fields; spec->key; spec++)
+        if (spec->csv)
+            keys.all[spec->csv - 1] = spec->key;
+    return keys;
+}
+
 void csv_write_header(FILE *file)
 {
+    struct keys keys = csv_keys();
     fputs("time,job,window,kind,", file);
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        fprintf(file, "%s,", keys[i]);
+    for (size_t i = 0; keys.all[i]; i++)
+        fprintf(file, "%s,", keys.all[i]);
     fputs("parent,measure,channel,value,text\n", file);
 }
 
@@ -113,8 +81,8 @@ static void write_row(const struct row *row)
     write_cell(row->file, row->job, ',');
     write_cell(row->file, row->window, ',');
     fprintf(row->file, "%s%s,", row->kind, row->kind_suffix ? row->kind_suffix : "");
-    for (size_t i = 0; i < COUNT_OF(keys); i++)
-        write_cell(row->file, row->kind_suffix && i >= NAMING_KEY_COUNT ? NULL : field(row->thing, keys[i]), ',');
+    for (size_t i = 0; row->keys[i]; i++)
+        write_cell(row->file, row->kind_suffix && i >= NAMING_KEY_COUNT ? NULL : field(row->thing, row->keys[i]), ',');
     write_cell(row->file, field(row->parent, "key"), ',');
     write_text(row->file, row->measure);
     putc_unlocked(',', row->file);
@@ -237,7 +205,8 @@ static void write_health(const struct row *start, const msgpack_object *snapshot
 
 void csv_write_rows(FILE *file, const msgpack_object *snapshot)
 {
-    struct row row = {.file = file, .time = field(snapshot, "time")};
+    struct keys keys = csv_keys();
+    struct row row = {.file = file, .keys = keys.all, .time = field(snapshot, "time")};
     each_item (job, field(snapshot, "jobs"))
         write_job(row, job);
     write_health(&row, snapshot);
@@ -250,8 +219,10 @@ void csv_write_rows(FILE *file, const msgpack_object *snapshot)
 
 void csv_write_event(FILE *file, const msgpack_object *event)
 {
+    struct keys keys = csv_keys();
     write_row(&(struct row){
         .file = file,
+        .keys = keys.all,
         .time = field(event, "time"),
         .job = field(event, "job"),
         .window = field(event, "window"),

@@ -3,11 +3,13 @@
  * those of several aggregators merge; configs/prometheus-rules.yml does the dividing. */
 #include "viewer/export/prometheus.h"
 
+#include <math.h>
+
 #include "proto/json.h"
 #include "proto/shorten.h"
-#include "viewer/text/figures.h"
+#include "viewer/fields.h"
 
-/* The caller cuts the lists that `top` cuts. */
+/* These bound the number of series, together with the query's `top`. */
 enum { JOBS_MAX = 16, ROWS_MAX = 100, CHANNEL_SERIES_MAX = 8192, NAME_LENGTH_SHOWN = 256 };
 
 /* One of a job's lists, and the labels of its rows: the label's name, and the row's key. */
@@ -184,7 +186,7 @@ static void write_breakdown(FILE *file, const char *name, const char *label, con
     }
 }
 
-/* A checkpoint's counters lie behind those that were last scraped, and its agents are history. */
+/* A checkpoint gives no health figures: its counters would step backwards, and its agents' states are old. */
 static void write_health(FILE *file, const msgpack_object *snapshot, bool is_live)
 {
     begin_family(file, "aggregator_up", "gauge", "1 if the aggregator answered, 0 if this is its last checkpoint.");

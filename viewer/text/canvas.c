@@ -15,7 +15,7 @@ static const char *const escapes[STYLE_COUNT] = {
     [STYLE_WORK] = "\033[36m",  [STYLE_WAIT] = "\033[33m",
 };
 
-/* One for one, so that the layout holds. */
+/* Without UTF-8, each drawing character becomes one ASCII character, so that the layout holds. */
 static const wchar_t drawn[] = L"█▉▊▋▌▍▎▏░▁▂▃▄▅▆▇·…×µ├└│─→↑↓";
 static const char plain[] = "#####|||:_,-=+*%.~xu+`|->^v";
 

@@ -17,7 +17,7 @@ struct canvas {
     size_t margin;      /* where a line that is wrapped goes on */
 };
 
-/* Takes up the user's locale. */
+/* Sets the process's LC_CTYPE from the environment, to learn whether the terminal has UTF-8. */
 struct canvas canvas_of(FILE *file);
 
 /* The same, for a pane that a terminal of this width will show. */

@@ -2,16 +2,12 @@
 #include "viewer/text/sections.h"
 
 enum {
-    XCD_CHANNELS = 16,
-    ONE_DIE_CHANNELS_MAX = 32, /* a GPU with more is made of XCDs */
     INDENT = 3,
     LABEL_WIDTH = 9,
     STRIP_PITCH_MAX = 3,
     GRID_PITCH_MAX = 6,
 };
 
-/* Below this the channels are called even, and none is marked. */
-static const double NOTABLE_SKEW = 1.25;
 static const double NEARLY_HOTTEST = 0.95;
 
 /* Counters whose channels all agree, as the requests and the misses of a stream do. */
@@ -28,6 +24,11 @@ struct counters {
 static double skew_of(const msgpack_object_kv *counter)
 {
     return number_at(&counter->val, "skew");
+}
+
+static bool is_skewed(const msgpack_object_kv *counter)
+{
+    return as_bool(field(&counter->val, "skewed"));
 }
 
 static int compare_skews(const void *left, const void *right)
@@ -95,12 +96,11 @@ static void draw_title(struct canvas *canvas, struct twins twins, bool has_xcds)
     const msgpack_object_kv *counter = *twins.first;
     size_t hottest = (size_t)as_uint(field(&counter->val, "hottest"), 0);
     struct label total = amount_label(as_double(item_at(field(&counter->val, "totals"), hottest)));
-    bool is_skewed = skew_of(counter) >= NOTABLE_SKEW;
     canvas_indent(canvas, INDENT);
     for (size_t i = 0; i < twins.count; i++)
         canvas_flow(canvas, STYLE_STRONG, "%s%.*s", i ? " = " : "", TEXT_ARGS(as_text(&twins.first[i]->key)));
-    canvas_item(canvas, is_skewed ? STYLE_ALERT : STYLE_PLAIN, "skew %s", ratio_label(skew_of(counter)).text);
-    if (!is_skewed)
+    canvas_item(canvas, is_skewed(counter) ? STYLE_ALERT : STYLE_PLAIN, "skew %s", ratio_label(skew_of(counter)).text);
+    if (!is_skewed(counter))
         canvas_item(canvas, STYLE_PLAIN, "even, at most %s a channel", total.text);
     else if (has_xcds)
         canvas_item(canvas, STYLE_PLAIN, "channel %zu (XCD %zu) has %s", hottest, hottest / XCD_CHANNELS, total.text);
@@ -113,7 +113,7 @@ static bool is_hot(const msgpack_object_kv *counter, size_t channel)
 {
     const msgpack_object *totals = field(&counter->val, "totals");
     size_t hottest = (size_t)as_uint(field(&counter->val, "hottest"), 0);
-    return skew_of(counter) >= NOTABLE_SKEW &&
+    return is_skewed(counter) &&
            as_double(item_at(totals, channel)) >= NEARLY_HOTTEST * as_double(item_at(totals, hottest));
 }
 
@@ -129,7 +129,7 @@ static void draw_channel(struct canvas *canvas, const msgpack_object_kv *counter
         canvas_put(canvas, style, text_of(total > 0 || i == (width - 1) / 2 ? glyph : " "));
 }
 
-/* Of the channel at this index of a strip's line. */
+/* Where the channel at this index of a strip's line is drawn. */
 static size_t column_of(size_t index, size_t pitch)
 {
     return INDENT + LABEL_WIDTH + index * pitch + index / XCD_CHANNELS;
@@ -229,8 +229,8 @@ static void draw_maps(struct canvas *canvas, const msgpack_object *owner, size_t
     bool has_xcds = counters.channel_count > ONE_DIE_CHANNELS_MAX;
     size_t drawn = 0;
     for (size_t maps = 0; maps < top && drawn < counters.skewed.count; maps++) {
-        /* One even map looks like the next. */
-        if (maps && top != TOP_ALL && skew_of(counters.skewed.items[drawn]) < NOTABLE_SKEW)
+        /* Even maps all look alike, so a short report draws at most one. */
+        if (maps && top != TOP_ALL && !is_skewed(counters.skewed.items[drawn]))
             break;
         struct twins twins = gather_twins(&counters, drawn);
         draw_title(canvas, twins, has_xcds);

@@ -2,7 +2,6 @@
 
 #include "base/width.h"
 #include "viewer/text/sections.h"
-#include "viewer/text/table.h"
 
 enum { FINDINGS_SHOWN = 4, HEADING_WIDTH_MAX = 10 };
 
@@ -17,55 +16,60 @@ enum trait {
     LACKS_WALL = 64, /* as a table that sums over unknown threads does */
 };
 
-static const struct table_column run_columns[] = {
-    {"RUN", CELL_PATH, .key = "name"},
-    {"WORKERS", CELL_AMOUNT, .key = "threads", .spare = 1, .hides_zeros = true},
-    {"GPUS", CELL_AMOUNT, .key = "devices", .spare = 1, .needs = HAS_GPUS},
-    {"WALL", CELL_TIME, .key = "wall_ns", .spare = 1, .needs = WHOLE_RUNS},
-    {"CPU TIME", CELL_TIME, .key = "cpu_ns", .spare = 1, .needs = LACKS_WALL, .hides_zeros = true},
-    {"ELAPSED", CELL_TIME, .key = "elapsed_ns", .spare = 4, .needs = STRETCHES},
-    {"SPEED-UP", CELL_RATIO, .key = "speedup", .needs = WHOLE_RUNS},
-    {"EFFICIENCY", CELL_FRACTION, .key = "efficiency", .needs = IS_SCALED},
-    {"USEFUL", CELL_FRACTION, .key = "parallel_efficiency", .needs = STRETCHES},
-    {"WAITING", CELL_PERCENT, .key = "wait_pct", .spare = 2, .hides_zeros = true},
-    {"BALANCE", CELL_FRACTION, .key = "load_balance", .spare = 3},
-    {"GPU BALANCE", CELL_FRACTION, .key = "gpu_load_balance", .spare = 3, .needs = SEVERAL_GPUS},
+struct compared_column {
+    unsigned needs; /* the traits that the runs must have */
+    struct table_column column;
+};
+
+static const struct compared_column run_columns[] = {
+    {0, {"RUN", CELL_PATH, .key = "name"}},
+    {0, {"WORKERS", CELL_AMOUNT, .key = "threads", .spare = 1, .hides_zeros = true}},
+    {HAS_GPUS, {"GPUS", CELL_AMOUNT, .key = "devices", .spare = 1}},
+    {WHOLE_RUNS, {"WALL", CELL_TIME, .key = "wall_ns", .spare = 1}},
+    {LACKS_WALL, {"CPU TIME", CELL_TIME, .key = "cpu_ns", .spare = 1, .hides_zeros = true}},
+    {STRETCHES, {"ELAPSED", CELL_TIME, .key = "elapsed_ns", .spare = 4}},
+    {WHOLE_RUNS, {"SPEED-UP", CELL_RATIO, .key = "speedup"}},
+    {IS_SCALED, {"EFFICIENCY", CELL_FRACTION, .key = "efficiency"}},
+    {STRETCHES, {"USEFUL", CELL_FRACTION, .key = "parallel_efficiency"}},
+    {0, {"WAITING", CELL_PERCENT, .key = "wait_pct", .spare = 2, .hides_zeros = true}},
+    {0, {"BALANCE", CELL_FRACTION, .key = "load_balance", .spare = 3}},
+    {SEVERAL_GPUS, {"GPU BALANCE", CELL_FRACTION, .key = "gpu_load_balance", .spare = 3}},
 };
 
 /* An index of 1 stands for the run that is set against the reference. */
-static const struct table_column function_columns[] = {
-    {"FUNCTION", CELL_SITE, .key = "name"},
-    {"COVERAGE", CELL_SHARE, .key = "coverage_pct", .index = 1, .if_absent = "gone"},
-    {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 1, .needs = IS_ONE_SIZE, .if_absent = "new"},
-    {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 3, .needs = IS_SCALED, .if_absent = "new"},
-    {"TIME", CELL_TIME, .key = "time_ns", .index = 1, .spare = 1, .needs = LACKS_WALL},
-    {"WAS", CELL_TIME, .key = "time_ns", .spare = 1, .needs = LACKS_WALL},
-    {"WALL", CELL_TIME, .key = "wall_ns", .index = 1, .spare = 5, .needs = WHOLE_RUNS},
-    {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1, .spare = 1, .needs = WHOLE_RUNS | IS_ONE_SIZE},
-    {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1, .spare = 4, .needs = IS_SCALED},
-    {"EFFICIENCY", CELL_FRACTION, .key = "efficiency", .index = 1, .spare = 1, .needs = IS_SCALED},
-    {"IMBALANCE", CELL_IMBALANCE, .key = "imbalance", .index = 1, .spare = 2},
-    {"WAS", CELL_IMBALANCE, .key = "imbalance", .spare = 2, .needs = STRETCHES},
-    {"TO GAIN", CELL_PERCENT, .key = "potential_speedup_pct", .index = 1, .spare = 2, .needs = IS_SCALED},
+static const struct compared_column function_columns[] = {
+    {0, {"FUNCTION", CELL_SITE, .key = "name"}},
+    {0, {"COVERAGE", CELL_SHARE, .key = "coverage_pct", .index = 1, .if_absent = "gone"}},
+    {IS_ONE_SIZE, {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 1, .if_absent = "new"}},
+    {IS_SCALED, {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 3, .if_absent = "new"}},
+    {LACKS_WALL, {"TIME", CELL_TIME, .key = "time_ns", .index = 1, .spare = 1}},
+    {LACKS_WALL, {"WAS", CELL_TIME, .key = "time_ns", .spare = 1}},
+    {WHOLE_RUNS, {"WALL", CELL_TIME, .key = "wall_ns", .index = 1, .spare = 5}},
+    {WHOLE_RUNS | IS_ONE_SIZE, {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1, .spare = 1}},
+    {IS_SCALED, {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1, .spare = 4}},
+    {IS_SCALED, {"EFFICIENCY", CELL_FRACTION, .key = "efficiency", .index = 1, .spare = 1}},
+    {0, {"IMBALANCE", CELL_IMBALANCE, .key = "imbalance", .index = 1, .spare = 2}},
+    {STRETCHES, {"WAS", CELL_IMBALANCE, .key = "imbalance", .spare = 2}},
+    {IS_SCALED, {"TO GAIN", CELL_PERCENT, .key = "potential_speedup_pct", .index = 1, .spare = 2}},
 };
 
-static const struct table_column kernel_columns[] = {
-    {"KERNEL", CELL_SITE, .key = "name"},
-    {"COVERAGE", CELL_SHARE, .key = "coverage_pct", .index = 1, .if_absent = "gone"},
-    {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 1, .needs = STRETCHES, .if_absent = "new"},
-    {"TIME", CELL_TIME, .key = "time_ns", .index = 1, .spare = 2, .needs = WHOLE_RUNS},
-    {"WAS", CELL_TIME, .key = "time_ns", .spare = 2, .needs = WHOLE_RUNS, .if_absent = "new"},
-    {"MEAN", CELL_TIME, .key = "mean_ns", .index = 1, .spare = 2, .needs = STRETCHES},
-    {"WAS", CELL_TIME, .key = "mean_ns", .spare = 2, .needs = STRETCHES},
-    {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1, .needs = WHOLE_RUNS},
-    {"EFFICIENCY", CELL_FRACTION, .key = "efficiency", .index = 1, .spare = 1, .needs = IS_SCALED},
-    {"CALLS", CELL_AMOUNT, .key = "calls", .index = 1, .spare = 4},
-    {"TO GAIN", CELL_PERCENT, .key = "potential_speedup_pct", .index = 1, .spare = 3, .needs = IS_SCALED},
+static const struct compared_column kernel_columns[] = {
+    {0, {"KERNEL", CELL_SITE, .key = "name"}},
+    {0, {"COVERAGE", CELL_SHARE, .key = "coverage_pct", .index = 1, .if_absent = "gone"}},
+    {STRETCHES, {"WAS", CELL_PERCENT, .key = "coverage_pct", .spare = 1, .if_absent = "new"}},
+    {WHOLE_RUNS, {"TIME", CELL_TIME, .key = "time_ns", .index = 1, .spare = 2}},
+    {WHOLE_RUNS, {"WAS", CELL_TIME, .key = "time_ns", .spare = 2, .if_absent = "new"}},
+    {STRETCHES, {"MEAN", CELL_TIME, .key = "mean_ns", .index = 1, .spare = 2}},
+    {STRETCHES, {"WAS", CELL_TIME, .key = "mean_ns", .spare = 2}},
+    {WHOLE_RUNS, {"SPEED-UP", CELL_RATIO, .key = "speedup", .index = 1}},
+    {IS_SCALED, {"EFFICIENCY", CELL_FRACTION, .key = "efficiency", .index = 1, .spare = 1}},
+    {0, {"CALLS", CELL_AMOUNT, .key = "calls", .index = 1, .spare = 4}},
+    {IS_SCALED, {"TO GAIN", CELL_PERCENT, .key = "potential_speedup_pct", .index = 1, .spare = 3}},
 };
 
 static const struct site_list {
     const char *key, *noun;
-    const struct table_column *columns;
+    const struct compared_column *columns;
     size_t column_count;
 } site_lists[] = {
     {"kernels", "kernel", kernel_columns, COUNT_OF(kernel_columns)},
@@ -88,19 +92,16 @@ static unsigned traits_of(const msgpack_object *runs)
     return traits | (has_stretches ? STRETCHES | IS_ONE_SIZE : WHOLE_RUNS | (is_scaled ? IS_SCALED : IS_ONE_SIZE));
 }
 
-static void draw_last_run(struct canvas *canvas, const msgpack_object *comparison, const struct site_list *list)
+static struct text_table table_for(const msgpack_object *runs, const struct compared_column *columns, size_t count)
 {
-    const msgpack_object *runs = field(comparison, "runs");
-    struct table_column *columns = budget_alloc(NULL, list->column_count * sizeof *columns);
-    for (size_t i = 0; i < list->column_count; i++) {
-        columns[i] = list->columns[i];
-        columns[i].index *= item_count(runs) - 1;
+    struct text_table table = {0};
+    for (size_t i = 0; i < count; i++) {
+        struct table_column column = columns[i].column;
+        column.index *= item_count(runs) - 1;
+        if (!(columns[i].needs & ~traits_of(runs)))
+            table_add_column(&table, column);
     }
-    canvas_end_line(canvas);
-    table_draw_list((struct text_table){columns, list->column_count, .traits = traits_of(runs)}, canvas,
-                    field(comparison, list->key));
-    draw_omitted(canvas, number_at(field(comparison, "omitted"), list->key), list->noun);
-    budget_free(NULL, columns);
+    return table;
 }
 
 /* A column for each run, under its name or, if that is long, its number. */
@@ -108,30 +109,30 @@ static void draw_every_run(struct canvas *canvas, const msgpack_object *comparis
 {
     const msgpack_object *runs = field(comparison, "runs");
     size_t count = item_count(runs);
-    static const struct table_column measures[] = {
-        {"EFFICIENCY IN EACH RUN", CELL_FRACTION, "efficiency", .needs = IS_SCALED},
-        {"SPEED-UP IN EACH RUN", CELL_RATIO, "speedup", .needs = WHOLE_RUNS},
-        {"COVERAGE IN EACH STRETCH", CELL_PERCENT, "coverage_pct", .needs = STRETCHES},
+    static const struct compared_column measures[] = {
+        {IS_SCALED, {"EFFICIENCY IN EACH RUN", CELL_FRACTION, .key = "efficiency"}},
+        {WHOLE_RUNS, {"SPEED-UP IN EACH RUN", CELL_RATIO, .key = "speedup"}},
+        {STRETCHES, {"COVERAGE IN EACH STRETCH", CELL_PERCENT, .key = "coverage_pct"}},
     };
-    const struct table_column *measure = measures;
+    const struct compared_column *measure = measures;
     while (!(measure->needs & traits_of(runs)))
         measure++;
-    struct table_column *columns = budget_alloc(NULL, count * sizeof *columns);
-    struct label *headings = budget_alloc(NULL, count * sizeof *headings);
-    columns[0] = (struct table_column){measure->heading, CELL_SITE, .key = "name"};
+    struct text_table table = {{measure->column}, .column_count = 1};
+    table.columns[0].kind = CELL_SITE;
+    table.columns[0].key = "name";
     for (size_t run = 1; run < count; run++) {
+        struct table_column column = {"", measure->column.kind, measure->column.key, .index = run,
+                                      .spare = run + 1 < count};
         struct text name = text_at(item_at(runs, run), "name");
         if (name.length <= HEADING_WIDTH_MAX)
-            snprintf(headings[run].text, sizeof headings[run].text, "%.*s", TEXT_ARGS(name));
+            snprintf(column.heading, sizeof column.heading, "%.*s", TEXT_ARGS(name));
         else
-            snprintf(headings[run].text, sizeof headings[run].text, "RUN %zu", run + 1);
-        columns[run] = (struct table_column){headings[run].text, measure->kind, measure->key, .index = run,
-                                             .spare = run + 1 < count};
+            snprintf(column.heading, sizeof column.heading, "RUN %u", (unsigned)run + 1);
+        if (!column.spare || run + 1 < TABLE_COLUMNS_MAX) /* no terminal is wide enough for more */
+            table_add_column(&table, column);
     }
     canvas_end_line(canvas);
-    table_draw_list((struct text_table){columns, count, .traits = 0}, canvas, field(comparison, list->key));
-    budget_free(NULL, headings);
-    budget_free(NULL, columns);
+    table_draw_list(table, canvas, field(comparison, list->key));
 }
 
 /* An item, unless the figure has stayed as it was. `whole` is its value for 100%. */
@@ -178,11 +179,13 @@ void text_write_comparison(FILE *file, const msgpack_object *comparison)
                        FINDINGS_SHOWN);
     draw_headline(&canvas, runs);
     canvas_end_line(&canvas);
-    table_draw_list(TABLE_OF(run_columns, traits_of(runs)), &canvas, runs);
+    table_draw_list(table_for(runs, run_columns, COUNT_OF(run_columns)), &canvas, runs);
     for (const struct site_list *list = site_lists; list < site_lists + COUNT_OF(site_lists); list++) {
         if (!list_names_sites(field(comparison, list->key)))
             continue;
-        draw_last_run(&canvas, comparison, list);
+        canvas_end_line(&canvas);
+        table_draw_list(table_for(runs, list->columns, list->column_count), &canvas, field(comparison, list->key));
+        draw_omitted(&canvas, number_at(field(comparison, "omitted"), list->key), list->noun);
         if (item_count(runs) > 2 &&
             (traits_of(runs) & STRETCHES || field(item_at(runs, item_count(runs) - 1), "speedup")))
             draw_every_run(&canvas, comparison, list);

@@ -4,21 +4,6 @@
 
 enum { GAP = 4, INDENT = 3, LINES_PER_ROW = 2 };
 
-/* The end of a name gives its unit. */
-static const struct unit {
-    const char *suffix;
-    struct label (*label)(double);
-    const char *symbol;
-    bool is_of_metrics; /* a counter keeps the name that its hardware gives it */
-} units[] = {
-    {"_ns", time_label, ""},
-    {"_pct", percent_label, ""},
-    {"_gb_per_s", amount_label, " GB/s", true},
-    {"_cycles", amount_label, " cycles", true},
-    {"_bytes", bytes_label, ""},
-    {"", amount_label, ""},
-};
-
 struct entry {
     struct buffer name, value;
 };
@@ -31,7 +16,7 @@ struct grid {
 
 static void add_entry(struct grid *grid, struct text key, double value, const msgpack_object *sampled, bool is_metric)
 {
-    const struct unit *unit = units;
+    const struct name_unit *unit = name_units;
     while (!text_ends_with(key, unit->suffix) || (unit->is_of_metrics && !is_metric))
         unit++;
     struct entry entry = {0};
@@ -42,14 +27,14 @@ static void add_entry(struct grid *grid, struct text key, double value, const ms
     buffer_printf(&entry.name, "%s", is_sampled ? "*" : "");
     for (char *letter = entry.name.bytes; is_metric && (letter = strchr(letter, '_'));)
         *letter = ' ';
-    buffer_printf(&entry.value, "%s%s", unit->label(value).text, unit->symbol);
+    buffer_printf(&entry.value, "%s%s", value_label(unit->kind, value).text, unit->symbol);
     grid->has_sampled |= is_sampled;
     grid->name_width = MAX(grid->name_width, text_width(buffer_text(&entry.name)));
     grid->value_width = MAX(grid->value_width, 2 + text_width(buffer_text(&entry.value)));
     *array_push(NULL, &grid->entries) = entry;
 }
 
-/* A short report has no room for counters of what never happened. */
+/* A short report leaves out the counters that are 0. */
 static struct grid make_grid(const struct canvas *canvas, const msgpack_object *owner, bool is_metrics, size_t top)
 {
     struct grid grid = {0};
@@ -97,7 +82,7 @@ static size_t draw_grid(struct canvas *canvas, struct grid *grid, size_t lines)
     return left_out;
 }
 
-/* Counters come in no order of interest, so it is all of them or none. */
+/* Counters are not ranked, so either all are shown or none. */
 void draw_counters(struct canvas *canvas, const msgpack_object *owner, size_t top)
 {
     struct grid metrics = make_grid(canvas, owner, true, top), counters = make_grid(canvas, owner, false, top);

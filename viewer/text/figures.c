@@ -28,12 +28,12 @@ struct label amount_label(double amount)
     return label_if(amount, "%.*f %c", (fabs(amount) < 99.95) + (fabs(amount) < 9.995), amount, prefixes[prefix]);
 }
 
-struct label bytes_label(double bytes)
+static struct label bytes_label(double bytes)
 {
     return label_if(bytes, "%s%sB", amount_label(bytes).text, fabs(bytes) < 999999.5 ? " " : "");
 }
 
-struct label decimal_label(double number)
+static struct label decimal_label(double number)
 {
     return label_if(number, "%.*f", (number < 99.95) + (number < 9.995), number);
 }
@@ -65,6 +65,16 @@ struct label clock_label(double unix_s, bool has_date)
     if (fabs(unix_s) < 0x1p40 && localtime_r(&(time_t){(time_t)unix_s}, &local))
         strftime(label.text, sizeof label.text, has_date ? "%F %R" : "%T", &local);
     return label;
+}
+
+struct label value_label(enum cell_kind kind, double value)
+{
+    static struct label (*const labels[CELL_KIND_COUNT])(double) = {
+        [CELL_AMOUNT] = amount_label, [CELL_BYTES] = bytes_label,     [CELL_DECIMAL] = decimal_label,
+        [CELL_TIME] = time_label,     [CELL_PERCENT] = percent_label, [CELL_FRACTION] = fraction_label,
+        [CELL_RATIO] = ratio_label,
+    };
+    return kind == CELL_DATE || kind == CELL_CLOCK ? clock_label(value, kind == CELL_DATE) : labels[kind](value);
 }
 
 struct label counted_label(double count, const char *noun)

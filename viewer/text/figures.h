@@ -5,31 +5,16 @@
 #include <math.h>
 
 #include "base/units.h"
-#include "proto/message.h"
-
-/* NAN if it is unknown. */
-static inline double number_at(const msgpack_object *map, const char *key)
-{
-    return as_double(field(map, key));
-}
-
-static inline struct text text_at(const msgpack_object *map, const char *key)
-{
-    return as_text(field(map, key));
-}
-
-static inline bool job_is_running(const msgpack_object *job)
-{
-    return text_is(text_at(job, "state"), "live") || text_is(text_at(job, "state"), "late");
-}
+#include "viewer/fields.h"
 
 struct label amount_label(double amount);     /* "0.0312", "12.5", "81,723", "1.23 M" */
-struct label bytes_label(double bytes);       /* "9,728 B", "31.0 GB" */
-struct label decimal_label(double number);    /* "1.30" */
 struct label time_label(double duration_ns);  /* "22.7 s" */
 struct label percent_label(double percent);   /* "24.1%", "<0.1%" */
 struct label fraction_label(double fraction); /* "76%" for 0.76 */
 struct label ratio_label(double ratio);       /* "1.31×" */
+
+/* Any of these by its kind, which must be one of a single number. */
+struct label value_label(enum cell_kind kind, double value);
 
 /* Local time: "14:03:59", or "2026-03-01 14:03". */
 struct label clock_label(double unix_s, bool has_date);

@@ -1,7 +1,7 @@
 /* What a view says in words. */
 #include "viewer/text/sections.h"
 
-static const double POOR_BALANCE = 0.9, MUCH_WAITING_PCT = 10, TRACE_PCT = 0.05;
+static const double TRACE_PCT = 0.05; /* a smaller category is not listed */
 
 static void start_alert(struct canvas *canvas)
 {
@@ -41,29 +41,20 @@ static void draw_causes(struct canvas *canvas, const msgpack_object *causes, siz
 
 static bool draw_ledger(struct canvas *canvas, const msgpack_object *ledger, size_t top)
 {
-    static const struct {
-        const char *key, *words;
-    } losses[] = {
-        {"lost", "lost"},
-        {"rejected", "rejected"},
-        {"duplicates", "sent twice and counted once"},
-        {"folded", "folded into (other)"},
-    };
     bool is_clean = !item_count(field(ledger, "causes"));
-    for (size_t i = 0; i < COUNT_OF(losses); i++)
-        is_clean &= !(number_at(ledger, losses[i].key) > 0);
+    each_field (loss, "ledger")
+        is_clean &= !(number_at(ledger, loss->key) > 0);
     if (is_clean)
         return false;
     start_alert(canvas);
     canvas_item(canvas, STYLE_PLAIN, "ledger: %s counted", counted_label(number_at(ledger, "records"), "record").text);
-    for (size_t i = 0; i < COUNT_OF(losses); i++) {
+    each_field (loss, "ledger") {
         /* A snapshot of an earlier release has no `totals`. */
-        if (!field(ledger, "totals") && number_at(ledger, losses[i].key) > 0)
-            canvas_item(canvas, STYLE_ALERT, "%s %s", amount_label(number_at(ledger, losses[i].key)).text,
-                        losses[i].words);
+        if (!field(ledger, "totals") && number_at(ledger, loss->key) > 0)
+            canvas_item(canvas, STYLE_ALERT, "%s %s", amount_label(number_at(ledger, loss->key)).text, loss->label);
         each_item (total, field(ledger, "totals"))
-            if (text_is(text_at(total, "kind"), losses[i].key))
-                canvas_item(canvas, STYLE_ALERT, "%s %s", loss_label(total).text, losses[i].words);
+            if (text_is(text_at(total, "kind"), loss->key))
+                canvas_item(canvas, STYLE_ALERT, "%s %s", loss_label(total).text, loss->label);
     }
     canvas_end_line(canvas);
     draw_causes(canvas, field(ledger, "causes"), top);
@@ -164,12 +155,24 @@ void draw_narrowing(struct canvas *canvas, const struct query *query)
         canvas_item(canvas, STYLE_WAIT, "only names with '%.*s'", TEXT_ARGS(query->site));
 }
 
-static void draw_gpu_verdict(struct canvas *canvas, const msgpack_object *summary)
+/* The entries of the job's verdict on its GPUs, or else the others. */
+static void draw_judgements(struct canvas *canvas, const msgpack_object *job, bool of_gpus)
 {
-    double balance = number_at(summary, "gpu_load_balance");
-    if (number_at(summary, "devices") > 1 && !isnan(balance))
-        canvas_item(canvas, balance < POOR_BALANCE ? STYLE_ALERT : STYLE_STRONG, "GPU load balance %s",
-                    fraction_label(balance).text);
+    each_item (entry, field(job, "verdict")) {
+        struct text level = text_at(entry, "level"), remark = text_at(entry, "remark");
+        enum style style = text_is(level, "poor")      ? STYLE_ALERT
+                           : text_is(level, "caution") ? STYLE_WAIT
+                           : text_is(level, "good")    ? STYLE_STRONG
+                                                       : STYLE_PLAIN;
+        if (text_starts_with(text_at(entry, "key"), "gpu_") == of_gpus)
+            canvas_item(canvas, style, "%.*s %.*s%s%.*s%s", TEXT_ARGS(text_at(entry, "label")),
+                        TEXT_ARGS(text_at(entry, "text")), remark.length ? " (" : "", TEXT_ARGS(remark),
+                        remark.length ? ")" : "");
+    }
+}
+
+static void draw_gpu_totals(struct canvas *canvas, const msgpack_object *summary)
+{
     struct label dispatches = counted_label(number_at(summary, "dispatches"), "dispatch");
     if (number_at(summary, "gpu_ns") > 0)
         canvas_item(canvas, STYLE_PLAIN, "%s%s in %s", number_at(summary, "devices") > 1 ? "" : "GPU time ",
@@ -185,22 +188,12 @@ static void draw_gpu_verdict(struct canvas *canvas, const msgpack_object *summar
 void draw_verdict(struct canvas *canvas, const msgpack_object *job)
 {
     const msgpack_object *summary = field(job, "summary");
-    bool has_gpus = number_at(summary, "devices") > 0, is_noise = as_bool(field(summary, "load_balance_within_noise"));
-    double balance = number_at(summary, "load_balance"), wait_pct = number_at(summary, "wait_pct");
     double pace = number_at(field(summary, "metrics"), "steps_per_s");
     if (!isnan(pace))
         canvas_item(canvas, STYLE_STRONG, "%s steps/s", amount_label(pace).text);
-    draw_gpu_verdict(canvas, summary);
-    if (number_at(summary, "threads") > 1 && !isnan(balance))
-        canvas_item(canvas, balance < POOR_BALANCE && !is_noise ? STYLE_ALERT : STYLE_STRONG,
-                    "%sload balance %s (%s%s%s)", has_gpus ? "CPU " : "", fraction_label(balance).text,
-                    has_gpus ? "useful time" : "CPUs only", is_noise ? ", within noise" : "",
-                    as_bool(field(summary, "load_balance_estimated")) ? ", estimated" : "");
-    if (as_bool(field(summary, "cpu_time_only")))
-        canvas_item(canvas, STYLE_WAIT, "waiting counts as work");
-    if (wait_pct >= TRACE_PCT)
-        canvas_item(canvas, wait_pct >= MUCH_WAITING_PCT ? STYLE_ALERT : STYLE_PLAIN, "waiting %s",
-                    wait_pct < 1 ? percent_label(wait_pct).text : fraction_label(wait_pct / 100).text);
+    draw_judgements(canvas, job, true);
+    draw_gpu_totals(canvas, summary);
+    draw_judgements(canvas, job, false);
     if (number_at(summary, "cpu_ns") > 0)
         canvas_item(canvas, STYLE_PLAIN, "CPU time %s", time_label(number_at(summary, "cpu_ns")).text);
     else if (text_is(text_at(job, "unit"), "shares"))
@@ -247,35 +240,33 @@ void draw_categories(struct canvas *canvas, const msgpack_object *job)
     canvas_end_line(canvas);
 }
 
+/* Two of the figures add nothing where they are close to another. */
+static bool is_redundant(const msgpack_object *summary, const char *key)
+{
+    double other = strcmp(key, "load_balance_even") == 0 ? 1
+                   : strcmp(key, "slice_balance") == 0   ? number_at(summary, "load_balance")
+                                                         : NAN;
+    return fabs(number_at(summary, key) - other) < 0.02;
+}
+
+/* The first figure is the load balance itself, which is repeated only if another explains it. */
 void draw_balance(struct canvas *canvas, const msgpack_object *job)
 {
-    static const struct {
-        const char *key, *words, *needs_several;
-        const char *dull_at; /* it says nothing where it equals this figure, or with "" 100% */
-    } factors[] = {
-        {"load_balance_even", "sampling noise alone would give", "threads", ""},
-        {"rank_balance", "between ranks", "ranks"},
-        {"node_balance", "between nodes", "nodes"},
-        {"within_node_balance", "within nodes", "nodes"},
-        {"slice_balance", "moment by moment", "threads", "load_balance"},
-        {"communication_efficiency", "communication efficiency", "threads"},
-        {"parallel_efficiency", "parallel efficiency", "threads"},
-    };
     const msgpack_object *summary = field(job, "summary");
+    const struct field_spec *first = field_next_in(fields, "balance");
     bool has_heading = false;
-    for (size_t i = 0; i < COUNT_OF(factors) && field(summary, "load_balance"); i++) {
-        const char *dull_at = factors[i].dull_at;
-        double factor = number_at(summary, factors[i].key);
-        if (isnan(factor) || !(number_at(summary, factors[i].needs_several) > 1) ||
-            (dull_at && fabs(factor - (*dull_at ? number_at(summary, dull_at) : 1)) < 0.02))
+    each_field (spec, "balance") {
+        if (spec == first || !field(summary, first->key) || !field(summary, spec->key) ||
+            !job_meets(job, spec->needs) || is_redundant(summary, spec->key))
             continue;
         if (!has_heading) {
             canvas_heading(canvas, "BALANCE");
-            canvas_item(canvas, STYLE_PLAIN, "between workers %s",
-                        fraction_label(number_at(summary, "load_balance")).text);
+            canvas_item(canvas, STYLE_PLAIN, "%s %s", first->label,
+                        fraction_label(number_at(summary, first->key)).text);
         }
         has_heading = true;
-        canvas_item(canvas, STYLE_PLAIN, "%s %s", factors[i].words, fraction_label(factor).text);
+        canvas_item(canvas, STYLE_PLAIN, "%s %s", spec->label,
+                    value_label(spec->kind, number_at(summary, spec->key)).text);
     }
     if (has_heading && number_at(summary, "helpers") > 0)
         canvas_item(canvas, STYLE_FAINT, "%s not counted", counted_label(number_at(summary, "helpers"), "helper").text);

@@ -6,16 +6,13 @@
 
 enum { INDENT = 1, LABEL_WIDTH_MAX = 16, BLOCK = 8, CELL_WIDTH_MAX = 3 };
 
-/* Fixed steps, so that an even job looks flat and a straggler stands out without colour too. */
+/* One for each of load_steps but the last, which shares the full block. They differ without colour too. */
 static const struct shade {
-    double below;
-    const char *glyph, *meaning;
+    const char *glyph;
     enum style style;
-} shades[] = {
-    {0.01, "·", "idle", STYLE_FAINT}, {0.5, "▁", "<0.5×", STYLE_WAIT},   {0.9, "▂", "<0.9×", STYLE_WAIT},
-    {1.1, "▄", "even", STYLE_WORK},   {1.25, "▆", ">1.1×", STYLE_ALERT}, {INFINITY, "█", ">1.25×", STYLE_ALERT},
+} shades[LOAD_STEP_COUNT - 1] = {
+    {"·", STYLE_FAINT}, {"▁", STYLE_WAIT}, {"▂", STYLE_WAIT}, {"▄", STYLE_WORK}, {"▆", STYLE_ALERT}, {"█", STYLE_ALERT},
 };
-enum { EVEN_SHADE = 3 };
 
 struct unit {
     const char *node; /* with a NUL after it, which comparing versions needs */
@@ -43,7 +40,7 @@ static void add_unit(struct heat *heat, const msgpack_object *row)
         .rank = as_int(field(row, "rank"), -1),
         .number = as_int(field(row, "tid"), 0),
     };
-    while (unit.shade + 1 < COUNT_OF(shades) && number_at(row, "load") >= shades[unit.shade].below)
+    while (unit.shade + 1 < COUNT_OF(shades) && number_at(row, "load") >= load_steps[unit.shade].below)
         unit.shade++;
     for (struct text device = text_at(row, "device"); device.length; device = text_skip(device, 1))
         unit.number = (unit.number << 8 | (unsigned char)device.bytes[0]) & INT64_MAX >> 8;
@@ -80,7 +77,7 @@ static void fit_groups(struct heat *heat, size_t width, size_t lines)
     heat->cell_width = MIN((width - gaps) / (per_line * widest), CELL_WIDTH_MAX);
 }
 
-/* One that holds the others up matters more than one that idles. */
+/* A cell that stands for several shows a straggler if it has one, and otherwise the least loaded. */
 static const struct shade *worst_shade(const struct unit *units, size_t count)
 {
     size_t lowest = units->shade, highest = units->shade;
@@ -88,7 +85,7 @@ static const struct shade *worst_shade(const struct unit *units, size_t count)
         lowest = MIN(lowest, units[i].shade);
         highest = MAX(highest, units[i].shade);
     }
-    return &shades[highest > EVEN_SHADE ? highest : lowest];
+    return &shades[highest > EVEN_STEP ? highest : lowest];
 }
 
 /* Names the first of the line, with an ellipsis if others follow. */
@@ -143,7 +140,7 @@ static void draw_legend(struct canvas *canvas, const struct heat *heat, const ch
         canvas_printf(canvas, STYLE_FAINT, "each %s's load:", noun);
     for (const struct shade *shade = shades; shade < shades + COUNT_OF(shades); shade++) {
         canvas_printf(canvas, shade->style, " %s", shade->glyph);
-        canvas_printf(canvas, STYLE_FAINT, " %s", shade->meaning);
+        canvas_printf(canvas, STYLE_FAINT, " %s", load_steps[shade - shades].legend);
     }
     canvas_end_line(canvas);
 }

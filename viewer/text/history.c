@@ -1,7 +1,7 @@
 /* How a job went over its window, as sparklines on one axis of time. */
 #include "viewer/text/sections.h"
 
-enum { INDENT = 3, LABEL_WIDTH = 9, SCALE_WIDTH = 22, STRETCHES_MIN = 3, COLUMNS_PER_STRETCH_MAX = 3 };
+enum { INDENT = 3, LABEL_WIDTH = 9, SCALE_WIDTH = 22, COLUMNS_PER_STRETCH_MAX = 3 };
 
 static const double NEARLY_FULL = 15 / 16.0;
 

@@ -1,163 +1,67 @@
 #include "viewer/text/lists.h"
 
-#include "proto/records.h"
+#include <ctype.h>
+
 #include "viewer/text/sections.h"
 
-enum trait { SEVERAL_THREADS = 1, SEVERAL_NODES = 2, SEVERAL_PROCESSES = 4, UNTIMED = 8, LISTING = 16, IN_SITES = 32 };
-
-/* A short report shows the loops that hold this much of their function: of the first function that has any, and of
- * those with this much of the job. */
+/* A short report lists a loop that holds this share of its function, if the function has this much of the job or is
+ * the first with such a loop. */
 static const double NOTABLE_LOOP_SHARE = 0.1, NOTABLE_FUNCTION_PCT = 5;
 
-/* Peers are even if none has this load. Of a long list, a short report shows only so many below it. */
+/* Peers count as even if none reaches this load. A short report cuts a long list to EVEN_ROWS_SHOWN rows below it. */
 static const double NOTABLE_LOAD = 1.05;
 enum { EVEN_ROWS_SHOWN = 3 };
 
-static const struct table_column job_columns[] = {
-    {"JOB", CELL_PATH, .key = "name"},
-    {"STATE", CELL_TEXT, .key = "state", .needs = LISTING},
-    {"STARTED", CELL_DATE, .key = "started", .needs = LISTING},
-    {"WORKERS", CELL_AMOUNT, .key = "summary", .inner_key = "threads", .hides_zeros = true},
-    {"ELAPSED", CELL_TIME, .key = "summary", .inner_key = "elapsed_ns", .spare = 2},
-    {"CPU TIME", CELL_TIME, .key = "summary", .inner_key = "cpu_ns", .spare = 4, .hides_zeros = true},
-    {"WAITING", CELL_PERCENT, .key = "summary", .inner_key = "wait_pct", .spare = 4, .hides_zeros = true},
-    {"BALANCE", CELL_FRACTION, .key = "summary", .inner_key = "load_balance", .spare = 1},
-    {"GPU TIME", CELL_TIME, .key = "summary", .inner_key = "gpu_ns", .spare = 4, .hides_zeros = true},
-    {"DIRECTORY", CELL_PATH, .key = "dir", .spare = 3},
-};
-
-static const struct table_column function_columns[] = {
-    {"FUNCTION", CELL_SITE, .key = "name"},
-    {"MODULE", CELL_TEXT, .key = "module", .spare = 4},
-    {"COVERAGE", CELL_SHARE, .key = "coverage_pct"},
-    {"TIME", CELL_TIME, .key = "time_ns", .spare = 2},
-    {"COUNT", CELL_AMOUNT, .key = "weight", .spare = 2, .needs = UNTIMED},
-    {"ERROR", CELL_ERROR, .key = "error_ns", .spare = 1},
-    {"MAX", CELL_TIME, .key = "max_ns", .spare = 5, .needs = SEVERAL_THREADS},
-    {"IMBALANCE", CELL_IMBALANCE, .key = "imbalance", .spare = 1, .needs = SEVERAL_THREADS},
-    {"CPI", CELL_DECIMAL, .key = "metrics", .inner_key = "cpi", .spare = 2},
-    {"VECTOR", CELL_VECTOR, .key = "vector_pct", .spare = 2},
-    {"THREADS", CELL_AMOUNT, .key = "threads", .spare = 6, .needs = SEVERAL_THREADS},
-    {"SLOWEST", CELL_THREAD, .key = "slowest", .spare = 8, .needs = SEVERAL_THREADS},
-    {"SOURCE", CELL_TEXT, .key = "source", .spare = 7},
-    {"INLINED FROM", CELL_TEXT, .key = "inlined_from", .spare = 7},
-};
-
-static const struct table_column region_columns[] = {
-    {"REGION", CELL_TEXT, .key = "name"},
-    {"TIME", CELL_TIME, .key = "time_ns"},
-    {"ERROR", CELL_ERROR, .key = "error_ns", .spare = 1},
-    {"CALLS", CELL_AMOUNT, .key = "calls", .spare = 1},
-    {"MEAN", CELL_TIME, .key = "mean_ns", .spare = 2},
-    {"MAX", CELL_TIME, .key = "max_ns", .spare = 4, .needs = SEVERAL_THREADS},
-    {"IMBALANCE", CELL_IMBALANCE, .key = "imbalance", .spare = 1, .needs = SEVERAL_THREADS},
-    {"THREADS", CELL_AMOUNT, .key = "threads", .spare = 3, .needs = SEVERAL_THREADS},
-    {"SLOWEST", CELL_THREAD, .key = "slowest", .spare = 5, .needs = SEVERAL_THREADS},
-};
-
-static const struct table_column kernel_columns[] = {
-    {"KERNEL", CELL_SITE, .key = "name"},
-    {"COVERAGE", CELL_SHARE, .key = "coverage_pct"},
-    {"TIME", CELL_TIME, .key = "time_ns", .hides_zeros = true},
-    {"ERROR", CELL_ERROR, .key = "error_ns", .spare = 1},
-    {"CALLS", CELL_AMOUNT, .key = "calls", .spare = 1},
-    {"MEAN", CELL_TIME, .key = "mean_ns", .spare = 3, .hides_zeros = true},
-    {"MIN", CELL_TIME, .key = "min_ns", .spare = 5, .hides_zeros = true},
-    {"MAX", CELL_TIME, .key = "max_ns", .spare = 4, .hides_zeros = true},
-    {"L2 HITS", CELL_PERCENT, .key = "metrics", .inner_key = "hit_rate_pct", .spare = 2},
-};
-
-static const struct table_column device_columns[] = {
-    {"GPU", CELL_TEXT, .key = "device"},
-    {"NODE", CELL_TEXT, .key = "node", .needs = SEVERAL_NODES},
-    {"RANK", CELL_ID, .key = "rank", .spare = 2},
-    {"LOAD", CELL_LOAD, .key = "load"},
-    {"TIME", CELL_TIME, .key = "time_ns", .needs = IN_SITES},
-    {"USEFUL", CELL_TIME, .key = "useful_ns"},
-    {"WAITING", CELL_TIME, .key = "wait_ns", .spare = 1, .hides_zeros = true},
-    {"CALLS", CELL_AMOUNT, .key = "calls", .spare = 4},
-    {"L2 HITS", CELL_PERCENT, .key = "metrics", .inner_key = "hit_rate_pct", .spare = 3},
-};
-
-static const struct table_column thread_columns[] = {
-    {"THREAD", CELL_TEXT, .key = "name"},
-    {"NODE", CELL_TEXT, .key = "node", .spare = 3, .needs = SEVERAL_NODES},
-    {"RANK", CELL_ID, .key = "rank"},
-    {"PID", CELL_ID, .key = "pid", .spare = 6, .needs = SEVERAL_PROCESSES},
-    {"TID", CELL_ID, .key = "tid"},
-    {"LOAD", CELL_LOAD, .key = "load"},
-    {"TIME", CELL_TIME, .key = "cpu_ns", .spare = 1, .needs = IN_SITES},
-    {"USEFUL", CELL_TIME, .key = "useful_ns", .spare = 1},
-    {"WAITING", CELL_TIME, .key = "wait_ns", .spare = 2, .hides_zeros = true},
-    {"SHARE", CELL_PERCENT, .key = "share_pct", .spare = 4},
-    {"CPI", CELL_DECIMAL, .key = "metrics", .inner_key = "cpi", .spare = 5},
-};
-
-/* Of a rank or a node. */
-/* clang-format off */
-#define GROUP_COLUMNS \
-    {"LOAD", CELL_LOAD, .key = "load"}, \
-    {"WORKERS", CELL_AMOUNT, .key = "threads", .spare = 3}, \
-    {"TIME", CELL_TIME, .key = "cpu_ns", .needs = IN_SITES}, \
-    {"USEFUL", CELL_TIME, .key = "useful_ns"}, \
-    {"WAITING", CELL_TIME, .key = "wait_ns", .hides_zeros = true}, \
-    {"GPU TIME", CELL_TIME, .key = "gpu_ns", .spare = 1, .hides_zeros = true}
-/* clang-format on */
-
-static const struct table_column rank_columns[] = {
-    {"RANK", CELL_ID, .key = "rank"},
-    {"NODE", CELL_TEXT, .key = "node", .spare = 2, .needs = SEVERAL_NODES},
-    GROUP_COLUMNS,
-};
-
-static const struct table_column node_columns[] = {
-    {"NODE", CELL_TEXT, .key = "name"},
-    GROUP_COLUMNS,
-    {"COVERED", CELL_TIME, .key = "covered_ns", .spare = 2},
-};
-
-static const struct table_column history_columns[] = {
-    {"FROM", CELL_CLOCK, .key = "from"},
-    {"TO", CELL_CLOCK, .key = "to"},
-    {"USEFUL", CELL_TIME, .key = "useful_ns"},
-    {"WAITING", CELL_TIME, .key = "wait_ns", .hides_zeros = true},
-    {"GPU TIME", CELL_TIME, .key = "gpu_ns", .hides_zeros = true},
-    {"BALANCE", CELL_FRACTION, .key = "load_balance", .needs = SEVERAL_THREADS},
-};
-
 const struct list_spec list_specs[] = {
-    [LIST_FUNCTIONS] = {"functions", "function", function_columns, COUNT_OF(function_columns)},
-    [LIST_REGIONS] = {"regions", "region", region_columns, COUNT_OF(region_columns)},
-    [LIST_KERNELS] = {"kernels", "kernel", kernel_columns, COUNT_OF(kernel_columns)},
-    [LIST_DEVICES] = {"devices", "GPU", device_columns, COUNT_OF(device_columns)},
-    [LIST_NODES] = {"nodes", "node", node_columns, COUNT_OF(node_columns)},
-    [LIST_RANKS] = {"ranks", "rank", rank_columns, COUNT_OF(rank_columns)},
-    [LIST_THREADS] = {"threads", "thread", thread_columns, COUNT_OF(thread_columns)},
-    [LIST_HISTORY] = {"history", "stretch", history_columns, COUNT_OF(history_columns)},
-    [LIST_JOBS] = {"jobs", "job", job_columns, COUNT_OF(job_columns)},
+    [LIST_FUNCTIONS] = {"functions", "function"},
+    [LIST_REGIONS] = {"regions", "region"},
+    [LIST_KERNELS] = {"kernels", "kernel"},
+    [LIST_DEVICES] = {"devices", "GPU"},
+    [LIST_NODES] = {"nodes", "node"},
+    [LIST_RANKS] = {"ranks", "rank"},
+    [LIST_THREADS] = {"threads", "thread"},
+    [LIST_HISTORY] = {"history", "stretch"},
+    [LIST_JOBS] = {"jobs", "job"},
 };
 
-/* They have none when they are narrowed to some sites. */
-static bool has_useful_times(const msgpack_object *job, const char *list)
+static bool first_row_has(const msgpack_object *job, const char *list, const char *key)
 {
-    return field(item_at(field(job, list), 0), "useful_ns");
+    return field(item_at(field(job, list), 0), key);
 }
 
-static unsigned traits_of(const msgpack_object *job)
+bool job_meets(const msgpack_object *job, enum condition condition)
 {
     const msgpack_object *summary = field(job, "summary");
-    struct text unit = text_at(job, "unit");
-    return (number_at(summary, "threads") != 1 ? SEVERAL_THREADS : 0U) |
-           (number_at(summary, "nodes") > 1 ? SEVERAL_NODES : 0U) |
-           (number_at(summary, "processes") > 1 ? SEVERAL_PROCESSES : 0U) |
-           (has_useful_times(job, "threads") || has_useful_times(job, "devices") ? 0U : IN_SITES) |
-           (text_is(unit, "ns") || text_is(unit, "shares") ? 0U : UNTIMED) |
-           (field(item_at(field(job, "jobs"), 0), "served") ? LISTING : 0U);
+    switch (condition) {
+    case ALWAYS:
+        return true;
+    case SEVERAL_THREADS: /* or an unknown number */
+        return number_at(summary, "threads") != 1;
+    case UNTIMED:
+        return !text_is(text_at(job, "unit"), "ns") && !text_is(text_at(job, "unit"), "shares");
+    case IN_SITES:
+        return !first_row_has(job, "threads", "useful_ns") && !first_row_has(job, "devices", "useful_ns");
+    case LISTING:
+        return first_row_has(job, "jobs", "served");
+    default: /* named after a count in the summary */
+        return number_at(summary, condition_names[condition]) > 1;
+    }
 }
 
 struct text_table list_table(const msgpack_object *job, enum list list)
 {
-    return (struct text_table){list_specs[list].columns, list_specs[list].column_count, .traits = traits_of(job)};
+    struct text_table table = {0};
+    each_field (spec, list_specs[list].key) {
+        int spare = field_spare_in(spec, list_specs[list].key);
+        if (!job_meets(job, spec->needs))
+            continue;
+        struct table_column column = {
+            "", spec->kind, spec->key, spec->within, .spare = (unsigned)spare, .hides_zeros = spec->hides_zeros};
+        for (size_t i = 0; spec->label[i] && i + 1 < sizeof column.heading; i++)
+            column.heading[i] = (char)toupper(spec->label[i]);
+        table_add_column(&table, column);
+    }
+    return table;
 }
 
 bool list_names_sites(const msgpack_object *sites)
@@ -216,7 +120,7 @@ void draw_list_notes(struct canvas *canvas, const msgpack_object *job, enum list
         has_error |= number_at(row, "error_ns") > 0;
     }
     draw_omitted(canvas, omitted_from(job, list) + (double)also_omitted, list_specs[list].noun);
-    if (has_noise && traits_of(job) & SEVERAL_THREADS)
+    if (has_noise && job_meets(job, SEVERAL_THREADS))
         draw_note(canvas, "~ within sampling noise");
     if (has_error)
         draw_note(canvas, "ERROR: up to this much more went to (other), to stay within --memory");

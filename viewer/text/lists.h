@@ -13,14 +13,12 @@ enum list {
     LIST_RANKS,
     LIST_THREADS,
     LIST_HISTORY,
-    LIST_JOBS, /* of a snapshot or a listing, where the others are a job's */
+    LIST_JOBS, /* belongs to a snapshot or a listing; the others belong to a job */
     LIST_COUNT
 };
 
 struct list_spec {
     const char *key, *noun;
-    const struct table_column *columns;
-    size_t column_count;
 };
 extern const struct list_spec list_specs[LIST_COUNT];
 
@@ -28,6 +26,9 @@ static inline const msgpack_object *list_rows(const msgpack_object *job, enum li
 {
     return field(job, list_specs[list].key);
 }
+
+/* Whether a field that needs this is worth showing for the job. */
+bool job_meets(const msgpack_object *job, enum condition condition);
 
 /* With the columns that suit the job, and no rows yet. */
 struct text_table list_table(const msgpack_object *job, enum list list);

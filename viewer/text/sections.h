@@ -34,7 +34,7 @@ void draw_narrowing(struct canvas *canvas, const struct query *query);
 /* An empty line, the table of functions or kernels, and its notes. */
 void draw_site_list(struct canvas *canvas, const msgpack_object *job, enum list list, bool has_all_loops);
 
-/* The same for GPUs, nodes, ranks and threads. The short form dwells only on those that stand out. */
+/* The same for GPUs, nodes, ranks and threads. The short form lists only those that stand out. */
 void draw_peer_lists(struct canvas *canvas, const msgpack_object *job, bool is_short);
 
 /* The table alone, without loops. */
@@ -60,12 +60,12 @@ void draw_channel_grids(struct canvas *canvas, const msgpack_object *owner, size
 /* Of the devices that have channels, or else of all, the one most worth a closer look. */
 const msgpack_object *most_skewed_device(const msgpack_object *job);
 
-/* An item. */
+/* An item of the current line: "node07 GPU 2". */
 void draw_device_name(struct canvas *canvas, const msgpack_object *job, const msgpack_object *device);
 
 void draw_topology(struct canvas *canvas, const msgpack_object *job, size_t top);
 
-/* A file that was read at once has no course of time. */
+/* False for a file that was read at once, and for a history too short to chart. */
 bool has_history(const msgpack_object *job);
 
 /* Each chart is `height` lines high. */

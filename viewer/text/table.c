@@ -1,33 +1,24 @@
 #include "viewer/text/table.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <strings.h>
 
 #include "base/width.h"
-#include "proto/records.h"
 #include "proto/shorten.h"
 #include "viewer/text/figures.h"
 
 enum { GAP = 2, BAR_WIDTH = 10, SHORT_BAR_WIDTH = 6, TEXT_WIDTH_MAX = 24, PATH_WIDTH_MAX = 32, DEPTH_SHOWN_MAX = 6 };
 enum { SITE_WIDTH_MIN = 20, SHORT_SITE_WIDTH = 32, SITE_WIDTH = 44, SITE_WIDTH_MAX = 64 };
 
-/* Columns as spare as this go before names and bars are made short. */
+/* Columns with at least this `spare` are dropped before names and bars are shortened. */
 enum { MINOR_SPARE = 3 };
-
-static const double NOTABLY_UNEVEN = 1.1;
-
-static const char *const waiting_tags[CATEGORY_COUNT] = {
-    [CATEGORY_OPENMP] = "(OpenMP wait) ",
-    [CATEGORY_MPI] = "(MPI wait) ",
-    [CATEGORY_PTHREAD] = "(lock wait) ",
-    [CATEGORY_GPU] = "(GPU wait) ",
-};
 
 struct cell {
     const msgpack_object *row, *value;
     double largest; /* in its column */
     size_t bar_width;
-    bool is_noise; /* the row's imbalance is */
+    bool is_noise, is_uneven; /* what the row says of its imbalance */
     struct buffer text;
     enum style style;
 };
@@ -40,11 +31,11 @@ struct strip {
     const char *arrow; /* after the heading */
 };
 
-static const char *waiting_tag(const msgpack_object *row)
+static const char *waiting_label(const msgpack_object *row)
 {
     for (size_t category = 0; category < CATEGORY_COUNT; category++)
         if (text_is(text_at(row, "category"), category_names[category]))
-            return waiting_tags[category];
+            return waiting_labels[category];
     return NULL;
 }
 
@@ -65,16 +56,6 @@ static void write_path(struct cell *cell)
     buffer_append_printable(&cell->text, path);
 }
 
-static struct label date_label(double unix_s)
-{
-    return clock_label(unix_s, true);
-}
-
-static struct label time_of_day_label(double unix_s)
-{
-    return clock_label(unix_s, false);
-}
-
 static void write_id(struct cell *cell)
 {
     if (as_int(cell->value, -1) >= 0)
@@ -89,11 +70,10 @@ static void write_error(struct cell *cell)
 
 static void write_imbalance(struct cell *cell)
 {
-    bool is_noise = cell->is_noise;
-    if (!cell->value || waiting_tag(cell->row))
+    if (!cell->value || waiting_label(cell->row))
         return;
-    buffer_printf(&cell->text, "%s%s", is_noise ? "~" : "", ratio_label(as_double(cell->value)).text);
-    cell->style = is_noise ? STYLE_FAINT : as_double(cell->value) >= NOTABLY_UNEVEN ? STYLE_ALERT : STYLE_PLAIN;
+    buffer_printf(&cell->text, "%s%s", cell->is_noise ? "~" : "", ratio_label(as_double(cell->value)).text);
+    cell->style = cell->is_noise ? STYLE_FAINT : cell->is_uneven ? STYLE_ALERT : STYLE_PLAIN;
 }
 
 static void write_after_bar(struct cell *cell, struct label label, bool is_waiting)
@@ -106,7 +86,7 @@ static void write_after_bar(struct cell *cell, struct label label, bool is_waiti
 static void write_share(struct cell *cell)
 {
     if (cell->value)
-        write_after_bar(cell, percent_label(as_double(cell->value)), waiting_tag(cell->row));
+        write_after_bar(cell, percent_label(as_double(cell->value)), waiting_label(cell->row));
 }
 
 static void write_load(struct cell *cell)
@@ -122,7 +102,7 @@ static void write_load(struct cell *cell)
 static void write_thread(struct cell *cell)
 {
     const msgpack_object *rank = field(cell->value, "rank"), *tid = field(cell->value, "tid");
-    if (!tid || waiting_tag(cell->row) || cell->is_noise)
+    if (!tid || waiting_label(cell->row) || cell->is_noise)
         return;
     if (rank)
         buffer_printf(&cell->text, "rank %" PRId64 " ", as_int(rank, 0));
@@ -137,9 +117,8 @@ static void write_vector(struct cell *cell)
         buffer_printf(&cell->text, "scalar");
 }
 
-/* A kind has either a label of its number or a function of its own. */
+/* A kind without a function is written by value_label, except that write_sites does the names of sites. */
 static const struct {
-    struct label (*label)(double);
     void (*write)(struct cell *);
     bool is_left_aligned;
 } kinds[CELL_KIND_COUNT] = {
@@ -147,15 +126,9 @@ static const struct {
     [CELL_TEXT] = {.write = write_text, .is_left_aligned = true},
     [CELL_PATH] = {.write = write_path, .is_left_aligned = true},
     [CELL_ID] = {.write = write_id},
-    [CELL_AMOUNT] = {.label = amount_label},
-    [CELL_DECIMAL] = {.label = decimal_label},
-    [CELL_TIME] = {.label = time_label},
-    [CELL_DATE] = {.label = date_label, .is_left_aligned = true},
-    [CELL_CLOCK] = {.label = time_of_day_label, .is_left_aligned = true},
+    [CELL_DATE] = {.is_left_aligned = true},
+    [CELL_CLOCK] = {.is_left_aligned = true},
     [CELL_ERROR] = {.write = write_error},
-    [CELL_PERCENT] = {.label = percent_label},
-    [CELL_FRACTION] = {.label = fraction_label},
-    [CELL_RATIO] = {.label = ratio_label},
     [CELL_IMBALANCE] = {.write = write_imbalance},
     [CELL_SHARE] = {.write = write_share, .is_left_aligned = true},
     [CELL_LOAD] = {.write = write_load, .is_left_aligned = true},
@@ -165,9 +138,7 @@ static const struct {
 
 static const msgpack_object *value_of(const struct table_column *column, const msgpack_object *row)
 {
-    const msgpack_object *value = field(row, column->key);
-    if (column->inner_key)
-        value = field(value, column->inner_key);
+    const msgpack_object *value = field(column->within ? field(row, column->within) : row, column->key);
     if (item_count(value))
         value = item_at(value, column->index);
     return value && value->type != MSGPACK_OBJECT_NIL ? value : NULL;
@@ -188,7 +159,7 @@ static void write_cells(const struct text_table *table, struct strip *strip, siz
     double largest = 0;
     array_each (row, &table->rows)
         largest = fmax(largest, as_double(value_of(column, row->map)));
-    if (column->needs & ~table->traits || (column->hides_zeros && largest == 0))
+    if (column->hides_zeros && largest == 0)
         return;
     for (size_t i = 0; i < table->rows.count; i++) {
         const msgpack_object *row = table->rows.items[i].map;
@@ -197,10 +168,11 @@ static void write_cells(const struct text_table *table, struct strip *strip, siz
         *cell = (struct cell){.row = row, .value = value_of(column, row), .largest = largest, .bar_width = bar_width};
         cell->is_noise =
             as_bool(value_of(&(struct table_column){.key = "imbalance_within_noise", .index = column->index}, row));
-        if (kinds[column->kind].label)
-            buffer_printf(&cell->text, "%s", kinds[column->kind].label(as_double(cell->value)).text);
-        else if (kinds[column->kind].write)
+        cell->is_uneven = as_bool(value_of(&(struct table_column){.key = "uneven", .index = column->index}, row));
+        if (kinds[column->kind].write)
             kinds[column->kind].write(cell);
+        else if (column->kind != CELL_SITE)
+            buffer_printf(&cell->text, "%s", value_label(column->kind, as_double(cell->value)).text);
     }
     measure(strip, table->rows.count);
     for (struct cell *cell = strip->cells; strip->width && cell < strip->cells + table->rows.count; cell++)
@@ -214,7 +186,7 @@ static void write_cells(const struct text_table *table, struct strip *strip, siz
 static struct strip make_strip(const struct text_table *table, const struct table_column *column)
 {
     struct strip strip = {.column = column, .cells = budget_alloc(NULL, table->rows.count * sizeof *strip.cells)};
-    strip.arrow = column != table->sorted_by ? "" : table->is_ascending ? "↑" : "↓";
+    strip.arrow = (size_t)(column - table->columns) + 1 != table->sorted_by ? "" : table->is_ascending ? "↑" : "↓";
     write_cells(table, &strip, BAR_WIDTH);
     return strip;
 }
@@ -237,9 +209,9 @@ static void write_loop(struct cell *cell, unsigned depth, size_t width)
 
 static void write_site(struct cell *cell, struct text shortened, size_t width)
 {
-    const char *tag = waiting_tag(cell->row);
+    const char *tag = waiting_label(cell->row);
     cell->style = tag ? STYLE_WAIT : STYLE_PLAIN;
-    buffer_printf(&cell->text, "%s", tag ? tag : "");
+    buffer_printf(&cell->text, tag ? "(%s) " : "%s", tag ? tag : "");
     size_t room = width - cell->text.length;
     if (text_width(shortened) > room)
         name_shorten(&cell->text, as_text(cell->value), room);
@@ -256,7 +228,7 @@ static void write_sites(const struct text_table *table, struct strip *strip, siz
         names[i] = as_text(strip->cells[i].value);
     names_shorten(shortened, names, count, width);
     for (size_t i = 0; i < count; i++) {
-        /* Each category has an (other) of its own, which is no look-alike. */
+        /* Each category has an (other) of its own, which needs no number to tell it apart. */
         struct text shown = text_is(names[i], OTHER_SITE_NAME) ? names[i] : buffer_text(&shortened[i]);
         strip->cells[i].text.length = 0;
         if (table->rows.items[i].depth)
@@ -344,27 +316,34 @@ static int compare_values(const msgpack_object *a, const msgpack_object *b)
     return order ? order : ORDER(left.length, right.length) + ORDER(as_double(a), as_double(b));
 }
 
-/* The figure by which a row is sorted is one that it shows. */
+/* A waiting row shows no imbalance, so it sorts as unknown. */
 static const msgpack_object *sort_value(const struct table_column *column, const msgpack_object *row)
 {
-    return column->kind == CELL_IMBALANCE && waiting_tag(row) ? NULL : value_of(column, row);
+    return column->kind == CELL_IMBALANCE && waiting_label(row) ? NULL : value_of(column, row);
 }
 
 static int compare_rows(const void *left, const void *right, void *context)
 {
     const struct text_table *table = context;
+    const struct table_column *column = &table->columns[table->sorted_by - 1];
     const struct table_row *a = left, *b = right;
-    const msgpack_object *first = sort_value(table->sorted_by, a->map), *second = sort_value(table->sorted_by, b->map);
+    const msgpack_object *first = sort_value(column, a->map), *second = sort_value(column, b->map);
     int order = !first || !second ? !first - !second : compare_values(first, second) * (table->is_ascending ? 1 : -1);
     return order ? order : ORDER(a->map, b->map);
 }
 
-void table_sort(struct text_table *table, const struct table_column *column, bool is_reversed)
+void table_sort(struct text_table *table, size_t column, bool is_reversed)
 {
-    table->sorted_by = column;
-    table->is_ascending = (column->kind <= CELL_ID) != is_reversed;
+    table->sorted_by = column + 1;
+    table->is_ascending = (table->columns[column].kind <= CELL_ID) != is_reversed;
     if (table->rows.count)
         qsort_r(table->rows.items, table->rows.count, sizeof *table->rows.items, compare_rows, table);
+}
+
+void table_add_column(struct text_table *table, struct table_column column)
+{
+    assert(table->column_count < TABLE_COLUMNS_MAX);
+    table->columns[table->column_count++] = column;
 }
 
 void table_add(struct text_table *table, const msgpack_object *map, unsigned depth)
@@ -376,7 +355,7 @@ void table_draw(struct text_table *table, struct canvas *canvas)
 {
     if (!table->rows.count)
         return;
-    struct strip *strips = budget_alloc(NULL, table->column_count * sizeof *strips);
+    struct strip strips[TABLE_COLUMNS_MAX] = {0};
     for (size_t i = 0; i < table->column_count; i++)
         strips[i] = make_strip(table, &table->columns[i]);
     fit(table, strips, canvas->width);
@@ -385,12 +364,11 @@ void table_draw(struct text_table *table, struct canvas *canvas)
         draw_line(table, strips, row, canvas);
 
     for (size_t i = 0; i < table->column_count; i++) {
-        table->drawn |= i < 32 && strips[i].width ? 1U << i : 0;
+        table->drawn |= strips[i].width ? 1U << i : 0;
         for (size_t row = 0; row < table->rows.count; row++)
             buffer_free(&strips[i].cells[row].text);
         budget_free(NULL, strips[i].cells);
     }
-    budget_free(NULL, strips);
     array_free(NULL, &table->rows);
 }
 

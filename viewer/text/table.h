@@ -3,39 +3,18 @@
 #ifndef VIEWER_TEXT_TABLE_H
 #define VIEWER_TEXT_TABLE_H
 
-#include "proto/message.h"
+#include "viewer/fields.h"
 #include "viewer/text/canvas.h"
 
-enum cell_kind {
-    CELL_SITE, /* a function's or kernel's name; only the first column can be one */
-    CELL_TEXT,
-    CELL_PATH, /* a text whose end says most */
-    CELL_ID,   /* up to here, a column is sorted upwards */
-    CELL_AMOUNT,
-    CELL_DECIMAL,
-    CELL_TIME,
-    CELL_DATE,
-    CELL_CLOCK,
-    CELL_ERROR, /* how much a time may be short; empty for 0 */
-    CELL_PERCENT,
-    CELL_FRACTION,
-    CELL_RATIO,
-    CELL_IMBALANCE, /* a ratio, marked if the row says that it is within noise; empty for waiting */
-    CELL_SHARE,     /* a percentage, after a bar on which the largest is full */
-    CELL_LOAD,      /* a ratio, after such a bar; or that the row is a helper */
-    CELL_THREAD,    /* a map that names one */
-    CELL_VECTOR,    /* a loop's share of vector instructions, with their width */
-    CELL_KIND_COUNT
-};
+enum { TABLE_COLUMNS_MAX = 32 };
 
 struct table_column {
-    const char *heading;
+    char heading[32];
     enum cell_kind kind;
     const char *key;
-    const char *inner_key; /* if the value is a map */
-    size_t index;          /* if it is an array */
-    unsigned spare;        /* the highest goes first; 0 always stays */
-    unsigned needs;        /* bits that the table's `traits` must have */
+    const char *within;    /* the key of the map that holds the value, unless the row does */
+    size_t index;          /* if the value is an array */
+    unsigned spare;        /* the highest is dropped first; 0 always stays */
     bool hides_zeros;      /* it is left out if it has nothing else */
     const char *if_absent; /* for a row without a value, where others have one */
 };
@@ -47,22 +26,19 @@ struct table_row {
 };
 
 struct text_table {
-    const struct table_column *columns;
+    struct table_column columns[TABLE_COLUMNS_MAX];
     size_t column_count;
-    unsigned traits;
     ARRAY(struct table_row) rows;
-    const struct table_column *sorted_by; /* if table_sort has been called */
+    size_t sorted_by; /* a column's index plus 1, if table_sort has been called */
     bool is_ascending;
-    uint32_t drawn; /* table_draw leaves a bit for each of the first 32 columns that it drew */
+    uint32_t drawn; /* table_draw leaves a bit for each column that it drew */
 };
 
-#define TABLE_OF(fixed_columns, table_traits) \
-    ((struct text_table){.columns = (fixed_columns), .column_count = COUNT_OF(fixed_columns), .traits = (table_traits)})
-
+void table_add_column(struct text_table *table, struct table_column column);
 void table_add(struct text_table *table, const msgpack_object *map, unsigned depth);
 
 /* Texts from A and figures from the largest, or the other way round. What is unknown comes last. */
-void table_sort(struct text_table *table, const struct table_column *column, bool is_reversed);
+void table_sort(struct text_table *table, size_t column, bool is_reversed);
 
 /* Draws the headings and the rows, if there are any, and frees them. */
 void table_draw(struct text_table *table, struct canvas *canvas);

@@ -2,7 +2,7 @@
 
 #include "viewer/text/figures.h"
 
-/* Up to so many, a heat map is of threads or ranks rather than of what holds them. */
+/* The heat map shows threads up to the first limit, then ranks up to the second, and then nodes. */
 enum { MAPPED_THREADS_MAX = 4096, MAPPED_RANKS_MAX = 16384 };
 
 void label_set(label_copy copy, struct text text)
@@ -181,7 +181,7 @@ void browser_open(struct browser *browser, const msgpack_object *row)
     browser_push(browser, screens[list]);
     struct location *location = browser_location(browser), before = *location;
     narrow(location, list, browser_job(browser), row);
-    /* From a site, what holds threads or channels leads to that part of the site. */
+    /* On a site's screen, opening a node, rank or GPU narrows that screen instead of leaving it. */
     if ((is_in_function && list != LIST_THREADS) || is_in_kernel) {
         location->screen = is_in_kernel ? SCREEN_KERNEL : SCREEN_FUNCTION;
         label_set(location->key, text_of(before.key));

@@ -35,14 +35,14 @@ typedef char label_copy[LABEL_LENGTH_MAX + 1];
 /* A screen, on some part of the job. */
 struct location {
     enum screen_id screen;
-    struct query query; /* without its texts, which follow */
+    struct query query; /* its texts are copied into the fields below */
     label_copy node, device, key;
     enum list level; /* of the threads' screen: threads, ranks or nodes; 0 goes by the job's size */
 
     struct view_state {
         uint64_t selected; /* the row's identity, which outlasts a snapshot */
         size_t scroll;
-        const struct table_column *sorted_by;
+        const char *sorted_by; /* a column's key */
         bool is_reversed, wants_all_rows;
         char filter[FILTER_SIZE];
     } view;

@@ -13,7 +13,8 @@ static const msgpack_object *selected_row(const struct browser *browser)
     return line == SIZE_MAX ? NULL : browser->body.lines.items[line].subject;
 }
 
-/* To the next row if that is at most a line out of sight, and otherwise the pane by a line, so that all can be seen. */
+/* Selects the next row if it is at most a line out of sight. Otherwise only scrolls by a line, so that the text between
+ * rows can be read. Returns the selected line. */
 static size_t step(struct browser *browser, size_t selected, bool is_down)
 {
     struct view_state *view = view_of(browser);
@@ -100,8 +101,7 @@ static void sort(struct browser *browser, int key)
     const struct text_table *table = &browser->table;
     if (!table->drawn)
         return;
-    size_t count = table->column_count + 1,
-           index = table->sorted_by ? (size_t)(table->sorted_by - table->columns) : count - 1;
+    size_t count = table->column_count + 1, index = table->sorted_by ? table->sorted_by - 1 : count - 1;
     if (key != 'r')
         do
             index = (index + (key == 's' ? 1 : count - 1)) % count;
@@ -110,7 +110,7 @@ static void sort(struct browser *browser, int key)
         for (index = 0; table->columns[index].kind != CELL_SHARE && table->columns[index].kind != CELL_LOAD;)
             if (++index == table->column_count)
                 return;
-    view->sorted_by = index < table->column_count ? &table->columns[index] : NULL;
+    view->sorted_by = index < table->column_count ? table->columns[index].key : NULL;
     view->is_reversed = key == 'r' && !view->is_reversed;
     view->selected = view->scroll = 0;
 }
@@ -233,7 +233,7 @@ void keys_draw_help(struct canvas *canvas)
     for (const struct binding *binding = bindings; binding < bindings + COUNT_OF(bindings); binding++)
         draw_term(canvas, binding->name, binding->help);
     canvas_end_line(canvas);
-    draw_term(canvas, "LOAD", "useful time over an even share; waiting is not useful");
-    draw_term(canvas, "IMBALANCE", "the slowest thread's time over the mean; ~ is within noise");
-    draw_term(canvas, "skew", "the hottest channel's total over the mean");
+    for (const struct field_spec *spec = fields; spec->key; spec++)
+        if (spec->meaning)
+            draw_term(canvas, spec->label, spec->meaning);
 }

@@ -48,7 +48,6 @@ static void add_row(const struct drawing *drawing, struct text_table *table, con
 static void draw_arranged(const struct drawing *drawing, const msgpack_object *owner)
 {
     enum list list = browser_list(drawing->browser);
-    const struct table_column *sorted_by = drawing->view->sorted_by;
     struct text_table chosen = list_table(owner, list), *table = &drawing->browser->table;
     size_t count = item_count(list_rows(owner, list));
     for (size_t i = 0; i < count; i++) {
@@ -57,11 +56,11 @@ static void draw_arranged(const struct drawing *drawing, const msgpack_object *o
             table_add(&chosen, row, 0);
     }
     for (size_t i = 0; i < chosen.column_count; i++)
-        if (&chosen.columns[i] == sorted_by)
-            table_sort(&chosen, sorted_by, drawing->view->is_reversed);
-    *table = chosen;
-    table->rows.items = NULL;
-    table->rows.count = table->rows.capacity = 0;
+        if (text_is(text_of(drawing->view->sorted_by), chosen.columns[i].key))
+            table_sort(&chosen, i, drawing->view->is_reversed);
+    *table = list_table(owner, list);
+    table->sorted_by = chosen.sorted_by;
+    table->is_ascending = chosen.is_ascending;
     for (size_t i = 0; i < MIN(chosen.rows.count, ROWS_MAX); i++)
         add_row(drawing, table, chosen.rows.items[i].map);
     table_draw(table, drawing->canvas);
@@ -170,7 +169,7 @@ static void draw_history_screen(const struct drawing *drawing)
     draw_arranged(drawing, drawing->job);
 }
 
-/* Its name at some length, and its row with all its loops. NULL if it has left the window. */
+/* Draws the open site's name and its row with all its loops, and returns it; NULL if it has left the window. */
 static const msgpack_object *draw_site_head(const struct drawing *drawing, enum list list)
 {
     const msgpack_object *site = item_at(list_rows(drawing->job, list), 0);

@@ -8,7 +8,7 @@
 #include "viewer/top/keys.h"
 #include "viewer/top/terminal.h"
 
-/* Keys wait this long for an answer, so that they meet the screen that the key before them asked for. */
+/* After a key changes the query, the next key waits this long for the answer, so that it acts on the new screen. */
 #define ANSWER_PATIENCE_NS (300 * MILLISECOND_NS)
 #define LOOK_INTERVAL_NS (20 * MILLISECOND_NS)
 
@@ -43,7 +43,7 @@ static struct request pack_request(const struct browser *browser, struct buffer 
     return request;
 }
 
-/* Also takes from the browser a snapshot that is of another location. */
+/* The request for the browser's location. Hides the shown snapshot if that answers another location. */
 static struct request wanted_request(struct session *session)
 {
     struct buffer question = {0};
@@ -82,7 +82,7 @@ static void accept_answer(struct session *session)
     struct browser *browser = &session->browser;
     session->is_asking = false;
     session->trouble = fetcher->error;
-    /* A finished job has no aggregator, and that is no news. */
+    /* A finished job has no aggregator, which is not an error. */
     bool is_as_before = fetcher->status == -ENOTCONN && !fetcher->may_use_checkpoint;
     browser->trouble = fetcher->status < 0 && !is_as_before ? session->trouble.text : NULL;
     if (fetcher->status < 0)
@@ -158,7 +158,7 @@ int session_run(struct source *source, const struct state_options *state, const 
     browser_init(&session.browser, query);
     session.browser.is_of_files = !state;
 
-    /* What is wrong from the start is said where it stays readable. */
+    /* An error in the first query is printed before curses takes the screen, so that it stays readable. */
     refresh_snapshot(&session);
     int status = !session.is_asking && session.browser.trouble ? session.fetcher->status : 0;
     struct terminal *terminal = status == 0 ? terminal_open(error) : NULL;

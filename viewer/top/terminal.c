@@ -38,7 +38,7 @@ static const struct {
 struct terminal *terminal_open(struct error *error)
 {
     enum { ESCAPE_DELAY_MS = 50 };
-    bool wants_colour = canvas_on_pane(NULL, 0).has_colour; /* and the locale is taken up */
+    bool wants_colour = canvas_on_pane(NULL, 0).has_colour; /* also sets the locale */
     SCREEN *screen = newterm(NULL, stdout, stdin);
     if (!screen || !tigetstr("cup")) {
         if (screen) {

@@ -1,11 +1,12 @@
 #include "viewer/web/html.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 
 #include "proto/json.h"
 #include "proto/shorten.h"
-#include "viewer/text/figures.h"
+#include "viewer/fields.h"
 
 enum { SHORT_NAME_WIDTH = 56, KEY_SIZE_MAX = 64 };
 
@@ -118,9 +119,36 @@ static void write_in_script(FILE *file, struct text json)
     fwrite(json.bytes, 1, json.length, file);
 }
 
+/* One line of JSON, which page/fields.js reads. No string in these tables needs escaping. */
+static void write_field_tables(FILE *file)
+{
+    fputs("{\"fields\":[", file);
+    for (const struct field_spec *spec = fields; spec->key; spec++)
+        fprintf(file,
+                "%s{\"key\":\"%s\",\"label\":\"%.*s\",\"kind\":\"%s\",\"lists\":\"%.*s\",\"needs\":\"%s\","
+                "\"hides_zeros\":%d,\"within\":\"%.*s\",\"meaning\":\"%.*s\"}",
+                spec == fields ? "" : ",", spec->key, TEXT_ARGS(text_of(spec->label)), cell_kind_names[spec->kind],
+                TEXT_ARGS(text_of(spec->lists)), condition_names[spec->needs], spec->hides_zeros,
+                TEXT_ARGS(text_of(spec->within)), TEXT_ARGS(text_of(spec->meaning)));
+    fputs("],\"name_units\":[", file);
+    for (const struct name_unit *unit = name_units; unit == name_units || *unit[-1].suffix; unit++)
+        fprintf(file, "{\"suffix\":\"%s\",\"kind\":\"%s\",\"symbol\":\"%s\",\"is_of_metrics\":%d}%s", unit->suffix,
+                cell_kind_names[unit->kind], unit->symbol, unit->is_of_metrics, *unit->suffix ? "," : "");
+    fputs("],\"load_steps\":[", file);
+    for (size_t i = 0; i < LOAD_STEP_COUNT; i++)
+        fprintf(file, "%s{\"below\":%g,\"legend\":\"%s\"}", i ? "," : "", fmin(load_steps[i].below, FLT_MAX),
+                load_steps[i].legend);
+    fputs("],\"waiting_labels\":{", file);
+    for (size_t i = 0; i < CATEGORY_COUNT; i++)
+        fprintf(file, "%s\"%s\":\"%.*s\"", i ? "," : "", category_names[i], TEXT_ARGS(text_of(waiting_labels[i])));
+    fprintf(file, "},\"even_step\":%d,\"xcd_channels\":%d,\"one_die_channels_max\":%d,\"stretches_min\":%d}\n",
+            EVEN_STEP, XCD_CHANNELS, ONE_DIE_CHANNELS_MAX, STRETCHES_MIN);
+}
+
 void html_write_page(FILE *file, struct text answers)
 {
     fputs(page_head, file);
+    write_field_tables(file);
     write_in_script(file, answers);
     fputs(page_tail, file);
 }

@@ -19,4 +19,7 @@ void html_write_list(FILE *file, const struct snapshot *snapshot, const struct q
 /* `answers` are such lines, which the page then carries. With none, it asks the server that it came from. */
 void html_write_page(FILE *file, struct text answers);
 
+/* The page as one file, which carries its snapshot and the details that its heaviest rows open to. */
+int html_write_report(FILE *file, struct source *source, const struct query *query, struct error *error);
+
 #endif

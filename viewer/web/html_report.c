@@ -1,15 +1,14 @@
-#include "viewer/web/html_report.h"
-
+/* `report --format html`: the page, with the answers that it would otherwise ask its server for. */
 #include <errno.h>
 
-#include "viewer/text/figures.h"
+#include "viewer/fields.h"
 #include "viewer/web/html.h"
 
-/* Details stop at either of the first two, so that the file can be mailed. Each takes a snapshot, so a job with more
- * threads than the last gets none; its nodes come whole with the first snapshot. */
+/* The count and the size of the details are limited so that the file can be mailed. Each detail costs a snapshot, so a
+ * job with more than DETAILED_THREADS_MAX threads gets none; the first snapshot has all its nodes. */
 enum { DETAILS_MAX = 128, DETAILS_SIZE_MAX = 4 * MIB, DETAILED_THREADS_MAX = 4096 };
 
-/* So many GPUs come whole, and so many kernels, since each brings its channels. */
+/* The longest list of GPUs or kernels in the file. Their rows are large, since each has its channels. */
 enum { WHOLE_GPU_ROWS_MAX = 200 };
 
 struct report {

@@ -5,6 +5,7 @@ page = custom_target('page', output: 'page.c', command: [find_program('python3')
     'page/page.css',
     'page/dom.js',
     'page/figures.js',
+    'page/fields.js',
     'page/navigation.js',
     'page/source.js',
     'page/parts.js',

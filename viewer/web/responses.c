@@ -3,12 +3,11 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/throttle.h"
 
-/* A shared response is made anew only after this many times what all those in use took to make. So however many pages
- * are open, they get a twentieth of the aggregator's time, and a large job's are refreshed less often. */
-enum { REST_PER_COST = 20 };
-#define REST_MIN_NS (500 * MILLISECOND_NS)
-#define REST_MAX_NS (30 * SECOND_NS)
+/* A shared response is remade only after 20 times what all those in use took to make. So however many pages are open,
+ * they get a twentieth of the aggregator's time, and a large job's are refreshed less often. */
+static const struct rest REST = {20, 500 * MILLISECOND_NS, 30 * SECOND_NS};
 #define IN_USE_NS (3 * SECOND_NS)
 #define SHARED_SIZE_MAX (64 * MIB)
 
@@ -17,7 +16,7 @@ static const char *const common_headers[][2] = {
     {"Cross-Origin-Resource-Policy", "same-origin"}, {"Referrer-Policy", "no-referrer"},
 };
 
-/* Takes `body`, which is from malloc. */
+/* The response owns `body`, which is from malloc. */
 static struct MHD_Response *response_of(char *body, size_t size, const char *content_type)
 {
     struct MHD_Response *response = MHD_create_response_from_buffer(size, body, MHD_RESPMEM_MUST_FREE);
@@ -71,7 +70,7 @@ static struct MHD_Response *find_fresh(struct responses *responses, struct text 
         }
         cost_ns += now_ns - at->asked_ns < IN_USE_NS ? at->cost_ns : 0;
     }
-    if (found && now_ns - found->made_ns >= MIN(MAX(REST_PER_COST * cost_ns, REST_MIN_NS), REST_MAX_NS))
+    if (found && now_ns >= throttle_due_ns((struct throttle){found->made_ns, cost_ns}, REST))
         forget(found);
     return found ? found->response : NULL;
 }

@@ -4,7 +4,7 @@
 
 #include "proto/json.h"
 #include "viewer/export/prometheus.h"
-#include "viewer/text/figures.h"
+#include "viewer/fields.h"
 #include "viewer/web/html.h"
 
 enum { SNAPSHOT_TOP = 100, METRICS_TOP = 20, METRICS_TOP_MAX = 100 };

@@ -1,6 +1,6 @@
 /* The L2 channels of a GPU as heat maps, with a line for each XCD. */
 
-const XCD_CHANNELS = 16, ONE_DIE_CHANNELS_MAX = 32, NOTABLE_SKEW = 1.25, GRIDS_AT_FIRST = 6;
+const GRIDS_AT_FIRST = 6;
 const GRID_LEFT = 44, GRID_TOP = 16, GRID_PITCH = 20;
 
 /** @param {number} channel @param {number} count */
@@ -14,7 +14,7 @@ function channelGrid(values, label, isSkewed) {
     const largest = largestOf(values), lineCount = Math.ceil(values.length / XCD_CHANNELS);
     const cells = values.map((value, channel) => svg("rect", {
         x: GRID_LEFT + channel % XCD_CHANNELS * GRID_PITCH,
-            y: GRID_TOP + Math.floor(channel / XCD_CHANNELS) * GRID_PITCH,
+        y: GRID_TOP + Math.floor(channel / XCD_CHANNELS) * GRID_PITCH,
         width: GRID_PITCH - 2, height: GRID_PITCH - 2, rx: 2,
         class: value == null ? "lacking" : !value ? "track" : isSkewed ? "hottest" : "work",
         "fill-opacity": value ? (0.12 + (isSkewed ? 0.88 : 0.6) * value / largest).toFixed(2) : null,
@@ -30,8 +30,8 @@ function channelGrid(values, label, isSkewed) {
 }
 
 /** @param {[string, Channels]} counter */
-function counterFigure([name, {totals, skew, hottest}]) {
-    const isSkewed = (skew ?? 0) >= NOTABLE_SKEW, most = amountLabel(totals[hottest]);
+function counterFigure([name, {totals, skew, skewed: isSkewed, hottest}]) {
+    const most = amountLabel(totals[hottest]);
     return html("figure", {},
         html("figcaption", {}, html("b", {title: name}, name),
             html(isSkewed ? "span.tag.gone" : "span.tag", {title: GLOSSARY.get("Skew")}, `skew ${ratioLabel(skew)}`)),
@@ -42,7 +42,7 @@ function counterFigure([name, {totals, skew, hottest}]) {
 
 /** @param {[string, Figure[]]} metric */
 function metricFigure([key, values]) {
-    const {name, label} = measureNamed(key);
+    const {name, label} = measureNamed(key, true);
     return html("figure", {}, html("figcaption", {}, html("b", {}, name)), channelGrid(values, label, false),
         html("small", {}, `At most ${label(largestOf(values))}`));
 }

@@ -39,6 +39,8 @@ const timeLabel = ifKnown(ns => {
 const percentLabel = ifKnown(percent => percent > 0 && percent < 0.05 ? "<0.1%" : `${percent.toFixed(1)}%`);
 const fractionLabel = ifKnown(fraction => `${(100 * fraction).toFixed(0)}%`);
 const ratioLabel = ifKnown(ratio => `${threeDigits(ratio)}×`);
+const decimalLabel = ifKnown(threeDigits);
+const bytesLabel = ifKnown(bytes => `${amountLabel(bytes)}${Math.abs(bytes) < 999999.5 ? " " : ""}B`);
 const idLabel = ifKnown(String);
 const clockLabel = ifKnown(seconds => new Date(1000 * seconds).toTimeString().slice(0, 8));
 
@@ -52,15 +54,9 @@ function countedLabel(count, noun) {
     return count == null ? "" : `${amountLabel(count)} ${noun}${count === 1 ? "" : /(ch|s)$/.test(noun) ? "es" : "s"}`;
 }
 
-/** The end of a counter's or metric's name gives its unit.
- * @type {[string, (value: Figure) => string][]} */
-const NAME_UNITS = [["_ns", timeLabel], ["_pct", percentLabel], ["_gb_per_s", ifKnown(n => `${amountLabel(n)} GB/s`)]];
-
-/** @param {string} key */
-function measureNamed(key) {
-    const [suffix, label] = NAME_UNITS.find(([suffix]) => key.endsWith(suffix)) ?? ["", amountLabel];
-    const bare = key.slice(0, key.length - suffix.length);
-    return {name: bare === bare.toLowerCase() ? bare.replaceAll("_", " ") : bare, label};
+/** @param {string} words */
+function capitalized(words) {
+    return words[0].toUpperCase() + words.slice(1);
 }
 
 /** @param {Figure} value @param {number} bound */
@@ -87,7 +83,7 @@ function naturalKey(name) {
     return name.toLowerCase().replace(/\d+/g, digits => digits.padStart(12, "0"));
 }
 
-/** Takes each key once, which matters with thousands of rows.
+/** Computes each row's key only once, which matters with thousands of rows.
  * @template T @param {T[]} rows @param {(row: T) => string | number} keyOf @param {number} direction */
 function sortedBy(rows, keyOf, direction = 1) {
     return rows.map(row => ({row, key: keyOf(row)}))

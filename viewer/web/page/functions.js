@@ -1,11 +1,10 @@
 /* Hotspots: the functions, their loops, and the categories that they fall in. */
 
-const WAITS = new Map([["openmp", "OpenMP wait"], ["mpi", "MPI wait"], ["pthread", "lock wait"], ["gpu", "GPU wait"]]);
 const LOOP_DEPTH_SHOWN = 6;
 
 /** @param {Site} site @param {string} view */
 function siteName(site, view) {
-    const wait = WAITS.get(site.category), title = joined(site.name.slice(0, 600), site.source);
+    const wait = WAITS[site.category], title = joined(site.name.slice(0, 600), site.source);
     if (site.depth)
         return html(`span.site.depth-${Math.min(site.depth, LOOP_DEPTH_SHOWN)}`, {title},
             html("span", {}, site.short_name),
@@ -17,26 +16,21 @@ function siteName(site, view) {
         Boolean(site.loops?.length) && html("span.tag", {}, countedLabel(site.loops?.length, "loop")));
 }
 
-/** @type {Column<Site>} */
-const COVERAGE_COLUMN = {
-    title: "Coverage", value: site => site.coverage_pct, label: percentLabel, style: "measure",
-    cell: (site, largest) => gauge(bar((site.coverage_pct ?? 0) / largest, WAITS.has(site.category) ? "wait" : "work"),
-                                   percentLabel(site.coverage_pct)),
-};
-
-/** @type {Column<Site>} */
-const ERROR_COLUMN = {title: "Error", value: site => site.error_ns || null, label: ns => `+${timeLabel(ns)}`};
-
-/** @param {Site} site */
-function isUneven(site) {
-    return exceeds(site.imbalance, NOTABLY_UNEVEN) && !site.imbalance_within_noise && !WAITS.has(site.category);
+/** How the page draws the name and the coverage of any kind of site.
+ * @param {string} view @returns {Record<string, Partial<Column<Site>>>} */
+function siteCells(view) {
+    return {
+        name: {value: site => site.short_name || " ", style: "name", cell: site => siteName(site, view)},
+        coverage_pct: {style: "measure", cell: ({coverage_pct, category}, largest) =>
+            gauge(bar((coverage_pct ?? 0) / largest, WAITS[category] ? "wait" : "work"), percentLabel(coverage_pct))},
+    };
 }
 
 /** @param {Site} site */
 function imbalanceCell(site) {
     if (site.imbalance_within_noise)
         return html("span.faint", {title: "Sampling noise alone could give this"}, `~${ratioLabel(site.imbalance)}`);
-    return html(isUneven(site) && exceeds(site.coverage_pct, 1) ? "b.poor" : "span", {}, ratioLabel(site.imbalance));
+    return html(site.uneven ? "b.poor" : "span", {}, ratioLabel(site.imbalance));
 }
 
 /** @param {Job} job @param {Member} thread */
@@ -45,45 +39,27 @@ function threadLabel(job, {rank, node, tid, name}) {
         tid == null ? name : `tid ${tid}`);
 }
 
-/** @param {Job} job @returns {Table<Site>} */
-function functionTable(job, hasSpread = job.summary.threads !== 1) {
-    const isUntimed = job.unit !== "ns" && job.unit !== "shares";
+/** @param {Job} job @param {"function" | "region"} noun @returns {Table<Site>} */
+function siteTable(job, noun, hasSpread = true) {
+    const conditions = conditionsOf(job);
+    conditions.threads &&= hasSpread;
     return {
-        name: "functions",
-        noun: "function",
+        name: `${noun}s`,
+        noun,
         words: site => joined(site.name, site.module, site.source, site.category),
         inside: site => choices.opened.has(site.key) && site.loops || [],
-        columns: [
-            {title: "Function", value: site => site.short_name || " ", style: "name",
-                cell: site => siteName(site, "function")},
-            {title: "Module", value: site => site.depth ? site.source : site.module, style: "text.spare"},
-            COVERAGE_COLUMN,
-            {title: "Time", value: site => site.time_ns, label: timeLabel},
-            {title: "Count", value: site => isUntimed && site.weight, label: amountLabel},
-            ERROR_COLUMN,
-            {title: "Max", value: site => hasSpread && site.max_ns, label: timeLabel},
-            {title: "Imbalance", value: site => hasSpread && site.imbalance, label: ratioLabel, cell: imbalanceCell},
-            {title: "Vector", value: site => site.vector_pct, label: percentLabel, cell: ({vector_pct, vector_bits}) =>
+        columns: columnsOf(`${noun}s`, conditions, {
+            ...siteCells(noun),
+            module: {value: site => site.depth ? site.source : site.module},
+            source: null,
+            inlined_from: null,
+            imbalance: {value: site => !WAITS[site.category] && site.imbalance, cell: imbalanceCell},
+            vector_pct: {cell: ({vector_pct, vector_bits}) =>
                 vector_pct ? `${fractionLabel(vector_pct / 100)} ${vector_bits}-bit` : "scalar"},
-            {title: "CPI", value: site => site.metrics?.cpi, label: amountLabel},
-            {title: "Threads", value: site => hasSpread && site.threads, label: amountLabel, style: "number.spare"},
-            {title: "Slowest", value: site => hasSpread && isUneven(site) && site.slowest?.tid,
-             style: "text.spare", cell: ({slowest}) =>
-                 slowest && html("a.quiet", {href: memberLink("threads", slowest)}, threadLabel(job, slowest))},
-        ],
+            slowest: {value: site => site.uneven && site.slowest?.tid, cell: ({slowest}) =>
+                slowest && html("a.quiet", {href: memberLink("threads", slowest)}, threadLabel(job, slowest))},
+        }),
     };
-}
-
-/** Regions are timed by the clock, and are no share of the CPU time.
- * @param {Job} job @returns {Table<Site>} */
-function regionTable(job) {
-    const table = functionTable(job), shared = table.columns.slice(1);
-    return {...table, name: "regions", noun: "region", columns: [
-        {title: "Region", value: site => site.short_name || " ", style: "name", cell: site => siteName(site, "region")},
-        {title: "Calls", value: site => site.calls, label: amountLabel},
-        {title: "Mean", value: site => site.mean_ns, label: timeLabel},
-        ...shared,
-    ]};
 }
 
 /** @param {Job} job */
@@ -92,21 +68,21 @@ function categoryCard({categories}) {
     const slices = categories.map(({name, coverage_pct, time_ns}) => {
         left += coverage_pct;
         return svg("rect", {class: `category-${name}`, x: `${left - coverage_pct}%`, width: `${coverage_pct}%`,
-                            height: "100%", ...tipOf(joined(WAITS.get(name) ?? name, timeLabel(time_ns)))});
+                            height: "100%", ...tipOf(joined(WAITS[name] || name, timeLabel(time_ns)))});
     });
     return card("Where the CPU time goes", null, categories.length > 1 && html("div.body", {},
         svg("svg", {class: "split", "aria-hidden": "true"}, slices),
         html("div.legend", {}, categories.map(({name, coverage_pct}) =>
-            legendEntry(`category-${name}`, WAITS.get(name) ?? name, html("b", {}, percentLabel(coverage_pct)))))));
+            legendEntry(`category-${name}`, WAITS[name] || name, html("b", {}, percentLabel(coverage_pct)))))));
 }
 
 /** @param {Job} job */
 function hotspotsView(job) {
-    return [categoryCard(job), tableCard("Functions", functionTable(job), listingOf(job, "functions")),
-            tableCard("Regions", regionTable(job), listingOf(job, "regions")), ...counterCards(job.summary)];
+    return [categoryCard(job), tableCard("Functions", siteTable(job, "function"), listingOf(job, "functions")),
+            tableCard("Regions", siteTable(job, "region"), listingOf(job, "regions")), ...counterCards(job.summary)];
 }
 
-/** The chosen site's view, or an whyMissing.
+/** The chosen site's view, or a note that says why there is none.
  * @param {Job} job @param {"functions" | "regions" | "kernels"} list @param {(site: Site) => Leaf[]} view */
 function chosenSiteView(job, list, view) {
     const {key} = here(), first = job[list].find(site => site.key === key);
@@ -117,7 +93,7 @@ function chosenSiteView(job, list, view) {
     return [
         subjectHead({functions: "Function", regions: "Region", kernels: "Kernel"}[list], site.short_name,
             html("p", {}, joined(site.module, site.source, list === "functions" &&
-                (WAITS.get(site.category) ?? site.category))),
+                (WAITS[site.category] || site.category))),
             site.name !== site.short_name && html("code", {tabindex: 0}, site.name)),
         ...view(site),
     ];
@@ -126,7 +102,7 @@ function chosenSiteView(job, list, view) {
 /** @param {Job} job @param {"functions" | "regions"} list */
 function functionView(job, list) {
     return chosenSiteView(job, list, site => {
-        const hasSpread = job.summary.threads !== 1, table = functionTable(job);
+        const hasSpread = job.summary.threads !== 1, table = siteTable(job, "function");
         const loops = {...table, name: "loops", columns: table.columns.map(column =>
             ({...column, title: {Function: "Loop", Module: "Source"}[column.title] ?? column.title}))};
         return [
@@ -135,8 +111,7 @@ function functionView(job, list) {
                     : site.threads ? `on ${countedLabel(site.threads, "thread")}` : ""),
                 tile("Calls", amountLabel(site.calls), `${timeLabel(site.mean_ns)} each`),
                 hasSpread && tile("Imbalance", ratioLabel(site.imbalance),
-                    site.imbalance_within_noise ? "within sampling noise" : "slowest thread over the mean",
-                        isUneven(site)),
+                    site.imbalance_within_noise ? "within sampling noise" : "slowest thread over the mean", site.uneven),
                 hasSpread && tile("Slowest thread", timeLabel(site.max_ns), site.slowest &&
                     threadLabel(job, site.slowest)),
                 hasSpread && tile("Deviation", timeLabel(site.stddev_ns), "between its threads")),

@@ -1,23 +1,18 @@
 /* Whether the figures can be trusted: the ledger, and the agents. */
 
-const LOSSES = /** @type {const} */ ([
-    ["lost", "lost"], ["rejected", "rejected"], ["duplicates", "sent twice and counted once"],
-        ["folded", "folded into (other)"],
-]);
-
 /** The losses of one kind, unit by unit. A snapshot of an earlier release has no `totals`.
- * @param {Snapshot["ledger"]} ledger @param {(typeof LOSSES)[number][0]} kind */
+ * @param {Snapshot["ledger"]} ledger @param {string} kind */
 function lossLabel(ledger, kind) {
     const labels = (ledger.totals ?? []).filter(total => total.kind === kind)
         .map(({count, unit}) => unit === "record" ? amountLabel(count) : countedLabel(count, unit));
-    return labels.join(" and ") || amountLabel(ledger[kind]);
+    return labels.join(" and ") || amountLabel(Reflect.get(ledger, kind));
 }
 
-/** What every view must show.
+/** The warnings that stand above every view.
  * @param {Answer} answer @param {Job | undefined} job */
 function alertsOf({snapshot: {time, warning, ledger, agents}, is_live}, job) {
-    const losses = LOSSES.filter(([key]) => ledger[key])
-        .map(([key, words]) => `${lossLabel(ledger, key)} ${words}`);
+    const losses = fieldsOf("ledger", {}).filter(({key}) => Reflect.get(ledger, key))
+        .map(({key, label}) => `${lossLabel(ledger, key)} ${label}`);
     const silent = agents.list.filter(({state}) => state === "late" || state === "gone").slice(0, 3)
         .map(({node, state, silent_ns}) => `${node} is ${state}, silent for ${timeLabel(silent_ns)}`);
     const incomplete = job?.window.incomplete_nodes;

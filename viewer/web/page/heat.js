@@ -1,19 +1,11 @@
 /* The load of threads, ranks, nodes or GPUs as a map, in the machine's order. Each has a cell of its own however many
  * there are, and the cells of one shade are one path. */
 
-/** Fixed steps, so that an even job looks flat. */
-const SHADES = [
-    {below: 0.01, tone: "idle", meaning: "idle"},
-    {below: 0.5, tone: "coldest", meaning: "under 0.5×"},
-    {below: 0.9, tone: "cold", meaning: "under 0.9×"},
-    {below: 1.1, tone: "even", meaning: "even"},
-    {below: 1.25, tone: "hot", meaning: "over 1.1×"},
-    {below: 2, tone: "hottest", meaning: "over 1.25×"},
-    {below: Infinity, tone: "burning", meaning: "over 2×"},
-];
+/** The class of each of LOAD_STEPS. */
+const TONES = ["idle", "coldest", "cold", "even", "hot", "hottest", "burning"];
 
 const MAP_WIDTH = 1160, MAP_LABEL_WIDTH = 120, MAP_HEIGHT = 420;
-const CELL_WIDTH_MAX = 130, CELL_HEIGHT_MAX = 22, FIGURE_WIDTH = 44, FIGURE_HEIGHT = 16, STRAGGLING = 1.25;
+const CELL_WIDTH_MAX = 130, CELL_HEIGHT_MAX = 22, FIGURE_WIDTH = 44, FIGURE_HEIGHT = 16;
 const GROUP_LINES_MAX = 32, GROUP_SIZE_MAX = 256, RINGS_MAX = 24;
 
 /** @param {Member} member */
@@ -39,30 +31,30 @@ function mapLines(members) {
         (_, line) => members.slice(line * length, (line + 1) * length));
 }
 
-/** Large cells carry their figure, and a few small ones that straggle get a ring, lest they be missed.
+/** Large cells show their load. Among small cells, stragglers get a ring, unless there are many.
  * @param {Member[][]} lines @param {number} width @param {number} height */
 function mapCells(lines, width, height) {
-    const gap = Math.min(0.16 * height, 2), paths = SHADES.map(() => "");
+    const gap = Math.min(0.16 * height, 2), paths = TONES.map(() => "");
     const outline = `h${(width - gap).toFixed(2)}v${(height - gap).toFixed(2)}h-${(width - gap).toFixed(2)}z`;
     const hasFigures = width >= FIGURE_WIDTH && height >= FIGURE_HEIGHT;
     /** @type {{x: number, y: number, load: number, tone: string}[]} */
     const marked = [];
-    /** Each takes long to write, and many cells share it.
+    /** Coordinates are formatted once, since that is slow and many cells share them.
      * @param {number} count @param {number} first @param {number} step */
     const positions = (count, first, step) => Array.from({length: count}, (_, index) => (first + index * step).toFixed(2));
     const xs = positions(largestOf(lines.map(line => line.length)), MAP_LABEL_WIDTH, width);
     const ys = positions(lines.length, 0, height);
     lines.forEach((line, row) => line.forEach((member, column) => {
-        const load = member.load ?? 0, shade = SHADES.findIndex(({below}) => load < below);
+        const load = member.load ?? 0, shade = loadStep(load);
         const x = MAP_LABEL_WIDTH + column * width, y = row * height;
         paths[shade] += `M${xs[column]} ${ys[row]}${outline}`;
-        if (hasFigures || (width < 14 && load >= STRAGGLING))
-            marked.push({x: x + (width - gap) / 2, y: y + (height - gap) / 2, load, tone: SHADES[shade].tone});
+        if (hasFigures || (width < 14 && shade > EVEN_STEP + 1))
+            marked.push({x: x + (width - gap) / 2, y: y + (height - gap) / 2, load, tone: TONES[shade]});
     }));
     const marks = (hasFigures || marked.length <= RINGS_MAX ? marked : []).map(({x, y, load, tone}) => hasFigures
         ? svg("text", {class: `middle on-${tone}`, x, y}, ratioLabel(load))
         : svg("circle", {class: "ring", cx: x, cy: y, r: height / 2 + 6}));
-    return [...SHADES.map(({tone}, shade) => svg("path", {class: tone, d: paths[shade]})), ...marks];
+    return [...TONES.map((tone, shade) => svg("path", {class: tone, d: paths[shade]})), ...marks];
 }
 
 /** @param {Member[][]} lines @param {number} pitch */
@@ -106,5 +98,5 @@ function heatMap(list, {rows, omitted}) {
     };
     return html("div.body", {}, svg("svg", attributes, mapLabels(lines, height), mapCells(lines, width, height)),
         html("div.legend", {}, html("span", {}, `Each cell is a ${noun}, against the mean:`),
-            SHADES.map(({tone, meaning}) => legendEntry(tone, meaning))));
+            TONES.map((tone, step) => legendEntry(tone, LOAD_STEPS[step].legend))));
 }

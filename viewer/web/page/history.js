@@ -1,10 +1,10 @@
 /* How a job went over its window, as charts on one axis of time. */
 
-const CHART_WIDTH = 1160, CHART_LEFT = 44, CHART_TOP = 8, CHART_BOTTOM = 22, STRETCHES_MIN = 3;
+const CHART_WIDTH = 1160, CHART_LEFT = 44, CHART_TOP = 8, CHART_BOTTOM = 22;
 
 /** @typedef {{key: "useful_ns" | "wait_ns" | "gpu_ns" | "load_balance", tone: string, words: string}} Series */
 
-/** Times are drawn over what their stretch covered, which gives how many were busy.
+/** A time is divided by the time that its stretch covered, which gives the number of busy cores or GPUs.
  * @type {{title: string, isTime: boolean, series: Series[]}[]} */
 const CHARTS = [
     {title: "Busy cores", isTime: true,
@@ -13,13 +13,13 @@ const CHARTS = [
     {title: "Load balance", isTime: false, series: [{key: "load_balance", tone: "cold", words: "balance"}]},
 ];
 
-/** A file that was read at once has no course of time.
+/** False for a file that was read at once, and for a history too short to chart.
  * @param {Job} job */
 function hasHistory(job) {
     return job.history.length >= STRETCHES_MIN && exceeds(job.summary.elapsed_ns, 0);
 }
 
-/** A little within its ends, so that rounding takes in neither neighbour.
+/** The link asks for 2 ms less at each end, so that rounding includes neither neighbouring stretch.
  * @param {Job} job @param {Stretch} stretch */
 function stretchLink(job, {from, to}) {
     /** @param {number} instant @param {number} nudge */
@@ -77,15 +77,8 @@ function chartOf(job, {title, isTime, series}, height) {
 /** @param {Job} job */
 function historyView(job) {
     /** @type {Column<Stretch>[]} */
-    const columns = [
-        {title: "From", value: row => row.from, label: clockLabel, style: "name",
-         cell: row => html("a", {href: stretchLink(job, row)}, `${clockLabel(row.from)} to ${clockLabel(row.to)}`)},
-        {title: "Useful", value: row => row.useful_ns || null, label: timeLabel},
-        {title: "Waiting", value: row => row.wait_ns || null, label: timeLabel},
-        {title: "GPU time", value: row => row.gpu_ns || null, label: timeLabel},
-        {title: "Load balance", value: row => exceeds(job.summary.threads, 1) && row.load_balance,
-            label: fractionLabel},
-    ];
+    const columns = columnsOf("history", conditionsOf(job), {to: null, from: {style: "name",
+        cell: row => html("a", {href: stretchLink(job, row)}, `${clockLabel(row.from)} to ${clockLabel(row.to)}`)}});
     const listing = {rows: [...job.history].reverse(), omitted: 0};
     return [...CHARTS.map(chart => chartOf(job, chart, 120)),
             tableCard("Stretches of time", {name: "history", noun: "stretch", columns}, listing)];

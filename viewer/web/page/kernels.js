@@ -5,18 +5,7 @@ const KERNEL_TABLE = {
     name: "kernels",
     noun: "kernel",
     words: kernel => kernel.name,
-    columns: [
-        {title: "Kernel", value: kernel => kernel.short_name || " ", style: "name",
-            cell: kernel => siteName(kernel, "kernel")},
-        COVERAGE_COLUMN,
-        {title: "Time", value: kernel => kernel.time_ns, label: timeLabel},
-        ERROR_COLUMN,
-        {title: "Calls", value: kernel => kernel.calls, label: amountLabel},
-        {title: "Mean", value: kernel => kernel.mean_ns, label: timeLabel},
-        {title: "Shortest", value: kernel => kernel.min_ns, label: timeLabel, style: "number.spare"},
-        {title: "Longest", value: kernel => kernel.max_ns, label: timeLabel, style: "number.spare"},
-        {title: "L2 hits", value: kernel => kernel.metrics?.hit_rate_pct, label: percentLabel},
-    ],
+    columns: columnsOf("kernels", {}, siteCells("kernel")),
 };
 
 /** @param {Job} job */

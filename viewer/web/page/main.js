@@ -1,4 +1,4 @@
-/* Draws the page, and again whenever its data or the reader's index changes. */
+/* Draws the page, and again whenever its data or the URL's fragment changes. */
 
 function draw() {
     source.wanted.clear();

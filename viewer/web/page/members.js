@@ -1,12 +1,10 @@
-/* Those who do the work: threads, ranks, nodes and GPUs. */
+/* Threads, ranks, nodes and GPUs. */
 
 /** @type {Record<MemberList, string>} */
 const MEMBER_NOUNS = {threads: "thread", ranks: "rank", nodes: "node", devices: "GPU"};
 
-/** The most of each that are asked for whole. */
+/** The page asks for a whole list only if it has at most this many rows. */
 const WHOLE_MAX = {threads: 4096, ranks: 20000, nodes: Infinity, devices: 256};
-
-const NOTABLY_UNEVEN = 1.1;
 
 /** @param {MemberList} list @param {Member} member @returns {Query} */
 function narrowingTo(list, {name, node, rank, tid, device}) {
@@ -26,34 +24,25 @@ function memberLabel(list, {name, node, rank, tid, device}) {
 
 /** @param {Job} job @param {MemberList} list @param {boolean} isOfOneSite @returns {Table<Member>} */
 function memberTable(job, list, isOfOneSite = false) {
-    const noun = MEMBER_NOUNS[list], isUntimed = job.unit !== "ns" && job.unit !== "shares";
+    const noun = MEMBER_NOUNS[list], conditions = conditionsOf(job);
     /** @param {Member} row */
     const nameOf = row => row.name || `${list === "threads" ? "tid" : noun} ${row.device ?? row.tid ?? row.rank ?? ""}`;
     /** @type {Column<Member>[]} */
-    const columns = [
-        {title: noun[0].toUpperCase() + noun.slice(1), value: nameOf, style: "name.short",
-            cell: row => html("span.site", {},
-            list === "threads" && row.tid == null ? nameOf(row) : html("a", {href: memberLink(list, row)}, nameOf(row)),
-            row.worker === false && html("span.tag", {}, "helper"),
-            (row.state === "late" || row.state === "gone") && stateTag(row.state))},
-        {title: "Node", value: row => exceeds(job.summary.nodes, 1) && row.node},
-        {title: "Rank", value: row => list !== "ranks" && row.rank, label: idLabel},
-        {title: "TID", value: row => row.name ? row.tid : null, label: idLabel},
-        {title: "Load", value: row => row.load, label: ratioLabel, style: "measure", cell(row, largest) {
-            const full = Math.max(largest, 1.25), load = row.load ?? 0;
-            return gauge(bar(load / full, load >= NOTABLY_UNEVEN ? "hottest" : "work", 1 / full), ratioLabel(load));
+    const [first, ...columns] = columnsOf(list, {...conditions, in_sites: isOfOneSite}, {
+        covered_ns: null,
+        tid: {value: row => row.name ? row.tid : null},
+        cpi: isOfOneSite ? null : {},
+        load: {style: "measure", cell({load}, largest) {
+            const full = Math.max(largest, 1.25), tone = loadStep(load) > EVEN_STEP ? "hottest" : "work";
+            return gauge(bar((load ?? 0) / full, tone, 1 / full), ratioLabel(load));
         }},
-        {title: "Workers", value: row => row.threads || null, label: amountLabel},
-        {title: "Time", value: row => isOfOneSite && (row.cpu_ns ?? row.time_ns), label: timeLabel},
-        {title: "Useful", value: row => row.useful_ns, label: timeLabel},
-        {title: "Waiting", value: row => row.wait_ns || null, label: timeLabel},
-        {title: "Count", value: row => isUntimed && row.weight, label: amountLabel},
-        {title: "GPU time", value: row => row.gpu_ns || null, label: timeLabel},
-        {title: "Calls", value: row => row.calls, label: amountLabel},
-        {title: "Share", value: row => row.share_pct, label: percentLabel},
-        {title: "CPI", value: row => !isOfOneSite && row.metrics?.cpi, label: amountLabel},
-        {title: "L2 hits", value: row => row.metrics?.hit_rate_pct, label: percentLabel},
-    ];
+    });
+    columns.unshift({title: first.title, value: nameOf, style: "name.short", cell: row => html("span.site", {},
+        list === "threads" && row.tid == null ? nameOf(row) : html("a", {href: memberLink(list, row)}, nameOf(row)),
+        row.worker === false && html("span.tag", {}, "helper"),
+        (row.state === "late" || row.state === "gone") && stateTag(row.state))});
+    if (conditions.untimed)
+        columns.push({title: "Count", value: row => row.weight, label: amountLabel});
     return {name: list, noun, columns, words: row => memberLabel(list, row)};
 }
 
@@ -94,25 +83,14 @@ function peerCards(job, key) {
     ];
 }
 
-/** @type {[SummaryFigure, string, SummaryFigure][]} Each with what there must be several of. */
-const BALANCES = [
-    ["load_balance", "Between workers", "threads"],
-    ["load_balance_even", "Sampling noise alone would give", "threads"],
-    ["rank_balance", "Between ranks", "ranks"],
-    ["node_balance", "Between nodes", "nodes"],
-    ["within_node_balance", "Within nodes", "nodes"],
-    ["slice_balance", "Moment by moment", "threads"],
-    ["communication_efficiency", "Communication efficiency", "threads"],
-    ["parallel_efficiency", "Parallel efficiency", "threads"],
-];
-
 /** @param {Job} job */
 function threadsView(job) {
-    const {summary} = job,
-        known = BALANCES.filter(([key, , peers]) => summary[key] != null && exceeds(summary[peers], 1));
-    const [map, table] = peerCards(job);
-    const balances = known.length > 0 && html("dl.figures.wide", {}, known.map(([key, words]) => html("div", {},
-        html("dt", {}, words), html("dd", {}, gauge(bar(summary[key] ?? 0, "work"), fractionLabel(summary[key]))))));
+    const {summary} = job, [map, table] = peerCards(job);
+    const known = columnsOf("balance", conditionsOf(job), {}).filter(({value}) => value(summary) != null);
+    const balances = known.length > 0 && html("dl.figures.wide", {}, known.map(({title, value}) => {
+        const figure = Number(value(summary));
+        return html("div", {}, html("dt", {}, title), html("dd", {}, gauge(bar(figure, "work"), fractionLabel(figure))));
+    }));
     const helpers = exceeds(summary.helpers, 0) && `${countedLabel(summary.helpers, "helper")} not counted`;
     return [map, card("Balance", helpers, balances), table];
 }
@@ -124,7 +102,7 @@ function memberView(job) {
     const title = tid ? `tid ${tid} on ${node}` : rank ? `rank ${rank}` : node ?? "";
     const isAll = tid ? countOf(job, "threads") === 1 : countOf(job, rank ? "ranks" : "nodes") === 1 && !rank;
     const functions = job.functions.length > 0 && listingOf(job, "functions", isAll ? {} : narrowing);
-    /** Only its functions get an whyMissing if they are missing.
+    /** A list narrowed to this member. If it is missing, its card is left out without a note.
      * @template {keyof Lists} List @param {List} list @returns {Listing<Lists[List]>} */
     const its = list => ({...(tid || !job[list].length ? {rows: [], omitted: 0} : listingOf(job, list, narrowing)),
                           whyMissing: undefined});
@@ -132,11 +110,10 @@ function memberView(job) {
     const thread = peers.find(row => row.node === node && String(row.tid) === tid);
     return [
         subjectHead(tid ? "Thread" : rank ? "Rank" : "Node", thread ? memberLabel("threads", thread) : title),
-        thread && tiles(tile("Load", ratioLabel(thread.load), "of the mean worker's",
-            exceeds(thread.load, NOTABLY_UNEVEN)),
+        thread && tiles(tile("Load", ratioLabel(thread.load), "of the mean worker's", loadStep(thread.load) > EVEN_STEP),
             tile("Useful", timeLabel(thread.useful_ns)), tile("Waiting", timeLabel(thread.wait_ns)),
             tile("Share", percentLabel(thread.share_pct), "of the job's CPU time")),
-        functions && tableCard("Its functions", functionTable(job, !tid), functions),
+        functions && tableCard("Its functions", siteTable(job, "function", !tid), functions),
         tableCard("Its kernels", KERNEL_TABLE, its("kernels")),
         tableCard("Its GPUs", memberTable(job, "devices"), its("devices")),
         card("Its load", null, heatMap("threads", threads)),

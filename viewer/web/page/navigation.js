@@ -1,4 +1,4 @@
-/* Where the reader is, which lives after the # of the URL so that Back and bookmarks work; and their lesser choices. */
+/* The current view, kept after the # of the URL so that Back and bookmarks work, and the choices that are not. */
 
 /** @typedef {Record<string, string | undefined>} Address */
 

@@ -1,6 +1,6 @@
 /* The first view: what is wrong, how much, and where the time goes. */
 
-const POOR_BALANCE = 0.9, MUCH_WAITING_PCT = 10, FINDINGS_AT_FIRST = 5, FIRST_SITES = 8, OVERVIEW_MAP_MAX = 1024;
+const FINDINGS_AT_FIRST = 5, FIRST_SITES = 8, OVERVIEW_MAP_MAX = 1024;
 
 /** The view that has the evidence for a kind of finding, unless it is about one site. */
 const EVIDENCE = new Map(Object.entries({
@@ -38,30 +38,29 @@ function findingCard(job) {
             note(foldButton("findings", {}, `${findings.length - FINDINGS_AT_FIRST} more`)));
 }
 
+/** What a tile of the verdict says under its figure, if the snapshot gives no remark. */
+const CAPTIONS = new Map([["gpu_load_balance", "without collectives"], ["wait_pct", "of CPU time"]]);
+
 /** @param {Job} job */
-function verdictTiles({summary, unit}) {
-    const {load_balance: balance, gpu_load_balance: gpuBalance, load_balance_within_noise: isNoise} = summary;
-    const hasGpus = exceeds(summary.devices, 0);
+function verdictTiles(job) {
+    const {summary, unit, verdict = []} = job;
+    /** @param {boolean} ofGpus */
+    const judgements = ofGpus => verdict.filter(({key}) => key.startsWith("gpu_") === ofGpus).map(entry =>
+        tile(capitalized(entry.label), entry.text, entry.remark ?? CAPTIONS.get(entry.key), entry.level === "poor"));
     return tiles(
         tile("Pace", amountLabel(summary.metrics?.steps_per_s), "steps a second"),
-        exceeds(summary.devices, 1) && tile("GPU load balance", fractionLabel(gpuBalance), "without collectives",
-            (gpuBalance ?? 1) < POOR_BALANCE),
+        ...judgements(true),
         tile("GPU time", timeLabel(summary.gpu_ns || null), summary.gpu_wait_ns
             ? `${timeLabel(summary.gpu_wait_ns)} in collectives` : countedLabel(summary.dispatches, "dispatch")),
         !summary.gpu_ns && tile("Dispatches", amountLabel(summary.dispatches || null)),
         tile("L2 hits", percentLabel(summary.gpu?.metrics?.hit_rate_pct)),
-        exceeds(summary.threads, 1) && tile(hasGpus ? "CPU load balance" : "Load balance", fractionLabel(balance),
-            joined(summary.cpu_time_only ? "waiting counts as work" : hasGpus ? "useful time" : "CPUs only",
-                isNoise && "within noise", summary.load_balance_estimated && "estimated"),
-            (balance ?? 1) < POOR_BALANCE && !isNoise),
-        tile("Waiting", percentLabel(summary.wait_pct || null), "of CPU time",
-            (summary.wait_pct ?? 0) >= MUCH_WAITING_PCT),
+        ...judgements(false),
         exceeds(summary.threads, 1) &&
             tile("Parallel efficiency", fractionLabel(summary.parallel_efficiency), "useful of elapsed"),
         tile("CPU time", timeLabel(summary.cpu_ns || null), summary.core_utilisation_pct == null ? "over all threads"
             : `${fractionLabel(summary.core_utilisation_pct / 100)} of ${countedLabel(summary.cores, "core")}`),
-        unit !== "ns" && unit !== "shares" && tile("Counted", amountLabel(summary.weight || null), unit),
-        tile("CPI", amountLabel(summary.metrics?.cpi), "cycles an instruction"));
+        conditionsOf(job).untimed && tile("Counted", amountLabel(summary.weight || null), unit),
+        tile("CPI", decimalLabel(summary.metrics?.cpi), "cycles an instruction"));
 }
 
 /** @param {Job} job */
@@ -77,10 +76,10 @@ function overviewView(job) {
         card("Hottest kernels", onwardLink({view: "kernels"}, "All kernels"),
             briefTable(KERNEL_TABLE, job.kernels, FIRST_SITES)),
         card("Regions", onwardLink({view: "hotspots"}, "All regions"),
-            briefTable(regionTable(job), job.regions, FIRST_SITES)),
+            briefTable(siteTable(job, "region"), job.regions, FIRST_SITES)),
         job.functions.some(site => site.name !== "(other)") && card("Hottest functions",
             onwardLink({view: "hotspots"}, "All functions"),
-            briefTable(functionTable(job), job.functions, FIRST_SITES)),
+            briefTable(siteTable(job, "function"), job.functions, FIRST_SITES)),
         device && card(`L2 channels of ${memberLabel("devices", device)}`,
             onwardLink({view: "channels"}, "All counters"),
             counterGrids(device, 3)),

@@ -1,6 +1,6 @@
 /* What the views are built from. */
 
-/** Nothing, if there is no content.
+/** A titled box, or false if there is no content.
  * @param {Child} heading @param {Child} aside @param {Child[]} content */
 function card(heading, aside, ...content) {
     return content.flat(2).some(Boolean) &&
@@ -67,11 +67,12 @@ function subjectHead(kind, title, ...rest) {
     return html("div.subject", {}, html("span.kind", {}, kind), html("h2", {}, title), ...rest);
 }
 
-/** @param {Figures | undefined} figures @param {Figures} sampled */
-function figureGrid(figures, sampled = {}) {
+/** @param {Figures | undefined} figures @param {boolean} areMetrics @param {Figures} sampled */
+function figureGrid(figures, areMetrics, sampled = {}) {
     const known = Object.entries(figures ?? {}).filter(([, value]) => value != null);
     return known.length > 0 && html("dl.figures", {}, known.map(([key, value]) => {
-        const {name, label} = measureNamed(key), count = Object.keys(sampled).includes(key) ? sampled[key] : null;
+        const {name, label} = measureNamed(key, areMetrics);
+        const count = Object.keys(sampled).includes(key) ? sampled[key] : null;
         return html(value ? "div" : "div.zero",
             {title: joined(key, count != null && `in ${countedLabel(count, "dispatch")}`)},
             html("dt", {}, name, count != null && " *"), html("dd", {}, label(value)));
@@ -82,9 +83,9 @@ function figureGrid(figures, sampled = {}) {
 function counterCards(owner) {
     const isSampled = Object.keys(owner?.sampled ?? {}).length > 0;
     return [
-        card("Metrics", null, figureGrid(owner?.metrics)),
+        card("Metrics", null, figureGrid(owner?.metrics, true)),
         card("Counters", isSampled && "* measured in only some dispatches",
-            figureGrid(owner?.counters, owner?.sampled)),
+            figureGrid(owner?.counters, false, owner?.sampled)),
     ];
 }
 

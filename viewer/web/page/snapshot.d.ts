@@ -1,4 +1,5 @@
-/* What the page reads of docs/snapshot.md, as html.c sends it: what is unknown may be null or absent. */
+/* The keys of docs/snapshot.md that the scripts name, as html.c sends them: what is unknown may be null or absent.
+ * A key that only fills a column needs no line here. */
 
 type Figure = number | null | undefined;
 type Figures = Record<string, Figure>;
@@ -6,6 +7,7 @@ type Figures = Record<string, Figure>;
 interface Channels {
     totals: Figure[];
     skew: Figure;
+    skewed: boolean;
     hottest: number;
     traffic: boolean;
 }
@@ -30,11 +32,9 @@ interface Site extends Counted {
     inlined_from?: string;
     vector_pct: Figure;
     vector_bits: Figure;
-    weight: Figure;
     time_ns: Figure;
     error_ns: Figure;
     coverage_pct: Figure;
-    wall_ns: Figure;
     min_ns: Figure;
     mean_ns: Figure;
     max_ns: Figure;
@@ -43,6 +43,7 @@ interface Site extends Counted {
     threads: Figure;
     imbalance: Figure;
     imbalance_within_noise?: boolean;
+    uneven?: boolean;
     slowest?: Member;
     loops?: Site[];
 }
@@ -55,15 +56,11 @@ interface Member extends Counted {
     state?: string;
     worker?: boolean;
     rank: Figure;
-    pid: Figure;
     tid: Figure;
-    threads: Figure;
     load: Figure;
     weight: Figure;
-    cpu_ns: Figure;
     useful_ns: Figure;
     wait_ns: Figure;
-    gpu_ns: Figure;
     time_ns: Figure;
     calls: Figure;
     share_pct: Figure;
@@ -101,15 +98,10 @@ interface Finding {
 }
 
 type SummaryFigure =
-    "nodes" | "ranks" | "devices" | "threads" | "helpers" | "weight" | "cpu_ns" | "wait_ns" | "wait_pct" |
-    "elapsed_ns" | "load_balance" | "load_balance_even" | "node_balance" | "within_node_balance" | "rank_balance" |
-    "slice_balance" | "communication_efficiency" | "parallel_efficiency" | "dispatches" | "gpu_ns" | "gpu_wait_ns" |
-    "gpu_load_balance" | "cores" | "core_utilisation_pct";
+    "nodes" | "ranks" | "devices" | "threads" | "helpers" | "weight" | "cpu_ns" | "elapsed_ns" | "parallel_efficiency" |
+    "dispatches" | "gpu_ns" | "gpu_wait_ns" | "cores" | "core_utilisation_pct";
 
 interface Summary extends Counted, Record<SummaryFigure, Figure> {
-    load_balance_within_noise?: boolean;
-    load_balance_estimated?: boolean;
-    cpu_time_only?: boolean;
     gpu?: Counted;
 }
 
@@ -133,6 +125,7 @@ interface Job extends Lists {
     unit: string;
     window: {name: string; from: number; to: number; incomplete_nodes: number};
     summary: Summary;
+    verdict?: {key: string; label: string; text: string; remark?: string; level: string}[];
     findings: Finding[];
     categories: Category[];
     history: Stretch[];
@@ -178,4 +171,13 @@ interface Listing<Rows> {
     rows: Rows;
     omitted: number;
     whyMissing?: string;
+}
+
+/* viewer/fields.h describes these. */
+interface FieldTables extends Record<"even_step" | "xcd_channels" | "one_die_channels_max" | "stretches_min", number> {
+    fields: (Record<"key" | "label" | "kind" | "lists" | "needs" | "within" | "meaning", string> &
+             {hides_zeros: number})[];
+    name_units: {suffix: string; kind: string; symbol: string; is_of_metrics: number}[];
+    load_steps: {below: number; legend: string}[];
+    waiting_labels: Record<string, string>;
 }

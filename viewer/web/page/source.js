@@ -4,13 +4,13 @@
 const REFRESH_MS = 1000, IDLE_REFRESH_MS = 5000;
 const NARROWING_KEYS = ["node", "rank", "tid", "device", "site", "key"];
 
-const carried = (elementNamed("answers").textContent ?? "").split("\n").filter(Boolean).map(line => JSON.parse(line));
+const carried = DATA_LINES.slice(1).map(line => JSON.parse(line));
 
 const source = {
     isFile: carried.length > 0,
     /** @type {Answer | undefined} */
     answer: carried[0],
-    /** The time that `answer` was asked for. */
+    /** The window or stretch that `answer` covers, as JSON. */
     span: "",
     /** @type {Map<string, Listing<any>>} */
     listings: new Map(carried.slice(1).map(listing => [identityOf(listing.query), listing])),
@@ -105,7 +105,7 @@ function refresh() {
         fetchAndDraw(askForSnapshot);
 }
 
-/** After a drawing, gets what it lacked. */
+/** Fetches the snapshot or the lists that the last drawing wanted and did not have. */
 function fetchMissing() {
     if (source.isFile || source.trouble)
         return;

@@ -4,7 +4,7 @@
  * @template Row
  * @typedef {object} Column
  * @property {string} title
- * @property {(row: Row) => Figure | string | false} value what it is sorted by; false where it would say nothing
+ * @property {(row: Row) => Figure | string | false} value what it is sorted by; false for an empty cell
  * @property {(value: Figure) => string} [label] makes it a column of numbers
  * @property {(row: Row, largest: number) => Child} [cell] draws it some other way
  * @property {string} [style] its classes
@@ -86,7 +86,7 @@ function tableOf(table, rows, shown, canSort) {
         html("tbody", {}, shown.map(lines))));
 }
 
-/** The first rows as they come.
+/** The first `count` rows, without sorting or a filter.
  * @template Row @param {Table<Row>} table @param {Row[]} rows @param {number} count */
 function briefTable(table, rows, count) {
     return rows.length > 0 && tableOf(table, rows.slice(0, count), rows.slice(0, count), false);

@@ -1,0 +1,150 @@
+#include "viewer/fields.h"
+
+#include <math.h>
+
+/* A key has several rows where lists show it differently. Released CSV positions never change. */
+const struct field_spec fields[] = {
+    {"name", "function", CELL_SITE, "functions", .csv = 1},
+    {"name", "region", CELL_TEXT, .lists = "regions"},
+    {"name", "kernel", CELL_SITE, .lists = "kernels"},
+    {"name", "thread", CELL_TEXT, .lists = "threads"},
+    {"name", "node", CELL_TEXT, .lists = "nodes"},
+    {"name", "job", CELL_PATH, .lists = "jobs"},
+    {"device", "GPU", CELL_TEXT, "devices", .csv = 8},
+    {"rank", "rank", CELL_ID, "ranks", .csv = 5},
+    {"from", "from", CELL_CLOCK, "history", .csv = 19},
+    {"to", "to", CELL_CLOCK, "history", .csv = 20},
+    {"module", "module", CELL_TEXT, "functions:4", .csv = 2},
+    {"node", "node", CELL_TEXT, "devices threads:3 ranks:2", .csv = 4, .needs = SEVERAL_NODES},
+    {"rank", "rank", CELL_ID, .lists = "devices:2 threads"},
+    {"pid", "PID", CELL_ID, "threads:6", .csv = 6, .needs = SEVERAL_PROCESSES},
+    {"tid", "TID", CELL_ID, "threads", .csv = 7},
+
+    {"coverage_pct", "coverage", CELL_SHARE, "functions kernels", .csv = 26,
+     .meaning = "The share of all the job's CPU time, or for a kernel of its GPU time."},
+    {"load", "load", CELL_LOAD, "devices threads ranks nodes", .csv = 41,
+     .meaning = "Useful time over the mean of its peers: 1.31× is 31% more than an even share."},
+    {"threads", "workers", CELL_AMOUNT, "ranks:3 nodes:3", .csv = 22,
+     .meaning = "The threads that share the work. Helpers, such as progress threads, are listed and not counted."},
+    {"time_ns", "time", CELL_TIME, "functions:2 regions", .csv = 25},
+    {"time_ns", "time", CELL_TIME, "kernels", .hides_zeros = true},
+    {"time_ns", "time", CELL_TIME, "devices", .needs = IN_SITES},
+    {"cpu_ns", "time", CELL_TIME, "threads:1 ranks nodes", .csv = 36, .needs = IN_SITES},
+    {"useful_ns", "useful", CELL_TIME, "devices threads:1 ranks nodes history", .csv = 37,
+     .meaning = "Time outside waiting. Balance is taken on it, since waiting threads spin and so look busy."},
+    {"wait_ns", "waiting", CELL_TIME, "devices:1 threads:2 ranks nodes history", .csv = 38, .hides_zeros = true,
+     .meaning = "CPU time in MPI, OpenMP, locks and GPU runtimes; on a GPU, time in collective kernels."},
+    {"weight", "count", CELL_AMOUNT, "functions:2", .csv = 24, .needs = UNTIMED},
+    {"error_ns", "error", CELL_ERROR, "functions:1 regions:1 kernels:1", .csv = 35,
+     .meaning = "Up to this much more of its time is under (other), because memory was short."},
+    {"gpu_ns", "GPU time", CELL_TIME, "ranks:1 nodes:1 history", .csv = 39, .hides_zeros = true},
+    {"calls", "calls", CELL_AMOUNT, "regions:1 kernels:1 devices:4", .csv = 23},
+    {"mean_ns", "mean", CELL_TIME, "regions:2", .csv = 29},
+    {"mean_ns", "mean", CELL_TIME, "kernels:3", .hides_zeros = true},
+    {"min_ns", "min", CELL_TIME, "kernels:5", .csv = 28, .hides_zeros = true},
+    {"max_ns", "max", CELL_TIME, "kernels:4", .hides_zeros = true},
+    {"max_ns", "max", CELL_TIME, "functions:5 regions:4", .csv = 30, .needs = SEVERAL_THREADS,
+     .meaning = "The most time that one thread spent there, or a kernel's longest dispatch."},
+    {"imbalance", "imbalance", CELL_IMBALANCE, "functions:1 regions:1", .csv = 33, .needs = SEVERAL_THREADS,
+     .meaning = "The slowest thread's time over the mean worker's. ~ marks what sampling noise could give."},
+    {"share_pct", "share", CELL_PERCENT, "threads:4", .csv = 40},
+    {"cpi", "CPI", CELL_DECIMAL, "functions:2 threads:5", .within = "metrics",
+     .meaning = "Cycles for each instruction."},
+    {"vector_pct", "vector", CELL_VECTOR, "functions:2", .csv = 15,
+     .meaning = "How much of a loop's floating-point arithmetic is in vector instructions, and their width."},
+    {"hit_rate_pct", "L2 hits", CELL_PERCENT, "kernels:2 devices:3", .within = "metrics",
+     .meaning = "Hits over hits and misses, in the GPU's L2 cache."},
+    {"threads", "threads", CELL_AMOUNT, "functions:6 regions:3", .needs = SEVERAL_THREADS},
+    {"slowest", "slowest", CELL_THREAD, "functions:8 regions:5", .needs = SEVERAL_THREADS},
+    {"source", "source", CELL_TEXT, "functions:7", .csv = 12},
+    {"inlined_from", "inlined from", CELL_TEXT, "functions:7", .csv = 14},
+    {"covered_ns", "covered", CELL_TIME, "nodes:2", .csv = 21},
+    {"load_balance", "balance", CELL_FRACTION, "history", .csv = 42, .needs = SEVERAL_THREADS,
+     .meaning = "The mean worker's useful time over the busiest one's. 100% is even."},
+
+    {"state", "state", CELL_TEXT, "jobs", .csv = 17, .needs = LISTING},
+    {"started", "started", CELL_DATE, "jobs", .needs = LISTING},
+    {"threads", "workers", CELL_AMOUNT, "jobs", .hides_zeros = true, .within = "summary"},
+    {"elapsed_ns", "elapsed", CELL_TIME, "jobs:2", .within = "summary"},
+    {"cpu_ns", "CPU time", CELL_TIME, "jobs:4", .hides_zeros = true, .within = "summary"},
+    {"wait_pct", "waiting", CELL_PERCENT, "jobs:4", .hides_zeros = true, .within = "summary"},
+    {"load_balance", "balance", CELL_FRACTION, "jobs:1", .within = "summary"},
+    {"gpu_ns", "GPU time", CELL_TIME, "jobs:4", .hides_zeros = true, .within = "summary"},
+    {"dir", "directory", CELL_PATH, .lists = "jobs:3"},
+
+    /* The summary's figures in the section on balance. */
+    {"load_balance", "between workers", CELL_FRACTION, "balance", .needs = SEVERAL_THREADS},
+    {"load_balance_even", "sampling noise alone would give", CELL_FRACTION, "balance", .needs = SEVERAL_THREADS},
+    {"rank_balance", "between ranks", CELL_FRACTION, "balance", .needs = SEVERAL_RANKS},
+    {"node_balance", "between nodes", CELL_FRACTION, "balance", .needs = SEVERAL_NODES},
+    {"within_node_balance", "within nodes", CELL_FRACTION, "balance", .needs = SEVERAL_NODES},
+    {"slice_balance", "moment by moment", CELL_FRACTION, "balance", .needs = SEVERAL_THREADS},
+    {"communication_efficiency", "communication efficiency", CELL_FRACTION, "balance", .needs = SEVERAL_THREADS},
+    {"parallel_efficiency", "parallel efficiency", CELL_FRACTION, "balance", .needs = SEVERAL_THREADS},
+
+    /* The kinds of loss in the ledger. A label follows its count. */
+    {"lost", "lost", CELL_AMOUNT, .lists = "ledger"},
+    {"rejected", "rejected", CELL_AMOUNT, .lists = "ledger"},
+    {"duplicates", "sent twice and counted once", CELL_AMOUNT, .lists = "ledger"},
+    {"folded", "folded into (other)", CELL_AMOUNT, .lists = "ledger"},
+
+    /* In no list. */
+    {"skew", "skew", .meaning = "The busiest L2 channel's total over the mean of the channels. 1× is even."},
+    {"key", .csv = 3},
+    {"package", .csv = 9},
+    {"core", .csv = 10},
+    {"category", .csv = 11},
+    {"depth", .csv = 13},
+    {"vector_bits", .csv = 16},
+    {"worker", .csv = 18},
+    {"wall_ns", .csv = 27},
+    {"stddev_ns", .csv = 31},
+    {"stddev_coverage_pct", .csv = 32},
+    {"imbalance_within_noise", .csv = 34},
+    {"saving_ns", .csv = 43},
+    {"id", .csv = 44},
+    {"unit", .csv = 45},
+    {0},
+};
+
+const struct name_unit name_units[] = {
+    {"_ns", CELL_TIME, ""},
+    {"_pct", CELL_PERCENT, ""},
+    {"_gb_per_s", CELL_AMOUNT, " GB/s", true},
+    {"_cycles", CELL_AMOUNT, " cycles", true},
+    {"_bytes", CELL_BYTES, ""},
+    {"", CELL_AMOUNT, ""},
+};
+
+const struct load_step load_steps[] = {
+    {0.01, "idle"}, {0.5, "<0.5×"}, {0.9, "<0.9×"}, {1.1, "even"}, {1.25, ">1.1×"}, {2, ">1.25×"}, {INFINITY, ">2×"},
+};
+
+const char *const waiting_labels[CATEGORY_COUNT] = {
+    [CATEGORY_OPENMP] = "OpenMP wait",
+    [CATEGORY_MPI] = "MPI wait",
+    [CATEGORY_PTHREAD] = "lock wait",
+    [CATEGORY_GPU] = "GPU wait",
+};
+
+const char *const cell_kind_names[] = {"site",      "text",  "path",  "id",     "amount",  "bytes",    "decimal",
+                                       "time",      "date",  "clock", "error",  "percent", "fraction", "ratio",
+                                       "imbalance", "share", "load",  "thread", "vector"};
+const char *const condition_names[] = {"always", "threads", "processes", "ranks",
+                                       "nodes",  "untimed", "in_sites",  "listing"};
+
+int field_spare_in(const struct field_spec *spec, const char *list)
+{
+    size_t length = strlen(list);
+    for (const char *word = spec->lists; word && *word; word += strcspn(word, " "), word += *word == ' ')
+        if (strcspn(word, ": ") == length && strncmp(word, list, length) == 0)
+            return word[length] == ':' ? word[length + 1] - '0' : 0;
+    return -1;
+}
+
+const struct field_spec *field_next_in(const struct field_spec *from, const char *list)
+{
+    while (from->key && field_spare_in(from, list) < 0)
+        from++;
+    return from->key ? from : NULL;
+}

@@ -1,0 +1,110 @@
+/* What the views know of a snapshot's keys: their labels, units and meanings, and where each is shown. The text views
+ * and the CSV read these tables, and html.c hands them to the page. */
+#ifndef VIEWER_FIELDS_H
+#define VIEWER_FIELDS_H
+
+#include "proto/records.h"
+
+/* How a value is written. */
+enum cell_kind {
+    CELL_SITE, /* a function's or kernel's name; only the first column can be one */
+    CELL_TEXT,
+    CELL_PATH, /* a text that is shortened from the front */
+    CELL_ID,   /* up to here, a column is sorted in ascending order */
+    CELL_AMOUNT,
+    CELL_BYTES,
+    CELL_DECIMAL,
+    CELL_TIME,
+    CELL_DATE,
+    CELL_CLOCK,
+    CELL_ERROR, /* how much a time may be short; empty for 0 */
+    CELL_PERCENT,
+    CELL_FRACTION,
+    CELL_RATIO,
+    CELL_IMBALANCE, /* a ratio, marked if the row is `uneven` or within noise; empty for waiting */
+    CELL_SHARE,     /* a percentage, after a bar on which the largest is full */
+    CELL_LOAD,      /* a ratio, after such a bar; or that the row is a helper */
+    CELL_THREAD,    /* a map that names one */
+    CELL_VECTOR,    /* a loop's share of vector instructions, with their width */
+    CELL_KIND_COUNT
+};
+extern const char *const cell_kind_names[CELL_KIND_COUNT];
+
+/* What must be true of a job for a field to be worth showing. */
+enum condition {
+    ALWAYS,
+    SEVERAL_THREADS,
+    SEVERAL_PROCESSES,
+    SEVERAL_RANKS,
+    SEVERAL_NODES,
+    UNTIMED,  /* its weights are counts */
+    IN_SITES, /* the query is narrowed to some sites */
+    LISTING,  /* the rows come from `perfweir jobs` */
+    CONDITION_COUNT
+};
+extern const char *const condition_names[CONDITION_COUNT];
+
+struct field_spec {
+    const char *key, *label;
+    enum cell_kind kind;
+    /* The lists that show it, as in "kernels threads:3". Where room is short, the column with the highest number is
+     * dropped first, and one without a number stays. */
+    const char *lists;
+    unsigned csv; /* its position among the CSV's keys, from 1, or 0 for none */
+    enum condition needs;
+    bool hides_zeros;    /* the column is left out if it has nothing else */
+    const char *within;  /* the key of the map that holds it, unless the row itself does */
+    const char *meaning; /* for help, where the label is not enough */
+};
+extern const struct field_spec fields[]; /* in the order of the columns; ends with a NULL key */
+
+/* The number that `lists` gives this list, 0 if it gives none, and -1 if the list does not show the field. */
+int field_spare_in(const struct field_spec *spec, const char *list);
+
+/* The first field from this one on that the list shows, or NULL. */
+const struct field_spec *field_next_in(const struct field_spec *from, const char *list);
+
+#define each_field(spec, list) \
+    for (const struct field_spec *(spec) = field_next_in(fields, list); spec; (spec) = field_next_in((spec) + 1, list))
+
+/* The end of a counter's or metric's name gives its unit. The first match holds, and the last suffix is empty. */
+extern const struct name_unit {
+    const char *suffix;
+    enum cell_kind kind;
+    const char *symbol;
+    bool is_of_metrics; /* a counter keeps the name that its hardware gives it */
+} name_units[];
+
+/* The steps of a heat map. They are fixed, so that an even job looks flat. */
+enum { EVEN_STEP = 3, LOAD_STEP_COUNT = 7 };
+extern const struct load_step {
+    double below;
+    const char *legend;
+} load_steps[LOAD_STEP_COUNT];
+
+/* "MPI wait"; NULL for a category that is work. */
+extern const char *const waiting_labels[CATEGORY_COUNT];
+
+enum {
+    XCD_CHANNELS = 16,
+    ONE_DIE_CHANNELS_MAX = 32, /* a GPU with more is made of XCDs */
+    STRETCHES_MIN = 3,         /* a shorter history is not drawn */
+};
+
+/* NAN if it is unknown. */
+static inline double number_at(const msgpack_object *map, const char *key)
+{
+    return as_double(field(map, key));
+}
+
+static inline struct text text_at(const msgpack_object *map, const char *key)
+{
+    return as_text(field(map, key));
+}
+
+static inline bool job_is_running(const msgpack_object *job)
+{
+    return text_is(text_at(job, "state"), "live") || text_is(text_at(job, "state"), "late");
+}
+
+#endif
