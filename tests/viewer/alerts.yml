@@ -1,5 +1,5 @@
 # For `promtool test rules`: each alert has a job or an instance for which it fires, and one for which it must not.
-rule_files: [../configs/prometheus-rules.yml, ../configs/prometheus-alerts.yml]
+rule_files: [../../configs/prometheus-rules.yml, ../../configs/prometheus-alerts.yml]
 group_eval_order: [perfweir, perfweir-alerts]
 tests:
   - interval: 1m

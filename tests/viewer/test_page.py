@@ -4,7 +4,6 @@ import re
 import pytest
 
 from browser import Browser
-from dispatch_files import HEADER, row
 from loop_programs import start_scalar_job
 from made_up import Job, numbered, send_hostile_names, send_many_nodes, table
 from senders import connect, kill
@@ -83,12 +82,12 @@ def words_of(text):
     return re.sub(r"[\s·|()]+", " ", text.replace("×", "x").replace("µ", "u")).lower().strip()
 
 
-@pytest.mark.parametrize("slow_rank", [5, None], ids=["uneven", "even"])
+@pytest.mark.parametrize("slow_rank", [5, -1], ids=["uneven", "even"])
 def test_the_page_and_the_terminal_give_the_same_verdict_and_units(perfweir, browser, slow_rank):
     perfweir.serve()
     Job(perfweir.dir / "endpoint", nodes=range(4), gpus=1, slow_rank=slow_rank).past((30, 0.5)).end()
     verdict = perfweir.job()["verdict"]
-    assert {entry["key"]: entry["level"] for entry in verdict}["load_balance"] == ("poor" if slow_rank else "good")
+    assert {entry["key"]: entry["level"] for entry in verdict}["load_balance"] == ("poor" if slow_rank > 0 else "good")
     report = words_of(perfweir.run("report", "--top", "all").stdout)
     browser.open(saved_page(perfweir))
     browser.shows("load balance", ".tile")
@@ -107,12 +106,13 @@ def test_the_page_and_the_terminal_give_the_same_verdict_and_units(perfweir, bro
 
 
 def test_counters_have_the_same_units_on_the_page_and_in_the_terminal(perfweir, browser):
-    path = perfweir.write("counters.csv", HEADER + row())
+    path = perfweir.write("counters.csv", "Index,KernelName,gpu-id,TCC_HIT[0],TCC_MISS[0],TCC_EA_RDREQ[0],"
+                          "TCC_EA_RDREQ_32B[0],copied_bytes,BeginNs,EndNs\n0,k,0,30,10,500,100,2500000,100,900\n")
     report = words_of(perfweir.run("report", "--top", "all", path).stdout)
     browser.open(saved_page(perfweir, path) + "#view=gpus")
     browser.shows("Metrics")
     shown = [f"{name} {value}" for name, value in zip(browser.texts(".figures dt"), browser.texts(".figures dd"))]
-    assert shown and [text for text in shown if words_of(text) not in report] == []
+    assert "copied 2.50 MB" in shown and [text for text in shown if words_of(text) not in report] == []
 
 
 def test_a_region_opens_to_its_threads(perfweir, browser):
