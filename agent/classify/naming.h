@@ -3,7 +3,7 @@
 #ifndef AGENT_CLASSIFY_NAMING_H
 #define AGENT_CLASSIFY_NAMING_H
 
-#include "agent/delivery/batcher.h"
+#include "agent/classify/categories.h"
 #include "base/buffer.h"
 
 #define UNNAMED_SITE_NAME "(unnamed)"
@@ -14,18 +14,16 @@ struct text module_short_name(struct text path);
 /* Appends the symbol, demangled if it is C++. A suffix such as "@plt" stays. */
 void demangle(struct text symbol, struct buffer *name);
 
-struct naming;
+/* `{.name.budget = budget}` is a new one. Its owner frees `name`. */
+struct naming {
+    struct buffer name;
+    uint64_t module_hash; /* of the latest function's module */
+    const struct category_rule *module_rule;
+};
 
-struct naming *naming_create(struct budget *budget);
-void naming_destroy(struct naming *naming);
-
-/* A function's site, demangled and classified, for a source that adds a key or a source line of its own. Its texts
- * last until the next call, and no longer than `module`. */
-struct site naming_describe_function(struct naming *naming, struct text module, struct text symbol);
-
-/* These take names as the profiler wrote them and give the site's id in the batcher's selected job and node. They are
- * meant to be called for every record: a name that was seen before costs one hash. */
-uint32_t naming_function(struct naming *naming, struct batcher *batcher, struct text module, struct text symbol);
-uint32_t naming_kernel(struct naming *naming, struct batcher *batcher, struct text raw_name);
+/* Demangle and classify a name as a profiler wrote it. The site's texts last until the next call, and no longer than
+ * `module`. */
+struct site naming_function(struct naming *naming, struct text module, struct text symbol);
+struct site naming_kernel(struct naming *naming, struct text raw_name);
 
 #endif

@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <math.h>
 
+#include "agent/classify/rules.h"
 #include "agent/delivery/scope.h"
 
 /* A full batch, three times over and with one record of the widest kind on top, is within the protocol's limits. */
@@ -24,8 +25,8 @@ struct batcher {
     bool local, muted;
     struct word_list rules;
 
-    struct map scope_places;
-    ARRAY(struct scope *) scopes;
+    struct naming naming;
+    KEYED(struct scope *) scopes;
     struct scope *scope;
 
     uint64_t generation;
@@ -40,8 +41,12 @@ struct batcher {
 struct batcher *batcher_create(struct budget *budget)
 {
     struct batcher *batcher = budget_alloc(budget, sizeof *batcher);
-    *batcher = (struct batcher){
-        .budget = budget, .full_bytes = FULL_BYTES, .scope_places.budget = budget, .generation = 1, .forgotten = true};
+    *batcher = (struct batcher){.budget = budget,
+                                .full_bytes = FULL_BYTES,
+                                .naming.name.budget = budget,
+                                .scopes.indices.budget = budget,
+                                .generation = 1,
+                                .forgotten = true};
     return batcher;
 }
 
@@ -61,8 +66,8 @@ void batcher_destroy(struct batcher *batcher)
     begin_batch(batcher);
     array_each (scope, &batcher->scopes)
         scope_destroy(*scope);
-    array_free(batcher->budget, &batcher->scopes);
-    map_free(&batcher->scope_places);
+    keyed_free(&batcher->scopes);
+    buffer_free(&batcher->naming.name);
     budget_free(batcher->budget, batcher);
 }
 
@@ -97,13 +102,10 @@ void batcher_select(struct batcher *batcher, struct text job, struct text node)
     job = text_head(job, LABEL_LENGTH_MAX);
     node = text_head(node, LABEL_LENGTH_MAX);
     uint64_t key = scope_key(job, node);
-    uint32_t index = map_get(&batcher->scope_places, key);
-    if (index == MAP_ABSENT) {
-        index = (uint32_t)batcher->scopes.count;
-        map_put(&batcher->scope_places, key, index);
-        *array_push(batcher->budget, &batcher->scopes) = scope_create(batcher->budget, &batcher->size, job, node);
-    }
-    batcher->scope = batcher->scopes.items[index];
+    struct scope **scope = keyed_find(&batcher->scopes, key);
+    if (!scope)
+        *(scope = keyed_add(&batcher->scopes, key)) = scope_create(batcher->budget, &batcher->size, job, node);
+    batcher->scope = *scope;
     if (!batcher->scope->selected) {
         batcher->size.bytes += job.length + node.length;
         batcher->size.values += 32;
@@ -136,11 +138,6 @@ void batcher_describe_cpu(struct batcher *batcher, const struct cpu_place *cpu)
     }
 }
 
-static enum name_kind name_kind_of(enum site_kind kind)
-{
-    return kind == SITE_KERNEL ? NAME_KERNEL : NAME_SITE;
-}
-
 bool batcher_find_site(const struct batcher *batcher, uint64_t key, uint32_t *id)
 {
     *id = map_get(&batcher->scope->names[NAME_SITE].ids, key);
@@ -149,28 +146,13 @@ bool batcher_find_site(const struct batcher *batcher, uint64_t key, uint32_t *id
     return *id != MAP_ABSENT;
 }
 
-static uint32_t define_site(struct scope *scope, uint64_t key, const struct site *site, uint32_t note)
-{
-    enum name_kind kind = name_kind_of(site->kind);
-    uint32_t id = map_get(&scope->names[kind].ids, key);
-    if (id == MAP_ABSENT || (site->source.length && !(scope->names[kind].notes.items[id] & NOTE_HAS_SOURCE))) {
-        note |= site->category | (site_is_detail(site->kind) ? NOTE_IS_DETAIL : 0U);
-        note |= site->source.length ? NOTE_HAS_SOURCE : 0U;
-        struct packer packer;
-        scope_begin_name(scope, kind, key, note, &id, &packer);
-        site_pack(&packer, site);
-        scope_end_name(scope, kind, &packer);
-    }
-    return id;
-}
-
 /* A second id for (other), by which records that were folded are told from those that a source put there. */
 static uint32_t overflow_site(struct batcher *batcher, enum site_kind kind, enum category category)
 {
     struct site other = {
         .kind = kind == SITE_KERNEL ? kind : SITE_FUNCTION, .category = category, .name = TEXT(OTHER_SITE_NAME)};
     batcher->renewal_wanted = true; /* so that a source does not keep this id for the real name */
-    return define_site(batcher->scope, ~site_default_key(&other), &other, NOTE_IS_OVERFLOW);
+    return scope_define_site(batcher->scope, ~site_default_key(&other), &other, NOTE_IS_OVERFLOW);
 }
 
 void batcher_set_rules(struct batcher *batcher, struct word_list rules)
@@ -190,29 +172,53 @@ uint32_t batcher_site(struct batcher *batcher, const struct site *site)
         return SITE_NONE;
     if (site->kind == SITE_LOOP)
         ruled.category = batcher->scope->names[NAME_SITE].notes.items[site->parent] & NOTE_CATEGORY;
-    return define_site(batcher->scope, key, site, 0);
+    return scope_define_site(batcher->scope, key, site, 0);
+}
+
+struct site batcher_name_function(struct batcher *batcher, struct text module, struct text symbol)
+{
+    return naming_function(&batcher->naming, module, symbol);
+}
+
+/* Defines a site, and caches its id under the hash of the name as the source wrote it. */
+static uint32_t learn_spelling(struct batcher *batcher, uint64_t spelling, struct site site)
+{
+    enum { SPELLINGS_MAX = 16384 };
+    struct scope *scope = batcher->scope;
+    site.key = site_default_key(&site);
+    uint32_t id = batcher_site(batcher, &site);
+    if (scope->spellings.count == SPELLINGS_MAX)
+        map_free(&scope->spellings);
+    if (!(scope->names[name_kind_of(site.kind)].notes.items[id] & NOTE_IS_OVERFLOW))
+        map_put(&scope->spellings, spelling, id);
+    return id;
+}
+
+uint32_t batcher_function(struct batcher *batcher, struct text module, struct text symbol)
+{
+    uint64_t spelling = text_hash(symbol, text_hash(module, SITE_FUNCTION));
+    uint32_t id = map_get(&batcher->scope->spellings, spelling);
+    return id != MAP_ABSENT ? id : learn_spelling(batcher, spelling, naming_function(&batcher->naming, module, symbol));
+}
+
+uint32_t batcher_kernel(struct batcher *batcher, struct text raw_name)
+{
+    uint64_t spelling = text_hash(raw_name, SITE_KERNEL);
+    uint32_t id = map_get(&batcher->scope->spellings, spelling);
+    return id != MAP_ABSENT ? id : learn_spelling(batcher, spelling, naming_kernel(&batcher->naming, raw_name));
 }
 
 uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread)
 {
     static const struct thread others = {
         .tid = POOL_TID, .name = {POOL_THREAD_NAME, sizeof POOL_THREAD_NAME - 1}, .role = ROLE_HELPER};
-    struct names *threads = &batcher->scope->names[NAME_THREAD];
     uint64_t key = open_table_key(thread->pid, thread->tid);
-    uint32_t id = map_get(&threads->ids, key);
     if (thread != &others && is_overfull(batcher)) {
         batcher->renewal_wanted = true;
+        uint32_t id = map_get(&batcher->scope->names[NAME_THREAD].ids, key);
         return id != MAP_ABSENT ? id : batcher_thread(batcher, &others);
     }
-    uint64_t rank = thread->has_rank ? (uint64_t)thread->rank + 1 : 0;
-    uint32_t note = (uint32_t)text_hash(thread->name, rank << 8 | (uint64_t)thread->role << 1 | thread->ended);
-    if (id == MAP_ABSENT || threads->notes.items[id] != note) {
-        struct packer packer;
-        scope_begin_name(batcher->scope, NAME_THREAD, key, note, &id, &packer);
-        thread_pack(&packer, thread);
-        scope_end_name(batcher->scope, NAME_THREAD, &packer);
-    }
-    return id;
+    return scope_define_thread(batcher->scope, key, thread);
 }
 
 uint32_t batcher_device(struct batcher *batcher, struct text name)
@@ -228,13 +234,7 @@ uint32_t batcher_ranked_device(struct batcher *batcher, struct text name, const 
         return id;
     if (is_overfull(batcher) && !text_is(name, OTHER_SITE_NAME))
         return batcher_device(batcher, TEXT(OTHER_SITE_NAME));
-    struct packer packer;
-    scope_begin_name(batcher->scope, NAME_DEVICE, key, 0, &id, &packer);
-    pack_text(&packer, "name", text_head(name, LABEL_LENGTH_MAX));
-    if (rank)
-        pack_uint(&packer, "rank", *rank);
-    scope_end_name(batcher->scope, NAME_DEVICE, &packer);
-    return id;
+    return scope_define_device(batcher->scope, key, name, rank);
 }
 
 enum category batcher_site_category(const struct batcher *batcher, uint32_t site)
@@ -393,14 +393,6 @@ uint64_t batcher_record_count(const struct batcher *batcher)
     return batcher->record_count;
 }
 
-bool batcher_is_empty(const struct batcher *batcher)
-{
-    array_each (scope, &batcher->scopes)
-        if (scope_has_news(*scope))
-            return false;
-    return batcher->losses.count == 0;
-}
-
 void batcher_renew_names(struct batcher *batcher)
 {
     batcher->renewal_wanted = true;
@@ -409,20 +401,19 @@ void batcher_renew_names(struct batcher *batcher)
 /* Also lets go of the jobs and nodes that have not come up since the last time. */
 static void forget_names(struct batcher *batcher)
 {
-    size_t kept = 0;
-    map_free(&batcher->scope_places);
-    array_each (each, &batcher->scopes) {
-        struct scope *scope = *each;
+    size_t count = batcher->scopes.count;
+    batcher->scopes.count = 0;
+    map_free(&batcher->scopes.indices);
+    for (size_t i = 0; i < count; i++) {
+        struct scope *scope = batcher->scopes.items[i];
         if (!scope->in_use) {
             scope_destroy(scope);
             continue;
         }
         scope_forget(scope);
         scope->in_use = scope == batcher->scope;
-        map_put(&batcher->scope_places, scope_key(text_of(scope->job), text_of(scope->node)), (uint32_t)kept);
-        batcher->scopes.items[kept++] = scope;
+        *keyed_add(&batcher->scopes, scope_key(text_of(scope->job), text_of(scope->node))) = scope;
     }
-    batcher->scopes.count = kept;
     batcher->generation++;
     batcher->forgotten = true;
     batcher->renewal_wanted = false;

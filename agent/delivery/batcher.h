@@ -10,35 +10,12 @@
 #ifndef AGENT_DELIVERY_BATCHER_H
 #define AGENT_DELIVERY_BATCHER_H
 
-#include "agent/classify/rules.h"
+#include "agent/classify/naming.h"
+#include "agent/delivery/counter_set.h"
 #include "proto/batch.h"
-
-enum { COUNTER_COUNT_MAX = 4096, COUNTER_VALUES_MAX = 32768 }; /* in one record */
 
 /* As a record's site. Its counters are the thread's or the job's alone, and its weight only says where a thread ran. */
 #define SITE_NONE UINT32_MAX
-
-struct counter {
-    struct text name;
-    bool is_mean;             /* a percentage or the like, which is averaged and not summed; never per channel */
-    uint32_t channel_count;   /* 0 for a scalar */
-    const uint16_t *channels; /* which ones, ascending; NULL for 0, 1, 2, ... */
-};
-
-/* Counters that are measured together. Ratios are taken only between those of one set, unless every dispatch has them
- * all. A record's values follow the order of the counters: one for each channel, or for a scalar two, its whole part
- * and then its fraction in billionths. The set copies what it is given, and may be destroyed at any time. */
-struct counter_set;
-struct counter_set *counter_set_create(struct budget *budget, const struct counter *counters, size_t count);
-size_t counter_set_width(const struct counter_set *set);
-void counter_set_destroy(struct counter_set *set);
-
-struct counter_values {
-    const struct counter_set *set; /* NULL if the record has no counters */
-    const uint64_t *values;
-    uint64_t measured;  /* how many measurements the values are the sum of; 0 stands for 1 */
-    bool is_correction; /* the values add to a measurement that was counted before */
-};
 
 struct thread_record {
     uint32_t thread, site;
@@ -91,6 +68,11 @@ bool batcher_find_site(const struct batcher *batcher, uint64_t key, uint32_t *id
 /* Called again with a source that the site lacked, it passes the change on. A loop takes its parent's category. */
 uint32_t batcher_site(struct batcher *batcher, const struct site *site);
 
+/* These two take names as a profiler wrote them, and demangle and classify them. A known name costs one hash. */
+uint32_t batcher_function(struct batcher *batcher, struct text module, struct text symbol);
+uint32_t batcher_kernel(struct batcher *batcher, struct text raw_name);
+/* As naming_function, for a source that adds a key or a source line before it calls batcher_site. */
+struct site batcher_name_function(struct batcher *batcher, struct text module, struct text symbol);
 /* Called again with another name, rank, role or `ended`, it passes the change on. */
 uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread);
 uint32_t batcher_device(struct batcher *batcher, struct text name);
@@ -118,7 +100,6 @@ void batcher_mute(struct batcher *batcher, bool muted);
 
 /* Since the last seal. */
 uint64_t batcher_record_count(const struct batcher *batcher);
-bool batcher_is_empty(const struct batcher *batcher);
 
 /* Time to seal. A source that can wait looks after every few records. If one that cannot goes on to three times this
  * size, weight on further names is folded into (other), and shows in the ledger. */

@@ -46,11 +46,6 @@ struct counter_set *counter_set_create(struct budget *budget, const struct count
     return set;
 }
 
-size_t counter_set_width(const struct counter_set *set)
-{
-    return set->width;
-}
-
 void counter_set_destroy(struct counter_set *set)
 {
     if (set)

@@ -12,7 +12,8 @@ struct scope *scope_create(struct budget *budget, struct batch_size *size, struc
         .job = text_copy(budget, job),
         .node = text_copy(budget, node),
         .run.budget = budget,
-        .table_places.budget = budget,
+        .spellings.budget = budget,
+        .tables.indices.budget = budget,
     };
     for (size_t kind = 0; kind < NAME_KIND_COUNT; kind++)
         scope->names[kind].ids.budget = scope->names[kind].unsent.budget = budget;
@@ -27,8 +28,7 @@ static void drop_unsent(struct scope *scope)
     }
     array_each (table, &scope->tables)
         open_table_destroy(*table);
-    array_free(scope->budget, &scope->tables);
-    map_free(&scope->table_places);
+    keyed_free(&scope->tables);
     scope->unseen_weight = scope->unseen_gpu_ns = 0;
 }
 
@@ -39,6 +39,7 @@ void scope_forget(struct scope *scope)
         map_free(&names->ids);
         array_free(scope->budget, &names->notes);
     }
+    map_free(&scope->spellings);
     scope->names_size = 0;
     scope->run_unsent = scope->run.length > 0;
     scope->cpus_unsent = scope->cpus.count > 0;
@@ -54,8 +55,9 @@ void scope_destroy(struct scope *scope)
     budget_free(scope->budget, scope);
 }
 
-void scope_begin_name(struct scope *scope, enum name_kind kind, uint64_t key, uint32_t note, uint32_t *id,
-                      struct packer *packer)
+/* Begins the definition of an id, or of the next free one if `*id` is MAP_ABSENT. The caller packs the fields. */
+static void begin_name(struct scope *scope, enum name_kind kind, uint64_t key, uint32_t note, uint32_t *id,
+                       struct packer *packer)
 {
     struct names *names = &scope->names[kind];
     if (*id == MAP_ABSENT) {
@@ -70,7 +72,7 @@ void scope_begin_name(struct scope *scope, enum name_kind kind, uint64_t key, ui
     pack_uint(packer, "id", *id);
 }
 
-void scope_end_name(struct scope *scope, enum name_kind kind, struct packer *packer)
+static void end_name(struct scope *scope, enum name_kind kind, struct packer *packer)
 {
     enum { RECEIVER_OVERHEAD = 64 };
     size_t start = packer->open[0].header;
@@ -83,17 +85,59 @@ void scope_end_name(struct scope *scope, enum name_kind kind, struct packer *pac
     scope->names_size += kind == NAME_COUNTER ? 16 : packer->out->length - start + RECEIVER_OVERHEAD;
 }
 
+uint32_t scope_define_site(struct scope *scope, uint64_t key, const struct site *site, uint32_t note)
+{
+    enum name_kind kind = name_kind_of(site->kind);
+    uint32_t id = map_get(&scope->names[kind].ids, key);
+    if (id == MAP_ABSENT || (site->source.length && !(scope->names[kind].notes.items[id] & NOTE_HAS_SOURCE))) {
+        note |= site->category | (site_is_detail(site->kind) ? NOTE_IS_DETAIL : 0U);
+        note |= site->source.length ? NOTE_HAS_SOURCE : 0U;
+        struct packer packer;
+        begin_name(scope, kind, key, note, &id, &packer);
+        site_pack(&packer, site);
+        end_name(scope, kind, &packer);
+    }
+    return id;
+}
+
+uint32_t scope_define_thread(struct scope *scope, uint64_t key, const struct thread *thread)
+{
+    const struct names *threads = &scope->names[NAME_THREAD];
+    uint32_t id = map_get(&threads->ids, key);
+    uint64_t rank = thread->has_rank ? (uint64_t)thread->rank + 1 : 0;
+    uint32_t note = (uint32_t)text_hash(thread->name, rank << 8 | (uint64_t)thread->role << 1 | thread->ended);
+    if (id == MAP_ABSENT || threads->notes.items[id] != note) {
+        struct packer packer;
+        begin_name(scope, NAME_THREAD, key, note, &id, &packer);
+        thread_pack(&packer, thread);
+        end_name(scope, NAME_THREAD, &packer);
+    }
+    return id;
+}
+
+uint32_t scope_define_device(struct scope *scope, uint64_t key, struct text name, const uint32_t *rank)
+{
+    uint32_t id = MAP_ABSENT;
+    struct packer packer;
+    begin_name(scope, NAME_DEVICE, key, 0, &id, &packer);
+    pack_text(&packer, "name", text_head(name, LABEL_LENGTH_MAX));
+    if (rank)
+        pack_uint(&packer, "rank", *rank);
+    end_name(scope, NAME_DEVICE, &packer);
+    return id;
+}
+
 static uint32_t counter_id(struct scope *scope, const struct counter *counter)
 {
     uint64_t key = text_hash(counter->name, counter->is_mean);
     uint32_t id = map_get(&scope->names[NAME_COUNTER].ids, key);
     if (id == MAP_ABSENT) {
         struct packer packer;
-        scope_begin_name(scope, NAME_COUNTER, key, 0, &id, &packer);
+        begin_name(scope, NAME_COUNTER, key, 0, &id, &packer);
         pack_text(&packer, "name", counter->name);
         if (counter->is_mean)
             pack_bool(&packer, "mean", true);
-        scope_end_name(scope, NAME_COUNTER, &packer);
+        end_name(scope, NAME_COUNTER, &packer);
     }
     return id;
 }
@@ -105,8 +149,8 @@ static uint64_t table_key(enum shape shape, const struct counter_set *set)
 
 struct open_table *scope_find_table(const struct scope *scope, enum shape shape, const struct counter_set *set)
 {
-    uint32_t index = map_get(&scope->table_places, table_key(shape, set));
-    return index == MAP_ABSENT ? NULL : scope->tables.items[index];
+    struct open_table **table = keyed_find(&scope->tables, table_key(shape, set));
+    return table ? *table : NULL;
 }
 
 struct open_table *scope_add_table(struct scope *scope, enum shape shape, const struct counter_set *set)
@@ -119,9 +163,7 @@ struct open_table *scope_add_table(struct scope *scope, enum shape shape, const 
     }
     scope->size->values += values;
     scope->size->bytes += 8 * values + 2 * table->rows.width;
-    map_put(&scope->table_places, table_key(shape, set), (uint32_t)scope->tables.count);
-    *array_push(scope->budget, &scope->tables) = table;
-    return table;
+    return *keyed_add(&scope->tables, table_key(shape, set)) = table;
 }
 
 bool scope_has_news(const struct scope *scope)

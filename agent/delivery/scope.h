@@ -3,6 +3,8 @@
 #define AGENT_DELIVERY_SCOPE_H
 
 #include "agent/delivery/open_table.h"
+#include "base/keyed.h"
+#include "proto/batch.h"
 
 /* What a batch is measured in. Both are upper bounds. */
 struct batch_size {
@@ -32,21 +34,26 @@ struct scope {
     bool run_unsent, cpus_unsent;
 
     struct names names[NAME_KIND_COUNT];
-    size_t names_size; /* about what the receiver spends on them */
+    struct map spellings; /* a site's or kernel's id, by the hash of its name as a source wrote it */
+    size_t names_size;    /* about what the receiver spends on them */
 
-    struct map table_places;
-    ARRAY(struct open_table *) tables;
+    KEYED(struct open_table *) tables;
     uint64_t unseen_weight, unseen_gpu_ns; /* went to (other) for want of room */
 };
 
 struct scope *scope_create(struct budget *budget, struct batch_size *size, struct text job, struct text node);
 void scope_destroy(struct scope *scope);
 
-/* Begins the definition of an id, or of the next free one if `*id` is MAP_ABSENT. It starts `packer`, with which the
- * caller packs the fields. */
-void scope_begin_name(struct scope *scope, enum name_kind kind, uint64_t key, uint32_t note, uint32_t *id,
-                      struct packer *packer);
-void scope_end_name(struct scope *scope, enum name_kind kind, struct packer *packer);
+static inline enum name_kind name_kind_of(enum site_kind kind)
+{
+    return kind == SITE_KERNEL ? NAME_KERNEL : NAME_SITE;
+}
+
+/* Each returns the id for `key`, and queues a definition if the name is new or has changed. */
+uint32_t scope_define_site(struct scope *scope, uint64_t key, const struct site *site, uint32_t note);
+uint32_t scope_define_thread(struct scope *scope, uint64_t key, const struct thread *thread);
+/* For a new `key` only. `rank` may be NULL. */
+uint32_t scope_define_device(struct scope *scope, uint64_t key, struct text name, const uint32_t *rank);
 
 struct open_table *scope_find_table(const struct scope *scope, enum shape shape, const struct counter_set *set);
 struct open_table *scope_add_table(struct scope *scope, enum shape shape, const struct counter_set *set);

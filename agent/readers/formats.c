@@ -1,11 +1,7 @@
 #include "agent/readers/reader.h"
 
-/* In the order in which they are tried: those with a sure sign come before those that go by the look of a line. */
-static const struct format *const formats[] = {
-    &rocpd_format, &rocprof_json_format,    &rocprof_text_format,  &dispatch_csv_format,
-    &lprof_format, &maqao_functions_format, &maqao_threads_format, &maqao_topology_format,
-    &vtune_format, &perf_script_format,     &perf_stat_format,     NULL,
-};
+#define FORMAT_ADDRESS(name) &name##_format,
+static const struct format *const formats[] = {FORMATS(FORMAT_ADDRESS) NULL};
 
 static const struct format *first_to_recognise(const struct preview *preview)
 {

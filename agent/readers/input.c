@@ -45,6 +45,7 @@ static void select_names(struct input *input, struct text job, struct text node)
     keep_name(input, &input->job_copy, job);
     keep_name(input, &input->node_copy, node);
     batcher_select(input->batcher, text_of(input->job_copy), text_of(input->node_copy));
+    input->other_generation = 0;
 }
 
 static void select_run(struct input *input, struct text path, struct text run)

@@ -18,23 +18,28 @@ struct text profile_thread_name(struct text label)
 
 uint32_t profile_other_site(struct input *input)
 {
-    return batcher_site(input->batcher, &(struct site){.category = CATEGORY_OTHER, .name = TEXT(OTHER_SITE_NAME)});
+    if (input->other_generation != batcher_generation(input->batcher)) {
+        input->other_generation = batcher_generation(input->batcher);
+        input->other_site =
+            batcher_site(input->batcher, &(struct site){.category = CATEGORY_OTHER, .name = TEXT(OTHER_SITE_NAME)});
+    }
+    return input->other_site;
 }
 
-struct site profile_describe(struct naming *naming, const struct listed_site *function)
+struct site profile_describe(struct input *input, const struct listed_site *function)
 {
-    struct site site = naming_describe_function(naming, function->module, function->name);
+    struct site site = batcher_name_function(input->batcher, function->module, function->name);
     site.key = function->key;
     site.source = function->source;
     return site;
 }
 
-uint32_t profile_function(struct input *input, struct naming *naming, const struct listed_site *function)
+uint32_t profile_function(struct input *input, const struct listed_site *function)
 {
     uint32_t id;
     if (batcher_find_site(input->batcher, function->key, &id))
         return id;
-    struct site site = profile_describe(naming, function);
+    struct site site = profile_describe(input, function);
     return batcher_site(input->batcher, &site);
 }
 
@@ -50,13 +55,12 @@ uint32_t profile_loop_of(struct input *input, const struct site *function, const
     return batcher_site(input->batcher, &site);
 }
 
-uint32_t profile_loop(struct input *input, struct naming *naming, const struct listed_site *function,
-                      const struct listed_site *loop)
+uint32_t profile_loop(struct input *input, const struct listed_site *function, const struct listed_site *loop)
 {
     uint32_t id;
     if (batcher_find_site(input->batcher, loop->key, &id))
         return id;
-    struct site site = profile_describe(naming, function);
+    struct site site = profile_describe(input, function);
     return profile_loop_of(input, &site, loop);
 }
 

@@ -2,7 +2,6 @@
 #ifndef AGENT_READERS_PROFILES_H
 #define AGENT_READERS_PROFILES_H
 
-#include "agent/classify/naming.h"
 #include "agent/readers/reader.h"
 #include "agent/readers/text/number.h"
 
@@ -24,14 +23,13 @@ struct listed_site {
     struct text module, name, source;
 };
 
-uint32_t profile_function(struct input *input, struct naming *naming, const struct listed_site *function);
+uint32_t profile_function(struct input *input, const struct listed_site *function);
 
 /* A loop has the module and the category of its function, which need not have been listed. */
-uint32_t profile_loop(struct input *input, struct naming *naming, const struct listed_site *function,
-                      const struct listed_site *loop);
+uint32_t profile_loop(struct input *input, const struct listed_site *function, const struct listed_site *loop);
 
 /* For a function that is in several runs. Its name lasts until `naming` is used again. */
-struct site profile_describe(struct naming *naming, const struct listed_site *function);
+struct site profile_describe(struct input *input, const struct listed_site *function);
 uint32_t profile_loop_of(struct input *input, const struct site *function, const struct listed_site *loop);
 
 /* The counters of one record after another, each of which may have any of them. */

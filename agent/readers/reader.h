@@ -1,4 +1,4 @@
-/* Input formats. A format is one file, which defines a `struct format`, a line below and a row in formats.c.
+/* Input formats. A format is one file, which defines a `struct format`, and a row in FORMATS below.
  *
  *   file -> lines.h (gzip, UTF-16, line ends) -> format [-> csv.h, number.h] [-> dispatches.h] -> batcher
  *
@@ -9,8 +9,8 @@
 #define AGENT_READERS_READER_H
 
 #include "agent/delivery/batcher.h"
+#include "base/keyed.h"
 #include "base/log.h"
-#include "base/map.h"
 
 enum {
     LINE_LENGTH_MAX = 1024 * 1024,
@@ -49,6 +49,8 @@ struct input {
     bool forgives;           /* a bad row is not reported, since the rest of it is expected */
     uint64_t rejected;
     char *job_copy, *node_copy; /* what is selected instead, or NULL */
+    uint32_t other_site;        /* the id of (other) in the selected job and node, */
+    uint64_t other_generation;  /* valid in this generation of the batcher; 0 if there is none */
     struct log_limit *log_limit;
     struct pacer pacer;
 };
@@ -131,17 +133,23 @@ struct format {
     const char *lacks;
 };
 
-extern const struct format dispatch_csv_format;
-extern const struct format lprof_format;
-extern const struct format maqao_functions_format;
-extern const struct format maqao_threads_format;
-extern const struct format maqao_topology_format;
-extern const struct format perf_script_format;
-extern const struct format perf_stat_format;
-extern const struct format rocpd_format;
-extern const struct format rocprof_json_format;
-extern const struct format rocprof_text_format;
-extern const struct format vtune_format;
+/* A row for each `struct format NAME_format`, in the order in which they are tried: those with a sure signature come
+ * before those that go by the look of a line. */
+#define FORMATS(ROW)     \
+    ROW(rocpd)           \
+    ROW(rocprof_json)    \
+    ROW(rocprof_text)    \
+    ROW(dispatch_csv)    \
+    ROW(lprof)           \
+    ROW(maqao_functions) \
+    ROW(maqao_threads)   \
+    ROW(maqao_topology)  \
+    ROW(vtune)           \
+    ROW(perf_script)     \
+    ROW(perf_stat)
+
+#define DECLARE_FORMAT(name) extern const struct format name##_format;
+FORMATS(DECLARE_FORMAT)
 
 /* The first format that recognises it, or NULL. */
 const struct format *format_find(const struct preview *preview);

@@ -143,7 +143,7 @@ static bool turns_hot(struct hot_loops *loops, uint64_t identity, uint64_t sampl
 static struct hot_function *add_function(struct hot_loops *loops, const struct module *module,
                                          const struct code_range *range)
 {
-    struct site site = module_describe(loops->modules, module, range->from);
+    struct site site = module_describe(module, range->from, loops->batcher);
     struct module_file file = module_file_of(module);
     struct hot_function *function = hot_function_create(&loops->function_budget, range, &site, &file);
     if (category_is_waiting(site.category)) { /* where a runtime spins tells its user nothing */

@@ -28,7 +28,6 @@ struct hit {
 
 struct sampler {
     struct budget *budget;
-    struct naming *naming;
     struct tasks tasks;
     struct proc_stats stats;
     struct shm_reader *shm;
@@ -76,10 +75,9 @@ struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, c
 {
     struct sampler *sampler = budget_alloc(budget, sizeof *sampler);
     sampler->budget = sampler->missing_events.budget = budget;
-    sampler->naming = naming_create(budget);
     sampler->tasks = (struct tasks){.budget = budget,
                                     .plan = {rings_create(budget), .period_ns = (uint64_t)(SECOND_NS / options->hz)},
-                                    .modules = modules_create(budget, sampler->naming),
+                                    .modules = modules_create(budget),
                                     .task_places.budget = budget,
                                     .process_places.budget = budget};
     counters_open(&sampler->tasks.counters, budget, options->events ? options->events : DEFAULT_EVENTS,
@@ -90,8 +88,7 @@ struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, c
         .tasks = &sampler->tasks, .batcher = batcher, .job = job, .node = node, .workers = options->workers};
     proc_stats_open(&sampler->stats);
     poll_timer_open(&sampler->poll_timer, sampler_descriptor(sampler));
-    sampler->shm =
-        shm_reader_create(budget, sampler->naming, &(struct shm_host){batcher, announce_writer, make_room, sampler});
+    sampler->shm = shm_reader_create(budget, &(struct shm_host){batcher, announce_writer, make_room, sampler});
     if (HAVE_LOOPS && !options->no_loops)
         sampler->loops = hot_loops_create(budget, batcher, sampler->tasks.modules, &sampler->tasks.counters,
                                           sampler_descriptor(sampler));
@@ -123,7 +120,6 @@ void sampler_destroy(struct sampler *sampler)
     rings_destroy(tasks->plan.rings);
     counters_close(&tasks->counters);
     buffer_free(&sampler->missing_events);
-    naming_destroy(sampler->naming);
     budget_free(sampler->budget, sampler);
 }
 
@@ -196,7 +192,7 @@ static void record_hit(struct sampler *sampler, const struct hit *hit)
     record.thread = proc_stats_announce(&sampler->stats, hit->task);
     struct code_kind kind = module_kind(hit->module, hit->offset);
     if (!proc_stats_note_polling(&sampler->stats, hit->task, kind, record.weight, &record.site))
-        record.site = module_site(sampler->tasks.modules, hit->module, hit->offset, batcher);
+        record.site = module_site(hit->module, hit->offset, batcher);
     bool is_moved = is_waiting && !category_is_waiting(batcher_site_category(batcher, record.site));
     if (is_moved)
         record.site = waiting_site;

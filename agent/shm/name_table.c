@@ -5,9 +5,9 @@
 #define SETS_SIZE_MAX (256 * KIB)
 enum { KNOWN_COUNT_MAX = 8192, MEANING_WAITING_SITE = 0 };
 
-struct name_table name_table_make(struct budget *budget, struct batcher *batcher, struct naming *naming)
+struct name_table name_table_make(struct budget *budget, struct batcher *batcher)
 {
-    return (struct name_table){budget, batcher, naming, .known.budget = budget, .name.budget = budget};
+    return (struct name_table){budget, batcher, .known.budget = budget, .name.budget = budget};
 }
 
 static void forget(struct name_table *names)
@@ -69,7 +69,7 @@ bool name_table_site(struct name_table *names, struct segment_view *from, enum n
                           .category = use == USE_WAITING_REGION ? CATEGORY_PTHREAD : CATEGORY_APP,
                           .name = buffer_text(&names->name)};
     if (use == USE_KERNEL)
-        *id = naming_kernel(names->naming, names->batcher, region.name);
+        *id = batcher_kernel(names->batcher, region.name);
     else if (!batcher_find_site(names->batcher, site_default_key(&region), id))
         *id = batcher_is_full(names->batcher) ? SITE_NONE : batcher_site(names->batcher, &region);
     if (*id != SITE_NONE)

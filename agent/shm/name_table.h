@@ -4,7 +4,7 @@
 #ifndef AGENT_SHM_NAME_TABLE_H
 #define AGENT_SHM_NAME_TABLE_H
 
-#include "agent/classify/naming.h"
+#include "agent/delivery/batcher.h"
 #include "agent/shm/segment_view.h"
 #include "base/map.h"
 
@@ -17,7 +17,6 @@ struct named_set {
 struct name_table {
     struct budget *budget;
     struct batcher *batcher;
-    struct naming *naming;
     uint64_t generation;
     struct map known; /* an id, or a place in `sets` */
     ARRAY(struct named_set) sets;
@@ -25,7 +24,7 @@ struct name_table {
     struct buffer name;
 };
 
-struct name_table name_table_make(struct budget *budget, struct batcher *batcher, struct naming *naming);
+struct name_table name_table_make(struct budget *budget, struct batcher *batcher);
 void name_table_free(struct name_table *names);
 
 /* Of a region, a waiting region or a kernel. A new region gets SITE_NONE in a full batch, whose reserve is for totals.

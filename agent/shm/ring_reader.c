@@ -14,11 +14,10 @@ static const char FULL[] = "a thread wrote to libperfweir faster than the agent 
                   NO_SET[] = "the counters of a dispatch came to libperfweir without a valid counter set",
                   NO_ROOM[] = "an agent that was cut off had no room for more regions";
 
-void ring_context_open(struct ring_context *shared, struct budget *budget, struct naming *naming,
-                       const struct shm_host *host)
+void ring_context_open(struct ring_context *shared, struct budget *budget, const struct shm_host *host)
 {
     const struct counter calls[] = {{TEXT(CALLS_COUNTER)}}, steps[] = {{TEXT(STEPS_COUNTER)}, {TEXT(STEPPING_COUNTER)}};
-    *shared = (struct ring_context){*host, name_table_make(budget, host->batcher, naming),
+    *shared = (struct ring_context){*host, name_table_make(budget, host->batcher),
                                     counter_set_create(budget, calls, COUNT_OF(calls)),
                                     counter_set_create(budget, steps, COUNT_OF(steps))};
 }
@@ -145,7 +144,7 @@ static uint64_t word_at(const struct pass *pass, uint32_t offset)
 static struct counter_values copy_values(const struct pass *pass, const struct named_set *set, uint32_t offset)
 {
     struct ring_context *shared = pass->reader->shared;
-    uint64_t *value = array_reserve(pass->names->budget, &shared->values, counter_set_width(set->set));
+    uint64_t *value = array_reserve(pass->names->budget, &shared->values, set->set->width);
     for (size_t i = 0; i < set->count; i++) {
         uint32_t count = MAX(set->channels[i], 1U), at = (pass->reader->tail + offset) % RING_WORDS;
         uint32_t before_end = MIN(count, RING_WORDS - at);
@@ -195,7 +194,7 @@ static void read_dispatch(struct pass *pass, uint32_t kernel, uint64_t fields)
         return;
     }
     if (!kernel) {
-        record.kernel = naming_kernel(pass->names->naming, pass->batcher, TEXT(OTHER_SITE_NAME));
+        record.kernel = batcher_kernel(pass->batcher, TEXT(OTHER_SITE_NAME));
         batcher_add_loss(pass->batcher, LOSS_FOLDED, NO_ID, 1);
     } else if (!name_table_site(pass->names, view, USE_KERNEL, kernel, &record.kernel)) {
         reject_name(pass, kernel, 1);

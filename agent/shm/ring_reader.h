@@ -13,8 +13,7 @@ struct ring_context {
     ARRAY(uint64_t) values;
 };
 
-void ring_context_open(struct ring_context *shared, struct budget *budget, struct naming *naming,
-                       const struct shm_host *host);
+void ring_context_open(struct ring_context *shared, struct budget *budget, const struct shm_host *host);
 void ring_context_close(struct ring_context *shared);
 
 /* Puts in the ledger what a counter of drops has gained since it was `seen`. */

@@ -36,11 +36,11 @@ struct shm_reader {
     int64_t interval_ns;
 };
 
-struct shm_reader *shm_reader_create(struct budget *budget, struct naming *naming, const struct shm_host *host)
+struct shm_reader *shm_reader_create(struct budget *budget, const struct shm_host *host)
 {
     struct shm_reader *shm = budget_alloc(budget, sizeof *shm);
     shm->budget = budget;
-    ring_context_open(&shm->shared, budget, naming, host);
+    ring_context_open(&shm->shared, budget, host);
     return shm;
 }
 

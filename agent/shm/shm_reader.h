@@ -5,7 +5,7 @@
 #ifndef AGENT_SHM_SHM_READER_H
 #define AGENT_SHM_SHM_READER_H
 
-#include "agent/classify/naming.h"
+#include "agent/delivery/batcher.h"
 #include "emit/ring.h"
 
 struct shm_host {
@@ -22,7 +22,7 @@ struct shm_host {
 struct shm_reader;
 struct shm_segment;
 
-struct shm_reader *shm_reader_create(struct budget *budget, struct naming *naming, const struct shm_host *host);
+struct shm_reader *shm_reader_create(struct budget *budget, const struct shm_host *host);
 
 /* After every tap has been closed. */
 void shm_reader_destroy(struct shm_reader *shm);

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/classify/categories.h"
 #include "agent/symbols/module_files.h"
 #include "agent/symbols/symbols.h"
 #include "base/map.h"
@@ -39,16 +38,14 @@ struct module {
 
 struct modules {
     struct budget *budget, function_budget;
-    struct naming *naming;
     struct map places;
     ARRAY(struct module *) all;
 };
 
-struct modules *modules_create(struct budget *budget, struct naming *naming)
+struct modules *modules_create(struct budget *budget)
 {
     struct modules *modules = budget_alloc(budget, sizeof *modules);
-    *modules =
-        (struct modules){.budget = budget, .function_budget.parent = budget, .naming = naming, .places.budget = budget};
+    *modules = (struct modules){.budget = budget, .function_budget.parent = budget, .places.budget = budget};
     return modules;
 }
 
@@ -250,15 +247,15 @@ struct code_kind module_kind(const struct module *module, uint64_t offset)
     return function ? function->kind : (struct code_kind){CATEGORY_APP};
 }
 
-uint32_t module_site(struct modules *modules, const struct module *module, uint64_t offset, struct batcher *batcher)
+uint32_t module_site(const struct module *module, uint64_t offset, struct batcher *batcher)
 {
     const struct function *function = module ? find_function(module, offset) : NULL;
     if (!function || !function->symbol)
-        return naming_function(modules->naming, batcher, text_of(module ? module->name : ""), TEXT(UNKNOWN_SITE_NAME));
+        return batcher_function(batcher, text_of(module ? module->name : ""), TEXT(UNKNOWN_SITE_NAME));
     uint32_t id;
     if (batcher_find_site(batcher, function->key, &id))
         return id;
-    struct site site = module_describe(modules, module, offset);
+    struct site site = module_describe(module, offset, batcher);
     return batcher_site(batcher, &site);
 }
 
@@ -272,10 +269,10 @@ bool module_function(const struct module *module, uint64_t offset, struct code_r
     return true;
 }
 
-struct site module_describe(struct modules *modules, const struct module *module, uint64_t offset)
+struct site module_describe(const struct module *module, uint64_t offset, struct batcher *batcher)
 {
     const struct function *function = find_function(module, offset);
-    struct site site = naming_describe_function(modules->naming, text_of(module->name), text_of(function->symbol));
+    struct site site = batcher_name_function(batcher, text_of(module->name), text_of(function->symbol));
     site.key = function->key;
     return site;
 }

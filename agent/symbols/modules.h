@@ -5,12 +5,12 @@
 #ifndef AGENT_SYMBOLS_MODULES_H
 #define AGENT_SYMBOLS_MODULES_H
 
-#include "agent/classify/naming.h"
+#include "agent/delivery/batcher.h"
 
 struct modules;
 struct module;
 
-struct modules *modules_create(struct budget *budget, struct naming *naming);
+struct modules *modules_create(struct budget *budget);
 
 /* After every module has been released. */
 void modules_destroy(struct modules *modules);
@@ -33,7 +33,7 @@ struct code_kind {
 struct code_kind module_kind(const struct module *module, uint64_t offset);
 
 /* The site's id in the batcher's selected job. A NULL module stands for an address that is in none. */
-uint32_t module_site(struct modules *modules, const struct module *module, uint64_t offset, struct batcher *batcher);
+uint32_t module_site(const struct module *module, uint64_t offset, struct batcher *batcher);
 
 /* The code of a function. */
 struct code_range {
@@ -45,7 +45,7 @@ struct code_range {
 bool module_function(const struct module *module, uint64_t offset, struct code_range *range);
 
 /* The site of a function that module_function knows. Its texts last until the next call on `modules`. */
-struct site module_describe(struct modules *modules, const struct module *module, uint64_t offset);
+struct site module_describe(const struct module *module, uint64_t offset, struct batcher *batcher);
 
 struct module_file {
     int descriptor;

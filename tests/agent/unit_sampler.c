@@ -16,7 +16,7 @@ static void a_new_mapping_replaces_exactly_what_it_overlaps(void **state)
     (void)state;
     enum { SIZE = 64, ROUNDS = 2000, MODULE_COUNT = 5 };
     struct budget budget = {0};
-    struct modules *modules = modules_create(&budget, NULL);
+    struct modules *modules = modules_create(&budget);
     struct address_space space = {0};
     struct {
         const struct module *module;

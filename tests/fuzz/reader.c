@@ -9,27 +9,23 @@
 #include "base/paths.h"
 #include "tests/fuzz/target.h"
 
-static const struct variant {
+struct variant {
     const char *name;
     const struct format *format;
     const char *paths[3]; /* for a reader that goes by the file's name; the input's length picks one */
     size_t padding;       /* around a line; only those get any that are meant to read there */
-} variants[] = {
+};
+
+#define VARIANT(reader) {.name = #reader, .format = &reader##_format},
+
+/* The first row of a name counts, so the readers that need more than a format come before the others. */
+static const struct variant variants[] = {
     {.name = "file"},
     {.name = "dispatch_csv", .format = &dispatch_csv_format, .padding = LINE_PADDING},
     {.name = "lprof",
      .format = &lprof_format,
      .paths = {"run/lprof_functions.csv", "run/lprof_functions_host_10_11.csv", "run/lprof_loops_host_10_11.csv"}},
-    {.name = "maqao_functions", .format = &maqao_functions_format},
-    {.name = "maqao_threads", .format = &maqao_threads_format},
-    {.name = "maqao_topology", .format = &maqao_topology_format},
-    {.name = "perf_script", .format = &perf_script_format},
-    {.name = "perf_stat", .format = &perf_stat_format},
-    {.name = "rocpd", .format = &rocpd_format},
-    {.name = "rocprof_json", .format = &rocprof_json_format},
-    {.name = "rocprof_text", .format = &rocprof_text_format},
-    {.name = "vtune", .format = &vtune_format},
-};
+    FORMATS(VARIANT)};
 
 static const struct variant *chosen_variant(void)
 {

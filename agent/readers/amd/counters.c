@@ -241,8 +241,7 @@ struct counter_layout counter_layout_make(struct counter_names *names, const uin
 
 void counter_layout_free(struct budget *budget, struct counter_layout *layout)
 {
-    if (layout->set)
-        counter_set_destroy(layout->set);
+    counter_set_destroy(layout->set);
     budget_free(budget, layout->values);
     budget_free(budget, layout->offsets);
     *layout = (struct counter_layout){0};

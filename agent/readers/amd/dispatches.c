@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "agent/classify/naming.h"
 #include "agent/readers/amd/folders.h"
 #include "agent/readers/text/lines.h"
 
@@ -26,7 +25,6 @@ struct cut_line {
 
 struct dispatches {
     struct input *input;
-    struct naming *naming;
     struct counter_names names;
 
     ARRAY(uint32_t) slots; /* what has been noted */
@@ -47,7 +45,6 @@ struct dispatches *dispatches_create(struct input *input)
 {
     struct dispatches *dispatches = budget_alloc(input->budget, sizeof *dispatches);
     dispatches->input = input;
-    dispatches->naming = naming_create(input->budget);
     dispatches->names = counter_names_make(input);
     dispatches->layout_places.budget = dispatches->held_names.budget = input->budget;
     input_select_node(input, folder_host(text_of(input->absolute_path)));
@@ -69,7 +66,6 @@ void dispatches_destroy(struct dispatches *dispatches)
         return;
     struct budget *budget = dispatches->input->budget;
     forget_layouts(dispatches);
-    naming_destroy(dispatches->naming);
     counter_names_free(&dispatches->names);
     array_free(budget, &dispatches->slots);
     array_free(budget, &dispatches->values);
@@ -197,6 +193,13 @@ static struct text device_label(struct text written)
     return label;
 }
 
+static void add_record(struct batcher *batcher, const struct dispatch *dispatch, struct dispatch_record *record)
+{
+    record->device = batcher_device(batcher, device_label(dispatch->device));
+    record->kernel = batcher_kernel(batcher, dispatch->kernel);
+    batcher_add_dispatch(batcher, record);
+}
+
 void dispatches_add_laid_out(struct dispatches *dispatches, const struct dispatch *dispatch,
                              const struct counter_layout *layout)
 {
@@ -205,14 +208,12 @@ void dispatches_add_laid_out(struct dispatches *dispatches, const struct dispatc
     if (input->muted || (counters_only && !layout->set))
         return;
     struct dispatch_record record = {
-        .device = batcher_device(input->batcher, device_label(dispatch->device)),
-        .kernel = naming_kernel(dispatches->naming, input->batcher, dispatch->kernel),
         .counters_only = counters_only,
         .has_duration = dispatch->has_duration && !counters_only,
         .duration_ns = counters_only ? 0 : dispatch->duration_ns,
         .counts = {.set = layout->set, .values = layout->values, .is_correction = dispatches->cut.is_corrected},
     };
-    batcher_add_dispatch(input->batcher, &record);
+    add_record(input->batcher, dispatch, &record);
 }
 
 void dispatches_reconcile(struct dispatches *dispatches, struct dispatch *dispatch)
@@ -225,14 +226,12 @@ void dispatches_reconcile(struct dispatches *dispatches, struct dispatch *dispat
     if (input->muted || input->turn > 0 || dispatch->duration_ns <= cut->duration_ns)
         return;
     struct dispatch_record record = {
-        .device = batcher_device(input->batcher, device_label(dispatch->device)),
-        .kernel = naming_kernel(dispatches->naming, input->batcher, dispatch->kernel),
         .counters_only = true,
         .has_duration = true,
         .duration_ns = dispatch->duration_ns,
         .added_ns = dispatch->duration_ns - cut->duration_ns,
     };
-    batcher_add_dispatch(input->batcher, &record);
+    add_record(input->batcher, dispatch, &record);
 }
 
 static void remember_if_cut(struct dispatches *dispatches, const struct dispatch *dispatch)

@@ -44,7 +44,6 @@ struct run {
 
 struct reader {
     struct input *input;
-    struct naming *naming;
     struct csv csv;
     ARRAY(struct run) runs;
     size_t last_column; /* that any run reads */
@@ -90,7 +89,6 @@ static void *create(struct input *input)
 {
     struct reader *reader = budget_alloc(input->budget, sizeof *reader);
     reader->input = input;
-    reader->naming = naming_create(input->budget);
     reader->csv = csv_make(input->budget, &layout);
     reader->function_name.budget = reader->function_module.budget = reader->joined_name.budget = input->budget;
     return reader;
@@ -103,7 +101,6 @@ static void destroy(void *state)
     array_each (run, &reader->runs)
         budget_free(budget, run->name);
     array_free(budget, &reader->runs);
-    naming_destroy(reader->naming);
     csv_free(&reader->csv);
     buffer_free(&reader->function_name);
     buffer_free(&reader->function_module);
@@ -270,7 +267,7 @@ static void keep_function(struct reader *reader, struct text name, uint64_t key)
     buffer_append(&reader->function_module, module.bytes, module.length);
     struct listed_site function = {
         .key = key, .name = buffer_text(&reader->function_name), .module = buffer_text(&reader->function_module)};
-    reader->function = profile_describe(reader->naming, &function);
+    reader->function = profile_describe(reader->input, &function);
 }
 
 /* "Loop 768 - ForEach.hpp:202-279 - picongpu [...]", in which the source may be missing. */

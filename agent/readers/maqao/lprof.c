@@ -58,7 +58,6 @@ struct owner {
 
 struct reader {
     struct input *input;
-    struct naming *naming;
     struct csv csv;
     enum content content; /* CONTENT_COUNT until the header is read */
     struct owner owner;
@@ -125,7 +124,6 @@ static void *create(struct input *input)
     struct reader *reader = budget_alloc(input->budget, sizeof *reader);
     struct text directory;
     *reader = (struct reader){.input = input,
-                              .naming = naming_create(input->budget),
                               .csv = csv_make(input->budget, NULL),
                               .content = CONTENT_COUNT,
                               .owner = owner_of(split_path(text_of(input->path), &directory)),
@@ -137,7 +135,6 @@ static void *create(struct input *input)
 static void destroy(void *state)
 {
     struct reader *reader = state;
-    naming_destroy(reader->naming);
     csv_free(&reader->csv);
     map_free(&reader->name_counts);
     buffer_free(&reader->loop_name);
@@ -227,9 +224,9 @@ static void add_loop(struct reader *reader, const struct listed_site *function, 
     /* With no file of functions, they are what their loops add up to. */
     bool alone = !reader->is_detail;
     uint64_t weight_ns = maqao_run_weigh(&reader->run, row, alone ? SITE_FUNCTION : SITE_LOOP);
-    add_time(reader, profile_loop(input, reader->naming, function, &loop), weight_ns, row);
+    add_time(reader, profile_loop(input, function, &loop), weight_ns, row);
     if (alone)
-        add_time(reader, profile_function(input, reader->naming, function), weight_ns, &(struct maqao_row){0});
+        add_time(reader, profile_function(input, function), weight_ns, &(struct maqao_row){0});
 }
 
 static void read_site(struct reader *reader)
@@ -245,8 +242,8 @@ static void read_site(struct reader *reader)
         return;
     }
     function.source = csv_field(csv, FIELD_SOURCE);
-    add_time(reader, profile_function(reader->input, reader->naming, &function),
-             maqao_run_weigh(&reader->run, &row, SITE_FUNCTION), &row);
+    add_time(reader, profile_function(reader->input, &function), maqao_run_weigh(&reader->run, &row, SITE_FUNCTION),
+             &row);
 }
 
 /* The functions' files give this time already, so beside them it only says where the threads ran. */

@@ -122,15 +122,6 @@ void maqao_tree_select_node(struct maqao_tree *tree, struct text node)
     input_select_run(tree->input, buffer_text(&run));
     input_select_node(tree->input, node);
     buffer_free(&run);
-    tree->generation = 0;
-}
-
-uint32_t maqao_tree_site(struct maqao_tree *tree)
-{
-    if (tree->generation != batcher_generation(tree->input->batcher))
-        tree->other = profile_other_site(tree->input);
-    tree->generation = batcher_generation(tree->input->batcher);
-    return tree->other;
 }
 
 struct text maqao_without_marker(struct text name, bool *is_marked)

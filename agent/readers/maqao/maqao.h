@@ -51,8 +51,6 @@ struct maqao_tree {
     struct input *input;
     struct csv csv;
     uint32_t run_count;
-    uint32_t other;      /* the id of (other) on the selected node, */
-    uint64_t generation; /* in this generation of the batcher's; 0 if it has none */
 };
 
 /* A reader of `size` bytes, all zeros but for its tree. */
@@ -64,9 +62,6 @@ int maqao_tree_read_line(struct maqao_tree *tree, struct text line, struct error
 
 /* In the latest run. A copy of the page lacks the runs' names, so they get those that MAQAO gives by default. */
 void maqao_tree_select_node(struct maqao_tree *tree, struct text node);
-
-/* The trees name no functions, so all their time is (other)'s. */
-uint32_t maqao_tree_site(struct maqao_tree *tree);
 
 /* Takes off the sign by which a report's tree shows whether a row has children, and the button that folds them. */
 struct text maqao_without_marker(struct text name, bool *is_marked);

@@ -43,7 +43,7 @@ static void add_thread(struct reader *reader, struct text name, uint32_t tid)
         return;
     }
     record.thread = profile_thread(input, reader->pid, tid, profile_thread_name(name));
-    record.site = maqao_tree_site(&reader->tree);
+    record.site = profile_other_site(input);
     batcher_add_thread(input->batcher, &record);
 }
 

@@ -67,7 +67,7 @@ static void add_thread(struct reader *reader, struct text name, uint32_t tid, do
     if (id_after(name, "OMP #", &number))
         reader->workers_on_node = MAX(reader->workers_on_node, (uint64_t)number + 1);
     struct thread_record record = {.thread = profile_thread(input, 0, tid, profile_thread_name(name)),
-                                   .site = maqao_tree_site(&reader->tree),
+                                   .site = profile_other_site(input),
                                    .has_cpu = true,
                                    .cpu = reader->numbers[LEVEL_PU],
                                    .weight = (uint64_t)(share * WHOLE_WEIGHT + 0.5)};

@@ -26,7 +26,6 @@ enum progress {
 
 struct reader {
     struct input *input;
-    struct naming *naming;
     struct perf_events events;
 
     enum progress progress;
@@ -77,7 +76,6 @@ static void *create(struct input *input)
 {
     struct reader *reader = budget_alloc(input->budget, sizeof *reader);
     *reader = (struct reader){.input = input,
-                              .naming = naming_create(input->budget),
                               .events = perf_events_make(input->budget),
                               .texts.budget = input->budget,
                               .weighing_event = NO_EVENT,
@@ -88,7 +86,6 @@ static void *create(struct input *input)
 static void destroy(void *state)
 {
     struct reader *reader = state;
-    naming_destroy(reader->naming);
     perf_events_free(&reader->events);
     buffer_free(&reader->texts);
     buffer_free(&reader->held_texts);
@@ -122,11 +119,11 @@ static void add_sample(struct reader *reader, const struct sample *sample, const
     struct text rest = text_skip(buffer_text(texts), sample->start), comm = text_head(rest, sample->comm_length);
     struct text module = text_head(text_skip(rest, sample->comm_length), sample->module_length);
     struct text symbol = text_head(text_skip(rest, sample->comm_length + sample->module_length), sample->symbol_length);
-    struct thread_record record = {.thread = find_thread(reader, &sample->heading, comm),
-                                   .site = naming_function(reader->naming, reader->input->batcher, module,
-                                                           symbol.length ? symbol : TEXT("[unknown]")),
-                                   .has_cpu = sample->heading.has_cpu,
-                                   .cpu = sample->heading.cpu};
+    struct thread_record record = {
+        .thread = find_thread(reader, &sample->heading, comm),
+        .site = batcher_function(reader->input->batcher, module, symbol.length ? symbol : TEXT("[unknown]")),
+        .has_cpu = sample->heading.has_cpu,
+        .cpu = sample->heading.cpu};
 
     const struct perf_event *event = &reader->events.list.items[sample->event];
     bool weighs = event->identity == (uint32_t)reader->weighing_event;

@@ -55,7 +55,6 @@ struct namesake {
 
 struct vtune_rows {
     struct input *input;
-    struct naming *naming;
     const struct csv *csv;
     ARRAY(struct counter_column) columns;
     struct scalars scalars;
@@ -70,11 +69,10 @@ static bool has(const struct vtune_rows *rows, size_t field)
     return rows->csv->columns[field] != NO_COLUMN;
 }
 
-struct vtune_rows *vtune_rows_create(struct input *input, struct naming *naming, const struct csv *csv)
+struct vtune_rows *vtune_rows_create(struct input *input, const struct csv *csv)
 {
     struct vtune_rows *rows = budget_alloc(input->budget, sizeof *rows);
     rows->input = input;
-    rows->naming = naming;
     rows->csv = csv;
     rows->namesake_places.budget = rows->plain.budget = input->budget;
     scalars_init(&rows->scalars, input->budget);
@@ -239,12 +237,12 @@ static uint32_t find_sites(struct vtune_rows *rows, uint32_t *loop_site)
     if (split_loop(name, &loop.name, &function.name)) {
         function.key = function_key(rows, &function, 0);
         loop.key = text_hash(loop.name, function.key ^ address);
-        *loop_site = profile_loop(rows->input, rows->naming, &function, &loop);
+        *loop_site = profile_loop(rows->input, &function, &loop);
     } else {
         function.name = name;
         function.key = function_key(rows, &function, address);
     }
-    return profile_function(rows->input, rows->naming, &function);
+    return profile_function(rows->input, &function);
 }
 
 /* "OMP Worker Thread #1 (TID: 42220)". False if the row was rejected. */

@@ -15,7 +15,6 @@ struct cell_extent {
 
 struct reader {
     struct input *input;
-    struct naming *naming;
     uint32_t run_count;
     struct buffer result; /* the result directory that the latest command named */
 
@@ -91,7 +90,6 @@ static void *create(struct input *input)
 {
     struct reader *reader = budget_alloc(input->budget, sizeof *reader);
     reader->input = input;
-    reader->naming = naming_create(input->budget);
     reader->csv = csv_make(input->budget, &vtune_layout);
     reader->figures = csv_make(input->budget, &vtune_summary_layout);
     reader->result.budget = reader->separated.budget = reader->previous.budget = input->budget;
@@ -103,7 +101,6 @@ static void destroy(void *state)
     struct reader *reader = state;
     vtune_summary_destroy(reader->summary);
     vtune_rows_destroy(reader->rows);
-    naming_destroy(reader->naming);
     csv_free(&reader->csv);
     csv_free(&reader->figures);
     array_free(reader->input->budget, &reader->extents);
@@ -167,7 +164,7 @@ static int begin_table(struct reader *reader, struct error *error)
         return 0;
     }
     vtune_rows_destroy(reader->rows);
-    reader->rows = vtune_rows_create(reader->input, reader->naming, &reader->csv);
+    reader->rows = vtune_rows_create(reader->input, &reader->csv);
     if (is_of_summary) {
         reader->summary_has_table = true;
         reader->listed_ns = 0;

@@ -48,7 +48,7 @@ extern const struct csv_layout vtune_layout;
 struct vtune_rows;
 
 /* For the table's present header. The table outlasts the result. */
-struct vtune_rows *vtune_rows_create(struct input *input, struct naming *naming, const struct csv *csv);
+struct vtune_rows *vtune_rows_create(struct input *input, const struct csv *csv);
 void vtune_rows_destroy(struct vtune_rows *rows);
 
 bool vtune_rows_have_threads(const struct vtune_rows *rows);
