@@ -17,11 +17,11 @@ hwloc = dependency('hwloc', version: '>= 2.1', required: get_option('hwloc'), in
 agent_libraries += declare_dependency(dependencies: hwloc,
                                       compile_args: '-DHAVE_HWLOC=@0@'.format(hwloc.found().to_int()))
 
-subdir('loops')
+subdir('loops/helper')
 agent_libraries += declare_dependency(compile_args: '-DHAVE_LOOPS=@0@'.format(has_loops.to_int()))
 
 agent_sources = []
-foreach folder : ['classify', 'delivery', 'files', 'host', 'live', 'readers', 'sampler', 'shm', 'symbols']
+foreach folder : ['classify', 'delivery', 'files', 'host', 'live', 'loops', 'readers', 'sampler', 'shm', 'symbols']
   subdir(folder)
 endforeach
 agent = declare_dependency(

@@ -6,8 +6,8 @@
 
 #include "agent/host/identity.h"
 #include "agent/host/topology.h"
+#include "agent/loops/loop_answer.h"
 #include "agent/sampler/counters.h"
-#include "agent/sampler/loop_answer.h"
 #include "agent/sampler/perf_clock.h"
 #include "agent/sampler/sampler.h"
 #include "agent/shm/segment.h"

@@ -66,15 +66,14 @@ uint32_t profile_loop(struct input *input, const struct listed_site *function, c
 
 void scalars_init(struct scalars *scalars, struct budget *budget)
 {
-    *scalars = (struct scalars){.budget = budget, .places.budget = budget, .shapes.budget = budget};
+    *scalars = (struct scalars){.budget = budget, .counters.indices.budget = budget, .sets.indices.budget = budget};
 }
 
 static void drop_sets(struct scalars *scalars)
 {
     array_each (set, &scalars->sets)
         counter_set_destroy(*set);
-    array_free(scalars->budget, &scalars->sets);
-    map_free(&scalars->shapes);
+    keyed_free(&scalars->sets);
 }
 
 void scalars_free(struct scalars *scalars)
@@ -82,8 +81,7 @@ void scalars_free(struct scalars *scalars)
     drop_sets(scalars);
     array_each (counter, &scalars->counters)
         budget_free(scalars->budget, (char *)counter->name.bytes);
-    array_free(scalars->budget, &scalars->counters);
-    map_free(&scalars->places);
+    keyed_free(&scalars->counters);
     scalars->shape = scalars->noted_count = 0;
 }
 
@@ -92,26 +90,24 @@ uint32_t scalars_define(struct scalars *scalars, struct text name, bool is_mean)
     name = text_head(name, LABEL_LENGTH_MAX);
     uint64_t key = text_hash(name, 0);
     uint32_t index = (uint32_t)scalars->counters.count;
-    if (index == SCALAR_COUNT_MAX || map_get(&scalars->places, key) != MAP_ABSENT)
+    if (index == SCALAR_COUNT_MAX || keyed_find(&scalars->counters, key))
         return NO_SCALAR;
-    map_put(&scalars->places, key, index);
-    *array_push(scalars->budget, &scalars->counters) =
+    *keyed_add(&scalars->counters, key) =
         (struct counter){.name = {text_copy(scalars->budget, name), name.length}, .is_mean = is_mean};
     return index;
 }
 
 static const struct counter_set *noted_set(struct scalars *scalars)
 {
-    uint32_t index = map_get(&scalars->shapes, scalars->shape);
-    if (index != MAP_ABSENT)
-        return scalars->sets.items[index];
+    struct counter_set **set = keyed_find(&scalars->sets, scalars->shape);
+    if (set)
+        return *set;
     if (scalars->sets.count == SETS_MAX)
         drop_sets(scalars);
     struct counter chosen[SCALAR_COUNT_MAX];
     for (size_t i = 0; i < scalars->noted_count; i++)
         chosen[i] = scalars->counters.items[scalars->noted[i]];
-    map_put(&scalars->shapes, scalars->shape, (uint32_t)scalars->sets.count);
-    return *array_push(scalars->budget, &scalars->sets) =
+    return *keyed_add(&scalars->sets, scalars->shape) =
                counter_set_create(scalars->budget, chosen, scalars->noted_count);
 }
 

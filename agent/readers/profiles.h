@@ -38,10 +38,8 @@ enum { SCALAR_COUNT_MAX = 512 };
 
 struct scalars {
     struct budget *budget;
-    ARRAY(struct counter) counters;
-    struct map places; /* from the hash of a name to its counter */
-    struct map shapes; /* from the hash of a choice of counters to its set */
-    ARRAY(struct counter_set *) sets;
+    KEYED(struct counter) counters;   /* by the hash of a name */
+    KEYED(struct counter_set *) sets; /* by `shape`, the hash of a choice of counters */
     uint64_t shape;
     size_t noted_count;
     uint32_t noted[SCALAR_COUNT_MAX];

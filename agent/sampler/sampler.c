@@ -1,8 +1,8 @@
 #include "agent/sampler/sampler.h"
 
 #include "agent/host/topology.h"
+#include "agent/loops/hot_loops.h"
 #include "agent/sampler/counting.h"
-#include "agent/sampler/hot_loops.h"
 #include "agent/sampler/poll_timer.h"
 #include "base/clock.h"
 
@@ -51,17 +51,15 @@ static void describe_cpu(void *batcher, const struct cpu_place *cpu)
 static uint32_t announce_writer(void *context, struct thread *thread)
 {
     struct sampler *sampler = context;
-    struct tasks *tasks = &sampler->tasks;
-    uint32_t task = map_get(&tasks->task_places, thread->tid), process = map_get(&tasks->process_places, thread->pid);
-    uint32_t id = MAP_ABSENT;
-    if (task != MAP_ABSENT)
-        id = proc_stats_announce(&sampler->stats, tasks->all.items[task]);
-    if (process != MAP_ABSENT) {
-        thread->has_rank = tasks->processes.items[process]->has_rank;
-        thread->rank = tasks->processes.items[process]->rank;
+    struct task *task = tasks_find(&sampler->tasks, thread->tid);
+    uint32_t id = task ? proc_stats_announce(&sampler->stats, task) : MAP_ABSENT;
+    const struct process *process = tasks_find_process(&sampler->tasks, thread->pid);
+    if (process) {
+        thread->has_rank = process->has_rank;
+        thread->rank = process->rank;
     }
     thread->ended = true;
-    return id != MAP_ABSENT ? id : batcher_thread(sampler->stats.batcher, thread);
+    return task ? id : batcher_thread(sampler->stats.batcher, thread);
 }
 
 static bool make_room(void *context)
@@ -70,16 +68,24 @@ static bool make_room(void *context)
     return sampler->outlet.flush(sampler->outlet.context);
 }
 
+static void record_loop(void *context, uint32_t loop, struct loop_sample sample)
+{
+    const struct sampler *sampler = context;
+    struct counter_sample counter = {sample.group, sample.core_kind, {sample.amount}};
+    if (sample.group == CLOCK_GROUP)
+        batcher_add_thread(sampler->stats.batcher,
+                           &(struct thread_record){sample.thread, loop, .weight = sample.amount});
+    else
+        counters_record(&sampler->tasks.counters, &counter, (struct thread_record){sample.thread, loop},
+                        sampler->stats.batcher);
+}
+
 struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, const char *job, const char *node,
                                const struct sampler_options *options)
 {
     struct sampler *sampler = budget_alloc(budget, sizeof *sampler);
     sampler->budget = sampler->missing_events.budget = budget;
-    sampler->tasks = (struct tasks){.budget = budget,
-                                    .plan = {rings_create(budget), .period_ns = (uint64_t)(SECOND_NS / options->hz)},
-                                    .modules = modules_create(budget),
-                                    .task_places.budget = budget,
-                                    .process_places.budget = budget};
+    tasks_open(&sampler->tasks, budget, (uint64_t)(SECOND_NS / options->hz));
     counters_open(&sampler->tasks.counters, budget, options->events ? options->events : DEFAULT_EVENTS,
                   (unsigned)options->hz, &sampler->missing_events);
     if (!options->events)
@@ -90,8 +96,7 @@ struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, c
     poll_timer_open(&sampler->poll_timer, sampler_descriptor(sampler));
     sampler->shm = shm_reader_create(budget, &(struct shm_host){batcher, announce_writer, make_room, sampler});
     if (HAVE_LOOPS && !options->no_loops)
-        sampler->loops = hot_loops_create(budget, batcher, sampler->tasks.modules, &sampler->tasks.counters,
-                                          sampler_descriptor(sampler));
+        sampler->loops = hot_loops_create(budget, batcher, record_loop, sampler, sampler_descriptor(sampler));
     proc_stats_select_job(&sampler->stats);
     sampler->reconciled_ns = clock_monotonic_ns();
     return sampler;
@@ -111,14 +116,7 @@ void sampler_destroy(struct sampler *sampler)
     proc_stats_close(&sampler->stats);
     poll_timer_close(&sampler->poll_timer);
     array_free(sampler->budget, &sampler->hits);
-    array_free(sampler->budget, &tasks->targets);
-    array_free(sampler->budget, &tasks->all);
-    array_free(sampler->budget, &tasks->processes);
-    map_free(&tasks->task_places);
-    map_free(&tasks->process_places);
-    modules_destroy(tasks->modules);
-    rings_destroy(tasks->plan.rings);
-    counters_close(&tasks->counters);
+    tasks_close(tasks);
     buffer_free(&sampler->missing_events);
     budget_free(sampler->budget, sampler);
 }
@@ -176,7 +174,9 @@ static void record_counts(struct sampler *sampler, const struct hit *hit, struct
     if (!has_site || !loops)
         return;
     if (!is_clock)
-        hot_loops_add(loops, hit->module, hit->offset, (struct contribution){record.thread, true, hit->counter});
+        hot_loops_add(loops, hit->module, hit->offset,
+                      (struct loop_sample){hit->counter.amounts[0], record.thread, hit->counter.group,
+                                           (uint8_t)hit->counter.core_kind});
     else if ((record.site = hot_loops_find_common(loops, hit->module, from_offset, hit->offset)) != SITE_NONE)
         counters_record(counters, &hit->counter, record, batcher);
 }
@@ -205,7 +205,7 @@ static void record_hit(struct sampler *sampler, const struct hit *hit)
         hit->task->process->target->counted_ns += record.weight;
         if (loops)
             hot_loops_add(loops, hit->module, hit->offset,
-                          (struct contribution){record.thread, .sample.amounts = {record.weight}});
+                          (struct loop_sample){record.weight, record.thread, CLOCK_GROUP});
     }
     if (hit->module)
         module_release(hit->module);
@@ -391,7 +391,7 @@ void sampler_release(struct target *target)
 
 bool sampler_has_process(const struct sampler *sampler, uint32_t pid)
 {
-    return map_get(&sampler->tasks.process_places, pid) != MAP_ABSENT;
+    return tasks_find_process(&sampler->tasks, pid) != NULL;
 }
 
 bool sampler_has_targets(const struct sampler *sampler)

@@ -8,27 +8,33 @@
 
 enum { TASK_COUNT_MAX = 32768 }; /* the time of further threads is counted together, as unsampled */
 
+void tasks_open(struct tasks *tasks, struct budget *budget, uint64_t period_ns)
+{
+    *tasks =
+        (struct tasks){.budget = budget, .plan = {rings_create(budget), period_ns}, .modules = modules_create(budget)};
+    tasks->all.indices.budget = tasks->processes.indices.budget = budget;
+}
+
+void tasks_close(struct tasks *tasks)
+{
+    array_free(tasks->budget, &tasks->targets);
+    keyed_free(&tasks->all);
+    keyed_free(&tasks->processes);
+    modules_destroy(tasks->modules);
+    rings_destroy(tasks->plan.rings);
+    counters_close(&tasks->counters);
+}
+
 struct task *tasks_find(const struct tasks *tasks, uint32_t tid)
 {
-    uint32_t index = map_get(&tasks->task_places, tid);
-    return index == MAP_ABSENT ? NULL : tasks->all.items[index];
+    struct task **task = keyed_find(&tasks->all, tid);
+    return task ? *task : NULL;
 }
 
-static struct process *find_process(const struct tasks *tasks, uint32_t pid)
+struct process *tasks_find_process(const struct tasks *tasks, uint32_t pid)
 {
-    uint32_t index = map_get(&tasks->process_places, pid);
-    return index == MAP_ABSENT ? NULL : tasks->processes.items[index];
-}
-
-/* Ids are used again, so a newer item may have taken over the key of one that is still in its array. */
-static void move_place(struct map *places, uint32_t key, size_t from, uint32_t to)
-{
-    if (map_get(places, key) != from)
-        return;
-    if (to == MAP_ABSENT)
-        map_remove(places, key);
-    else
-        map_put(places, key, to);
+    struct process **process = keyed_find(&tasks->processes, pid);
+    return process ? *process : NULL;
 }
 
 static struct process *add_process(struct tasks *tasks, struct target *target, uint32_t pid,
@@ -43,17 +49,13 @@ static struct process *add_process(struct tasks *tasks, struct target *target, u
         address_space_copy(tasks->budget, &process->space, &parent->space);
     }
     process->index = (uint32_t)tasks->processes.count;
-    map_put(&tasks->process_places, pid, process->index);
-    *array_push(tasks->budget, &tasks->processes) = process;
-    return process;
+    return *keyed_add(&tasks->processes, pid) = process;
 }
 
 static void remove_process(struct tasks *tasks, struct process *process)
 {
-    struct process *last = tasks->processes.items[--tasks->processes.count];
-    move_place(&tasks->process_places, process->pid, process->index, MAP_ABSENT);
-    move_place(&tasks->process_places, last->pid, last->index, process->index);
-    tasks->processes.items[process->index] = last;
+    struct process *last = tasks->processes.items[tasks->processes.count - 1];
+    keyed_remove(&tasks->processes, process->index, process->pid, last->pid);
     last->index = process->index;
     address_space_clear(tasks->budget, &process->space);
     budget_free(tasks->budget, process);
@@ -67,7 +69,7 @@ static struct task *add_task(struct tasks *tasks, struct target *target, uint32_
         target->has_lost_tasks = true;
         return NULL;
     }
-    struct process *process = find_process(tasks, pid);
+    struct process *process = tasks_find_process(tasks, pid);
     if (!process || (parent && pid == tid))
         process = add_process(tasks, target, pid, parent ? parent->process : NULL);
     struct task *task = budget_alloc(tasks->budget, sizeof *task);
@@ -76,17 +78,13 @@ static struct task *add_task(struct tasks *tasks, struct target *target, uint32_
         memcpy(task->name, parent->name, sizeof task->name);
     process->task_count++;
     process->target->task_count++;
-    map_put(&tasks->task_places, tid, (uint32_t)tasks->all.count);
-    *array_push(tasks->budget, &tasks->all) = task;
-    return task;
+    return *keyed_add(&tasks->all, tid) = task;
 }
 
 void tasks_remove(struct tasks *tasks, size_t index)
 {
-    struct task *task = tasks->all.items[index], *last = tasks->all.items[--tasks->all.count];
-    move_place(&tasks->task_places, task->tid, index, MAP_ABSENT);
-    move_place(&tasks->task_places, last->tid, tasks->all.count, (uint32_t)index);
-    tasks->all.items[index] = last;
+    struct task *task = tasks->all.items[index];
+    keyed_remove(&tasks->all, index, task->tid, tasks->all.items[tasks->all.count - 1]->tid);
 
     task->process->target->task_count--;
     task->process->target->has_lost_tasks = true;
@@ -101,9 +99,9 @@ void tasks_end_process(struct tasks *tasks, uint32_t pid)
     array_each (task, &tasks->all)
         if ((*task)->process->pid == pid) {
             (*task)->has_ended = true;
-            map_remove(&tasks->task_places, (*task)->tid);
+            map_remove(&tasks->all.indices, (*task)->tid);
         }
-    map_remove(&tasks->process_places, pid);
+    map_remove(&tasks->processes.indices, pid);
 }
 
 void process_read_rank(struct process *process)
@@ -156,7 +154,7 @@ static int discover_thread(struct tasks *tasks, struct target *target, uint32_t 
         return 0;
     memcpy(task->name, status.name, sizeof task->name);
     task->is_busy = task->was_unseen = true;
-    const struct process *parent = find_process(tasks, status.parent);
+    const struct process *parent = tasks_find_process(tasks, status.parent);
     if (parent && parent->target == target && task->process->task_count == 1) {
         task->process->has_rank = parent->has_rank; /* its own environment may be unreadable */
         task->process->rank = parent->rank;
@@ -177,7 +175,7 @@ static int discover(struct tasks *tasks, struct target *target, struct id_list *
     int first_failure = 0;
     for (size_t next = 0; next < pending->ids.count; next++) {
         uint32_t pid = pending->ids.items[next];
-        struct process *process = find_process(tasks, pid);
+        struct process *process = tasks_find_process(tasks, pid);
         if (process && process->target != target)
             continue;
         threads.ids.count = 0;
@@ -187,7 +185,7 @@ static int discover(struct tasks *tasks, struct target *target, struct id_list *
             first_failure = first_failure ? first_failure : status;
             procfs_list_children(tasks->budget, pid, *tid, pending);
         }
-        if (process || !(process = find_process(tasks, pid)))
+        if (process || !(process = tasks_find_process(tasks, pid)))
             continue;
         process_read_rank(process); /* it may have ended by the time that its first sample is read */
         if (target->clock)
@@ -211,7 +209,7 @@ void tasks_discover_children(struct tasks *tasks, const struct task *task)
     procfs_list_children(tasks->budget, task->process->pid, task->tid, &children);
     size_t unknown_count = 0;
     array_each (pid, &children.ids)
-        if (!find_process(tasks, *pid))
+        if (!tasks_find_process(tasks, *pid))
             children.ids.items[unknown_count++] = *pid;
     children.ids.count = unknown_count;
     discover(tasks, task->process->target, &children);
@@ -223,9 +221,9 @@ void tasks_discover_behind_hidden(struct tasks *tasks)
     procfs_list_processes(tasks->budget, &visible);
     array_each (pid, &visible.ids) {
         struct task_status status;
-        if (find_process(tasks, *pid) || !procfs_read_status(*pid, 0, &status))
+        if (tasks_find_process(tasks, *pid) || !procfs_read_status(*pid, 0, &status))
             continue;
-        const struct process *parent = find_process(tasks, status.parent);
+        const struct process *parent = tasks_find_process(tasks, status.parent);
         if (parent && parent->was_refused)
             tasks_discover(tasks, parent->target, *pid);
     }

@@ -14,7 +14,7 @@
 #include "agent/sampler/perf_clock.h"
 #include "agent/sampler/thread_counters.h"
 #include "agent/symbols/address_space.h"
-#include "base/map.h"
+#include "base/keyed.h"
 #include "base/procfs.h"
 
 struct target {
@@ -112,11 +112,14 @@ struct tasks {
     uint64_t new_refusals; /* how many processes were first refused since the owner last set it to 0 */
 
     ARRAY(struct target *) targets;
-    ARRAY(struct task *) all;
-    struct map task_places; /* by tid */
-    ARRAY(struct process *) processes;
-    struct map process_places; /* by pid */
+    KEYED(struct task *) all; /* by tid; ids are reused, so a newer task may take over the key of an older one */
+    KEYED(struct process *) processes; /* by pid, likewise */
 };
+
+/* The caller then opens `counters`. */
+void tasks_open(struct tasks *tasks, struct budget *budget, uint64_t period_ns);
+/* After every task has been removed. */
+void tasks_close(struct tasks *tasks);
 
 /* Adds the threads and descendants of `pid` that are not known yet, each with a probe if the watch is sampled. Returns
  * 0, or how the first probe that failed did. */
@@ -134,8 +137,9 @@ void tasks_retry_refused(struct tasks *tasks, struct task *task);
 /* If a task may now run outside its probe, gives it a wider one and catches up on what it did there. */
 void tasks_follow_affinity(struct tasks *tasks, struct task *task);
 
-/* NULL if the thread is not known. */
+/* NULL for an unknown id. */
 struct task *tasks_find(const struct tasks *tasks, uint32_t tid);
+struct process *tasks_find_process(const struct tasks *tasks, uint32_t pid);
 
 /* Learns from an event, and returns the task that it counts for, or NULL. */
 struct task *tasks_apply(struct tasks *tasks, const struct event *event);

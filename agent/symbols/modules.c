@@ -7,7 +7,7 @@
 
 #include "agent/symbols/module_files.h"
 #include "agent/symbols/symbols.h"
-#include "base/map.h"
+#include "base/keyed.h"
 
 #define UNKNOWN_SITE_NAME "(unknown)"
 #define ANONYMOUS_MODULE_NAME "[anonymous]"
@@ -38,14 +38,13 @@ struct module {
 
 struct modules {
     struct budget *budget, function_budget;
-    struct map places;
-    ARRAY(struct module *) all;
+    KEYED(struct module *) all; /* by identity */
 };
 
 struct modules *modules_create(struct budget *budget)
 {
     struct modules *modules = budget_alloc(budget, sizeof *modules);
-    *modules = (struct modules){.budget = budget, .function_budget.parent = budget, .places.budget = budget};
+    *modules = (struct modules){.budget = budget, .function_budget.parent = budget, .all.indices.budget = budget};
     return modules;
 }
 
@@ -67,9 +66,7 @@ static void close_file(struct module *module)
 static void remove_module(struct modules *modules, size_t index)
 {
     struct module *module = modules->all.items[index];
-    modules->all.items[index] = modules->all.items[--modules->all.count];
-    map_put(&modules->places, modules->all.items[index]->identity, (uint32_t)index);
-    map_remove(&modules->places, module->identity);
+    keyed_remove(&modules->all, index, module->identity, modules->all.items[modules->all.count - 1]->identity);
     close_file(module);
     forget_functions(modules, module);
     array_free(modules->budget, &module->queries);
@@ -84,8 +81,7 @@ void modules_destroy(struct modules *modules)
         return;
     while (modules->all.count)
         remove_module(modules, 0);
-    array_free(modules->budget, &modules->all);
-    map_free(&modules->places);
+    keyed_free(&modules->all);
     budget_free(modules->budget, modules);
 }
 
@@ -93,19 +89,15 @@ struct module *modules_get(struct modules *modules, uint32_t pid, const char *pa
 {
     struct text name = inode || *path == '[' ? module_short_name(text_of(path)) : TEXT(ANONYMOUS_MODULE_NAME);
     uint64_t identity = text_hash(name, inode ^ device << 32);
-    uint32_t index = map_get(&modules->places, identity);
-    if (index == MAP_ABSENT) {
-        struct module *module = budget_alloc(modules->budget, sizeof *module);
+    struct module **known = keyed_find(&modules->all, identity), *module = known ? *known : NULL;
+    if (!module) {
+        *keyed_add(&modules->all, identity) = module = budget_alloc(modules->budget, sizeof *module);
         *module = (struct module){.identity = identity,
                                   .inode = inode,
                                   .path = text_copy(modules->budget, text_of(path)),
                                   .name = text_copy(modules->budget, name),
                                   .descriptor = -1};
-        index = (uint32_t)modules->all.count;
-        map_put(&modules->places, identity, index);
-        *array_push(modules->budget, &modules->all) = module;
     }
-    struct module *module = modules->all.items[index];
     module->pid = pid;
     module->is_opened = module->descriptor >= 0; /* this process may have a way to it that others had not */
     module_hold(module);

@@ -115,13 +115,11 @@ static uint32_t intern(struct counter_names *names, struct text written)
     char *name = text_copy_valid(budget, written);
     bool is_mean = counter_respell(name);
     uint64_t hash = text_hash(text_of(name), 0);
-    if (map_get(&names->places, hash) == MAP_ABSENT && names->known.count < COUNTER_COUNT_MAX) {
-        map_put(&names->places, hash, (uint32_t)names->known.count);
-        *array_push(budget, &names->known) = (struct counter){.name = text_of(name), .is_mean = is_mean};
-    } else {
+    if (!keyed_find(&names->known, hash) && names->known.count < COUNTER_COUNT_MAX)
+        *keyed_add(&names->known, hash) = (struct counter){.name = text_of(name), .is_mean = is_mean};
+    else
         budget_free(budget, name);
-    }
-    return map_get(&names->places, hash);
+    return keyed_index(&names->known, hash);
 }
 
 int counter_names_find(struct counter_names *names, struct text written, uint32_t *slot, struct error *error)
@@ -152,9 +150,8 @@ void counter_names_free(struct counter_names *names)
 {
     array_each (counter, &names->known)
         budget_free(names->input->budget, (char *)counter->name.bytes);
-    array_free(names->input->budget, &names->known);
+    keyed_free(&names->known);
     map_free(&names->slots);
-    map_free(&names->places);
 }
 
 static bool claim(const struct input *input, struct text name)

@@ -17,14 +17,13 @@ static inline uint32_t slot_channel(uint32_t slot)
 
 struct counter_names {
     struct input *input;
-    struct map slots;  /* by the hash of a name as it was written */
-    struct map places; /* in `known`, by the hash of the proper name */
-    ARRAY(struct counter) known;
+    struct map slots;            /* by the hash of a name as it was written */
+    KEYED(struct counter) known; /* by the hash of the proper name */
 };
 
 static inline struct counter_names counter_names_make(struct input *input)
 {
-    return (struct counter_names){.input = input, .slots.budget = input->budget, .places.budget = input->budget};
+    return (struct counter_names){.input = input, .slots.budget = input->budget, .known.indices.budget = input->budget};
 }
 
 void counter_names_free(struct counter_names *names);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "agent/readers/amd/folders.h"
-#include "agent/readers/text/lines.h"
+#include "agent/readers/text/words.h"
 
 #define UNKNOWN_DEVICE "(unknown)"
 
@@ -30,8 +30,7 @@ struct dispatches {
     ARRAY(uint32_t) slots; /* what has been noted */
     ARRAY(struct number) values;
 
-    struct map layout_places; /* by the hash of a list of slots */
-    ARRAY(struct counter_layout) layouts;
+    KEYED(struct counter_layout) layouts; /* by the hash of a list of slots */
     size_t laid_out_slots;
 
     bool is_holding;
@@ -46,7 +45,7 @@ struct dispatches *dispatches_create(struct input *input)
     struct dispatches *dispatches = budget_alloc(input->budget, sizeof *dispatches);
     dispatches->input = input;
     dispatches->names = counter_names_make(input);
-    dispatches->layout_places.budget = dispatches->held_names.budget = input->budget;
+    dispatches->layouts.indices.budget = dispatches->held_names.budget = input->budget;
     input_select_node(input, folder_host(text_of(input->absolute_path)));
     return dispatches;
 }
@@ -55,15 +54,12 @@ static void forget_layouts(struct dispatches *dispatches)
 {
     array_each (layout, &dispatches->layouts)
         counter_layout_free(dispatches->input->budget, layout);
-    array_free(dispatches->input->budget, &dispatches->layouts);
-    map_free(&dispatches->layout_places);
+    keyed_free(&dispatches->layouts);
     dispatches->laid_out_slots = 0;
 }
 
 void dispatches_destroy(struct dispatches *dispatches)
 {
-    if (!dispatches)
-        return;
     struct budget *budget = dispatches->input->budget;
     forget_layouts(dispatches);
     counter_names_free(&dispatches->names);
@@ -165,25 +161,21 @@ static const struct counter_layout *layout_of_notes(struct dispatches *dispatche
     const uint32_t *slots = dispatches->slots.items;
     size_t count = dispatches->slots.count;
     uint64_t hash = text_hash((struct text){(const char *)slots, count * sizeof *slots}, 0);
-    uint32_t index = map_get(&dispatches->layout_places, hash);
-    if (index == MAP_ABSENT) {
-        if (dispatches->layouts.count == LAYOUTS_MAX || dispatches->laid_out_slots + count > LAID_OUT_SLOTS_MAX)
-            forget_layouts(dispatches);
-        index = (uint32_t)dispatches->layouts.count;
-        map_put(&dispatches->layout_places, hash, index);
-        *array_push(dispatches->input->budget, &dispatches->layouts) =
-            counter_layout_make(&dispatches->names, slots, count);
-        dispatches->laid_out_slots += count;
-    }
-    return &dispatches->layouts.items[index];
+    struct counter_layout *layout = keyed_find(&dispatches->layouts, hash);
+    if (layout)
+        return layout;
+    if (dispatches->layouts.count == LAYOUTS_MAX || dispatches->laid_out_slots + count > LAID_OUT_SLOTS_MAX)
+        forget_layouts(dispatches);
+    dispatches->laid_out_slots += count;
+    layout = keyed_add(&dispatches->layouts, hash);
+    *layout = counter_layout_make(&dispatches->names, slots, count);
+    return layout;
 }
 
 /* "Agent 2" is "2", and so is the "2.0" of a column that pandas took for real numbers. */
-static struct text device_label(struct text written)
+static struct text device_label(struct text label)
 {
-    const struct text prefix = TEXT("Agent ");
-    struct text label =
-        text_is_like(text_head(written, prefix.length), prefix) ? text_skip(written, prefix.length) : written;
+    take_prefix(&label, "Agent ");
     struct number number;
     enum number_status status = number_parse(label, true, &number);
     if (status == NUMBER_ABSENT)

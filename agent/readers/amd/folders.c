@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <unistd.h>
 
-#include "agent/readers/text/lines.h"
+#include "agent/readers/text/words.h"
 #include "base/paths.h"
 
 enum { NO_PASS = -1, PASS_DEPTH_MAX = 2 };
@@ -44,10 +44,9 @@ static bool matches(const char *pattern, struct text name)
 /* Takes the last part off a path. */
 static struct text take_name(struct text *path)
 {
-    const char *slash = path->length ? memrchr(path->bytes, '/', path->length) : NULL;
-    size_t length = slash ? (size_t)(slash - path->bytes) : 0;
-    struct text name = text_skip(*path, length + (slash != NULL));
-    path->length = length;
+    struct text name = *path;
+    if (!take_after_last(path, '/', &name))
+        path->length = 0;
     return name;
 }
 

@@ -4,21 +4,6 @@
 
 enum { RECENT_RANGES = 256 };
 
-/* The place of the first range that starts after the id. */
-static size_t index_after(const struct id_ranges *set, uint64_t process, uint64_t id)
-{
-    size_t low = 0, high = set->ranges.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        const struct id_range *range = &set->ranges.items[middle];
-        if (range->process < process || (range->process == process && range->first <= id))
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static void close_old_gaps(struct id_ranges *set)
 {
     struct id_range *ranges = set->ranges.items;
@@ -36,7 +21,9 @@ static void close_old_gaps(struct id_ranges *set)
 int id_ranges_add(struct id_ranges *set, uint64_t process, uint64_t id)
 {
     array_reserve(set->budget, &set->ranges, set->ranges.count + 1);
-    size_t index = index_after(set, process, id), later = set->ranges.count - index;
+    size_t index = array_bisect(range, &set->ranges,
+                                range->process < process || (range->process == process && range->first <= id));
+    size_t later = set->ranges.count - index;
     struct id_range *next = set->ranges.items + index;
     bool has_previous = index > 0 && next[-1].process == process;
     if (has_previous && id <= next[-1].last)

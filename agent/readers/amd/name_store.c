@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
-#include "base/map.h"
+#include "base/keyed.h"
 #include "proto/records.h"
 
 #define LOADED_SIZE_MAX MIB /* then the loaded names are dropped, and loaded again as they come */
@@ -20,15 +20,14 @@ struct name_store {
     struct budget *budget;
     FILE *file;
     off_t size;
-    struct map places;
-    ARRAY(struct entry) entries;
+    KEYED(struct entry) entries;
     struct buffer loaded;
 };
 
 struct name_store *name_store_create(struct budget *budget)
 {
     struct name_store *store = budget_alloc(budget, sizeof *store);
-    store->budget = store->places.budget = store->loaded.budget = budget;
+    store->budget = store->entries.indices.budget = store->loaded.budget = budget;
     return store;
 }
 
@@ -38,8 +37,7 @@ void name_store_destroy(struct name_store *store)
         return;
     if (store->file)
         fclose(store->file);
-    map_free(&store->places);
-    array_free(store->budget, &store->entries);
+    keyed_free(&store->entries);
     buffer_free(&store->loaded);
     budget_free(store->budget, store);
 }
@@ -59,19 +57,17 @@ int name_store_put(struct name_store *store, uint64_t number, struct text name, 
     if ((!store->file && !(store->file = tmpfile())) ||
         (name.length && !fwrite(name.bytes, name.length, 1, store->file)))
         return refuse(error);
-    map_put(&store->places, number, (uint32_t)store->entries.count);
-    *array_push(store->budget, &store->entries) = (struct entry){store->size, (uint32_t)name.length, NOT_LOADED};
+    *keyed_add(&store->entries, number) = (struct entry){store->size, (uint32_t)name.length, NOT_LOADED};
     store->size += (off_t)name.length;
     return 0;
 }
 
 int name_store_get(struct name_store *store, uint64_t number, struct text *name, struct error *error)
 {
-    uint32_t index = map_get(&store->places, number);
+    struct entry *entry = keyed_find(&store->entries, number);
     *name = TEXT("");
-    if (index == MAP_ABSENT)
+    if (!entry)
         return 0;
-    struct entry *entry = &store->entries.items[index];
     if (entry->loaded_at == NOT_LOADED) {
         if (store->loaded.length > LOADED_SIZE_MAX) {
             store->loaded.length = 0;

@@ -109,14 +109,13 @@ static struct perf_event describe(const struct perf_events *events, struct text 
 int perf_events_find(struct perf_events *events, struct text written, bool are_samples, struct error *error)
 {
     uint64_t key = text_hash(written, are_samples);
-    uint32_t index = map_get(&events->places, key);
+    uint32_t index = keyed_index(&events->list, key);
     if (index != MAP_ABSENT)
         return (int)index;
     if (events->list.count == PERF_EVENTS_MAX)
         return error_set(error, E2BIG, "there are more than %d events; record fewer at a time", PERF_EVENTS_MAX);
     struct perf_event event = describe(events, text_head(written, LABEL_LENGTH_MAX / 2), are_samples);
-    map_put(&events->places, key, (uint32_t)events->list.count);
-    *array_push(events->budget, &events->list) = event;
+    *keyed_add(&events->list, key) = event;
     return (int)events->list.count - 1;
 }
 
@@ -133,6 +132,5 @@ void perf_events_free(struct perf_events *events)
         budget_free(events->budget, event->name);
         counter_set_destroy(event->set);
     }
-    array_free(events->budget, &events->list);
-    map_free(&events->places);
+    keyed_free(&events->list);
 }

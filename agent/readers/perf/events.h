@@ -19,13 +19,12 @@ struct perf_event {
 
 struct perf_events {
     struct budget *budget;
-    struct map places; /* from the hash of an event as it was written */
-    ARRAY(struct perf_event) list;
+    KEYED(struct perf_event) list; /* by the hash of an event as it was written */
 };
 
 static inline struct perf_events perf_events_make(struct budget *budget)
 {
-    return (struct perf_events){.budget = budget, .places.budget = budget};
+    return (struct perf_events){.budget = budget, .list.indices.budget = budget};
 }
 
 void perf_events_free(struct perf_events *events);

@@ -59,8 +59,7 @@ struct vtune_rows {
     ARRAY(struct counter_column) columns;
     struct scalars scalars;
     uint32_t derived_cycles[VTUNE_CORE_COUNT]; /* the counter, where cycles must come from the CPI */
-    struct map namesake_places;
-    ARRAY(struct namesake) namesakes;
+    KEYED(struct namesake) namesakes;
     struct buffer plain;
 };
 
@@ -74,7 +73,7 @@ struct vtune_rows *vtune_rows_create(struct input *input, const struct csv *csv)
     struct vtune_rows *rows = budget_alloc(input->budget, sizeof *rows);
     rows->input = input;
     rows->csv = csv;
-    rows->namesake_places.budget = rows->plain.budget = input->budget;
+    rows->namesakes.indices.budget = rows->plain.budget = input->budget;
     scalars_init(&rows->scalars, input->budget);
 
     struct buffer name = {.budget = input->budget};
@@ -107,8 +106,7 @@ void vtune_rows_destroy(struct vtune_rows *rows)
         return;
     struct budget *budget = rows->input->budget;
     array_free(budget, &rows->columns);
-    array_free(budget, &rows->namesakes);
-    map_free(&rows->namesake_places);
+    keyed_free(&rows->namesakes);
     buffer_free(&rows->plain);
     scalars_free(&rows->scalars);
     budget_free(budget, rows);
@@ -194,15 +192,12 @@ static bool note_counters(struct vtune_rows *rows, bool *any)
 static uint64_t function_key(struct vtune_rows *rows, const struct listed_site *function, uint64_t address)
 {
     uint64_t name_key = text_hash(function->name, text_hash(function->module, 0));
-    uint32_t index = map_get(&rows->namesake_places, name_key);
-    if (index == MAP_ABSENT) {
-        if (rows->namesakes.count < NAMES_MAX) {
-            map_put(&rows->namesake_places, name_key, (uint32_t)rows->namesakes.count);
-            *array_push(rows->input->budget, &rows->namesakes) = (struct namesake){name_key ^ address, address};
-        }
+    struct namesake *first = keyed_find(&rows->namesakes, name_key);
+    if (!first) {
+        if (rows->namesakes.count < NAMES_MAX)
+            *keyed_add(&rows->namesakes, name_key) = (struct namesake){name_key ^ address, address};
         return name_key ^ address;
     }
-    struct namesake *first = &rows->namesakes.items[index];
     if (!first->address)
         first->address = address;
     return !address || address == first->address ? first->key : name_key ^ address;

@@ -1,56 +1,42 @@
-#include "agent/sampler/loop_helper.h"
+#include "agent/loops/loop_helper.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
-#include <spawn.h>
-#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "agent/sampler/loop_answer.h"
-#include "base/paths.h"
+#include "agent/loops/loop_answer.h"
+#include "base/subprocess.h"
 
-enum { READ_SIZE = 16 * 1024, ANSWER_VALUES_MAX = 32 * LOOP_COUNT_MAX, NUMBERS_SIZE = 48 };
-
-static int spawn(pid_t *pid, char **arguments, int input, int output)
-{
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    int status = posix_spawn(pid, arguments[0], &actions, NULL, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return -status;
-}
+enum { READ_SIZE = 16 * 1024, ANSWER_VALUES_MAX = 32 * LOOP_COUNT_MAX };
 
 int loop_helper_start(struct loop_helper *helper, const struct module_file *file, const struct code_range *functions,
                       size_t count)
 {
-    char executable[PATH_MAX], pid[NUMBERS_SIZE], extents[HELPER_FUNCTIONS_MAX][NUMBERS_SIZE];
-    char *arguments[HELPER_FUNCTIONS_MAX + 4] = {executable, pid, file->path};
-    snprintf(pid, sizeof pid, "%u", file->pid);
-    for (size_t i = 0; i < count; i++) {
-        snprintf(extents[i], sizeof extents[i], "%" PRIu64 "+%" PRIu64, functions[i].from,
-                 functions[i].to - functions[i].from);
-        arguments[3 + i] = extents[i];
-    }
     int ends[2];
-    if (!path_beside_executable(executable, LOOP_HELPER_NAME))
-        return -ENOENT;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    int status = spawn(&helper->pid, arguments, file->descriptor, ends[1]);
+    struct words words = {0};
+    words_add_executable(&words, LOOP_HELPER_NAME);
+    words_add(&words, "%u", file->pid);
+    words_add(&words, "%s", file->path);
+    for (size_t i = 0; i < count; i++)
+        words_add(&words, "%" PRIu64 "+%" PRIu64, functions[i].from, functions[i].to - functions[i].from);
+    int nothing = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    struct error ignored;
+    pid_t pid = spawn(&words, (struct child_descriptors){{file->descriptor, ends[1], nothing, -1}}, NULL, &ignored);
+    words_free(&words);
+    close(nothing);
     close(ends[1]);
-    helper->output = ends[0];
-    if (status < 0) {
-        helper->pid = 0;
+    if (pid < 0) {
         close(ends[0]);
+        return pid;
     }
-    return status;
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    helper->pid = pid;
+    helper->output = ends[0];
+    return 0;
 }
 
 /* False if the next answer is too long to be one. */

@@ -4,29 +4,29 @@
  *
  * The backlog holds where the samples of one period of some seconds fell. At its end, those of functions that are still
  * cold are dropped. Nothing here changes a function's own records. */
-#ifndef AGENT_SAMPLER_HOT_LOOPS_H
-#define AGENT_SAMPLER_HOT_LOOPS_H
+#ifndef AGENT_LOOPS_HOT_LOOPS_H
+#define AGENT_LOOPS_HOT_LOOPS_H
 
-#include "agent/sampler/counters.h"
 #include "agent/symbols/modules.h"
 
-/* What a sample of the clock, or of a counter that is a group by itself, adds to a site. */
-struct contribution {
+struct loop_sample {
+    uint64_t amount;
     uint32_t thread;
-    bool is_counter;
-    struct counter_sample sample; /* of the clock, only the first amount: nanoseconds */
+    uint8_t group, core_kind; /* of the sampler's counter; group 0 says that the amount is CPU time in nanoseconds */
 };
+
+/* Adds the sum of some samples to the batcher, for the site `loop`. */
+typedef void loop_recorder(void *context, uint32_t loop, struct loop_sample sample);
 
 struct hot_loops;
 
 /* `poller` is the epoll descriptor that is to become readable when hot_loops_advance has news to take in. */
-struct hot_loops *hot_loops_create(struct budget *budget, struct batcher *batcher, struct modules *modules,
-                                   const struct counters *counters, int poller);
+struct hot_loops *hot_loops_create(struct budget *budget, struct batcher *batcher, loop_recorder *record, void *context,
+                                   int poller);
 void hot_loops_destroy(struct hot_loops *loops);
 
 /* For the batcher's selected job. `module` and `offset` are as for module_site. */
-void hot_loops_add(struct hot_loops *loops, const struct module *module, uint64_t offset,
-                   struct contribution contribution);
+void hot_loops_add(struct hot_loops *loops, const struct module *module, uint64_t offset, struct loop_sample sample);
 
 /* The id of the innermost loop at both of two offsets in a module. SITE_NONE if they differ in that, or if the loops of
  * their function are not known yet. */

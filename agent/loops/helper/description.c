@@ -1,9 +1,9 @@
-#include "agent/loops/description.h"
+#include "agent/loops/helper/description.h"
 
 #include <inttypes.h>
 
 #include "agent/classify/naming.h"
-#include "agent/sampler/loop_answer.h"
+#include "agent/loops/loop_answer.h"
 #include "proto/shorten.h"
 
 enum { INLINED_NAME_WIDTH = 120 };

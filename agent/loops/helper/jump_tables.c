@@ -1,4 +1,4 @@
-#include "agent/loops/jump_tables.h"
+#include "agent/loops/helper/jump_tables.h"
 
 #include <endian.h>
 

@@ -1,10 +1,10 @@
 /* Where a function's instructions came from, by its DWARF debug information. */
-#ifndef AGENT_LOOPS_ORIGINS_H
-#define AGENT_LOOPS_ORIGINS_H
+#ifndef AGENT_LOOPS_HELPER_ORIGINS_H
+#define AGENT_LOOPS_HELPER_ORIGINS_H
 
 #include <elfutils/libdw.h>
 
-#include "agent/loops/binary.h"
+#include "agent/loops/helper/binary.h"
 
 /* Texts last as long as the Dwarf. */
 struct position {

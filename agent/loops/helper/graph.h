@@ -1,8 +1,8 @@
 /* Which instruction of a function can follow which. Nodes are places in its code. */
-#ifndef AGENT_LOOPS_GRAPH_H
-#define AGENT_LOOPS_GRAPH_H
+#ifndef AGENT_LOOPS_HELPER_GRAPH_H
+#define AGENT_LOOPS_HELPER_GRAPH_H
 
-#include "agent/loops/binary.h"
+#include "agent/loops/helper/binary.h"
 
 /* Lists of edges end in NOWHERE. */
 struct edge {

@@ -1,4 +1,4 @@
-#include "agent/loops/origins.h"
+#include "agent/loops/helper/origins.h"
 
 #include <dwarf.h>
 #include <sys/mman.h>

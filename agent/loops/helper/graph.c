@@ -1,4 +1,4 @@
-#include "agent/loops/graph.h"
+#include "agent/loops/helper/graph.h"
 
 void graph_connect(struct graph *graph, uint32_t from, uint32_t to)
 {

@@ -1,4 +1,4 @@
-#include "agent/loops/binary.h"
+#include "agent/loops/helper/binary.h"
 
 #include <errno.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* Runs perfweir-loops, and reads its answers without ever waiting for one. */
-#ifndef AGENT_SAMPLER_LOOP_HELPER_H
-#define AGENT_SAMPLER_LOOP_HELPER_H
+#ifndef AGENT_LOOPS_LOOP_HELPER_H
+#define AGENT_LOOPS_LOOP_HELPER_H
 
 #include <sys/types.h>
 
@@ -19,7 +19,7 @@ struct loop_helper {
 int loop_helper_start(struct loop_helper *helper, const struct module_file *file, const struct code_range *functions,
                       size_t count);
 
-/* Hands over the answers that have come, as in agent/sampler/loop_answer.h. False once the helper has no more to say.
+/* Hands over the answers that have come, as in agent/loops/loop_answer.h. False once the helper has no more to say.
  */
 typedef void answer_visitor(void *context, const msgpack_object *answer);
 bool loop_helper_read(struct loop_helper *helper, answer_visitor *visit, void *context);

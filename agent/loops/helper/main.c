@@ -1,12 +1,12 @@
 /* perfweir-loops, which the agent starts when functions turn hot. It answers on standard output, as
- * agent/sampler/loop_answer.h describes, and ends. */
+ * agent/loops/loop_answer.h describes, and ends. */
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "agent/loops/description.h"
-#include "agent/sampler/loop_answer.h"
+#include "agent/loops/helper/description.h"
+#include "agent/loops/loop_answer.h"
 #include "base/log.h"
 #include "proto/exit_status.h"
 

@@ -1,8 +1,8 @@
 /* A function that has turned hot, and what is known of its loops. */
-#ifndef AGENT_SAMPLER_HOT_FUNCTION_H
-#define AGENT_SAMPLER_HOT_FUNCTION_H
+#ifndef AGENT_LOOPS_HOT_FUNCTION_H
+#define AGENT_LOOPS_HOT_FUNCTION_H
 
-#include "agent/sampler/loop_answer.h"
+#include "agent/loops/loop_answer.h"
 #include "agent/symbols/modules.h"
 
 struct hot_function {
@@ -25,7 +25,7 @@ struct hot_function *hot_function_create(struct budget *budget, const struct cod
 void hot_function_destroy(struct hot_function *function);
 void hot_function_close_file(struct hot_function *function);
 
-/* Takes in an answer of agent/sampler/loop_answer.h, and tells the batcher's selected job of texts that it changes. */
+/* Takes in an answer of agent/loops/loop_answer.h, and tells the batcher's selected job of texts that it changes. */
 void hot_function_learn(struct hot_function *function, const msgpack_object *answer, struct batcher *batcher);
 
 /* The id of the innermost loop around the code `offset` bytes into the function, or SITE_NONE. */

@@ -1,9 +1,9 @@
 /* A function with its loops, and the source lines that they stand for. */
-#ifndef AGENT_LOOPS_ANALYSIS_H
-#define AGENT_LOOPS_ANALYSIS_H
+#ifndef AGENT_LOOPS_HELPER_ANALYSIS_H
+#define AGENT_LOOPS_HELPER_ANALYSIS_H
 
-#include "agent/loops/nest.h"
-#include "agent/loops/origins.h"
+#include "agent/loops/helper/nest.h"
+#include "agent/loops/helper/origins.h"
 
 struct analysis {
     struct code code;

@@ -1,13 +1,13 @@
-#include "agent/sampler/hot_loops.h"
+#include "agent/loops/hot_loops.h"
 
-#include <poll.h>
 #include <sys/epoll.h>
 
-#include "agent/sampler/hot_function.h"
-#include "agent/sampler/loop_helper.h"
+#include "agent/loops/hot_function.h"
+#include "agent/loops/loop_helper.h"
 #include "base/clock.h"
+#include "base/keyed.h"
 #include "base/log.h"
-#include "base/map.h"
+#include "base/subprocess.h"
 
 #define PERIOD_NS (10 * SECOND_NS)
 #define FUNCTIONS_SIZE_MAX MIB /* past it, no function turns hot until others have gone out of use */
@@ -20,26 +20,23 @@ enum { HOT_SAMPLES_MIN = 5, HOT_SHARE_DIVISOR = 200 };
 /* The samples of one thread and kind at one instruction. */
 struct waiting {
     uint64_t function; /* its identity */
-    uint64_t amount;
-    uint32_t offset, thread;
-    uint8_t is_counter, group, core_kind;
+    uint32_t offset;
+    struct loop_sample sample;
 };
 
 struct hot_loops {
     struct budget *budget, function_budget;
     struct batcher *batcher;
-    struct modules *modules;
-    const struct counters *counters;
+    loop_recorder *record;
+    void *context;
     int poller;
 
-    ARRAY(struct hot_function *) functions;
-    struct map function_places; /* by identity */
+    KEYED(struct hot_function *) functions; /* by identity */
 
     int64_t period_start_ns;
     uint64_t sample_count, previous_sample_count;
     struct map cold_counts; /* samples, by identity */
-    ARRAY(struct waiting) backlog;
-    struct map backlog_places;
+    KEYED(struct waiting) backlog;
     uint64_t generation; /* of the batcher, for the backlog's threads */
 
     struct loop_helper helper;
@@ -48,13 +45,13 @@ struct hot_loops {
     bool has_complained;
 };
 
-struct hot_loops *hot_loops_create(struct budget *budget, struct batcher *batcher, struct modules *modules,
-                                   const struct counters *counters, int poller)
+struct hot_loops *hot_loops_create(struct budget *budget, struct batcher *batcher, loop_recorder *record, void *context,
+                                   int poller)
 {
     struct hot_loops *loops = budget_alloc(budget, sizeof *loops);
     *loops = (struct hot_loops){
-        budget, {.parent = budget}, batcher, modules, counters, poller, .period_start_ns = clock_monotonic_ns()};
-    loops->function_places.budget = loops->cold_counts.budget = loops->backlog_places.budget = budget;
+        budget, {.parent = budget}, batcher, record, context, poller, .period_start_ns = clock_monotonic_ns()};
+    loops->functions.indices.budget = loops->cold_counts.budget = loops->backlog.indices.budget = budget;
     loops->helper.input.budget = budget;
     return loops;
 }
@@ -66,49 +63,38 @@ void hot_loops_destroy(struct hot_loops *loops)
     loop_helper_stop(&loops->helper);
     array_each (function, &loops->functions)
         hot_function_destroy(*function);
-    array_free(loops->budget, &loops->functions);
-    array_free(loops->budget, &loops->backlog);
-    map_free(&loops->function_places);
+    keyed_free(&loops->functions);
+    keyed_free(&loops->backlog);
     map_free(&loops->cold_counts);
-    map_free(&loops->backlog_places);
     budget_free(loops->budget, loops);
 }
 
 static struct hot_function *find_function(const struct hot_loops *loops, uint64_t identity)
 {
-    uint32_t index = map_get(&loops->function_places, identity);
-    return index == MAP_ABSENT ? NULL : loops->functions.items[index];
+    struct hot_function **function = keyed_find(&loops->functions, identity);
+    return function ? *function : NULL;
 }
 
-static void record(struct hot_loops *loops, struct hot_function *function, const struct waiting *samples)
+static void record_samples(struct hot_loops *loops, struct hot_function *function, const struct waiting *samples)
 {
-    struct thread_record record = {samples->thread, hot_function_loop(function, samples->offset, loops->batcher)};
-    if (record.site == SITE_NONE)
-        return;
-    if (samples->is_counter) {
-        counters_record(loops->counters,
-                        &(struct counter_sample){samples->group, samples->core_kind, {samples->amount}}, record,
-                        loops->batcher);
-    } else {
-        record.weight = samples->amount;
-        batcher_add_thread(loops->batcher, &record);
-    }
+    uint32_t loop = hot_function_loop(function, samples->offset, loops->batcher);
+    if (loop != SITE_NONE)
+        loops->record(loops->context, loop, samples->sample);
 }
 
 /* False if there is no room. */
 static bool defer(struct hot_loops *loops, const struct waiting *samples)
 {
-    uint32_t fields[] = {samples->offset, samples->thread, samples->is_counter, samples->group, samples->core_kind};
+    const struct loop_sample *sample = &samples->sample;
+    uint32_t fields[] = {samples->offset, sample->thread, sample->group, sample->core_kind};
     uint64_t key = text_hash((struct text){(const char *)fields, sizeof fields}, samples->function);
-    uint32_t index = map_get(&loops->backlog_places, key);
-    if (index != MAP_ABSENT) {
-        loops->backlog.items[index].amount += samples->amount;
-    } else if (loops->backlog.count < BACKLOG_COUNT_MAX) {
-        map_put(&loops->backlog_places, key, (uint32_t)loops->backlog.count);
-        *array_push(loops->budget, &loops->backlog) = *samples;
-    } else {
+    struct waiting *known = keyed_find(&loops->backlog, key);
+    if (known)
+        known->sample.amount += sample->amount;
+    else if (loops->backlog.count < BACKLOG_COUNT_MAX)
+        *keyed_add(&loops->backlog, key) = *samples;
+    else
         return false;
-    }
     return true;
 }
 
@@ -118,12 +104,12 @@ static void sweep_backlog(struct hot_loops *loops, bool keeps_cold)
     bool has_threads = loops->generation == batcher_generation(loops->batcher);
     loops->generation = batcher_generation(loops->batcher);
     __typeof__(loops->backlog) old = loops->backlog;
-    loops->backlog = (__typeof__(old)){0};
-    map_free(&loops->backlog_places);
+    loops->backlog = (__typeof__(old)){.indices.budget = loops->budget};
+    map_free(&old.indices);
     for (const struct waiting *samples = old.items; has_threads && old.count--; samples++) {
         struct hot_function *function = find_function(loops, samples->function);
         if (function && function->state == HOT_DONE)
-            record(loops, function, samples);
+            record_samples(loops, function, samples);
         else if (function || keeps_cold)
             defer(loops, samples);
     }
@@ -150,34 +136,26 @@ static struct hot_function *add_function(struct hot_loops *loops, const struct m
         hot_function_close_file(function);
         function->state = HOT_DONE;
     }
-    map_put(&loops->function_places, range->identity, (uint32_t)loops->functions.count);
-    return *array_push(loops->budget, &loops->functions) = function;
+    return *keyed_add(&loops->functions, range->identity) = function;
 }
 
-void hot_loops_add(struct hot_loops *loops, const struct module *module, uint64_t offset,
-                   struct contribution contribution)
+void hot_loops_add(struct hot_loops *loops, const struct module *module, uint64_t offset, struct loop_sample sample)
 {
     struct code_range range;
-    loops->sample_count += !contribution.is_counter;
+    loops->sample_count += !sample.group;
     if (!module_function(module, offset, &range))
         return;
     struct hot_function *function = find_function(loops, range.identity);
-    if (!function && !contribution.is_counter && turns_hot(loops, range.identity, contribution.sample.amounts[0]))
+    if (!function && !sample.group && turns_hot(loops, range.identity, sample.amount))
         function = add_function(loops, module, &range);
     if (function)
         function->is_in_use = true;
 
-    struct waiting samples = {.function = range.identity,
-                              .amount = contribution.sample.amounts[0],
-                              .offset = (uint32_t)(offset - range.from),
-                              .thread = contribution.thread,
-                              .is_counter = contribution.is_counter,
-                              .group = contribution.sample.group,
-                              .core_kind = (uint8_t)contribution.sample.core_kind};
+    struct waiting samples = {range.identity, (uint32_t)(offset - range.from), sample};
     if (loops->generation != batcher_generation(loops->batcher))
         sweep_backlog(loops, true);
     if (function && function->state == HOT_DONE)
-        record(loops, function, &samples);
+        record_samples(loops, function, &samples);
     else if (!defer(loops, &samples) && function)
         batcher_add_loss(loops->batcher, LOSS_FOLDED, BACKLOG_LOSS, 1);
 }
@@ -247,19 +225,18 @@ static void begin_request(struct hot_loops *loops)
 static void forget_unused_functions(struct hot_loops *loops)
 {
     bool is_crowded = loops->function_budget.used > FUNCTIONS_SIZE_MAX / 2 && !loops->asked_count;
-    size_t count = 0;
-    array_each (each, &loops->functions) {
-        struct hot_function *function = *each;
+    size_t count = loops->functions.count;
+    loops->functions.count = 0;
+    map_free(&loops->functions.indices);
+    for (size_t i = 0; i < count; i++) {
+        struct hot_function *function = loops->functions.items[i];
         if (is_crowded && !function->is_in_use) {
-            map_remove(&loops->function_places, function->range.identity);
             hot_function_destroy(function);
         } else {
             function->is_in_use = false;
-            map_put(&loops->function_places, function->range.identity, (uint32_t)count);
-            loops->functions.items[count++] = function;
+            *keyed_add(&loops->functions, function->range.identity) = function;
         }
     }
-    loops->functions.count = count;
 }
 
 static void end_period(struct hot_loops *loops)
@@ -288,8 +265,8 @@ void hot_loops_advance(struct hot_loops *loops)
 void hot_loops_finish(struct hot_loops *loops, int64_t timeout_ns)
 {
     int64_t deadline_ns = clock_monotonic_ns() + timeout_ns;
-    for (int64_t left_ns; loops->helper.pid && (left_ns = deadline_ns - clock_monotonic_ns()) > 0;) {
-        poll(&(struct pollfd){loops->helper.output, POLLIN}, 1, (int)(left_ns / MILLISECOND_NS) + 1);
+    while (loops->helper.pid && clock_monotonic_ns() < deadline_ns) {
+        wait_readable(loops->helper.output, deadline_ns);
         hot_loops_advance(loops);
     }
 }

@@ -1,6 +1,6 @@
 /* What finding loops needs to know of an instruction, on any processor. */
-#ifndef AGENT_LOOPS_INSTRUCTION_H
-#define AGENT_LOOPS_INSTRUCTION_H
+#ifndef AGENT_LOOPS_HELPER_INSTRUCTION_H
+#define AGENT_LOOPS_HELPER_INSTRUCTION_H
 
 #include <capstone.h>
 

@@ -1,8 +1,8 @@
-/* Writes the answers of agent/sampler/loop_answer.h. */
-#ifndef AGENT_LOOPS_DESCRIPTION_H
-#define AGENT_LOOPS_DESCRIPTION_H
+/* Writes the answers of agent/loops/loop_answer.h. */
+#ifndef AGENT_LOOPS_HELPER_DESCRIPTION_H
+#define AGENT_LOOPS_HELPER_DESCRIPTION_H
 
-#include "agent/loops/analysis.h"
+#include "agent/loops/helper/analysis.h"
 #include "proto/message.h"
 
 /* Adds all but `function` to the open map. Without `origins`, loops are named by address. */

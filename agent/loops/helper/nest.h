@@ -3,10 +3,10 @@
  * A loop is a strongly connected part of the graph, and its header is where it is first entered. The loops inside it
  * are those that remain without the edges back to that header. So code with several ways into a loop needs no special
  * case. */
-#ifndef AGENT_LOOPS_NEST_H
-#define AGENT_LOOPS_NEST_H
+#ifndef AGENT_LOOPS_HELPER_NEST_H
+#define AGENT_LOOPS_HELPER_NEST_H
 
-#include "agent/loops/graph.h"
+#include "agent/loops/helper/graph.h"
 
 struct loop {
     uint32_t parent; /* NOWHERE for an outermost one */

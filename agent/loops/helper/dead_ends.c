@@ -1,4 +1,4 @@
-#include "agent/loops/dead_ends.h"
+#include "agent/loops/helper/dead_ends.h"
 
 #include <fnmatch.h>
 

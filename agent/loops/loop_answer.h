@@ -8,8 +8,8 @@
  *
  * A function is answered at once from its machine code, and again if debug information has more to say. The second
  * answer differs only in its texts. One that cannot be analysed has no loops. */
-#ifndef AGENT_SAMPLER_LOOP_ANSWER_H
-#define AGENT_SAMPLER_LOOP_ANSWER_H
+#ifndef AGENT_LOOPS_LOOP_ANSWER_H
+#define AGENT_LOOPS_LOOP_ANSWER_H
 
 #include <stdint.h>
 

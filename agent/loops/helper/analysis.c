@@ -1,7 +1,7 @@
-#include "agent/loops/analysis.h"
+#include "agent/loops/helper/analysis.h"
 
-#include "agent/loops/dead_ends.h"
-#include "agent/loops/jump_tables.h"
+#include "agent/loops/helper/dead_ends.h"
+#include "agent/loops/helper/jump_tables.h"
 
 /* A compiler gives some of a loop's instructions the line where a variable was declared. Lines above the loop's test
  * count only if they call or compute, or have this part of its instructions, as those of a do-while do. */

@@ -1,9 +1,9 @@
 /* An executable or library whose code is read. Like the rest of this directory, it belongs in the short-lived
  * perfweir-loops, under that process's limits: nothing is counted against a budget. */
-#ifndef AGENT_LOOPS_BINARY_H
-#define AGENT_LOOPS_BINARY_H
+#ifndef AGENT_LOOPS_HELPER_BINARY_H
+#define AGENT_LOOPS_HELPER_BINARY_H
 
-#include "agent/loops/instruction.h"
+#include "agent/loops/helper/instruction.h"
 #include "agent/symbols/elf_file.h"
 #include "base/error.h"
 
