@@ -23,7 +23,7 @@ def ask(path, *extents):
 
 
 def extents_of(path):
-    """Each function's place in the file, by name."""
+    """Each function's offset in the file, by name."""
     headers = subprocess.check_output(["readelf", "-lW", path], text=True).splitlines()
     ((offset, address),) = [line.split()[1:3] for line in headers if "LOAD" in line and " E " in line]
     symbols = map(str.split, subprocess.check_output(["readelf", "-sW", path], text=True).splitlines())
@@ -37,7 +37,7 @@ def last_answers(output):
         end = 4 + struct.unpack_from("I", output)[0]
         answer = msgpack.unpackb(output[4:end])
         answers[answer["function"]], output = answer, output[end:]
-    return [answers[place] for place in range(len(answers))]
+    return [answers[index] for index in range(len(answers))]
 
 
 def analyse(path, *names):
@@ -150,7 +150,7 @@ def test_unusual_control_flow(tmp_path):
 def test_what_is_not_code_has_no_loops(tmp_path):
     assert assemble(tmp_path, "x86_64", ["1: .byte 0x06\njmp 1b"]) == [{"function": 0}]
     done = ask(tmp_path / "program", "0+0", f"{2**40}+8", f"4096+{2**40}", "words")
-    assert last_answers(done.stdout) == [{"function": place} for place in range(4)]
+    assert last_answers(done.stdout) == [{"function": index} for index in range(4)]
     done = ask(tmp_path / "code.s", "0+8")
     assert (done.returncode, done.stdout) == (1, b"") and b"code.s is not an ELF file" in done.stderr
 

@@ -171,9 +171,19 @@ def test_real_intervals_add_up_to_perfs_own_summary(perfweir):
     assert total and perfweir.job("-", input=text)["summary"]["counters"] == {"page-faults": total}
 
 
-@pytest.mark.parametrize("place", [0, 1])
-def test_a_damaged_row_of_perf_stat_is_rejected_wherever_it_stands(perfweir, place):
+@pytest.mark.parametrize("index", [0, 1])
+def test_a_damaged_row_of_perf_stat_is_rejected_wherever_it_stands(perfweir, index):
     rows = ["25;;cs;8000000;100.00;40.685;/sec\n"]
-    rows.insert(place, "four;msec;cpu-clock;8000000;100.00;1.000;CPUs utilized\n")
+    rows.insert(index, "four;msec;cpu-clock;8000000;100.00;1.000;CPUs utilized\n")
     done = perfweir.run("report", perfweir.write("stat.csv", "step; t; e; f; 2100.003\n" + "".join(rows)), status=3)
-    assert f"stat.csv:{2 + place}: " in done.stderr and "1 rejected" in done.stdout
+    assert f"stat.csv:{2 + index}: " in done.stderr and "1 rejected" in done.stdout
+
+
+@pytest.mark.parametrize("index", [0, 1])
+@pytest.mark.parametrize("damaged", ["8.00,msec,cpu-clock,8000000,1OO.00,1.000,CPUs utilized", "7,,faults,8000000,,,",
+                                     "7,,faults,0.66%,8000000,#REF!,,", "7,,imc/event=0x4,umask=0x3/,8000000,???,,"])
+def test_a_row_of_perf_stat_whose_percentage_is_garbled_is_rejected(perfweir, index, damaged):
+    rows = ["25,,cs,8000000,100.00,40.685,/sec\n"]
+    rows.insert(index, damaged + "\n")
+    done = perfweir.run("report", perfweir.write("stat.csv", "".join(rows)), status=3)
+    assert f"stat.csv:{1 + index}: " in done.stderr and "1 rejected" in done.stdout

@@ -127,6 +127,12 @@ static bool parse_first_row(struct csv *csv, struct text line, struct buffer *jo
     return false;
 }
 
+static bool is_known_unit(struct text unit)
+{
+    return !unit.length || text_is(unit, "msec") || text_is(unit, "ns") || text_is(unit, "Joules") ||
+           text_is(unit, "MiB");
+}
+
 static bool recognise(const struct preview *preview)
 {
     struct csv csv = csv_make(NULL, NULL);
@@ -136,9 +142,7 @@ static bool recognise(const struct preview *preview)
     while (!found && line_next(&rest, &line)) {
         struct row row;
         found = (text_contains(line, TEXT("100")) || text_contains(line, TEXT("."))) &&
-                parse_first_row(&csv, line, &joined, &row) && !is_digit(row.event.bytes[0]) &&
-                (!row.unit.length || text_is(row.unit, "msec") || text_is(row.unit, "ns") ||
-                 text_is(row.unit, "Joules") || text_is(row.unit, "MiB"));
+                parse_first_row(&csv, line, &joined, &row) && !is_digit(row.event.bytes[0]) && is_known_unit(row.unit);
     }
     csv_free(&csv);
     buffer_free(&joined);
@@ -259,9 +263,28 @@ static void add_row(struct reader *reader, const struct row *row, int index)
                      TEXT_ARGS(text_head(row->id, LABEL_LENGTH_MAX)));
 }
 
+/* Whether the cells hold "value, unit, event, [variance,] run time" and one more, whatever that percentage is. */
+static bool has_row_up_to_percent(const struct csv *csv)
+{
+    for (size_t value = 0; value + 4 < csv->cells.count; value++) {
+        const struct text *cells = csv->cells.items + value;
+        struct number number;
+        if (!cell_is_number(csv, value, &number) || !is_known_unit(cells[1]) || !cells[2].length ||
+            is_digit(cells[2].bytes[0]))
+            continue;
+        size_t run_time = MAX(event_end(csv, value + 2, csv->cells.count), value + 3);
+        run_time += text_ends_with(csv_cell(csv, run_time), "%");
+        if (run_time + 1 < csv->cells.count && cell_is_number(csv, run_time, &number) && !number.billionths)
+            return true;
+    }
+    return false;
+}
+
 /* Further metrics of an event have lines of their own, with no value; and the program may write in between. */
 static bool was_meant_as_row(const struct csv *csv)
 {
+    if (has_row_up_to_percent(csv))
+        return true;
     size_t empty_run = 0;
     array_each (cell, &csv->cells)
         if ((empty_run = cell->length ? 0 : empty_run + 1) == 3)
@@ -280,7 +303,7 @@ static bool was_meant_as_first_row(struct csv *csv, struct text line)
         csv_split(csv, line);
         for (size_t column = FIRST_PERCENT_COLUMN; column < csv->cells.count; column++)
             was_meant |= text_is(csv->cells.items[column], "100.00") || text_is(csv->cells.items[column], "100,00");
-        was_meant &= was_meant_as_row(csv);
+        was_meant = (was_meant && was_meant_as_row(csv)) || has_row_up_to_percent(csv);
     }
     csv->separator = 0;
     return was_meant;
