@@ -127,7 +127,8 @@ struct sampler *monitor_sampler(struct monitor *monitor, const char *name)
     job->name = text_copy(&monitor->budget, text_of(name));
     job->stream = stream_open(monitor->outbox, TEXT(""));
     job->sampler = sampler_create(&monitor->budget, stream_batcher(job->stream), job->name,
-                                  options->node ? options->node : monitor->host, &options->sampling);
+                                  options->node ? options->node : monitor->host, &options->sampling,
+                                  monitor->jobs.items[0]->sampler);
     job->flushed_ns = clock_monotonic_ns();
     job->rings = loop_poll(&monitor->loop, sampler_descriptor(job->sampler), on_rings_filling, job);
     return job->sampler;

@@ -81,11 +81,11 @@ static void record_loop(void *context, uint32_t loop, struct loop_sample sample)
 }
 
 struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, const char *job, const char *node,
-                               const struct sampler_options *options)
+                               const struct sampler_options *options, struct sampler *sibling)
 {
     struct sampler *sampler = budget_alloc(budget, sizeof *sampler);
     sampler->budget = sampler->missing_events.budget = budget;
-    tasks_open(&sampler->tasks, budget, (uint64_t)(SECOND_NS / options->hz));
+    tasks_open(&sampler->tasks, budget, (uint64_t)(SECOND_NS / options->hz), sibling ? &sibling->tasks : NULL);
     counters_open(&sampler->tasks.counters, budget, options->events ? options->events : DEFAULT_EVENTS,
                   (unsigned)options->hz, &sampler->missing_events);
     if (!options->events)

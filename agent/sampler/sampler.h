@@ -21,9 +21,10 @@ struct sampler_options {
 struct sampler;
 struct target;
 
-/* `job` and `node` must outlast it. */
+/* `job` and `node` must outlast the sampler. `sibling` is any other sampler of this process, or NULL: siblings close
+ * their counters when one of them lacks descriptors for its samples. */
 struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, const char *job, const char *node,
-                               const struct sampler_options *options);
+                               const struct sampler_options *options, struct sampler *sibling);
 
 /* Ends the watches that remain. Takes NULL. */
 void sampler_destroy(struct sampler *sampler);

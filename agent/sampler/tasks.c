@@ -8,15 +8,22 @@
 
 enum { TASK_COUNT_MAX = 32768 }; /* the time of further threads is counted together, as unsampled */
 
-void tasks_open(struct tasks *tasks, struct budget *budget, uint64_t period_ns)
+void tasks_open(struct tasks *tasks, struct budget *budget, uint64_t period_ns, struct tasks *sibling)
 {
     *tasks =
         (struct tasks){.budget = budget, .plan = {rings_create(budget), period_ns}, .modules = modules_create(budget)};
     tasks->all.indices.budget = tasks->processes.indices.budget = budget;
+    tasks->next_job = sibling ? sibling->next_job : tasks;
+    if (sibling)
+        sibling->next_job = tasks;
 }
 
 void tasks_close(struct tasks *tasks)
 {
+    struct tasks *previous = tasks;
+    while (previous->next_job != tasks)
+        previous = previous->next_job;
+    previous->next_job = tasks->next_job;
     array_free(tasks->budget, &tasks->targets);
     keyed_free(&tasks->all);
     keyed_free(&tasks->processes);
@@ -126,8 +133,14 @@ static void refuse(struct tasks *tasks, struct task *task)
     task->is_refused = task->process->was_refused = task->was_unseen = true;
 }
 
-/* Samples matter more than counters. If the probe finds too few descriptors or too little locked memory, or leaves too
- * few descriptors for other uses, all counters are stopped. Busy threads get them back as far as there is room. */
+static struct tasks *next_job_or_null(const struct tasks *job, const struct tasks *first)
+{
+    return job->next_job == first ? NULL : job->next_job;
+}
+
+/* Samples matter more than counters. If the clock finds too few descriptors or too little locked memory, or leaves too
+ * few descriptors for other uses, every job's counters are stopped. Busy threads get them back as far as there is room.
+ */
 static int open_clock(struct tasks *tasks, struct task *task, const struct perf_clock *narrower)
 {
     int status = perf_clock_open(tasks->budget, &tasks->plan, task->tid, narrower, &task->clock);
@@ -136,11 +149,15 @@ static int open_clock(struct tasks *tasks, struct task *task, const struct perf_
     else
         task->is_refused = false;
     bool lacks_room = status == -EMFILE || status == -ENFILE || status == -ENOBUFS;
-    if (!tasks->counted_count || !(lacks_room || (status == 0 && !rings_has_spare_descriptors(tasks->plan.rings))))
+    size_t counted_count = 0;
+    for (struct tasks *job = tasks; job; job = next_job_or_null(job, tasks))
+        counted_count += job->counted_count;
+    if (!counted_count || !(lacks_room || (status == 0 && !rings_has_spare_descriptors(tasks->plan.rings))))
         return status;
-    array_each (each, &tasks->all)
-        if ((*each)->counters)
-            thread_counters_stop((*each)->counters);
+    for (struct tasks *job = tasks; job; job = next_job_or_null(job, tasks))
+        array_each (each, &job->all)
+            if ((*each)->counters)
+                thread_counters_stop((*each)->counters);
     return lacks_room ? perf_clock_open(tasks->budget, &tasks->plan, task->tid, narrower, &task->clock) : status;
 }
 

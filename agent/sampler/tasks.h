@@ -105,6 +105,7 @@ struct task {
 
 struct tasks {
     struct budget *budget;
+    struct tasks *next_job; /* a circular list of the agent's jobs, which share its descriptors and locked memory */
     struct clock_plan plan;
     struct counters counters;
     size_t counted_count; /* how many tasks have counters */
@@ -116,8 +117,8 @@ struct tasks {
     KEYED(struct process *) processes; /* by pid, likewise */
 };
 
-/* The caller then opens `counters`. */
-void tasks_open(struct tasks *tasks, struct budget *budget, uint64_t period_ns);
+/* `sibling` is any other job of the agent, or NULL. The caller then opens `counters`. */
+void tasks_open(struct tasks *tasks, struct budget *budget, uint64_t period_ns, struct tasks *sibling);
 /* After every task has been removed. */
 void tasks_close(struct tasks *tasks);
 

@@ -72,3 +72,22 @@ def test_counters_never_take_the_descriptors_that_a_later_ranks_clock_needs(user
     snapshot = user.snapshot()
     assert named(snapshot["jobs"][0]["functions"], "work")["threads"] == ranks
     assert any("counters were closed to make room" in cause for cause in causes(snapshot))
+
+
+def test_one_jobs_counters_make_room_for_the_clocks_of_another(user, installed):
+    """The first job's counters fit in the limit, and so do the clocks of both jobs, but not all of them together."""
+    def start(job, threads):
+        program = user.launch("taskset", "-c", CPUS[0], installed.actor, f"threads={threads - 1}", "say=ready", "pause",
+                              env={"SLURM_JOB_ID": job})
+        assert [program.stdout.readline() for _ in range(threads)] == ["ready\n"] * threads
+        return program
+
+    user.serve()
+    programs = [start("7", 1) for _ in range(18)] + [start("8", 130)]
+    agent = user.launch("prlimit", "--nofile=200", "perfweir", "agent", "--events=minor-faults,major-faults",
+                        *(f"--pid={program.pid}" for program in programs))
+    assert "attached" in agent.stderr.readline()
+    for program in programs:
+        finish(program)
+    assert "cannot sample" not in finish(agent).stderr
+    assert any("counters were closed to make room" in cause for cause in causes(user.snapshot()))
