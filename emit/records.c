@@ -23,7 +23,7 @@ static void forget_parent(void)
     own = (struct writer){0};
 }
 
-/* Before the program's own constructors. Attaching early tells the agent to look often. */
+/* Before the program's own constructors. Attaching early tells the agent to poll often. */
 __attribute__((constructor(101))) static void start(void)
 {
     if (own_segment())

@@ -82,7 +82,7 @@ struct ring {
 enum drop_cause { DROP_NO_RING, DROP_TOO_DEEP, DROP_INTERRUPTED, DROP_CAUSE_COUNT };
 
 struct segment {
-    uint64_t token; /* tells it from one of the same id on another node */
+    uint64_t token; /* tells the segment from one with the same id on another node */
     uint64_t pid_namespace;
     _Atomic uint64_t dropped[DROP_CAUSE_COUNT];
     _Atomic uint32_t has_writers, has_waiting_regions;
@@ -91,9 +91,9 @@ struct segment {
     _Atomic uint32_t rings_freed;
 
     struct ring rings[RING_COUNT_MAX];
-    /* To a multiple of every page size. As an alignment, that would promise more than shmat does. */
+    /* Pads to a multiple of every page size. _Alignas would promise more than shmat does. */
     char padding[65536 - (64 + RING_COUNT_MAX * sizeof(struct ring)) % 65536];
-    _Atomic uint32_t slots[SLOT_COUNT]; /* a name's offset and 1, or 0; slot 0 is never used */
+    _Atomic uint32_t slots[SLOT_COUNT]; /* a name's offset + 1, or 0; slot 0 is never used */
     char names[NAME_SPACE + 2 * 65536]; /* so that a name at any offset ends inside */
     uint64_t words[][RING_WORDS];
 };

@@ -103,7 +103,7 @@ static bool matches_any(const char *const *patterns, const char *name, int flags
     return *patterns != NULL;
 }
 
-/* Returns where its NUL stands. */
+/* Copies the text as a C string, and returns a pointer to its NUL. */
 static char *write_string(char *string, struct text text)
 {
     char *end = text.length ? mempcpy(string, text.bytes, text.length) : string;

@@ -15,12 +15,12 @@ struct category_rule {
 const struct category_rule *category_rules_match(const struct category_rule *rules, size_t count, struct text module,
                                                  struct text symbol);
 
-/* By the built-in rules. A module's, which may be NULL, serves all its functions. */
+/* The built-in rules. A module's rule, which may be NULL, is found once and passed in for each of its functions. */
 const struct category_rule *category_rule_of_module(struct text module);
 enum category category_of_function(const struct category_rule *of_module, struct text symbol);
 enum category category_of_kernel(struct text name);
 
-/* The name, which lasts, if it is one of the C library's calls that only wait or poll; else NULL. */
+/* A static copy of the name if it is one of the C library's calls that only wait or poll; else NULL. */
 const char *polling_call_of(struct text module, struct text symbol);
 
 #endif

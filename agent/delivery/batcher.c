@@ -146,7 +146,7 @@ bool batcher_find_site(const struct batcher *batcher, uint64_t key, uint32_t *id
     return *id != MAP_ABSENT;
 }
 
-/* A second id for (other), by which records that were folded are told from those that a source put there. */
+/* A second id for (other), which tells records merged for lack of room from those that a source put there. */
 static uint32_t overflow_site(struct batcher *batcher, enum site_kind kind, enum category category)
 {
     struct site other = {
@@ -260,7 +260,7 @@ static bool is_dispatch(enum shape shape)
     return shape == SHAPE_TIMED_DISPATCH || shape == SHAPE_UNTIMED_DISPATCH;
 }
 
-/* Changes an entry for which an overfull batch has no room into one that it can take; false if it is detail only. */
+/* In an overfull batch, redirects an entry that needs a new row to (other). False if the entry is to be dropped. */
 __attribute__((cold)) static bool merge_into_other(struct batcher *batcher, struct entry *entry)
 {
     static const struct counter_values none = {0};

@@ -14,7 +14,8 @@
 #include "agent/delivery/counter_set.h"
 #include "proto/batch.h"
 
-/* As a record's site. Its counters are the thread's or the job's alone, and its weight only says where a thread ran. */
+/* A record with this site has no function: its counters are the thread's or the job's alone, and its weight only says
+ * where a thread ran. */
 #define SITE_NONE UINT32_MAX
 
 struct thread_record {
@@ -55,7 +56,7 @@ void batcher_set_rules(struct batcher *batcher, struct word_list rules);
 /* For batches that never leave the process: they are not compressed, and are full only at `size` bytes. */
 void batcher_keep_local(struct batcher *batcher, size_t size);
 
-/* Whom the following calls are about. Going back and forth is cheap. Longer labels than the protocol's are cut. */
+/* Selects the job and node for the following calls. Switching is cheap. Longer labels than the protocol's are cut. */
 void batcher_select(struct batcher *batcher, struct text job, struct text node);
 
 /* Replaces what was said of the selected job. A job whose weights are not nanoseconds says so before its records. */
@@ -65,7 +66,7 @@ void batcher_describe_cpu(struct batcher *batcher, const struct cpu_place *cpu);
 /* Finds a site by its key alone, which saves working out its name. */
 bool batcher_find_site(const struct batcher *batcher, uint64_t key, uint32_t *id);
 
-/* Called again with a source that the site lacked, it passes the change on. A loop takes its parent's category. */
+/* A second call that adds a source sends the definition again. A loop takes its parent's category. */
 uint32_t batcher_site(struct batcher *batcher, const struct site *site);
 
 /* These two take names as a profiler wrote them, and demangle and classify them. A known name costs one hash. */
@@ -73,14 +74,14 @@ uint32_t batcher_function(struct batcher *batcher, struct text module, struct te
 uint32_t batcher_kernel(struct batcher *batcher, struct text raw_name);
 /* As naming_function, for a source that adds a key or a source line before it calls batcher_site. */
 struct site batcher_name_function(struct batcher *batcher, struct text module, struct text symbol);
-/* Called again with another name, rank, role or `ended`, it passes the change on. */
+/* A second call with another name, rank, role or `ended` sends the definition again. */
 uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread);
 uint32_t batcher_device(struct batcher *batcher, struct text name);
 
 /* The same for a device that a rank uses. `rank` may be NULL, and counts only when the id is new. */
 uint32_t batcher_ranked_device(struct batcher *batcher, struct text name, const uint32_t *rank);
 
-/* Of a function, a loop or a region. */
+/* `site` is a function, a loop or a region. */
 enum category batcher_site_category(const struct batcher *batcher, uint32_t site);
 
 uint64_t batcher_generation(const struct batcher *batcher);
@@ -101,8 +102,8 @@ void batcher_mute(struct batcher *batcher, bool muted);
 /* Since the last seal. */
 uint64_t batcher_record_count(const struct batcher *batcher);
 
-/* Time to seal. A source that can wait looks after every few records. If one that cannot goes on to three times this
- * size, weight on further names is folded into (other), and shows in the ledger. */
+/* Whether to seal now. A source that can wait checks every few records. If a batch grows to three times this size,
+ * weight on new names is merged into (other), and the ledger says so. */
 bool batcher_is_full(const struct batcher *batcher);
 
 /* Appends the open batch to `frame` and starts the next. The header's `forget` is the batcher's to set. A selected job

@@ -119,7 +119,7 @@ static void write_ids(struct writer *writer, unsigned column, unsigned shift)
     end_column(writer, column_keys[column]);
 }
 
-/* This is what lets samples travel as counts. */
+/* Divides the weights by their common factor, so that samples travel as small counts. */
 static void factor_out_scale(struct writer *writer)
 {
     uint64_t scale = 0;

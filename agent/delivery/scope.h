@@ -14,7 +14,7 @@ struct batch_size {
 /* The ids of one kind of name, and the definitions that are not sent yet. */
 struct names {
     struct map ids;
-    ARRAY(uint32_t) notes; /* one an id: a site's or kernel's `site_note`, or a hash of what was said of a thread */
+    ARRAY(uint32_t) notes; /* for each id: a site's or kernel's `site_note`, or a hash of what was said of a thread */
     struct buffer unsent;
     uint32_t unsent_count;
 };
@@ -30,7 +30,7 @@ struct scope {
 
     struct buffer run; /* packed facts */
     ARRAY(struct cpu_place) cpus;
-    uint32_t cpu_limit; /* above all of them */
+    uint32_t cpu_limit; /* the highest CPU + 1 */
     bool run_unsent, cpus_unsent;
 
     struct names names[NAME_KIND_COUNT];

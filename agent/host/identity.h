@@ -25,7 +25,7 @@ struct launch {
     uint32_t node_count, local_count;
     bool is_patient; /* its launcher leaves many seconds between SIGTERM and SIGKILL */
 
-    /* Of one that has peers. */
+    /* These are set only for a process that has peers. */
     uint32_t task;   /* the process that the launcher started: this one, or a script above it */
     bool may_linger; /* it is certain that nothing follows this process in its rank */
 };

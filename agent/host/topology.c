@@ -14,7 +14,7 @@ void topology_walk(uint32_t pid, cpu_visitor *visit, void *context)
     hwloc_topology_set_all_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_PACKAGE, HWLOC_TYPE_FILTER_KEEP_ALL);
     hwloc_topology_set_type_filter(topology, HWLOC_OBJ_CORE, HWLOC_TYPE_FILTER_KEEP_ALL);
-    /* That one would run on each of the job's CPUs in turn. */
+    /* The x86 component would run the agent on each of the job's CPUs in turn. */
     hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
 
     bool is_loaded = hwloc_topology_load(topology) == 0;

@@ -22,7 +22,7 @@ struct job {
     struct stream *stream;
     struct sampler *sampler;
     uv_poll_t *rings;
-    uv_timer_t *shm_timer; /* NULL until it has one */
+    uv_timer_t *shm_timer; /* NULL until the job has a segment */
     int64_t flushed_ns;
     bool is_refused;
 };
@@ -37,7 +37,7 @@ struct monitor {
     struct uplink *uplink;
     uv_timer_t *tick;
     uv_signal_t *signals[COUNT_OF(stop_signals)];
-    uv_poll_t *supervisor; /* NULL if there is none, or it has had its say */
+    uv_poll_t *supervisor; /* NULL if there is none, or it has closed its end */
     bool was_connected;    /* as the supervisor was last told */
     ARRAY(struct job *) jobs;
     bool is_flush_due, is_finishing, has_failed;
@@ -71,7 +71,7 @@ static void end_job(struct monitor *monitor, size_t index)
     budget_free(&monitor->budget, job);
 }
 
-/* Ticks are up to a second apart, so the nearest one serves. */
+/* Ticks are up to a second apart, so a job is flushed at the tick nearest to its batch interval. */
 static bool is_due(const struct job *job)
 {
     return job->monitor->is_flush_due || job->is_refused || batcher_is_full(stream_batcher(job->stream)) ||
@@ -211,7 +211,7 @@ static void on_uplink_change(void *context)
     uplink_destroy(monitor->uplink);
     monitor->uplink = NULL;
     handle_drop(monitor->tick);
-    /* They stay open until the loop has stopped, so that a late signal does not spoil the exit status. */
+    /* The signal handles stay open until the loop has stopped, so that a late signal does not spoil the exit status. */
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
         uv_unref((uv_handle_t *)monitor->signals[i]);
 }

@@ -1,5 +1,5 @@
-/* An agent that samples: one sampler and one stream for each job, and one uplink for all, on one loop. Which processes
- * it watches is up to its guide. */
+/* An agent that samples: one sampler and one stream for each job, and one uplink for all, on one loop. Its
+ * `monitor_ops` choose the processes. */
 #ifndef AGENT_LIVE_MONITOR_H
 #define AGENT_LIVE_MONITOR_H
 
@@ -34,16 +34,16 @@ enum exit_status monitor_run(const struct monitor_options *options, const struct
 /* The sampler of the job of that name, which is made if need be. NULL if there is no memory for another. */
 struct sampler *monitor_sampler(struct monitor *monitor, const char *name);
 
-/* Keeps reading what the watch's processes write through libperfweir. */
+/* Keeps reading what the target's processes write through libperfweir. */
 void monitor_open_segment(struct monitor *monitor, struct sampler *sampler, struct target *target,
                           struct segment_address address);
 
 bool monitor_has_process(const struct monitor *monitor, uint32_t pid);
 
-/* Ends the jobs that have no watches, and returns how many others there are. */
+/* Ends the jobs that have no targets, and returns how many others there are. */
 size_t monitor_end_idle_jobs(struct monitor *monitor);
 
-/* For when the process may be killed any moment. Calls that come close together share a flush. */
+/* For when the agent may be killed at any moment. Calls that come close together share a flush. */
 void monitor_flush_soon(struct monitor *monitor);
 
 /* Ends every job. In a hurry, the aggregator gets less than half a second. */

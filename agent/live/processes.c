@@ -12,7 +12,7 @@
 #define SCAN_INTERVAL_NS (900 * MILLISECOND_NS)
 
 /* A task gets its job's environment only when the scheduler's daemon execs it, which a prolog can delay. So a process
- * is looked at again and again: at first in every scan, later seldom. */
+ * is checked repeatedly: at first in every scan, later seldom. */
 enum { EAGER_SCANS = 4, SCANS_BETWEEN_CHECKS = 16 };
 
 struct scanner {
@@ -56,7 +56,7 @@ static bool has_ancestor_among(struct word_list pids, uint32_t pid)
     return false;
 }
 
-/* Those that are in no scheduler's job make one, named after the first. */
+/* Processes outside any scheduler's job form one job, named after the first process. */
 static int attach_to_pids(struct scanner *scanner, struct error *error)
 {
     struct word_list pids = scanner->choice->pids;
@@ -97,7 +97,7 @@ static void consider(struct scanner *scanner, uint32_t pid)
     uint32_t parent, grandparent;
     if (monitor_has_process(scanner->monitor, pid) || !is_member(scanner, pid, &identity, &parent))
         return;
-    /* A watch takes in all that descends from its process, so it starts as high as the job goes. */
+    /* A target includes its process's descendants, so attach to the highest ancestor that is in the job. */
     while (is_member(scanner, parent, &above, &grandparent) && strcmp(above.job, identity.job) == 0) {
         pid = parent;
         parent = grandparent;

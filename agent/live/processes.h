@@ -8,7 +8,7 @@
     "what came before is not counted, GPU dispatches need 'perfweir run', and Python shows as its interpreter's " \
     "functions"
 
-/* One of the first three. */
+/* Exactly one of the first three fields is set. */
 struct process_choice {
     struct word_list pids; /* until they and their descendants have ended */
     const char *of_job;    /* those of one scheduler job, until a signal comes */

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 struct known_loop {
-    struct site site; /* its `parent` is a place in `loops`, or LOOP_NONE */
+    struct site site; /* its `parent` is an index in `loops`, or LOOP_NONE */
     uint32_t id;      /* SITE_NONE until it is sampled */
 };
 

@@ -8,8 +8,8 @@
 struct hot_function {
     struct budget *budget;
     struct code_range range;
-    enum { HOT_QUEUED, HOT_ASKED, HOT_DONE } state; /* settled once no loops are to come */
-    bool is_in_use;                                 /* the owner's */
+    enum { HOT_QUEUED, HOT_ASKED, HOT_DONE } state; /* done once no more loops will come */
+    bool is_in_use;                                 /* sampled in this period */
     struct module_file file;                        /* a copy, until it has been asked about */
 
     struct site site; /* with copies of its texts, as have the loops */
@@ -19,13 +19,13 @@ struct hot_function {
     uint32_t id;
 };
 
-/* It is queued. */
+/* The new function is HOT_QUEUED. */
 struct hot_function *hot_function_create(struct budget *budget, const struct code_range *range, const struct site *site,
                                          const struct module_file *file);
 void hot_function_destroy(struct hot_function *function);
 void hot_function_close_file(struct hot_function *function);
 
-/* Takes in an answer of agent/loops/loop_answer.h, and tells the batcher's selected job of texts that it changes. */
+/* Applies an answer of agent/loops/loop_answer.h, and tells the batcher's selected job of texts that it changes. */
 void hot_function_learn(struct hot_function *function, const msgpack_object *answer, struct batcher *batcher);
 
 /* The id of the innermost loop around the code `offset` bytes into the function, or SITE_NONE. */

@@ -182,7 +182,7 @@ static void on_answer(void *context, const msgpack_object *answer)
     }
 }
 
-/* Functions that got no answer stay plain. */
+/* Functions that got no answer have no loops. */
 static void end_request(struct hot_loops *loops)
 {
     if (loops->helper.pid)

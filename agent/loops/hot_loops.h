@@ -20,7 +20,7 @@ typedef void loop_recorder(void *context, uint32_t loop, struct loop_sample samp
 
 struct hot_loops;
 
-/* `poller` is the epoll descriptor that is to become readable when hot_loops_advance has news to take in. */
+/* `poller` is the epoll descriptor that is to become readable when hot_loops_advance has an answer to read. */
 struct hot_loops *hot_loops_create(struct budget *budget, struct batcher *batcher, loop_recorder *record, void *context,
                                    int poller);
 void hot_loops_destroy(struct hot_loops *loops);
@@ -34,7 +34,7 @@ uint32_t hot_loops_find_common(struct hot_loops *loops, const struct module *mod
 
 void hot_loops_advance(struct hot_loops *loops);
 
-/* Waits that long at most for the functions that are hot by now. */
+/* Waits up to `timeout_ns` for the loops of the functions that are hot by now. */
 void hot_loops_finish(struct hot_loops *loops, int64_t timeout_ns);
 
 #endif

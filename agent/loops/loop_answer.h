@@ -1,8 +1,8 @@
 /* What perfweir-loops tells the agent. Each answer is a 32-bit length in the machine's order, and then a msgpack map:
  *
- *   function  its place among those asked for
+ *   function  its index among those asked for
  *   source    its file and lines
- *   loops     sites as in a batch, each after its parent. `parent` is a place in this list, or else LOOP_NONE,
+ *   loops     sites as in a batch, each after its parent. `parent` is an index in this list, or else LOOP_NONE,
  *             and `key` tells the loop from all others in any function of the same name
  *   spans     a blob of `struct loop_span`, ascending from 0
  *

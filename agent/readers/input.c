@@ -31,7 +31,7 @@ static void append_part(struct buffer *name, struct text part)
     buffer_append(name, part.bytes, part.length);
 }
 
-/* The name may be the copy itself. */
+/* `name` may point at `*copy`. */
 static void keep_name(struct input *input, char **copy, struct text name)
 {
     if (*copy && name.bytes == *copy)

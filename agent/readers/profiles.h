@@ -28,11 +28,11 @@ uint32_t profile_function(struct input *input, const struct listed_site *functio
 /* A loop has the module and the category of its function, which need not have been listed. */
 uint32_t profile_loop(struct input *input, const struct listed_site *function, const struct listed_site *loop);
 
-/* For a function that is in several runs. Its name lasts until `naming` is used again. */
+/* For a function that is in several runs. Its name lasts until the batcher names another function or kernel. */
 struct site profile_describe(struct input *input, const struct listed_site *function);
 uint32_t profile_loop_of(struct input *input, const struct site *function, const struct listed_site *loop);
 
-/* The counters of one record after another, each of which may have any of them. */
+/* Collects scalar counters for one record at a time. Each record may have any subset of the defined counters. */
 enum { SCALAR_COUNT_MAX = 512 };
 #define NO_SCALAR UINT32_MAX
 

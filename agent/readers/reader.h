@@ -3,7 +3,7 @@
  *   file -> lines.h (gzip, UTF-16, line ends) -> format [-> csv.h, number.h] [-> dispatches.h] -> batcher
  *
  * A reader is a state machine that is handed its input. The same input must give the same calls to the batcher, since a
- * restarted agent finds its place by reading again from the start with the batcher muted. Batches are sealed between
+ * restarted agent finds its position by reading again from the start with the batcher muted. Batches are sealed between
  * any two calls, so ids last only as batcher.h says, and one call adds a few hundred records at most. */
 #ifndef AGENT_READERS_READER_H
 #define AGENT_READERS_READER_H
@@ -42,10 +42,10 @@ struct input {
 
     /* The rest belongs to the functions below, to dispatches.h and to agent/files/. */
     bool job_is_chosen, node_is_chosen, among_others, muted;
-    struct map *claims;      /* counter -> the turn of the family's files that give it; NULL without a family */
-    uint32_t turn;           /* in its family; only 0 gives calls and times */
+    struct map *claims;      /* counter -> the `turn` of the files that supply it; NULL outside a group */
+    uint32_t turn;           /* its order of precedence in its group; only turn 0 gives calls and times */
     bool has_row, has_stamp; /* since they were last cleared */
-    bool has_bad_row;        /* the same; also while muted */
+    bool has_bad_row;        /* likewise, and set even while muted */
     bool forgives;           /* a bad row is not reported, since the rest of it is expected */
     uint64_t rejected;
     char *job_copy, *node_copy; /* what is selected instead, or NULL */
@@ -55,8 +55,8 @@ struct input {
     struct pacer pacer;
 };
 
-/* Says that the latest line is a row of data, and whether it is stamped with a time or a process id, which no other
- * run would write again. A growing format must call it at least for its first row: a file is known by that. */
+/* Marks the latest line as a row of data. A stamped row holds a time or a process id, so no other run writes the same
+ * row. A growing format must call this at least for its first row, by which the file is identified. */
 static inline void input_note_row(struct input *input, bool is_stamped)
 {
     input->has_row = true;
@@ -89,13 +89,13 @@ struct preview {
     const char *path; /* absolute; "" for a pipe */
     struct text name; /* its last part, without ".gz" */
 
-    /* The first 256 KiB, as UTF-8. Of input that is still arriving, the whole lines so far; the question is then put
+    /* The first 256 KiB, as UTF-8. Of input that is still arriving, the whole lines so far; `recognise` is then called
      * again as more come. line_next in lines.h walks through it. */
     struct text head;
 };
 
-/* Files of one family describe the same run, in the same format or not. Those with the lowest precedence are read. The
- * others are passed over, or with `adds_counters` give just the counters that no file before them has. */
+/* Files of one group describe the same run, in the same format or not. Those with the lowest precedence are read. The
+ * others are skipped, or with `adds_counters` give just the counters that no file before them has. */
 struct membership {
     uint64_t group; /* a hash, usually of the directory; 0 for a file that stands alone */
     uint64_t precedence;

@@ -37,7 +37,8 @@ bool counters_describe_group(const struct counters *counters, size_t group, enum
     return is_hybrid && uses_processor ? unit != 0 : core_kind == CORE_ANY;
 }
 
-/* Of the groups from `first` up to `end`: each member, and for one kind of core each again under that kind's name. */
+/* A set of the members of the groups from `first` up to `end`. With a `suffix`, each is listed again with that added.
+ */
 static struct counter_set *create_set(const struct counter_group *first, const struct counter_group *end,
                                       struct budget *budget, const char *suffix)
 {

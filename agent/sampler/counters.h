@@ -35,7 +35,7 @@ struct counter_sample {
     uint64_t amounts[GROUP_SIZE_MAX];
 };
 
-/* Keeps those of a good list that this machine lets the user count, and names the others in `missing`. */
+/* Keeps the events of a valid list that this machine lets the user count, and names the others in `missing`. */
 void counters_open(struct counters *counters, struct budget *budget, const char *list, unsigned hz,
                    struct buffer *missing);
 void counters_close(struct counters *counters);
@@ -47,7 +47,7 @@ bool counters_describe_group(const struct counters *counters, size_t group, enum
 /* What an amount stands for if its counter, taking turns with others, ran for only a part of the thread's time. */
 uint64_t counters_scale(uint64_t amount, uint64_t counting_ns, uint64_t running_ns);
 
-/* `record` has its thread and site. */
+/* The caller sets the thread and site of `record`. */
 void counters_record(const struct counters *counters, const struct counter_sample *sample, struct thread_record record,
                      struct batcher *batcher);
 

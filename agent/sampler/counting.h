@@ -1,6 +1,6 @@
 /* Decides which threads have counters, and makes the records of what they count.
  *
- * A watch's first thread has them from the start, and any other from when it is seen to be busy. The clock group's
+ * A target's first thread has them from the start, and any other from when it is seen to be busy. The clock group's
  * COUNTED_COUNTER says how much CPU time they cover. */
 #ifndef AGENT_SAMPLER_COUNTING_H
 #define AGENT_SAMPLER_COUNTING_H

@@ -22,7 +22,7 @@ struct cpu_event {
 struct perf_clock {
     struct budget *budget;
     size_t references;
-    ARRAY(struct cpu_event) events; /* by source. The kernel's ids only grow, so no other probe's lie between */
+    ARRAY(struct cpu_event) events; /* by source. The kernel's ids only grow, so no other clock's lie between */
 };
 
 static bool read_affinity(uint32_t tid, struct cpu_mask *mask)

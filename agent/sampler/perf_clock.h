@@ -1,6 +1,6 @@
-/* The perf events that sample one thread, and every thread and process that it starts from then on.
+/* A clock is the perf events that sample one thread, and every thread and process that it starts from then on.
  *
- * There is a clock for each CPU, and each is copied whenever the program starts a thread, so a probe
+ * There is one event for each CPU, and each is copied whenever the program starts a thread, so a clock
  * covers only the CPUs that its thread may use. A thread that later moves elsewhere needs a wider one. */
 #ifndef AGENT_SAMPLER_PERF_CLOCK_H
 #define AGENT_SAMPLER_PERF_CLOCK_H
@@ -8,7 +8,7 @@
 #include "agent/sampler/rings.h"
 #include "base/error.h"
 
-/* What all of a sampler's probes have in common. */
+/* What all of a sampler's clocks have in common. */
 struct clock_plan {
     struct rings *rings;
     uint64_t period_ns;
@@ -23,14 +23,14 @@ int perf_clock_open(struct budget *budget, struct clock_plan *plan, uint32_t tid
 /* Says why perf_clock_open failed with `status`, and what to do about it. */
 void perf_clock_explain(int status, struct error *error);
 
-/* The last release ends all its sampling. Both take NULL. */
+/* A clock is reference-counted, and the last release closes its events. Both take NULL. */
 struct perf_clock *perf_clock_hold(struct perf_clock *clock);
 void perf_clock_release(struct perf_clock *clock);
 
-/* Whether it is the source of an event. */
+/* Whether the clock wrote this record. */
 bool perf_clock_wrote(const struct perf_clock *clock, const struct event *event);
 
-/* Whether it covers every CPU that a thread may now use. */
+/* Whether the clock covers every CPU that a thread may now use. */
 bool perf_clock_covers(const struct perf_clock *clock, uint32_t tid);
 
 #endif

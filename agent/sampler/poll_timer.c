@@ -7,7 +7,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 
-/* What happens some time after a change is noticed late by at most this part of that time. */
+/* The interval between polls is the time since the last change, divided by this. */
 enum { DELAY_DIVISOR = 8 };
 #define INTERVAL_MIN_NS (20 * MILLISECOND_NS)
 

@@ -8,16 +8,16 @@
 #define UNSAMPLED_SITE ((struct site){.name = TEXT("(unsampled)"), .category = CATEGORY_OTHER})
 #define STAND_IN_THREAD_NAME "(ended threads)"
 
-/* A poll costs some tens of microseconds. This much of the job's CPU time pays for one, and so does a part of each
- * second, so that an idle job's threads have their turns too. */
+/* A poll costs some tens of microseconds. One is allowed for this much of the job's CPU time, and a few more
+ * each second, so that an idle job's threads are polled too. */
 #define POLL_PRICE_NS (250 * MILLISECOND_NS)
 enum { FREE_POLLS_PER_SECOND = 8 };
 
-/* A smaller share is what whole periods and clock ticks leave over. */
+/* Less missing time than this is only rounding, to whole periods and clock ticks. */
 enum { MISSING_SHARE_DIVISOR = 20, MISSING_PERIODS_MIN = 10 };
 
-/* Samples see only the way into and out of the kernel. For each of those in a call that polls, the kernel is taken to
- * have had up to this many. */
+/* Samples see only the user-mode part of a system call. Each sample in a polling call claims up to this many periods
+ * of the thread's system time for that call. */
 enum { KERNEL_PERIODS_PER_POLLING_SAMPLE = 20 };
 
 static const char *const counter_names[TASK_COUNTER_COUNT] = {
@@ -117,7 +117,7 @@ static uint64_t add_time(struct proc_stats *stats, struct target *target, uint32
     return weight;
 }
 
-/* False if the thread is gone. If it has not run since the last reading, one file is enough, and `status` is zeros. */
+/* False if the thread is gone. If it has not run since the last read, one file is enough, and `status` is zeros. */
 static bool read_totals(const struct task *task, struct task_totals *totals, struct task_status *status)
 {
     uint32_t pid = task->process->pid;
@@ -143,7 +143,8 @@ static bool read_totals(const struct task *task, struct task_totals *totals, str
 }
 
 /* The kernel's own split into user and system time is an estimate from clock ticks, whereas what the samples leave of
- * the whole is exact. That is believed up to twice the estimate, since each CPU also holds back part of a period. */
+ * the whole is exact. So the unsampled time counts as kernel time, but only up to twice the estimate, since each CPU
+ * also holds back part of a period. */
 static uint64_t explain_by_kernel(const struct proc_stats *stats, struct task *task, uint64_t run_ns,
                                   uint64_t system_ns)
 {
@@ -156,14 +157,14 @@ static uint64_t explain_by_kernel(const struct proc_stats *stats, struct task *t
 static void record_kernel_time(struct proc_stats *stats, struct task *task, uint32_t thread)
 {
     uint64_t polling_ns = MIN(task->polling_ns, task->kernel_ns);
-    task->polling_ns = (task->polling_ns - polling_ns) / 2; /* the next reading may have no such sample, by chance */
+    task->polling_ns = (task->polling_ns - polling_ns) / 2; /* the next read may have no such sample, by chance */
     task->kernel_ns -= polling_ns;
     add_time(stats, task->process->target, thread, polling_site(task), &polling_ns);
     task->kernel_ns += polling_ns;
     add_time(stats, task->process->target, thread, KERNEL_SITE, &task->kernel_ns);
 }
 
-/* Records the difference from the task's last reading, and returns the CPU time in it. */
+/* Records the difference from the task's last read, and returns the CPU time in it. */
 static uint64_t record_totals(struct proc_stats *stats, struct task *task, const struct task_totals *totals)
 {
     uint64_t values[TASK_COUNTER_COUNT][2] = {0}; /* whole parts and fractions */
@@ -198,7 +199,7 @@ static uint64_t record_totals(struct proc_stats *stats, struct task *task, const
     return run_ns;
 }
 
-/* Returns the CPU time that it found. It may add tasks. */
+/* Returns the CPU time since the last poll. Polling may add tasks. */
 static uint64_t poll_task(struct proc_stats *stats, struct task *task)
 {
     struct task_totals totals;
@@ -206,7 +207,7 @@ static uint64_t poll_task(struct proc_stats *stats, struct task *task)
     if (!read_totals(task, &totals, &status)) {
         task->is_hidden = task->is_refused && procfs_thread_exists(task->process->pid, task->tid);
         task->has_ended |= !task->is_hidden;
-        return POLL_PRICE_NS; /* after an overflow there may be many such, and they must not linger */
+        return POLL_PRICE_NS; /* free of charge, since a ring overflow can leave many ended tasks */
     }
     task->is_hidden = false;
     task->has_ended |= status.has_ended;

@@ -2,8 +2,8 @@
  *
  *   (kernel)     a thread's system time
  *   sched_yield  and other calls that only poll: their samples and their part of the system time, as waiting
- *   (unsampled)  the time of a thread that has no probe or ran outside it; and, on one stand-in thread for each
- *                watch, what threads spent between their last sample or poll and their end
+ *   (unsampled)  the time of a thread that has no clock or ran outside it; and, on one stand-in thread for each
+ *                target, what threads spent between their last sample or poll and their end
  *
  * Every weight is a whole number of periods. */
 #ifndef AGENT_SAMPLER_PROC_STATS_H
@@ -23,7 +23,7 @@ struct proc_stats {
     const char *workers; /* a pattern, or NULL */
 
     struct counter_set *counters;
-    size_t next_turn; /* the place of the next quiet task to poll */
+    size_t next_turn; /* the index of the next quiet task to poll */
     int64_t polled_ns;
 };
 
@@ -31,7 +31,7 @@ struct proc_stats {
 void proc_stats_open(struct proc_stats *stats);
 void proc_stats_close(struct proc_stats *stats);
 
-/* Leaves out what a new watch's tasks have done so far. */
+/* Leaves out what a new target's tasks have done so far. */
 void proc_stats_begin(struct proc_stats *stats, struct target *target);
 
 void proc_stats_select_job(const struct proc_stats *stats);
@@ -39,7 +39,7 @@ void proc_stats_select_job(const struct proc_stats *stats);
 /* Selects the job, and returns the task's id in the batcher. */
 uint32_t proc_stats_announce(struct proc_stats *stats, struct task *task);
 
-/* For each sample. True, with the site that it counts for, if it is in a call that only polls. */
+/* Called for each sample. If the sample is in a call that only polls, sets its site and returns true. */
 bool proc_stats_note_polling(struct proc_stats *stats, struct task *task, struct code_kind kind, uint64_t weight,
                              uint32_t *site);
 
@@ -49,10 +49,11 @@ void proc_stats_poll(struct proc_stats *stats);
 /* Polls the tasks that are refused, and those just found behind them. Returns whether any refused task is busy. */
 bool proc_stats_poll_refused(struct proc_stats *stats);
 
-/* The last word on a task that has ended. */
+/* Polls an ended task for the last time, and announces its end. */
 void proc_stats_retire(struct proc_stats *stats, struct task *task);
 
-/* Compares what has been counted with what the watch's processes have spent. The last time, every task is polled. */
+/* Records as (unsampled) the CPU time that the target's processes spent and no record has. The last time, every task is
+ * polled. */
 void proc_stats_reconcile(struct proc_stats *stats, struct target *target, bool is_last_time);
 
 #endif

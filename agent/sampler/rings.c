@@ -18,7 +18,7 @@
 #define RING_SIZE_MIN (32 * KIB)
 #define RING_SIZE_MAX (128 * KIB)
 #define GROUP_RING_SIZE (32 * KIB)
-enum { FULL_RING_ROOM = 96 }; /* less than a sample and a note of loss take */
+enum { FULL_RING_ROOM = 96 }; /* less than a sample and a PERF_RECORD_LOST need */
 enum { SPARE_DESCRIPTORS = 64, READY_COUNT_MAX = 64 };
 #define ANY_CPU UINT32_MAX
 
@@ -66,11 +66,11 @@ struct record {
 
 struct ring {
     uint32_t cpu;   /* ANY_CPU for a group's */
-    int descriptor; /* a CPU's is of an idle event on the agent itself, so that it outlives any watched process */
+    int descriptor; /* for a CPU, a dummy event on the agent itself, which outlives any target */
     struct perf_event_mmap_page *control;
     size_t size;
     uint64_t head, tail;
-    bool has_reported_loss; /* that the kernel has yet to count */
+    bool has_reported_loss; /* one lost record is reported that the kernel has yet to count */
 
     /* Of the record at `tail`. */
     uint16_t next_size;

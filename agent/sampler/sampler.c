@@ -39,7 +39,7 @@ struct sampler {
     int64_t reconciled_ns;
     struct buffer missing_events;
     bool has_topology;
-    bool is_cpu_time_only; /* a watch has had no samples, or none for most of its time */
+    bool is_cpu_time_only; /* a target has had no samples, or none for most of its time */
 };
 
 static void describe_cpu(void *batcher, const struct cpu_place *cpu)
@@ -47,7 +47,7 @@ static void describe_cpu(void *batcher, const struct cpu_place *cpu)
     batcher_describe_cpu(batcher, cpu);
 }
 
-/* A thread that is not among the tasks has come and gone between two looks. */
+/* A thread that is not among the tasks has come and gone between two drains. */
 static uint32_t announce_writer(void *context, struct thread *thread)
 {
     struct sampler *sampler = context;
@@ -155,7 +155,7 @@ static void on_event(void *context, const struct event *event)
     *array_push(sampler->budget, &sampler->hits) = hit;
 }
 
-/* Counts that cannot be put down to one site are the thread's alone. `loops` is NULL if they are to have no share. */
+/* Counts that cannot be put down to one site are the thread's alone. `loops` is NULL if no loop is to get them. */
 static void record_counts(struct sampler *sampler, const struct hit *hit, struct thread_record record,
                           struct hot_loops *loops)
 {
@@ -211,7 +211,7 @@ static void record_hit(struct sampler *sampler, const struct hit *hit)
         module_release(hit->module);
 }
 
-/* Those of `ending` go whether they have ended or not. It may be NULL. */
+/* Also removes every task of `ending`, which may be NULL. */
 static void remove_ended_tasks(struct sampler *sampler, const struct target *ending)
 {
     for (size_t index = sampler->tasks.all.count; index-- > 0;) {
@@ -296,7 +296,7 @@ static void describe_run(const struct sampler *sampler)
                              : &(struct run_facts){.sample_weight = sampler->tasks.plan.period_ns});
 }
 
-/* `status` is that of opening the watch's probes. */
+/* `status` is that of opening the target's clocks. */
 static void explain_shortfall(struct sampler *sampler, const struct target *target, int status, struct error *error)
 {
     if (status < 0) {
@@ -328,7 +328,7 @@ struct target *sampler_attach(struct sampler *sampler, uint32_t pid, struct erro
     target->is_sampled = status == 0 || target->clock;
     explain_shortfall(sampler, target, status, error);
 
-    /* Threads that started meanwhile have a record of that, unless their parent had no probe yet. */
+    /* Threads that started meanwhile have a record of that, unless their parent had no clock yet. */
     drain(sampler);
     tasks_discover(tasks, target, pid);
     proc_stats_begin(&sampler->stats, target);

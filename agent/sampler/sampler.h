@@ -1,8 +1,8 @@
 /* Samples one job's processes on this node, with all the threads and children that they have or will have, as an
  * ordinary user.
  *
- *   probes -> rings -> tasks -> modules -> accounts -> batcher
- *                        ^--------procfs------^
+ *   clocks -> rings -> tasks -> modules -> proc_stats -> batcher
+ *                        ^--------procfs-------^
  */
 #ifndef AGENT_SAMPLER_SAMPLER_H
 #define AGENT_SAMPLER_SAMPLER_H
@@ -26,17 +26,18 @@ struct target;
 struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, const char *job, const char *node,
                                const struct sampler_options *options, struct sampler *sibling);
 
-/* Ends the watches that remain. Takes NULL. */
+/* Ends the targets that remain. Takes NULL. */
 void sampler_destroy(struct sampler *sampler);
 
 /* Says that the end, when it comes, must be quick. */
 void sampler_hurry(struct sampler *sampler);
 
-/* NULL if there is no such process, or it is not the user's. If less can be measured than was asked for, `error` says
- * what and why, and is otherwise left empty. A process that is watched already moves to this watch. */
+/* Starts sampling a process and its descendants. NULL if there is no such process, or it is not the user's. If less can
+ * be measured than was asked for, `error` says what and why, and is otherwise left empty. A process that is sampled
+ * already moves to this target. */
 struct target *sampler_attach(struct sampler *sampler, uint32_t pid, struct error *error);
 
-/* Counts what is left, and ends the watch. A process's last moments can be read only until it has been waited for. */
+/* Counts what is left, and ends the target. A process's last moments can be read only until it has been waited for. */
 void sampler_detach(struct sampler *sampler, struct target *target);
 
 /* How to empty a full batch in the middle of a step. False if that cannot be done now. */
@@ -45,13 +46,13 @@ struct sampler_outlet {
     void *context;
 };
 
-/* Also takes what the watch's processes write through libperfweir. Then sampler_read_segments is to be called at once,
+/* Also reads what the target's processes write through libperfweir. Then sampler_read_segments is to be called at once,
  * and again after as long as it says. */
 void sampler_open_segment(struct sampler *sampler, struct target *target, struct segment_address address,
                           struct sampler_outlet outlet);
 int64_t sampler_read_segments(struct sampler *sampler);
 
-/* Leaves it to the sampler to end the watch, once all its processes have ended. */
+/* Leaves it to the sampler to end the target, once all its processes have ended. */
 void sampler_release(struct target *target);
 
 bool sampler_has_process(const struct sampler *sampler, uint32_t pid);

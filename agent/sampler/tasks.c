@@ -247,7 +247,7 @@ void tasks_discover_behind_hidden(struct tasks *tasks)
     array_free(tasks->budget, &visible.ids);
 }
 
-/* No record has told of what the task mapped and started before it had its probe. */
+/* Reads from procfs what the task mapped and started before it had its clock. */
 static void catch_up(struct tasks *tasks, struct task *task)
 {
     task->was_unseen = true;
@@ -273,7 +273,7 @@ void tasks_follow_affinity(struct tasks *tasks, struct task *task)
     catch_up(tasks, task);
 }
 
-/* For a thread that first shows in a record. It has its parent's probe, or if that is not known, the record's. */
+/* Adds a thread that first shows in a record. It gets its parent's clock, or else the clock that wrote the record. */
 static struct task *adopt(struct tasks *tasks, const struct event *event, const struct task *parent)
 {
     struct target *target = parent ? parent->process->target : NULL;
@@ -296,7 +296,7 @@ static struct task *adopt(struct tasks *tasks, const struct event *event, const 
 
 struct task *tasks_apply(struct tasks *tasks, const struct event *event)
 {
-    /* A thread under two probes has each of its records twice. */
+    /* A thread under two clocks has each of its records twice. */
     struct task *task = tasks_find(tasks, event->tid);
     if (event->kind == EVENT_COUNTS)
         return task;

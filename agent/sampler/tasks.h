@@ -1,8 +1,8 @@
 /* The processes and threads that are watched, kept up to date from perf records and procfs.
  *
- *   watch      what one sampler_attach asked for: a process and its descendants
+ *   target     what one sampler_attach asked for: a process and its descendants
  *     process  an address space and a rank
- *       task   a thread, with the probe whose samples count for it
+ *       task   a thread, with the clock whose samples count for it
  *
  * When a process executes a setuid or unreadable file, the kernel removes its perf events and refuses new ones until it
  * executes an ordinary file. Such a refused task is followed through procfs, as are the children that it starts.
@@ -20,12 +20,12 @@
 struct target {
     uint32_t pid;
     bool is_sampled, is_released;
-    struct perf_clock *clock;    /* its first, held for descendants whose start was lost in a full ring */
+    struct perf_clock *clock;    /* its first clock, kept for descendants whose fork record was lost */
     struct shm_segment *segment; /* NULL unless `perfweir run` started it */
     size_t task_count;
 
-    uint64_t counted_ns;    /* the CPU time that is in records, or was spent before the watch */
-    uint64_t reconciled_ns; /* what it was when missing time was last added */
+    uint64_t counted_ns;    /* the CPU time that is in records, or was spent before the target */
+    uint64_t reconciled_ns; /* the CPU time spent when missing time was last added */
     uint64_t refused_ns;    /* the part of `counted_ns` that a refusal kept from being sampled */
     bool has_lost_tasks;    /* since it was last checked against procfs */
 };
@@ -81,14 +81,14 @@ struct task {
     char name[TASK_NAME_SIZE];
     int64_t exited_ns; /* 0 unless a record has told of it */
     bool has_ended;
-    bool is_refused;   /* it has no probe because the kernel does not allow one at present */
+    bool is_refused;   /* it has no clock because the kernel does not allow one at present */
     bool is_hidden;    /* it is refused, and procfs does not show it either */
     bool is_announced; /* to the batcher */
     bool is_busy;      /* enough to be polled every time */
-    bool was_unseen;   /* it ran where no probe saw it, since the last poll */
+    bool was_unseen;   /* it ran where no clock saw it, since the last poll */
 
     struct task_totals totals;
-    uint64_t sampled_ns;              /* since that reading */
+    uint64_t sampled_ns;              /* since that read */
     uint64_t kernel_ns, unsampled_ns; /* the remainders, less than a period each, that are in no record yet */
     int64_t unexplained_ns;           /* CPU time that is neither sampled nor put down to the kernel */
 
@@ -96,7 +96,7 @@ struct task {
     struct counted_location counted_at;
     int64_t active_ns;         /* the time of its last sample */
     int64_t counters_retry_ns; /* counters are not opened again before this */
-    bool has_lacked_counters;  /* and the ledger says so */
+    bool has_lacked_counters;  /* which the ledger has counted */
 
     enum category waits_in;   /* the waiting category that it was last seen in, if any */
     const char *polling_call; /* likewise */
@@ -122,8 +122,8 @@ void tasks_open(struct tasks *tasks, struct budget *budget, uint64_t period_ns, 
 /* After every task has been removed. */
 void tasks_close(struct tasks *tasks);
 
-/* Adds the threads and descendants of `pid` that are not known yet, each with a probe if the watch is sampled. Returns
- * 0, or how the first probe that failed did. */
+/* Adds the threads and descendants of `pid` that are not known yet, each with a clock if the target is sampled. Returns
+ * 0, or the negative errno of the first clock that failed. */
 int tasks_discover(struct tasks *tasks, struct target *target, uint32_t pid);
 
 /* The same, for the children of one thread. */
@@ -132,10 +132,10 @@ void tasks_discover_children(struct tasks *tasks, const struct task *task);
 /* Adds the children of refused processes that procfs hides, as it does when mounted with hidepid. */
 void tasks_discover_behind_hidden(struct tasks *tasks);
 
-/* Gives a refused task a probe if the kernel allows one by now. */
+/* Gives a refused task a clock if the kernel allows one by now. */
 void tasks_retry_refused(struct tasks *tasks, struct task *task);
 
-/* If a task may now run outside its probe, gives it a wider one and catches up on what it did there. */
+/* If a task may now run outside its clock, gives it a wider one and catches up on what it did there. */
 void tasks_follow_affinity(struct tasks *tasks, struct task *task);
 
 /* NULL for an unknown id. */
@@ -148,13 +148,13 @@ struct task *tasks_apply(struct tasks *tasks, const struct event *event);
 /* Looks in procfs for a mapping that no record told of. NULL if there is none. */
 const struct mapping *tasks_find_mapping(struct tasks *tasks, struct process *process, const struct event *sample);
 
-/* From its environment. It keeps the rank that it had if that has none, or cannot be read. */
+/* Reads the rank from the process's environment. The old rank stays if that names none, or cannot be read. */
 void process_read_rank(struct process *process);
 
-/* Makes a process and its threads unknown, so that another watch can discover them. */
+/* Makes a process and its threads unknown, so that another target can discover them. */
 void tasks_end_process(struct tasks *tasks, uint32_t pid);
 
-/* Removes `all.items[place]`, which has no counters, and moves the last task there. */
+/* Removes `all.items[index]`, which has no counters, and moves the last task there. */
 void tasks_remove(struct tasks *tasks, size_t index);
 
 #endif

@@ -9,14 +9,13 @@ struct open_group {
     enum core_kind core_kind;
     uint64_t period;
     struct event_group events;
-    uint64_t sampled;           /* the leader's total at its last sample */
-    struct group_counts counts; /* the latest that was asked of the kernel */
-    uint64_t
-        scaled[GROUP_SIZE_MAX]; /* the totals at that reading, each span between readings scaled by its own turns */
+    uint64_t sampled;                /* the leader's total at its last sample */
+    struct group_counts counts;      /* the latest that was asked of the kernel */
+    uint64_t scaled[GROUP_SIZE_MAX]; /* the totals at that read, each span between reads scaled by its own turns */
     uint64_t handed[GROUP_SIZE_MAX]; /* how much of those has been handed out */
 };
 
-/* Between a group's last two readings: the thread's CPU time, and how much of it was counted on any kind of core. */
+/* Between a group's last two reads: the thread's CPU time, and how much of it was counted on any kind of core. */
 struct turns {
     uint64_t running_ns, counting_ns;
 };
@@ -109,7 +108,7 @@ bool thread_counters_are_open(const struct thread_counters *thread)
     return thread && !thread->is_stopped;
 }
 
-/* Up to `totals`, which lie between the group's last two readings. */
+/* Returns the counts not yet handed out, up to `totals`, which lie between the group's last two reads. */
 static struct counter_sample hand_out(const struct thread_counters *thread, struct open_group *group,
                                       const uint64_t *totals)
 {

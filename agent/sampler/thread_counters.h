@@ -16,7 +16,8 @@ int thread_counters_open(struct budget *budget, const struct counters *counters,
 /* Takes NULL. Not to be called during rings_drain, and neither is thread_counters_stop. */
 void thread_counters_destroy(struct thread_counters *thread);
 
-/* Takes the last reading, which works after the thread has ended too, and frees the descriptors and rings. */
+/* Reads the counters for the last time, which works after the thread has ended too, and frees the descriptors and
+ * rings. */
 void thread_counters_stop(struct thread_counters *thread);
 
 /* False for NULL, and once they are stopped. */

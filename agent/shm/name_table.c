@@ -41,7 +41,7 @@ static bool recall(struct name_table *names, uint64_t key, uint32_t *value)
     return *value != MAP_ABSENT;
 }
 
-/* Into `names->name`, where the program cannot change it any more. */
+/* Copies a slot's name into `names->name`, where the program cannot change it. */
 static bool copy_name(struct name_table *names, struct segment_view *from, enum name_use use, uint32_t slot)
 {
     const char *stored = segment_name(from->segment, slot);
@@ -105,7 +105,7 @@ bool name_table_device(struct name_table *names, struct segment_view *from, uint
     return true;
 }
 
-/* From `names->name`. The entry has no `set` if that is malformed. */
+/* Parses `names->name`. The entry has no `set` if that is malformed. */
 static struct named_set parse_set(struct name_table *names)
 {
     struct set_member members[PERFWEIR_SET_COUNTERS_MAX];

@@ -36,7 +36,7 @@ void count_new_drops(const struct ring_context *shared, const char *cause, uint6
     *seen = dropped;
 }
 
-/* One go at a ring. */
+/* The state of one pass over a ring. */
 struct pass {
     struct ring_reader *reader;
     struct batcher *batcher;
@@ -62,7 +62,7 @@ static void announce_thread(struct pass *pass)
     pass->thread_id = host->announce(host->context, &pass->thread);
 }
 
-/* Comes before any id is looked up for a record, since making room may void them all. */
+/* Comes before any id is looked up for a record, since sealing a full batch may invalidate all ids. */
 static void begin_record(struct pass *pass)
 {
     const struct shm_host *host = &pass->reader->shared->host;
@@ -221,7 +221,7 @@ static void read_untimed(struct pass *pass, enum record_kind kind, uint32_t slot
         read_dispatch(pass, slot, fields);
 }
 
-/* Past a malformed record nothing says where the next begins, so all that was written is passed over. */
+/* Past a malformed record nothing says where the next begins, so all that was written is skipped. */
 static void read_records(struct pass *pass, uint32_t head, int64_t until_ns)
 {
     struct ring_reader *reader = pass->reader;

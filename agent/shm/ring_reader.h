@@ -5,7 +5,7 @@
 #include "agent/shm/name_table.h"
 #include "agent/shm/shm_reader.h"
 
-/* What all readers share. */
+/* What all of a job's ring readers share. */
 struct ring_context {
     struct shm_host host;
     struct name_table names;

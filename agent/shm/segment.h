@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "emit/ring.h"
 
-/* Makes one, and names it in the environment. It lasts as long as any process has it attached, which this one does
- * until it ends or execs. On failure the id is -1, and the environment names none. */
+/* Creates a segment, and names it in the environment. It lasts as long as any process has it attached, as this process
+ * does until it ends or execs. On failure the id is -1, and the environment names none. */
 int segment_offer(struct segment_address *address, struct error *error);
 
 #endif

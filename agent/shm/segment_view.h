@@ -18,7 +18,7 @@ struct segment_view {
     struct segment_views *all;
     struct segment *segment;
     uint32_t ring_count;
-    uint32_t serial; /* no other has had it */
+    uint32_t serial; /* unique among all views */
     bool is_touched;
     struct segment_view *next_touched;
 };

@@ -10,7 +10,8 @@
 #define INTERVAL_MAX_NS (20 * MILLISECOND_NS)
 #define UNUSED_INTERVAL_NS (100 * MILLISECOND_NS) /* while no process has loaded the library */
 
-/* A ring with less than this waits for the next catching up. One that gains more between looks is in a hurry. */
+/* A ring with fewer than DUE_WORDS unread waits for shm_reader_catch_up. More than HURRIED_WORDS shorten the interval.
+ */
 enum { DUE_WORDS = RING_WORDS / 16, HURRIED_WORDS = RING_WORDS / 8 };
 
 static const char *const drop_causes[DROP_CAUSE_COUNT] = {
@@ -25,7 +26,7 @@ struct shm_segment {
     struct segment_view view;
     ARRAY(struct ring_reader) readers;
     uint64_t dropped[DROP_CAUSE_COUNT];
-    size_t new_owners; /* owners, since those that had gone were last looked for */
+    size_t new_owners; /* since abandoned rings were last freed */
 };
 
 struct shm_reader {
@@ -121,7 +122,7 @@ static void free_abandoned_rings(struct shm_segment *segment)
     segment->new_owners = 0;
 }
 
-/* On the scale of a ring's words, so that threads which come and go hurry the agent as records do. */
+/* The share of rings newly claimed, scaled to a ring's words, so that short-lived threads speed up polling too. */
 static size_t crowding_of(const struct shm_segment *segment)
 {
     return segment->new_owners ? segment->new_owners * RING_WORDS / segment->view.ring_count : 0;

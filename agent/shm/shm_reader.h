@@ -1,7 +1,7 @@
-/* Reads what one job's programs write through libperfweir. A tap is the agent's end of one segment (emit/ring.h).
+/* Reads what one job's programs write through libperfweir. Each program has one segment (emit/ring.h).
  *
- * A ring is read only forwards. So whoever asks where a thread was at some instant does so in order of time, and
- * before having the rings read past that instant. */
+ * A ring is read only forwards. So calls of shm_segment_waiting_site must come in order of time, and before
+ * the rings are read past their instant. */
 #ifndef AGENT_SHM_SHM_READER_H
 #define AGENT_SHM_SHM_READER_H
 
@@ -11,7 +11,7 @@
 struct shm_host {
     struct batcher *batcher; /* with the job selected */
 
-    /* Puts right what the host knows better of the thread, and gives its id in the batcher. */
+    /* Corrects the thread's name and rank where the host knows them, and returns its id in the batcher. */
     uint32_t (*announce)(void *context, struct thread *thread);
 
     /* Seals the batch, which is full, if that can be done now. */
@@ -24,7 +24,7 @@ struct shm_segment;
 
 struct shm_reader *shm_reader_create(struct budget *budget, const struct shm_host *host);
 
-/* After every tap has been closed. */
+/* After every segment has been closed. */
 void shm_reader_destroy(struct shm_reader *shm);
 
 /* NULL if the address is not that of a segment of this user's. */
@@ -33,7 +33,7 @@ struct shm_segment *shm_segment_open(struct shm_reader *shm, struct segment_addr
 /* Reads what is left. Regions that are still open end now. Takes NULL. */
 void shm_segment_close(struct shm_reader *shm, struct shm_segment *segment);
 
-/* Cheap. Says whether shm_reader_read has work that cannot wait, and sets how soon to look again. */
+/* Cheap. Says whether shm_reader_read has work that cannot wait, and sets how soon to poll again. */
 bool shm_reader_poll(struct shm_reader *shm, int64_t *interval_ns);
 void shm_reader_read(struct shm_reader *shm, int64_t until_ns);
 

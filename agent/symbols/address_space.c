@@ -6,7 +6,7 @@
 
 #include "base/paths.h"
 
-/* Only a compiler at run time gets there. The space is then emptied, and filled again from procfs. */
+/* Only a JIT compiler reaches this limit. The space is then emptied, and filled again from procfs. */
 enum { MAPPINGS_MAX = 8192 };
 
 /* The first mapping that ends after `address`. */

@@ -39,7 +39,7 @@ struct elf_file {
     struct extent code[CODE_SEGMENTS_MAX];
     size_t code_count;
     char build_id[2 * BUILD_ID_SIZE_MAX + 1]; /* in hexadecimal; empty if there is none */
-    uint64_t soname;                          /* its place in SECTION_DYNSTR; 0 if there is none */
+    uint64_t soname;                          /* an offset into SECTION_DYNSTR; 0 if there is none */
     uint64_t stub_slots;                      /* the address of the GOT's part for the PLT */
 };
 

@@ -22,7 +22,7 @@ static int open_regular(const char *path, uint64_t inode)
     return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
-/* As the process sees it, or else as we do, since it may have ended. */
+/* Opens the path under the process's root, or else under ours, since the process may have ended. */
 static int open_for(uint32_t pid, const char *path, uint64_t inode)
 {
     char inside[PATH_MAX];
@@ -30,7 +30,7 @@ static int open_for(uint32_t pid, const char *path, uint64_t inode)
     return descriptor >= 0 ? descriptor : open_regular(path, inode);
 }
 
-/* The kernel gives every process the same one. */
+/* Every process has the same vDSO, so the agent's own serves. */
 static int copy_vdso(void)
 {
     const ElfW(Ehdr) *image = (const void *)getauxval(AT_SYSINFO_EHDR); /* NOLINT(performance-no-int-to-ptr) */

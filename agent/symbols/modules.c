@@ -99,7 +99,7 @@ struct module *modules_get(struct modules *modules, uint32_t pid, const char *pa
                                   .descriptor = -1};
     }
     module->pid = pid;
-    module->is_opened = module->descriptor >= 0; /* this process may have a way to it that others had not */
+    module->is_opened = module->descriptor >= 0; /* retry: this process may reach a file that others could not */
     module_hold(module);
     return module;
 }
@@ -153,7 +153,7 @@ void module_want(struct modules *modules, struct module *module, uint32_t pid, u
         *array_push(modules->budget, &module->queries) = (struct symbol_query){.offset = offset};
 }
 
-/* A name is a function's identity, also between nodes whose libraries differ, unless it is a static one's. */
+/* A function's key is its name, so it matches between nodes whose libraries differ. A static one adds its address. */
 static struct function describe(struct modules *modules, const struct module *module, const struct symbol_query *query)
 {
     if (query->size == 0)

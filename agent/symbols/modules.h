@@ -25,7 +25,7 @@ void module_release(struct module *module);
 void module_want(struct modules *modules, struct module *module, uint32_t pid, uint64_t offset);
 void modules_resolve(struct modules *modules);
 
-/* By the built-in rules. */
+/* How the built-in rules classify a function. */
 struct code_kind {
     enum category category;
     const char *polling_call; /* as polling_call_of */

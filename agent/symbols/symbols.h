@@ -11,13 +11,13 @@ struct symbol_query {
     uint64_t address; /* as the file's tables have it */
     uint64_t offset;  /* the caller's own */
 
-    /* The answer. From here on all is zeros at first. A size of 0 says that no function is known to hold the address.
+    /* The answer, all zeros at first. A size of 0 says that no known function holds the address.
      */
     uint64_t start, size;
     char *name;    /* from the budget, for the caller to free; NULL if only the bounds are known */
     bool is_local; /* other functions of the file may have the same name */
 
-    /* The search's own. */
+    /* Private to symbols_find. */
     bool is_answered;
     unsigned aliases_seen;
 };

@@ -210,7 +210,7 @@ static int start(rocprofiler_client_finalize_t finalize, void *unused)
     return -1;
 }
 
-/* Only for a tool that has this does the SDK wait at exit for the dispatches that are under way. */
+/* The SDK waits at exit for dispatches under way only if the tool has this finaliser. */
 static void end(void *unused)
 {
     (void)unused;

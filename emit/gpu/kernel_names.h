@@ -9,7 +9,7 @@
 
 void kernel_names_add(uint64_t number, const char *name);
 
-/* That of "(unnamed)" for a number that was never added. */
+/* The id of "(unnamed)" for a number that was never added. */
 perfweir_id kernel_names_id(uint64_t number);
 
 #endif

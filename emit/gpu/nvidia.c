@@ -76,7 +76,7 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
     count_dropped(context, stream);
 }
 
-/* False once the last has been done. */
+/* False once the last flush has been done. */
 static bool flush(bool is_last)
 {
     pthread_mutex_lock(&flushing);

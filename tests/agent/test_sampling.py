@@ -67,7 +67,7 @@ def test_system_time_is_part_of_cpu_time(user, installed):
     assert job["summary"]["cpu_ns"] == approx(0.5e9, abs=0.1e9)
 
 
-def test_each_thread_has_its_accounts(user, installed):
+def test_each_thread_has_its_procfs_statistics(user, installed):
     run = user.launch("perfweir", "run", "--", installed.actor, "touch=4000", "naps=30", f"say={'x' * 9999}",
                       "kernel=0.1", "work=0.2", "pause")
     user.live_job(lambda job: seconds_in(job, "(kernel)") and seconds_in(job, "work"))

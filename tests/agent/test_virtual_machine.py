@@ -25,7 +25,7 @@ cat /proc/sys/kernel/yama/ptrace_scope >scope
 profile phases -- phases 1
 profile brief -- actor work=0.005
 profile turns --events cycles,instructions,{",".join(f"{name}/1000003" for name in RAW_EVENTS)} -- actor work=1.5
-profile family -- sh -c 'readlink /proc/$PPID/exe >parent; actor fork=1 threads=1 work=0.2; exit'
+profile forks -- sh -c 'readlink /proc/$PPID/exe >parent; actor fork=1 threads=1 work=0.2; exit'
 profile idle -- sh -c 'actor threads={IDLE_THREADS} say=ready sleep=1 |
                        {{ head -n {IDLE_THREADS + 1} >/dev/null; grep "^perf_event " /proc/slabinfo >events; }}'
 """
@@ -97,7 +97,7 @@ def test_a_new_thread_inherits_the_clock_alone(results):
 
 
 def test_under_yama_the_profile_is_whole_and_the_programs_parent_is_ours(results):
-    job = whole_job(results, "family")
+    job = whole_job(results, "forks")
     assert seconds_in(job, "work") == approx(0.8, abs=0.08)
     assert named(job["functions"], "work")["threads"] == 4
     assert results["parent"].startswith("/bin/perfweir")

@@ -98,14 +98,14 @@ class Installation:
 
 
 def test_run_names_the_adapters_to_the_runtimes_and_keeps_the_users_tools(perfweir):
-    place = Installation(perfweir)
-    found, said = place.run("--gpu-counters", "hits")
-    assert found == {"ROCP_TOOL_LIBRARIES": str(place.amd), "ROCPROFILER_REGISTER_LIBRARY": str(place.sdk),
-                     "CUDA_INJECTION64_PATH": str(place.nvidia)} and "--gpu-counters" not in said
-    found, said = place.run("--gpu", ROCP_TOOL_LIBRARIES="/a.so", CUDA_INJECTION64_PATH="/b.so")
-    assert (found["ROCP_TOOL_LIBRARIES"], found["CUDA_INJECTION64_PATH"]) == (f"{place.amd}:/a.so:", "/b.so")
+    setup = Installation(perfweir)
+    found, said = setup.run("--gpu-counters", "hits")
+    assert found == {"ROCP_TOOL_LIBRARIES": str(setup.amd), "ROCPROFILER_REGISTER_LIBRARY": str(setup.sdk),
+                     "CUDA_INJECTION64_PATH": str(setup.nvidia)} and "--gpu-counters" not in said
+    found, said = setup.run("--gpu", ROCP_TOOL_LIBRARIES="/a.so", CUDA_INJECTION64_PATH="/b.so")
+    assert (found["ROCP_TOOL_LIBRARIES"], found["CUDA_INJECTION64_PATH"]) == (f"{setup.amd}:/a.so:", "/b.so")
     assert "names another tool" in said
-    assert place.run("--gpu", "--no-gpu")[0] == {}
+    assert setup.run("--gpu", "--no-gpu")[0] == {}
 
 
 def test_nothing_is_loaded_into_a_program_unless_the_user_asks(perfweir):
@@ -113,16 +113,16 @@ def test_nothing_is_loaded_into_a_program_unless_the_user_asks(perfweir):
 
 
 def test_asking_for_kernels_without_an_adapter_is_told(perfweir):
-    place = Installation(perfweir)
-    place.amd.unlink()
-    place.nvidia.unlink()
-    assert "--gpu needs a perfweir built with" in place.run("--gpu")[1]
+    setup = Installation(perfweir)
+    setup.amd.unlink()
+    setup.nvidia.unlink()
+    assert "--gpu needs a perfweir built with" in setup.run("--gpu")[1]
 
 
 def test_on_a_node_without_rocm_the_amd_adapter_is_not_named(perfweir):
-    place = Installation(perfweir)
-    place.sdk.unlink()
-    found, said = place.run("--gpu-counters", "hits")
+    setup = Installation(perfweir)
+    setup.sdk.unlink()
+    found, said = setup.run("--gpu-counters", "hits")
     assert list(found) == ["CUDA_INJECTION64_PATH"] and "--gpu-counters needs an AMD GPU" in said
     done = subprocess.run(["bin/perfweir", "doctor"], capture_output=True, **perfweir.options({}, {}))
     assert "no adapter for AMD, one for NVIDIA" in done.stdout or "an AMD GPU but no adapter" in done.stdout

@@ -65,10 +65,10 @@ class Scene:
 
     def process(self, pattern):
         """The pid of the wrapper's descendant whose name matches."""
-        family = [self.wrapper.pid]
-        for pid in family:
-            family += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
-        (pid,) = [pid for pid in family if re.match(pattern, Path(f"/proc/{pid}/comm").read_text())]
+        pids = [self.wrapper.pid]
+        for pid in pids:
+            pids += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+        (pid,) = [pid for pid in pids if re.match(pattern, Path(f"/proc/{pid}/comm").read_text())]
         return pid
 
 

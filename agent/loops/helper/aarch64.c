@@ -27,7 +27,7 @@ static bool is_sve_arithmetic(uint32_t word)
            (group == REDUCTION && (operation < 8 || operation == ORDERED_SUM));
 }
 
-/* The code does not say, but it runs on this machine. */
+/* SVE code does not state its vector length, so this machine's is used. */
 static uint16_t sve_bits(void)
 {
     int length = prctl(PR_SVE_GET_VL);

@@ -73,8 +73,8 @@ static uint32_t common_scope(const struct origins *origins, uint32_t a, uint32_t
     return a;
 }
 
-/* The innermost that has the loop's tests and most of its body. It cannot ask for all of the body, since a compiler
- * moves instructions of the caller into it. */
+/* The innermost scope that has the loop's tests and most of its body. All of the body is too much to ask, since a
+ * compiler moves instructions of the caller into it. */
 static uint32_t scope_of(const struct analysis *analysis, const struct origins *origins, uint32_t loop)
 {
     const struct loop *extent = &analysis->nest.loops.items[loop];

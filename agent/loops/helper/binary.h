@@ -1,4 +1,4 @@
-/* An executable or library whose code is read. Like the rest of this directory, it belongs in the short-lived
+/* An executable or library. Like the rest of this directory, it belongs in the short-lived
  * perfweir-loops, under that process's limits: nothing is counted against a budget. */
 #ifndef AGENT_LOOPS_HELPER_BINARY_H
 #define AGENT_LOOPS_HELPER_BINARY_H
@@ -34,7 +34,7 @@ bool binary_has_code_at(const struct binary *binary, uint64_t address);
 /* False, with nothing to free, if it is not instructions from end to end. */
 bool binary_decode(struct binary *binary, uint64_t address, uint64_t size, struct code *code);
 
-/* The place of the instruction that holds the address, or NOWHERE. */
+/* The index of the instruction that holds the address, or NOWHERE. */
 uint32_t code_find(const struct code *code, uint64_t address);
 
 #endif

@@ -5,10 +5,10 @@
 #include "agent/symbols/symbols.h"
 #include "base/map.h"
 
-enum { CALLEE_SIZE_MAX = 2048 }; /* what only reports an error is short */
+enum { CALLEE_SIZE_MAX = 2048 }; /* a function that only reports an error is short */
 enum { RELOCATIONS_AT_ONCE = 1024 };
 
-/* The runtimes' own, which are called through stubs. */
+/* The runtimes' functions that never return. They are called through stubs. */
 static const char *const final_functions[] = {
     "abort",
     "exit",

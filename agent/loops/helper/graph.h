@@ -1,4 +1,4 @@
-/* Which instruction of a function can follow which. Nodes are places in its code. */
+/* Which instruction of a function can follow which. Nodes are indices in its code. */
 #ifndef AGENT_LOOPS_HELPER_GRAPH_H
 #define AGENT_LOOPS_HELPER_GRAPH_H
 

@@ -155,7 +155,7 @@ void jump_tables_connect(const struct binary *binary, const struct code *code, s
             *array_push(NULL, &jump_nodes) = at;
     struct value *jumps = budget_alloc(NULL, jump_nodes.count * sizeof *jumps);
 
-    /* The way back from one jump may lead through the table of another. */
+    /* Tracing back from one jump may need the edges of another's table, so repeat until no edge is added. */
     for (size_t edge_count = 0; edge_count != graph->edges.count;) {
         edge_count = graph->edges.count;
         for (size_t i = 0; i < jump_nodes.count; i++)

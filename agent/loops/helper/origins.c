@@ -34,7 +34,7 @@ static struct position stated_position(Dwarf_Die *entry, unsigned file_attribute
     return position_of(dwarf_filesrc(files, (size_t)file, NULL, NULL), line);
 }
 
-/* Fortran's own names say more than its linker's. */
+/* For Fortran, the source name is clearer than the linkage name. */
 static const char *symbol_of(Dwarf_Die *entry)
 {
     Dwarf_Attribute attribute;
@@ -84,7 +84,7 @@ static int offer_function(Dwarf_Die *function, void *context)
     return reader->has_function ? DWARF_CB_ABORT : DWARF_CB_OK;
 }
 
-/* A look at one unit can map megabytes around it, and what is mapped counts as resident. */
+/* Reading one unit can map megabytes around it, and what is mapped counts as resident. */
 static void release_pages(Dwarf *dwarf)
 {
     size_t size;

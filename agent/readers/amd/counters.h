@@ -40,8 +40,8 @@ bool counter_is_whole(struct text name);
 /* Corrects the spelling of a name in place, and returns whether the counter is a mean. */
 bool counter_respell(char *name);
 
-/* The record that a list of slots makes, in any order and with repeats. It leaves out the counters that another file of
- * the family gives, and claims the rest. */
+/* Where the values of a list of slots, in any order and with repeats, go in a record. A layout leaves out the counters
+ * that another file of the group gives, and claims the rest. */
 struct counter_layout {
     struct counter_set *set; /* NULL if no counter is left */
     size_t width;            /* of `values`, with room at the end for what is left out */

@@ -49,7 +49,7 @@ struct reader {
     struct wide_columns counters;
     ARRAY(struct counter_cell) row;
 
-    /* The quick way through wide rows. It opens once a row has had every counter. */
+    /* The fast path for wide rows, used once a row has had every counter. */
     struct counter_layout full_row;
     struct scan scan;
     scan_function *scan_line;
@@ -57,7 +57,7 @@ struct reader {
     /* The dispatch that is held, when it takes several rows. */
     bool has_key;
     struct dispatch_key key;
-    uint64_t xcds; /* a bit for each that it has had */
+    uint64_t xcds; /* a bit for each XCD seen so far */
     struct id_ranges seen;
     struct row_frame frame; /* around the counter of its latest long row */
 };
@@ -239,7 +239,7 @@ static int read_long_row(struct reader *reader, struct text line, struct error *
     return 0;
 }
 
-/* Takes a long row that only adds a counter to the dispatch before it. Otherwise it returns false. */
+/* Reads a long row that only adds a counter to the dispatch before it. Otherwise it returns false. */
 static bool read_further_counter(struct reader *reader, struct text line)
 {
     struct text cells[2];
@@ -310,7 +310,7 @@ static void read_xcd_row(struct reader *reader)
     if (!is_held(reader, key) || reader->xcds >> xcd.whole & 1)
         hold(reader, key, &dispatch);
     note_counters(reader, (uint32_t)xcd.whole * CHANNELS_PER_XCD, !reader->xcds);
-    if (reader->input->line_part != LINE_CUT) /* or its completion would pass for the next dispatch */
+    if (reader->input->line_part != LINE_CUT) /* else the completed line would start a new dispatch */
         reader->xcds |= UINT64_C(1) << xcd.whole;
 }
 
@@ -350,7 +350,7 @@ static void read_wide_row(struct reader *reader)
     size_t count = note_counters(reader, 0, true);
     dispatches_add(reader->dispatches, &dispatch);
 
-    /* The quick way tells rows from headers by their numbers, and knows nothing of empty cells beyond the last. */
+    /* The fast path tells rows from headers by their numbers, and knows nothing of empty cells beyond the last. */
     bool has_numbers = count > 0 || dispatch.has_duration;
     if (!reader->scan.cell_count && has_numbers && count == reader->counters.slots.count &&
         reader->csv.cells.count == reader->csv.names.count)
@@ -391,7 +391,7 @@ static bool scan_counters(struct reader *reader, struct text line)
     return true;
 }
 
-/* Takes a wide row that has all its numbers. Anything else it leaves untouched, and returns false. */
+/* Reads a wide row that has all its numbers. For any other line it changes nothing, and returns false. */
 static bool read_quickly(struct reader *reader, struct text line)
 {
     const size_t *columns = reader->csv.columns;

@@ -13,7 +13,7 @@ struct text name_before_rotation(struct text name);
 /* The host in rocprofv3's <host>/<pid>_<kind>; empty for any other path. */
 struct text folder_host(struct text path);
 
-/* The files of an Omniperf workload are one family. So are the outputs of one rocprofv3 process, and the passes that a
+/* The files of an Omniperf workload are one group. So are the outputs of one rocprofv3 process, and the passes that a
  * profiler makes when it has more counters than it can count at once. */
 struct membership folder_membership(struct text path);
 

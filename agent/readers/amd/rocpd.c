@@ -20,7 +20,7 @@ enum stage { STAGE_KERNELS, STAGE_COUNTERS, STAGE_COUNT };
 
 /* Every dispatch that has counters is among the kernels too. The view counters_collection would add a counter's
  * instances up, so the counters come from the views that it is made of. CROSS JOIN keeps the
- * readings outermost, and so in the order in which they were written, with no sort. */
+ * values outermost, and so in the order in which they were written, with no sort. */
 #define HOST "(SELECT hostname FROM rocpd_info_node AS node WHERE node.id = dispatch.nid)"
 static const char *const queries[STAGE_COUNT] = {
     [STAGE_KERNELS] = "SELECT " HOST ", agent_log_index, name, start, \"end\" FROM kernels AS dispatch",

@@ -19,7 +19,7 @@ static bool recognise(const struct preview *preview)
 #define DISPATCH_ID_MAX (UINT64_C(1) << 26) /* of a dispatch with counters, which is remembered by one bit */
 enum { LABELS_MAX = 65536 };                /* agents and counters together */
 
-/* Numbers first, since they are kept by their place until their record ends. */
+/* Numbers first, since they are stored by path until their record ends. */
 enum path {
     ROOT = JSON_ROOT,
     AGENT_HANDLE,
@@ -127,7 +127,7 @@ struct reader {
     struct buffer name;
 
     struct name_store *kernels;
-    struct map agents, counters; /* from a handle to a place in `labels` */
+    struct map agents, counters; /* from a handle to an index into `labels` */
     ARRAY(char *) labels;
 
     ARRAY(uint8_t) counted_ids;

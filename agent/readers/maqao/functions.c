@@ -52,7 +52,7 @@ struct reader {
     struct buffer function_name, function_module, joined_name;
 };
 
-/* Finds a heading by the name of a column, of which it leaves the run's name. */
+/* Cuts a known heading off a column's name, which leaves the name of the run. */
 static const struct heading *take_heading(struct text *name)
 {
     for (const struct heading *heading = headings; heading < headings + COUNT_OF(headings); heading++) {

@@ -184,7 +184,7 @@ static uint32_t count_name(struct reader *reader, uint64_t key)
 }
 
 /* A function is its module and id, but each row with -1 stands alone. In the oldest layout loops give only the name of
- * their function, so there the first function of a name goes by that. */
+ * their function, so there the first function of each name is keyed by its name. */
 static uint64_t function_key(struct reader *reader)
 {
     const struct csv *csv = &reader->csv;
@@ -221,7 +221,7 @@ static void add_loop(struct reader *reader, const struct listed_site *function, 
                                .name = buffer_text(&reader->loop_name),
                                .source = csv_field(&reader->csv, FIELD_SOURCE)};
 
-    /* With no file of functions, they are what their loops add up to. */
+    /* Without a file of functions, a function's time is the sum of its loops. */
     bool alone = !reader->is_detail;
     uint64_t weight_ns = maqao_run_weigh(&reader->run, row, alone ? SITE_FUNCTION : SITE_LOOP);
     add_time(reader, profile_loop(input, function, &loop), weight_ns, row);

@@ -57,10 +57,11 @@ struct maqao_tree {
 void *maqao_tree_create(struct input *input, const struct csv_layout *layout, size_t size);
 void maqao_tree_destroy(void *reader);
 
-/* As csv_read_line, which also fails at one run too many. */
+/* As csv_read_line, but fails past RUN_COUNT_MAX runs. */
 int maqao_tree_read_line(struct maqao_tree *tree, struct text line, struct error *error);
 
-/* In the latest run. A copy of the page lacks the runs' names, so they get those that MAQAO gives by default. */
+/* Selects a node of the latest run. A copy of the page lacks the runs' names, so they get those that MAQAO gives by
+ * default. */
 void maqao_tree_select_node(struct maqao_tree *tree, struct text node);
 
 /* Takes off the sign by which a report's tree shows whether a row has children, and the button that folds them. */

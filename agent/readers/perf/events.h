@@ -12,7 +12,7 @@ enum perf_event_kind { PERF_EVENT_OTHER, PERF_EVENT_CYCLES, PERF_EVENT_CLOCK };
 struct perf_event {
     enum perf_event_kind kind;
     char *name;
-    uint32_t identity; /* the place of the first event that is this one, perhaps on another kind of core */
+    uint32_t identity; /* the index of the first event that is this one, perhaps on another kind of core */
     uint64_t spelling; /* a hash of the event with its modifiers, without its kind of core */
     struct counter_set *set;
 };
@@ -29,7 +29,7 @@ static inline struct perf_events perf_events_make(struct budget *budget)
 
 void perf_events_free(struct perf_events *events);
 
-/* Finds or adds an event and returns its place in the list, or -E2BIG.
+/* Finds or adds an event and returns its index in the list, or -E2BIG.
  *
  * It is named without its modifiers, unless that would add it to another: after "cycles:u", "cycles:k" keeps them.
  * "cpu_core/cycles/" and "cpu_atom/cycles/" are cycles, and cycles_p_core or cycles_e_core as well. If the values will

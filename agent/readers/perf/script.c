@@ -19,7 +19,7 @@ struct sample {
 /* How much of the pending sample's call chain has been seen. */
 enum progress {
     BETWEEN_SAMPLES,
-    AWAITING_LEAF,   /* any frame that it has stood on its own line */
+    AWAITING_LEAF,   /* so far only the heading, which may hold a frame */
     AWAITING_CALLER, /* of an inlined leaf */
     PAST_LEAF,       /* and the sample has been passed on */
 };
@@ -134,7 +134,7 @@ static void add_sample(struct reader *reader, const struct sample *sample, const
         record.weight = amount;
         reader->weight_sum += (double)amount;
 
-        /* The usual period takes a while to settle when perf adapts it to a frequency. */
+        /* The usual period takes a while to converge when perf adapts it to a frequency. */
         reader->weighed_count++;
         if (!(reader->weighed_count & (reader->weighed_count - 1)))
             describe_run(reader);
@@ -142,7 +142,7 @@ static void add_sample(struct reader *reader, const struct sample *sample, const
     batcher_add_thread(reader->input->batcher, &record);
 }
 
-/* The clock, else cycles, else the first. */
+/* Chooses the event that gives the weights: a clock, else cycles, else the first. */
 static void choose_event(struct reader *reader)
 {
     const struct perf_event *events = reader->events.list.items;
@@ -196,7 +196,7 @@ static void finish_sample(struct reader *reader)
 
 static void set_leaf(struct reader *reader, struct perf_frame frame)
 {
-    /* Whatever perf could not place is the kernel's if its address is, or if the idle task ran it. */
+    /* A frame without a module belongs to the kernel if it has a kernel address, or if the idle task ran it. */
     bool has_module =
         text_starts_with(frame.module, "/") || (text_starts_with(frame.module, "[kernel") && !frame.is_inlined);
     if (!has_module && (frame.address >= KERNEL_ADDRESS_MIN || reader->pending.heading.tid == 0))
@@ -243,7 +243,7 @@ static int begin_sample(struct reader *reader, const struct perf_heading *headin
     return 0;
 }
 
-/* With --show-task-events and its kin, perf prints records that are no samples. */
+/* With --show-task-events and similar options, perf prints records that are no samples. */
 static bool read_side_record(struct reader *reader, const struct perf_heading *heading)
 {
     struct text record = heading->event.length ? heading->event : text_trim(heading->rest);

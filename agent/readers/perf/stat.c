@@ -293,7 +293,7 @@ static bool was_meant_as_row(const struct csv *csv)
     return csv->cells.count > 3 || (csv->cells.count > 1 && cell_is_number(csv, 0, &number));
 }
 
-/* Before the first row stands all that the program wrote, so it takes more of a likeness. */
+/* The program's own output precedes the first row, so a line there must look more like a row to be rejected as one. */
 static bool was_meant_as_first_row(struct csv *csv, struct text line)
 {
     enum { FIRST_PERCENT_COLUMN = 4 };

@@ -164,7 +164,7 @@ static bool has_number(const text_list *cells)
     return false;
 }
 
-/* Unless the label stands in the place of an id. */
+/* Whether the row has an id in a column other than `label_column`. */
 static bool has_id(const struct csv *csv, size_t label_column)
 {
     bool found = false;
@@ -178,7 +178,8 @@ static bool has_id(const struct csv *csv, size_t label_column)
     return found;
 }
 
-/* What a spreadsheet's user adds below the rows: a label, and no other words. The row must not be empty. */
+/* Whether this is a row of totals, as added in a spreadsheet: one label, and no other words. The row must not be empty.
+ */
 static bool is_total(const struct csv *csv)
 {
     size_t first = 0;

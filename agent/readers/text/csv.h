@@ -1,4 +1,4 @@
-/* Tables of separated cells, as profilers write them and people save them. Titles above the header, blank and empty
+/* CSV and similar tables, as profilers write them and people save them. Titles above the header, blank and empty
  * rows, spaces around cells, either kind of quoting, the separator and repeated headers are all dealt with here. */
 #ifndef AGENT_READERS_TEXT_CSV_H
 #define AGENT_READERS_TEXT_CSV_H
@@ -15,7 +15,7 @@ enum { CSV_COLUMNS_MAX = 16384, CSV_FIELDS_MAX = 32, FIELD_ALIASES_MAX = 8 };
 struct field {
     const char *aliases[FIELD_ALIASES_MAX];
     bool required; /* a line is a header if it has all such fields */
-    bool is_id;    /* nobody sums it, so a row that has it is no row of totals, whatever it is called */
+    bool is_id;    /* ids are never summed, so a row that has one is not a row of totals */
 };
 
 struct csv_layout {

@@ -17,7 +17,7 @@ static inline uint64_t load_word(const char *bytes)
     return le64toh(word);
 }
 
-/* Or `end`. What is looked for is mostly a few words away, and found there sooner than memchr is called. */
+/* Returns `end` if the byte is absent. It is usually a few words away, where this is faster than calling memchr. */
 static inline const char *find_byte(const char *at, const char *end, char byte)
 {
     enum { NEAR_WORDS = 3 };
@@ -42,7 +42,7 @@ static inline bool are_digits(uint64_t digits)
     return !(((digits + EVERY_BYTE(0x7f - 9)) | digits) & EVERY_BYTE(0x80));
 }
 
-/* In pairs, fours and eights. */
+/* Converts eight digits by joining them in pairs, fours and eights. */
 static inline uint64_t join_digits(uint64_t digits)
 {
     digits = (digits * (10 << 8 | 1)) >> 8 & UINT64_C(0x00ff00ff00ff00ff);

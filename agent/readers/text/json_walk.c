@@ -11,7 +11,7 @@
 #define TOKEN_SIZE_MAX (4 * MIB)
 enum { DEPTH_MAX = 64 };
 
-/* A place's children are a list, so that a key is compared with few others. */
+/* A path's children are a list, so that a key is compared with few others. */
 struct node {
     unsigned first_child, next_sibling;
     struct text key;

@@ -1,4 +1,4 @@
-/* Picks values out of a stream of JSON by where they stand, in bounded memory. */
+/* Picks values out of a stream of JSON by their paths, in bounded memory. */
 #ifndef AGENT_READERS_TEXT_JSON_WALK_H
 #define AGENT_READERS_TEXT_JSON_WALK_H
 
@@ -7,8 +7,8 @@
 
 enum { JSON_ROOT = 0 };
 
-/* A place is an index into a table of these, whose first row is the root's and is not looked at. An array's elements
- * stand in the place of the array. Everything that is in no place is passed over. */
+/* A path is an index into a table of these, whose first row is the root's and is unused. An array's elements have the
+ * path of the array. Values on any other path are skipped. */
 struct json_path {
     unsigned parent;
     const char *key;

@@ -9,7 +9,7 @@ static bool split_pair(struct text pair, char separator, struct text cells[2])
            csv_unwrap(&cells[0]) && csv_unwrap(&cells[1]);
 }
 
-/* A cell that had its quotes undone lies elsewhere. */
+/* An unquoted cell is a copy, and so lies outside its line. */
 static bool lies_in(struct text cell, struct text line)
 {
     return cell.length && (uintptr_t)cell.bytes - (uintptr_t)line.bytes < line.length;

@@ -1,5 +1,5 @@
-/* What stands around two neighbouring cells of a row. Where rows differ in nothing else, as those of one dispatch's
- * counters do, comparing them with a frame is much quicker than taking them apart. */
+/* A frame is the text of a row before and after two neighbouring cells. Where rows differ in nothing else, as those of
+ * one dispatch's counters do, comparing them with a frame is much quicker than taking them apart. */
 #ifndef AGENT_READERS_TEXT_ROW_FRAME_H
 #define AGENT_READERS_TEXT_ROW_FRAME_H
 

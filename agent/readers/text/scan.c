@@ -21,7 +21,8 @@ INLINE uint64_t between_quotes(uint64_t quotes)
     return quotes;
 }
 
-/* Writes the places of the bits sixteen at a time, and so some beyond the last: that saves a mispredicted branch. */
+/* Writes the offsets of the set bits sixteen at a time, and so some beyond the last: that saves a mispredicted branch.
+ */
 INLINE void write_offsets(uint32_t *offsets, uint32_t base, uint64_t bits, int count)
 {
     const uint64_t stop = UINT64_C(1) << (BLOCK_SIZE - 1);
@@ -83,7 +84,7 @@ void scan_learn_zeros(struct scan *scan, struct text cell)
     scan->zeros_length = length;
 }
 
-/* Of a word, its last 1 to 8. */
+/* A mask for the last `count` bytes of a word, from 1 to 8. */
 INLINE uint64_t last_bytes(uint32_t count)
 {
     return UINT64_MAX << (WORD_SIZE - count) * 8;

@@ -1,4 +1,4 @@
-/* Taking lines apart that are not tables. A function that returns false has changed nothing. */
+/* Parsing free-form lines. Each take_ function cuts a part off a text, or returns false and changes nothing. */
 #ifndef AGENT_READERS_TEXT_WORDS_H
 #define AGENT_READERS_TEXT_WORDS_H
 

@@ -188,7 +188,7 @@ static bool note_counters(struct vtune_rows *rows, bool *any)
     return true;
 }
 
-/* A function is its module, name and address. A loop has an address of its own, and 0 stands for that. */
+/* A function is its module, name and address. A loop's row lacks its function's address, and passes 0. */
 static uint64_t function_key(struct vtune_rows *rows, const struct listed_site *function, uint64_t address)
 {
     uint64_t name_key = text_hash(function->name, text_hash(function->module, 0));

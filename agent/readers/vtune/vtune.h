@@ -6,7 +6,7 @@
 #include "agent/readers/text/csv.h"
 #include "agent/readers/text/words.h"
 
-/* vtune_figures.c: what VTune's figures are called here */
+/* figures.c: what VTune's figures are called here */
 
 enum vtune_core { VTUNE_ANY_CORE, VTUNE_P_CORE, VTUNE_E_CORE, VTUNE_CORE_COUNT };
 
@@ -41,7 +41,7 @@ void vtune_append_plain(struct buffer *out, struct text cell);
 /* For reports that have no cycles of their own. */
 struct number vtune_cycles_from(struct number cpi, struct number instructions);
 
-/* vtune_table.c: the rows of a hotspots or top-down report */
+/* hotspots.c: the rows of a hotspots or top-down report */
 
 extern const struct csv_layout vtune_layout;
 
@@ -60,7 +60,7 @@ bool vtune_rows_match(struct vtune_rows *rows);
 /* Adds the table's latest row to the selected job and returns its weight, or rejects it. */
 uint64_t vtune_rows_add(struct vtune_rows *rows);
 
-/* vtune_summary.c: the figures of a whole run, one a line */
+/* summary.c: the figures of a whole run, one a line */
 
 struct vtune_summary;
 
