@@ -165,6 +165,19 @@ void stream_fail(struct stream *stream, int status, const char *cause)
         outbox->status = error_set(&outbox->failure, -status, "%s", cause);
 }
 
+void stream_supersede(struct stream *stream, const char *cause)
+{
+    int outbox_status = stream->outbox->status;
+    stream_fail(stream, -EBUSY, cause);
+    if (stream->is_resumable && (!stream_is_closed(stream) || !stream->has_sealed || stream->applied >= stream->sealed))
+        stream->outbox->status = outbox_status;
+}
+
+bool stream_is_superseded(const struct stream *stream)
+{
+    return stream->status == -EBUSY;
+}
+
 /* A stream is taken up only from a point that a crash cannot take back: by then its source may be unable to rewind. */
 static bool has_safe_start(const struct stream *stream)
 {

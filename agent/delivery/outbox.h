@@ -56,6 +56,9 @@ struct batcher *stream_batcher(struct stream *stream);
  * aggregator has lost batches that the spool no longer has. The position lasts until the next call. */
 bool stream_take_rewind(struct stream *stream, struct text *position);
 
+/* Another agent has taken the stream over. The source is to close it, and to look up what that agent has sent. */
+bool stream_is_superseded(const struct stream *stream);
+
 /* Whether stream_flush would take a batch now. A source that can wait reads nothing meanwhile. */
 bool stream_is_ready(const struct stream *stream);
 

@@ -105,6 +105,9 @@ void stream_release(struct stream *stream, uint64_t sequence);
 
 void stream_fail(struct stream *stream, int status, const char *cause);
 
+/* Fails the stream with -EBUSY. The outbox fails too only if batches are lost that the source cannot make again. */
+void stream_supersede(struct stream *stream, const char *cause);
+
 /* Frees a closed stream. */
 void stream_destroy(struct stream *stream);
 

@@ -232,16 +232,21 @@ static void end_outage(struct uplink *uplink)
     uplink->is_out = uplink->has_complained = false;
 }
 
+static void give_up_with(struct uplink *uplink, int status, const char *cause)
+{
+    connection_stop(uplink->connection);
+    uv_timer_stop(uplink->retry);
+    uv_timer_stop(uplink->watch);
+    outbox_give_up(uplink->outbox, status, cause);
+    wake(uplink);
+}
+
 static void give_up(struct uplink *uplink, int64_t waited_ns)
 {
     struct error error;
     error_format(&error, "gave up after %s with data undelivered: %s", duration_label((double)waited_ns).text,
                  uplink->is_out ? uplink->outage.text : "the aggregator has not confirmed it");
-    connection_stop(uplink->connection);
-    uv_timer_stop(uplink->retry);
-    uv_timer_stop(uplink->watch);
-    outbox_give_up(uplink->outbox, -ETIMEDOUT, error.text);
-    wake(uplink);
+    give_up_with(uplink, -ETIMEDOUT, error.text);
 }
 
 /* What the aggregator has applied is as safe as it can be made now. */
@@ -345,13 +350,18 @@ static void take_refusal(struct uplink *uplink, const msgpack_object *message)
     struct stream *stream = outbox_find(uplink->outbox, refusal.stream);
     if (refusal.stream.length && (!stream || stream->phase == PHASE_UNANNOUNCED))
         return; /* the echo of a failure that is known */
-    if (!stream || refusal.code == REFUSAL_REOPEN || refusal.code == REFUSAL_FULL) {
-        hang_up(uplink, refusal.text);
-        return;
-    }
     struct error error;
     error_format(&error, "the aggregator says: %.*s", TEXT_ARGS(refusal.text));
-    stream_fail(stream, refusal.code == REFUSAL_SUPERSEDED ? -EBUSY : -EBADMSG, error.text);
+    if (!stream && refusal.code == REFUSAL_MALFORMED && uplink->outbox->lookups.count)
+        give_up_with(uplink, -EPROTO, /* it does not know `find` */
+                     "the aggregator is of an older release, which cannot tell files by their content; "
+                     "restart it with this release's 'perfweir serve', which keeps its data");
+    else if (!stream || refusal.code == REFUSAL_REOPEN || refusal.code == REFUSAL_FULL)
+        hang_up(uplink, refusal.text);
+    else if (refusal.code == REFUSAL_SUPERSEDED)
+        stream_supersede(stream, error.text);
+    else
+        stream_fail(stream, -EBADMSG, error.text);
 }
 
 static void on_frame(void *context, struct text frame)

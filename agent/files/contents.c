@@ -4,6 +4,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/random.h"
+
+#define YIELD_MIN_NS (200 * MILLISECOND_NS)
+#define YIELD_MAX_NS (60 * SECOND_NS)
+
 enum { KEY_DIGITS = 32, SMALL_HEADER_SIZE = 1024, LARGE_HEADER_SIZE = NOTE_SIZE_MAX - 16 * 1024 };
 
 struct key_text {
@@ -176,7 +181,7 @@ void content_release(struct content *content)
     if (!content || --content->user_count)
         return;
     struct contents *contents = content->table;
-    if (content->stream && is_key(content->key)) {
+    if ((content->stream || content->owed_offset) && is_key(content->key)) {
         content->user_count++;
         *array_push(contents->budget, &contents->orphans) = content;
         return;
@@ -243,8 +248,31 @@ static void read_answer(struct content *content, const struct found *found)
         read_note(content, found->note);
 }
 
+/* The pause doubles with each loss, so that one of two rival agents gets the time to replay a long file and go on. */
+static void yield_stream(struct content *content)
+{
+    struct contents *contents = content->table;
+    int64_t now_ns = clock_monotonic_ns(), since_ns = now_ns - contents->yield_until_ns;
+    if (since_ns >= 0) {
+        bool is_first = !contents->yield_ns || since_ns > YIELD_MAX_NS;
+        contents->yield_ns = is_first ? YIELD_MIN_NS : MIN(2 * contents->yield_ns, YIELD_MAX_NS);
+        contents->yield_until_ns = now_ns + contents->yield_ns + (int64_t)(random_number() % (uint64_t)YIELD_MIN_NS);
+    }
+    if (content->has_sent)
+        content->owed_offset = MAX(content->owed_offset, content->bookmark.offset);
+    close_stream(content);
+    look_up(content);
+}
+
 bool content_update(struct content *content)
 {
+    if (content->stream && stream_is_superseded(content->stream)) {
+        content->version++;
+        content->has_sent &= !content->sender; /* a sender reads its file again, so it owes nothing */
+        if (!content->sender)
+            yield_stream(content);
+        return false;
+    }
     struct text position;
     if (content->stream && stream_take_rewind(content->stream, &position))
         rewind_to(content, bookmark_unpack(position));
@@ -313,9 +341,8 @@ int content_send(struct content *content, struct bookmark bookmark, const struct
 bool content_drain(struct content *content)
 {
     struct contents *contents = content->table;
-    if (!content->stream)
-        return true;
-    if (!contents->is_closing && (content->lookup || content->is_held || !stream_drain(content->stream)))
+    if (!contents->is_closing &&
+        (content->lookup || content->is_held || (content->stream && !stream_drain(content->stream))))
         return false;
     if (content->bookmark.offset < content->owed_offset)
         contents->on_loss(contents->context, content->origin);

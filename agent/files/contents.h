@@ -58,6 +58,7 @@ struct contents {
     ARRAY(struct content *) entries;
     ARRAY(struct content *) orphans; /* that nobody uses, until their streams are safe */
     size_t stream_count;
+    int64_t yield_until_ns, yield_ns; /* after losing a stream to another agent, this one takes none from others */
     struct map header_places, series_places;
     ARRAY(struct text) headers;
 };

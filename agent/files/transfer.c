@@ -156,6 +156,9 @@ static void handle_failure(struct transfer *transfer, int status, const struct e
 
 static enum transfer_activity match_some(struct transfer *transfer)
 {
+    transfer->is_yielding &= clock_monotonic_ns() < transfer->due_ns && !transfer->file->context->contents.is_closing;
+    if (transfer->is_yielding)
+        return TRANSFER_WAITING;
     struct error error;
     int state = match_advance(&transfer->match, transfer->file, &error);
     if (state < 0)
@@ -224,8 +227,18 @@ static enum transfer_activity open_stream(struct transfer *transfer)
     struct match *match = &transfer->match;
     struct content *content = match->content;
     struct file *file = transfer->file;
+    if (!content_update(content))
+        return TRANSFER_BLOCKED;
     struct transfer *other = content->sender;
     bool takes_stream = match->has_news || (!other && !content->is_leased && content->bookmark.offset);
+    if (takes_stream && content->is_leased && !content->table->is_closing &&
+        clock_monotonic_ns() < content->table->yield_until_ns) {
+        transfer->is_yielding = true;
+        transfer->due_ns = content->table->yield_until_ns;
+        transfer->state = TRANSFER_MATCHING;
+        match_free(match, file);
+        return TRANSFER_BUSY;
+    }
     if (takes_stream && other && other->state == TRANSFER_PARSING)
         return TRANSFER_WAITING;
     if (takes_stream && !content_is_ready(content))
@@ -320,12 +333,13 @@ static enum transfer_activity parse_some(struct transfer *transfer)
 {
     struct file *file = transfer->file;
     struct parser *parser = transfer->parser;
-    if (!transfer->discard && !content_is_ready(transfer->match.content))
-        return TRANSFER_BLOCKED;
+    bool is_ready = transfer->discard || content_is_ready(transfer->match.content);
     if (!transfer->discard && transfer->match.version != transfer->match.content->version) {
         start_over(transfer);
         return TRANSFER_BUSY;
     }
+    if (!is_ready)
+        return TRANSFER_BLOCKED;
     struct error error;
     int state = advance(transfer, &error);
     if (state < 0) {

@@ -29,6 +29,7 @@ struct transfer {
     struct parser *parser;
     struct batcher *discard; /* in place of the stream's, for a replay that only claims the family's counters */
     bool has_new_name;       /* that the aggregator has yet to hear of */
+    bool is_yielding;        /* to another agent, until `due_ns` */
     bool must_make_room;
     int64_t flushed_ns, due_ns;
 };

@@ -456,3 +456,22 @@ def test_rows_that_the_aggregator_has_lost_are_read_again_or_reported(perfweir, 
     assert agent.wait(PATIENCE_S) == is_replaced
     assert ("a.csv: the aggregator has lost rows of it" in agent.log.read_text()) == is_replaced
     assert perfweir.snapshot()["ledger"]["lost"] == is_replaced
+
+
+def test_agents_that_send_copies_at_the_same_moment_all_succeed(perfweir):
+    text = HEADER + numbered(0, 30000)
+    paths = [perfweir.write(f"{index}.csv", text) for index in range(4)]
+    server = perfweir.serve()
+    with between_two_looks(server):
+        agents = [perfweir.start("agent", path) for path in paths]
+        wait_for(lambda: all(any("socket:" in os.path.realpath(link) for link in Path(f"/proc/{agent.pid}/fd").iterdir())
+                             for agent in agents), "the agents to connect")
+    assert [agent.wait(PATIENCE_S) for agent in agents] == [0] * 4, [agent.log.read_text() for agent in agents]
+    expect(perfweir, text)
+
+
+def test_a_following_agent_carries_on_after_another_has_sent_more_of_its_file(perfweir):
+    agent, path = follow(perfweir)
+    perfweir.run("agent", perfweir.write("longer.csv", HEADER + numbered(0, 15)))
+    append(path, numbered(10, 10))
+    await_all_and_stop(perfweir, agent, 20)
