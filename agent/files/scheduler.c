@@ -128,7 +128,8 @@ static void look(struct scheduler *scheduler)
         bool is_last_look =
             file_is_followed(file) && (is_finishing(scheduler) || listing_has_lost(&scheduler->listing, file));
         /* A transfer that is past its file's end has left whatever a last look would take. */
-        if (is_last_look && !file->is_last_look && file->has_leftovers && !(file->transfer && file->transfer->parser))
+        if (is_last_look && !file->is_last_look && file->has_leftovers &&
+            (!file->transfer || file->transfer->state >= TRANSFER_DRAINING))
             file->is_changed = true;
         file->is_last_look = is_last_look;
         if (!file->is_busy)

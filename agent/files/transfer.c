@@ -276,28 +276,45 @@ static bool has_used(const struct transfer *transfer, size_t quarters)
            (budget && budget->limit && budget->used > budget->limit / 4 * quarters);
 }
 
-/* When memory is short, a parser is kept only if it would cost much to bring back. */
+/* When memory is short, a parser is kept only if a replay would cost much. The stream is kept longer: it is small, and
+ * to open and end it takes several round trips and a checkpoint. */
 static void rest(struct transfer *transfer)
 {
     struct parser *parser = transfer->parser;
     bool is_cheap = byte_stream_offset(parser->bytes) <= CHEAP_REPLAY_SIZE;
     flush(transfer);
     byte_stream_rest(parser->bytes);
-    if (parser->bytes_state != BYTES_HOLED && (transfer->must_make_room || has_used(transfer, is_cheap ? 2 : 3)))
+    transfer->state = TRANSFER_RESTING;
+    if (parser->bytes_state == BYTES_HOLED || !(transfer->must_make_room || has_used(transfer, is_cheap ? 2 : 3)))
+        return;
+    hand_over(transfer);
+    if (!transfer->match.content->is_held)
+        batcher_restart(stream_batcher(transfer->match.content->stream));
+    if (has_used(transfer, 3))
         drain_next(transfer);
-    else
-        transfer->state = TRANSFER_RESTING;
 }
 
 bool transfer_wake(struct transfer *transfer)
 {
     struct file *file = transfer->file;
-    transfer->must_make_room = has_used(transfer, 2) && clock_monotonic_ns() - file->changed_ns >= 2 * QUIET_NS;
+    transfer->must_make_room =
+        has_used(transfer, transfer->parser ? 2 : 3) && clock_monotonic_ns() - file->changed_ns >= 2 * QUIET_NS;
     if (!file->is_changed && !file->is_renamed && !file->is_last_look && !transfer->must_make_room &&
-        parser_is_idle(transfer->parser) && is_in_step(transfer))
+        (!transfer->parser || parser_is_idle(transfer->parser)) && is_in_step(transfer))
         return false;
     transfer->state = TRANSFER_PARSING;
     return true;
+}
+
+/* For a transfer that has rested without its parser. */
+static void reopen_parser(struct transfer *transfer)
+{
+    const struct file *file = transfer->file;
+    transfer->match.goal = transfer->match.content->bookmark;
+    if (file->is_changed || file->is_renamed || (file->is_last_look && file->has_leftovers))
+        open_parser(transfer, stream_batcher(transfer->match.content->stream));
+    else
+        drain_next(transfer);
 }
 
 static void take_new_name(struct transfer *transfer)
@@ -340,6 +357,10 @@ static enum transfer_activity parse_some(struct transfer *transfer)
     }
     if (!is_ready)
         return TRANSFER_BLOCKED;
+    if (!parser) {
+        reopen_parser(transfer);
+        return TRANSFER_BUSY;
+    }
     struct error error;
     int state = advance(transfer, &error);
     if (state < 0) {

@@ -2,8 +2,8 @@
  *
  *   MATCHING -> OPENING -> PARSING -> DRAINING -> DONE
  *                           ^   |        ^
- *                           |   v        |      A followed file rests between changes, with its parser while there is
- *                          RESTING ------'      memory for that.
+ *                           |   v        |      A followed file rests between changes, with its stream and its parser
+ *                          RESTING ------'      for as long as there is memory for each.
  *
  * A file is read once in a transfer. If the file is rewritten, or the aggregator loses batches, it is DONE with the
  * file's `is_changed` set, and the next transfer starts from what the file and the aggregator then hold. */
