@@ -26,6 +26,11 @@ static inline uint64_t inode_key(const struct stat *status)
     return text_hash((struct text){(const char *)&status->st_ino, sizeof status->st_ino}, status->st_dev);
 }
 
+static inline int64_t modified_ns_of(const struct stat *status)
+{
+    return status->st_mtim.tv_sec * SECOND_NS + status->st_mtim.tv_nsec;
+}
+
 struct byte_stream_options {
     const struct location *location; /* must outlast the stream */
     bool may_grow;                   /* of a file: it has no end, only a part that is not written yet */

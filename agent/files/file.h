@@ -8,6 +8,7 @@
 #include "agent/files/contents.h"
 #include "agent/files/head.h"
 #include "agent/files/scheduler.h"
+#include "agent/files/writers.h"
 
 #define QUIET_NS SECOND_NS /* for which a file must not change, to pass for complete */
 
@@ -19,6 +20,7 @@ struct file_context {
     struct file_options options;
     struct input input; /* what every file's starts as */
     struct contents contents;
+    struct writers writers;
     uint64_t sender;
     struct map glances; /* with no aggregator: how many files have each */
 

@@ -130,7 +130,7 @@ static void meet_once(const struct walk *walk, const char *path, const struct st
 static void note_status(struct file *file, const struct stat *status)
 {
     uint64_t size = (uint64_t)status->st_size;
-    int64_t modified_ns = status->st_mtim.tv_sec * SECOND_NS + status->st_mtim.tv_nsec;
+    int64_t modified_ns = modified_ns_of(status);
     if (size == file->size && modified_ns == file->modified_ns)
         return;
     file->has_only_grown = size > file->size && (file->has_only_grown || !file->is_changed);

@@ -14,4 +14,5 @@ agent_sources += files(
   'scheduler.c',
   'sender.c',
   'transfer.c',
+  'writers.c',
 )

@@ -1,6 +1,7 @@
 #include "agent/files/parser.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #include "agent/readers/text/lines.h"
 
@@ -146,6 +147,12 @@ static int complete_cut_line(struct parser *parser, struct text text, struct err
     size_t length = end ? (size_t)(end + 1 - text.bytes) : text.length;
     buffer_append(&parser->cut, text.bytes, length);
     memset(buffer_reserve(&parser->cut, LINE_PADDING), 0, LINE_PADDING);
+    if (parser->was_cut_counted && !parser->input.muted && text.bytes[0] != '\n' && text.bytes[0] != '\r') {
+        batcher_add_loss(parser->input.batcher, LOSS_DUPLICATE, "rows that were first sent half written", 1);
+        log_limited(parser->input.log_limit,
+                    "%s:%" PRIu64 ": was half written when it was sent; sums are now corrected, but a shortest time or "
+                    "a name may stay as it was cut", parser->input.path, parser->input.line);
+    }
     int status = 0;
     if (parser->head.format->completes_lines || !parser->was_cut_counted)
         status = take_part(parser, LINE_COMPLETED, text_skip(buffer_text(&parser->cut), LINE_PADDING), error);
@@ -257,6 +264,10 @@ int parser_advance(struct parser *parser, struct error *error)
     if (parser->is_settling)
         return settle(parser, error);
 
+    struct text rest = byte_stream_pending(parser->bytes);
+    if (parser->bytes_state == BYTES_ENDED && parser->head.format->grows && !parser->takes_cut_line && rest.length &&
+        !memchr(rest.bytes, '\n', rest.length))
+        return PARSER_CUT;
     int state = take_or_fill(parser, UINT64_MAX, error);
     parser->input.has_ended = state == PARSER_ENDED && !parser->expects_more;
     bool has_paused =

@@ -33,6 +33,7 @@ struct parser {
 
     struct buffer cut; /* LINE_PADDING and the latest line, if that had no end */
     bool was_cut_counted;
+    bool takes_cut_line; /* its owner's answer to PARSER_CUT */
 };
 
 /* The parser must not move afterwards, and is to be freed even if this fails. */
@@ -43,6 +44,7 @@ enum parser_state {
     PARSER_BUSY,
     PARSER_STARVED, /* until there are more bytes */
     PARSER_PACED,   /* until `input.pacer.due_ns` */
+    PARSER_CUT,     /* all that is left of a file is a line without a newline, which may be half written */
     PARSER_ENDED,
 };
 

@@ -72,6 +72,7 @@ struct scheduler *scheduler_create(struct budget *budget, struct outbox *outbox,
                      .places.budget = budget,
                      .header_places.budget = budget,
                      .series_places.budget = budget},
+        .writers.inodes.budget = budget,
         .sender = random_number(),
         .glances.budget = budget,
     };
@@ -93,6 +94,7 @@ void scheduler_destroy(struct scheduler *scheduler)
     listing_free(&scheduler->listing);
     contents_free(&scheduler->context.contents);
     map_free(&scheduler->context.glances);
+    map_free(&scheduler->context.writers.inodes);
     budget_free(budget, scheduler);
 }
 

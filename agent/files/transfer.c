@@ -1,6 +1,7 @@
 #include "agent/files/transfer.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #define FLUSH_INTERVAL_NS (250 * MILLISECOND_NS)
 #define CHEAP_REPLAY_SIZE MIB
@@ -346,6 +347,35 @@ static int advance(struct transfer *transfer, struct error *error)
     return parser_advance(parser, error);
 }
 
+/* A last line without a newline counts if its file is finished, or is going for good. An agent waits until the file has
+ * been quiet, since a writer on another host shows in no other way, and what was sent cannot be taken back. */
+static enum transfer_activity handle_cut_line(struct transfer *transfer)
+{
+    struct file *file = transfer->file;
+    struct parser *parser = transfer->parser;
+    struct stat status;
+    parser->takes_cut_line =
+        file->location.is_pipe || !file->has_name || fstat(byte_stream_descriptor(parser->bytes), &status) < 0;
+    if (parser->takes_cut_line)
+        return TRANSFER_BUSY;
+    if (!transfer->quiet_ns) {
+        int64_t age_ns = clock_unix_ns() - modified_ns_of(&status);
+        transfer->quiet_ns = clock_monotonic_ns() + QUIET_NS - MAX(0, MIN(age_ns, QUIET_NS));
+    }
+    bool has_grown = (uint64_t)status.st_size != byte_stream_raw_offset(parser->bytes);
+    if (!has_grown && file->context->options.shared && clock_monotonic_ns() < transfer->quiet_ns) {
+        transfer->due_ns = transfer->quiet_ns;
+        return TRANSFER_WAITING;
+    }
+    parser->takes_cut_line = !has_grown && !writers_have(&file->context->writers, &status);
+    if (!parser->takes_cut_line) {
+        log_limited(&file->context->file_limit, "%s:%" PRIu64 ": is still being written, so it is left for next time",
+                    file->path, parser->input.line + 1);
+        drain_next(transfer);
+    }
+    return TRANSFER_BUSY;
+}
+
 static enum transfer_activity parse_some(struct transfer *transfer)
 {
     struct file *file = transfer->file;
@@ -368,6 +398,8 @@ static enum transfer_activity parse_some(struct transfer *transfer)
     } else if (state == PARSER_ENDED || file->has_failed ||
                (transfer->discard && (parser_has_caught_up(parser) || state == PARSER_STARVED))) {
         drain_next(transfer);
+    } else if (state == PARSER_CUT) {
+        return handle_cut_line(transfer);
     } else if (state == PARSER_STARVED && !file->location.is_pipe) {
         count_outcome(transfer);
         rest(transfer);

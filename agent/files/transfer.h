@@ -32,6 +32,7 @@ struct transfer {
     bool is_yielding;        /* to another agent, until `due_ns` */
     bool must_make_room;
     int64_t flushed_ns, due_ns;
+    int64_t quiet_ns; /* when a last line without a newline has been waited for long enough; 0 until one is met */
 };
 
 enum transfer_activity {

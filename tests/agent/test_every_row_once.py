@@ -475,3 +475,31 @@ def test_a_following_agent_carries_on_after_another_has_sent_more_of_its_file(pe
     perfweir.run("agent", perfweir.write("longer.csv", HEADER + numbered(0, 15)))
     append(path, numbered(10, 10))
     await_all_and_stop(perfweir, agent, 20)
+
+
+@pytest.mark.parametrize("is_followed", [False, True])
+def test_a_last_line_waits_while_its_writer_has_the_file_open(perfweir, is_followed):
+    text, last, cut = "Index,BeginNs,EndNs,KernelName\n0,100,9100,kernel\n", "1,200,2345,kernel\n", -4
+    perfweir.serve()
+    with (perfweir.home / "a.csv").open("w") as file:
+        file.write(text + last[:cut])
+        file.flush()
+        agent = perfweir.start("agent", *["--follow"] * is_followed, "a.csv")
+        if is_followed:
+            await_dispatches(perfweir, 1)
+            agent.terminate()
+        assert agent.wait(PATIENCE_S) == 0 and "a.csv:3: is still being written" in agent.log.read_text()
+        assert perfweir.job("a.csv")["summary"]["dispatches"] == dispatches(perfweir) == 1
+        file.write(last[cut:])
+    perfweir.run("agent", "a.csv")
+    expect(perfweir, text + last)
+    assert causes(perfweir.snapshot()) == {}
+
+
+def test_a_row_that_looked_finished_and_then_grew_is_named(perfweir):
+    path = perfweir.write("a.csv", "Index,BeginNs,EndNs,KernelName\n0,100,110,k\n1,200,210,ker")
+    perfweir.serve()
+    perfweir.run("agent", path)
+    append(path, "nel\n")
+    assert "a.csv:3: was half written" in perfweir.run("agent", path).stderr
+    assert causes(perfweir.snapshot()) == {"rows that were first sent half written": 1}
