@@ -324,9 +324,10 @@ int content_send(struct content *content, struct bookmark bookmark, const struct
 {
     if (note && (note->marks->count != content->marks.count || !text_is(text_of(content->origin), note->origin) ||
                  !content->has_sent)) {
+        size_t count = note->marks->count;
         content->marks.count = 0;
-        array_each (mark, note->marks)
-            *array_push(content->table->budget, &content->marks) = *mark;
+        for (size_t i = 0; i < count; i++) /* they may be its own */
+            *array_push(content->table->budget, &content->marks) = note->marks->items[i];
         set_origin(content, text_of(note->origin));
         content->header = note->header;
         if (!outbox_is_direct(content->table->outbox))

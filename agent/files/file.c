@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "agent/readers/amd/folders.h"
+#include "base/paths.h"
 
 /* Where a file that has lost its header may get one: the content that it is a copy of, then those of its names. */
 struct header_search {
@@ -85,6 +86,35 @@ struct content_key file_content_key(const struct file *file)
         htole64(text_hash(file->context->input.node_is_chosen ? TEXT("") : folder_host(path), 0)),
     };
     return key_within_job_and_node(file, (struct text){(const char *)words, sizeof words});
+}
+
+static bool holds_content(const struct file *model, char *path, const struct content *content)
+{
+    struct file other = {.context = model->context, .path = path, .location = {.path = path, .descriptor = -1}};
+    struct input input = file_input(&other);
+    struct head_request request = {.input = &input, .location = &other.location, .header = content->header};
+    struct buffer header = {.budget = input.budget};
+    int status = head_read(&request, &other.head, &header, &(struct error){{0}});
+    buffer_free(&header);
+    return status == 0 && content_keys_equal(file_content_key(&other), content->key);
+}
+
+bool file_finds_original(const struct file *file, const struct content *content)
+{
+    char rotated[PATH_MAX];
+    return holds_content(file, content->origin, content) ||
+           (path_format(rotated, "%s.1", file->location.path) && holds_content(file, rotated, content));
+}
+
+bool file_is_compressed(const struct file *file)
+{
+    return name_before_compression(text_of(file->location.path)).length < strlen(file->location.path);
+}
+
+bool file_is_rotated(const struct file *file)
+{
+    struct text path = text_of(file->location.path);
+    return name_before_rotation(path).length < name_before_compression(path).length;
 }
 
 size_t file_name_keys(const struct file *file, bool with_rotation, struct content_key keys[FILE_NAME_COUNT])
@@ -180,8 +210,7 @@ static bool is_premature(const struct file *file, int status)
 static bool glance_at(struct file *file)
 {
     struct map *glances = &file->context->glances;
-    struct text path = text_of(file->location.path);
-    file->is_alone = name_before_rotation(path).length == name_before_compression(path).length;
+    file->is_alone = !file_is_rotated(file);
     if (read_head(file, TEXT(""), &(struct error){{0}}) < 0)
         return file->is_alone = false;
     uint32_t count = map_get(glances, file->head.glance);

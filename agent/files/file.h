@@ -14,6 +14,9 @@
 
 enum { FILE_NAME_COUNT = 3 };
 
+/* What the ledger is told about a file as a whole. */
+enum notice { NOTICE_COPY, NOTICE_SUCCESSOR, NOTICE_DOUBT, NOTICE_LOSS, NOTICE_COUNT };
+
 /* What the files of one scheduler share. */
 struct file_context {
     struct budget *budget;
@@ -25,7 +28,7 @@ struct file_context {
     struct map glances; /* with no aggregator: how many files have each */
 
     struct log_limit row_limit, file_limit, copy_limit;
-    uint64_t copy_count, loss_count; /* of files, that the ledger has yet to get */
+    uint64_t notice_counts[NOTICE_COUNT]; /* of files, that the ledger has yet to get */
     struct file_outcome outcome;
 };
 
@@ -103,6 +106,12 @@ void file_end_search(struct file *file);
 
 /* That of the content which begins with the file's head. */
 struct content_key file_content_key(const struct file *file);
+
+/* Whether a file without stamps still holds `content`: where it was counted, or under this one's first rotated name. */
+bool file_finds_original(const struct file *file, const struct content *content);
+
+bool file_is_compressed(const struct file *file);
+bool file_is_rotated(const struct file *file);
 
 /* Gives the keys of its name, of that before compression and, if wanted, of that before rotation. Returns how many. */
 size_t file_name_keys(const struct file *file, bool with_rotation, struct content_key keys[FILE_NAME_COUNT]);

@@ -2,9 +2,17 @@
 
 #include "base/random.h"
 
+static void end_comparison(struct match *match, const struct file *file)
+{
+    if (match->overlap)
+        overlap_close(match->overlap);
+    budget_free(file->context->budget, match->overlap);
+    match->overlap = NULL;
+}
+
 void match_free(struct match *match, const struct file *file)
 {
-    overlap_close(&match->overlap);
+    end_comparison(match, file);
     content_release(match->content);
     content_release(match->previous);
     for (size_t i = 0; i < match->name_count; i++)
@@ -30,7 +38,9 @@ void match_restart(struct match *match, struct file *file)
         if (key.high != file->matched_key)
             file->salt = 0;
         begun.content = contents_get(contents, file->salt ? key_derived(key, file->salt) : key);
-        begun.name_count = outbox_is_direct(contents->outbox) ? 0 : file_name_keys(file, false, names);
+        begun.name_count = outbox_is_direct(contents->outbox)
+                               ? 0
+                               : file_name_keys(file, !file->head.is_stamped && file->head.format->grows, names);
         for (size_t i = 0; i < begun.name_count; i++)
             begun.names[i] = contents_get(contents, names[i]);
     }
@@ -42,14 +52,16 @@ void match_restart(struct match *match, struct file *file)
 static int compare(struct match *match, const struct file *file, const struct content *content, uint32_t *version,
                    struct error *error)
 {
-    if (!match->overlap.bytes || *version != content->version) {
+    if (!match->overlap || *version != content->version) {
         *version = content->version;
-        overlap_close(&match->overlap);
-        int status = overlap_open(&match->overlap, file->context->budget, &file->location, file_may_grow(file), error);
+        end_comparison(match, file);
+        match->overlap = budget_alloc(file->context->budget, sizeof *match->overlap);
+        int status = overlap_open(match->overlap, file->context->budget, &file->location, file_may_grow(file),
+                                  file->head.format->grows, error);
         if (status < 0)
             return status;
     }
-    int state = overlap_advance(&match->overlap, content, error);
+    int state = overlap_advance(match->overlap, content, error);
     if (state == OVERLAP_HOLED && file->is_last_look)
         return OVERLAP_SHORTER;
     /* A summary table has no earlier state. */
@@ -71,7 +83,7 @@ static void raise_goal(struct match *match, const struct file *file, const struc
 
 static void find_nothing_new(struct match *match, const struct file *file, const struct content *content)
 {
-    const struct digest *digest = &match->overlap.digest;
+    const struct digest *digest = &match->overlap->file.digest;
     raise_goal(match, file, content, bookmark_settled_at(digest->offset, digest_hash(digest)));
     match->is_whole = true;
     match->has_news = false;
@@ -79,7 +91,7 @@ static void find_nothing_new(struct match *match, const struct file *file, const
 
 static bool shares_a_row(const struct match *match, const struct file *file)
 {
-    return file->head.length && match->overlap.shared.offset >= file->head.length;
+    return file->head.length && match->overlap->file.shared.offset >= file->head.length;
 }
 
 static int unfinished(int state)
@@ -101,20 +113,24 @@ static int try_content(struct match *match, struct file *file, struct error *err
     if (state < OVERLAP_DIFFERS)
         return unfinished(state);
 
+    bool skips_shared_rows = file->head.is_stamped && file->head.format->grows && shares_a_row(match, file);
+    if (state == OVERLAP_DIFFERS && skips_shared_rows)
+        match->doubt_offset = MAX(match->doubt_offset, match->overlap->doubt_offset);
     if (state == OVERLAP_DIFFERS) {
-        if (file->head.is_stamped && file->head.format->grows && shares_a_row(match, file))
-            raise_goal(match, file, content, match->overlap.shared);
-        match->content = contents_get(content->table, key_derived(content->key, match->overlap.branch));
+        if (skips_shared_rows)
+            raise_goal(match, file, content, match->overlap->file.shared);
+        match->content = contents_get(content->table, key_derived(content->key, match->overlap->branch));
         content_release(content);
     } else if (state == OVERLAP_SHORTER) {
         find_nothing_new(match, file, content);
+        match->is_tail_unproved = match->overlap->doubt_offset;
     } else {
         raise_goal(match, file, content, content->bookmark);
         match->is_whole = state == OVERLAP_EQUAL;
         match->has_news = !match->is_whole || !content->bookmark.is_settled;
     }
     match->tried_count += state != OVERLAP_DIFFERS;
-    overlap_close(&match->overlap);
+    end_comparison(match, file);
     return MATCH_BUSY;
 }
 
@@ -122,10 +138,19 @@ static void weigh_previous(struct match *match, const struct file *file, int sta
 {
     const struct content *previous = match->previous;
     bool is_same = state == OVERLAP_SHORTER ? shares_a_row(match, file) : state != OVERLAP_DIFFERS;
+    /* Compression never starts another run's file, and both forms exist while it is under way. */
+    bool is_compression = match->tried_count == 2 && file_is_compressed(file);
+    if (is_same && !file->head.is_stamped && file->head.format->grows && !is_compression && previous->origin &&
+        previous->bookmark.offset >= file->head.length) {
+        if (file_finds_original(file, previous))
+            return;
+        match->is_successor = true;
+    }
     match->was_replaced |= !is_same && match->tried_count == 1;
     match->is_own |= is_same && previous->bookmark.sender == file->context->sender;
     if (is_same && state == OVERLAP_SHORTER) {
         find_nothing_new(match, file, previous);
+        match->is_tail_unproved = match->overlap->doubt_offset;
     } else if (is_same) {
         raise_goal(match, file, previous, previous->bookmark);
         match->is_whole = state == OVERLAP_EQUAL;
@@ -150,7 +175,7 @@ static int try_name(struct match *match, struct file *file, struct error *error)
         if (state < OVERLAP_DIFFERS)
             return unfinished(state);
         weigh_previous(match, file, state);
-        overlap_close(&match->overlap);
+        end_comparison(match, file);
     }
     content_end_if_abandoned(previous);
     content_release(previous);
@@ -178,20 +203,42 @@ int match_advance(struct match *match, struct file *file, struct error *error)
     return MATCH_DONE;
 }
 
+/* A followed file that ends between two marks may yet reach the next, so its doubt waits for the last look. */
+static void report_doubt(const struct match *match, struct file *file)
+{
+    bool is_final = !file_may_grow(file) || file->is_last_look;
+    file->has_leftovers |= match->is_tail_unproved;
+    if (match->is_tail_unproved ? !is_final : match->doubt_offset <= match->goal.offset)
+        return;
+    file->context->notice_counts[NOTICE_DOUBT]++;
+    log_limited(&file->context->file_limit, "%s: begins as %s did, which has changed or gone since, so %s", file->path,
+                match->origin ? match->origin : "an earlier file",
+                match->is_tail_unproved
+                    ? "its last rows, up to a 16th of it, are taken to be that file's too; --again counts all of it"
+                    : "up to a 16th of the rows that they share may count twice");
+}
+
 void match_report(const struct match *match, struct file *file)
 {
     struct file_context *context = file->context;
+    report_doubt(match, file);
     uint64_t key = file->is_alone ? 0 : file_content_key(file).high;
     if (key == file->matched_key)
         return;
     file->matched_key = key;
     bool has_rows = file->head.length && match->goal.offset >= file->head.length;
     if (has_rows && match->origin && strcmp(match->origin, file->location.path) != 0) {
-        context->copy_count++;
+        context->notice_counts[NOTICE_COPY]++;
         log_limited(&context->copy_limit,
                     match->is_whole ? "%s: is a copy of %s, so it is passed over%s"
                                     : "%s: begins with a copy of %s, so only the rest counts%s",
                     file->path, match->origin, context->options.shared ? "; --again counts all of it" : "");
+    } else if (has_rows && match->is_successor) {
+        context->notice_counts[NOTICE_SUCCESSOR]++;
+        log_limited(&context->copy_limit,
+                    "%s: has no times or pids, and begins as the file that it replaced, so those rows are taken to be "
+                    "the same; --again counts all of it",
+                    file->path);
     } else if (match->is_whole && match->goal.sender != context->sender) {
         log_limited(&context->file_limit, "%s: was sent before, so nothing is added; --again counts it anew",
                     file->path);

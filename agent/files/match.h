@@ -10,8 +10,9 @@
  *                    rows that are shared and stamped do not count again
  *
  * The content that the file's name led to last is compared too, and the further of the two points holds. That carries a
- * file on whose key has changed: one without stamps that was replaced by a longer one or compressed, one whose first
- * row was unfinished, and one that the first release sent. */
+ * file on whose key has changed: one whose first row was unfinished, one that the first release sent, and one without
+ * stamps that was compressed, replaced, or copied and truncated. But if the original of a file without stamps is still
+ * there, as after rotation, they are two files and both count. */
 #ifndef AGENT_FILES_MATCH_H
 #define AGENT_FILES_MATCH_H
 
@@ -32,10 +33,13 @@ struct match {
 
     struct content *previous; /* what the name that is being tried leads to */
     uint32_t previous_version;
-    size_t tried_count; /* of the content and then the names */
-    bool was_replaced;  /* its name had other rows before */
-    bool is_own;        /* this agent has sent these rows under the same name */
-    struct overlap overlap;
+    size_t tried_count;      /* of the content and then the names */
+    bool was_replaced;       /* its name had other rows before */
+    bool is_own;             /* this agent has sent these rows under the same name */
+    bool is_successor;       /* it has no stamps, and goes on from another file that had its name */
+    bool is_tail_unproved;   /* it ends between two marks of a content whose origin could not be compared */
+    uint64_t doubt_offset;   /* unless it is 0: where the file parts from a content is unknown, but it is before this */
+    struct overlap *overlap; /* NULL between comparisons */
 };
 
 enum match_state {

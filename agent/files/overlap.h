@@ -1,4 +1,7 @@
-/* Finds how much of a file's text is a content that has been counted, from the bookmark and marks of that content. */
+/* Finds how much of a file's text is a content that has been counted.
+ *
+ * The content's bookmark and marks decide, unless the file ends or differs between two marks. Then the file is compared
+ * byte by byte with the content's origin, provided that the marks show the origin to be unchanged. */
 #ifndef AGENT_FILES_OVERLAP_H
 #define AGENT_FILES_OVERLAP_H
 
@@ -8,22 +11,36 @@
 enum overlap_state {
     OVERLAP_BUSY,
     OVERLAP_HOLED,   /* it has come to bytes that are NUL for now */
-    OVERLAP_DIFFERS, /* somewhere after `shared` */
+    OVERLAP_DIFFERS, /* somewhere after `file.shared` */
     OVERLAP_SHORTER, /* the file ends early, and has all the marks up to there */
     OVERLAP_EQUAL,
     OVERLAP_LONGER,
 };
 
-struct overlap {
+/* One pass through a file, with the hash of what it has consumed. */
+struct overlap_pass {
     struct byte_stream *bytes;
     struct digest digest;
-    struct bookmark shared; /* at the last mark that both have */
-    uint64_t branch;        /* the hash to the end of the line after that; 0 until it is reached */
+    struct bookmark shared; /* the last line end up to which the text is known to be the content's */
 };
 
-/* It is to be closed even if this fails. */
+struct overlap {
+    struct overlap_pass file;
+    uint64_t branch;        /* the hash to the end of the line after the last shared mark; 0 until that is reached */
+    uint64_t branch_offset; /* the end of that line */
+    uint64_t doubt_offset;  /* unless it is 0, the text from `file.shared` to here may or may not be the content's */
+
+    struct byte_stream_options options;
+    bool wants_exact_offset;
+    enum overlap_state verdict;       /* of the marks; OVERLAP_BUSY until they have one */
+    struct overlap_pass origin, twin; /* the twin is the file once more, read in step with the origin */
+    struct location origin_location;
+    bool has_twin_ended, has_twin_differed;
+};
+
+/* It is to be closed even if this fails, and must not move. */
 int overlap_open(struct overlap *overlap, struct budget *budget, const struct location *location, bool may_grow,
-                 struct error *error);
+                 bool wants_exact_offset, struct error *error);
 
 /* Takes one that is all zeros too, and leaves it so. */
 void overlap_close(struct overlap *overlap);

@@ -16,10 +16,19 @@ void queue_free(struct queue *queue)
     budget_free(budget, queue->has_profile);
 }
 
+/* A rotated file without stamps is matched by its old name, so it must come before the file that now has that. */
+static bool comes_first(const struct file *file)
+{
+    return file->context->options.shared && !file->is_alone && !file->head.is_stamped && !file->head.membership.group &&
+           file_is_rotated(file);
+}
+
 /* As the user named them, but a family together: what is arranged already, and then the rest by precedence. */
 static int compare_queued(const void *a, const void *b)
 {
     const struct file *one = *(struct file *const *)a, *other = *(struct file *const *)b;
+    if (comes_first(one) != comes_first(other))
+        return ORDER(comes_first(other), comes_first(one));
     if (one->family_order != other->family_order)
         return ORDER(one->family_order, other->family_order);
     if (one->has_turn != other->has_turn)

@@ -42,7 +42,7 @@ struct scheduler {
 static void on_loss(void *shared, const char *origin)
 {
     struct file_context *context = shared;
-    context->loss_count++;
+    context->notice_counts[NOTICE_LOSS]++;
     file_context_fail(context, origin ? origin : "a file", 0,
                       "the aggregator has lost rows of it, and they are no longer there");
 }
@@ -259,18 +259,25 @@ static void start_next(struct scheduler *scheduler, struct scheduler_wait *wait)
 /* The files that these are about have no stream, so they get one to themselves. */
 static void tell_ledger(struct file_context *context)
 {
-    if (!context->copy_count && !context->loss_count)
-        return;
-    struct stream *stream = stream_open(context->contents.outbox, TEXT(""));
-    batcher_select(stream_batcher(stream), context->input.job, context->input.node);
-    batcher_add_loss_of(stream_batcher(stream), LOSS_DUPLICATE, UNIT_FILE, "files that are copies of others",
-                        context->copy_count);
-    batcher_add_loss_of(stream_batcher(stream), LOSS_LOST, UNIT_FILE,
-                        "files that changed after the aggregator had lost rows of them", context->loss_count);
+    static const char *const causes[NOTICE_COUNT] = {
+        [NOTICE_COPY] = "files that are copies of others",
+        [NOTICE_SUCCESSOR] = "files without times or pids that begin as the file they replaced",
+        [NOTICE_DOUBT] = "files whose overlap with an earlier one is known only to a 16th",
+        [NOTICE_LOSS] = "files that changed after the aggregator had lost rows of them",
+    };
+    struct stream *stream = NULL;
+    for (int i = 0; i < NOTICE_COUNT; i++) {
+        if (!context->notice_counts[i])
+            continue;
+        stream = stream ? stream : stream_open(context->contents.outbox, TEXT(""));
+        batcher_add_loss(stream_batcher(stream), i == NOTICE_LOSS ? LOSS_LOST : LOSS_DUPLICATE, causes[i],
+                         context->notice_counts[i]);
+        context->notice_counts[i] = 0;
+    }
     int64_t now_ns = clock_monotonic_ns();
-    stream_flush(stream, now_ns, now_ns, TEXT(""), &(struct error){{0}}); /* the outbox's result has any failure */
+    if (stream)
+        stream_flush(stream, now_ns, now_ns, TEXT(""), &(struct error){{0}}); /* the outbox's result has any failure */
     stream_close(stream);
-    context->copy_count = context->loss_count = 0;
 }
 
 static void say_held_back(struct log_limit *limit, const char *what)

@@ -206,8 +206,11 @@ static void open_parser(struct transfer *transfer, struct batcher *batcher)
 static void pass_over(struct transfer *transfer)
 {
     count_as_read(transfer->file);
+    /* Without stamps, the origin must follow a renamed file, so that file_finds_original finds it. */
+    struct content *content = transfer->match.content;
+    struct content_note note = {&content->marks, transfer->file->location.path, content->header};
     if (transfer->has_new_name)
-        send_batch(transfer, transfer->match.content->bookmark, NULL);
+        send_batch(transfer, content->bookmark, transfer->file->head.is_stamped ? NULL : &note);
     if (transfer->file->claims)
         open_parser(transfer, transfer->discard = batcher_create(transfer->file->context->budget));
     else

@@ -372,13 +372,63 @@ def test_files_that_part_ways_count_their_shared_rows_once(perfweir, order):
     assert totals(perfweir.job(*paths)) == totals(perfweir.job())
 
 
-def test_an_earlier_state_of_a_long_file_adds_nothing_and_one_that_differs_adds_little_twice(perfweir):
+@pytest.mark.parametrize("shared, own", [(1, 0), (777, 0), (19999, 0), (10000, 2000), (10000, 1), (19990, 3)])
+def test_a_file_that_shares_part_of_a_long_one_adds_exactly_its_own_rows(perfweir, shared, own):
+    paths = [perfweir.write("a.csv", HEADER + numbered(0, 20000)),
+             perfweir.write("b.csv", HEADER + numbered(0, shared) + numbered(20000, own))]
     perfweir.serve()
-    for index, count in enumerate([20000, 1, 777, 19999]):
-        perfweir.run("agent", perfweir.write(f"{index}.csv", HEADER + numbered(0, count)))
-    assert dispatches(perfweir) == 20000
-    perfweir.run("agent", perfweir.write("other.csv", HEADER + numbered(0, 10000) + numbered(20000, 2000)))
-    assert 22000 <= dispatches(perfweir) <= 22000 + 10000 // 15
+    for path in 2 * paths:
+        assert "16th" not in perfweir.run("agent", path).stderr
+    expect(perfweir, HEADER + numbered(0, 20000 + own))
+    assert totals(perfweir.job(*paths)) == totals(perfweir.job())
+
+
+@pytest.mark.parametrize("own, said", [(2000, "may count twice"), (1, "are taken to be that file's too")])
+def test_an_overlap_with_a_file_that_is_gone_is_named_as_uncertain(perfweir, own, said):
+    perfweir.serve()
+    perfweir.run("agent", perfweir.write("a.csv", HEADER + numbered(0, 20000)))
+    assert said in perfweir.run("agent", perfweir.write("a.csv", HEADER + numbered(0, 10000) + numbered(20000, own))).stderr
+    assert abs(dispatches(perfweir) - 20000 - own) <= 10000 // 15
+    assert causes(perfweir.snapshot()) == {"files whose overlap with an earlier one is known only to a 16th": 1}
+
+
+@pytest.mark.parametrize("sent, rotated", [("out", "a.csv.1"), ("out", "a.csv-20270102"), ("out/a.csv", "a.csv.1")])
+def test_equal_counters_count_again_in_a_file_that_is_rotated_and_written_anew(perfweir, sent, rotated):
+    path = perfweir.write("out/a.csv", COUNTERS + counters(0, 3))
+    perfweir.serve()
+    perfweir.run("agent", sent)
+    shutil.copy(path.rename(path.with_name(rotated)), path)
+    for _ in range(2):
+        perfweir.run("agent", sent)
+        assert dispatches(perfweir) == 6
+
+
+def test_counters_alone_that_are_copied_and_truncated_count_once(perfweir):
+    agent, path = follow(perfweir, text=COUNTERS + counters(0, 10))
+    with between_two_looks(agent):
+        append(path, counters(10, 5))
+        shutil.copy(path, path.with_name("a.csv.1"))
+        path.write_text(counters(15, 5))
+    await_dispatches(perfweir, 20)
+    stop(agent)
+    perfweir.run("agent", "out")
+    expect(perfweir, COUNTERS + counters(0, 20))
+
+
+def test_two_ranks_whose_names_look_rotated_both_count(perfweir):
+    perfweir.serve()
+    for name in "a.csv", "a.csv.1":
+        perfweir.run("agent", perfweir.write(name, COUNTERS + counters(0, 3)))
+    assert dispatches(perfweir) == 6
+
+
+def test_counters_alone_that_replace_their_like_are_named(perfweir):
+    path = perfweir.write("a.csv", COUNTERS + counters(0, 3))
+    perfweir.serve()
+    perfweir.run("agent", path)
+    perfweir.write("a.tmp", COUNTERS + counters(0, 5)).rename(path)
+    assert "begins as the file that it replaced" in perfweir.run("agent", path).stderr
+    assert dispatches(perfweir) == 5 and perfweir.snapshot()["ledger"]["duplicates"] == 1
 
 
 def test_equal_counters_count_again_in_a_file_that_takes_the_inode_of_the_first(perfweir):
