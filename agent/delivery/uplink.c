@@ -16,8 +16,8 @@
 #define RETRY_MIN_NS (10 * MILLISECOND_NS)
 #define RETRY_MAX_NS (2 * SECOND_NS)
 
-/* Streams that wait to be opened or saved. The replies come all at once, and the aggregator queues only so many. One
- * checkpoint serves them all, so those that wait for it leave room for others to be opened meanwhile. */
+/* Streams that wait to be opened, saved or ended. The replies come all at once, and the aggregator drops a peer whose
+ * queue overflows. Those that wait for a checkpoint leave room for others to be opened meanwhile. */
 enum { AWAITING_MAX = 256, SAVING_MAX = AWAITING_MAX / 2 };
 
 struct uplink {
@@ -128,7 +128,8 @@ static void advance(struct uplink *uplink, struct stream *stream)
     if (stream->phase != PHASE_OPEN)
         return;
     send_batches(uplink, stream);
-    if (stream_is_closed(stream) && !stream->unsent) {
+    if (stream_is_closed(stream) && !stream->unsent && uplink->awaiting_count < SAVING_MAX) {
+        uplink->awaiting_count++;
         send_note(uplink, MESSAGE_END, stream, NULL, 0);
         stream->phase = PHASE_ENDING;
         return;
@@ -171,7 +172,7 @@ static void on_work(uv_idle_t *work)
             leave(uplink, outbox->streams.items[i]);
     uplink->awaiting_count = 0;
     array_each (stream, &outbox->streams)
-        uplink->awaiting_count += (*stream)->phase == PHASE_OPENING ||
+        uplink->awaiting_count += (*stream)->phase == PHASE_OPENING || (*stream)->phase == PHASE_ENDING ||
                                   ((*stream)->phase == PHASE_OPEN && (*stream)->saving > (*stream)->released);
     array_each (stream, &outbox->streams)
         if (connection_is_up(uplink->connection) && !(*stream)->status)
