@@ -11,10 +11,10 @@
 #define BOTTLENECK_FROM 0.25   /* of the busiest channel's count under any counter */
 enum { KERNEL_COUNT_MAX = 2 }; /* for each kind of finding */
 
-/* In one dispatch. A few reads are its arguments and instructions, but every atomic is the program's own. */
+/* For each dispatch. Its arguments and instructions cause a few reads, but every atomic is the program's own. */
 enum { REQUESTS_MIN = 1000, ATOMICS_MIN = 32 };
 
-/* Stalls and the like follow from these, so they are not asked. Of those that are as skewed, the first is named. */
+/* Stall counters only follow these, so they are not checked. Of equally skewed counters, the first is named. */
 static const struct request {
     const char *name, *noun;
     double count_min;
@@ -38,7 +38,7 @@ static const struct request latencies[] = {
 };
 
 /* One kernel on one device. */
-struct suspect {
+struct candidate {
     struct analysis *analysis;
     const struct site_entry *kernel;
     size_t device;
@@ -46,36 +46,37 @@ struct suspect {
     double calls, time_ns;
 };
 
-/* NULL if the kernel has this finding on a device where it takes longer, or enough heavier kernels have it. */
-static struct buffer *accuse(const struct suspect *suspect, enum finding_kind kind)
+/* Begins the sentence. NULL if this kernel already has such a finding, or enough heavier kernels do. */
+static struct buffer *add_finding(const struct candidate *candidate, enum finding_kind kind)
 {
     size_t count = 0;
-    array_each (finding, &suspect->analysis->findings) {
-        if (finding->kind == kind && (finding->subject == suspect->kernel->key || ++count == KERNEL_COUNT_MAX))
+    array_each (finding, &candidate->analysis->findings) {
+        if (finding->kind == kind && (finding->subject == candidate->kernel->key || ++count == KERNEL_COUNT_MAX))
             return NULL;
     }
-    struct buffer *text = analysis_add(suspect->analysis, kind, suspect->kernel->key);
-    say_member(text, suspect->analysis->rollup, LEVEL_DEVICE, suspect->device);
+    struct buffer *text = analysis_add(candidate->analysis, kind, candidate->kernel->key);
+    say_member(text, candidate->analysis->rollup, LEVEL_DEVICE, candidate->device);
     buffer_printf(text, ": ");
     return text;
 }
 
 /* The count of the hottest channel in a dispatch; 0 if the counter has no channels. */
-static double read_channels(const struct suspect *suspect, const struct request *request, struct channels *channels)
+static double read_channels(const struct candidate *candidate, const struct request *request, struct channels *channels)
 {
-    uint32_t counter = catalog_find_counter(suspect->sums->catalog, request->name);
-    struct reading reading = counter_total(suspect->sums, counter, suspect->calls);
-    return counter_channels(suspect->sums, &reading, channels)
+    uint32_t counter = catalog_find_counter(candidate->sums->catalog, request->name);
+    struct reading reading = counter_total(candidate->sums, counter, candidate->calls);
+    return counter_channels(candidate->sums, &reading, channels)
                ? wide_to_double(channels->totals[channels->hottest]) / reading.measured
                : 0;
 }
 
-static void tell_hot_channel(const struct suspect *suspect, const struct request *request, struct channels *channels)
+static void report_hot_channel(const struct candidate *candidate, const struct request *request,
+                               struct channels *channels)
 {
-    struct buffer *text = accuse(suspect, FINDING_HOT_CHANNEL);
+    struct buffer *text = add_finding(candidate, FINDING_HOT_CHANNEL);
     if (!text)
         return;
-    read_channels(suspect, request, channels);
+    read_channels(candidate, request, channels);
     double hot_from =
         (wide_to_double(channels->totals[channels->hottest]) + channels->sum / (double)channels->present_count) / 2;
     double hot_sum = 0;
@@ -94,17 +95,17 @@ static void tell_hot_channel(const struct suspect *suspect, const struct request
     else
         buffer_printf(text, "%.0f%% of the", floor(100 * hot_sum / channels->sum));
     buffer_printf(text, " %s (%s) in ", request->noun, request->name);
-    say_site(text, suspect->kernel);
-    analysis_conclude(suspect->analysis, "spreading the addresses", FAMILY_GPU,
-                      suspect->time_ns * (1 - 1 / channels->skew));
+    say_site(text, candidate->kernel);
+    analysis_conclude(candidate->analysis, "spreading the addresses", FAMILY_GPU,
+                      candidate->time_ns * (1 - 1 / channels->skew));
 }
 
-static void check_channels(const struct suspect *suspect)
+static void check_channels(const struct candidate *candidate)
 {
     struct channels channels;
     double hottest[COUNT_OF(requests)], skews[COUNT_OF(requests)], busiest = 0, worst_skew = 0;
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
-        hottest[i] = read_channels(suspect, &requests[i], &channels);
+        hottest[i] = read_channels(candidate, &requests[i], &channels);
         skews[i] = channels.skew;
         busiest = fmax(busiest, hottest[i]);
     }
@@ -117,47 +118,47 @@ static void check_channels(const struct suspect *suspect)
         }
     }
     if (worst)
-        tell_hot_channel(suspect, worst, &channels);
+        report_hot_channel(candidate, worst, &channels);
 }
 
 /* A ratio whose second input counts requests; NAN if they are too few to matter. */
-static double metric_named(const struct suspect *suspect, const char *name, double count_min)
+static double metric_named(const struct candidate *candidate, const char *name, double count_min)
 {
     struct reading inputs[METRIC_INPUT_COUNT_MAX];
     size_t metric = 0;
     while (strcmp(metrics[metric].name, name) != 0)
         metric++;
-    return metric_choose_inputs(suspect->sums, metric, suspect->calls, inputs) == METRIC_READY &&
+    return metric_choose_inputs(candidate->sums, metric, candidate->calls, inputs) == METRIC_READY &&
                    reading_value(&inputs[1]) >= count_min * inputs[1].measured
                ? metric_value(metric, inputs)
                : NAN;
 }
 
-static void check_hit_rate(const struct suspect *suspect)
+static void check_hit_rate(const struct candidate *candidate)
 {
-    double rate_pct = metric_named(suspect, "hit_rate_pct", REQUESTS_MIN);
-    rate_pct = isnan(rate_pct) ? counter_mean(suspect->sums, "L2CacheHit") : rate_pct;
-    struct buffer *text = rate_pct < HIT_RATE_LOW_PCT ? accuse(suspect, FINDING_LOW_HIT_RATE) : NULL;
+    double rate_pct = metric_named(candidate, "hit_rate_pct", REQUESTS_MIN);
+    rate_pct = isnan(rate_pct) ? counter_mean(candidate->sums, "L2CacheHit") : rate_pct;
+    struct buffer *text = rate_pct < HIT_RATE_LOW_PCT ? add_finding(candidate, FINDING_LOW_HIT_RATE) : NULL;
     if (!text)
         return;
     buffer_printf(text, "only %.1f%% of L2 accesses hit in ", rate_pct);
-    say_site(text, suspect->kernel);
-    analysis_conclude(suspect->analysis, "hitting half of the time", FAMILY_GPU,
-                      suspect->time_ns * (HIT_RATE_FAIR_PCT - rate_pct) / (100 - rate_pct));
+    say_site(text, candidate->kernel);
+    analysis_conclude(candidate->analysis, "hitting half of the time", FAMILY_GPU,
+                      candidate->time_ns * (HIT_RATE_FAIR_PCT - rate_pct) / (100 - rate_pct));
 }
 
-static void check_latency(const struct suspect *suspect)
+static void check_latency(const struct candidate *candidate)
 {
     struct peers cycles = {0};
     for (size_t i = 0; i < COUNT_OF(latencies); i++)
-        peers_add(&cycles, fmax(metric_named(suspect, latencies[i].name, latencies[i].count_min), 0), i);
-    struct buffer *text = cycles.max >= LATENCY_HIGH_CYCLES ? accuse(suspect, FINDING_HIGH_LATENCY) : NULL;
+        peers_add(&cycles, fmax(metric_named(candidate, latencies[i].name, latencies[i].count_min), 0), i);
+    struct buffer *text = cycles.max >= LATENCY_HIGH_CYCLES ? add_finding(candidate, FINDING_HIGH_LATENCY) : NULL;
     if (!text)
         return;
     buffer_printf(text, "a fabric %s takes %.0f cycles in ", latencies[cycles.heaviest].noun, cycles.max);
-    say_site(text, suspect->kernel);
-    analysis_conclude(suspect->analysis, "a usual latency", FAMILY_GPU,
-                      suspect->time_ns * (1 - LATENCY_USUAL_CYCLES / cycles.max));
+    say_site(text, candidate->kernel);
+    analysis_conclude(candidate->analysis, "a usual latency", FAMILY_GPU,
+                      candidate->time_ns * (1 - LATENCY_USUAL_CYCLES / cycles.max));
 }
 
 void find_cache_trouble(struct analysis *analysis)
@@ -174,13 +175,13 @@ void find_cache_trouble(struct analysis *analysis)
         if (kernel->is_other || !site_matches(kernel, rollup->query) ||
             pair->time_ns < SAVING_SHARE_MIN * wide_to_double(rollup->devices.items[pair->device].work.usage.weight))
             continue;
-        struct suspect suspect = {analysis,    kernel,       pair->device, counter_table_at(&table, row),
-                                  pair->calls, pair->time_ns};
-        if (!suspect.sums)
+        struct candidate candidate = {analysis,    kernel,       pair->device, counter_table_at(&table, row),
+                                      pair->calls, pair->time_ns};
+        if (!candidate.sums)
             break;
-        check_channels(&suspect);
-        check_hit_rate(&suspect);
-        check_latency(&suspect);
+        check_channels(&candidate);
+        check_hit_rate(&candidate);
+        check_latency(&candidate);
     }
     counter_table_free(&table);
 }

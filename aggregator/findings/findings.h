@@ -8,24 +8,24 @@
 
 struct finding {
     enum finding_kind kind;
-    uint64_t subject; /* tells it from others of its kind, for as long as it lasts */
+    uint64_t subject; /* identifies it among those of its kind, from one snapshot to the next */
     struct buffer text;
     double saving; /* wall time in the job's unit or, for a GPU, in nanoseconds; NAN if unknown */
     bool is_time;
 };
 
-/* The caller gives the first four. */
+/* The caller sets the first four fields. */
 struct analysis {
-    const struct rollup *rollup; /* not yet focused */
+    const struct rollup *rollup; /* before rollup_focus */
     const struct history *history;
     const struct core_use *cores;
     int64_t now_ns; /* on the model's clock */
 
-    double cpu_wall, gpu_wall_ns; /* what a saving is a part of; NAN if unknown */
+    double cpu_wall, gpu_wall_ns; /* the wall times that savings are compared with; NAN if unknown */
     ARRAY(struct finding) findings;
 };
 
-/* Leaves them ranked. */
+/* Runs every finder, and sorts the findings by saving. */
 void findings_make(struct analysis *analysis);
 void findings_free(struct analysis *analysis);
 

@@ -6,7 +6,7 @@
 #define SERIAL_FROM 0.9 /* of the imbalance that one thread in each process would give */
 enum { UNEVEN_COUNT_MAX = 3 };
 
-/* The wall time that would go if every worker took the mean. 0 for a site that is no worker's work. */
+/* The wall time saved if every worker took the mean. 0 for waiting, noise, or a site whose slowest is a helper. */
 static double excess_of(const struct rollup *rollup, const struct site_figures *site, struct site_spread *spread)
 {
     const struct site_entry *entry = rollup_site(rollup, site);
@@ -30,15 +30,15 @@ static bool is_serial(const struct rollup *rollup, const struct site_spread *spr
     return spread->imbalance >= SERIAL_FROM * workers / (in_each_process ? processes : 1);
 }
 
-/* Functions that are uneven in opposite ways make up for each other, so none can save more than workers lose in all. */
-static double lost_by_a_worker(const struct analysis *analysis)
+/* Bounds every saving by a worker's mean idle time, since opposite imbalances in two functions cancel out. */
+static double mean_idle_time(const struct analysis *analysis)
 {
     const struct rollup *rollup = analysis->rollup;
     double useful = rollup->listed_worker_count ? rollup->among_threads.sum : wide_to_double(rollup->usage.useful);
     return analysis->cpu_wall - useful / rollup->among_threads.count;
 }
 
-static void tell_uneven(struct analysis *analysis, const struct site_figures *site, struct text name, double saving)
+static void report_uneven(struct analysis *analysis, const struct site_figures *site, struct text name, double saving)
 {
     const struct rollup *rollup = analysis->rollup;
     struct site_spread spread = site_spread_of(rollup, site);
@@ -52,9 +52,9 @@ static void tell_uneven(struct analysis *analysis, const struct site_figures *si
     analysis_conclude(analysis, "evening it out", FAMILY_CPU, saving);
 }
 
-/* They are often instances of one template, so their names are shortened together, and numbered by weight as in a list.
- */
-static void tell_all_uneven(struct analysis *analysis, const struct ranking *uneven, double saving_max)
+/* Uneven functions are often instances of one template, so their names are shortened together to stay distinct. They
+ * are numbered by weight, as in the list of functions. */
+static void report_all_uneven(struct analysis *analysis, const struct ranking *uneven, double saving_max)
 {
     const struct site_figures *sites = analysis->rollup->sites.items;
     const struct ranked *best = uneven->best.items;
@@ -69,13 +69,13 @@ static void tell_all_uneven(struct analysis *analysis, const struct ranking *une
     names_shorten(short_names, names, uneven->best.count, NAME_WIDTH);
     for (size_t i = 0; i < uneven->best.count; i++) {
         const struct ranked *ranked = &best[by_weight.best.items[i].number];
-        tell_uneven(analysis, &sites[ranked->number], buffer_text(&short_names[i]), fmin(ranked->score, saving_max));
+        report_uneven(analysis, &sites[ranked->number], buffer_text(&short_names[i]), fmin(ranked->score, saving_max));
         buffer_free(&short_names[i]);
     }
     ranking_free(&by_weight);
 }
 
-static void tell_serial(struct analysis *analysis, const struct peers *serial, double saving)
+static void report_serial(struct analysis *analysis, const struct peers *serial, double saving)
 {
     const struct rollup *rollup = analysis->rollup;
     const struct site_figures *site = &rollup->sites.items[serial->heaviest];
@@ -98,22 +98,22 @@ static void tell_serial(struct analysis *analysis, const struct peers *serial, d
 void find_uneven_functions(struct analysis *analysis)
 {
     const struct rollup *rollup = analysis->rollup;
-    double lost = lost_by_a_worker(analysis);
+    double lost = mean_idle_time(analysis);
     if (rollup->among_threads.count < 2 || !analysis_is_worth(analysis, FAMILY_CPU, lost))
         return;
     struct ranking uneven = {rollup->budget, .limit = UNEVEN_COUNT_MAX};
     struct peers serial = {0};
-    for (size_t place = 0; place < rollup->sites.count; place++) {
+    for (size_t index = 0; index < rollup->sites.count; index++) {
         struct site_spread spread = {0};
-        double excess = excess_of(rollup, &rollup->sites.items[place], &spread);
+        double excess = excess_of(rollup, &rollup->sites.items[index], &spread);
         if (excess > 0 && is_serial(rollup, &spread))
-            peers_add(&serial, excess, place);
+            peers_add(&serial, excess, index);
         else if (analysis_is_worth(analysis, FAMILY_CPU, excess))
-            ranking_offer(&uneven, excess, place);
+            ranking_offer(&uneven, excess, index);
     }
     ranking_sort(&uneven);
-    tell_all_uneven(analysis, &uneven, lost);
+    report_all_uneven(analysis, &uneven, lost);
     if (analysis_is_worth(analysis, FAMILY_CPU, serial.sum))
-        tell_serial(analysis, &serial, fmin(serial.sum, lost));
+        report_serial(analysis, &serial, fmin(serial.sum, lost));
     ranking_free(&uneven);
 }

@@ -38,8 +38,8 @@ void find_idle_gpus(struct analysis *analysis)
     const struct rollup *rollup = analysis->rollup;
     struct peers idle = {0};
     double least_idle = 1;
-    for (size_t place = 0; place < rollup->devices.count; place++) {
-        const struct device_figures *device = &rollup->devices.items[place];
+    for (size_t index = 0; index < rollup->devices.count; index++) {
+        const struct device_figures *device = &rollup->devices.items[index];
         const struct node_figures *node = &rollup->nodes.items[device->node];
         bool is_live = node->node->covered_until_ns != NEVER_NS;
         if (!device->shown || (is_live && node->covered_ns < COVERED_MIN_NS) ||
@@ -49,7 +49,7 @@ void find_idle_gpus(struct analysis *analysis)
             wide_to_double(device->work.usage.weight) / (is_live ? (double)node->covered_ns : analysis->gpu_wall_ns);
         least_idle = fmin(least_idle, 1 - busy);
         if (busy < (is_live ? GPU_IDLE_BELOW : GPU_UNUSED_BELOW))
-            peers_add(&idle, 1 - busy, place);
+            peers_add(&idle, 1 - busy, index);
     }
     if (idle.count == 0)
         return;
@@ -69,15 +69,15 @@ struct sharing {
 };
 
 /* The part of its life in the span for which a thread had a CPU. */
-static double running_share(const struct rollup *rollup, size_t place)
+static double running_share(const struct rollup *rollup, size_t index)
 {
-    const struct thread_entry *thread = rollup_thread(rollup, place);
-    double covered_ns = (double)rollup->nodes.items[rollup->threads.items[place].node].covered_ns;
+    const struct thread_entry *thread = rollup_thread(rollup, index);
+    double covered_ns = (double)rollup->nodes.items[rollup->threads.items[index].node].covered_ns;
     int64_t lived_ns = MIN(thread->ended_ns, rollup->span.to_ns) - MAX(thread->began_ns, rollup->span.from_ns);
-    return wide_to_double(rollup->threads.items[place].usage.weight) / fmin((double)lived_ns, covered_ns);
+    return wide_to_double(rollup->threads.items[index].usage.weight) / fmin((double)lived_ns, covered_ns);
 }
 
-/* Workers that fill one CPU between them, and are short of it. */
+/* Whether two or more workers fill one CPU between them, and each gets too little of it. */
 static bool share_cpu(const struct placement *placement, const struct stay *first, const struct stay *end,
                       double covered_ns, struct sharing *sharing)
 {
@@ -98,7 +98,7 @@ static bool share_cpu(const struct placement *placement, const struct stay *firs
     return true;
 }
 
-/* Workers that each stay on a hardware thread of one core. */
+/* Whether two workers each fill a hardware thread of one core. */
 static bool share_core(const struct placement *placement, const struct stay *first, const struct stay *end,
                        double covered_ns, struct sharing *sharing)
 {
@@ -127,7 +127,7 @@ static size_t count_shared(const struct placement *placement, const struct node_
     return count;
 }
 
-static void tell_sharing(struct analysis *analysis, const struct sharing *sharing, size_t count)
+static void report_sharing(struct analysis *analysis, const struct sharing *sharing, size_t count)
 {
     struct buffer *text = analysis_add(analysis, FINDING_SHARED_CORE, 0);
     say_member(text, analysis->rollup, LEVEL_THREAD, sharing->threads[0]);
@@ -162,9 +162,9 @@ void find_shared_cores(struct analysis *analysis)
     struct placement placement = {.rollup = rollup};
     struct sharing first = {0}, later;
     size_t count = 0;
-    for (size_t place = 0; rollup->is_time && place < rollup->nodes.count; place++) {
-        const struct node_figures *node = &rollup->nodes.items[place];
-        if (!rollup_examines(rollup, place) || node->workers < 2 || node->covered_ns < COVERED_MIN_NS ||
+    for (size_t index = 0; rollup->is_time && index < rollup->nodes.count; index++) {
+        const struct node_figures *node = &rollup->nodes.items[index];
+        if (!rollup_examines(rollup, index) || node->workers < 2 || node->covered_ns < COVERED_MIN_NS ||
             !placement_read(&placement, node))
             continue;
         size_t found = count_shared(&placement, node, true, count ? &later : &first);
@@ -173,7 +173,7 @@ void find_shared_cores(struct analysis *analysis)
         count += found;
     }
     if (count)
-        tell_sharing(analysis, &first, count);
+        report_sharing(analysis, &first, count);
     else
         find_queueing(analysis);
     placement_free(&placement);

@@ -1,4 +1,5 @@
 aggregator_sources += files(
+  'analysis.c',
   'caches.c',
   'findings.c',
   'functions.c',

@@ -36,11 +36,11 @@ double member_load(const struct rollup *rollup, enum level level, size_t member)
 
 static const char *node_name_of(const struct rollup *rollup, enum level level, size_t member)
 {
-    size_t place = level == LEVEL_NODE     ? member
+    size_t index = level == LEVEL_NODE     ? member
                    : level == LEVEL_RANK   ? rollup->ranks.items[member].node
                    : level == LEVEL_THREAD ? rollup->threads.items[member].node
                                            : rollup->devices.items[member].node;
-    return rollup->nodes.items[place].node->name;
+    return rollup->nodes.items[index].node->name;
 }
 
 uint64_t member_identity(const struct rollup *rollup, enum level level, size_t member)

@@ -20,13 +20,13 @@ static const struct site_entry *function_of(const struct rollup *rollup, const s
     return catalog->sites.items[catalog_function_of(catalog, loop->site, &depth)];
 }
 
-/* A loop's part of the busiest thread's time, were it twice as fast. */
+/* What the busiest thread would save if loops with this coverage ran twice as fast. */
 static double half_of(const struct rollup *rollup, double coverage_pct)
 {
     return coverage_pct / 100 * wide_to_double(rollup->longest) / 2;
 }
 
-static void tell_loops(struct analysis *analysis, const struct peers *coverages_pct)
+static void report_loops(struct analysis *analysis, const struct peers *coverages_pct)
 {
     const struct rollup *rollup = analysis->rollup;
     const struct site_figures *hottest = &rollup->sites.items[coverages_pct->heaviest];
@@ -59,17 +59,17 @@ void find_scalar_loops(struct analysis *analysis)
 {
     const struct rollup *rollup = analysis->rollup;
     struct peers coverages_pct = {0};
-    for (size_t place = 0; place < rollup->sites.count; place++) {
-        const struct site_figures *loop = &rollup->sites.items[place];
+    for (size_t index = 0; index < rollup->sites.count; index++) {
+        const struct site_figures *loop = &rollup->sites.items[index];
         double coverage_pct = 100 * wide_to_double(loop->weight) / wide_to_double(rollup->usage.weight);
         if (!loop->has_records || !(coverage_pct >= HOT_FROM_PCT) || !is_scalar(site_of(rollup_site(rollup, loop)).mix))
             continue;
         const struct site_entry *function = function_of(rollup, loop);
         if (!category_is_waiting(function->category) && (loop->matches || site_matches(function, rollup->query)))
-            peers_add(&coverages_pct, coverage_pct, place);
+            peers_add(&coverages_pct, coverage_pct, index);
     }
     if (coverages_pct.count > 0)
-        tell_loops(analysis, &coverages_pct);
+        report_loops(analysis, &coverages_pct);
     else
         check_whole_job(analysis);
 }

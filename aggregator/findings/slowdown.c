@@ -5,7 +5,7 @@
 
 #define SLOWER_BELOW 0.8
 #define PHASE_MIN_NS (10.0 * SECOND_NS)
-#define PAUSE_SHARE_MAX 0.05 /* of the time before it, up to the next: a job stops now and then to write its output */
+#define PAUSE_SHARE_MAX 0.05 /* a slow phase under this share of the fast one may be a pause for output */
 #define PAUSE_MAX_NS (300.0 * SECOND_NS)
 #define RISE_MIN 0.05
 enum { SCORE_MIN = 5 };
@@ -54,7 +54,7 @@ static double recent_rate(const struct pace *pace)
 }
 
 struct rise {
-    size_t place; /* in the later rollup */
+    size_t index; /* of a site, or of a member in the later rollup */
     double from, to;
 };
 
@@ -72,21 +72,21 @@ static double relative_load(const struct rollup *rollup, enum level level, size_
 static struct rise find_risen_member(const struct rollup *before, const struct rollup *after, enum level level)
 {
     struct rise largest = {0};
-    struct map places = {.budget = before->budget};
+    struct map indices = {.budget = before->budget};
     for (size_t member = 0; member < level_size(before, level); member++)
         if (!isnan(member_load(before, level, member)))
-            map_put(&places, member_identity(before, level, member), (uint32_t)member);
+            map_put(&indices, member_identity(before, level, member), (uint32_t)member);
     for (size_t member = 0; member < level_size(after, level); member++) {
         double load = relative_load(after, level, member);
-        uint32_t earlier = load >= UNEVEN_FROM ? map_get(&places, member_identity(after, level, member)) : MAP_ABSENT;
+        uint32_t earlier = load >= UNEVEN_FROM ? map_get(&indices, member_identity(after, level, member)) : MAP_ABSENT;
         if (earlier != MAP_ABSENT)
             offer_rise(&largest, (struct rise){member, relative_load(before, level, earlier), load});
     }
-    map_free(&places);
+    map_free(&indices);
     return largest;
 }
 
-/* Of all time or, for a site that is not waiting, of the useful time, in which the cause of a wait stands out. */
+/* A waiting site's share of all time, or another's share of the useful time, which more waiting does not dilute. */
 static double share_of(const struct rollup *rollup, uint32_t site, bool is_waiting)
 {
     const struct site_figures *figures = rollup_figures(rollup, site);
@@ -120,7 +120,7 @@ static void say_changes(struct buffer *text, const struct rollup *before, const 
     struct rise rise = find_risen_member(before, after, level);
     if (rise.to > 0) {
         buffer_printf(text, "%s", joint);
-        say_member(text, after, level, rise.place);
+        say_member(text, after, level, rise.index);
         buffer_printf(text, " went from %.2f× to %.2f× the mean", rise.from, rise.to);
         joint = ", ";
     }
@@ -129,7 +129,7 @@ static void say_changes(struct buffer *text, const struct rollup *before, const 
         if (rise.to == 0)
             continue;
         buffer_printf(text, "%s", joint);
-        say_site(text, after->job->catalog.sites.items[rise.place]);
+        say_site(text, after->job->catalog.sites.items[rise.index]);
         buffer_printf(text, " went from %.0f%% to %.0f%% of the %s", 100 * rise.from, 100 * rise.to,
                       is_waiting ? "time" : "work");
         joint = ", ";
@@ -143,7 +143,7 @@ static void rollup_stretch(struct rollup *rollup, const struct analysis *analysi
     rollup_take(rollup, analysis->rollup->job, query, span_of(analysis->rollup->job, query, analysis->now_ns), NULL);
 }
 
-static void tell_slowdown(struct analysis *analysis, const struct pace *pace, const struct fall *fall)
+static void report_slowdown(struct analysis *analysis, const struct pace *pace, const struct fall *fall)
 {
     const struct job *job = analysis->rollup->job;
     int64_t began_ns = pace->beats.items[fall->beat].from_ns - job->first_ns;
@@ -173,6 +173,6 @@ void find_slowdown(struct analysis *analysis)
     struct pace pace = pace_of(rollup);
     struct fall fall = find_fall(&pace);
     if (fall.strength > 0 && recent_rate(&pace) < SLOWER_BELOW * fall.before)
-        tell_slowdown(analysis, &pace, &fall);
+        report_slowdown(analysis, &pace, &fall);
     pace_free(&pace);
 }

@@ -1,7 +1,7 @@
 /* Threads, ranks, nodes and GPUs that the others have to wait for. */
 #include "aggregator/findings/analysis.h"
 
-#define EXPLAINS_FROM (2.0 / 3) /* of a thread's excess: its rank or node is the straggler */
+#define EXPLAINS_FROM (2.0 / 3) /* a rank or node with this much of a thread's excess is named instead */
 #define MOVING_SHARE_MIN 0.05
 
 static enum family family_of(enum level level)
@@ -26,7 +26,7 @@ static double excess_at(const struct analysis *analysis, enum level level)
     return noise_explains(&noise, peers->max, mean, rollup->ceiling) ? 0 : excess;
 }
 
-/* The member that stands out at one level. All zeros is nobody. */
+/* The member that stands out at one level. All zeros is none. */
 struct outlier {
     enum level level;
     size_t member;
@@ -36,7 +36,7 @@ struct outlier {
     bool has_rivals; /* others are nearly as far out, so the one that is named may change at any moment */
 };
 
-/* Where most are as heavy as the heaviest, the one to name is the one that has too little. */
+/* Names the heaviest member or, if most members are nearly as heavy, the lightest. */
 static struct outlier outlier_at(const struct analysis *analysis, enum level level)
 {
     const struct rollup *rollup = analysis->rollup;
@@ -59,7 +59,7 @@ static struct outlier outlier_at(const struct analysis *analysis, enum level lev
     return light;
 }
 
-static void tell_straggler(struct analysis *analysis, struct outlier outlier)
+static void report_straggler(struct analysis *analysis, struct outlier outlier)
 {
     const struct rollup *rollup = analysis->rollup;
     const char *noun = level_nouns[outlier.level];
@@ -78,7 +78,7 @@ static void tell_straggler(struct analysis *analysis, struct outlier outlier)
 void find_stragglers(struct analysis *analysis)
 {
     const struct rollup *rollup = analysis->rollup;
-    tell_straggler(analysis, outlier_at(analysis, LEVEL_DEVICE));
+    report_straggler(analysis, outlier_at(analysis, LEVEL_DEVICE));
     if (isnan(rollup_load_balance(rollup)))
         return;
     struct outlier named = outlier_at(analysis, LEVEL_THREAD), rank = outlier_at(analysis, LEVEL_RANK);
@@ -89,7 +89,7 @@ void find_stragglers(struct analysis *analysis)
     /* With one rank to a node, the rank's name has the node's in it. */
     if (rollup->ranks.count != rollup->nodes.count && fabs(node.distance) > EXPLAINS_FROM * farthest)
         named = node;
-    tell_straggler(analysis, named);
+    report_straggler(analysis, named);
 }
 
 void find_moving_imbalance(struct analysis *analysis)

@@ -4,7 +4,7 @@
 #define WAITING_SHARE_MIN 0.15
 enum { SAMPLES_MIN = 20 };
 
-/* In the order in which helpers are likely to wait in them. To wait for a GPU is what its host is there for. */
+/* The waiting of helper threads is deducted in this order. Waiting for a GPU is normal, so it has no name. */
 static const struct runtime {
     enum category category;
     const char *name;
@@ -15,7 +15,7 @@ static const struct runtime {
     {CATEGORY_OPENMP, "in OpenMP"},
 };
 
-static void tell_waiting(struct analysis *analysis, const struct runtime *runtime, double wait, double weight)
+static void report_waiting(struct analysis *analysis, const struct runtime *runtime, double wait, double weight)
 {
     const struct rollup *rollup = analysis->rollup;
     if (!runtime->name || !(wait >= WAITING_SHARE_MIN * weight) || wait <= SAMPLES_MIN * rollup->noise.sample_weight)
@@ -46,7 +46,7 @@ static void find_cpu_waiting(struct analysis *analysis)
     double weight = wide_to_double(wide_difference(rollup->usage.weight, helpers.weight));
     for (size_t i = 0; i < COUNT_OF(runtimes); i++) {
         double wait = wide_to_double(rollup->categories[runtimes[i].category]) * with_polling;
-        tell_waiting(analysis, &runtimes[i], wait - fmin(wait, helpers_wait), weight);
+        report_waiting(analysis, &runtimes[i], wait - fmin(wait, helpers_wait), weight);
         helpers_wait -= fmin(wait, helpers_wait);
     }
 }
