@@ -11,23 +11,23 @@
 enum { SCORE_MIN = 5 };
 
 struct fall {
-    size_t beat;          /* the first that is slow */
+    size_t step;          /* the first that is slow */
     double before, after; /* rates */
     double after_ns, strength;
 };
 
-/* Of the ways to cut the beats into a fast and a slow phase, the one that leaves the least variance. */
+/* Of the ways to cut the steps into a fast and a slow phase, the one that leaves the least variance. */
 static struct fall find_fall(const struct pace *pace)
 {
     struct fall best = {0};
     double amount = 0, covered_ns = 0, amount_before = 0, before_ns = 0;
-    array_each (beat, &pace->beats) {
-        amount += beat->amount;
-        covered_ns += beat->covered_ns;
+    array_each (step, &pace->steps) {
+        amount += step->amount;
+        covered_ns += step->covered_ns;
     }
-    array_each (beat, &pace->beats) {
+    array_each (step, &pace->steps) {
         double after_ns = covered_ns - before_ns;
-        struct fall fall = {(size_t)(beat - pace->beats.items), amount_before / before_ns,
+        struct fall fall = {(size_t)(step - pace->steps.items), amount_before / before_ns,
                             (amount - amount_before) / after_ns, after_ns / pace->node_count};
         double drop = fall.before - fall.after, earlier_ns = before_ns / pace->node_count;
         fall.strength = drop * drop * before_ns * after_ns / covered_ns;
@@ -37,8 +37,8 @@ static struct fall find_fall(const struct pace *pace)
         bool is_sure = fall.strength >= SCORE_MIN * SCORE_MIN * pace->grain * amount / covered_ns;
         if (is_long && is_sure && fall.after < SLOWER_BELOW * fall.before && fall.strength > best.strength)
             best = fall;
-        amount_before += beat->amount;
-        before_ns += beat->covered_ns;
+        amount_before += step->amount;
+        before_ns += step->covered_ns;
     }
     return best;
 }
@@ -46,9 +46,9 @@ static struct fall find_fall(const struct pace *pace)
 static double recent_rate(const struct pace *pace)
 {
     double amount = 0, covered_ns = 0;
-    for (size_t i = pace->beats.count; i-- && covered_ns < PHASE_MIN_NS * pace->node_count;) {
-        amount += pace->beats.items[i].amount;
-        covered_ns += pace->beats.items[i].covered_ns;
+    for (size_t i = pace->steps.count; i-- && covered_ns < PHASE_MIN_NS * pace->node_count;) {
+        amount += pace->steps.items[i].amount;
+        covered_ns += pace->steps.items[i].covered_ns;
     }
     return amount / covered_ns;
 }
@@ -146,7 +146,7 @@ static void rollup_stretch(struct rollup *rollup, const struct analysis *analysi
 static void report_slowdown(struct analysis *analysis, const struct pace *pace, const struct fall *fall)
 {
     const struct job *job = analysis->rollup->job;
-    int64_t began_ns = pace->beats.items[fall->beat].from_ns - job->first_ns;
+    int64_t began_ns = pace->steps.items[fall->step].from_ns - job->first_ns;
     double lost = 1 - fall->after / fall->before;
     struct buffer *text = analysis_add(analysis, FINDING_SLOWDOWN, 0);
     buffer_printf(text, "the job has slowed down since about %s after its start, to %.0f%% of its %s",

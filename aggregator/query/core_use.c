@@ -18,15 +18,15 @@ struct core_use core_use_of(const struct rollup *rollup)
     struct core_use use = {0};
     struct placement placement = {.rollup = rollup};
     double examined_cpus = 0, examined_cores = 0;
-    for (size_t place = 0; rollup->is_time && !rollup_is_by_thread(rollup) && place < rollup->nodes.count; place++) {
-        const struct node_figures *node = &rollup->nodes.items[place];
+    for (size_t index = 0; rollup->is_time && !rollup_is_by_thread(rollup) && index < rollup->nodes.count; index++) {
+        const struct node_figures *node = &rollup->nodes.items[index];
         double covered_ns = (double)node->covered_ns;
         if (!node->node->cpu_count || covered_ns == 0)
             continue;
         use.cpus += (double)node->node->cpu_count;
         use.cores += (double)node->node->core_count;
         use.busy_cpus += fmin(wide_to_double(node->usage.weight) / covered_ns, (double)node->node->cpu_count);
-        if (node->node->cpu_count > node->node->core_count && rollup_examines(rollup, place) &&
+        if (node->node->cpu_count > node->node->core_count && rollup_examines(rollup, index) &&
             placement_read(&placement, node)) {
             examined_cpus += placement.weight / covered_ns;
             examined_cores += busy_cores_of(&placement, covered_ns);

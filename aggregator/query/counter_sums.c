@@ -92,7 +92,7 @@ struct reading counter_total(const struct counter_sums *sums, uint32_t counter, 
     struct reading total = read_counter(sums, counter, true, 0), scalar = read_counter(sums, counter, false, 0);
     if (!total.exists)
         return scalar;
-    /* Otherwise some dispatches gave it both ways. */
+    /* Adding the scalar would count twice if some dispatches reported both it and the channels. */
     if (total.measured + scalar.measured <= calls) {
         wide_add(&total.whole, scalar.whole);
         total.billionths = scalar.billionths;

@@ -7,10 +7,10 @@
 
 struct counter_sums {
     const struct catalog *catalog;
-    ARRAY(struct column_sums *) columns; /* NULL for one that never came */
+    ARRAY(struct column_sums *) columns; /* NULL for a column without values */
 };
 
-/* What one owner can come to, in bytes. */
+/* The most bytes that one `counter_sums` can take. */
 size_t counter_sums_size_max(const struct catalog *catalog);
 
 void counter_sums_add(struct counter_sums *sums, uint32_t column, enum counter_lane lane, struct wide value);
@@ -41,7 +41,7 @@ struct reading counter_total(const struct counter_sums *sums, uint32_t counter, 
 double counter_mean(const struct counter_sums *sums, const char *name);
 
 struct channels {
-    size_t count; /* past the highest that there is */
+    size_t count; /* 1 + the highest channel number */
     bool exists[CHANNEL_COUNT_MAX];
     struct wide totals[CHANNEL_COUNT_MAX];
     size_t present_count, hottest;

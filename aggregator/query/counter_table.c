@@ -2,69 +2,57 @@
 
 #include "aggregator/query/sites.h"
 
-struct collection {
-    struct counter_table *table;
-    struct map places; /* in `sums`, by owner */
-    struct merge merge;
-};
-
 void counter_table_add(struct counter_table *table, uint64_t owner)
 {
     *array_push(table->rollup->budget, &table->owners) = owner;
 }
 
-static struct counter_sums *sums_of(const struct collection *collection, uint64_t owner)
-{
-    uint32_t place = map_get(&collection->places, owner);
-    return place == MAP_ABSENT ? NULL : &collection->table->sums.items[place];
-}
-
-static void collect_threads(struct collection *collection, const struct node_figures *node)
+static void collect_threads(struct counter_table *table, struct merge *merge, const struct node_figures *node)
 {
     struct row row;
-    merge_unpack(&collection->merge, &row);
+    merge_unpack(merge, &row);
     each_lane (lane, row.mask) {
         struct counter_sums *sums =
-            sums_of(collection, node->first_thread + (size_t)key_block(row.key) * LANE_COUNT + lane);
+            keyed_find(&table->sums, node->first_thread + (size_t)key_block(row.key) * LANE_COUNT + lane);
         if (sums)
             counter_sums_add(sums, key_column(row.key), key_site(row.key), row_at(&row, lane));
     }
 }
 
-static struct counter_sums *sums_for_row(const struct collection *collection, const struct node_figures *node)
+static struct counter_sums *sums_for_row(struct counter_table *table, struct merge *merge,
+                                         const struct node_figures *node)
 {
-    const struct rollup *rollup = collection->table->rollup;
-    enum owner_kind kind = collection->table->kind;
-    uint32_t site = key_site(collection->merge.key);
+    const struct rollup *rollup = table->rollup;
+    enum owner_kind kind = table->kind;
+    uint32_t site = key_site(merge->key);
     if (kind == OWNER_FUNCTION)
-        return sums_of(collection, counter_owner(site, 0));
-    size_t device = node->first_device + key_device(collection->merge.key);
+        return keyed_find(&table->sums, counter_owner(site, 0));
+    size_t device = node->first_device + key_device(merge->key);
     if (!rollup->devices.items[device].shown ||
         (kind == OWNER_DEVICE && !site_matches(rollup->job->catalog.sites.items[site], rollup->query)))
         return NULL;
     if (kind == OWNER_ALL_GPUS)
-        return sums_of(collection, 0);
-    return sums_of(collection, counter_owner(kind == OWNER_DEVICE ? 0 : site, kind == OWNER_KERNEL ? 0 : device));
+        return keyed_find(&table->sums, 0);
+    return keyed_find(&table->sums, counter_owner(kind == OWNER_DEVICE ? 0 : site, kind == OWNER_KERNEL ? 0 : device));
 }
 
-static void collect_node(struct collection *collection, const struct node_figures *node)
+static void collect_node(struct counter_table *table, struct merge *merge, const struct node_figures *node)
 {
-    enum owner_kind owner = collection->table->kind;
+    enum owner_kind owner = table->kind;
     enum row_kind kind = owner == OWNER_THREAD     ? ROW_THREAD_COUNTER
                          : owner == OWNER_FUNCTION ? ROW_SITE_COUNTER
                                                    : ROW_KERNEL_COUNTER;
-    struct merge *merge = &collection->merge;
     if (!(node->row_kinds & 1U << kind))
         return;
-    span_merge(&collection->table->rollup->span, node->node, merge);
+    span_merge(&table->rollup->span, node->node, merge);
     while (merge_next(merge) && key_kind(merge->key) <= kind) {
         if (key_kind(merge->key) < kind)
             continue;
         if (owner == OWNER_THREAD) {
-            collect_threads(collection, node);
+            collect_threads(table, merge, node);
             continue;
         }
-        struct counter_sums *sums = sums_for_row(collection, node);
+        struct counter_sums *sums = sums_for_row(table, merge, node);
         if (sums) {
             struct row row;
             merge_unpack(merge, &row);
@@ -77,7 +65,7 @@ static void empty_sums(struct counter_table *table)
 {
     array_each (sums, &table->sums)
         counter_sums_free(sums);
-    table->sums.count = 0;
+    keyed_free(&table->sums);
 }
 
 static void collect(struct counter_table *table, size_t first)
@@ -87,22 +75,21 @@ static void collect(struct counter_table *table, size_t first)
     size_t count = MIN(table->owners.count - first, rollup->budget->limit / 16 / counter_sums_size_max(catalog) + 1);
     bool is_anywhere = table->kind == OWNER_FUNCTION || table->kind == OWNER_KERNEL || table->kind == OWNER_ALL_GPUS;
     bool *is_needed = budget_alloc(rollup->budget, rollup->nodes.count);
-    struct collection collection = {table, {.budget = rollup->budget}, {.budget = rollup->budget}};
+    struct merge merge = {.budget = rollup->budget};
     empty_sums(table);
+    table->sums.indices.budget = rollup->budget;
     table->first = first;
     for (uint32_t i = 0; i < count; i++) {
         uint64_t owner = table->owners.items[first + i];
-        map_put(&collection.places, owner, i);
-        *array_push(rollup->budget, &table->sums) = (struct counter_sums){.catalog = catalog};
+        *keyed_add(&table->sums, owner) = (struct counter_sums){.catalog = catalog};
         if (!is_anywhere)
             is_needed[table->kind == OWNER_THREAD ? rollup->threads.items[owner].node
                                                   : rollup->devices.items[(uint32_t)owner].node] = true;
     }
     for (size_t i = 0; i < rollup->nodes.count; i++)
         if (is_anywhere || is_needed[i])
-            collect_node(&collection, &rollup->nodes.items[i]);
-    map_free(&collection.places);
-    merge_free(&collection.merge);
+            collect_node(table, &merge, &rollup->nodes.items[i]);
+    merge_free(&merge);
     budget_free(rollup->budget, is_needed);
 }
 
@@ -120,6 +107,5 @@ const struct counter_sums *counter_table_at(struct counter_table *table, size_t 
 void counter_table_free(struct counter_table *table)
 {
     empty_sums(table);
-    array_free(table->rollup->budget, &table->sums);
     array_free(table->rollup->budget, &table->owners);
 }

@@ -2,7 +2,7 @@
 #ifndef AGGREGATOR_QUERY_COUNTER_TABLE_H
 #define AGGREGATOR_QUERY_COUNTER_TABLE_H
 
-#include "aggregator/query/rollup.h"
+#include "aggregator/query/figures.h"
 
 enum owner_kind { OWNER_THREAD, OWNER_FUNCTION, OWNER_KERNEL, OWNER_DEVICE, OWNER_KERNEL_ON_DEVICE, OWNER_ALL_GPUS };
 
@@ -10,14 +10,14 @@ enum owner_kind { OWNER_THREAD, OWNER_FUNCTION, OWNER_KERNEL, OWNER_DEVICE, OWNE
 struct counter_table {
     const struct rollup *rollup;
     enum owner_kind kind;
-    ARRAY(uint64_t) owners; /* each a `counter_owner`, with 0 for the part that the kind has not */
-    size_t first;           /* owner in `sums` */
-    ARRAY(struct counter_sums) sums;
+    ARRAY(uint64_t) owners;          /* each a `counter_owner`, with 0 for a part that this kind does not use */
+    size_t first;                    /* the first row that `sums` holds */
+    KEYED(struct counter_sums) sums; /* by owner */
 };
 
 void counter_table_add(struct counter_table *table, uint64_t owner);
 
-/* Good until the next call. Going through the rows in order is cheapest. NULL if the span has lost its counters. */
+/* Valid until the next call. Going through the rows in order is cheapest. NULL if the span has lost its counters. */
 const struct counter_sums *counter_table_at(struct counter_table *table, size_t row);
 void counter_table_free(struct counter_table *table);
 

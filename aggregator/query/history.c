@@ -11,40 +11,37 @@ struct block {
     int64_t all_began_ns, all_live_until_ns; /* of its workers */
 };
 
-struct tracer {
+struct builder {
     const struct rollup *rollup;
     struct history history;
-    struct map places;
     ARRAY(struct block) blocks; /* of one node */
 };
 
-static struct history_step *step_at(struct tracer *tracer, int64_t instant_ns)
+static struct history_step *step_at(struct builder *builder, int64_t instant_ns)
 {
-    const struct span *span = &tracer->rollup->span;
+    const struct span *span = &builder->rollup->span;
     int64_t start_ns = timeline_start(&span->timeline, instant_ns);
-    uint32_t place = map_get(&tracer->places, (uint64_t)start_ns);
-    if (place == MAP_ABSENT) {
-        place = (uint32_t)tracer->history.steps.count;
-        map_put(&tracer->places, (uint64_t)start_ns, place);
-        *array_push(tracer->history.budget, &tracer->history.steps) =
-            (struct history_step){.from_ns = MAX(start_ns, span->from_ns),
-                                  .to_ns = MIN(timeline_end(&span->timeline, instant_ns), span->to_ns)};
+    struct history_step *step = keyed_find(&builder->history.steps, (uint64_t)start_ns);
+    if (!step) {
+        step = keyed_add(&builder->history.steps, (uint64_t)start_ns);
+        *step = (struct history_step){.from_ns = MAX(start_ns, span->from_ns),
+                                      .to_ns = MIN(timeline_end(&span->timeline, instant_ns), span->to_ns)};
     }
-    return &tracer->history.steps.items[place];
+    return step;
 }
 
-static void lay_out_threads(struct tracer *tracer, const struct node_figures *node)
+static void lay_out_threads(struct builder *builder, const struct node_figures *node)
 {
     size_t count = node->node->threads.count;
-    tracer->blocks.count = 0;
-    array_extend(tracer->history.budget, &tracer->blocks, howmany(count, LANE_COUNT));
-    array_each (block, &tracer->blocks) {
+    builder->blocks.count = 0;
+    array_extend(builder->rollup->budget, &builder->blocks, howmany(count, LANE_COUNT));
+    array_each (block, &builder->blocks) {
         block->all_began_ns = NEVER_NS;
         block->all_live_until_ns = FOREVER_NS;
     }
     for (size_t number = 0; number < count; number++) {
-        const struct thread_figures *thread = &tracer->rollup->threads.items[node->first_thread + number];
-        struct block *block = &tracer->blocks.items[number / LANE_COUNT];
+        const struct thread_figures *thread = &builder->rollup->threads.items[node->first_thread + number];
+        struct block *block = &builder->blocks.items[number / LANE_COUNT];
         block->is_shown[number % LANE_COUNT] = thread->shown;
         if (!thread->shown || !thread->worker)
             continue;
@@ -112,22 +109,22 @@ VECTORISED static void add_block(struct history_step *step, const struct node_fi
                   node->first_thread + first);
 }
 
-static void add_threads(struct tracer *tracer, const struct node_figures *node, struct history_step *step,
+static void add_threads(struct builder *builder, const struct node_figures *node, struct history_step *step,
                         double covered_ns)
 {
     double per_ns = node->node->covered_until_ns == NEVER_NS ? 1 : covered_ns > 0 ? 1 / covered_ns : 0;
-    array_each (block, &tracer->blocks) {
-        add_block(step, node, block, (size_t)(block - tracer->blocks.items) * LANE_COUNT, per_ns);
+    array_each (block, &builder->blocks) {
+        add_block(step, node, block, (size_t)(block - builder->blocks.items) * LANE_COUNT, per_ns);
         block->class_mask = 0;
     }
     step->covered_ns = MAX(step->covered_ns, covered_ns);
     step->all_covered_ns += covered_ns;
 }
 
-static void add_slice(struct tracer *tracer, const struct node_figures *node, const struct slice *slice)
+static void add_slice(struct builder *builder, const struct node_figures *node, const struct slice *slice)
 {
-    const struct rollup *rollup = tracer->rollup;
-    struct history_step *step = step_at(tracer, slice->reach_ns);
+    const struct rollup *rollup = builder->rollup;
+    struct history_step *step = step_at(builder, slice->reach_ns);
     bool chooses_devices = rollup_is_by_thread(rollup) || rollup->query->device.length;
     enum row_kind last = chooses_devices ? ROW_KERNEL : ROW_THREAD_TIME;
     double covered_ns = 0;
@@ -145,26 +142,26 @@ static void add_slice(struct tracer *tracer, const struct node_figures *node, co
         } else if (kind == ROW_KERNEL) {
             step->gpu_ns += wide_to_double(packed_row_at(&cursor.row, KERNEL_TIME_NS));
         } else {
-            struct block *block = &tracer->blocks.items[key_block(key)];
+            struct block *block = &builder->blocks.items[key_block(key)];
             packed_row_to_doubles(&cursor.row, block->classes[key_site(key)]);
             block->class_mask |= 1U << key_site(key);
         }
     }
     /* A merged batch counts where it ends, but says nothing of the balance there. */
     bool is_merged = slice->start_ns != slice->reach_ns;
-    add_threads(tracer, node, step, is_merged ? 0 : covered_ns);
+    add_threads(builder, node, step, is_merged ? 0 : covered_ns);
 }
 
 static void add_node(void *context, const struct node_figures *node)
 {
-    struct tracer *tracer = context;
-    lay_out_threads(tracer, node);
+    struct builder *builder = context;
+    lay_out_threads(builder, node);
     array_each (slice, &node->node->slices)
-        if (slice->sorted_run && span_holds(&tracer->rollup->span, slice))
-            add_slice(tracer, node, slice);
+        if (slice->sorted_run && span_holds(&builder->rollup->span, slice))
+            add_slice(builder, node, slice);
 }
 
-/* Batches that are longer than a step come from only some of the nodes in each. */
+/* The time that a step's sums stand for. With batches longer than a step, only some nodes report in each step. */
 static double lasted_ns(const struct rollup *rollup, const struct history_step *step)
 {
     double length_ns = (double)(step->to_ns - step->from_ns);
@@ -188,14 +185,14 @@ static int oldest_first(const void *a, const void *b)
 struct history rollup_with_history(struct rollup *rollup, const struct job *job, const struct query *query,
                                    struct span span)
 {
-    struct tracer tracer = {rollup, .history.budget = job->budget, .places.budget = job->budget};
-    rollup_take(rollup, job, query, span, query->is_brief ? NULL : &(struct node_visitor){add_node, &tracer});
-    map_free(&tracer.places);
-    array_free(rollup->budget, &tracer.blocks);
-    array_sort(&tracer.history.steps, oldest_first);
+    struct builder builder = {rollup, .history.steps.indices.budget = job->budget};
+    rollup_take(rollup, job, query, span, query->is_brief ? NULL : &(struct node_visitor){add_node, &builder});
+    map_free(&builder.history.steps.indices);
+    array_free(rollup->budget, &builder.blocks);
+    array_sort(&builder.history.steps, oldest_first);
 
     double means = 0, maxima = 0, even_maxima = 0;
-    array_each (step, &tracer.history.steps) {
+    array_each (step, &builder.history.steps) {
         step->lasted_ns = lasted_ns(rollup, step);
         if (step->rates.count == 0)
             continue;
@@ -206,12 +203,12 @@ struct history rollup_with_history(struct rollup *rollup, const struct job *job,
         even_maxima +=
             share * noise_usual_max(&rollup->noise, mean, fmax(step->covered_ns, step->weight / step->rates.count));
     }
-    tracer.history.balance = maxima > 0 ? fmin(means / maxima, 1) : NAN;
-    tracer.history.even_balance = means / even_maxima;
-    return tracer.history;
+    builder.history.balance = maxima > 0 ? fmin(means / maxima, 1) : NAN;
+    builder.history.even_balance = means / even_maxima;
+    return builder.history;
 }
 
 void history_free(struct history *history)
 {
-    array_free(history->budget, &history->steps);
+    keyed_free(&history->steps);
 }

@@ -6,7 +6,7 @@
 
 struct history_step {
     int64_t from_ns, to_ns;
-    double weight, useful, gpu_ns; /* for the eye; a stretch that is asked for by itself is exact */
+    double weight, useful, gpu_ns; /* approximate; a query for the same stretch is exact */
     double covered_ns;             /* by the node that covered most */
     double all_covered_ns;         /* by all nodes together */
     double lasted_ns;              /* the time that its sums stand for; less than `covered_ns` where nodes take turns */
@@ -14,12 +14,11 @@ struct history_step {
 };
 
 struct history {
-    struct budget *budget;
-    ARRAY(struct history_step) steps;
-    double balance, even_balance; /* the sum of the steps' means over the sum of their maxima */
+    KEYED(struct history_step) steps; /* oldest first; keyed by their start only while they are being built */
+    double balance, even_balance;     /* the sum of the steps' means over the sum of their maxima */
 };
 
-/* As rollup_take. A brief query's has no steps. */
+/* As rollup_take. For a brief query the history has no steps. */
 struct history rollup_with_history(struct rollup *rollup, const struct job *job, const struct query *query,
                                    struct span span);
 void history_free(struct history *history);

@@ -15,7 +15,7 @@ struct metric {
     const char *rate_name; /* for an amount of bytes: the name of that amount per nanosecond of kernel time */
 };
 
-/* A metric's place is its bit in a `pairing`, which checkpoints hold: add new ones at the end. */
+/* A metric's index is its bit in a `pairing`, which checkpoints hold: add new ones at the end. */
 extern const struct metric metrics[];
 extern const size_t metric_count;
 
@@ -24,7 +24,7 @@ size_t metric_input_count(const struct metric *metric);
 /* Which inputs of which metrics a counter serves as: bit 4 m + i for input i of metric m. `X_sum` serves as X does. */
 uint64_t counter_roles(const char *name);
 
-/* Given the roles of all counters that were measured together, the metrics that one of them is complete in. */
+/* A bit for each metric that this counter is an input of, and whose other inputs were measured together with it. */
 uint16_t counter_pairing(uint64_t own_roles, uint64_t all_roles);
 
 /* False for clocks and levels, whose spread over the channels says nothing. */

@@ -12,7 +12,7 @@ struct noise {
 
 struct noise noise_make(double peer_count, double sample_weight);
 
-/* The maximum that even peers would show. Each had the chance of `ceiling`, and got `mean`; both are weights. */
+/* The maximum that even peers would show. Each could have had the weight `ceiling`, and had `mean`. */
 double noise_usual_max(const struct noise *noise, double mean, double ceiling);
 
 /* Whether even peers reach such a maximum at least once in a thousand times. */

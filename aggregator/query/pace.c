@@ -27,36 +27,36 @@ static void read_head(const struct slice *slice, struct slice_head *head)
     }
 }
 
-static struct beat *beat_at(struct pace *pace, int64_t from_ns)
+static struct pace_step *step_at(struct pace *pace, int64_t from_ns)
 {
-    size_t place = array_bisect(beat, &pace->beats, beat->from_ns < from_ns);
-    if (place == pace->beats.count || pace->beats.items[place].from_ns != from_ns) {
-        array_extend(pace->budget, &pace->beats, pace->beats.count + 1);
-        memmove(pace->beats.items + place + 1, pace->beats.items + place,
-                (pace->beats.count - 1 - place) * sizeof *pace->beats.items);
-        pace->beats.items[place] = (struct beat){.from_ns = from_ns};
+    size_t index = array_bisect(step, &pace->steps, step->from_ns < from_ns);
+    if (index == pace->steps.count || pace->steps.items[index].from_ns != from_ns) {
+        array_extend(pace->budget, &pace->steps, pace->steps.count + 1);
+        memmove(pace->steps.items + index + 1, pace->steps.items + index,
+                (pace->steps.count - 1 - index) * sizeof *pace->steps.items);
+        pace->steps.items[index] = (struct pace_step){.from_ns = from_ns};
     }
-    return &pace->beats.items[place];
+    return &pace->steps.items[index];
 }
 
 /* Returns the sum of the amounts. */
-static double read_beats(struct pace *pace, const struct rollup *rollup, const struct measure *measure)
+static double read_steps(struct pace *pace, const struct rollup *rollup, const struct measure *measure)
 {
     double total = 0;
-    pace->beats.count = 0;
+    pace->steps.count = 0;
     pace->node_count = 0;
-    for (size_t place = 0; place < rollup->nodes.count; place++) {
-        const struct node *node = rollup->nodes.items[place].node;
-        if (!rollup_examines(rollup, place) || node->covered_until_ns == NEVER_NS)
+    for (size_t index = 0; index < rollup->nodes.count; index++) {
+        const struct node *node = rollup->nodes.items[index].node;
+        if (!rollup_examines(rollup, index) || node->covered_until_ns == NEVER_NS)
             continue;
         pace->node_count++;
         array_each (slice, &node->slices) {
             struct slice_head head;
             read_head(slice, &head);
-            struct beat *beat = beat_at(pace, timeline_start(&rollup->span.timeline, slice->reach_ns));
+            struct pace_step *step = step_at(pace, timeline_start(&rollup->span.timeline, slice->reach_ns));
             double amount = measure ? wide_to_double(packed_row_at(&head.facts, measure->fact)) : head.work;
-            beat->amount += amount;
-            beat->covered_ns += wide_to_double(packed_row_at(&head.facts, FACT_COVERED_NS));
+            step->amount += amount;
+            step->covered_ns += wide_to_double(packed_row_at(&head.facts, FACT_COVERED_NS));
             total += amount;
         }
     }
@@ -69,17 +69,17 @@ struct pace pace_of(const struct rollup *rollup)
     for (const struct measure *measure = measures; measure < measures + COUNT_OF(measures); measure++) {
         pace.name = measure->name;
         pace.family = measure->family;
-        if (read_beats(&pace, rollup, measure) > 0)
+        if (read_steps(&pace, rollup, measure) > 0)
             return pace;
     }
     pace.name = "useful work a second";
     pace.family = FAMILY_CPU;
     pace.grain = rollup->noise.sample_weight;
-    read_beats(&pace, rollup, NULL);
+    read_steps(&pace, rollup, NULL);
     return pace;
 }
 
 void pace_free(struct pace *pace)
 {
-    array_free(pace->budget, &pace->beats);
+    array_free(pace->budget, &pace->steps);
 }

@@ -1,11 +1,11 @@
-/* How fast a job got on, over its whole life. It is read from the nodes that a rollup examines. */
+/* How fast a job progressed, over its whole life. It is read from the nodes that a rollup examines. */
 #ifndef AGGREGATOR_QUERY_PACE_H
 #define AGGREGATOR_QUERY_PACE_H
 
-#include "aggregator/query/rollup.h"
+#include "aggregator/query/figures.h"
 
 /* One step of the timeline, summed over the nodes. */
-struct beat {
+struct pace_step {
     int64_t from_ns;
     double amount, covered_ns;
 };
@@ -16,7 +16,7 @@ struct pace {
     enum family family;
     double grain; /* what one event adds to an amount; 0 if amounts are not counts */
     double node_count;
-    ARRAY(struct beat) beats; /* oldest first */
+    ARRAY(struct pace_step) steps; /* oldest first */
 };
 
 struct pace pace_of(const struct rollup *rollup);

@@ -2,7 +2,7 @@
 #ifndef AGGREGATOR_QUERY_PLACEMENT_H
 #define AGGREGATOR_QUERY_PLACEMENT_H
 
-#include "aggregator/query/rollup.h"
+#include "aggregator/query/figures.h"
 
 struct stay {
     struct cpu_place place;

@@ -16,7 +16,7 @@ struct ranking {
     struct budget *budget;
     size_t limit;
     size_t offered;
-    double floor; /* nothing below it can get in any more */
+    double floor; /* lower scores can no longer be among the best */
     ARRAY(struct ranked) best;
 };
 

@@ -31,10 +31,10 @@ static bool wants_node(const struct query *query, const struct node *node)
     return has_wanted;
 }
 
-/* There is room for its threads already. */
+/* The caller has reserved room for its threads. */
 static struct node_figures *add_node(struct rollup *rollup, const struct node *node)
 {
-    uint32_t place = (uint32_t)rollup->nodes.count;
+    uint32_t index = (uint32_t)rollup->nodes.count;
     struct node_figures *figures = array_push(rollup->budget, &rollup->nodes);
     *figures = (struct node_figures){node, rollup->threads.count, rollup->devices.count,
                                      .incomplete = span_cuts(&rollup->span, node)};
@@ -45,25 +45,20 @@ static struct node_figures *add_node(struct rollup *rollup, const struct node *n
     rollup->threads.count += node->threads.count;
     for (size_t number = 0; number < node->threads.count; number++) {
         bool shown = wants_thread(rollup->query, &node->threads.items[number]);
-        threads[number] = (struct thread_figures){.node = place, .shown = shown, .worker = shown && is_worker[number]};
+        threads[number] = (struct thread_figures){.node = index, .shown = shown, .worker = shown && is_worker[number]};
     }
     budget_free(rollup->budget, is_worker);
     array_each (device, &node->devices)
         *array_push(rollup->budget, &rollup->devices) =
-            (struct device_figures){.node = place, .shown = wants_device(rollup->query, device)};
+            (struct device_figures){.node = index, .shown = wants_device(rollup->query, device)};
     return figures;
 }
 
-/* `places` finds the ranks of one node. */
-static struct rank_figures *rank_of(struct rollup *rollup, struct map *places, uint32_t node, uint32_t rank)
+static struct rank_figures *rank_of(struct rollup *rollup, uint32_t node, uint32_t rank)
 {
-    uint32_t place = map_get(places, rank);
-    if (place == MAP_ABSENT) {
-        place = (uint32_t)rollup->ranks.count;
-        map_put(places, rank, place);
-        *array_push(rollup->budget, &rollup->ranks) = (struct rank_figures){rank, .node = node};
-    }
-    return &rollup->ranks.items[place];
+    if (keyed_index(&rollup->ranks, rank) == MAP_ABSENT)
+        *keyed_add(&rollup->ranks, rank) = (struct rank_figures){rank, .node = node};
+    return keyed_find(&rollup->ranks, rank);
 }
 
 /* Threads that follow each other and share a process and a rank, as most do. */
@@ -73,8 +68,8 @@ struct team {
     double workers_useful;
 };
 
-/* Of the team that begins at `*number`, which is moved past it. */
-static struct team count_team(struct rollup *rollup, struct node_figures *node, size_t *number, uint32_t rank_place)
+/* Adds up the team that begins at `*number`, and moves that past it. */
+static struct team count_team(struct rollup *rollup, struct node_figures *node, size_t *number, uint32_t rank_index)
 {
     const struct thread_entry *entries = node->node->threads.items, *entry = entries + *number;
     uint64_t key = thread_process_key(entry);
@@ -84,7 +79,7 @@ static struct team count_team(struct rollup *rollup, struct node_figures *node, 
     for (; entry < entries + node->node->threads.count && thread_process_key(entry) == key; entry++, thread++) {
         if (!thread->shown)
             continue;
-        thread->rank = rank_place;
+        thread->rank = rank_index;
         usage_add(&team.usage, thread->usage);
         if (!thread_is_pool(entry))
             longest = wide_max(longest, thread->usage.weight);
@@ -101,7 +96,7 @@ static struct team count_team(struct rollup *rollup, struct node_figures *node, 
     return team;
 }
 
-static void count_threads(struct rollup *rollup, struct node_figures *node, struct map *rank_places)
+static void count_threads(struct rollup *rollup, struct node_figures *node)
 {
     const struct thread_entry *entries = node->node->threads.items;
     struct thread_figures *threads = rollup->threads.items + node->first_thread;
@@ -122,7 +117,7 @@ static void count_threads(struct rollup *rollup, struct node_figures *node, stru
             number++;
             continue;
         }
-        struct rank_figures *rank = entry->has_rank ? rank_of(rollup, rank_places, threads->node, entry->rank) : NULL;
+        struct rank_figures *rank = entry->has_rank ? rank_of(rollup, threads->node, entry->rank) : NULL;
         struct team team = count_team(rollup, node, &number, rank ? (uint32_t)(rank - rollup->ranks.items) : 0);
         if (team.workers)
             map_put(&processes, thread_process_key(entry), 0);
@@ -139,7 +134,7 @@ static void count_threads(struct rollup *rollup, struct node_figures *node, stru
     map_free(&processes);
 }
 
-static void count_devices(struct rollup *rollup, struct node_figures *node, struct map *rank_places)
+static void count_devices(struct rollup *rollup, struct node_figures *node)
 {
     array_each (entry, &node->node->devices) {
         const struct device_figures *device =
@@ -150,17 +145,16 @@ static void count_devices(struct rollup *rollup, struct node_figures *node, stru
         device_work_add(&rollup->gpu, &device->work);
         wide_add(&node->gpu_ns, device->work.usage.weight);
         if (entry->has_rank)
-            wide_add(&rank_of(rollup, rank_places, device->node, entry->rank)->gpu_ns, device->work.usage.weight);
+            wide_add(&rank_of(rollup, device->node, entry->rank)->gpu_ns, device->work.usage.weight);
     }
 }
 
 static void count_members(struct rollup *rollup, struct node_figures *node)
 {
-    struct map rank_places = {.budget = rollup->budget};
-    count_threads(rollup, node, &rank_places);
-    count_devices(rollup, node, &rank_places);
+    count_threads(rollup, node);
+    count_devices(rollup, node);
     usage_add(&rollup->usage, node->usage);
-    map_free(&rank_places);
+    map_free(&rollup->ranks.indices);
 }
 
 static void read_nodes(struct rollup *rollup, const struct node_visitor *visitor)
@@ -196,7 +190,7 @@ static void read_nodes(struct rollup *rollup, const struct node_visitor *visitor
 }
 
 /* Rows were scaled to the span's length, since it was not yet known which node covered most. */
-static void settle_scales(struct rollup *rollup)
+static void normalise_scales(struct rollup *rollup)
 {
     double smallest = INFINITY;
     array_each (node, &rollup->nodes)
@@ -240,10 +234,10 @@ double node_load(const struct node_figures *node)
     return node->workers && node->scale > 0 ? node->workers_useful * node->scale / (double)node->workers : NAN;
 }
 
-static void add_load(struct peers *peers, double load, size_t place)
+static void add_load(struct peers *peers, double load, size_t index)
 {
     if (!isnan(load))
-        peers_add(peers, load, place);
+        peers_add(peers, load, index);
 }
 
 static void compare_peers(struct rollup *rollup)
@@ -258,8 +252,8 @@ static void compare_peers(struct rollup *rollup)
         add_load(&rollup->among_devices, device_load(rollup, &rollup->devices.items[i]), i);
 }
 
-/* What a file says of the run as a whole holds only for all of it. */
-static void take_stated_facts(struct rollup *rollup)
+/* A file's totals for the whole run apply only if the query leaves nothing out. */
+static void apply_stated_facts(struct rollup *rollup)
 {
     const struct run_facts *facts = &rollup->job->facts;
     bool is_narrowed = rollup_is_by_thread(rollup) || rollup->nodes.count < rollup->job->nodes.count;
@@ -287,14 +281,15 @@ void rollup_take(struct rollup *rollup, const struct job *job, const struct quer
         .query = query,
         .span = span,
         .is_time = !job->unit || strcmp(job->unit, "ns") == 0,
+        .ranks.indices.budget = job->budget,
         .heaviest_pairs = {job->budget, .limit = PAIR_COUNT_MAX},
         .counters = {{&job->catalog}, {&job->catalog}},
     };
     sites_prepare(rollup);
     read_nodes(rollup, visitor);
-    settle_scales(rollup);
+    normalise_scales(rollup);
     compare_peers(rollup);
-    take_stated_facts(rollup);
+    apply_stated_facts(rollup);
     ranking_sort(&rollup->heaviest_pairs);
 }
 
@@ -336,11 +331,11 @@ void rollup_free(struct rollup *rollup)
     struct budget *budget = rollup->budget;
     array_free(budget, &rollup->nodes);
     array_free(budget, &rollup->threads);
-    array_free(budget, &rollup->ranks);
+    keyed_free(&rollup->ranks);
     array_free(budget, &rollup->devices);
     array_free(budget, &rollup->sites);
     budget_free(budget, rollup->matched_weights);
-    budget_free(budget, rollup->site_places);
+    budget_free(budget, rollup->site_indices);
     ranking_free(&rollup->heaviest_pairs);
     array_free(budget, &rollup->pairs);
     for (size_t which = 0; which < JOB_COUNTER_COUNT; which++)

@@ -15,14 +15,14 @@ static inline struct usage usage_of(const struct wide classes[CLASS_COUNT])
     return usage;
 }
 
-static void take_facts(struct row_reader *reader, const struct row *row)
+static void add_facts(struct row_reader *reader, const struct row *row)
 {
     each_lane (lane, row->mask & first_lanes(FACT_COUNT))
         wide_add(&reader->rollup->facts[lane], row_at(row, lane));
     reader->node->covered_ns = row_at(row, FACT_COVERED_NS).low;
 }
 
-static void take_thread_time(struct row_reader *reader, const struct row *row)
+static void add_thread_time(struct row_reader *reader, const struct row *row)
 {
     struct wide *classes = reader->thread_classes.items + (size_t)key_block(row->key) * LANE_COUNT * CLASS_COUNT;
     each_lane (lane, row->mask)
@@ -30,7 +30,7 @@ static void take_thread_time(struct row_reader *reader, const struct row *row)
 }
 
 /* A node whose agents have ended is known to be idle from then on; a node that is silent is not. */
-static void settle_scale(struct row_reader *reader)
+static void compute_scale(struct row_reader *reader)
 {
     const struct span *span = &reader->rollup->span;
     struct node_figures *figures = reader->node;
@@ -46,14 +46,14 @@ static void settle_scale(struct row_reader *reader)
     figures->scale = known_ns > 0 ? (double)MAX(span->to_ns - span->from_ns, 1) / known_ns : 0;
 }
 
-/* Comes between the rows of the threads' time and those of the sites, which need it. */
-static void settle_threads(struct row_reader *reader)
+/* Runs after the rows of thread time and before those of the sites, which need the threads' totals. */
+static void sum_threads(struct row_reader *reader)
 {
     struct node_figures *node = reader->node;
     struct thread_figures *threads = reader->rollup->threads.items + node->first_thread;
     double *inverse_totals = reader->inverse_totals.items;
     struct usage total = {0};
-    settle_scale(reader);
+    compute_scale(reader);
     for (size_t number = 0, count = node->node->threads.count; number < count; number++) {
         struct usage usage = usage_of(reader->thread_classes.items + number * CLASS_COUNT);
         threads[number].usage = usage;
@@ -77,7 +77,7 @@ static void add_weight(struct row_reader *reader, uint32_t number, struct site_f
     site->scaled_sum += wide_to_double(weight) * reader->node->scale;
 }
 
-static void take_site(struct row_reader *reader, const struct row *row)
+static void add_site(struct row_reader *reader, const struct row *row)
 {
     struct rollup *rollup = reader->rollup;
     struct site_figures *site = sites_open(rollup, key_site(row->key));
@@ -93,7 +93,7 @@ static void take_site(struct row_reader *reader, const struct row *row)
         wide_add(&rollup->matched_weights[reader->node->first_thread + first + lane], row_at(row, lane));
 }
 
-static void take_site_total(struct row_reader *reader, const struct row *row)
+static void add_site_total(struct row_reader *reader, const struct row *row)
 {
     struct rollup *rollup = reader->rollup;
     struct site_figures *site = sites_open(rollup, key_site(row->key));
@@ -115,20 +115,20 @@ static void take_site_total(struct row_reader *reader, const struct row *row)
     }
 }
 
-static void take_stated_spread(struct row_reader *reader, const struct row *row)
+static void add_stated_spread(struct row_reader *reader, const struct row *row)
 {
     struct site_figures *site = sites_open(reader->rollup, key_site(row->key));
     for (size_t lane = 0; site && lane < STATED_LANE_COUNT; lane++)
         site->stated[lane] = row_at(row, lane).low;
 }
 
-static void take_thread_counter(struct row_reader *reader, const struct row *row)
+static void add_thread_counter(struct row_reader *reader, const struct row *row)
 {
     counter_sums_add(&reader->rollup->counters[JOB_COUNTER_SUMMED], key_column(row->key), key_site(row->key),
                      row_total(row, UINT64_MAX));
 }
 
-static void take_job_counter(struct row_reader *reader, const struct row *row)
+static void add_job_counter(struct row_reader *reader, const struct row *row)
 {
     counter_sums_add_row(&reader->rollup->counters[key_site(row->key)], row);
 }
@@ -141,12 +141,12 @@ static void offer_pair(struct rollup *rollup, struct kernel_on_device pair)
     *array_push(rollup->budget, &rollup->pairs) = pair;
 }
 
-static void take_kernel(struct row_reader *reader, const struct row *row)
+static void add_kernel(struct row_reader *reader, const struct row *row)
 {
     struct rollup *rollup = reader->rollup;
     uint32_t number = key_site(row->key);
-    size_t place = reader->node->first_device + key_device(row->key);
-    struct device_figures *device = &rollup->devices.items[place];
+    size_t index = reader->node->first_device + key_device(row->key);
+    struct device_figures *device = &rollup->devices.items[index];
     struct wide time_ns = row_at(row, KERNEL_TIME_NS);
     bool is_waiting = category_is_waiting(rollup->job->catalog.sites.items[number]->category);
     struct device_work work = {
@@ -161,13 +161,13 @@ static void take_kernel(struct row_reader *reader, const struct row *row)
     wide_add(&kernel->timed_calls, row_at(row, KERNEL_TIMED_CALLS));
     wide_add(&kernel->weight, time_ns);
     offer_pair(rollup,
-               (struct kernel_on_device){number, (uint32_t)place, wide_to_double(work.calls), wide_to_double(time_ns)});
+               (struct kernel_on_device){number, (uint32_t)index, wide_to_double(work.calls), wide_to_double(time_ns)});
     work.usage.useful = time_ns;
     if (kernel->matches)
         device_work_add(&device->matched, &work);
 }
 
-static void take_kernel_range(struct row_reader *reader, const struct row *row)
+static void add_kernel_range(struct row_reader *reader, const struct row *row)
 {
     struct site_figures *kernel = sites_open(reader->rollup, key_site(row->key));
     if (!kernel)
@@ -177,16 +177,16 @@ static void take_kernel_range(struct row_reader *reader, const struct row *row)
 }
 
 /* The rows that have no function here are read later, and only for what is listed. */
-static void (*const takers[ROW_KIND_COUNT])(struct row_reader *reader, const struct row *row) = {
-    [ROW_FACTS] = take_facts,
-    [ROW_THREAD_TIME] = take_thread_time,
-    [ROW_SITE] = take_site,
-    [ROW_SITE_TOTAL] = take_site_total,
-    [ROW_THREAD_COUNTER] = take_thread_counter,
-    [ROW_JOB_COUNTER] = take_job_counter,
-    [ROW_KERNEL] = take_kernel,
-    [ROW_KERNEL_RANGE] = take_kernel_range,
-    [ROW_STATED_SPREAD] = take_stated_spread,
+static void (*const adders[ROW_KIND_COUNT])(struct row_reader *reader, const struct row *row) = {
+    [ROW_FACTS] = add_facts,
+    [ROW_THREAD_TIME] = add_thread_time,
+    [ROW_SITE] = add_site,
+    [ROW_SITE_TOTAL] = add_site_total,
+    [ROW_THREAD_COUNTER] = add_thread_counter,
+    [ROW_JOB_COUNTER] = add_job_counter,
+    [ROW_KERNEL] = add_kernel,
+    [ROW_KERNEL_RANGE] = add_kernel_range,
+    [ROW_STATED_SPREAD] = add_stated_spread,
 };
 
 static void read_row(struct row_reader *reader)
@@ -200,8 +200,8 @@ static void read_row(struct row_reader *reader)
         if (site)
             site->has_records = true;
     }
-    void (*take)(struct row_reader *, const struct row *) = takers[kind];
-    if (!take || kind == (rollup_is_by_thread(rollup) ? ROW_JOB_COUNTER : ROW_THREAD_COUNTER))
+    void (*add)(struct row_reader *, const struct row *) = adders[kind];
+    if (!add || kind == (rollup_is_by_thread(rollup) ? ROW_JOB_COUNTER : ROW_THREAD_COUNTER))
         return;
     if ((kind == ROW_KERNEL || kind == ROW_KERNEL_RANGE) &&
         !rollup->devices.items[reader->node->first_device + key_device(key)].shown)
@@ -211,10 +211,10 @@ static void read_row(struct row_reader *reader)
     if (kind_is_by_thread(kind))
         row.mask &= reader->shown_masks.items[key_block(key)];
     if (row.mask)
-        take(reader, &row);
+        add(reader, &row);
 }
 
-/* What summary records put on no thread. */
+/* Adds the weight of summary records, which is on no thread. */
 static void add_unthreaded(struct row_reader *reader)
 {
     struct wide *rest = reader->site_classes;
@@ -240,7 +240,7 @@ void rows_read(struct row_reader *reader, struct node_figures *node)
     bool more = merge_next(&reader->merge);
     for (; more && key_kind(reader->merge.key) <= ROW_THREAD_TIME; more = merge_next(&reader->merge))
         read_row(reader);
-    settle_threads(reader);
+    sum_threads(reader);
     for (; more; more = merge_next(&reader->merge))
         read_row(reader);
     if ((node->row_kinds & 1U << ROW_SITE_TOTAL) && !rollup_is_by_thread(rollup))

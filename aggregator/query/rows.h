@@ -2,7 +2,7 @@
 #ifndef AGGREGATOR_QUERY_ROWS_H
 #define AGGREGATOR_QUERY_ROWS_H
 
-#include "aggregator/query/rollup.h"
+#include "aggregator/query/figures.h"
 
 /* `{rollup}` is a new one, which serves for one node after another. */
 struct row_reader {

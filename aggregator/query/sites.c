@@ -47,7 +47,7 @@ static void choose_heaviest(struct rollup *rollup, size_t count_max)
                                              {rollup->budget, .limit = count_max / 2}};
     for (uint32_t site = 0; site < catalog->sites.count; site++) {
         const struct site_entry *entry = catalog->sites.items[site];
-        rollup->site_places[site] = NOT_CHOSEN;
+        rollup->site_indices[site] = NOT_CHOSEN;
         if (weights[site] > 0 && site_matches(entry, rollup->query)) {
             ranking_offer(&rankings[site_family(entry)], weights[site], site);
             rollup->site_counts[site_family(entry)] += !site_is_detail(entry->kind);
@@ -56,7 +56,7 @@ static void choose_heaviest(struct rollup *rollup, size_t count_max)
     for (struct ranking *ranking = rankings; ranking < rankings + FAMILY_COUNT; ranking++) {
         ranking_sort(ranking);
         array_each (ranked, &ranking->best)
-            rollup->site_places[ranked->number] = 0;
+            rollup->site_indices[ranked->number] = 0;
         ranking_free(ranking);
     }
     budget_free(rollup->budget, weights);
@@ -66,23 +66,23 @@ void sites_prepare(struct rollup *rollup)
 {
     size_t count = rollup->job->catalog.sites.count;
     size_t count_max = MAX(rollup->budget->limit / 16 / sizeof(struct site_figures), 512);
-    rollup->site_places = budget_alloc(rollup->budget, count * sizeof *rollup->site_places);
+    rollup->site_indices = budget_alloc(rollup->budget, count * sizeof *rollup->site_indices);
     if (count > count_max)
         choose_heaviest(rollup, count_max);
 }
 
 struct site_figures *sites_open(struct rollup *rollup, uint32_t site)
 {
-    uint32_t *place = &rollup->site_places[site];
-    if (*place == NOT_CHOSEN)
+    uint32_t *index = &rollup->site_indices[site];
+    if (*index == NOT_CHOSEN)
         return NULL;
-    if (*place == 0) {
+    if (*index == 0) {
         array_extend(rollup->budget, &rollup->sites, rollup->sites.count + 1);
-        *place = (uint32_t)rollup->sites.count;
-        rollup->sites.items[*place - 1].site = site;
-        rollup->sites.items[*place - 1].matches = site_matches(rollup->job->catalog.sites.items[site], rollup->query);
+        *index = (uint32_t)rollup->sites.count;
+        rollup->sites.items[*index - 1].site = site;
+        rollup->sites.items[*index - 1].matches = site_matches(rollup->job->catalog.sites.items[site], rollup->query);
     }
-    return &rollup->sites.items[*place - 1];
+    return &rollup->sites.items[*index - 1];
 }
 
 VECTORISED void site_add_threads(struct site_figures *site, const struct row *row, size_t first,
@@ -119,9 +119,9 @@ struct ranking sites_rank(const struct rollup *rollup, enum family family, size_
         if (!site->matches || !site->has_records || site_family(entry) != family || site_is_detail(entry->kind))
             continue;
         double untimed = family == FAMILY_GPU ? wide_to_double(wide_difference(site->calls, site->timed_calls)) : 0;
-        /* Equals go by their keys, so that the order does not depend on which came first. */
-        uint64_t place = (uint64_t)(site - rollup->sites.items);
-        ranking_offer(&ranking, wide_to_double(site->weight) + untimed, entry->key * SITE_COUNT_MAX + place);
+        /* Ties are broken by key, so that the order does not depend on which site was seen first. */
+        uint64_t index = (uint64_t)(site - rollup->sites.items);
+        ranking_offer(&ranking, wide_to_double(site->weight) + untimed, entry->key * SITE_COUNT_MAX + index);
     }
     ranking_sort(&ranking);
     array_each (ranked, &ranking.best)

@@ -2,10 +2,10 @@
 #ifndef AGGREGATOR_QUERY_SITES_H
 #define AGGREGATOR_QUERY_SITES_H
 
-#include "aggregator/query/rollup.h"
+#include "aggregator/query/figures.h"
 #include "base/units.h"
 
-/* Makes room, and if the job has more sites than that allows, chooses the heaviest. */
+/* Allocates the index of sites. If the job has more than the budget allows, only the heaviest will get figures. */
 void sites_prepare(struct rollup *rollup);
 
 /* The figures of a site that has a row in the span. NULL for one that was not chosen. */
@@ -18,7 +18,7 @@ void site_add_threads(struct site_figures *site, const struct row *row, size_t f
 struct label site_key_label(const struct site_entry *entry);
 bool site_matches(const struct site_entry *entry, const struct query *query);
 
-/* The functions, or the kernels, that the query wants, by their places in `sites`. */
+/* The functions, or the kernels, that the query wants, as indices into `sites`. */
 struct ranking sites_rank(const struct rollup *rollup, enum family family, size_t limit);
 
 /* What the site's true weight may exceed its figure by. */

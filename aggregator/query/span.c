@@ -11,10 +11,10 @@ static bool asks_for_window(const struct query *query)
 static size_t find_window(const struct windows *windows, struct text name)
 {
     int64_t length_ns;
-    size_t place = duration_parse(name, &length_ns) ? 0 : windows->count;
-    while (place < windows->count && windows->length_ns[place] != length_ns)
-        place++;
-    return place;
+    size_t index = duration_parse(name, &length_ns) ? 0 : windows->count;
+    while (index < windows->count && windows->length_ns[index] != length_ns)
+        index++;
+    return index;
 }
 
 int span_check(const struct windows *windows, const struct query *query, struct error *error)

@@ -20,7 +20,7 @@ int span_check(const struct windows *windows, const struct query *query, struct 
 /* For a query that has passed the check. `now_ns` is on the model's clock. */
 struct span span_of(const struct job *job, const struct query *query, int64_t now_ns);
 
-/* As the timeline has them: the total's older slices are those that were thinned. */
+/* Whether the slice lies wholly inside the span. */
 static inline bool span_holds(const struct span *span, const struct slice *slice)
 {
     return slice->start_ns >= span->start_ns && slice->reach_ns < span->end_ns;

@@ -17,7 +17,7 @@ void spread_add(struct spread *spread, const double *values, size_t count);
 /* The sample deviation; 0 for one value. */
 double spread_deviation(const struct spread *spread);
 
-/* Those who share some work. All zeros is nobody. */
+/* The loads of threads, ranks, nodes or devices that share some work. All zeros is none. */
 struct peers {
     double count, sum, max;
     size_t heaviest; /* the caller's number for the first that has `max` */

@@ -1,5 +1,7 @@
 #include "aggregator/query/workers.h"
 
+#include "base/keyed.h"
+
 #define WORKER_SHARE 0.05
 #define POLLER_USEFUL_SHARE 0.25
 
@@ -9,10 +11,9 @@ struct process {
     bool in_span;
 };
 
-struct census {
-    struct budget *budget;
-    ARRAY(struct process) processes;
-    uint32_t *process_of; /* by thread */
+struct processes {
+    KEYED(struct process) all;
+    uint32_t *index_of; /* by thread */
 };
 
 static double lifetime_useful(const struct thread_entry *thread)
@@ -21,11 +22,10 @@ static double lifetime_useful(const struct thread_entry *thread)
     return time[CLASS_WORK] + time[CLASS_SYSTEM] * useful_share_of_system(time[CLASS_WORK], time[CLASS_WAIT]);
 }
 
-static struct census take_census(const struct node *node, int64_t from_ns, int64_t to_ns)
+static struct processes list_processes(const struct node *node, int64_t from_ns, int64_t to_ns)
 {
-    struct census census = {node->budget,
-                            .process_of = budget_alloc(node->budget, node->threads.count * sizeof(uint32_t))};
-    struct map numbers = {.budget = node->budget};
+    struct processes processes = {.all.indices.budget = node->budget,
+                                  .index_of = budget_alloc(node->budget, node->threads.count * sizeof(uint32_t))};
     const struct thread_entry *thread = node->threads.items, *end = thread ? thread + node->threads.count : NULL;
     while (thread != end) {
         if (!thread->name) {
@@ -33,40 +33,36 @@ static struct census take_census(const struct node *node, int64_t from_ns, int64
             continue;
         }
         uint64_t key = thread_process_key(thread);
-        uint32_t number = map_get(&numbers, key);
-        if (number == MAP_ABSENT) {
-            number = (uint32_t)census.processes.count;
-            map_put(&numbers, key, number);
-            *array_push(node->budget, &census.processes) = (struct process){.sample = thread};
-        }
-        struct process process = census.processes.items[number];
+        if (keyed_index(&processes.all, key) == MAP_ABSENT)
+            *keyed_add(&processes.all, key) = (struct process){.sample = thread};
+        uint32_t number = keyed_index(&processes.all, key);
+        struct process process = processes.all.items[number];
         for (; thread != end && thread->name && thread_process_key(thread) == key; thread++) {
-            census.process_of[thread - node->threads.items] = number;
+            processes.index_of[thread - node->threads.items] = number;
             if (thread->role == ROLE_HELPER)
                 continue;
             process.time += thread_lifetime(thread);
             process.busiest_useful = MAX(process.busiest_useful, lifetime_useful(thread));
             process.in_span |= thread_lives_in(thread, from_ns, to_ns);
         }
-        census.processes.items[number] = process;
+        processes.all.items[number] = process;
     }
-    map_free(&numbers);
-    return census;
+    return processes;
 }
 
-static void census_free(struct census *census)
+static void processes_free(struct processes *processes)
 {
-    array_free(census->budget, &census->processes);
-    budget_free(census->budget, census->process_of);
+    budget_free(processes->all.indices.budget, processes->index_of);
+    keyed_free(&processes->all);
 }
 
-static const struct process *process_of(const struct census *census, const struct node *node,
+static const struct process *process_of(const struct processes *processes, const struct node *node,
                                         const struct thread_entry *thread)
 {
-    return &census->processes.items[census->process_of[thread - node->threads.items]];
+    return &processes->all.items[processes->index_of[thread - node->threads.items]];
 }
 
-/* A progress thread that the program itself wrote spends a tenth of its spinning in its own loop. */
+/* A program's own MPI progress thread spends about a tenth of its time in its polling loop, which looks like work. */
 static bool only_polls(const struct thread_entry *thread)
 {
     double useful = lifetime_useful(thread);
@@ -90,29 +86,29 @@ static bool may_be_promoted(const struct thread_entry *thread, uint64_t sample_w
 
 void workers_promote(struct node *node, uint64_t sample_weight)
 {
-    struct census census = {node->budget, .process_of = NULL};
+    struct processes processes = {.all.indices.budget = node->budget};
     array_each (thread, &node->threads) {
         if (!may_be_promoted(thread, sample_weight))
             continue;
-        if (!census.process_of)
-            census = take_census(node, NEVER_NS, FOREVER_NS);
-        thread->promoted = does_its_share(thread, process_of(&census, node, thread));
+        if (!processes.index_of)
+            processes = list_processes(node, NEVER_NS, FOREVER_NS);
+        thread->promoted = does_its_share(thread, process_of(&processes, node, thread));
     }
-    census_free(&census);
+    processes_free(&processes);
 }
 
 void workers_find(const struct node *node, bool job_has_ranks, int64_t from_ns, int64_t to_ns, bool *is_worker)
 {
-    struct census census = take_census(node, from_ns, to_ns);
+    struct processes processes = list_processes(node, from_ns, to_ns);
     struct map busiest_of_rank = {.budget = node->budget};
     double busiest_time = 0;
-    array_each (process, &census.processes) {
+    array_each (process, &processes.all) {
         if (!process->in_span)
             continue;
         busiest_time = MAX(busiest_time, process->time);
         uint32_t rival = map_get(&busiest_of_rank, process->sample->rank);
-        if (process->sample->has_rank && (rival == MAP_ABSENT || process->time > census.processes.items[rival].time))
-            map_put(&busiest_of_rank, process->sample->rank, (uint32_t)(process - census.processes.items));
+        if (process->sample->has_rank && (rival == MAP_ABSENT || process->time > processes.all.items[rival].time))
+            map_put(&busiest_of_rank, process->sample->rank, (uint32_t)(process - processes.all.items));
     }
 
     for (size_t number = 0; number < node->threads.count; number++) {
@@ -120,12 +116,12 @@ void workers_find(const struct node *node, bool job_has_ranks, int64_t from_ns, 
         is_worker[number] = thread->name && thread->role != ROLE_HELPER && thread_lives_in(thread, from_ns, to_ns);
         if (!is_worker[number] || thread->role == ROLE_WORKER)
             continue;
-        const struct process *process = process_of(&census, node, thread);
-        bool process_works = thread->has_rank ? map_get(&busiest_of_rank, thread->rank) == census.process_of[number]
+        const struct process *process = process_of(&processes, node, thread);
+        bool process_works = thread->has_rank ? map_get(&busiest_of_rank, thread->rank) == processes.index_of[number]
                                               : !job_has_ranks && process->time >= WORKER_SHARE * busiest_time;
         bool leads_rank = thread->has_rank && thread->tid == thread->pid;
         is_worker[number] = process_works && (thread->promoted || leads_rank || does_its_share(thread, process));
     }
     map_free(&busiest_of_rank);
-    census_free(&census);
+    processes_free(&processes);
 }

@@ -1,0 +1,183 @@
+/* The sums of one job over one span, which the snapshot and the findings read. rollup.c fills them, through rows.c and
+ * sites.c.
+ *
+ * Balance compares nodes that may have covered different parts of the span, so it is taken on `scaled` time: what a
+ * node would have shown had it covered as much as the node that covered most. */
+#ifndef AGGREGATOR_QUERY_FIGURES_H
+#define AGGREGATOR_QUERY_FIGURES_H
+
+#include "aggregator/query/counter_sums.h"
+#include "aggregator/query/noise.h"
+#include "aggregator/query/ranking.h"
+#include "aggregator/query/span.h"
+#include "aggregator/query/spread.h"
+#include "base/keyed.h"
+
+/* The rest of the weight is waiting. */
+struct usage {
+    struct wide weight, useful;
+};
+
+static inline void usage_add(struct usage *to, struct usage usage)
+{
+    wide_add(&to->weight, usage.weight);
+    wide_add(&to->useful, usage.useful);
+}
+
+static inline struct wide usage_wait(struct usage usage)
+{
+    return wide_difference(usage.weight, usage.useful);
+}
+
+struct thread_figures {
+    struct usage usage;
+    uint32_t node, rank; /* indices; `rank` is set only if the thread is shown and has one */
+    bool shown, worker;
+};
+
+struct rank_figures {
+    uint32_t rank, node;
+    size_t workers;
+    struct usage usage;
+    double workers_useful;
+    struct wide gpu_ns;
+};
+
+struct device_work {
+    struct wide calls, timed_calls;
+    struct usage usage; /* waiting is the time in collectives */
+};
+
+static inline void device_work_add(struct device_work *to, const struct device_work *work)
+{
+    wide_add(&to->calls, work->calls);
+    wide_add(&to->timed_calls, work->timed_calls);
+    usage_add(&to->usage, work->usage);
+}
+
+struct device_figures {
+    uint32_t node;
+    bool shown;
+    struct device_work work, matched; /* `matched` counts only the kernels that the query names */
+};
+
+struct node_figures {
+    const struct node *node;
+    size_t first_thread, first_device; /* where its threads and devices begin in the rollup's arrays */
+    size_t workers;
+    struct usage usage;
+    double workers_useful;
+    struct wide gpu_ns;
+    uint64_t covered_ns;
+    double scale; /* 0 for a live node that covered none of the span, which then has no part in any balance */
+    bool incomplete;
+    int64_t all_worked_until_ns; /* the earliest `worked_until_ns` of its workers */
+    unsigned row_kinds;          /* a bit for each kind of row that it has */
+};
+
+/* Of a function, a loop, a region or a kernel. */
+struct site_figures {
+    uint32_t site;
+    bool matches;       /* the query */
+    bool has_records;   /* on the threads and devices that the query wants */
+    bool lacks_threads; /* some of its weight is on no known thread */
+    bool lacks_counters;
+    struct wide weight, max;
+    struct wide spared; /* the eviction thresholds of the slices in which it was kept; they add nothing to its error */
+    struct wide unplaced; /* weight on no known thread, which may or may not be the queried rank's or thread's */
+    union {
+        struct {
+            size_t slowest; /* in `threads` */
+            double scaled_sum, scaled_max;
+            struct spread times, shares;
+            uint64_t stated_count, stated[STATED_LANE_COUNT];
+        };
+        struct {
+            struct wide calls, timed_calls;
+            uint64_t inverted_min_ns;
+        };
+    };
+};
+
+struct kernel_on_device {
+    uint32_t kernel, device;
+    double calls, time_ns;
+};
+
+struct rollup {
+    struct budget *budget;
+    const struct job *job;
+    const struct query *query;
+    struct span span;
+    bool is_time;    /* weights are nanoseconds */
+    bool is_weighed; /* the job was sampled, or its files gave weights; if not, a weight of 0 is unknown */
+
+    ARRAY(struct node_figures) nodes;
+    ARRAY(struct thread_figures) threads;
+    KEYED(struct rank_figures) ranks; /* by rank, only while their node is being counted */
+    ARRAY(struct device_figures) devices;
+    struct wide *matched_weights; /* by thread, if the query names sites */
+    bool is_focused;
+
+    ARRAY(struct site_figures) sites; /* all that have a row in the span or, if they are too many, the heaviest */
+    uint32_t *site_indices;           /* by site: 1 + its index in `sites` */
+    size_t site_counts[FAMILY_COUNT]; /* of those that could be listed, whether they have figures or not */
+    struct ranking heaviest_pairs;    /* indices into `pairs` */
+    ARRAY(struct kernel_on_device) pairs;
+
+    struct usage usage, helpers_usage;
+    struct wide categories[CATEGORY_COUNT], longest;
+    struct wide facts[FACT_COUNT];
+    struct device_work gpu;
+    struct counter_sums counters[JOB_COUNTER_COUNT];
+
+    size_t worker_count, listed_worker_count, helper_count, process_count, device_count;
+    double elapsed_ns; /* NAN if unknown */
+    double ceiling;    /* the most weight that one thread could have had */
+    struct peers among_threads, among_ranks, among_nodes, among_devices;
+    struct noise noise;
+};
+
+/* Identifies a site, an index into `threads` or `devices`, or a site on a device. */
+static inline uint64_t counter_owner(uint32_t site, size_t index)
+{
+    return (uint64_t)site << 32 | index;
+}
+
+static inline bool rollup_is_by_thread(const struct rollup *rollup)
+{
+    return rollup->query->has_rank || rollup->query->has_tid;
+}
+
+/* Analyses that need a second pass over a node read only an even sample of a large job's nodes, and its slowest. */
+static inline bool rollup_examines(const struct rollup *rollup, size_t node)
+{
+    enum { SAMPLE_SIZE = 128 };
+    return node % (rollup->nodes.count / SAMPLE_SIZE + 1) == 0 || node == rollup->among_nodes.heaviest;
+}
+
+static inline const struct site_entry *rollup_site(const struct rollup *rollup, const struct site_figures *figures)
+{
+    return rollup->job->catalog.sites.items[figures->site];
+}
+
+static inline const struct thread_entry *rollup_thread(const struct rollup *rollup, size_t index)
+{
+    const struct node_figures *node = &rollup->nodes.items[rollup->threads.items[index].node];
+    return &node->node->threads.items[index - node->first_thread];
+}
+
+static inline const struct device_entry *rollup_device(const struct rollup *rollup, size_t index)
+{
+    const struct node_figures *node = &rollup->nodes.items[rollup->devices.items[index].node];
+    return &node->node->devices.items[index - node->first_device];
+}
+
+/* NULL for a site that has none. */
+static inline const struct site_figures *rollup_figures(const struct rollup *rollup, uint32_t site)
+{
+    uint32_t index = rollup->site_indices[site];
+    return index && index != MAP_ABSENT ? &rollup->sites.items[index - 1] : NULL;
+}
+
+#endif
