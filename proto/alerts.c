@@ -25,11 +25,9 @@ static void note(struct alerts *alerts, const msgpack_object *job, const msgpack
 {
     uint64_t identity = text_hash(as_text(field(job, "name")), 0);
     identity = text_hash(as_text(field(finding, "id")), text_hash(as_text(field(finding, "kind")), identity));
-    if (map_get(&alerts->places, identity) == MAP_ABSENT) {
-        map_put(&alerts->places, identity, (uint32_t)alerts->all.count);
-        *array_push(NULL, &alerts->all) = (struct alert){.identity = identity, .first_s = now_s};
-    }
-    struct alert *alert = &alerts->all.items[map_get(&alerts->places, identity)];
+    if (keyed_index(&alerts->all, identity) == MAP_ABSENT)
+        *keyed_add(&alerts->all, identity) = (struct alert){.identity = identity, .first_s = now_s};
+    struct alert *alert = keyed_find(&alerts->all, identity);
     alert->last_s = now_s;
     alert->away_s = NAN;
     alert->finding.length = 0;
@@ -41,7 +39,7 @@ static void note(struct alerts *alerts, const msgpack_object *job, const msgpack
     pack_end(&packer);
 }
 
-static void tell(const struct alerts *alerts, const struct alert *alert, const char *what, double now_s)
+static void notify(const struct alerts *alerts, const struct alert *alert, const char *what, double now_s)
 {
     struct unpacker unpacker = {0};
     struct buffer event = {0};
@@ -59,20 +57,20 @@ static void tell(const struct alerts *alerts, const struct alert *alert, const c
     buffer_free(&event);
 }
 
-/* False once the alert is over, or has come to nothing. */
+/* False once the alert has ended, or its finding has gone before it could begin. */
 static bool advance(const struct alerts *alerts, struct alert *alert, double now_s, double settle_s)
 {
     if (alert->last_s == now_s) {
         if (!alert->has_begun && now_s - alert->first_s >= settle_s) {
             alert->has_begun = true;
-            tell(alerts, alert, "begin", now_s);
+            notify(alerts, alert, "begin", now_s);
         }
         return true;
     }
     alert->away_s = fmin(alert->away_s, now_s);
     bool is_over = now_s - alert->away_s >= 2e-9 * (double)alerts->settle_ns;
     if (alert->has_begun && is_over)
-        tell(alerts, alert, "end", now_s);
+        notify(alerts, alert, "end", now_s);
     return alert->has_begun && !is_over;
 }
 
@@ -85,10 +83,10 @@ void alerts_update(struct alerts *alerts, const msgpack_object *snapshot, bool i
     uint32_t kept = 0;
     array_each (alert, &alerts->all) {
         if (advance(alerts, alert, now_s, is_settled ? 0 : 1e-9 * (double)alerts->settle_ns)) {
-            map_put(&alerts->places, alert->identity, kept);
+            map_put(&alerts->all.indices, alert->identity, kept);
             alerts->all.items[kept++] = *alert;
         } else {
-            map_remove(&alerts->places, alert->identity);
+            map_remove(&alerts->all.indices, alert->identity);
             buffer_free(&alert->finding);
         }
     }
@@ -99,6 +97,5 @@ void alerts_free(struct alerts *alerts)
 {
     array_each (alert, &alerts->all)
         buffer_free(&alert->finding);
-    array_free(NULL, &alerts->all);
-    map_free(&alerts->places);
+    keyed_free(&alerts->all);
 }

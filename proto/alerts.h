@@ -3,7 +3,7 @@
 #ifndef PROTO_ALERTS_H
 #define PROTO_ALERTS_H
 
-#include "base/map.h"
+#include "base/keyed.h"
 #include "proto/message.h"
 
 /* `event` is the finding, with the keys that docs/commands.md adds to it. */
@@ -16,11 +16,10 @@ struct alerts {
     int64_t settle_ns;
     alert_listener *listener;
     void *context;
-    ARRAY(struct alert) all;
-    struct map places;
+    KEYED(struct alert) all; /* oldest first */
 };
 
-/* With `is_settled`, what the snapshot has begins at once. */
+/* With `is_settled`, the snapshot's findings begin at once. */
 void alerts_update(struct alerts *alerts, const msgpack_object *snapshot, bool is_settled);
 void alerts_free(struct alerts *alerts);
 

@@ -1,5 +1,7 @@
 #include "proto/control.h"
 
+#include "proto/table.h"
+
 static const char *const type_names[MESSAGE_TYPE_COUNT] = {
     [MESSAGE_BATCH] = "batch",   [MESSAGE_OPEN] = "open", [MESSAGE_PING] = "ping",   [MESSAGE_WANT] = "want",
     [MESSAGE_SAVE] = "save",     [MESSAGE_END] = "end",   [MESSAGE_LEAVE] = "leave", [MESSAGE_QUERY] = "query",
@@ -107,6 +109,14 @@ struct ack ack_read(const msgpack_object *message)
     };
 }
 
+static void pack_names(struct packer *packer, const char *key, const char *const *names, size_t count)
+{
+    pack_array(packer, key);
+    for (size_t i = 0; i < count; i++)
+        pack_string(packer, NULL, names[i]);
+    pack_end(packer);
+}
+
 void opened_pack(struct buffer *frame, const struct opened *opened)
 {
     struct packer packer = message_begin(frame, MESSAGE_OPENED);
@@ -114,6 +124,12 @@ void opened_pack(struct buffer *frame, const struct opened *opened)
     pack_bool(&packer, "same_session", opened->same_session);
     pack_uint(&packer, "records", opened->records);
     pack_bytes(&packer, "position", opened->position);
+    pack_map(&packer, "accepts");
+    pack_names(&packer, "types", type_names, REQUEST_TYPE_COUNT);
+    pack_names(&packer, "table_kinds", table_kind_names, TABLE_KIND_COUNT);
+    pack_names(&packer, "site_kinds", site_kind_names, SITE_KIND_COUNT);
+    pack_names(&packer, "categories", category_names, CATEGORY_COUNT);
+    pack_end(&packer);
     pack_end(&packer);
 }
 
@@ -159,7 +175,7 @@ void refusal_pack(struct buffer *frame, const struct refusal *refusal)
     pack_string(&packer, "code", refusal_names[refusal->code]);
     if (refusal->stream.length)
         pack_text(&packer, "stream", refusal->stream);
-    char *valid = text_copy_valid(NULL, refusal->text); /* it may quote junk */
+    char *valid = text_copy_valid(NULL, refusal->text); /* it may quote bytes that are not UTF-8 */
     pack_string(&packer, "text", valid);
     budget_free(NULL, valid);
     pack_end(&packer);

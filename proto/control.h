@@ -50,7 +50,7 @@ struct ack {
     struct text stream;
     uint64_t applied, durable;
     uint64_t credit;
-    int64_t interval_ns; /* that live sources should leave between batches; 0 for no wish */
+    int64_t interval_ns; /* that live sources should leave between batches; 0 leaves it to them */
     bool ended;          /* and a checkpoint holds the end, unless none can be written */
     bool renew;          /* the agent should forget its ids */
     struct text unsaved; /* why checkpoints fail; empty if they do not */
@@ -96,7 +96,7 @@ void refusal_pack(struct buffer *frame, const struct refusal *refusal);
 int open_read(const msgpack_object *message, struct open *open, struct error *error);
 int64_t check_clock(struct checker *checker, const msgpack_object *message);
 
-/* The aggregator has proved its key, so these take what it says. */
+/* The aggregator has proved its key, so these do not check what it says. */
 struct ack ack_read(const msgpack_object *message);
 struct opened opened_read(const msgpack_object *message);
 struct found found_read(const msgpack_object *message);

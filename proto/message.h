@@ -38,7 +38,7 @@ void pack_int(struct packer *packer, const char *key, int64_t value);
 void pack_wide(struct packer *packer, const char *key, struct wide value);
 void pack_bytes(struct packer *packer, const char *key, struct text value);
 
-/* Most values are numbers and short texts. Theirs are inline, so that a key is copied at a known length. */
+/* Most values are numbers and short texts. Their functions are inline, so that a key is copied at a known length. */
 void pack_long_text(struct buffer *out, struct text text);
 void pack_uint_alone(struct packer *packer, uint64_t value);
 
@@ -67,8 +67,7 @@ static inline void pack_uint(struct packer *packer, const char *key, uint64_t va
     pack_uint_alone(packer, value);
 }
 
-/* Names can hold any bytes, but msgpack's `str` must be UTF-8, and other decoders insist on it. The rest go as `bin`.
- */
+/* Writes `bin` if the text is not UTF-8: names can hold any bytes, but other decoders refuse such a `str`. */
 static inline void pack_text(struct packer *packer, const char *key, struct text value)
 {
     if (!text_is_utf8(value)) {
@@ -160,7 +159,7 @@ bool check_bool(struct checker *checker, const msgpack_object *map, const char *
 struct text check_text(struct checker *checker, const msgpack_object *map, const char *key, size_t length_max);
 const msgpack_object *check_array(struct checker *checker, const msgpack_object *map, const char *key);
 
-/* The place in `names` of the field's text. */
+/* The index in `names` of the field's text. */
 unsigned check_choice(struct checker *checker, const msgpack_object *map, const char *key, const char *const *names,
                       size_t name_count, int64_t fallback);
 

@@ -4,7 +4,7 @@
 
 #include "proto/message.h"
 
-/* Names whichever of its windows the aggregator takes for the present. The snapshot has that window's own name. */
+/* Asks for the window that the aggregator uses for the present. The snapshot gives that window's real name. */
 #define RECENT_WINDOW "recent"
 
 /* All zeros asks for everything, over the whole of every job. */
@@ -20,14 +20,14 @@ struct query {
     struct text key;  /* of one function or kernel, as a snapshot gives it */
     bool has_rank, has_tid;
     uint32_t rank, tid;
-    bool is_brief; /* no findings and no history, for one who wants only lists */
+    bool is_brief; /* no findings and no history, which is quicker */
 };
 
 /* A whole message. The same query always gives the same bytes. */
 void query_pack(struct buffer *frame, const struct query *query);
 int query_read(const msgpack_object *message, struct query *query, struct error *error);
 
-/* For the names and states of jobs, or of one. It chooses no node, so it is quick however large they are. */
+/* For the names and states of jobs, or of one. It matches no node, so it is quick for jobs of any size. */
 static inline struct query query_of_states(struct text job)
 {
     return (struct query){.job = job, .node = TEXT("\n"), .top = 1, .is_brief = true};

@@ -5,7 +5,7 @@
 #include "proto/control.h"
 #include "proto/net/connection.h"
 
-/* An aggregator hangs up on viewers that were idle, and on newcomers while it is flooded with connections. */
+/* An aggregator hangs up on viewers that were idle, and on new connections while it is flooded with connections. */
 enum { ATTEMPTS = 4, ERROR_VALUES_MAX = 16 };
 #define ANSWER_TIMEOUT_NS (30 * SECOND_NS)
 
@@ -14,7 +14,7 @@ struct client {
     uv_timer_t *timer; /* NULL if the loop could not be made */
     struct connection *connection;
     struct unpacker unpacker;
-    struct buffer question;
+    struct buffer packed_query;
 
     /* Of the query under way. */
     bool is_waiting;
@@ -41,7 +41,7 @@ static void on_timeout(uv_timer_t *timer)
 static void ask(void *context)
 {
     struct client *client = context;
-    connection_send(client->connection, buffer_text(&client->question));
+    connection_send(client->connection, buffer_text(&client->packed_query));
     timer_start(client->timer, on_timeout, ANSWER_TIMEOUT_NS);
 }
 
@@ -93,7 +93,7 @@ void client_destroy(struct client *client)
         uv_loop_close(&client->loop);
     }
     unpacker_free(&client->unpacker);
-    buffer_free(&client->question);
+    buffer_free(&client->packed_query);
     budget_free(NULL, client);
 }
 
@@ -101,8 +101,8 @@ int client_query(struct client *client, const struct query *query, struct buffer
 {
     if (!client->timer)
         return error_set(error, EMFILE, "cannot start an event loop; raise `ulimit -n`");
-    client->question.length = 0;
-    query_pack(&client->question, query);
+    client->packed_query.length = 0;
+    query_pack(&client->packed_query, query);
     client->snapshot = snapshot;
     client->error = error;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {

@@ -1,6 +1,6 @@
 /* Addresses are tried as in Happy Eyeballs (RFC 8305): in order, each a moment after the one before or as soon as that
  * fails, and the first to finish its handshake wins. No new one is tried while a handshake is under way, so that an
- * aggregator with a crowd to admit does not get each agent once for every address. */
+ * aggregator with many agents to admit does not get each agent once for every address. */
 #include "proto/net/connection.h"
 
 #include <errno.h>
@@ -159,7 +159,7 @@ static void on_event(void *context, int event, int value)
         connection->handlers->on_up(connection->context);
     } else if (connection->winner) {
         struct socket *socket = attempt->socket;
-        socket_take_messages(socket); /* its last words */
+        socket_take_messages(socket); /* messages that arrived before it closed */
         if (attempt->socket == socket)
             fail(attempt, ECONNRESET, "lost the aggregator at");
     } else if (event == ZMQ_EVENT_HANDSHAKE_FAILED_AUTH) {

@@ -1,10 +1,13 @@
 """docs/protocol.md, against the real aggregator."""
+import re
+import runpy
 import time
 
 import msgpack
 import pytest
 
-from harness import SANITIZED, causes, peak_resident_bytes, wait_for
+from batches import Part, column
+from harness import PATIENCE_S, ROOT, SANITIZED, causes, peak_resident_bytes, wait_for
 from senders import connect, counted, kill, limit_files, many_names, one_dispatch, stop
 from wire import Refusal
 
@@ -15,6 +18,12 @@ def refusal(action, *args, **fields):
     with pytest.raises(Refusal) as raised:
         action(*args, **fields)
     return raised.value
+
+
+def next_reply(agent):
+    """Also if it is an error."""
+    assert agent.socket.poll(PATIENCE_S * 1000)
+    return msgpack.unpackb(agent.socket.recv())
 
 
 def dispatches(snapshot):
@@ -64,6 +73,118 @@ def test_a_batch_that_comes_again_counts_once(perfweir):
         assert "batch 3 cannot follow batch 1" in refusal(stream.batch, one_dispatch(), seq=3).text
         ledger = agent.query()["ledger"]
         assert (ledger["records"], ledger["duplicates"]) == (1, 1)
+
+
+def test_a_gap_in_seq_counts_nothing_and_the_stream_goes_on(perfweir):
+    perfweir.serve()
+    with connect(perfweir) as agent:
+        stream = agent.open()
+        stream.batch(one_dispatch(1))
+        assert refusal(stream.batch, one_dispatch(20), seq=3).code == "malformed"
+        assert stream.batch(one_dispatch(300))["applied"] == 2
+        assert agent.query()["jobs"][0]["summary"]["gpu_ns"] == 301
+
+
+def thread_rows(rows, **table):
+    """The parts of a batch in which every row is for one thread and one function."""
+    return [{"job": "job", "node": "node", "sites": [{"id": 0, "name": "solve"}], "threads": [{"id": 0, "tid": 1}],
+             "tables": [{"kind": "threads", "rows": rows, "thread": bytes(rows), "site": bytes(rows)} | table]}]
+
+
+def cpu_ns(agent):
+    return agent.query()["jobs"][0]["summary"]["cpu_ns"]
+
+
+def test_scale_is_1_and_weight_is_0_unless_given(perfweir):
+    perfweir.serve()
+    with connect(perfweir) as agent:
+        stream = agent.open()
+        stream.batch(thread_rows(1, weight=column([42])))
+        assert cpu_ns(agent) == 42
+        stream.batch(thread_rows(1, scale=1000))
+        assert cpu_ns(agent) == 42
+        stream.batch(thread_rows(1, scale=1000, weight=column([3])))
+        assert cpu_ns(agent) == 3042
+
+
+def test_a_repeated_row_is_added(perfweir):
+    perfweir.serve()
+    with connect(perfweir) as agent:
+        parts = thread_rows(2, weight=column([7, 7]))
+        parts[0]["tables"] *= 2
+        agent.open().batch(parts)
+        assert cpu_ns(agent) == 28
+        assert agent.query()["ledger"]["duplicates"] == 0
+
+
+def test_opened_lists_what_the_page_says_and_each_name_is_accepted(perfweir):
+    perfweir.serve()
+    section = (ROOT / "docs/protocol.md").read_text().split("| Key of `accepts`")[1].split("\n\n")[0]
+    documented = {key: re.findall(r"`(\w+)`", names)
+                  for key, names in re.findall(r"^\| `(\w+)` \|.*\|(.*)\|$", section, re.MULTILINE)}
+    with connect(perfweir) as agent:
+        stream = agent.open()
+        accepts = stream.opened["accepts"]
+        assert accepts == documented
+        sites = [{"category": category} for category in accepts["categories"]]
+        sites += [{"kind": kind, "parent": 0} for kind in accepts["site_kinds"] if kind != "kernel"]
+        stream.batch([{"job": "job", "sites": [site | {"id": id, "name": str(id)} for id, site in enumerate(sites)],
+                       "kernels": [{"id": 0, "name": "kernel", "kind": "kernel"}],
+                       "tables": [{"kind": kind, "rows": 0} for kind in accepts["table_kinds"]]}])
+        for part in {"tables": [{"kind": "new", "rows": 0}]}, {"sites": [{"id": 0, "name": "f", "category": "new"}]}:
+            assert refusal(agent.open().batch, [{"job": "job"} | part]).code == "refused"
+
+        def is_unknown(type):
+            agent.send(type)
+            agent.send("ping", clock=0)
+            replies = iter(lambda: next_reply(agent), {"v": 1, "type": "pong"})
+            return any(["`type`" in reply.get("text", "") for reply in replies])
+
+        assert [type for type in [*accepts["types"], "ack", "new"] if is_unknown(type)] == ["ack", "new"]
+
+
+def test_bytes_that_are_not_utf8_never_come_back_as_a_str(perfweir):
+    """msgpack raises on such a `str`, so every reply that is read here is checked."""
+    perfweir.serve()
+    key, name = b"\xff\xfekey", b"\xc3(name"
+    with connect(perfweir) as agent, connect(perfweir) as rival:
+        def refused_stream(type, **fields):
+            agent.send(type, **fields)
+            return next_reply(agent)["stream"]
+
+        stream, part = agent.open(key), Part(name, name)
+        thread = part.thread(1, name=name)
+        part.add(thread, name, 5)
+        part.count(thread, name, 5)
+        part.dispatch(0, name, 5)
+        losses = [{"kind": "lost", "cause": name, "count": 1}]
+        replies = [stream.opened, stream.batch([part.seal()], alias=name, losses=losses), stream.save(),
+                   agent.request("find", key=name)]
+        assert [reply["stream"] for reply in replies] == [key] * 4
+        assert agent.query()["jobs"]
+        assert refusal(agent.query, window=name).code == "query"
+        assert refused_stream("save", stream=name) == name
+        assert refused_stream("batch", stream=key) == key
+        cut_in_a_character = "x" + "é" * 40
+        assert refused_stream("batch", stream=cut_in_a_character) == cut_in_a_character.encode()[:64]
+        rival.open(key)
+        assert next_reply(agent)["stream"] == key
+
+
+def test_a_client_of_the_first_protocol_page_still_works(perfweir):
+    wire, batches = (runpy.run_path(ROOT / f"tests/frozen/first-client/{name}.py") for name in ("wire", "batches"))
+    perfweir.serve()
+    with wire["Connection"](perfweir.dir / "endpoint") as agent:
+        agent.ping()
+        stream, part = agent.open("key", resumable=True), batches["Part"]()
+        for _ in range(2):
+            part.add(part.thread(1), "solve", 42)
+            part.dispatch(0, "kernel", 700, TCC_HIT=[1, 2])
+            stream.batch([part.seal()], position=b"here", filler=bytes(500_000))
+        assert stream.save()["durable"] == stream.end()["durable"] == 2
+        assert agent.open("key", resumable=True).opened["position"] == b"here"
+        summary = agent.query()["jobs"][0]["summary"]
+        assert (summary["cpu_ns"], summary["gpu_ns"]) == (84, 1400)
 
 
 def test_find_gives_a_position_and_note_by_key_or_alias_and_takes_no_stream(perfweir):
