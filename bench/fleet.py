@@ -28,7 +28,7 @@ AGE_S = 800  # so that every window is full
 WINDOWS = ["10s", "1m", "10m", "total"]
 VIEWERS, ROUNDS, STRETCH_S = 20, 3, 10
 FLOOD_ROUNDS = 5  # since a checkpoint falls into some
-DRAW_MAX_MS, RECONNECT_MAX_S, SLOWING_MAX_PCT = 250, 15, 10
+DRAW_MAX_MS, RECONNECT_MAX_S, SLOWING_MAX_PCT = 250, 30, 10
 
 
 class Trial:

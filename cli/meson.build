@@ -45,7 +45,7 @@ viewer_commands = files(
 executables = {
   'perfweir': {'sources': wrapper_sources, 'libraries': [cli]},
   'perfweir-agent': {'sources': files('agent.c'), 'libraries': [cli]},
-  'perfweir-aggregator': {'sources': files('handshake_memory.c', 'serve.c'), 'libraries': [aggregator, cli]},
+  'perfweir-aggregator': {'sources': files('serve.c'), 'libraries': [aggregator, cli]},
   'perfweir-viewer': {'sources': viewer_commands, 'libraries': [cli, viewer]},
 }
 if has_loops

@@ -3,7 +3,7 @@
 #include "base/array.h"
 
 #define LULL_NS SECOND_NS /* a storm ends when fewer than ARRIVALS_MIN agents arrive in this time */
-#define LENGTH_MAX_NS (15 * SECOND_NS)
+#define LENGTH_MAX_NS (30 * SECOND_NS)
 
 enum { AGENTS_MIN = 256, ARRIVALS_MIN = 64 };
 

@@ -75,25 +75,25 @@ TEST(the_first_agents_leave_credit_for_the_last)
 }
 
 /* For how many of the arrivals, which come at a steady rate, there is a connect storm. */
-static size_t count_rushed(size_t count, int64_t gap_ns)
+static size_t count_in_storm(size_t count, int64_t gap_ns)
 {
     struct connect_storm connect_storm = {0};
-    size_t rushed = 0;
+    size_t in_storm = 0;
     int64_t now_ns = HOUR_NS;
     for (size_t arrival = 1; arrival <= count; arrival++, now_ns += gap_ns) {
         connect_storm_note_arrival(&connect_storm, arrival, now_ns);
-        rushed += connect_storm_is_on(&connect_storm, now_ns);
+        in_storm += connect_storm_is_on(&connect_storm, now_ns);
     }
     assert_false(connect_storm_is_on(&connect_storm, now_ns + SECOND_NS));
-    return rushed;
+    return in_storm;
 }
 
 TEST(a_connect_storm_takes_a_crowd_and_never_lasts)
 {
-    assert_int_equal(count_rushed(200, MILLISECOND_NS), 0);
-    assert_int_equal(count_rushed(10000, 100 * MILLISECOND_NS), 0);
-    assert_in_range(count_rushed(10000, MILLISECOND_NS), 9700, 10000);
-    assert_in_range(count_rushed(600000, MILLISECOND_NS), 1, 300000);
+    assert_int_equal(count_in_storm(200, MILLISECOND_NS), 0);
+    assert_int_equal(count_in_storm(10000, 100 * MILLISECOND_NS), 0);
+    assert_in_range(count_in_storm(10000, MILLISECOND_NS), 9700, 10000);
+    assert_in_range(count_in_storm(600000, MILLISECOND_NS), 1, 300000);
 }
 
 /* The interval after a minute in which batches of one second would take `load` of a core. It must have come to rest. */
