@@ -64,9 +64,9 @@ static struct buffer *add_finding(const struct candidate *candidate, enum findin
 static double read_channels(const struct candidate *candidate, const struct request *request, struct channels *channels)
 {
     uint32_t counter = catalog_find_counter(candidate->sums->catalog, request->name);
-    struct reading reading = counter_total(candidate->sums, counter, candidate->calls);
-    return counter_channels(candidate->sums, &reading, channels)
-               ? wide_to_double(channels->totals[channels->hottest]) / reading.measured
+    struct subtotal subtotal = counter_total(candidate->sums, counter, candidate->calls);
+    return counter_channels(candidate->sums, &subtotal, channels)
+               ? wide_to_double(channels->totals[channels->hottest]) / subtotal.measured
                : 0;
 }
 
@@ -124,12 +124,12 @@ static void check_channels(const struct candidate *candidate)
 /* A ratio whose second input counts requests; NAN if they are too few to matter. */
 static double metric_named(const struct candidate *candidate, const char *name, double count_min)
 {
-    struct reading inputs[METRIC_INPUT_COUNT_MAX];
+    struct subtotal inputs[METRIC_INPUT_COUNT_MAX];
     size_t metric = 0;
     while (strcmp(metrics[metric].name, name) != 0)
         metric++;
     return metric_choose_inputs(candidate->sums, metric, candidate->calls, inputs) == METRIC_READY &&
-                   reading_value(&inputs[1]) >= count_min * inputs[1].measured
+                   subtotal_value(&inputs[1]) >= count_min * inputs[1].measured
                ? metric_value(metric, inputs)
                : NAN;
 }

@@ -16,8 +16,8 @@
 static double queued_ratio(const struct rollup *rollup)
 {
     uint32_t counter = catalog_find_counter(&rollup->job->catalog, "runqueue_ns");
-    struct reading queued = counter_total(&rollup->counters[JOB_COUNTER_SUMMED], counter, 0);
-    return fmax(reading_value(&queued) / fmax(wide_to_double(rollup->usage.weight), 1), 0);
+    struct subtotal queued = counter_total(&rollup->counters[JOB_COUNTER_SUMMED], counter, 0);
+    return fmax(subtotal_value(&queued) / fmax(wide_to_double(rollup->usage.weight), 1), 0);
 }
 
 void find_idle_cores(struct analysis *analysis)
@@ -64,7 +64,7 @@ void find_idle_gpus(struct analysis *analysis)
 
 struct sharing {
     size_t threads[2];
-    struct cpu_place place;
+    struct cpu_place location;
     double lost_share; /* NAN if they have a hardware thread each */
 };
 
@@ -78,35 +78,37 @@ static double running_share(const struct rollup *rollup, size_t index)
 }
 
 /* Whether two or more workers fill one CPU between them, and each gets too little of it. */
-static bool share_cpu(const struct placement *placement, const struct stay *first, const struct stay *end,
+static bool share_cpu(const struct placement *placement, const struct residency *first, const struct residency *end,
                       double covered_ns, struct sharing *sharing)
 {
     const struct rollup *rollup = placement->rollup;
     size_t count = 0;
     double starved_weight = 0;
-    for (const struct stay *stay = first; stay < end; stay++) {
-        if (!rollup->threads.items[stay->thread].worker || !(running_share(rollup, stay->thread) < STARVED_BELOW))
+    for (const struct residency *residency = first; residency < end; residency++) {
+        if (!rollup->threads.items[residency->thread].worker ||
+            !(running_share(rollup, residency->thread) < STARVED_BELOW))
             continue;
-        starved_weight += stay->weight;
+        starved_weight += residency->weight;
         if (count < 2)
-            sharing->threads[count++] = stay->thread;
+            sharing->threads[count++] = residency->thread;
     }
     if (count < 2 || starved_weight < CPU_FULL_FROM * covered_ns)
         return false;
-    sharing->place = first->place;
+    sharing->location = first->location;
     sharing->lost_share = 1 - running_share(rollup, sharing->threads[0]);
     return true;
 }
 
 /* Whether two workers each fill a hardware thread of one core. */
-static bool share_core(const struct placement *placement, const struct stay *first, const struct stay *end,
+static bool share_core(const struct placement *placement, const struct residency *first, const struct residency *end,
                        double covered_ns, struct sharing *sharing)
 {
     size_t count = 0;
-    for (const struct stay *stay = first; stay < end && count < 2; stay++)
-        if (placement->rollup->threads.items[stay->thread].worker && stay->weight >= CPU_FULL_FROM * covered_ns)
-            sharing->threads[count++] = stay->thread;
-    sharing->place = first->place;
+    for (const struct residency *residency = first; residency < end && count < 2; residency++)
+        if (placement->rollup->threads.items[residency->thread].worker &&
+            residency->weight >= CPU_FULL_FROM * covered_ns)
+            sharing->threads[count++] = residency->thread;
+    sharing->location = first->location;
     sharing->lost_share = NAN;
     return count == 2;
 }
@@ -117,11 +119,12 @@ static size_t count_shared(const struct placement *placement, const struct node_
 {
     size_t count = 0;
     double weight;
-    for (const struct stay *stay = placement->stays.items, *end; stay < placement->stays.items + placement->stays.count;
-         stay = end) {
+    for (const struct residency *residency = placement->residencies.items, *end;
+         residency < placement->residencies.items + placement->residencies.count; residency = end) {
         struct sharing sharing;
-        end = placement_run_end(placement, stay, same_cpu, &weight);
-        if ((same_cpu ? share_cpu : share_core)(placement, stay, end, (double)node->covered_ns, &sharing) && !count++)
+        end = placement_group_end(placement, residency, same_cpu, &weight);
+        if ((same_cpu ? share_cpu : share_core)(placement, residency, end, (double)node->covered_ns, &sharing) &&
+            !count++)
             *first = sharing;
     }
     return count;
@@ -134,9 +137,9 @@ static void report_sharing(struct analysis *analysis, const struct sharing *shar
     buffer_printf(text, " and ");
     say_member(text, analysis->rollup, LEVEL_THREAD, sharing->threads[1]);
     if (isnan(sharing->lost_share))
-        buffer_printf(text, " share core %" PRIu32 " while another is free", sharing->place.core);
+        buffer_printf(text, " share core %" PRIu32 " while another is free", sharing->location.core);
     else
-        buffer_printf(text, " take turns on CPU %" PRIu32, sharing->place.cpu);
+        buffer_printf(text, " take turns on CPU %" PRIu32, sharing->location.cpu);
     if (count > 1)
         buffer_printf(text, ", one of %zu that are shared", count);
     analysis_conclude(analysis, "a core for each", FAMILY_CPU, sharing->lost_share * analysis->cpu_wall);

@@ -140,7 +140,7 @@ static void rollup_stretch(struct rollup *rollup, const struct analysis *analysi
 {
     query->has_from = query->has_to = true;
     query->node = analysis->rollup->query->node;
-    rollup_take(rollup, analysis->rollup->job, query, span_of(analysis->rollup->job, query, analysis->now_ns), NULL);
+    rollup_build(rollup, analysis->rollup->job, query, span_of(analysis->rollup->job, query, analysis->now_ns), NULL);
 }
 
 static void report_slowdown(struct analysis *analysis, const struct pace *pace, const struct fall *fall)

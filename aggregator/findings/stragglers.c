@@ -23,7 +23,7 @@ static double excess_at(const struct analysis *analysis, enum level level)
                      : level == LEVEL_RANK ? rollup->ranks.items[peers->heaviest].workers
                                            : 1;
     struct noise noise = noise_make(peers->count, rollup->noise.sample_weight / (double)threads);
-    return noise_explains(&noise, peers->max, mean, rollup->ceiling) ? 0 : excess;
+    return noise_explains(&noise, peers->max, mean, rollup->possible_weight) ? 0 : excess;
 }
 
 /* The member that stands out at one level. All zeros is none. */

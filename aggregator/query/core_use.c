@@ -6,8 +6,9 @@
 static double busy_cores_of(const struct placement *placement, double covered_ns)
 {
     double busy = 0, weight;
-    for (const struct stay *stay = placement->stays.items; stay < placement->stays.items + placement->stays.count;) {
-        stay = placement_run_end(placement, stay, false, &weight);
+    for (const struct residency *residency = placement->residencies.items;
+         residency < placement->residencies.items + placement->residencies.count;) {
+        residency = placement_group_end(placement, residency, false, &weight);
         busy += fmin(weight / covered_ns, 1);
     }
     return busy;

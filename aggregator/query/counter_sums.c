@@ -54,42 +54,43 @@ void counter_sums_free(struct counter_sums *sums)
     array_free(sums->catalog->budget, &sums->columns);
 }
 
-/* Moves `*number` on to the reading's next column that has sums. Start it at MAP_ABSENT. */
-static const struct column_sums *next_column(const struct counter_sums *sums, const struct reading *reading,
+/* Moves `*number` on to the subtotal's next column that has sums. Start it at MAP_ABSENT. */
+static const struct column_sums *next_column(const struct counter_sums *sums, const struct subtotal *subtotal,
                                              uint32_t *number)
 {
     const struct column_entry *columns = sums->catalog->columns.items;
     *number =
-        *number == MAP_ABSENT ? sums->catalog->counters.items[reading->counter].first_column : columns[*number].next;
+        *number == MAP_ABSENT ? sums->catalog->counters.items[subtotal->counter].first_column : columns[*number].next;
     for (; *number != MAP_ABSENT; *number = columns[*number].next)
         if (*number < sums->columns.count && sums->columns.items[*number] &&
-            (columns[*number].channel_count > 0) == reading->by_channel &&
-            (columns[*number].pairing & reading->pairing) == reading->pairing)
+            (columns[*number].channel_count > 0) == subtotal->by_channel &&
+            (columns[*number].pairing & subtotal->pairing) == subtotal->pairing)
             return sums->columns.items[*number];
     return NULL;
 }
 
-static struct reading read_counter(const struct counter_sums *sums, uint32_t counter, bool by_channel, uint16_t pairing)
+static struct subtotal read_counter(const struct counter_sums *sums, uint32_t counter, bool by_channel,
+                                    uint16_t pairing)
 {
-    struct reading reading = {.by_channel = by_channel, .counter = counter, .pairing = pairing};
+    struct subtotal subtotal = {.by_channel = by_channel, .counter = counter, .pairing = pairing};
     struct wide billionths = {0};
     uint32_t number = MAP_ABSENT;
-    for (const struct column_sums *column; counter != MAP_ABSENT && (column = next_column(sums, &reading, &number));) {
-        reading.measured += wide_to_double(column->lanes[COUNTER_MEASURED]);
-        wide_add(&reading.whole, column->lanes[COUNTER_WHOLE]);
+    for (const struct column_sums *column; counter != MAP_ABSENT && (column = next_column(sums, &subtotal, &number));) {
+        subtotal.measured += wide_to_double(column->lanes[COUNTER_MEASURED]);
+        wide_add(&subtotal.whole, column->lanes[COUNTER_WHOLE]);
         wide_add(&billionths, column->lanes[COUNTER_NANOS]);
         for (size_t channel = 0; channel < sums->catalog->columns.items[number].channel_count; channel++)
-            wide_add(&reading.whole, column->channels[channel]);
+            wide_add(&subtotal.whole, column->channels[channel]);
     }
-    reading.billionths = wide_divide(&billionths, NANOS_PER_UNIT);
-    wide_add(&reading.whole, billionths);
-    reading.exists = reading.measured > 0 || reading_value(&reading) > 0;
-    return reading;
+    subtotal.billionths = wide_divide(&billionths, NANOS_PER_UNIT);
+    wide_add(&subtotal.whole, billionths);
+    subtotal.exists = subtotal.measured > 0 || subtotal_value(&subtotal) > 0;
+    return subtotal;
 }
 
-struct reading counter_total(const struct counter_sums *sums, uint32_t counter, double calls)
+struct subtotal counter_total(const struct counter_sums *sums, uint32_t counter, double calls)
 {
-    struct reading total = read_counter(sums, counter, true, 0), scalar = read_counter(sums, counter, false, 0);
+    struct subtotal total = read_counter(sums, counter, true, 0), scalar = read_counter(sums, counter, false, 0);
     if (!total.exists)
         return scalar;
     /* Adding the scalar would count twice if some dispatches reported both it and the channels. */
@@ -105,19 +106,19 @@ double counter_mean(const struct counter_sums *sums, const char *name)
 {
     array_each (counter, &sums->catalog->counters) {
         if (counter->is_mean && strcmp(counter->name, name) == 0) {
-            struct reading sum = counter_total(sums, (uint32_t)(counter - sums->catalog->counters.items), 0);
-            return reading_value(&sum) / sum.measured;
+            struct subtotal sum = counter_total(sums, (uint32_t)(counter - sums->catalog->counters.items), 0);
+            return subtotal_value(&sum) / sum.measured;
         }
     }
     return NAN;
 }
 
-bool counter_channels(const struct counter_sums *sums, const struct reading *reading, struct channels *channels)
+bool counter_channels(const struct counter_sums *sums, const struct subtotal *subtotal, struct channels *channels)
 {
     channels->count = channels->present_count = channels->hottest = 0;
     channels->sum = 0;
     uint32_t number = MAP_ABSENT;
-    for (const struct column_sums *column; reading->by_channel && (column = next_column(sums, reading, &number));) {
+    for (const struct column_sums *column; subtotal->by_channel && (column = next_column(sums, subtotal, &number));) {
         for (size_t block = 0; block < COUNT_OF(column->masks); block++) {
             each_lane (lane, column->masks[block]) {
                 size_t channel = block * LANE_COUNT + (size_t)lane;
@@ -145,23 +146,23 @@ bool counter_channels(const struct counter_sums *sums, const struct reading *rea
 }
 
 /* The counter's total over the channels that it has, else its scalar, else `X_sum`. */
-static struct reading read_input(const struct counter_sums *sums, const char *name, uint16_t pairing, double calls)
+static struct subtotal read_input(const struct counter_sums *sums, const char *name, uint16_t pairing, double calls)
 {
     uint32_t counter = catalog_find_counter(sums->catalog, name);
-    struct reading reading = read_counter(sums, counter, true, pairing);
-    if (!reading.exists)
-        reading = read_counter(sums, counter, false, pairing);
+    struct subtotal subtotal = read_counter(sums, counter, true, pairing);
+    if (!subtotal.exists)
+        subtotal = read_counter(sums, counter, false, pairing);
     else if (!pairing)
-        reading = counter_total(sums, counter, calls);
-    if (reading.exists)
-        return reading;
+        subtotal = counter_total(sums, counter, calls);
+    if (subtotal.exists)
+        return subtotal;
     char sum_name[64];
     snprintf(sum_name, sizeof sum_name, "%s_sum", name);
     return read_counter(sums, catalog_find_counter(sums->catalog, sum_name), false, pairing);
 }
 
 static enum metric_state read_inputs(const struct counter_sums *sums, size_t metric, uint16_t pairing, double calls,
-                                     struct reading *inputs)
+                                     struct subtotal *inputs)
 {
     bool alike = true;
     for (size_t i = 0; i < metric_input_count(&metrics[metric]); i++) {
@@ -174,12 +175,12 @@ static enum metric_state read_inputs(const struct counter_sums *sums, size_t met
 }
 
 enum metric_state metric_choose_inputs(const struct counter_sums *sums, size_t metric, double calls,
-                                       struct reading inputs[METRIC_INPUT_COUNT_MAX])
+                                       struct subtotal inputs[METRIC_INPUT_COUNT_MAX])
 {
     enum metric_state state = read_inputs(sums, metric, 0, calls, inputs);
     if (state != METRIC_UNPAIRED)
         return state;
-    struct reading paired[METRIC_INPUT_COUNT_MAX] = {0};
+    struct subtotal paired[METRIC_INPUT_COUNT_MAX] = {0};
     if (read_inputs(sums, metric, (uint16_t)(1U << metric), calls, paired) == METRIC_READY) {
         memcpy(inputs, paired, sizeof paired);
         return METRIC_READY;
@@ -188,10 +189,10 @@ enum metric_state metric_choose_inputs(const struct counter_sums *sums, size_t m
     return calls == 0 ? METRIC_READY : METRIC_UNPAIRED;
 }
 
-double metric_value(size_t metric, const struct reading inputs[METRIC_INPUT_COUNT_MAX])
+double metric_value(size_t metric, const struct subtotal inputs[METRIC_INPUT_COUNT_MAX])
 {
     double values[METRIC_INPUT_COUNT_MAX] = {0};
     for (size_t i = 0; i < metric_input_count(&metrics[metric]); i++)
-        values[i] = reading_value(&inputs[i]);
+        values[i] = subtotal_value(&inputs[i]);
     return metrics[metric].formula(values);
 }

@@ -20,7 +20,7 @@ void counter_sums_add_row(struct counter_sums *sums, const struct row *row);
 void counter_sums_free(struct counter_sums *sums);
 
 /* Some of a counter's columns, added up. */
-struct reading {
+struct subtotal {
     bool exists, by_channel;
     uint32_t counter;
     uint16_t pairing; /* only the columns that have these bits */
@@ -29,13 +29,13 @@ struct reading {
     double measured;
 };
 
-static inline double reading_value(const struct reading *reading)
+static inline double subtotal_value(const struct subtotal *subtotal)
 {
-    return wide_to_double(reading->whole) + reading->billionths / 1e9;
+    return wide_to_double(subtotal->whole) + subtotal->billionths / 1e9;
 }
 
 /* `calls` is how many dispatches there were, or 0 on a CPU. */
-struct reading counter_total(const struct counter_sums *sums, uint32_t counter, double calls);
+struct subtotal counter_total(const struct counter_sums *sums, uint32_t counter, double calls);
 
 /* Of the counter of this name that is averaged and not summed; NAN if there is none. */
 double counter_mean(const struct counter_sums *sums, const char *name);
@@ -48,13 +48,13 @@ struct channels {
     double sum, skew; /* the skew is NAN if all are 0 */
 };
 
-/* False if the reading has none. */
-bool counter_channels(const struct counter_sums *sums, const struct reading *reading, struct channels *channels);
+/* False if the subtotal has none. */
+bool counter_channels(const struct counter_sums *sums, const struct subtotal *subtotal, struct channels *channels);
 
 /* Chooses a metric's inputs so that they come from the same dispatches. */
 enum metric_state { METRIC_LACKS_INPUTS, METRIC_UNPAIRED, METRIC_READY };
 enum metric_state metric_choose_inputs(const struct counter_sums *sums, size_t metric, double calls,
-                                       struct reading inputs[METRIC_INPUT_COUNT_MAX]);
-double metric_value(size_t metric, const struct reading inputs[METRIC_INPUT_COUNT_MAX]);
+                                       struct subtotal inputs[METRIC_INPUT_COUNT_MAX]);
+double metric_value(size_t metric, const struct subtotal inputs[METRIC_INPUT_COUNT_MAX]);
 
 #endif

@@ -132,8 +132,8 @@ struct rollup {
     struct counter_sums counters[JOB_COUNTER_COUNT];
 
     size_t worker_count, listed_worker_count, helper_count, process_count, device_count;
-    double elapsed_ns; /* NAN if unknown */
-    double ceiling;    /* the most weight that one thread could have had */
+    double elapsed_ns;      /* NAN if unknown */
+    double possible_weight; /* the most weight that one thread could have had */
     struct peers among_threads, among_ranks, among_nodes, among_devices;
     struct noise noise;
 };

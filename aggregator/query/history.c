@@ -186,7 +186,7 @@ struct history rollup_with_history(struct rollup *rollup, const struct job *job,
                                    struct span span)
 {
     struct builder builder = {rollup, .history.steps.indices.budget = job->budget};
-    rollup_take(rollup, job, query, span, query->is_brief ? NULL : &(struct node_visitor){add_node, &builder});
+    rollup_build(rollup, job, query, span, query->is_brief ? NULL : &(struct node_visitor){add_node, &builder});
     map_free(&builder.history.steps.indices);
     array_free(rollup->budget, &builder.blocks);
     array_sort(&builder.history.steps, oldest_first);

@@ -29,21 +29,21 @@ struct noise noise_make(double peer_count, double sample_weight)
 }
 
 /* The binomial's quantile by the Cornish-Fisher expansion: the second term is its long tail where samples are few. */
-static double max_at(const struct noise *noise, double score, double mean, double ceiling)
+static double max_at(const struct noise *noise, double score, double mean, double possible)
 {
-    double share = mean < ceiling ? mean / ceiling : 1;
+    double share = mean < possible ? mean / possible : 1;
     double deviation = sqrt(mean * noise->sample_weight * (1 - share));
     double tail = noise->sample_weight * fmax(score * score - 1, 0) * fmax(1 - 2 * share, 0) / 6;
     return fmin(mean + score * deviation + tail, mean * noise->peer_count);
 }
 
-double noise_usual_max(const struct noise *noise, double mean, double ceiling)
+double noise_usual_max(const struct noise *noise, double mean, double possible)
 {
-    return max_at(noise, noise->usual_score, mean, ceiling);
+    return max_at(noise, noise->usual_score, mean, possible);
 }
 
-bool noise_explains(const struct noise *noise, double max, double mean, double ceiling)
+bool noise_explains(const struct noise *noise, double max, double mean, double possible)
 {
     /* A sample may fall on either side of the span's edge. */
-    return max <= max_at(noise, noise->rare_score, mean, ceiling) * (1 + 1e-12) + noise->sample_weight;
+    return max <= max_at(noise, noise->rare_score, mean, possible) * (1 + 1e-12) + noise->sample_weight;
 }

@@ -12,10 +12,10 @@ struct noise {
 
 struct noise noise_make(double peer_count, double sample_weight);
 
-/* The maximum that even peers would show. Each could have had the weight `ceiling`, and had `mean`. */
-double noise_usual_max(const struct noise *noise, double mean, double ceiling);
+/* The maximum that even peers would show. Each could have had the weight `possible`, and had `mean`. */
+double noise_usual_max(const struct noise *noise, double mean, double possible);
 
 /* Whether even peers reach such a maximum at least once in a thousand times. */
-bool noise_explains(const struct noise *noise, double max, double mean, double ceiling);
+bool noise_explains(const struct noise *noise, double max, double mean, double possible);
 
 #endif

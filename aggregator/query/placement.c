@@ -5,11 +5,11 @@ static int compare_cores(const struct cpu_place *a, const struct cpu_place *b)
     return a->package != b->package ? ORDER(a->package, b->package) : ORDER(a->core, b->core);
 }
 
-static int compare_stays(const void *left, const void *right)
+static int compare_residencies(const void *left, const void *right)
 {
-    const struct stay *a = left, *b = right;
-    int order = compare_cores(&a->place, &b->place);
-    order = order ? order : ORDER(a->place.cpu, b->place.cpu);
+    const struct residency *a = left, *b = right;
+    int order = compare_cores(&a->location, &b->location);
+    order = order ? order : ORDER(a->location.cpu, b->location.cpu);
     order = order ? order : ORDER(b->weight, a->weight);
     return order ? order : ORDER(a->thread, b->thread);
 }
@@ -19,7 +19,7 @@ bool placement_read(struct placement *placement, const struct node_figures *figu
     const struct rollup *rollup = placement->rollup;
     const struct node *node = figures->node;
     struct merge *merge = &placement->merge;
-    placement->stays.count = 0;
+    placement->residencies.count = 0;
     placement->weight = 0;
     if (!(figures->row_kinds & 1U << ROW_PLACEMENT) || !wide_is_zero(rollup->facts[FACT_NO_PLACEMENT]))
         return false;
@@ -30,32 +30,32 @@ bool placement_read(struct placement *placement, const struct node_figures *figu
             continue;
         struct row row;
         merge_unpack(merge, &row);
-        struct stay stay = {.place = node_cpu_place(node, key_site(row.key))};
+        struct residency residency = {.location = node_cpu_place(node, key_site(row.key))};
         each_lane (lane, row.mask) {
-            stay.thread = figures->first_thread + (size_t)key_block(row.key) * LANE_COUNT + (size_t)lane;
-            stay.weight = wide_to_double(row_at(&row, lane));
-            placement->weight += stay.weight;
-            if (rollup->threads.items[stay.thread].shown)
-                *array_push(rollup->budget, &placement->stays) = stay;
+            residency.thread = figures->first_thread + (size_t)key_block(row.key) * LANE_COUNT + (size_t)lane;
+            residency.weight = wide_to_double(row_at(&row, lane));
+            placement->weight += residency.weight;
+            if (rollup->threads.items[residency.thread].shown)
+                *array_push(rollup->budget, &placement->residencies) = residency;
         }
     }
-    array_sort(&placement->stays, compare_stays);
-    return placement->stays.count > 0;
+    array_sort(&placement->residencies, compare_residencies);
+    return placement->residencies.count > 0;
 }
 
 void placement_free(struct placement *placement)
 {
     merge_free(&placement->merge);
-    array_free(placement->rollup->budget, &placement->stays);
+    array_free(placement->rollup->budget, &placement->residencies);
 }
 
-const struct stay *placement_run_end(const struct placement *placement, const struct stay *first, bool same_cpu,
-                                     double *weight)
+const struct residency *placement_group_end(const struct placement *placement, const struct residency *first,
+                                            bool same_cpu, double *weight)
 {
-    const struct stay *stay = first, *end = placement->stays.items + placement->stays.count;
-    for (*weight = 0; stay < end && compare_cores(&stay->place, &first->place) == 0 &&
-                      (!same_cpu || stay->place.cpu == first->place.cpu);
-         stay++)
-        *weight += stay->weight;
-    return stay;
+    const struct residency *residency = first, *end = placement->residencies.items + placement->residencies.count;
+    for (*weight = 0; residency < end && compare_cores(&residency->location, &first->location) == 0 &&
+                      (!same_cpu || residency->location.cpu == first->location.cpu);
+         residency++)
+        *weight += residency->weight;
+    return residency;
 }

@@ -4,8 +4,9 @@
 
 #include "aggregator/query/figures.h"
 
-struct stay {
-    struct cpu_place place;
+/* The weight of one thread on one CPU. */
+struct residency {
+    struct cpu_place location;
     size_t thread; /* in the rollup */
     double weight;
 };
@@ -14,7 +15,7 @@ struct stay {
 struct placement {
     const struct rollup *rollup;
     struct merge merge;
-    ARRAY(struct stay) stays; /* by package, core and CPU, and then heaviest first */
+    ARRAY(struct residency) residencies; /* by package, core and CPU, and then heaviest first */
     double weight;
 };
 
@@ -22,8 +23,8 @@ struct placement {
 bool placement_read(struct placement *placement, const struct node_figures *node);
 void placement_free(struct placement *placement);
 
-/* The end of the run of stays that are on the same core as `first`, or on the same CPU; and their weight. */
-const struct stay *placement_run_end(const struct placement *placement, const struct stay *first, bool same_cpu,
-                                     double *weight);
+/* The end of the group of residencies that are on the same core as `first`, or on the same CPU; and their weight. */
+const struct residency *placement_group_end(const struct placement *placement, const struct residency *first,
+                                            bool same_cpu, double *weight);
 
 #endif

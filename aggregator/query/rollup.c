@@ -268,12 +268,12 @@ static void apply_stated_facts(struct rollup *rollup)
 
     double workers = rollup->among_threads.count;
     rollup->noise = noise_make(workers, (double)facts->sample_weight);
-    rollup->ceiling =
+    rollup->possible_weight =
         fmax(rollup->is_time ? rollup->elapsed_ns : 0, wide_to_double(rollup->usage.weight) / fmax(workers, 1));
 }
 
-void rollup_take(struct rollup *rollup, const struct job *job, const struct query *query, struct span span,
-                 const struct node_visitor *visitor)
+void rollup_build(struct rollup *rollup, const struct job *job, const struct query *query, struct span span,
+                  const struct node_visitor *visitor)
 {
     *rollup = (struct rollup){
         .budget = job->budget,

@@ -11,8 +11,8 @@ struct node_visitor {
 };
 
 /* The job's slices must be closed, and stay unchanged until rollup_free. `visitor` may be NULL. */
-void rollup_take(struct rollup *rollup, const struct job *job, const struct query *query, struct span span,
-                 const struct node_visitor *visitor);
+void rollup_build(struct rollup *rollup, const struct job *job, const struct query *query, struct span span,
+                  const struct node_visitor *visitor);
 
 /* If the query names sites, leaves threads, ranks, nodes and devices with their time in those alone, all of it counted
  * as useful. The figures of the job as a whole are invalid afterwards. */

@@ -169,8 +169,8 @@ struct site_spread site_spread_of(const struct rollup *rollup, const struct site
     double mean = sum / rollup->noise.peer_count;
     if (mean > 0 && isfinite(mean)) {
         spread.imbalance = max / mean;
-        spread.even_imbalance = noise_usual_max(&rollup->noise, mean, rollup->ceiling) / mean;
-        spread.within_noise = noise_explains(&rollup->noise, max, mean, rollup->ceiling);
+        spread.even_imbalance = noise_usual_max(&rollup->noise, mean, rollup->possible_weight) / mean;
+        spread.within_noise = noise_explains(&rollup->noise, max, mean, rollup->possible_weight);
     }
     return spread;
 }

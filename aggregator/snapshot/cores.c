@@ -2,22 +2,22 @@
 #include "aggregator/query/placement.h"
 #include "aggregator/snapshot/writer.h"
 
-static const struct stay *pack_pu(struct job_writer *writer, const struct placement *placement,
-                                  const struct stay *first, double core_weight)
+static const struct residency *pack_pu(struct job_writer *writer, const struct placement *placement,
+                                       const struct residency *first, double core_weight)
 {
     struct packer *packer = writer->packer;
     double weight;
-    const struct stay *end = placement_run_end(placement, first, true, &weight);
+    const struct residency *end = placement_group_end(placement, first, true, &weight);
     uint32_t top = writer->rollup->query->top;
     pack_map(packer, NULL);
-    pack_uint(packer, "cpu", first->place.cpu);
+    pack_uint(packer, "cpu", first->location.cpu);
     pack_double(packer, "share_pct", 100 * weight / core_weight);
     pack_array(packer, "threads");
-    for (const struct stay *stay = first;
-         stay < end && (!top || (size_t)(stay - first) < top) && writer_has_room(writer); stay++) {
+    for (const struct residency *residency = first;
+         residency < end && (!top || (size_t)(residency - first) < top) && writer_has_room(writer); residency++) {
         pack_map(packer, NULL);
-        writer_thread_identity(writer, stay->thread);
-        pack_double(packer, "share_pct", 100 * stay->weight / weight);
+        writer_thread_identity(writer, residency->thread);
+        pack_double(packer, "share_pct", 100 * residency->weight / weight);
         pack_end(packer);
     }
     pack_end(packer);
@@ -30,22 +30,22 @@ static size_t pack_cores_of(struct job_writer *writer, const struct node *node, 
 {
     struct packer *packer = writer->packer;
     size_t omitted = 0;
-    for (const struct stay *stay = placement->stays.items, *end; stay < placement->stays.items + placement->stays.count;
-         stay = end) {
+    for (const struct residency *residency = placement->residencies.items, *end;
+         residency < placement->residencies.items + placement->residencies.count; residency = end) {
         double weight;
-        end = placement_run_end(placement, stay, false, &weight);
+        end = placement_group_end(placement, residency, false, &weight);
         if (!writer_has_room(writer)) {
             omitted++;
             continue;
         }
         pack_map(packer, NULL);
         pack_string(packer, "node", node->name);
-        pack_rounded(packer, "package", stay->place.has_package ? (double)stay->place.package : NAN);
-        pack_uint(packer, "core", stay->place.core);
+        pack_rounded(packer, "package", residency->location.has_package ? (double)residency->location.package : NAN);
+        pack_uint(packer, "core", residency->location.core);
         pack_double(packer, "share_pct", 100 * weight / placement->weight);
         pack_array(packer, "pus");
-        while (stay < end)
-            stay = pack_pu(writer, placement, stay, weight);
+        while (residency < end)
+            residency = pack_pu(writer, placement, residency, weight);
         pack_end(packer);
         pack_end(packer);
     }

@@ -6,7 +6,7 @@
 
 struct derived {
     size_t metric;
-    struct reading inputs[METRIC_INPUT_COUNT_MAX];
+    struct subtotal inputs[METRIC_INPUT_COUNT_MAX];
 };
 
 struct derivations {
@@ -29,11 +29,11 @@ static void pack_totals(struct packer *packer, const struct counter_sums *sums, 
 {
     pack_map(packer, "counters");
     for (uint32_t counter = 0; counter < counter_count(sums); counter++) {
-        struct reading total = counter_total(sums, counter, calls);
+        struct subtotal total = counter_total(sums, counter, calls);
         if (!total.exists || counter_at(sums, counter)->is_mean)
             continue;
         if (total.billionths)
-            pack_double(packer, counter_at(sums, counter)->name, reading_value(&total));
+            pack_double(packer, counter_at(sums, counter)->name, subtotal_value(&total));
         else
             pack_wide(packer, counter_at(sums, counter)->name, total.whole);
     }
@@ -81,10 +81,10 @@ static void pack_metrics(struct packer *packer, const struct counter_sums *sums,
     for (uint32_t counter = 0; counter < MAX(counter_count(sums), stated ? counter_count(stated) : 0); counter++) {
         if (!counter_at(sums, counter)->is_mean || is_derived(derivations, counter_at(sums, counter)->name))
             continue;
-        struct reading mean = counter_total(stated ? stated : sums, counter, 0);
+        struct subtotal mean = counter_total(stated ? stated : sums, counter, 0);
         mean = mean.exists ? mean : counter_total(sums, counter, 0);
         if (mean.exists)
-            pack_double(packer, counter_at(sums, counter)->name, reading_value(&mean) / mean.measured);
+            pack_double(packer, counter_at(sums, counter)->name, subtotal_value(&mean) / mean.measured);
     }
     pack_end(packer);
 }
@@ -94,8 +94,8 @@ static void drop_uncovered_ratios(const struct counter_sums *sums, struct wide w
 {
     if (!derivations->count)
         return;
-    struct reading counted = counter_total(sums, catalog_find_counter(sums->catalog, COUNTED_COUNTER), 0);
-    if (!counted.exists || reading_value(&counted) >= COUNTED_SHARE_MIN * wide_to_double(weight))
+    struct subtotal counted = counter_total(sums, catalog_find_counter(sums->catalog, COUNTED_COUNTER), 0);
+    if (!counted.exists || subtotal_value(&counted) >= COUNTED_SHARE_MIN * wide_to_double(weight))
         return;
     size_t count = 0;
     for (size_t i = 0; i < derivations->count; i++)
@@ -120,7 +120,7 @@ static void pack_channels(struct packer *packer, const struct counter_sums *sums
 {
     pack_map(packer, "channels");
     for (uint32_t counter = 0; counter < counter_count(sums); counter++) {
-        if (!counter_channels(sums, &(struct reading){.by_channel = true, .counter = counter}, channels))
+        if (!counter_channels(sums, &(struct subtotal){.by_channel = true, .counter = counter}, channels))
             continue;
         pack_map(packer, counter_at(sums, counter)->name);
         pack_array(packer, "totals");
@@ -167,7 +167,7 @@ static void pack_sampled(struct packer *packer, const struct counter_sums *sums,
 {
     pack_map(packer, "sampled");
     for (uint32_t counter = 0; counter < counter_count(sums); counter++) {
-        struct reading total = counter_total(sums, counter, calls);
+        struct subtotal total = counter_total(sums, counter, calls);
         if (total.exists && total.measured < calls)
             pack_rounded(packer, counter_at(sums, counter)->name, total.measured);
     }

@@ -35,8 +35,9 @@ static double count_if_known(const struct rollup *rollup, size_t count)
 
 static bool is_within_noise(const struct rollup *rollup)
 {
-    return rollup->noise.sample_weight > 0 && noise_explains(&rollup->noise, rollup->among_threads.max,
-                                                             peers_mean(&rollup->among_threads), rollup->ceiling);
+    return rollup->noise.sample_weight > 0 &&
+           noise_explains(&rollup->noise, rollup->among_threads.max, peers_mean(&rollup->among_threads),
+                          rollup->possible_weight);
 }
 
 static void pack_balance(struct job_writer *writer, const struct history *history)
@@ -53,7 +54,7 @@ static void pack_balance(struct job_writer *writer, const struct history *histor
     writer_estimated_time(writer, "useful_mean_ns", mean);
     writer_estimated_time(writer, "useful_max_ns", threads->max);
     if (rollup->noise.sample_weight > 0) {
-        pack_double(packer, "load_balance_even", mean / noise_usual_max(&rollup->noise, mean, rollup->ceiling));
+        pack_double(packer, "load_balance_even", mean / noise_usual_max(&rollup->noise, mean, rollup->possible_weight));
         pack_bool(packer, "load_balance_within_noise", is_within_noise(rollup));
     }
     pack_bool(packer, "load_balance_estimated", rollup->job->facts.partial);

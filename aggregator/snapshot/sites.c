@@ -192,11 +192,11 @@ static void pack_region(struct job_writer *writer, const struct site_figures *re
     pack_bool(packer, "waiting", category_is_waiting(entry->category));
     writer_time(writer, "time_ns", region->weight);
     uint32_t counter = catalog_find_counter(&rollup->job->catalog, CALLS_COUNTER);
-    struct reading calls =
-        counters && counter != MAP_ABSENT ? counter_total(counters, counter, 0) : (struct reading){0};
+    struct subtotal calls =
+        counters && counter != MAP_ABSENT ? counter_total(counters, counter, 0) : (struct subtotal){0};
     if (calls.exists) {
         pack_wide(packer, "calls", calls.whole);
-        writer_estimated_time(writer, "mean_ns", wide_to_double(region->weight) / reading_value(&calls));
+        writer_estimated_time(writer, "mean_ns", wide_to_double(region->weight) / subtotal_value(&calls));
     }
     pack_spread(writer, region);
     writer_time(writer, "error_ns", site_error(rollup, region));
