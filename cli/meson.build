@@ -24,7 +24,7 @@ wrapper_sources = files(
   'run/routing.c',
   'run/run.c',
   'run/run_names.c',
-  'run/witness.c',
+  'run/proxy.c',
   'run/wrapper.c',
 )
 viewer_commands = files(

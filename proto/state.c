@@ -138,11 +138,11 @@ static int try_writing(const char *dir, struct error *error)
 
 static bool make_temporary(struct state *state)
 {
-    const char *const places[] = {"/dev/shm", getenv("TMPDIR"), "/tmp"};
+    const char *const parents[] = {"/dev/shm", getenv("TMPDIR"), "/tmp"};
     char dir[PATH_MAX];
     struct error ignored;
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        if (!places[i] || !path_format(dir, "%s/perfweir.XXXXXX", places[i]) || !mkdtemp(dir))
+    for (size_t i = 0; i < COUNT_OF(parents); i++) {
+        if (!parents[i] || !path_format(dir, "%s/perfweir.XXXXXX", parents[i]) || !mkdtemp(dir))
             continue;
         if (try_writing(dir, &ignored) == 0 && fill_state(dir, NULL, state, &ignored) == 0)
             return state->is_temporary = true;
@@ -166,9 +166,9 @@ int state_with_room(const struct state_options *options, const char *name, uint3
     return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
 {
-    (void)status, (void)type, (void)place;
+    (void)status, (void)type, (void)walk;
     return remove(path);
 }
 
@@ -189,11 +189,11 @@ void state_name_lone_run(const char *job, char name[NAME_MAX])
 /* The endpoint is written once a start, whereas the checkpoint changes as long as a job runs. */
 static bool find_start(const char *dir, int64_t *started_ns)
 {
-    static const char *const witnesses[] = {ENDPOINT_FILE, CHECKPOINT_FILE};
+    static const char *const markers[] = {ENDPOINT_FILE, CHECKPOINT_FILE};
     char path[PATH_MAX];
     struct stat status;
-    for (size_t i = 0; i < COUNT_OF(witnesses); i++)
-        if (path_format(path, "%s/%s", dir, witnesses[i]) && stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
+    for (size_t i = 0; i < COUNT_OF(markers); i++)
+        if (path_format(path, "%s/%s", dir, markers[i]) && stat(path, &status) == 0 && S_ISREG(status.st_mode)) {
             *started_ns = status.st_mtim.tv_sec * SECOND_NS + status.st_mtim.tv_nsec;
             return true;
         }

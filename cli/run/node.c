@@ -29,7 +29,7 @@ struct node {
     int listener, epoll;
 
     ARRAY(struct wrapper *) wrappers;
-    struct wrapper *attendant;
+    struct wrapper *reporter;
     size_t joined_count, unanswered_count;
     int64_t joined_ns;
     bool is_hurried;
@@ -51,8 +51,8 @@ static void hang_up(struct node *node, struct wrapper *wrapper)
     if (wrapper->connection >= 0)
         close(wrapper->connection);
     wrapper->connection = -1;
-    if (node->attendant == wrapper)
-        node->attendant = NULL;
+    if (node->reporter == wrapper)
+        node->reporter = NULL;
 }
 
 static bool has_programs(const struct node *node)
@@ -71,15 +71,15 @@ static const struct wrapper *first_that_may_linger(const struct node *node)
     return NULL;
 }
 
-/* A wrapper that must not linger attends only while no other's program runs. `finished` may be NULL. */
-static void choose_attendant(struct node *node, struct wrapper *finished)
+/* A wrapper that must not linger is the reporter only while no other's program runs. `finished` may be NULL. */
+static void choose_reporter(struct node *node, struct wrapper *finished)
 {
-    if (node->attendant && !node->attendant->joined.may_linger)
-        hang_up(node, node->attendant);
+    if (node->reporter && !node->reporter->joined.may_linger)
+        hang_up(node, node->reporter);
     if (!finished || finished->connection < 0)
         return;
-    if (!node->attendant && (finished == first_that_may_linger(node) || !has_programs(node)))
-        node->attendant = finished;
+    if (!node->reporter && (finished == first_that_may_linger(node) || !has_programs(node)))
+        node->reporter = finished;
     else
         hang_up(node, finished);
 }
@@ -93,7 +93,7 @@ static void answer(struct node *node, struct wrapper *wrapper, bool is_for_join,
     }
     tell_text(wrapper, (struct node_message){.kind = NODE_RELEASED}, "");
     wrapper->stage = FINISHED;
-    choose_attendant(node, wrapper);
+    choose_reporter(node, wrapper);
 }
 
 static void on_answer(void *context, const struct agent_news *news)
@@ -125,19 +125,19 @@ static void answer_for_dead_agent(struct node *node)
             answer(node, *wrapper, (*wrapper)->stage == JOINING, "");
 }
 
-static void take_join(struct node *node, struct wrapper *wrapper, const struct wrapper_message *message)
+static void handle_join(struct node *node, struct wrapper *wrapper, const struct wrapper_message *message)
 {
     wrapper->joined = *message;
     wrapper->stage = JOINING;
     node->joined_count++;
     node->joined_ns = clock_monotonic_ns();
-    choose_attendant(node, NULL);
+    choose_reporter(node, NULL);
     if (message->is_rank_0 && node->supervisor)
         supervisor_bid(node->supervisor);
     ask_agent(node, wrapper, (struct agent_request){.kind = REQUEST_WATCH});
 }
 
-static void hear_wrapper(struct node *node, struct wrapper *wrapper)
+static void read_wrapper(struct node *node, struct wrapper *wrapper)
 {
     struct wrapper_message message;
     ssize_t length = recv(wrapper->connection, &message, sizeof message, 0);
@@ -145,7 +145,7 @@ static void hear_wrapper(struct node *node, struct wrapper *wrapper)
         return;
     bool has_spoken = length == sizeof message;
     if (has_spoken && wrapper->stage == ARRIVING) {
-        take_join(node, wrapper, &message);
+        handle_join(node, wrapper, &message);
         return;
     }
     if (!has_spoken)
@@ -195,7 +195,7 @@ static void forget_departed(struct node *node)
 
 static bool may_linger(const struct node *node)
 {
-    return node->attendant && node->attendant->joined.may_linger;
+    return node->reporter && node->reporter->joined.may_linger;
 }
 
 static int64_t find_end_ns(const struct node *node)
@@ -219,7 +219,7 @@ static void serve_wrappers(struct node *node)
         if (!has_news || epoll_wait(node->epoll, &event, 1, 0) != 1)
             continue;
         if (event.data.ptr)
-            hear_wrapper(node, event.data.ptr);
+            read_wrapper(node, event.data.ptr);
         else
             admit(node);
     }
@@ -238,13 +238,13 @@ static void say(void *context, const char *message)
 static void print_report(void *context)
 {
     struct node *node = context;
-    if (!node->attendant)
+    if (!node->reporter)
         return;
     struct node_message message = {.kind = NODE_PRINT};
     snprintf(message.text, sizeof message.text, "%s%c%s", node->options->state->dir, 0, node->options->job);
-    tell(node->attendant, &message, sizeof message.text - 1);
-    wait_readable(node->attendant->connection, clock_monotonic_ns() + PRINT_WAIT_NS);
-    recv(node->attendant->connection, &(struct wrapper_message){0}, sizeof(struct wrapper_message), 0);
+    tell(node->reporter, &message, sizeof message.text - 1);
+    wait_readable(node->reporter->connection, clock_monotonic_ns() + PRINT_WAIT_NS);
+    recv(node->reporter->connection, &(struct wrapper_message){0}, sizeof(struct wrapper_message), 0);
 }
 
 void node_serve(const struct node_options *options, int listener)

@@ -7,7 +7,7 @@
  *                            <-   NODE_RELEASED     it may be reaped
  *                            <-   hangs up
  *
- * One wrapper, the attendant, is kept until the node's part is over, and may be asked to print the report: the first to
+ * One wrapper, the reporter, is kept until the node's part is over, and may be asked to print the report: the first to
  * have come that may linger, or else the last to finish. */
 #ifndef CLI_RUN_NODE_H
 #define CLI_RUN_NODE_H

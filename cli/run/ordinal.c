@@ -59,7 +59,7 @@ static bool is_wrapper(uint32_t pid)
            strcmp(its, own) == 0;
 }
 
-uint32_t ordinal_take(const struct launch *launch)
+uint32_t ordinal_next(const struct launch *launch)
 {
     uint64_t name = text_hash(text_of(launch->step), identify_process(launch->task));
     uint32_t ordinal = 1;

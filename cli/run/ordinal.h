@@ -8,6 +8,6 @@
 #include "agent/host/identity.h"
 
 /* 1 for this rank's first run, and one more with each call in any of its processes. */
-uint32_t ordinal_take(const struct launch *launch);
+uint32_t ordinal_next(const struct launch *launch);
 
 #endif

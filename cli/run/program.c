@@ -17,7 +17,7 @@
 
 #define GATE_WAIT_NS (2 * SECOND_NS)
 #define SIGNAL_SPREAD_NS (30 * MILLISECOND_NS) /* a scheduler signals a job's processes one after another */
-#define WITNESS_SILENCE_NS SECOND_NS
+#define PROXY_SILENCE_NS SECOND_NS
 #define ORPHAN_LOOK_INTERVAL_NS (100 * MILLISECOND_NS)
 
 enum { EXIT_SIGNAL_BASE = 128 };
@@ -38,7 +38,7 @@ static void let_through(int number)
 }
 
 /* As fork, and gives each side its end of a line. */
-static pid_t fork_witness(struct program *program, enum observer observer)
+static pid_t fork_proxy(struct program *program, enum observer observer)
 {
     int line[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, line) < 0)
@@ -72,7 +72,7 @@ static _Noreturn void fork_program(const struct program *program, char **command
     close(gate[1]);
     pid_t pid = fork();
     if (pid > 0)
-        witness_be_parent(program->lines[BY_PARENT], program->lines[BY_WRAPPER], pid);
+        proxy_run_parent(program->lines[BY_PARENT], program->lines[BY_WRAPPER], pid);
     if (pid < 0)
         _exit(errno);
     close(program->lines[BY_PARENT]);
@@ -98,10 +98,10 @@ bool program_start(struct program *program, char **command)
     sigprocmask(SIG_BLOCK, &all, &inherited.blocked);
     inherited.on_child = signal(SIGCHLD, SIG_DFL);
 
-    pid_t parent = fork_witness(program, BY_PARENT);
+    pid_t parent = fork_proxy(program, BY_PARENT);
     if (parent == 0)
         fork_program(program, command, &inherited, gate);
-    struct testimony started;
+    struct proxy_event started;
     if (parent < 0 || read(program->lines[BY_PARENT], &started, sizeof started) != sizeof started) {
         int cause = errno, status;
         if (parent > 0 && waitpid(parent, &status, 0) == parent)
@@ -130,16 +130,16 @@ static void follow_into_group(struct program *program)
     if (getpgrp() != getpid())
         return;
     program->routes.has_two_groups = true;
-    pid_t follower = fork_witness(program, BY_FOLLOWER);
-    if (follower == 0)
-        witness_be_follower(program->lines[BY_FOLLOWER], program->lines[BY_WRAPPER], group);
-    if (follower > 0)
-        setpgid(follower, group);
+    pid_t member = fork_proxy(program, BY_MEMBER);
+    if (member == 0)
+        proxy_run_member(program->lines[BY_MEMBER], program->lines[BY_WRAPPER], group);
+    if (member > 0)
+        setpgid(member, group);
     if (terminal_hand_over(getpgrp(), group))
         kill(-group, SIGCONT); /* it may have been stopped for reading already */
 }
 
-static void take_signal(struct program *program, enum observer observer, const struct testimony *signal)
+static void queue_signal(struct program *program, enum observer observer, const struct proxy_event *signal)
 {
     /* Ours have been routed already, and our own writes raise SIGPIPE. */
     if (signal->pid == program->pids[BY_WRAPPER] || signal->pid == program->pids[BY_PARENT])
@@ -148,43 +148,43 @@ static void take_signal(struct program *program, enum observer observer, const s
     int64_t now_ns = clock_monotonic_ns();
     if (observer != BY_PARENT && (number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT))
         program->told_to_end_ns = now_ns;
-    *array_push(NULL, &program->sightings) = (struct sighting){*signal, observer, now_ns};
+    *array_push(NULL, &program->unrouted) = (struct unrouted_signal){*signal, observer, now_ns};
 }
 
-static void take_testimony(struct program *program, enum observer observer, const struct testimony *testimony)
+static void handle_event(struct program *program, enum observer observer, const struct proxy_event *event)
 {
-    switch (testimony->kind) {
-    case TESTIMONY_SIGNAL:
-        take_signal(program, observer, testimony);
+    switch (event->kind) {
+    case PROXY_SIGNAL:
+        queue_signal(program, observer, event);
         break;
-    case TESTIMONY_IS_CURRENT:
+    case PROXY_IS_CURRENT:
         program->unanswered[observer]--;
         break;
-    case TESTIMONY_NEW_GROUP:
+    case PROXY_NEW_GROUP:
         follow_into_group(program);
         break;
-    case TESTIMONY_STARTED:
-    case TESTIMONY_STOPPED:
-    case TESTIMONY_CONTINUED:
-        program->stop_signal = testimony->number;
+    case PROXY_STARTED:
+    case PROXY_STOPPED:
+    case PROXY_CONTINUED:
+        program->stop_signal = event->number;
         break;
-    case TESTIMONY_EXITED:
-    case TESTIMONY_KILLED:
+    case PROXY_EXITED:
+    case PROXY_KILLED:
         program->stop_signal = 0;
         program->has_ended = true;
         program->ended_ns = clock_monotonic_ns();
-        program->end = *testimony;
+        program->end = *event;
         break;
     }
 }
 
-static void hear_witness(struct program *program, enum observer observer)
+static void read_proxy(struct program *program, enum observer observer)
 {
-    struct testimony testimony;
+    struct proxy_event event;
     ssize_t length = -1;
     while (program->lines[observer] >= 0 &&
-           (length = recv(program->lines[observer], &testimony, sizeof testimony, MSG_DONTWAIT)) == sizeof testimony)
-        take_testimony(program, observer, &testimony);
+           (length = recv(program->lines[observer], &event, sizeof event, MSG_DONTWAIT)) == sizeof event)
+        handle_event(program, observer, &event);
     if (program->lines[observer] < 0 || (length < 0 && errno == EAGAIN))
         return;
     close(program->lines[observer]);
@@ -199,67 +199,67 @@ static bool listen_until(struct program *program, int descriptor, int64_t deadli
     for (size_t i = 0; i < OBSERVER_COUNT; i++)
         polls[i] = (struct pollfd){program->lines[i], POLLIN, 0};
     poll_until(polls, COUNT_OF(polls), deadline_ns);
-    hear_witness(program, BY_PARENT);
-    hear_witness(program, BY_FOLLOWER);
-    for (struct testimony signal; testimony_read_signal(program->lines[BY_WRAPPER], &signal);)
-        take_signal(program, BY_WRAPPER, &signal);
+    read_proxy(program, BY_PARENT);
+    read_proxy(program, BY_MEMBER);
+    for (struct proxy_event signal; proxy_read_signal(program->lines[BY_WRAPPER], &signal);)
+        queue_signal(program, BY_WRAPPER, &signal);
     return polls[OBSERVER_COUNT].revents;
 }
 
-static void ask(const struct program *program, enum observer witness, unsigned char request)
+static void ask(const struct program *program, enum observer proxy, unsigned char request)
 {
-    send(program->lines[witness], &request, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+    send(program->lines[proxy], &request, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-/* Afterwards all that the witnesses had got is known here, however busy the machine is. */
+/* Afterwards all that the proxies had got is known here, however busy the machine is. */
 static void catch_up(struct program *program)
 {
-    for (enum observer witness = BY_PARENT; witness < OBSERVER_COUNT; witness++)
-        if (program->lines[witness] >= 0) {
-            program->unanswered[witness]++;
-            ask(program, witness, WITNESS_CATCH_UP);
+    for (enum observer proxy = BY_PARENT; proxy < OBSERVER_COUNT; proxy++)
+        if (program->lines[proxy] >= 0) {
+            program->unanswered[proxy]++;
+            ask(program, proxy, REQUEST_CATCH_UP);
         }
-    int64_t deadline_ns = clock_monotonic_ns() + WITNESS_SILENCE_NS;
-    while ((program->unanswered[BY_PARENT] || program->unanswered[BY_FOLLOWER]) && clock_monotonic_ns() < deadline_ns)
+    int64_t deadline_ns = clock_monotonic_ns() + PROXY_SILENCE_NS;
+    while ((program->unanswered[BY_PARENT] || program->unanswered[BY_MEMBER]) && clock_monotonic_ns() < deadline_ns)
         listen_until(program, -1, deadline_ns);
 }
 
-static bool is_same_signal(const struct testimony *one, const struct testimony *other)
+static bool is_same_signal(const struct proxy_event *one, const struct proxy_event *other)
 {
     return one->number == other->number && one->pid == other->pid;
 }
 
-/* Takes out the oldest sighting with those of the same signal, and returns who made them. An ordinary signal that comes
+/* Removes the oldest report with those of the same signal, and returns who made them. An ordinary signal that comes
  * twice to a group may be pending once in one process and twice in another, so all of those go together. */
-static unsigned take_oldest(struct program *program)
+static unsigned remove_oldest(struct program *program)
 {
-    struct sighting oldest = program->sightings.items[0];
-    bool takes_all = false;
-    array_each (sighting, &program->sightings)
-        takes_all |= is_same_signal(&sighting->signal, &oldest.signal) && sighting->observer != oldest.observer &&
-                     oldest.signal.number < SIGRTMIN;
+    struct unrouted_signal oldest = program->unrouted.items[0];
+    bool removes_all = false;
+    array_each (seen, &program->unrouted)
+        removes_all |= is_same_signal(&seen->signal, &oldest.signal) && seen->observer != oldest.observer &&
+                       oldest.signal.number < SIGRTMIN;
     unsigned observers = 0;
     size_t kept = 0;
-    array_each (sighting, &program->sightings) {
-        if (is_same_signal(&sighting->signal, &oldest.signal) && (takes_all || !(observers & 1U << sighting->observer)))
-            observers |= 1U << sighting->observer;
+    array_each (seen, &program->unrouted) {
+        if (is_same_signal(&seen->signal, &oldest.signal) && (removes_all || !(observers & 1U << seen->observer)))
+            observers |= 1U << seen->observer;
         else
-            program->sightings.items[kept++] = *sighting;
+            program->unrouted.items[kept++] = *seen;
     }
-    program->sightings.count = kept;
+    program->unrouted.count = kept;
     return observers;
 }
 
 static void route_oldest(struct program *program)
 {
-    struct sighting oldest = program->sightings.items[0];
+    struct unrouted_signal oldest = program->unrouted.items[0];
     int number = oldest.signal.number;
     if (number == SIGCONT && oldest.observer == BY_WRAPPER && program->lines[BY_PARENT] >= 0)
         kill(program->pids[BY_PARENT], SIGCONT); /* it may have been stopped with the group */
     while (clock_monotonic_ns() < oldest.time_ns + SIGNAL_SPREAD_NS)
         listen_until(program, -1, oldest.time_ns + SIGNAL_SPREAD_NS);
     catch_up(program);
-    unsigned observers = take_oldest(program);
+    unsigned observers = remove_oldest(program);
     if (!program->has_ended || !(observers & 1U << BY_WRAPPER))
         route_signal(&program->routes, &oldest.signal, observers);
     else if (number == SIGTSTP && oldest.time_ns > program->ended_ns)
@@ -271,11 +271,11 @@ static void stop_as_program_did(struct program *program)
 {
     catch_up(program);
     int number = program->stop_signal;
-    if (!number || program->sightings.count)
+    if (!number || program->unrouted.count)
         return;
     signal(number, SIG_DFL);
     raise(number);
-    hear_witness(program, BY_PARENT);
+    read_proxy(program, BY_PARENT);
     if (program->stop_signal)
         let_through(number);
     program->stop_signal = 0;
@@ -288,7 +288,7 @@ static void look_after_orphan(struct program *program)
     if (procfs_read_status((uint32_t)program->routes.program, 0, &status) && !status.has_ended)
         return;
     log_say("the program has ended; its exit status is not known, because its parent process was killed");
-    take_testimony(program, BY_PARENT, &(struct testimony){TESTIMONY_EXITED, EXIT_FAILED});
+    handle_event(program, BY_PARENT, &(struct proxy_event){PROXY_EXITED, EXIT_FAILED});
 }
 
 bool program_wait(struct program *program, int descriptor, int64_t deadline_ns)
@@ -299,8 +299,8 @@ bool program_wait(struct program *program, int descriptor, int64_t deadline_ns)
         bool is_orphan = program->lines[BY_PARENT] < 0 && !program->has_ended;
         int64_t look_ns = is_orphan ? clock_monotonic_ns() + ORPHAN_LOOK_INTERVAL_NS : INT64_MAX;
         bool is_readable = listen_until(program, descriptor, MIN(deadline_ns, look_ns));
-        while (program->sightings.count || program->stop_signal)
-            (program->sightings.count ? route_oldest : stop_as_program_did)(program);
+        while (program->unrouted.count || program->stop_signal)
+            (program->unrouted.count ? route_oldest : stop_as_program_did)(program);
         if (is_orphan)
             look_after_orphan(program);
         if (is_readable)
@@ -314,25 +314,25 @@ bool program_wait(struct program *program, int descriptor, int64_t deadline_ns)
 void program_reap(struct program *program)
 {
     catch_up(program); /* its last signal to its parent may not have been reported yet */
-    while (program->sightings.count)
+    while (program->unrouted.count)
         route_oldest(program);
     if (program->routes.has_two_groups)
         terminal_hand_over(program->routes.program, getpgrp());
-    for (enum observer witness = BY_PARENT; witness < OBSERVER_COUNT; witness++) {
-        if (program->pids[witness] <= 0)
+    for (enum observer proxy = BY_PARENT; proxy < OBSERVER_COUNT; proxy++) {
+        if (program->pids[proxy] <= 0)
             continue;
-        ask(program, witness, WITNESS_LEAVE);
-        kill(program->pids[witness], SIGCONT);
-        waitpid(program->pids[witness], NULL, 0);
-        hear_witness(program, witness);
+        ask(program, proxy, REQUEST_EXIT);
+        kill(program->pids[proxy], SIGCONT);
+        waitpid(program->pids[proxy], NULL, 0);
+        read_proxy(program, proxy);
     }
 }
 
 int program_exit_status(struct program *program)
 {
     int number = program->end.number;
-    array_free(NULL, &program->sightings);
-    if (program->end.kind == TESTIMONY_EXITED)
+    array_free(NULL, &program->unrouted);
+    if (program->end.kind == PROXY_EXITED)
         return number;
     prctl(PR_SET_DUMPABLE, 0); /* the core file is the program's */
     signal(number, SIG_DFL);

@@ -11,8 +11,8 @@
 #include "cli/run/routing.h"
 
 /* A signal that has been seen and not yet routed. */
-struct sighting {
-    struct testimony signal;
+struct unrouted_signal {
+    struct proxy_event signal;
     enum observer observer;
     int64_t time_ns;
 };
@@ -20,16 +20,16 @@ struct sighting {
 struct program {
     struct routes routes;
     int gate;
-    int lines[OBSERVER_COUNT]; /* the wrapper's signalfd and a socket to each witness; -1 where there is none */
+    int lines[OBSERVER_COUNT]; /* the wrapper's signalfd and a socket to each proxy; -1 where there is none */
     pid_t pids[OBSERVER_COUNT];
-    unsigned unanswered[OBSERVER_COUNT]; /* how many WITNESS_CATCH_UP */
-    ARRAY(struct sighting) sightings;
+    unsigned unanswered[OBSERVER_COUNT]; /* how many REQUEST_CATCH_UP */
+    ARRAY(struct unrouted_signal) unrouted;
     int stop_signal; /* that has stopped the program, until the wrapper has stopped too */
 
     int64_t told_to_end_ns; /* when SIGTERM or its like last came; 0 if never */
     bool has_ended;
     int64_t ended_ns;
-    struct testimony end; /* TESTIMONY_EXITED or TESTIMONY_KILLED */
+    struct proxy_event end; /* PROXY_EXITED or PROXY_KILLED */
 };
 
 /* Forks the program, which waits for program_release, though never for long, and then runs the command. The wrapper

@@ -15,7 +15,7 @@ bool terminal_hand_over(pid_t from, pid_t to)
     return is_handed;
 }
 
-static void send_to(pid_t target, const struct testimony *signal)
+static void send_to(pid_t target, const struct proxy_event *signal)
 {
     union sigval value;
     memcpy(&value, &signal->value, sizeof value);
@@ -37,9 +37,9 @@ static bool is_from_program(pid_t sender, pid_t program)
     return sender == program;
 }
 
-static void share_between_groups(const struct routes *routes, const struct testimony *signal, unsigned observers)
+static void share_between_groups(const struct routes *routes, const struct proxy_event *signal, unsigned observers)
 {
-    bool is_in_programs = observers & 1U << BY_FOLLOWER, is_in_wrappers = observers & 1U << BY_WRAPPER;
+    bool is_in_programs = observers & 1U << BY_MEMBER, is_in_wrappers = observers & 1U << BY_WRAPPER;
     pid_t reached = is_in_programs ? routes->program : getpgrp(), other = is_in_programs ? getpgrp() : routes->program;
     bool is_from_terminal = signal->code == SI_KERNEL;
     bool wants_terminal = is_from_terminal && (signal->number == SIGTTIN || signal->number == SIGTTOU);
@@ -51,7 +51,7 @@ static void share_between_groups(const struct routes *routes, const struct testi
         send_to(-other, signal);
 }
 
-void route_signal(const struct routes *routes, const struct testimony *signal, unsigned observers)
+void route_signal(const struct routes *routes, const struct proxy_event *signal, unsigned observers)
 {
     if (observers == 1U << BY_WRAPPER)
         send_to(routes->program, signal);

@@ -49,7 +49,7 @@ static int run(const struct settings *settings, char **words)
     }
     if (gpu_prepare(&settings->gpu, &error) < 0)
         return usage_error(&command, "%s", error.text);
-    struct run_names names = run_names_take(&launch, settings->job, words[0]);
+    struct run_names names = run_names_next(&launch, settings->job, words[0]);
     if (!command_exists(words[0]))
         return command_exec(words); /* which fails, and leaves no job behind */
     if (*error.text && may_warn)

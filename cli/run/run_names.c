@@ -11,7 +11,7 @@ static bool is_scattered(const struct launch *launch)
     return launch->has_peers && (launch->node_count != 1 || !launch->may_linger);
 }
 
-struct run_names run_names_take(const struct launch *launch, const char *given, const char *command)
+struct run_names run_names_next(const struct launch *launch, const char *given, const char *command)
 {
     const char *id = launch->identity.job, *slash = strrchr(command, '/');
     struct run_names names = {.job = given ? given : *id ? id : slash ? slash + 1 : command, .is_job_given = given};
@@ -23,7 +23,7 @@ struct run_names run_names_take(const struct launch *launch, const char *given, 
     if (!given && !*id && is_scattered(launch))
         names.job = "mpi";
     char suffix[16] = "";
-    uint32_t ordinal = ordinal_take(launch);
+    uint32_t ordinal = ordinal_next(launch);
     if (ordinal > 1)
         snprintf(suffix, sizeof suffix, ".run%u", ordinal);
     names.is_first = ordinal == 1 && strcmp(launch->step, "0") == 0;
@@ -34,13 +34,13 @@ struct run_names run_names_take(const struct launch *launch, const char *given, 
 
 /* Runs that share a directory must not add up, unless the user has named them alike. */
 static const char *choose_job(const struct run_names *names, const struct launch *launch,
-                              const struct state_options *place, const struct state *state, char unique[NAME_MAX])
+                              const struct state_options *location, const struct state *state, char unique[NAME_MAX])
 {
-    if (names->is_job_given || (!place->dir && !place->endpoint))
+    if (names->is_job_given || (!location->dir && !location->endpoint))
         return names->job;
     if (is_scattered(launch))
         return names->is_first ? names->job : names->run;
-    if (!place->endpoint && !state_is_directory(state->dir) && state_claim(state->dir, 0))
+    if (!location->endpoint && !state_is_directory(state->dir) && state_claim(state->dir, 0))
         return names->job;
     if (launch->has_peers && *launch->identity.job)
         return names->run;
@@ -49,8 +49,9 @@ static const char *choose_job(const struct run_names *names, const struct launch
 }
 
 char *run_names_choose_job(const struct run_names *names, const struct launch *launch,
-                           const struct state_options *place, const struct state *state)
+                           const struct state_options *location, const struct state *state)
 {
     char unique[NAME_MAX];
-    return text_copy_valid(NULL, text_head(text_of(choose_job(names, launch, place, state, unique)), LABEL_LENGTH_MAX));
+    return text_copy_valid(NULL,
+                           text_head(text_of(choose_job(names, launch, location, state, unique)), LABEL_LENGTH_MAX));
 }

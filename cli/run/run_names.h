@@ -13,10 +13,10 @@ struct run_names {
 };
 
 /* `given` is --job, or NULL. The result points into the arguments. For a rank among others, each call is a new run. */
-struct run_names run_names_take(const struct launch *launch, const char *given, const char *command);
+struct run_names run_names_next(const struct launch *launch, const char *given, const char *command);
 
 /* The job's name in this state directory, as valid UTF-8. The caller frees it. */
 char *run_names_choose_job(const struct run_names *names, const struct launch *launch,
-                           const struct state_options *place, const struct state *state);
+                           const struct state_options *location, const struct state *state);
 
 #endif

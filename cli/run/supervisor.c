@@ -149,7 +149,7 @@ static bool explain_death(const struct supervisor *supervisor, const char *name,
     return WIFSIGNALED(status) || WEXITSTATUS(status) == EXIT_LOADER_FAILED;
 }
 
-static void take_aggregator_end(struct supervisor *supervisor, int status)
+static void handle_aggregator_exit(struct supervisor *supervisor, int status)
 {
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     supervisor->has_served = code == EXIT_DONE || code < 0;
@@ -173,7 +173,7 @@ static bool has_ended(pid_t *child, int *status)
     return true;
 }
 
-static void take_child_ends(struct supervisor *supervisor)
+static void reap_children(struct supervisor *supervisor)
 {
     for (struct signalfd_siginfo info; read(supervisor->signals, &info, sizeof info) > 0;)
         continue;
@@ -189,10 +189,10 @@ static void take_child_ends(struct supervisor *supervisor)
     if (has_ending_ended && !explain_death(supervisor, "report", ending))
         supervisor->ending_outcome = WEXITSTATUS(ending);
     if (has_aggregator_ended)
-        take_aggregator_end(supervisor, aggregator);
+        handle_aggregator_exit(supervisor, aggregator);
 }
 
-static void hear_agent(struct supervisor *supervisor)
+static void read_agent(struct supervisor *supervisor)
 {
     struct agent_news news;
     while (recv(supervisor->agent_line, &news, sizeof news, MSG_DONTWAIT) == sizeof news) {
@@ -226,8 +226,8 @@ bool supervisor_wait(struct supervisor *supervisor, int descriptor, int64_t dead
                              {supervisor->signals, POLLIN, 0},
                              {supervisor->agent ? supervisor->agent_line : -1, POLLIN, 0}};
     poll_until(polls, COUNT_OF(polls), MIN(deadline_ns, look_ns));
-    hear_agent(supervisor);
-    take_child_ends(supervisor);
+    read_agent(supervisor);
+    reap_children(supervisor);
     if (may_bid && clock_monotonic_ns() >= supervisor->election.look_ns &&
         election_is_open(&supervisor->election, supervisor->options.state->dir))
         start_aggregator(supervisor);
@@ -334,7 +334,7 @@ static bool must_claim_report(const struct supervisor *supervisor)
     return options->has_scripts && options->node_count != 1 && options->daemons->state.dir;
 }
 
-static bool end_as_guest(struct supervisor *supervisor)
+static bool end_as_client(struct supervisor *supervisor)
 {
     if (supervisor->has_agent_failed || supervisor->options.daemons->state.endpoint)
         return true;
@@ -369,7 +369,7 @@ bool supervisor_finish(struct supervisor *supervisor, bool may_linger)
     await_child(supervisor, &supervisor->agent, INT64_MAX);
     bool is_owner = supervisor->has_served || supervisor->aggregator;
     bool is_whole =
-        (is_owner ? end_as_owner(supervisor, may_linger) : end_as_guest(supervisor)) && !supervisor->has_agent_failed;
+        (is_owner ? end_as_owner(supervisor, may_linger) : end_as_client(supervisor)) && !supervisor->has_agent_failed;
     destroy(supervisor);
     return is_whole;
 }

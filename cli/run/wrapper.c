@@ -19,7 +19,7 @@
 #define ELECTION_RETRY_NS (5 * MILLISECOND_NS)
 #define ANSWER_WAIT_NS (2 * SECOND_NS)
 #define HURRY_NS (450 * MILLISECOND_NS)
-#define PATIENT_HURRY_NS (5 * SECOND_NS)
+#define GRACE_HURRY_NS (5 * SECOND_NS)
 #define REPORT_WAIT_NS (10 * SECOND_NS)
 #define SIGNAL_MEMORY_NS (60 * SECOND_NS) /* a program that outlasts SIGTERM for longer was not ending */
 
@@ -39,7 +39,7 @@ static bool is_rank_0(const struct wrapper *wrapper)
     return wrapper->launch.identity.rank == 0;
 }
 
-static _Noreturn void be_supervisor(const struct wrapper *wrapper, int listener)
+static _Noreturn void run_supervisor(const struct wrapper *wrapper, int listener)
 {
     setsid();
     close_all_but(&listener, 1);
@@ -64,9 +64,9 @@ static _Noreturn void be_supervisor(const struct wrapper *wrapper, int listener)
 /* Connects to whoever listens on the run's socket, which is a new supervisor if nobody did. */
 static void elect(struct wrapper *wrapper, uint64_t salt)
 {
-    const struct state_options *place = &wrapper->daemons->state;
+    const struct state_options *location = &wrapper->daemons->state;
     uint64_t name = text_hash(text_of(wrapper->names->run), salt);
-    name = text_hash(text_of(place->dir), text_hash(text_of(place->endpoint), name));
+    name = text_hash(text_of(location->dir), text_hash(text_of(location->endpoint), name));
     int listener = local_listen(name);
     wrapper->node = local_connect(name);
     if (listener < 0)
@@ -74,7 +74,7 @@ static void elect(struct wrapper *wrapper, uint64_t salt)
     wrapper->has_started_node = true;
     pid_t supervisor = fork();
     if (supervisor == 0)
-        be_supervisor(wrapper, listener);
+        run_supervisor(wrapper, listener);
     if (supervisor < 0 && is_rank_0(wrapper))
         log_say("cannot start an agent: %m; the program runs unmonitored");
     close(listener);
@@ -91,8 +91,8 @@ static int64_t find_deadline_ns(const struct wrapper *wrapper)
     const struct program *program = &wrapper->program;
     int64_t told_ns = program->told_to_end_ns, ended_ns = program->ended_ns;
     if (told_ns && told_ns > ended_ns - SIGNAL_MEMORY_NS)
-        return MAX(told_ns, ended_ns) + (wrapper->launch.is_patient ? PATIENT_HURRY_NS : HURRY_NS);
-    bool has_failed = program->end.kind != TESTIMONY_EXITED || program->end.number != 0;
+        return MAX(told_ns, ended_ns) + (wrapper->launch.is_patient ? GRACE_HURRY_NS : HURRY_NS);
+    bool has_failed = program->end.kind != PROXY_EXITED || program->end.number != 0;
     return has_failed && wrapper->launch.has_peers && wrapper->launch.may_linger ? ended_ns + HURRY_NS : INT64_MAX;
 }
 
@@ -128,7 +128,7 @@ static void print_report(struct wrapper *wrapper, const char *dir, const char *j
     close(line[0]);
 }
 
-static void hear_node(struct wrapper *wrapper)
+static void read_node(struct wrapper *wrapper)
 {
     struct node_message message = {0};
     ssize_t length = recv(wrapper->node, &message, sizeof message - 1, 0);
@@ -161,21 +161,21 @@ static void join_node(struct wrapper *wrapper)
         tell_node(wrapper, (struct wrapper_message){WRAPPER_JOIN, (uint32_t)program->routes.program, wrapper->segment,
                                                     is_rank_0(wrapper), wrapper->launch.may_linger});
         while (wrapper->node >= 0 && !wrapper->is_watched && program_wait(program, wrapper->node, INT64_MAX))
-            hear_node(wrapper);
+            read_node(wrapper);
         if (wrapper->node >= 0)
             return;
         program_wait(program, -1, clock_monotonic_ns() + ELECTION_RETRY_NS);
     }
 }
 
-static void take_leave(struct wrapper *wrapper)
+static void leave_node(struct wrapper *wrapper)
 {
     int64_t left_ns = find_deadline_ns(wrapper) - wrapper->program.ended_ns;
     tell_node(wrapper, (struct wrapper_message){find_deadline_ns(wrapper) != INT64_MAX ? WRAPPER_HURRY : WRAPPER_DONE,
-                                                .may_linger = left_ns >= PATIENT_HURRY_NS});
+                                                .may_linger = left_ns >= GRACE_HURRY_NS});
     while (wrapper->node >= 0 && !wrapper->is_released &&
            await(wrapper, wrapper->node, wrapper->program.ended_ns + ANSWER_WAIT_NS))
-        hear_node(wrapper);
+        read_node(wrapper);
     program_reap(&wrapper->program);
 
     bool lingers = wrapper->launch.has_peers && wrapper->launch.may_linger;
@@ -183,7 +183,7 @@ static void take_leave(struct wrapper *wrapper)
                           : lingers             ? INT64_MAX
                                                 : wrapper->program.ended_ns + REPORT_WAIT_NS;
     while (wrapper->node >= 0 && await(wrapper, wrapper->node, deadline_ns))
-        hear_node(wrapper);
+        read_node(wrapper);
     if (wrapper->node >= 0 && is_rank_0(wrapper))
         log_say("not waiting for the report; 'perfweir report' will show it");
 }
@@ -203,7 +203,7 @@ int wrapper_run(char **command, const struct launch *launch, const struct run_na
     program_release(&wrapper.program);
     while (!wrapper.program.has_ended)
         if (program_wait(&wrapper.program, wrapper.node, INT64_MAX))
-            hear_node(&wrapper);
-    take_leave(&wrapper);
+            read_node(&wrapper);
+    leave_node(&wrapper);
     return program_exit_status(&wrapper.program);
 }

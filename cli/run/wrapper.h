@@ -1,4 +1,4 @@
-/* The life of a wrapper: it starts the program, joins its node's supervisor, and takes leave of that.
+/* The life of a wrapper: it starts the program, joins its node's supervisor, and leaves it.
  *
  *   launcher ─┬─ wrapper ─┬─ parent ── program          The wrapper that first binds the node's socket forks the
  *             │           └─ supervisor ─┬─ agent       supervisor. Every wrapper then tells it its program's pid.

@@ -1,4 +1,4 @@
-#include "cli/run/witness.h"
+#include "cli/run/proxy.h"
 
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -23,42 +23,42 @@ struct parent {
     bool has_stopped_program; /* because the wrapper got a SIGSTOP */
 };
 
-static void testify(int line, struct testimony testimony)
+static void send_event(int line, struct proxy_event event)
 {
-    send(line, &testimony, sizeof testimony, MSG_NOSIGNAL);
+    send(line, &event, sizeof event, MSG_NOSIGNAL);
 }
 
-bool testimony_read_signal(int signals, struct testimony *testimony)
+bool proxy_read_signal(int signals, struct proxy_event *event)
 {
     struct signalfd_siginfo info;
     do {
         if (read(signals, &info, sizeof info) != sizeof info)
             return false;
     } while (info.ssi_signo == SIGCHLD && info.ssi_code > 0); /* about a child of ours, and not sent by anybody */
-    *testimony = (struct testimony){TESTIMONY_SIGNAL, (int)info.ssi_signo, (pid_t)info.ssi_pid, info.ssi_code,
-                                    .value = info.ssi_ptr};
+    *event = (struct proxy_event){PROXY_SIGNAL, (int)info.ssi_signo, (pid_t)info.ssi_pid, info.ssi_code,
+                                  .value = info.ssi_ptr};
     return true;
 }
 
-/* The name keeps a witness clear of `pkill perfweir`, which must count as a signal to the wrapper alone. */
-static void become_witness(int line, int signals)
+/* The name keeps a proxy clear of `pkill perfweir`, which must count as a signal to the wrapper alone. */
+static void become_proxy(int line, int signals)
 {
-    prctl(PR_SET_NAME, "signal-witness");
+    prctl(PR_SET_NAME, "signal-proxy");
     close_all_but((int[]){line, signals}, 2);
     dup2(STDOUT_FILENO, STDERR_FILENO);
 }
 
-enum { WITNESS_NO_REQUEST = -1, WITNESS_ABANDONED = -2 };
+enum { REQUEST_NONE = -1, WRAPPER_KILLED = -2 };
 
 /* Waits for something to happen, reports the signals, and returns the wrapper's request. */
-static int attend(int line, int signals, int64_t deadline_ns)
+static int await_request(int line, int signals, int64_t deadline_ns)
 {
     struct pollfd polls[] = {{line, POLLIN, 0}, {signals, POLLIN, 0}};
     poll_until(polls, COUNT_OF(polls), deadline_ns);
-    for (struct testimony testimony; testimony_read_signal(signals, &testimony);)
-        testify(line, testimony);
+    for (struct proxy_event event; proxy_read_signal(signals, &event);)
+        send_event(line, event);
     unsigned char request;
-    return !polls[0].revents ? WITNESS_NO_REQUEST : read(line, &request, 1) == 1 ? request : WITNESS_ABANDONED;
+    return !polls[0].revents ? REQUEST_NONE : read(line, &request, 1) == 1 ? request : WRAPPER_KILLED;
 }
 
 static void report_group(struct parent *parent)
@@ -66,7 +66,7 @@ static void report_group(struct parent *parent)
     if (parent->has_reported_group || getpgid(parent->program) != parent->program)
         return;
     parent->has_reported_group = true;
-    testify(parent->line, (struct testimony){.kind = TESTIMONY_NEW_GROUP});
+    send_event(parent->line, (struct proxy_event){.kind = PROXY_NEW_GROUP});
 }
 
 /* The caller sees the program's state in the wrapper. SIGSTOP and SIGCONT go from here, so that they keep their order.
@@ -79,17 +79,17 @@ static void report_state(struct parent *parent)
         parent->is_program_stopped = change.si_code == CLD_STOPPED;
         parent->has_stopped_program &= parent->is_program_stopped;
         if (!parent->is_program_stopped)
-            testify(parent->line, (struct testimony){.kind = TESTIMONY_CONTINUED});
+            send_event(parent->line, (struct proxy_event){.kind = PROXY_CONTINUED});
         else if (change.si_status != SIGSTOP)
-            testify(parent->line, (struct testimony){TESTIMONY_STOPPED, change.si_status});
+            send_event(parent->line, (struct proxy_event){PROXY_STOPPED, change.si_status});
         else if (!parent->has_stopped_program)
             kill(parent->wrapper, SIGSTOP);
     }
     change.si_pid = 0;
     if (waitid(P_PID, (id_t)parent->program, &change, WEXITED | WNOHANG | WNOWAIT) == 0 && change.si_pid) {
         parent->has_ended = true;
-        testify(parent->line, (struct testimony){change.si_code == CLD_EXITED ? TESTIMONY_EXITED : TESTIMONY_KILLED,
-                                                 change.si_status});
+        send_event(parent->line,
+                   (struct proxy_event){change.si_code == CLD_EXITED ? PROXY_EXITED : PROXY_KILLED, change.si_status});
     }
     if (was_stopped && (!parent->is_program_stopped || parent->has_ended))
         kill(parent->wrapper, SIGCONT);
@@ -111,44 +111,44 @@ static void follow_wrapper(struct parent *parent)
     parent->was_wrapper_stopped = is_stopped && !parent->is_program_stopped;
 }
 
-void witness_be_parent(int line, int signals, pid_t program)
+void proxy_run_parent(int line, int signals, pid_t program)
 {
     struct parent parent = {.line = line, .wrapper = getppid(), .program = program};
-    become_witness(line, signals);
-    testify(line, (struct testimony){TESTIMONY_STARTED, .pid = program});
+    become_proxy(line, signals);
+    send_event(line, (struct proxy_event){PROXY_STARTED, .pid = program});
     int64_t started_ns = clock_monotonic_ns(), look_ns = started_ns;
     int request;
-    while ((request = attend(line, signals, parent.has_ended ? INT64_MAX : look_ns)) != WITNESS_LEAVE &&
-           request != WITNESS_ABANDONED) {
+    while ((request = await_request(line, signals, parent.has_ended ? INT64_MAX : look_ns)) != REQUEST_EXIT &&
+           request != WRAPPER_KILLED) {
         if (!parent.has_ended) {
             report_group(&parent);
             report_state(&parent);
         }
-        if (request == WITNESS_CATCH_UP)
-            testify(line, (struct testimony){.kind = TESTIMONY_IS_CURRENT});
+        if (request == REQUEST_CATCH_UP)
+            send_event(line, (struct proxy_event){.kind = PROXY_IS_CURRENT});
         int64_t now_ns = clock_monotonic_ns();
         if (now_ns >= look_ns && !parent.has_ended) {
             follow_wrapper(&parent);
             look_ns = now_ns + MAX(LOOK_INTERVAL_MIN_NS, MIN((now_ns - started_ns) / 4, LOOK_INTERVAL_MAX_NS));
         }
     }
-    if (request == WITNESS_ABANDONED)
+    if (request == WRAPPER_KILLED)
         kill(program, SIGKILL);
     waitpid(program, NULL, 0);
     _exit(0);
 }
 
 /* A SIGKILL to the wrapper's group was meant for all of the program's, and cannot be told from one to the wrapper. */
-void witness_be_follower(int line, int signals, pid_t program)
+void proxy_run_member(int line, int signals, pid_t program)
 {
-    become_witness(line, signals);
+    become_proxy(line, signals);
     if (setpgid(0, program) < 0)
         _exit(0);
     int request;
-    while ((request = attend(line, signals, INT64_MAX)) != WITNESS_LEAVE && request != WITNESS_ABANDONED)
-        if (request == WITNESS_CATCH_UP)
-            testify(line, (struct testimony){.kind = TESTIMONY_IS_CURRENT});
-    if (request == WITNESS_ABANDONED)
+    while ((request = await_request(line, signals, INT64_MAX)) != REQUEST_EXIT && request != WRAPPER_KILLED)
+        if (request == REQUEST_CATCH_UP)
+            send_event(line, (struct proxy_event){.kind = PROXY_IS_CURRENT});
+    if (request == WRAPPER_KILLED)
         kill(-program, SIGKILL);
     _exit(0);
 }

@@ -1,0 +1,46 @@
+/* The small processes that tell the wrapper what happens around the program.
+ *
+ * The kernel does not say whether a signal was sent to one process or to many. So each proxy blocks every signal and
+ * reports those that it gets, and the wrapper compares the reports.
+ *
+ *   the parent     is the program's parent, in the wrapper's process group. It also reports the program's stops and end
+ *   the member     exists only if the program has made a process group of its own, and sits in that
+ */
+#ifndef CLI_RUN_PROXY_H
+#define CLI_RUN_PROXY_H
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* One packet from a proxy. */
+struct proxy_event {
+    enum {
+        PROXY_SIGNAL,
+        PROXY_IS_CURRENT, /* answers REQUEST_CATCH_UP: all that came before it has been reported */
+        PROXY_STARTED,    /* `pid` is the program */
+        PROXY_NEW_GROUP,
+        PROXY_STOPPED, /* by signal `number` */
+        PROXY_CONTINUED,
+        PROXY_EXITED, /* with status `number` */
+        PROXY_KILLED, /* by signal `number` */
+    } kind;
+    int number;
+    pid_t pid;      /* a signal's sender; 0 for the kernel */
+    int code;       /* its si_code */
+    uint64_t value; /* and what sigqueue sent with it */
+};
+
+/* One byte to a proxy. A line that ends without REQUEST_EXIT means that the wrapper was killed, and the proxy then
+ * kills the program. */
+enum { REQUEST_CATCH_UP, REQUEST_EXIT };
+
+/* False if no signal is pending on the signalfd. */
+bool proxy_read_signal(int signals, struct proxy_event *event);
+
+/* The bodies of the two, for a child of the wrapper. `signals` is a signalfd for all signals, which are blocked. The
+ * parent leaves the program a zombie until it is told to leave. */
+_Noreturn void proxy_run_parent(int line, int signals, pid_t program);
+_Noreturn void proxy_run_member(int line, int signals, pid_t program);
+
+#endif
