@@ -1,6 +1,7 @@
 #include "base/budget.h"
 
 #include <malloc.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,7 +19,7 @@ static size_t footprint(void *memory)
 static void *charge(struct budget *budget, void *memory, size_t size, size_t refund)
 {
     if (!memory) {
-        log_say("the system refused %zu bytes of memory; raise `ulimit -v` or lower --memory", size);
+        fprintf(stderr, LOG_PREFIX "the system refused %zu bytes of memory; raise `ulimit -v`\n", size);
         abort();
     }
     size_t cost = budget ? footprint(memory) : 0;

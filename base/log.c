@@ -13,15 +13,14 @@ __attribute__((format(printf, 1, 0))) static void say(const char *format, va_lis
     char message[MESSAGE_SIZE];
     vsnprintf(message, sizeof message, format, arguments);
 
-    /* Large enough never to grow, since one of the messages is that memory has run out. */
-    char storage[5 * MESSAGE_SIZE];
-    struct buffer line = {.bytes = storage, .capacity = sizeof storage};
+    struct buffer line = {0};
     buffer_printf(&line, LOG_PREFIX);
     buffer_append_printable(&line, text_of(message));
     if (held_back)
         buffer_printf(&line, " (and %" PRIu64 " more messages of this kind)", held_back);
     buffer_printf(&line, "\n");
     fwrite(line.bytes, 1, line.length, stderr);
+    buffer_free(&line);
 }
 
 void log_say(const char *format, ...)
