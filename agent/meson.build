@@ -20,7 +20,7 @@ agent_libraries += declare_dependency(dependencies: hwloc,
 subdir('loops/helper')
 agent_libraries += declare_dependency(compile_args: '-DHAVE_LOOPS=@0@'.format(has_loops.to_int()))
 
-agent_sources = []
+agent_sources = files('main.c')
 foreach folder : ['classify', 'delivery', 'files', 'host', 'live', 'loops', 'readers', 'sampler', 'shm', 'symbols']
   subdir(folder)
 endforeach

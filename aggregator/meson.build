@@ -1,4 +1,4 @@
-aggregator_sources = []
+aggregator_sources = files('main.c')
 foreach folder : ['disk', 'findings', 'model', 'query', 'server', 'snapshot', 'store']
   subdir(folder)
 endforeach

@@ -1,0 +1,21 @@
+/* The agent as a whole. It either sends files, or samples processes. */
+#ifndef AGENT_MAIN_H
+#define AGENT_MAIN_H
+
+#include "agent/files/sender.h"
+#include "agent/live/processes.h"
+#include "proto/state.h"
+
+/* They name one task: paths, processes, or the programs of `perfweir run`. */
+struct agent_settings {
+    struct file_options files;
+    struct process_choice processes;
+    bool watches_programs, is_supervised;
+    struct sampler_options sampling;
+    struct agent_link link;
+    struct state_options state;
+};
+
+enum exit_status agent_main(struct agent_settings *settings, const struct state *state);
+
+#endif
