@@ -1,4 +1,5 @@
-/* What records speak of. Agents describe each of these once, and name it by a small number afterwards. */
+/* The sites, threads, CPUs and losses that records refer to. Agents describe each of these once, and name it by a small
+ * number afterwards. */
 #ifndef PROTO_RECORDS_H
 #define PROTO_RECORDS_H
 
@@ -14,6 +15,8 @@ enum {
     NANOS_PER_UNIT = 1000000000,
 };
 
+/* The numbers of categories and site kinds go into the keys of sites, which checkpoints store: add new ones at the end.
+ */
 enum category {
     CATEGORY_APP,
     CATEGORY_MATH,
@@ -22,7 +25,7 @@ enum category {
     CATEGORY_IO,
     CATEGORY_SYSTEM,
     CATEGORY_OTHER,
-    CATEGORY_OPENMP, /* from here on, time is waiting */
+    CATEGORY_OPENMP,
     CATEGORY_MPI,
     CATEGORY_PTHREAD,
     CATEGORY_GPU, /* on a GPU, a collective kernel */
@@ -32,7 +35,8 @@ extern const char *const category_names[CATEGORY_COUNT];
 
 static inline bool category_is_waiting(enum category category)
 {
-    return category >= CATEGORY_OPENMP;
+    return category == CATEGORY_OPENMP || category == CATEGORY_MPI || category == CATEGORY_PTHREAD ||
+           category == CATEGORY_GPU;
 }
 
 enum site_kind { SITE_FUNCTION, SITE_LOOP, SITE_REGION, SITE_KERNEL, SITE_KIND_COUNT };

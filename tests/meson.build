@@ -11,6 +11,7 @@ unit_tests = {
   'agent/unit_sampler': agent,
   'aggregator/unit_delivery': aggregator,
   'aggregator/unit_listener': aggregator,
+  'aggregator/unit_store': aggregator,
   'base/unit_base': base,
   'proto/unit_columns': proto,
   'viewer/unit_views': viewer,

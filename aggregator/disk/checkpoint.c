@@ -1,4 +1,4 @@
-/* The checkpoint and each place in the archive are files of one form, with little-endian numbers:
+/* The checkpoint and the files of the archive have one form, with little-endian numbers:
  *
  *   "perfweir" | format, 8 bytes | { size, 8 bytes | entry }... | XXH3-64 of all before it
  *
@@ -20,7 +20,7 @@
 #define MAGIC "perfweir"
 #define ARCHIVE_DIRECTORY "shelf"
 
-enum { FORMAT = 1, NUMBER_SIZE = 8, HEADER_SIZE = 16 };
+enum { FORMAT = 2, NUMBER_SIZE = 8, HEADER_SIZE = 16 };
 
 static void put(FILE *file, XXH3_state_t *hash, struct text bytes)
 {
@@ -112,9 +112,7 @@ static int next_entry(void *context, struct text *entry, struct error *error)
     return 1;
 }
 
-typedef int loader_function(void *loader, entry_source *next, void *source, struct error *error);
-
-static int read_file(const char *path, loader_function *load, void *loader, struct error *error)
+static int read_file(const char *path, image_reader *load, void *loader, struct error *error)
 {
     struct reader reader = {.file = fopen(path, "re")};
     if (!reader.file)
@@ -124,7 +122,7 @@ static int read_file(const char *path, loader_function *load, void *loader, stru
         status = load(loader, next_entry, &reader, error);
     fclose(reader.file);
     buffer_free(&reader.entry);
-    /* A missing place in the archive must not pass for a missing checkpoint. */
+    /* A missing file of the archive must not pass for a missing checkpoint. */
     return status < 0 ? error_set(error, status == -ENOENT ? EBADMSG : -status, "cannot use %s: %s", path, error->text)
                       : status;
 }
@@ -134,7 +132,7 @@ static void name_archived(const struct checkpoint *checkpoint, uint64_t number, 
     path_format(path, "%s/" ARCHIVE_DIRECTORY "/%" PRIu64, checkpoint->directory, number);
 }
 
-static int get_archived(void *context, uint64_t number, loader_function *load, void *loader, struct error *error)
+static int get_archived(void *context, uint64_t number, image_reader *load, void *loader, struct error *error)
 {
     char path[PATH_MAX];
     name_archived(context, number, path);
@@ -182,8 +180,7 @@ static int open_model(struct checkpoint *checkpoint, struct budget *budget, cons
     if (!path_format(path, "%s/" ARCHIVE_DIRECTORY "/%" PRIu64 ".new", directory, UINT64_MAX))
         return error_set(error, ENAMETOOLONG, "%s is too long a path for a state directory", directory);
     checkpoint->directory = text_copy(NULL, text_of(directory));
-    checkpoint->archive = (struct archive){checkpoint, put_archived, get_archived};
-    checkpoint->model = model_create(budget, windows, &checkpoint->archive);
+    checkpoint->model = model_create(budget, windows, &(struct archive_files){checkpoint, put_archived, get_archived});
     path_format(path, "%s/" CHECKPOINT_FILE, directory);
     return read_file(path, load_model, checkpoint, error);
 }
@@ -214,8 +211,7 @@ int checkpoint_write(const struct checkpoint *checkpoint, const struct image *im
 
 void checkpoint_close(struct checkpoint *checkpoint)
 {
-    if (checkpoint->model)
-        model_destroy(checkpoint->model);
+    model_destroy(checkpoint->model);
     budget_free(NULL, checkpoint->directory);
     *checkpoint = (struct checkpoint){0};
 }

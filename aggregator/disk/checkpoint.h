@@ -12,7 +12,6 @@ struct checkpoint {
     int64_t saved_ns; /* the time to take its snapshots at; 0 if it was never saved */
     char *directory;
     bool is_read_only;
-    struct archive archive;
 };
 
 /* For viewers: loads the model with the windows that it had, and never writes. -ENOENT if the directory has no

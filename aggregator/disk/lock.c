@@ -9,6 +9,7 @@
 
 #include "base/array.h"
 #include "base/paths.h"
+#include "base/procfs.h"
 #include "base/random.h"
 
 enum { STALE_AFTER_S = 30, ATTEMPTS = 8 };
@@ -37,22 +38,16 @@ struct identity {
 
 static struct identity identify(long pid)
 {
-    enum { FIELDS_FROM_STATE_TO_START = 19 };
     struct identity identity = {0};
-    char path[PATH_MAX], line[512] = "";
+    char line[64] = "";
     struct stat pids = {0};
     read_line("/proc/sys/kernel/random/boot_id", line, sizeof line, NULL);
     stat("/proc/self/ns/pid", &pids);
     snprintf(identity.machine, sizeof identity.machine, "%.40s/%ju", line, (uintmax_t)pids.st_ino);
 
-    path_format(path, "/proc/%ld/stat", pid);
-    const char *fields = read_line(path, line, sizeof line, NULL) ? strrchr(line, ')') : NULL;
-    if (!fields || strncmp(fields, ") Z", 3) == 0)
-        return identity;
-    for (int i = 0; fields && i <= FIELDS_FROM_STATE_TO_START; i++)
-        fields = strchr(fields + 1, ' ');
-    if (fields)
-        sscanf(fields, "%23s", identity.start);
+    struct task_status status;
+    if (pid > 0 && procfs_read_status((uint32_t)pid, 0, &status) && !status.has_ended)
+        snprintf(identity.start, sizeof identity.start, "%" PRIu64, status.start_ticks);
     return identity;
 }
 
@@ -65,30 +60,31 @@ static bool is_alive(const char *owner, time_t untouched_s)
     return untouched_s < STALE_AFTER_S;
 }
 
-/* A file that names this process, and the file server's time when it was made. */
-struct bid {
+/* A candidate for the lock: a file that names this process, and the file server's time when it was made. */
+struct candidate {
     char path[PATH_MAX];
     const char *owner;
     time_t made;
 };
 
-/* Makes `path` a link to the bid. Taking over from the dead needs a lock of its own, `path`.next, or two could both. */
-static int claim(const struct bid *bid, const char *path, struct error *error)
+/* Makes `path` a hard link to the candidate. Replacing a dead owner needs a lock of its own, `path`.next, or two
+ * processes could both succeed. */
+static int claim(const struct candidate *candidate, const char *path, struct error *error)
 {
     char owner[LOCK_OWNER_SIZE], again[LOCK_OWNER_SIZE], next[PATH_MAX];
     time_t touched;
     for (int attempt = 0; attempt < ATTEMPTS && path_format(next, "%s.next", path); attempt++) {
-        if (link(bid->path, path) == 0)
+        if (link(candidate->path, path) == 0)
             return 0;
         if (errno != EEXIST)
             return error_set(error, errno, "cannot make %s: %m; choose another --dir", path);
         if (!read_line(path, owner, sizeof owner, &touched))
             continue;
-        if (strcmp(owner, bid->owner) == 0)
+        if (strcmp(owner, candidate->owner) == 0)
             return 0; /* NFS lost the reply to a link that worked */
-        if (is_alive(owner, bid->made - touched))
+        if (is_alive(owner, candidate->made - touched))
             return error_set(error, EBUSY, "process %.*s", (int)strcspn(owner, "(") - 1, owner);
-        int status = claim(bid, next, error);
+        int status = claim(candidate, next, error);
         if (status < 0)
             return status;
         if (read_line(path, again, sizeof again, NULL) && strcmp(owner, again) == 0 && rename(next, path) == 0)
@@ -106,20 +102,20 @@ int lock_take(struct lock *lock, const char *directory, struct error *error)
     snprintf(owner, sizeof owner, "%d on %s (%s %s)", (int)getpid(), host, identity.machine, identity.start);
 
     *lock = (struct lock){0};
-    struct bid bid = {.owner = owner};
+    struct candidate candidate = {.owner = owner};
     if (!path_format(lock->path, "%s/" LOCK_FILE, directory) ||
-        !path_format(bid.path, "%s.%016" PRIx64, lock->path, random_number()))
+        !path_format(candidate.path, "%s.%016" PRIx64, lock->path, random_number()))
         return error_set(error, ENAMETOOLONG, "%s is too long a path for a state directory", directory);
-    int file = open(bid.path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), status = 0;
+    int file = open(candidate.path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600), status = 0;
     struct stat made = {0};
     if (file < 0 || dprintf(file, "%s\n", owner) < 0 || fsync(file) < 0 || fstat(file, &made) < 0)
         status = error_set(error, errno, "cannot write in %s: %m; make room there, or choose another --dir", directory);
     if (file >= 0)
         close(file);
-    bid.made = made.st_mtime;
+    candidate.made = made.st_mtime;
     if (status == 0)
-        status = claim(&bid, lock->path, error);
-    unlink(bid.path);
+        status = claim(&candidate, lock->path, error);
+    unlink(candidate.path);
     if (status == -EBUSY)
         error_format(error,
                      "another aggregator has %s: %s. Stop it, or choose another --dir; one that died on another "

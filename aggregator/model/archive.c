@@ -1,107 +1,104 @@
+#include "aggregator/model/archive.h"
+
 #include <errno.h>
 
-#include "aggregator/model/state.h"
+#include "aggregator/store/job.h"
 
-static void remove_job(struct model *model, size_t place)
+struct archive {
+    struct budget *budget;
+    struct archive_files files;
+    ARRAY(struct archived_job) jobs;
+    ARRAY(uint64_t) saved_numbers;
+    uint64_t next_number;
+};
+
+struct archive *archive_create(struct budget *budget, const struct archive_files *files)
 {
-    struct job **job = &model->jobs.items[place];
-    job_destroy(*job);
-    memmove(job, job + 1, (--model->jobs.count - place) * sizeof *job);
-    model->revision++;
+    struct archive *archive = budget_alloc(budget, sizeof *archive);
+    *archive = (struct archive){budget, files ? *files : (struct archive_files){0}, .next_number = 1};
+    return archive;
 }
 
-static void remove_archived(struct model *model, struct archived_job *archived)
+void archive_destroy(struct archive *archive)
 {
-    budget_free(model->budget, archived->name);
-    size_t later = --model->archived.count - (size_t)(archived - model->archived.items);
-    memmove(archived, archived + 1, later * sizeof *archived);
-    model->revision++;
+    array_each (archived, &archive->jobs)
+        budget_free(archive->budget, archived->name);
+    array_free(archive->budget, &archive->jobs);
+    array_free(archive->budget, &archive->saved_numbers);
+    budget_free(archive->budget, archive);
 }
 
-void model_expire(struct model *model, int64_t now_ns, int64_t keep_ns)
+struct archived_job *archive_at(const struct archive *archive, size_t index)
 {
-    model_give_up_on_agents(model, now_ns, MAX(keep_ns, GONE_AFTER_NS));
-    for (size_t place = model->jobs.count; place-- > 0;) {
-        const struct job *job = model->jobs.items[place];
-        if (!job->link_count && now_ns - (job->origin_ns + job->last_ns) > keep_ns)
-            remove_job(model, place);
-    }
-    for (size_t place = model->archived.count; place-- > 0;)
-        if (now_ns - model->archived.items[place].ended_ns > keep_ns)
-            remove_archived(model, &model->archived.items[place]);
+    return index < archive->jobs.count ? &archive->jobs.items[index] : NULL;
 }
 
-int model_archive(struct model *model, size_t job_place)
-{
-    struct job *job = model->jobs.items[job_place];
-    struct image *image = job_save(model, job);
-    struct error error;
-    int status = model->archive.put(model->archive.context, model->next_archive_number, image, &error);
-    image_destroy(image);
-    if (status < 0)
-        return status;
-
-    *array_push(model->budget, &model->archived) =
-        (struct archived_job){job->name, model->next_archive_number++, job->origin_ns, job->origin_ns + job->last_ns};
-    job->name = NULL;
-    remove_job(model, job_place);
-    return 0;
-}
-
-struct archived_job *model_find_archived(const struct model *model, struct text name)
+struct archived_job *archive_find(const struct archive *archive, struct text name)
 {
     char valid[LABEL_LENGTH_MAX + 1];
     text_write_valid(valid, text_head(name, LABEL_LENGTH_MAX));
-    array_each (archived, &model->archived)
+    array_each (archived, &archive->jobs)
         if (strcmp(archived->name, valid) == 0)
             return archived;
     return NULL;
 }
 
-struct reading {
-    struct budget *budget;
-    struct job *job;
-};
-
-static int read_job(void *loader, entry_source *next, void *source, struct error *error)
+bool archive_has_files(const struct archive *archive)
 {
-    struct reading *reading = loader;
-    reading->job = job_load(reading->budget, next, source, error);
-    return reading->job ? 0 : -EBADMSG;
+    return archive->files.put != NULL;
 }
 
-struct job *model_read_archived(struct model *model, const struct archived_job *archived, int64_t now_ns,
-                                struct error *error)
+int archive_put(struct archive *archive, const struct job *job, const struct image *image)
 {
-    struct reading reading = {model->budget, NULL};
+    struct error error;
+    int status = archive->files.put(archive->files.context, archive->next_number, image, &error);
+    if (status == 0)
+        archive_restore(archive,
+                        (struct archived_job){text_copy(archive->budget, text_of(job->name)), archive->next_number++,
+                                              job->origin_ns, job->origin_ns + job->last_ns});
+    return status;
+}
+
+int archive_get(const struct archive *archive, const struct archived_job *archived, image_reader *read, void *reader,
+                struct error *error)
+{
     error_format(error, "there is no shelf");
-    if (!model->archive.get ||
-        model->archive.get(model->archive.context, archived->number, read_job, &reading, error) < 0) {
-        error_format(error, "job %s was moved to disk and cannot be read back: %s", archived->name, error->text);
-        job_destroy(reading.job);
-        return NULL;
-    }
-    job_change_windows(reading.job, &model->windows, now_ns);
-    job_age(reading.job, now_ns);
-    return reading.job;
+    if (archive_has_files(archive) &&
+        archive->files.get(archive->files.context, archived->number, read, reader, error) == 0)
+        return 0;
+    return error_set(error, EIO, "job %s was moved to disk and cannot be read back: %s", archived->name, error->text);
 }
 
-int model_unshelve(struct model *model, struct archived_job *archived, int64_t now_ns, struct error *error)
+void archive_remove(struct archive *archive, struct archived_job *archived)
 {
-    struct job *job = model_read_archived(model, archived, now_ns, error);
-    if (!job)
-        return -EIO;
-    model_add_job(model, job);
-    remove_archived(model, archived);
-    return 0;
+    budget_free(archive->budget, archived->name);
+    size_t later = --archive->jobs.count - (size_t)(archived - archive->jobs.items);
+    memmove(archived, archived + 1, later * sizeof *archived);
 }
 
-bool model_needs_archived(const struct model *model, uint64_t number)
+void archive_restore(struct archive *archive, struct archived_job archived)
 {
-    array_each (archived, &model->archived)
+    *array_push(archive->budget, &archive->jobs) = archived;
+}
+
+uint64_t *archive_next_number(struct archive *archive)
+{
+    return &archive->next_number;
+}
+
+void archive_mark_saved(struct archive *archive)
+{
+    archive->saved_numbers.count = 0;
+    array_each (archived, &archive->jobs)
+        *array_push(archive->budget, &archive->saved_numbers) = archived->number;
+}
+
+bool archive_needs_file(const struct archive *archive, uint64_t number)
+{
+    array_each (archived, &archive->jobs)
         if (archived->number == number)
             return true;
-    array_each (saved, &model->archived_at_save)
+    array_each (saved, &archive->saved_numbers)
         if (*saved == number)
             return true;
     return false;

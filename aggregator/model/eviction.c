@@ -1,41 +1,30 @@
-/* Keeps the model within its budget.
- *
- * What the model stores may take EVICT_ABOVE of the budget. The rest is for work in passing, each piece of which can be
- * as large as what it works on: a merged sorted run, an image, the sums behind a snapshot. Past that mark it frees what
- * costs nothing, then shelves ended jobs, and then takes detail from whichever job is largest, one level at a time, so
- * that no job can crowd out a smaller one.
- *
- * A job of many nodes differs in two ways. Its sorted runs are small pieces, which need little room to be worked on, so
- * the marks get some leeway. And a pass over all of them takes seconds, so its level stands: new slices are cut down to
- * it as they come, and old ones a few nodes at a time. With very many nodes that holds even when memory is pressing:
- * agents would give up on a long pass and connect anew, which takes more memory than it frees. */
-#include "aggregator/model/state.h"
-#include "aggregator/store/downsample.h"
+/* A job of many nodes is evicted differently in two ways. Its sorted runs are small, so copies of them need little room
+ * and the thresholds rise by a leeway. And a pass over all of its nodes takes seconds, so the job keeps a standing
+ * rule: new slices are downsampled as they close, and old ones are swept a few nodes at a time. With very many nodes
+ * that holds even when memory is short: during a long pass agents would reconnect, which costs more memory than it
+ * frees. */
+#include "aggregator/model/eviction.h"
 
-#define EVICT_ABOVE 0.45
-#define EVICT_SOON_ABOVE 0.39
-#define EVICT_DOWN_TO 0.33
-#define CROWDED_ABOVE 0.5
-#define PINNED_ABOVE 0.7
+#include "base/clock.h"
+
 #define ARCHIVED_JOB_MAX 0.15 /* since a query reads it back whole */
 #define LEEWAY_MAX 0.28
 #define LEEWAY_OF_SMALL_SORTED_RUNS 0.55
 #define RELAXED_BELOW 0.15
 
-#define RETURN_AWAITED_NS (3600 * SECOND_NS) /* for so long, an absent agent's spool is worth more than detail */
-
 #define ALL SIZE_MAX
 
 enum { MANY_NODES = 64, VERY_MANY_NODES = 1024, SMALL_NODE_DIVISOR = 256, WEIGHED_NODES = 256 };
 
+/* Each gives up more than the one before. Checkpoints store a job's index here. downsample.h explains the limits. */
 static const struct level {
-    size_t hot_sites;       /* of each family keep their detail */
+    size_t hot_sites;       /* so many CPU sites, and so many kernels, keep their detail */
     unsigned error_divisor; /* 256 and up lists every site above 1% */
     size_t listed_max;
-    size_t ended_threads, threads; /* stay apart on each node */
+    size_t ended_threads, threads; /* the most that each node keeps by name */
     unsigned history_slices;
-    bool lean;  /* no placement, and no detail in the history */
-    bool blind; /* ids that streams still hold lose their names too */
+    bool drop_placement; /* and the history has no site's time by thread */
+    bool drop_names;     /* also of sites that only a stream's ids still refer to */
 } levels[] = {
     {1024, 0, 0, 1024, ALL, HISTORY_SLICES_MAX, false, false},
     {256, 4096, 0, 256, ALL, HISTORY_SLICES_MAX, false, false},
@@ -47,19 +36,33 @@ static const struct level {
     {0, 256, 8, 0, 256, 2, true, true},
 };
 
-static bool uses_more_than(const struct model *model, double share)
+struct eviction {
+    struct budget *budget;
+    job_list *jobs;
+    struct stream_table *streams;
+    struct archive *archive;
+    struct ledger *ledger;
+    size_t leeway;          /* bytes by which every threshold is raised */
+    size_t used_at_failure; /* after the last eviction, if that was still too much; else 0 */
+    int64_t reviewed_ns;
+};
+
+struct eviction *eviction_create(struct budget *budget, job_list *jobs, struct stream_table *streams,
+                                 struct archive *archive, struct ledger *ledger)
 {
-    return (double)model->budget->used > share * (double)model->budget->limit + (double)model->leeway;
+    struct eviction *eviction = budget_alloc(budget, sizeof *eviction);
+    *eviction = (struct eviction){budget, jobs, streams, archive, ledger};
+    return eviction;
 }
 
-bool model_is_crowded(const struct model *model)
+bool eviction_is_above(const struct eviction *eviction, double share)
 {
-    return model->used_after_eviction && uses_more_than(model, CROWDED_ABOVE);
+    return (double)eviction->budget->used > share * (double)eviction->budget->limit + (double)eviction->leeway;
 }
 
-bool model_is_pinned(const struct model *model)
+bool eviction_has_failed(const struct eviction *eviction)
 {
-    return model->image_count && uses_more_than(model, PINNED_ABOVE);
+    return eviction->used_at_failure && eviction_is_above(eviction, REFUSE_ABOVE);
 }
 
 size_t model_thread_capacity(size_t limit, size_t node_count)
@@ -69,7 +72,7 @@ size_t model_thread_capacity(size_t limit, size_t node_count)
     return (size_t)(share * (double)limit) / BYTES_PER_THREAD;
 }
 
-/* A site or thread, and how much speaks for keeping it. */
+/* A site or thread. The hottest keep their detail. */
 struct ranked {
     uint32_t number;
     double heat;
@@ -80,55 +83,48 @@ static int hottest_first(const void *a, const void *b)
     return ORDER(((const struct ranked *)b)->heat, ((const struct ranked *)a)->heat);
 }
 
-struct eviction {
-    struct model *model;
-    struct job *job;
-    struct ranked *sites;
-    uint8_t *marks;
-    const uint64_t *victims;
-    uint32_t pool;
-};
-
-/* Each sorted run has the same say, so a site that has just turned hot stands beside one that was hot for a week. */
-static void add_heat(void *context, struct sorted_run **sorted_run)
+/* Each sorted run counts equally, so that a site which has just turned hot ranks with one that was hot for a week. */
+static void add_heat(const struct catalog *catalog, const struct sorted_run *sorted_run, struct ranked *sites)
 {
-    struct eviction *eviction = context;
-    struct site_entry **entries = eviction->job->catalog.sites.items;
-    struct tally weights = tally_make(eviction->model->budget, 1);
-    weigh_sites(*sorted_run, &weights);
+    struct site_entry **entries = catalog->sites.items;
+    struct tally weights = tally_make(catalog->budget, 1);
+    weigh_sites(sorted_run, &weights);
     double totals[FAMILY_COUNT] = {1, 1};
     for (size_t i = 0; i < weights.keys.count; i++)
         totals[site_family(entries[weights.keys.items[i]])] += (double)weights.numbers.items[i];
     for (size_t i = 0; i < weights.keys.count; i++) {
         uint64_t site = weights.keys.items[i];
-        eviction->sites[site].heat += (double)weights.numbers.items[i] / totals[site_family(entries[site])];
+        sites[site].heat += (double)weights.numbers.items[i] / totals[site_family(entries[site])];
     }
     tally_free(&weights);
 }
 
-/* Between the nodes that stand for all of a large job's. */
+/* A large job is judged by a sample of its nodes, this far apart. */
 static size_t sampling_stride(const struct job *job)
 {
     return (job->nodes.count / WEIGHED_NODES) | 1;
 }
 
-static void mark_hot_sites(struct eviction *eviction, size_t hot_count)
+/* A flag for each site, for the caller to free. */
+static uint8_t *mark_hot_sites(struct job *job, size_t hot_count)
 {
-    const struct catalog *catalog = &eviction->job->catalog;
-    eviction->sites = budget_alloc(catalog->budget, catalog->sites.count * sizeof *eviction->sites);
+    const struct catalog *catalog = &job->catalog;
+    uint8_t *marks = budget_alloc(job->budget, catalog->sites.count);
+    struct ranked *sites = budget_alloc(job->budget, catalog->sites.count * sizeof *sites);
     for (uint32_t i = 0; i < catalog->sites.count; i++)
-        eviction->sites[i].number = i;
-    for (size_t i = 0; i < eviction->job->nodes.count; i += sampling_stride(eviction->job))
-        node_each_sorted_run(eviction->job->nodes.items[i], add_heat, eviction);
-    qsort(eviction->sites, catalog->sites.count, sizeof *eviction->sites, hottest_first);
+        sites[i].number = i;
+    for (size_t i = 0; i < job->nodes.count; i += sampling_stride(job))
+        each_sorted_run (sorted_run, job->nodes.items[i])
+            add_heat(catalog, *sorted_run, sites);
+    qsort(sites, catalog->sites.count, sizeof *sites, hottest_first);
 
     size_t marked[FAMILY_COUNT] = {0};
-    for (const struct ranked *site = eviction->sites; site < eviction->sites + catalog->sites.count && site->heat > 0;
-         site++) {
+    for (const struct ranked *site = sites; site < sites + catalog->sites.count && site->heat > 0; site++) {
         const struct site_entry *entry = catalog->sites.items[site->number];
-        eviction->marks[site->number] = !entry->is_other && marked[site_family(entry)]++ < hot_count;
+        marks[site->number] = !entry->is_other && marked[site_family(entry)]++ < hot_count;
     }
-    budget_free(catalog->budget, eviction->sites);
+    budget_free(job->budget, sites);
+    return marks;
 }
 
 static bool has_many_nodes(const struct job *job)
@@ -136,98 +132,91 @@ static bool has_many_nodes(const struct job *job)
     return job->nodes.count >= MANY_NODES;
 }
 
-static void set_rule(struct model *model, struct job *job, const struct level *level)
+static void set_rule(struct job *job, const struct level *level)
 {
-    struct eviction eviction = {model, job, .marks = budget_alloc(job->budget, job->catalog.sites.count)};
-    mark_hot_sites(&eviction, level->hot_sites);
-    job_set_rule(job, (struct fold_rule){.is_hot = eviction.marks,
-                                         .site_count = job->catalog.sites.count,
-                                         .error_divisor = level->error_divisor,
-                                         .listed_max = level->listed_max,
-                                         .is_standing = has_many_nodes(job),
-                                         .drop_placement = level->lean});
+    job_set_rule(job, (struct downsample_rule){.is_hot = mark_hot_sites(job, level->hot_sites),
+                                               .site_count = job->catalog.sites.count,
+                                               .error_divisor = level->error_divisor,
+                                               .listed_max = level->listed_max,
+                                               .is_standing = has_many_nodes(job),
+                                               .drop_placement = level->drop_placement});
 }
 
 static void shorten_history(struct job *job, const struct level *level, int64_t now_ns)
 {
-    job->history_is_lean |= level->lean;
+    job->history_lacks_detail |= level->drop_placement;
     job->history_slices_max = MIN(job->history_slices_max, level->history_slices);
     job_age(job, now_ns);
 }
 
-static void begin_sweep(struct model *model, struct job *job, const struct level *level)
+static void begin_sweep(struct job *job, const struct level *level)
 {
-    if (job->catalog.site_numbers.count <= level->hot_sites && !level->lean)
+    if (job->catalog.site_numbers.count <= level->hot_sites && !level->drop_placement)
         return;
-    set_rule(model, job, level);
+    set_rule(job, level);
     job->unswept_nodes = job->nodes.count;
 }
 
-static void report_folds(struct model *model, struct job *job)
+static void report_evicted_sites(struct eviction *eviction, struct job *job)
 {
-    if (job->unreported_folds)
-        model_note_loss(model, (struct loss){LOSS_FOLDED, UNIT_SITE,
-                                             TEXT("cold sites lost detail in a slice of time to stay within --memory"),
-                                             job->unreported_folds, text_of(job->name)});
-    job->unreported_folds = 0;
+    ledger_add(eviction->ledger,
+               (struct loss){LOSS_FOLDED, UNIT_SITE,
+                             TEXT("cold sites lost detail in a slice of time to stay within --memory"),
+                             job->unreported_sites, text_of(job->name)});
+    job->unreported_sites = 0;
 }
 
-static void mark_stored_sites(void *context, struct sorted_run **sorted_run)
+static void mark_stored_sites(struct node *node, uint8_t *marks)
 {
-    uint8_t *marks = context;
-    for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);)
-        if (kind_has_site(key_kind(cursor.row.key)))
-            marks[key_site(cursor.row.key)] = true;
+    each_sorted_run (sorted_run, node)
+        for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);)
+            if (kind_has_site(key_kind(cursor.row.key)))
+                marks[key_site(cursor.row.key)] = true;
 }
 
-/* Marks the sites that a link's ids stand for or, with `blind`, turns those that are not marked into (other). */
-static bool visit_site_ids(struct link *link, uint8_t *marks, bool blind)
+/* Marks the sites that the ids stand for. With `drop_names`, it points the ids of unmarked functions and kernels at
+ * (other) instead, and returns whether there were any. */
+static bool visit_site_ids(struct id_map *ids, uint8_t *marks, bool drop_names)
 {
-    struct catalog *catalog = &link->job->catalog;
+    struct catalog *catalog = &ids->job->catalog;
     bool changed = false;
     for (size_t kind = NAME_SITE; kind <= NAME_KERNEL; kind++) {
-        array_each (id, &link->numbers[kind]) {
-            uint32_t number = *id >> LINK_SHIFT;
+        array_each (id, &ids->numbers[kind]) {
+            uint32_t number = *id >> REF_SHIFT;
             const struct site_entry *site = catalog->sites.items[number];
             if (site->is_other || marks[number])
                 continue;
-            if (!blind || site_is_detail(site->kind)) {
+            if (!drop_names || site_is_detail(site->kind)) {
                 marks[number] = true;
                 continue;
             }
-            *id = catalog_other(catalog, site_family(site), site->category) << LINK_SHIFT | (*id & (LINK_BLIND - 1)) |
-                  LINK_BLIND;
-            changed = link->has_blind_sites = true;
+            *id = catalog_other(catalog, site_family(site), site->category) << REF_SHIFT | (*id & (REF_NAMELESS - 1)) |
+                  REF_NAMELESS;
+            changed = ids->has_nameless_sites = true;
         }
     }
     return changed;
 }
 
-static void drop_unused_sites(struct model *model, struct job *job, bool blind)
+static void drop_unused_sites(struct eviction *eviction, struct job *job, bool drop_names)
 {
     enum { NEGLIGIBLE_DIVISOR = 64 };
     if (has_many_nodes(job) && job->catalog.sites_size < job_size(job) / NEGLIGIBLE_DIVISOR)
         return;
     uint8_t *marks = budget_alloc(job->budget, job->catalog.sites.count + FAMILY_COUNT * CATEGORY_COUNT);
     array_each (node, &job->nodes)
-        node_each_sorted_run(*node, mark_stored_sites, marks);
-    for (size_t i = 0; job->link_count && i < model->streams.count; i++)
-        array_each (link, &model->streams.items[i]->links)
-            if (link->job == job)
-                model->streams.items[i]->stream.wants_renewal |= visit_site_ids(link, marks, blind);
+        mark_stored_sites(*node, marks);
+    struct stream_entry *entry;
+    for (size_t i = 0; job->link_count && (entry = stream_table_at(eviction->streams, i)); i++)
+        array_each (ids, &entry->id_maps)
+            if (ids->job == job)
+                entry->stream.wants_renewal |= visit_site_ids(ids, marks, drop_names);
     catalog_sweep(&job->catalog, marks);
     budget_free(job->budget, marks);
 }
 
-static void fold_victims(void *context, struct sorted_run **sorted_run)
-{
-    struct eviction *eviction = context;
-    fold_threads(eviction->model->budget, sorted_run, eviction->victims, eviction->pool);
-}
-
-/* The threads that a level has no room for, lightest last: those that have ended, and then any. Returns their number.
- */
-static size_t choose_victims(const struct node *node, const struct level *level, uint64_t *victims)
+/* Sets a bit for each thread that the level has no room for, and returns how many. The heaviest threads stay. */
+static size_t choose_threads(const struct node *node, const struct level *level, uint64_t *evicted)
 {
     ARRAY(struct ranked) threads = {0};
     array_each (thread, &node->threads) {
@@ -238,10 +227,10 @@ static size_t choose_victims(const struct node *node, const struct level *level,
     array_sort(&threads, hottest_first);
     size_t ended = 0, kept = 0;
     array_each (thread, &threads) {
-        /* A job that has ended is all ended threads, and they are no less its workers for it. */
+        /* When a node has ended, so have all its threads; they are kept like running ones. */
         bool has_ended = node->link_count && node->threads.items[thread->number].ended_ns != FOREVER_NS;
         if ((has_ended && ended++ >= level->ended_threads) || kept >= level->threads)
-            victims[thread->number / LANE_COUNT] |= UINT64_C(1) << thread->number % LANE_COUNT;
+            evicted[thread->number / LANE_COUNT] |= UINT64_C(1) << thread->number % LANE_COUNT;
         else
             kept++;
     }
@@ -250,60 +239,62 @@ static size_t choose_victims(const struct node *node, const struct level *level,
     return count;
 }
 
-static size_t evict_threads(struct eviction *eviction, struct node *node, const struct level *level)
+static size_t evict_threads(struct node *node, const struct level *level)
 {
     size_t block_count = node->threads.count / LANE_COUNT + 2;
-    uint64_t *victims = budget_alloc(node->budget, block_count * sizeof *victims);
-    size_t count = choose_victims(node, level, victims);
+    uint64_t *evicted = budget_alloc(node->budget, block_count * sizeof *evicted);
+    size_t count = choose_threads(node, level, evicted);
     if (count) {
         for (size_t block = 0; block < block_count; block++)
-            each_lane (lane, victims[block])
+            each_lane (lane, evicted[block])
                 node_drop_thread(node, (uint32_t)(block * LANE_COUNT + lane));
-        eviction->victims = victims;
-        eviction->pool = node_pool_thread(node); /* only now, so that a new one gets a low number */
-        node_each_sorted_run(node, fold_victims, eviction);
+        uint32_t other = node_other_thread(node); /* only now, so that a new one gets a low number */
+        each_sorted_run (sorted_run, node)
+            merge_threads(node->budget, sorted_run, evicted, other);
     }
-    budget_free(node->budget, victims);
+    budget_free(node->budget, evicted);
     return count;
 }
 
-static void point_dropped_threads_at_pool(struct model *model, const struct job *job)
+/* Points the ids of evicted threads at (other threads), and returns whether any id points there. */
+static bool redirect_thread_ids(struct id_map *ids)
 {
-    array_each (entry, &model->streams) {
-        array_each (link, &(*entry)->links) {
-            for (size_t id = 0; link->job == job && id < link->numbers[NAME_THREAD].count; id++) {
-                uint32_t *number = &link->numbers[NAME_THREAD].items[id];
-                const struct thread_entry *thread = &link->node->threads.items[*number];
-                if (!thread->name || thread_is_pool(thread)) {
-                    *number = node_pool_thread(link->node);
-                    (*entry)->stream.wants_renewal = true;
-                }
-            }
+    bool found = false;
+    array_each (number, &ids->numbers[NAME_THREAD]) {
+        const struct thread_entry *thread = &ids->node->threads.items[*number];
+        if (!thread->name || thread_is_pool(thread)) {
+            *number = node_other_thread(ids->node);
+            found = true;
         }
     }
+    return found;
 }
 
-static void evict_job(struct model *model, struct job *job, const struct level *level, bool is_gradual, int64_t now_ns)
+static void evict_job(struct eviction *eviction, struct job *job, const struct level *level, bool is_gradual,
+                      int64_t now_ns)
 {
-    struct eviction eviction = {.model = model, .job = job};
     shorten_history(job, level, now_ns);
 
     uint64_t threads = 0;
     array_each (node, &job->nodes)
-        threads += evict_threads(&eviction, *node, level);
+        threads += evict_threads(*node, level);
     if (threads) {
-        point_dropped_threads_at_pool(model, job);
+        struct stream_entry *entry;
+        for (size_t i = 0; (entry = stream_table_at(eviction->streams, i)); i++)
+            array_each (ids, &entry->id_maps)
+                entry->stream.wants_renewal |= ids->job == job && redirect_thread_ids(ids);
         array_each (node, &job->nodes)
             node_trim_threads(*node);
     }
-    begin_sweep(model, job, level);
+    begin_sweep(job, level);
     job_sweep(job, is_gradual ? 0 : ALL);
     if (!has_many_nodes(job))
-        job_set_rule(job, (struct fold_rule){0});
-    drop_unused_sites(model, job, level->blind);
-    model_note_loss(model, (struct loss){LOSS_FOLDED, UNIT_THREAD, TEXT("threads were pooled to stay within --memory"),
-                                         threads, text_of(job->name)});
-    report_folds(model, job);
+        job_set_rule(job, (struct downsample_rule){0});
+    drop_unused_sites(eviction, job, level->drop_names);
+    ledger_add(eviction->ledger,
+               (struct loss){LOSS_FOLDED, UNIT_THREAD, TEXT("threads were pooled to stay within --memory"), threads,
+                             text_of(job->name)});
+    report_evicted_sites(eviction, job);
 }
 
 static size_t numbers_in_use(const struct job *job, const struct node *node)
@@ -311,77 +302,70 @@ static size_t numbers_in_use(const struct job *job, const struct node *node)
     return MAX(job->catalog.site_numbers.count, node->thread_numbers.count);
 }
 
-void model_free_numbers(struct model *model, struct job *job, const struct node *node, int64_t now_ns)
+void eviction_free_numbers(struct eviction *eviction, struct job *job, const struct node *node, size_t count_max,
+                           int64_t now_ns)
 {
-    if (numbers_in_use(job, node) < model->number_count_max / 2)
+    if (numbers_in_use(job, node) < count_max / 2)
         return;
-    for (size_t i = 0; i < COUNT_OF(levels) && numbers_in_use(job, node) > model->number_count_max / 4; i++)
-        evict_job(model, job, &levels[i], false, now_ns);
+    for (size_t i = 0; i < COUNT_OF(levels) && numbers_in_use(job, node) > count_max / 4; i++)
+        evict_job(eviction, job, &levels[i], false, now_ns);
 }
 
-static void archive_ended_jobs(struct model *model)
+void eviction_archive_jobs(struct eviction *eviction)
 {
-    for (size_t place = 0; model->archive.put && place < model->jobs.count && uses_more_than(model, EVICT_DOWN_TO);) {
-        const struct job *job = model->jobs.items[place];
-        if (job->link_count || (double)job_size(job) > ARCHIVED_JOB_MAX * (double)model->budget->limit)
-            place++;
-        else if (model_archive(model, place) < 0)
-            return;
-    }
-}
-
-/* An agent that has gone keeps its job and its ids in memory. If it comes back after this, it starts afresh. */
-void model_give_up_on_agents(struct model *model, int64_t now_ns, int64_t silent_ns)
-{
-    array_each (entry, &model->streams) {
-        struct model_stream *stream = &(*entry)->stream;
-        if ((*entry)->ended || !stream->disconnected || now_ns - MAX(stream->heard_ns, model->awake_ns) < silent_ns)
+    for (size_t i = 0; archive_has_files(eviction->archive) && i < eviction->jobs->count &&
+                       eviction_is_above(eviction, EVICT_DOWN_TO);) {
+        struct job *job = eviction->jobs->items[i];
+        if (job->link_count || (double)job_size(job) > ARCHIVED_JOB_MAX * (double)eviction->budget->limit) {
+            i++;
             continue;
-        if (!stream->resumable)
-            model_note_loss(model, (struct loss){LOSS_LOST, UNIT_AGENT,
-                                                 TEXT("agents went away for good, with whatever they had not sent"), 1,
-                                                 model_stream_job(stream)});
-        model_end_stream(model, stream, now_ns);
-        stream->session = 0;
+        }
+        struct image *image = job_save(job);
+        int status = archive_put(eviction->archive, job, image);
+        image_destroy(image);
+        if (status < 0)
+            return;
+        jobs_remove(eviction->jobs, i);
     }
 }
 
 /* Each job starts one level below where it last stopped, so that a job which has calmed down gets its detail back. */
-static void evict_largest_jobs(struct model *model, int64_t now_ns)
+static void evict_largest_jobs(struct eviction *eviction, int64_t now_ns)
 {
-    size_t *sizes = budget_alloc(model->budget, model->jobs.count * sizeof *sizes);
-    for (size_t i = 0; i < model->jobs.count; i++) {
-        struct job *job = model->jobs.items[i];
+    size_t *sizes = budget_alloc(eviction->budget, eviction->jobs->count * sizeof *sizes);
+    for (size_t i = 0; i < eviction->jobs->count; i++) {
+        struct job *job = eviction->jobs->items[i];
         sizes[i] = job_size(job);
         job->evict_level = MIN(job->evict_level, COUNT_OF(levels));
         if (job->nodes.count < VERY_MANY_NODES || job->evict_level == COUNT_OF(levels))
             job->evict_level -= MIN(job->evict_level, job->rule.is_hot ? 1 : 2);
     }
-    while (model->jobs.count && uses_more_than(model, EVICT_DOWN_TO)) {
+    while (eviction->jobs->count && eviction_is_above(eviction, EVICT_DOWN_TO)) {
         size_t largest = 0;
-        for (size_t i = 1; i < model->jobs.count; i++)
+        for (size_t i = 1; i < eviction->jobs->count; i++)
             largest = sizes[i] > sizes[largest] ? i : largest;
         if (sizes[largest] == 0)
             break;
-        struct job *job = model->jobs.items[largest];
-        evict_job(model, job, &levels[job->evict_level++], job->nodes.count >= VERY_MANY_NODES, now_ns);
+        struct job *job = eviction->jobs->items[largest];
+        evict_job(eviction, job, &levels[job->evict_level++], job->nodes.count >= VERY_MANY_NODES, now_ns);
         if (job->unswept_nodes)
             break;
         sizes[largest] = job->evict_level < COUNT_OF(levels) ? job_size(job) : 0;
     }
-    budget_free(model->budget, sizes);
+    budget_free(eviction->budget, sizes);
 }
 
-static size_t size_of_small_sorted_runs(const struct model *model)
+static size_t size_of_small_sorted_runs(const struct eviction *eviction)
 {
     size_t total = 0;
-    array_each (job, &model->jobs) {
+    array_each (job, eviction->jobs) {
         for (size_t i = 0, stride = sampling_stride(*job); i < (*job)->nodes.count; i += stride) {
             const struct node *node = (*job)->nodes.items[i];
             size_t size = sorted_run_size(node->older);
             array_each (slice, &node->slices)
                 size += sorted_run_size(slice->sorted_run);
-            total += size < model->budget->limit / SMALL_NODE_DIVISOR ? size * MIN(stride, (*job)->nodes.count - i) : 0;
+            total +=
+                size < eviction->budget->limit / SMALL_NODE_DIVISOR ? size * MIN(stride, (*job)->nodes.count - i) : 0;
         }
     }
     return total;
@@ -389,44 +373,44 @@ static size_t size_of_small_sorted_runs(const struct model *model)
 
 /* Starts on the next level before it is pressing, since the sweep then has time. A checkpoint holds the level, but not
  * the rule that follows from it. */
-static void review_rule(struct model *model, struct job *job, int64_t now_ns)
+static void review_rule(struct eviction *eviction, struct job *job, bool has_image, int64_t now_ns)
 {
     job->evict_level = MIN(job->evict_level, COUNT_OF(levels));
     const struct level *next = &levels[job->evict_level];
-    if ((double)model->budget->used < RELAXED_BELOW * (double)model->budget->limit) {
-        job_set_rule(job, (struct fold_rule){0});
+    if ((double)eviction->budget->used < RELAXED_BELOW * (double)eviction->budget->limit) {
+        job_set_rule(job, (struct downsample_rule){0});
         job->evict_level = 0;
-    } else if (uses_more_than(model, EVICT_SOON_ABOVE) && !job->unswept_nodes && !model->image_count &&
-               job->evict_level < COUNT_OF(levels) && next->hot_sites && job_size(job) > model->budget->used / 2) {
+    } else if (eviction_is_above(eviction, EVICT_SOON_ABOVE) && !job->unswept_nodes && !has_image &&
+               job->evict_level < COUNT_OF(levels) && next->hot_sites && job_size(job) > eviction->budget->used / 2) {
         job->evict_level++;
         shorten_history(job, next, now_ns);
-        begin_sweep(model, job, next);
+        begin_sweep(job, next);
     } else if (job->evict_level && !job->rule.is_hot) {
-        set_rule(model, job, next - 1);
+        set_rule(job, next - 1);
     }
 }
 
-static void review(struct model *model, int64_t now_ns)
+static void review(struct eviction *eviction, bool has_image, int64_t now_ns)
 {
-    if (now_ns - model->reviewed_ns < SECOND_NS)
+    if (now_ns - eviction->reviewed_ns < SECOND_NS)
         return;
-    model->reviewed_ns = now_ns;
-    model->leeway = 0;
-    if (uses_more_than(model, EVICT_DOWN_TO))
-        model->leeway = (size_t)MIN(LEEWAY_MAX * (double)model->budget->limit,
-                                    LEEWAY_OF_SMALL_SORTED_RUNS * (double)size_of_small_sorted_runs(model));
-    array_each (job, &model->jobs) {
-        report_folds(model, *job);
+    eviction->reviewed_ns = now_ns;
+    eviction->leeway = 0;
+    if (eviction_is_above(eviction, EVICT_DOWN_TO))
+        eviction->leeway = (size_t)MIN(LEEWAY_MAX * (double)eviction->budget->limit,
+                                       LEEWAY_OF_SMALL_SORTED_RUNS * (double)size_of_small_sorted_runs(eviction));
+    array_each (job, eviction->jobs) {
+        report_evicted_sites(eviction, *job);
         if (has_many_nodes(*job))
-            review_rule(model, *job, now_ns);
+            review_rule(eviction, *job, has_image, now_ns);
     }
 }
 
-/* Whether a gradual sweep is under way, which is then moved on. */
-static bool hasten_sweep(struct model *model)
+/* Moves a gradual sweep on, and returns whether there is one. */
+static bool hasten_sweep(struct eviction *eviction)
 {
-    enum { SWEPT_NODES = 4 }; /* for each batch, so that it outruns them */
-    array_each (job, &model->jobs) {
+    enum { SWEPT_NODES = 4 }; /* for each batch, so that the sweep frees more than batches add */
+    array_each (job, eviction->jobs) {
         if ((*job)->nodes.count >= VERY_MANY_NODES && (*job)->unswept_nodes) {
             job_sweep(*job, SWEPT_NODES);
             return true;
@@ -435,34 +419,34 @@ static bool hasten_sweep(struct model *model)
     return false;
 }
 
-void model_evict(struct model *model, int64_t now_ns)
+bool eviction_begin(struct eviction *eviction, bool has_image, int64_t now_ns)
 {
-    model->awake_ns = model->awake_ns ? model->awake_ns : now_ns;
-    review(model, now_ns);
-    if (!uses_more_than(model, EVICT_ABOVE)) {
-        model->used_after_eviction = 0;
-        return;
+    const struct budget *budget = eviction->budget;
+    review(eviction, has_image, now_ns);
+    if (!eviction_is_above(eviction, EVICT_ABOVE)) {
+        eviction->used_at_failure = 0;
+        return false;
     }
-    /* An image keeps the old sorted runs alive, so nothing would be gained. Nor would it be, so soon after a failure.
-     */
-    if (model->image_count || hasten_sweep(model) ||
-        (model->used_after_eviction && model->budget->used < model->used_after_eviction + model->budget->limit / 32))
-        return;
-    array_each (job, &model->jobs)
+    /* Nothing would be gained while an image keeps the old sorted runs alive, nor so soon after a failure. */
+    if (has_image || hasten_sweep(eviction) ||
+        (eviction->used_at_failure && budget->used < eviction->used_at_failure + budget->limit / 32))
+        return false;
+    array_each (job, eviction->jobs)
         job_close_slices(*job);
-    for (size_t i = 0; i < model->jobs.count && uses_more_than(model, EVICT_DOWN_TO); i++)
-        drop_unused_sites(model, model->jobs.items[i], false);
-    if (uses_more_than(model, EVICT_DOWN_TO))
-        model_give_up_on_agents(model, now_ns, RETURN_AWAITED_NS);
-    archive_ended_jobs(model);
+    for (size_t i = 0; i < eviction->jobs->count && eviction_is_above(eviction, EVICT_DOWN_TO); i++)
+        drop_unused_sites(eviction, eviction->jobs->items[i], false);
+    return true;
+}
+
+bool eviction_drop_detail(struct eviction *eviction, int64_t now_ns)
+{
     /* Closing the slices is often enough to go on with, and detail once lost does not come back. */
-    if (uses_more_than(model, EVICT_SOON_ABOVE))
-        evict_largest_jobs(model, now_ns);
-    if (hasten_sweep(model))
-        return;
-    if (uses_more_than(model, EVICT_ABOVE)) {
-        model_give_up_on_agents(model, now_ns, GONE_AFTER_NS);
-        archive_ended_jobs(model);
-    }
-    model->used_after_eviction = uses_more_than(model, EVICT_ABOVE) ? model->budget->used : 0;
+    if (eviction_is_above(eviction, EVICT_SOON_ABOVE))
+        evict_largest_jobs(eviction, now_ns);
+    return !hasten_sweep(eviction);
+}
+
+void eviction_end(struct eviction *eviction)
+{
+    eviction->used_at_failure = eviction_is_above(eviction, EVICT_ABOVE) ? eviction->budget->used : 0;
 }

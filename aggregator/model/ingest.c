@@ -1,9 +1,10 @@
 /* A batch is read twice: first to find any fault, with nothing changed, and then to be applied, which cannot fail. */
 #include <errno.h>
 
+#include "aggregator/model/eviction.h"
 #include "aggregator/model/records.h"
+#include "aggregator/model/state.h"
 #include "aggregator/query/workers.h"
-#include "base/clock.h"
 
 struct part {
     const msgpack_object *map;
@@ -31,8 +32,7 @@ static struct site read_site(struct checker *checker, const msgpack_object *map,
     return site;
 }
 
-/* Returns how many ids there are after the list. A new id must be the next one, so that a table's check is one maximum.
- */
+/* Returns how many ids there are after the list. Ids have no gaps, so a table need only check its largest. */
 static size_t check_names(struct checker *checker, const msgpack_object *list, enum name_kind kind, size_t count)
 {
     each_item (item, list) {
@@ -55,7 +55,7 @@ static size_t check_names(struct checker *checker, const msgpack_object *list, e
 
 static void check_unit(struct batch *batch, const struct part *part)
 {
-    const struct job *job = model_find_job(batch->model, part->job);
+    const struct job *job = jobs_find(&batch->model->jobs, part->job);
     struct text unit = job && job->unit ? text_of(job->unit) : part->unit;
     array_each (earlier, &batch->parts)
         if (earlier->has_weights && text_equals(earlier->job, part->job))
@@ -71,21 +71,28 @@ static void check_unit(struct batch *batch, const struct part *part)
 static void check_room(struct batch *batch, const struct part *part)
 {
     struct checker *checker = &batch->checker;
-    struct archived_job *archived = model_find_archived(batch->model, part->job);
-    if (archived && !checker->status)
-        checker->status = model_unshelve(batch->model, archived, batch->now_ns, checker->error);
-    if (!checker->status && model_is_crowded(batch->model))
+    struct archived_job *archived = archive_find(batch->model->archive, part->job);
+    if (archived && !checker->status) {
+        struct job *job = model_read_archived(batch->model, archived, batch->now_ns, checker->error);
+        if (!job) {
+            checker->status = -EIO;
+            return;
+        }
+        jobs_add(&batch->model->jobs, job);
+        archive_remove(batch->model->archive, archived);
+    }
+    if (!checker->status && eviction_has_failed(batch->model->eviction))
         checker->status =
             error_set(checker->error, ENOSPC,
                       "the aggregator has no room for another job or node; restart it with a larger --memory");
 }
 
-/* Loops and regions cannot fold into (other) while a stream has ids for them, so a job can run out of numbers. */
+/* Loops and regions cannot merge into (other) while a stream has ids for them, so a job can run out of numbers. */
 static void check_site_numbers(struct batch *batch, const struct part *part)
 {
     size_t count = item_count(field(part->map, name_list_keys[NAME_SITE])) +
                    item_count(field(part->map, name_list_keys[NAME_KERNEL]));
-    const struct job *job = count ? model_find_job(batch->model, part->job) : NULL;
+    const struct job *job = count ? jobs_find(&batch->model->jobs, part->job) : NULL;
     size_t others = FAMILY_COUNT * CATEGORY_COUNT;
     batch->site_count += count;
     if (job && job->catalog.site_numbers.count + batch->site_count + others > batch->model->number_count_max)
@@ -108,16 +115,16 @@ static void check_part(struct batch *batch, const msgpack_object *map)
         if (earlier->node.length == part.node.length && shown_name_key(earlier->node) == shown_name_key(part.node) &&
             shown_name_key(earlier->job) == shown_name_key(part.job))
             check_fail(checker, "two parts have the same `job` and `node`");
-    const struct link *link = stream_find_link(batch->entry, part.job, part.node);
-    if (!link)
+    const struct id_map *ids = stream_find_ids(batch->entry, part.job, part.node);
+    if (!ids)
         check_room(batch, &part);
     check_site_numbers(batch, &part);
-    part.unit = field(map, "run") ? run_facts_read(checker, field(map, "run")).unit : text_of(link ? link->unit : NULL);
+    part.unit = field(map, "run") ? run_facts_read(checker, field(map, "run")).unit : text_of(ids ? ids->unit : NULL);
     part.unit = part.unit.length ? part.unit : TEXT("ns");
 
     size_t counts[NAME_KIND_COUNT];
     for (enum name_kind kind = 0; kind < NAME_KIND_COUNT; kind++) {
-        size_t known = link && !batch->header->forget ? link->numbers[kind].count : 0;
+        size_t known = ids && !batch->header->forget ? ids->numbers[kind].count : 0;
         counts[kind] = check_names(checker, check_array(checker, map, name_list_keys[kind]), kind, known);
     }
     each_item (item, check_array(checker, map, "cpus"))
@@ -135,12 +142,21 @@ static void check_part(struct batch *batch, const msgpack_object *map)
     *array_push(batch->model->budget, &batch->parts) = part;
 }
 
-static uint32_t define_site(struct link *link, struct site site)
+/* The names that GCC, Clang and Intel's compilers give the body of a parallel region. */
+static bool is_openmp_body(struct text name)
 {
-    struct catalog *catalog = &link->job->catalog;
+    return text_contains(name, TEXT("._omp_fn.")) || text_contains(name, TEXT("omp_outlined")) ||
+           text_contains(name, TEXT("$omp$")) || text_contains(name, TEXT("DIR.OMP."));
+}
+
+static uint32_t define_site(struct id_map *ids, struct site site)
+{
+    struct catalog *catalog = &ids->job->catalog;
     if (site.kind == SITE_LOOP)
-        site.parent = link->numbers[NAME_SITE].items[site.parent] >> LINK_SHIFT;
-    return site_link_of(catalog, catalog_site(catalog, &site));
+        site.parent = ids->numbers[NAME_SITE].items[site.parent] >> REF_SHIFT;
+    uint32_t number = catalog_site(catalog, &site);
+    site = site_of(catalog->sites.items[number]);
+    return site_ref(catalog, number, site.category == CATEGORY_OPENMP || is_openmp_body(site.name));
 }
 
 static uint32_t define_device(struct node *node, const msgpack_object *map)
@@ -153,59 +169,59 @@ static uint32_t define_device(struct node *node, const msgpack_object *map)
     return number;
 }
 
-/* What an id stands for from now on. */
-static uint32_t define(struct batch *batch, struct link *link, enum name_kind kind, const msgpack_object *map)
+/* Returns the number, or the site ref, that the id stands for from now on. */
+static uint32_t define(struct batch *batch, struct id_map *ids, enum name_kind kind, const msgpack_object *map)
 {
-    struct job *job = link->job;
+    struct job *job = ids->job;
     if (kind == NAME_DEVICE)
-        return define_device(link->node, map);
+        return define_device(ids->node, map);
     if (kind == NAME_COUNTER)
         return catalog_counter(&job->catalog, as_text(field(map, "name")), as_bool(field(map, "mean")));
     if (kind != NAME_THREAD)
-        return define_site(link, read_site(&batch->checker, map, kind));
+        return define_site(ids, read_site(&batch->checker, map, kind));
     struct thread thread = thread_read(&batch->checker, map);
     job->has_ranks |= thread.has_rank;
     int64_t to_ns = batch->header->to_ns - job->origin_ns;
-    return node_thread(link->node, &thread, batch->header->merged ? batch->header->from_ns - job->origin_ns : to_ns,
+    return node_thread(ids->node, &thread, batch->header->merged ? batch->header->from_ns - job->origin_ns : to_ns,
                        to_ns);
 }
 
-static struct link *link_for(struct batch *batch, const struct part *part)
+static struct id_map *ids_for(struct batch *batch, const struct part *part)
 {
     struct model *model = batch->model;
-    struct link *link = stream_find_link(batch->entry, part->job, part->node);
-    if (link)
-        return link;
-    struct job *job = model_find_job(model, part->job);
+    struct id_map *ids = stream_find_ids(batch->entry, part->job, part->node);
+    if (ids)
+        return ids;
+    struct job *job = jobs_find(&model->jobs, part->job);
     if (!job) {
         job = job_create(model->budget, part->job, &model->windows, batch->header->from_ns);
-        model_add_job(model, job);
+        jobs_add(&model->jobs, job);
     }
-    return stream_add_link(model, batch->entry, job, job_node(job, part->node));
+    return stream_add_ids(batch->entry, job, job_node(job, part->node));
 }
 
-static void take_descriptions(struct batch *batch, const struct part *part, struct link *link)
+static void apply_definitions(struct batch *batch, const struct part *part, struct id_map *ids)
 {
     struct budget *budget = batch->model->budget;
-    if (part->has_weights && !link->job->unit)
-        link->job->unit = text_copy_valid(budget, part->unit);
+    if (part->has_weights && !ids->job->unit)
+        ids->job->unit = text_copy_valid(budget, part->unit);
     if (field(part->map, "run")) {
         struct run_facts facts = run_facts_read(&batch->checker, field(part->map, "run"));
-        job_take_facts(link->job, &facts);
-        budget_free(budget, link->unit);
-        link->unit = text_copy_valid(budget, facts.unit);
+        job_merge_facts(ids->job, &facts);
+        budget_free(budget, ids->unit);
+        ids->unit = text_copy_valid(budget, facts.unit);
     }
     for (enum name_kind kind = 0; kind < NAME_KIND_COUNT; kind++) {
         each_item (item, field(part->map, name_list_keys[kind])) {
             size_t id = (size_t)as_uint(field(item, "id"), 0);
-            uint32_t number = define(batch, link, kind, item);
-            array_extend(budget, &link->numbers[kind], id + 1);
-            link->numbers[kind].items[id] = number;
+            uint32_t number = define(batch, ids, kind, item);
+            array_extend(budget, &ids->numbers[kind], id + 1);
+            ids->numbers[kind].items[id] = number;
         }
     }
     each_item (item, field(part->map, "cpus")) {
         struct cpu_place place = cpu_place_read(&batch->checker, item);
-        node_place_cpu(link->node, &place);
+        node_place_cpu(ids->node, &place);
     }
 }
 
@@ -217,10 +233,10 @@ static void add_fact(struct intake *intake, enum fact fact, uint64_t value)
 
 static void apply_part(struct batch *batch, const struct part *part)
 {
-    struct link *link = link_for(batch, part);
-    struct job *job = link->job;
-    struct node *node = link->node;
-    take_descriptions(batch, part, link);
+    struct id_map *ids = ids_for(batch, part);
+    struct job *job = ids->job;
+    struct node *node = ids->node;
+    apply_definitions(batch, part, ids);
 
     int64_t from_ns = batch->header->from_ns - job->origin_ns, to_ns = batch->header->to_ns - job->origin_ns;
     job->first_ns = MIN(job->first_ns, from_ns);
@@ -247,12 +263,12 @@ static void apply_part(struct batch *batch, const struct part *part)
         add_fact(intake, FACT_COVERED_NS, (uint64_t)(to_ns - MAX(from_ns, node->covered_until_ns)));
         node->covered_until_ns = to_ns;
     }
-    add_fact(intake, FACT_UNSEEN + FAMILY_CPU, as_uint(field(part->map, "unseen_weight"), 0));
-    add_fact(intake, FACT_UNSEEN + FAMILY_GPU, as_uint(field(part->map, "unseen_gpu_ns"), 0));
+    add_fact(intake, FACT_UNSEEN_CPU, as_uint(field(part->map, "unseen_weight"), 0));
+    add_fact(intake, FACT_UNSEEN_GPU, as_uint(field(part->map, "unseen_gpu_ns"), 0));
 
     for (size_t i = 0; i < part->table_count; i++) {
         const struct table *table = &batch->tables.items[part->first_table + i];
-        records_add(batch->model, link, intake, table, from_ns, to_ns);
+        records_add(&batch->model->ledger, ids, intake, table, from_ns, to_ns);
         wide_add(&batch->model->ledger.records, wide_of(table->records));
         batch->entry->stream.records += table->records;
     }
@@ -261,16 +277,16 @@ static void apply_part(struct batch *batch, const struct part *part)
 
     if (is_last) {
         write_buffer_close_into(&intake->write_buffer, &batch->model->spare_cells);
-        job_settle_slice(job, slice);
+        job_close_slice(job, slice);
     }
-    model_free_numbers(batch->model, job, node, batch->now_ns);
+    eviction_free_numbers(batch->model->eviction, job, node, batch->model->number_count_max, batch->now_ns);
 }
 
 static void apply(struct batch *batch, const msgpack_object *message)
 {
     struct model_stream *stream = &batch->entry->stream;
     if (batch->header->forget)
-        stream_forget_ids(batch->model, batch->entry);
+        stream_forget_ids(batch->entry);
     array_each (part, &batch->parts)
         apply_part(batch, part);
     ledger_read(&batch->model->ledger, &batch->checker, field(message, "losses"));
@@ -279,9 +295,9 @@ static void apply(struct batch *batch, const msgpack_object *message)
     stream->position_size = batch->header->position.length;
     if (stream->position_size)
         memcpy(stream->position, batch->header->position.bytes, stream->position_size);
-    stream_keep_note(batch->model, stream, batch->header->note);
+    stream_keep_note(batch->entry, batch->header->note);
     if (batch->header->alias.length)
-        stream_take_alias(batch->model, batch->entry, text_hash(batch->header->alias, 0));
+        stream_table_add_alias(batch->model->streams, batch->entry, text_hash(batch->header->alias, 0));
     batch->entry->ended = false;
     batch->model->revision++;
 }
@@ -294,7 +310,7 @@ int model_apply(struct model *model, struct model_stream *stream, const struct b
     struct batch_header timed = *header;
     timed.to_ns = MAX(MIN(header->to_ns, now_ns), earliest_ns);
     timed.from_ns = MAX(MIN(header->from_ns, timed.to_ns), earliest_ns);
-    model_evict(model, now_ns);
+    model_make_room(model, now_ns);
 
     struct batch batch = {model, stream_entry_of(stream), &timed, now_ns, .checker.error = error};
     const msgpack_object *parts = check_array(&batch.checker, message, "parts");

@@ -29,6 +29,7 @@ void ledger_add(struct ledger *ledger, struct loss loss)
 {
     if (!loss.count)
         return;
+    ledger->revision++;
     char cause[LABEL_LENGTH_MAX + 1], job[LABEL_LENGTH_MAX + 1];
     text_write_valid(cause, text_head(loss.cause, LABEL_LENGTH_MAX));
     text_write_valid(job, text_head(loss.job, LABEL_LENGTH_MAX));

@@ -8,6 +8,7 @@
 struct ledger {
     struct budget *budget;
     struct wide records;
+    uint64_t revision;         /* grows with each loss */
     ARRAY(struct loss) losses; /* oldest first; the ledger owns their texts */
 };
 

@@ -2,7 +2,6 @@
 #include <errno.h>
 
 #include "aggregator/model/state.h"
-#include "aggregator/store/downsample.h"
 
 /* Sums of a few times cannot overflow. */
 #define TIME_MAX_NS (INT64_MAX / 4)
@@ -21,7 +20,8 @@ struct loader {
     struct node *node;
     struct stream_entry *stream;
     size_t sorted_runs_to_come;
-    bool older_to_come;
+    bool older_to_come, has_unknown_rows;
+    uint64_t entries_to_skip, skipped;
 };
 
 static void expect(struct loader *loader, bool condition, const char *what)
@@ -38,6 +38,15 @@ static int64_t read_job_time(struct loader *loader, const msgpack_object *item, 
 static struct text read_label(struct loader *loader, const msgpack_object *item, const char *key)
 {
     return check_text(&loader->checker, item, key, LABEL_LENGTH_MAX);
+}
+
+/* Counts an item or row that a newer release added. docs/reliability.md says why the totals stay right without it. */
+static void skip(struct loader *loader, const struct job *job)
+{
+    loader->skipped++;
+    if (loader->model)
+        ledger_add(&loader->model->ledger,
+                   (struct loss){LOSS_LOST, UNIT_ITEM, TEXT(SKIPPED_CAUSE), 1, text_of(job ? job->name : NULL)});
 }
 
 static struct windows read_windows(struct loader *loader, const msgpack_object *item)
@@ -65,7 +74,7 @@ static void load_model(struct loader *loader, const msgpack_object *item)
     model->ledger.records = as_wide(field(item, "records"));
     ledger_read(&model->ledger, &loader->checker, field(item, "causes"));
     model->dropped_stream_count = check_uint(&loader->checker, item, "dropped_streams", 0);
-    model->next_archive_number = check_uint(&loader->checker, item, "next_shelf_number", 1);
+    *archive_next_number(model->archive) = check_uint(&loader->checker, item, "next_shelf_number", 1);
 }
 
 static void load_archived(struct loader *loader, const msgpack_object *item)
@@ -76,8 +85,7 @@ static void load_archived(struct loader *loader, const msgpack_object *item)
         .origin_ns = check_int(&loader->checker, item, "origin", -TIME_MAX_NS, TIME_MAX_NS, REQUIRED),
         .ended_ns = check_int(&loader->checker, item, "ended", -TIME_MAX_NS, TIME_MAX_NS, REQUIRED),
     };
-    *array_push(loader->budget, &loader->model->archived) = archived;
-    *array_push(loader->budget, &loader->model->archived_at_save) = archived.number;
+    archive_restore(loader->model->archive, archived);
 }
 
 static void check_loops(struct loader *loader)
@@ -96,17 +104,17 @@ static void load_job(struct loader *loader, const msgpack_object *item)
     struct text name = read_label(loader, item, "name");
     int64_t origin_ns = check_int(checker, item, "origin", -TIME_MAX_NS, TIME_MAX_NS, REQUIRED);
     check_loops(loader);
-    expect(loader, loader->model ? loader->has_model_item && !model_find_job(loader->model, name) : !loader->job,
+    expect(loader, loader->model ? loader->has_model_item && !jobs_find(&loader->model->jobs, name) : !loader->job,
            "job");
     if (checker->status)
         return;
     struct job *job = loader->job = job_create(loader->budget, name, &windows, origin_ns);
     loader->node = NULL;
     if (loader->model)
-        model_add_job(loader->model, job);
+        jobs_add(&loader->model->jobs, job);
 
     struct run_facts facts = run_facts_read(checker, item);
-    job_take_facts(job, &facts);
+    job_merge_facts(job, &facts);
     job->unit = facts.unit.length ? text_copy_valid(loader->budget, facts.unit) : NULL;
     job->has_ranks = check_bool(checker, item, "has_ranks");
     job->first_ns = read_job_time(loader, item, "first", 0);
@@ -117,8 +125,8 @@ static void load_job(struct loader *loader, const msgpack_object *item)
     expect(loader, job->history_step_ns % step_ns == 0, "history step");
     job->history_slices_max = (unsigned)check_int(checker, item, "history_slices", 2, UINT16_MAX, REQUIRED);
     job->evict_level = (unsigned)check_int(checker, item, "shed_level", 0, UINT8_MAX, 0);
-    job->history_is_lean = check_bool(checker, item, "history_is_lean");
-    job->catalog.has_dropped_folded_site = check_bool(checker, item, "dropped_folded_site");
+    job->history_lacks_detail = check_bool(checker, item, "history_is_lean");
+    job->catalog.has_dropped_merged_site = check_bool(checker, item, "dropped_folded_site");
 }
 
 static void load_site(struct loader *loader, const msgpack_object *item)
@@ -145,7 +153,7 @@ static void load_column(struct loader *loader, const msgpack_object *item)
     struct catalog *catalog = &loader->job->catalog;
     size_t next = catalog->columns.count;
     uint32_t counter = (uint32_t)check_int(checker, item, "counter", 0, (int64_t)catalog->counters.count - 1, REQUIRED);
-    uint16_t pairing = (uint16_t)check_int(checker, item, "pairing", 0, UINT16_MAX, 0);
+    uint32_t pairing = (uint32_t)check_int(checker, item, "pairing", 0, UINT32_MAX, 0);
     size_t channel_count = (size_t)check_int(checker, item, "channels", 0, CHANNEL_COUNT_MAX, 0);
     if (!checker->status)
         expect(loader, catalog_column(catalog, counter, pairing, channel_count) == next, "column");
@@ -220,45 +228,39 @@ static bool thread_exists(const struct node *node, uint64_t number)
     return number < node->threads.count && node->threads.items[number].name;
 }
 
-static bool accept_counter_row(const struct catalog *catalog, const struct packed_row *row)
+static bool accept_counter_row(const struct catalog *catalog, const struct packed_row *row,
+                               const struct row_kind_rules *rules)
 {
-    enum row_kind kind = key_kind(row->key);
     if (key_column(row->key) >= catalog->columns.count)
         return false;
-    uint32_t part = kind == ROW_KERNEL_COUNTER ? key_device_part(row->key) : 0;
+    uint32_t part = rules->subject == SUBJECT_KERNEL ? key_device_part(row->key) : 0;
     uint32_t last_lane = (uint32_t)(LANE_COUNT - 1 - __builtin_clzll(row->mask));
     if (part)
         return (part - 1) * LANE_COUNT + last_lane < catalog->columns.items[key_column(row->key)].channel_count;
-    return kind == ROW_THREAD_COUNTER || last_lane < COUNTER_LANE_COUNT;
+    return rules->by_thread || last_lane < COUNTER_LANE_COUNT;
 }
 
-static bool accept_row(const void *context, const struct packed_row *row)
+static bool accept_row(void *context, const struct packed_row *row)
 {
-    static const uint32_t site_field_ends[ROW_KIND_COUNT] = {[ROW_FACTS] = 1,
-                                                             [ROW_THREAD_TIME] = CLASS_COUNT,
-                                                             [ROW_PLACEMENT] = CPU_COUNT_MAX,
-                                                             [ROW_THREAD_COUNTER] = COUNTER_LANE_COUNT,
-                                                             [ROW_JOB_COUNTER] = JOB_COUNTER_COUNT};
-    const struct loader *loader = context;
+    struct loader *loader = context;
     const struct catalog *catalog = &loader->job->catalog;
-    enum row_kind kind = key_kind(row->key);
-    if (kind >= ROW_KIND_COUNT)
-        return false;
-    bool on_gpu = kind >= ROW_KERNEL && kind <= ROW_KERNEL_RANGE;
+    if (key_kind(row->key) >= ROW_KIND_COUNT)
+        return loader->has_unknown_rows = true;
+    const struct row_kind_rules *rules = key_rules(row->key);
+    bool on_gpu = rules->subject == SUBJECT_KERNEL;
     const struct site_entry *site = site_at(catalog, key_site(row->key));
-    if (kind_has_site(kind) ? !site || (kind != ROW_SITE_TOTAL && (site->kind == SITE_KERNEL) != on_gpu)
-                            : key_site(row->key) >= site_field_ends[kind])
+    if (rules->subject == SUBJECT_INDEX
+            ? key_site(row->key) >= rules->index_count
+            : !site || (rules->subject != SUBJECT_ANY_SITE && (site->kind == SITE_KERNEL) != on_gpu))
         return false;
     if (on_gpu && key_device(row->key) >= loader->node->devices.count)
         return false;
-    bool is_counter =
-        kind == ROW_THREAD_COUNTER || kind == ROW_SITE_COUNTER || kind == ROW_JOB_COUNTER || kind == ROW_KERNEL_COUNTER;
-    return !is_counter || accept_counter_row(catalog, row);
+    return !rules->is_counter || accept_counter_row(catalog, row, rules);
 }
 
-/* The first release could pool threads and leave their rows in a slice that was open. This finishes the pooling, so the
- * node must have its pool thread. */
-static void pool_unknown_threads(struct loader *loader, struct sorted_run **sorted_run)
+/* The first release could evict threads and leave their rows in a slice that was open. This merges those rows into
+ * (other threads), which the node must have. */
+static void merge_unknown_threads(struct loader *loader, struct sorted_run **sorted_run)
 {
     struct node *node = loader->node;
     ARRAY(uint64_t) unknown = {0};
@@ -273,13 +275,13 @@ static void pool_unknown_threads(struct loader *loader, struct sorted_run **sort
         has_unknown |= unknown.items[block] != 0;
     }
     if (has_unknown) {
-        uint32_t pool = node_find_pool_thread(node);
-        expect(loader, pool != MAP_ABSENT, "sheet");
-        if (pool != MAP_ABSENT)
-            fold_threads(loader->budget, sorted_run, unknown.items, pool);
+        uint32_t other = node_find_other_thread(node);
+        expect(loader, other != MAP_ABSENT, "sorted run");
+        if (other != MAP_ABSENT)
+            merge_threads(loader->budget, sorted_run, unknown.items, other);
         if (loader->model)
-            model_note_loss(
-                loader->model,
+            ledger_add(
+                &loader->model->ledger,
                 (struct loss){
                     LOSS_FOLDED, UNIT_ITEM,
                     TEXT("an earlier release pooled threads in part; some of their time may show under later threads"),
@@ -288,12 +290,28 @@ static void pool_unknown_threads(struct loader *loader, struct sorted_run **sort
     array_free(loader->budget, &unknown);
 }
 
+static void drop_unknown_rows(struct loader *loader, struct sorted_run **sorted_run)
+{
+    if (!loader->has_unknown_rows)
+        return;
+    struct sorted_run_writer writer = {.spilled.budget = loader->budget};
+    for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);) {
+        if (key_kind(cursor.row.key) < ROW_KIND_COUNT)
+            sorted_run_write_packed(&writer, &cursor.row);
+        else
+            skip(loader, loader->job);
+    }
+    sorted_run_release(loader->budget, *sorted_run);
+    *sorted_run = sorted_run_finish(&writer);
+}
+
 static void load_sorted_run(struct loader *loader, struct text bytes)
 {
     struct node *node = loader->node;
     struct sorted_run *sorted_run = sorted_run_load(loader->budget, bytes, accept_row, loader);
-    expect(loader, sorted_run != NULL, "sheet");
-    pool_unknown_threads(loader, &sorted_run);
+    expect(loader, sorted_run != NULL, "sorted run");
+    drop_unknown_rows(loader, &sorted_run);
+    merge_unknown_threads(loader, &sorted_run);
     if (loader->older_to_come)
         node->older = sorted_run;
     else
@@ -312,10 +330,10 @@ static void load_stream(struct loader *loader, const msgpack_object *item)
 {
     struct checker *checker = &loader->checker;
     struct text key = check_text(checker, item, "key", STREAM_KEY_LENGTH_MAX);
-    expect(loader, !model_find_stream(loader->model, key), "stream");
+    expect(loader, !stream_table_find(loader->model->streams, key), "stream");
     if (checker->status)
         return;
-    loader->stream = model_add_stream(loader->model, key);
+    loader->stream = stream_table_add(loader->model->streams, key);
     struct model_stream *stream = &loader->stream->stream;
     stream->applied = check_uint(checker, item, "applied", 0);
     stream->records = check_uint(checker, item, "records", 0);
@@ -326,42 +344,48 @@ static void load_stream(struct loader *loader, const msgpack_object *item)
     stream->heard_ns = check_int(checker, item, "heard", 0, TIME_MAX_NS, 0);
     stream->disconnected = true;
     loader->stream->ended = check_bool(checker, item, "ended");
-    stream_keep_note(loader->model, stream, check_text(checker, item, "note", NOTE_SIZE_MAX));
+    stream_keep_note(loader->stream, check_text(checker, item, "note", NOTE_SIZE_MAX));
     const msgpack_object *aliases = check_array(checker, item, "aliases");
     each_item (alias, aliases)
-        stream_take_alias(loader->model, loader->stream, as_uint(alias, 0));
+        stream_table_add_alias(loader->model->streams, loader->stream, as_uint(alias, 0));
 }
 
-static bool accept_number(struct link *link, enum name_kind kind, uint32_t number)
+/* Also turns a stored site ref into the form that ingest uses. */
+static bool accept_number(struct id_map *ids, enum name_kind kind, uint32_t *number)
 {
-    const struct catalog *catalog = &link->job->catalog;
+    const struct catalog *catalog = &ids->job->catalog;
     if (kind == NAME_THREAD)
-        return thread_exists(link->node, number);
+        return thread_exists(ids->node, *number);
     if (kind == NAME_DEVICE)
-        return number < link->node->devices.count;
+        return *number < ids->node->devices.count;
     if (kind == NAME_COUNTER)
-        return number < catalog->counters.count || number == MAP_ABSENT;
-    const struct site_entry *site = site_at(catalog, number >> LINK_SHIFT);
-    link->has_blind_sites |= (number & LINK_BLIND) != 0;
-    return site && (site->kind == SITE_KERNEL) == (kind == NAME_KERNEL);
+        return *number < catalog->counters.count || *number == MAP_ABSENT;
+    uint32_t stored = *number;
+    const struct site_entry *site = site_at(catalog, stored >> STORED_REF_SHIFT);
+    if (!site)
+        return false;
+    *number = site_ref(catalog, stored >> STORED_REF_SHIFT, stored & STORED_REF_OPENMP) |
+              (stored & STORED_REF_NAMELESS ? REF_NAMELESS : 0);
+    ids->has_nameless_sites |= (stored & STORED_REF_NAMELESS) != 0;
+    return (site->kind == SITE_KERNEL) == (kind == NAME_KERNEL);
 }
 
-static void load_link(struct loader *loader, const msgpack_object *item)
+static void load_ids(struct loader *loader, const msgpack_object *item)
 {
     struct text job_name = read_label(loader, item, "job"), node_name = read_label(loader, item, "node");
-    struct job *job = model_find_job(loader->model, job_name);
+    struct job *job = jobs_find(&loader->model->jobs, job_name);
     struct node *node = job ? job_find_node(job, node_name) : NULL;
-    expect(loader, node && !stream_find_link(loader->stream, job_name, node_name), "link");
+    expect(loader, node && !stream_find_ids(loader->stream, job_name, node_name), "link");
     if (!node || loader->checker.status)
         return;
-    struct link *link = stream_add_link(loader->model, loader->stream, job, node);
-    link->unit = text_copy_valid(loader->budget, read_label(loader, item, "unit"));
+    struct id_map *ids = stream_add_ids(loader->stream, job, node);
+    ids->unit = text_copy_valid(loader->budget, read_label(loader, item, "unit"));
     for (enum name_kind kind = 0; kind < NAME_KIND_COUNT; kind++) {
         struct text bytes = check_text(&loader->checker, item, name_list_keys[kind], NAME_ID_COUNT * sizeof(uint32_t));
         for (size_t id = 0; id < bytes.length / sizeof(uint32_t); id++) {
             uint32_t number = (uint32_t)column_at((struct column){(const uint8_t *)bytes.bytes, sizeof number}, id);
-            expect(loader, accept_number(link, kind, number), "id");
-            *array_push(loader->budget, &link->numbers[kind]) = number;
+            expect(loader, accept_number(ids, kind, &number), "id");
+            *array_push(loader->budget, &ids->numbers[kind]) = number;
         }
     }
 }
@@ -377,7 +401,7 @@ static const struct item_type {
     {"shelved", OF_MODEL, load_archived}, {"job", OF_NOTHING, load_job},    {"counter", OF_JOB, load_counter},
     {"column", OF_JOB, load_column},      {"node", OF_JOB, load_node},      {"device", OF_NODE, load_device},
     {"cpu", OF_NODE, load_cpu},           {"slices", OF_NODE, load_slices}, {"stream", OF_MODEL, load_stream},
-    {"link", OF_STREAM, load_link},
+    {"link", OF_STREAM, load_ids},
 };
 
 static void load_item(struct loader *loader, const msgpack_object *item)
@@ -387,10 +411,19 @@ static void load_item(struct loader *loader, const msgpack_object *item)
     const struct item_type *type = item_types;
     while (type < item_types + COUNT_OF(item_types) && !text_is(name, type->name))
         type++;
-    bool known = type < item_types + COUNT_OF(item_types) && owners[type->owner];
-    expect(loader, known && !loader->sorted_runs_to_come && !loader->older_to_come, "item");
-    if (known && !loader->checker.status)
+    bool is_known = type < item_types + COUNT_OF(item_types);
+    expect(loader,
+           (is_known ? owners[type->owner] != NULL : name.length > 0) && !loader->sorted_runs_to_come &&
+               !loader->older_to_come && !loader->entries_to_skip,
+           "item");
+    if (loader->checker.status)
+        return;
+    if (is_known) {
         type->load(loader, item);
+    } else {
+        loader->entries_to_skip = check_uint(&loader->checker, item, "entries", 0);
+        skip(loader, NULL);
+    }
 }
 
 static int load_entries(struct loader *loader)
@@ -400,6 +433,10 @@ static int load_entries(struct loader *loader)
     struct text entry;
     int more = 0;
     while (!checker->status && (more = loader->next(loader->source, &entry, checker->error)) > 0) {
+        if (loader->entries_to_skip) {
+            loader->entries_to_skip--;
+            continue;
+        }
         if (loader->older_to_come || loader->sorted_runs_to_come) {
             load_sorted_run(loader, entry);
             continue;
@@ -414,19 +451,23 @@ static int load_entries(struct loader *loader)
         return more;
     check_loops(loader);
     expect(loader,
-           !loader->older_to_come && !loader->sorted_runs_to_come &&
+           !loader->older_to_come && !loader->sorted_runs_to_come && !loader->entries_to_skip &&
                (loader->model ? loader->has_model_item : loader->job != NULL),
            "end");
     return checker->status;
 }
 
-struct job *job_load(struct budget *budget, entry_source *next, void *source, struct error *error)
+int job_load(void *context, entry_source *next, void *source, struct error *error)
 {
-    struct loader loader = {.budget = budget, .checker.error = error, .next = next, .source = source};
-    if (load_entries(&loader) == 0)
-        return loader.job;
-    job_destroy(loader.job);
-    return NULL;
+    struct loaded_job *loaded = context;
+    struct loader loader = {.budget = loaded->budget, .checker.error = error, .next = next, .source = source};
+    if (load_entries(&loader) < 0) {
+        job_destroy(loader.job);
+        return -EBADMSG;
+    }
+    loaded->job = loader.job;
+    loaded->skipped = loader.skipped;
+    return 0;
 }
 
 int model_load(struct model *model, entry_source *next, void *source, int64_t *saved_ns, struct error *error)
@@ -436,6 +477,7 @@ int model_load(struct model *model, entry_source *next, void *source, int64_t *s
     int status = load_entries(&loader);
     for (size_t i = 0; status == 0 && i < model->jobs.count; i++)
         job_change_windows(model->jobs.items[i], &model->windows, loader.saved_ns);
+    archive_mark_saved(model->archive);
     *saved_ns = loader.saved_ns;
     return status;
 }

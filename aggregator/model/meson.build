@@ -7,5 +7,5 @@ aggregator_sources += files(
   'model.c',
   'records.c',
   'save.c',
-  'stream.c',
+  'stream_table.c',
 )

@@ -1,18 +1,21 @@
+#include "aggregator/model/eviction.h"
 #include "aggregator/model/state.h"
 
-struct model *model_create(struct budget *budget, const struct windows *windows, const struct archive *archive)
+/* For so long, what an absent agent may still send is worth more than the detail that is evicted to keep its ids. */
+#define RETURN_AWAITED_NS (3600 * SECOND_NS)
+
+struct model *model_create(struct budget *budget, const struct windows *windows, const struct archive_files *files)
 {
     struct model *model = budget_alloc(budget, sizeof *model);
     *model = (struct model){
         .budget = budget,
         .windows = windows ? *windows : (struct windows){0},
+        .streams = stream_table_create(budget),
+        .archive = archive_create(budget, files),
         .ledger.budget = budget,
-        .stream_places.budget = budget,
-        .alias_places.budget = budget,
-        .archive = archive ? *archive : (struct archive){0},
-        .next_archive_number = 1,
         .number_count_max = MIN(SITE_COUNT_MAX, THREAD_COUNT_MAX),
     };
+    model->eviction = eviction_create(budget, &model->jobs, model->streams, model->archive, &model->ledger);
     return model;
 }
 
@@ -20,23 +23,59 @@ void model_destroy(struct model *model)
 {
     if (!model)
         return;
-    while (model->streams.count)
-        model_drop_stream(model, &model->streams.items[model->streams.count - 1]->stream, 0);
+    budget_free(model->budget, model->eviction);
+    stream_table_destroy(model->streams);
+    archive_destroy(model->archive);
     array_each (job, &model->jobs)
         job_destroy(*job);
-    array_each (archived, &model->archived)
-        budget_free(model->budget, archived->name);
     array_free(model->budget, &model->jobs);
-    array_free(model->budget, &model->streams);
-    array_free(model->budget, &model->archived);
-    array_free(model->budget, &model->archived_at_save);
-    map_free(&model->stream_places);
-    map_free(&model->alias_places);
     ledger_free(&model->ledger);
     buffer_free(&model->columns.space);
     array_free(model->budget, &model->spare_cells);
     budget_free(model->budget, model->warning);
     budget_free(model->budget, model);
+}
+
+/* Ends the streams of agents that are disconnected and have been silent for that long, since a stream keeps its job and
+ * its ids in memory. An agent that comes back afterwards starts afresh. */
+static void give_up_on_agents(struct model *model, int64_t now_ns, int64_t silent_ns)
+{
+    struct stream_entry *entry;
+    for (size_t i = 0; (entry = stream_table_at(model->streams, i)); i++) {
+        struct model_stream *stream = &entry->stream;
+        if (entry->ended || !stream->disconnected || now_ns - MAX(stream->heard_ns, model->awake_ns) < silent_ns)
+            continue;
+        if (!stream->resumable)
+            ledger_add(&model->ledger, (struct loss){LOSS_LOST, UNIT_AGENT,
+                                                     TEXT("agents went away for good, with whatever they had not sent"),
+                                                     1, model_stream_job(stream)});
+        model_end_stream(model, stream, now_ns);
+        stream->session = 0;
+    }
+}
+
+void model_make_room(struct model *model, int64_t now_ns)
+{
+    struct eviction *eviction = model->eviction;
+    model->awake_ns = model->awake_ns ? model->awake_ns : now_ns;
+    if (!eviction_begin(eviction, model->image_count > 0, now_ns))
+        return;
+    model->revision++;
+    if (eviction_is_above(eviction, EVICT_DOWN_TO))
+        give_up_on_agents(model, now_ns, RETURN_AWAITED_NS);
+    eviction_archive_jobs(eviction);
+    if (!eviction_drop_detail(eviction, now_ns))
+        return;
+    if (eviction_is_above(eviction, EVICT_ABOVE)) {
+        give_up_on_agents(model, now_ns, GONE_AFTER_NS);
+        eviction_archive_jobs(eviction);
+    }
+    eviction_end(eviction);
+}
+
+bool model_is_pinned(const struct model *model)
+{
+    return model->image_count && eviction_is_above(model->eviction, PINNED_ABOVE);
 }
 
 void model_advance(struct model *model, int64_t now_ns)
@@ -46,32 +85,92 @@ void model_advance(struct model *model, int64_t now_ns)
         job_age(*job, now_ns);
         job_sweep(*job, model->image_count ? 0 : SWEPT_NODES);
     }
-    model_evict(model, now_ns);
+    model_make_room(model, now_ns);
 }
 
-struct job *model_find_job(const struct model *model, struct text name)
+void model_expire(struct model *model, int64_t now_ns, int64_t keep_ns)
 {
-    char valid[LABEL_LENGTH_MAX + 1];
-    text_write_valid(valid, text_head(name, LABEL_LENGTH_MAX));
-    for (size_t i = model->jobs.count; i--;)
-        if (strcmp(model->jobs.items[i]->name, valid) == 0)
-            return model->jobs.items[i];
-    return NULL;
+    give_up_on_agents(model, now_ns, MAX(keep_ns, GONE_AFTER_NS));
+    for (size_t i = model->jobs.count; i--;) {
+        const struct job *job = model->jobs.items[i];
+        if (!job->link_count && now_ns - (job->origin_ns + job->last_ns) > keep_ns) {
+            jobs_remove(&model->jobs, i);
+            model->revision++;
+        }
+    }
+    struct archived_job *archived;
+    for (size_t i = 0; (archived = archive_at(model->archive, i)); i++) {
+        if (now_ns - archived->ended_ns > keep_ns) {
+            archive_remove(model->archive, archived);
+            model->revision++;
+            i--;
+        }
+    }
 }
 
-void model_add_job(struct model *model, struct job *job)
+struct job *model_read_archived(struct model *model, struct archived_job *archived, int64_t now_ns, struct error *error)
 {
-    size_t place = model->jobs.count;
-    array_extend(model->budget, &model->jobs, place + 1);
-    for (; place && model->jobs.items[place - 1]->origin_ns > job->origin_ns; place--)
-        model->jobs.items[place] = model->jobs.items[place - 1];
-    model->jobs.items[place] = job;
+    struct loaded_job loaded = {model->budget};
+    if (archive_get(model->archive, archived, job_load, &loaded, error) < 0)
+        return NULL;
+    if (!archived->was_read)
+        ledger_add(&model->ledger,
+                   (struct loss){LOSS_LOST, UNIT_ITEM, TEXT(SKIPPED_CAUSE), loaded.skipped, text_of(archived->name)});
+    archived->was_read = true;
+    job_change_windows(loaded.job, &model->windows, now_ns);
+    job_age(loaded.job, now_ns);
+    return loaded.job;
+}
+
+bool model_needs_archived(const struct model *model, uint64_t number)
+{
+    return archive_needs_file(model->archive, number);
+}
+
+struct model_stream *model_find_stream(struct model *model, struct text key)
+{
+    return (struct model_stream *)stream_table_find(model->streams, key);
+}
+
+struct model_stream *model_resolve_stream(struct model *model, struct text key)
+{
+    struct stream_entry *entry = stream_table_find_alias(model->streams, key);
+    return entry ? &entry->stream : model_find_stream(model, key);
+}
+
+struct model_stream *model_open_stream(struct model *model, struct text key, int64_t now_ns, struct error *error)
+{
+    struct stream_entry *entry = stream_table_find(model->streams, key);
+    if (!entry) {
+        model_make_room(model, now_ns);
+        if (eviction_has_failed(model->eviction)) {
+            error_format(error, "the aggregator has no room for another stream; restart it with a larger --memory");
+            return NULL;
+        }
+        entry = stream_table_add(model->streams, key);
+    }
+    entry->ended = entry->stream.disconnected = false;
+    entry->stream.heard_ns = now_ns;
+    model->revision++;
+    return &entry->stream;
+}
+
+void model_end_stream(struct model *model, struct model_stream *stream, int64_t now_ns)
+{
+    stream_mark_ended(stream_entry_of(stream), now_ns);
+    model->revision++;
+}
+
+void model_drop_stream(struct model *model, struct model_stream *stream, int64_t now_ns)
+{
+    model_end_stream(model, stream, now_ns);
+    model->dropped_stream_count += stream->applied > 0;
+    stream_table_remove(model->streams, stream_entry_of(stream));
 }
 
 void model_note_loss(struct model *model, struct loss loss)
 {
     ledger_add(&model->ledger, loss);
-    model->revision++;
 }
 
 void model_set_warning(struct model *model, const char *warning)
@@ -85,7 +184,7 @@ void model_set_warning(struct model *model, const char *warning)
 
 uint64_t model_revision(const struct model *model)
 {
-    return model->revision;
+    return model->revision + model->ledger.revision;
 }
 
 int64_t model_newest_job_ns(const struct model *model)

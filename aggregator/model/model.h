@@ -2,46 +2,16 @@
 #ifndef AGGREGATOR_MODEL_MODEL_H
 #define AGGREGATOR_MODEL_MODEL_H
 
+#include "aggregator/model/archive.h"
+#include "aggregator/store/timeline.h"
 #include "proto/batch.h"
 #include "proto/query.h"
-
-enum { WINDOW_COUNT_MAX = 8 };
-
-/* Besides "total". Ascending. */
-struct windows {
-    size_t count;
-    int64_t length_ns[WINDOW_COUNT_MAX];
-};
-
-#define DEFAULT_WINDOWS "10s,1m,10m"
-int windows_parse(const char *list, struct windows *windows, struct error *error);
-
-/* The model's state at one instant, as runs of bytes that stay unchanged until image_destroy, so that another thread
- * can write them while the model goes on. Each run is one entry; a loader needs the same entries in the same order. */
-struct image;
-size_t image_entry_count(const struct image *image);
-struct text image_entry(const struct image *image, size_t index);
-void image_destroy(struct image *image);
-
-/* Gives 1 and the next entry, which lasts until the next call; 0 at the end; or an error. */
-typedef int entry_source(void *context, struct text *entry, struct error *error);
-
-/* Where ended jobs go when memory is short. A number is written once, though a crash can leave one behind that is then
- * written again. Without an archive, or when it fails, they stay in memory with less detail. */
-struct archive {
-    void *context;
-    int (*put)(void *context, uint64_t number, const struct image *job, struct error *error);
-    /* Calls `load` with a source of the entries that were put, and returns what it returns. */
-    int (*get)(void *context, uint64_t number,
-               int (*load)(void *loader, entry_source *next, void *source, struct error *error), void *loader,
-               struct error *error);
-};
 
 struct model;
 
 /* The model keeps all that it holds, images and the work on a snapshot included, within the budget's limit, which the
- * owner may lower at any time. `archive` may be NULL. */
-struct model *model_create(struct budget *budget, const struct windows *windows, const struct archive *archive);
+ * owner may lower at any time. Without `files`, or when they fail, ended jobs stay in memory with less detail. */
+struct model *model_create(struct budget *budget, const struct windows *windows, const struct archive_files *files);
 void model_destroy(struct model *model);
 
 /* Ages the slices and gives up detail as the budget requires. Call it a few times a second. */
@@ -69,18 +39,18 @@ struct model_stream {
     bool resumable;    /* is remembered after its end, so that the same file adds nothing twice */
     int64_t heard_ns;  /* the agent is late after 5 s of silence, and gone after 60 s */
     bool disconnected; /* the agent is gone already; true of every stream of a loaded model */
-    void *link;        /* the server's; never saved */
+    void *lease;       /* the server's; never saved */
 };
 
 struct model_stream *model_find_stream(struct model *model, struct text key);
 
-/* The stream that took this key as an alias last, or else the one whose own key it is. */
+/* The stream that last gave this key as an alias, or else the one whose own key it is. */
 struct model_stream *model_resolve_stream(struct model *model, struct text key);
 
-/* Finds or makes a stream, and takes back its end if it had one. NULL if there is no room for another. */
+/* Finds or makes a stream, and reopens it if it had ended. NULL if there is no room for another. */
 struct model_stream *model_open_stream(struct model *model, struct text key, int64_t now_ns, struct error *error);
 
-/* The source has ended. The marks stay; the ids do not. */
+/* The source has ended. The stream keeps `applied` and its position, and loses its ids. */
 void model_end_stream(struct model *model, struct model_stream *stream, int64_t now_ns);
 
 bool model_stream_has_ended(struct model_stream *stream);
@@ -99,7 +69,7 @@ int model_apply(struct model *model, struct model_stream *stream, const struct b
 /* For what the server itself turns away. */
 void model_note_loss(struct model *model, struct loss loss);
 
-/* Something that every viewer should know, such as that checkpoints fail. NULL takes it back. Never saved. */
+/* Something that every viewer should know, such as that checkpoints fail. NULL clears it. Never saved. */
 void model_set_warning(struct model *model, const char *warning);
 
 /* Appends the snapshot, one msgpack map, to `out`. It takes at most an eighth of the budget; lists are cut to fit. */
@@ -117,7 +87,7 @@ size_t model_thread_capacity(size_t limit, size_t node_count);
 
 struct image *model_save(struct model *model, int64_t now_ns);
 
-/* Whether the state that was saved or loaded last refers to this place in the archive, or the present state does. */
+/* Whether the state that was saved or loaded last refers to this file of the archive, or the present state does. */
 bool model_needs_archived(const struct model *model, uint64_t number);
 
 /* Fills a new model, which keeps its own windows unless it was made with none, and gives the time of the save. After

@@ -3,16 +3,16 @@
 #include "aggregator/query/metrics.h"
 #include "base/vector.h"
 
-enum { CHUNK_ROWS = 256, SLOT_COUNT = 128, SLOT_SUM_COUNT = LINK_BLIND };
+enum { CHUNK_ROWS = 256, SLOT_COUNT = 128, SLOT_SUM_COUNT = REF_NAMELESS };
 
 /* Sums each thread's time by class and by whether it is OpenMP's, so that this costs a write buffer cell for each
- * thread rather than for each record. Threads whose numbers collide take turns. */
+ * thread rather than for each record. A thread whose slot holds another flushes that one first. */
 struct class_sums {
     struct node *node;
     struct write_buffer *write_buffer;
     uint64_t scale;
     int64_t to_ns;
-    uint64_t trace_ns; /* polling passes through some code that counts as work */
+    uint64_t trace_ns; /* so little is no sign of life, since even polling runs some code that counts as work */
     uint32_t threads[SLOT_COUNT];
     uint64_t sums[SLOT_COUNT][SLOT_SUM_COUNT];
 };
@@ -22,7 +22,7 @@ static void flush_slot(struct class_sums *classes, size_t slot)
     uint64_t *sums = classes->sums[slot];
     uint32_t number = classes->threads[slot];
     for (uint32_t class = 0; class < CLASS_COUNT; class ++) {
-        uint64_t sum = sums[class] + sums[class | LINK_OPENMP];
+        uint64_t sum = sums[class] + sums[class | REF_OPENMP];
         if (!sum)
             continue;
         struct thread_entry *thread = &classes->node->threads.items[number];
@@ -31,14 +31,14 @@ static void flush_slot(struct class_sums *classes, size_t slot)
             thread->ran_until_ns = MAX(thread->ran_until_ns, classes->to_ns);
         if (sum > classes->trace_ns && class == CLASS_WORK)
             thread->worked_until_ns = MAX(thread->worked_until_ns, classes->to_ns);
-        thread->promoted |= sums[class | LINK_OPENMP] > 0;
+        thread->promoted |= sums[class | REF_OPENMP] > 0;
         write_buffer_add(classes->write_buffer, row_key(ROW_THREAD_TIME, class, 0, 0), number, sum);
         write_buffer_note_scale(classes->write_buffer, classes->scale);
     }
     memset(sums, 0, sizeof classes->sums[slot]);
 }
 
-/* `threads` are the node's numbers, and `sites` are `site_link`s. */
+/* `threads` are the node's numbers, and `sites` are site refs. */
 struct chunk {
     size_t count;
     uint64_t threads[CHUNK_ROWS], sites[CHUNK_ROWS], weights[CHUNK_ROWS];
@@ -76,12 +76,12 @@ static inline void add_classes(struct class_sums *classes, const struct chunk *c
 static inline void add_classes_directly(struct class_sums *classes, const struct chunk *chunk)
 {
     uint64_t *sums = (uint64_t *)classes->sums;
-    uint32_t places[CHUNK_ROWS];
+    uint32_t indices[CHUNK_ROWS];
     size_t count = chunk->count;
     for (size_t i = 0; i < count; i++)
-        places[i] = (uint32_t)(chunk->threads[i] * SLOT_SUM_COUNT + chunk->sites[i] % SLOT_SUM_COUNT);
+        indices[i] = (uint32_t)(chunk->threads[i] * SLOT_SUM_COUNT + chunk->sites[i] % SLOT_SUM_COUNT);
     for (size_t i = 0; i < count; i++)
-        sums[places[i]] += chunk->weights[i];
+        sums[indices[i]] += chunk->weights[i];
 }
 
 /* The hot loop: a thread record becomes one write buffer cell. */
@@ -108,7 +108,7 @@ VECTORISED static void add_weights(struct node *node, struct write_buffer *write
         struct write_buffer_cell *cells = write_buffer_extend(write_buffer, chunk.count);
         write_buffer_note_scale(write_buffer, table->scale);
         for (size_t i = 0, count = chunk.count; i < count; i++) {
-            uint64_t key = row_key(ROW_SITE, (uint32_t)chunk.sites[i] >> LINK_SHIFT, 0, 0);
+            uint64_t key = row_key(ROW_SITE, (uint32_t)chunk.sites[i] >> REF_SHIFT, 0, 0);
             cells[i] = (struct write_buffer_cell){write_buffer_key(key, (uint32_t)chunk.threads[i]), chunk.weights[i]};
         }
         if (node->threads.count <= SLOT_COUNT && !sums_could_wrap)
@@ -130,14 +130,14 @@ static bool has_sites(const struct table *table)
     return table->columns[COLUMN_SITE].width != 0;
 }
 
-static uint32_t link_at(const struct resolved_table *resolved, size_t row)
+static uint32_t ref_at(const struct resolved_table *resolved, size_t row)
 {
     return resolved->sites[column_at(resolved->table->columns[COLUMN_SITE], row)];
 }
 
 static bool is_on_detail(const struct resolved_table *resolved, size_t row)
 {
-    return has_sites(resolved->table) && (link_at(resolved, row) & LINK_CLASS) == LINK_DETAIL;
+    return has_sites(resolved->table) && (ref_at(resolved, row) & REF_CLASS) == REF_DETAIL;
 }
 
 static uint32_t thread_at(const struct resolved_table *resolved, size_t row)
@@ -167,7 +167,7 @@ static void add_summaries(struct write_buffer *write_buffer, const struct resolv
                                                                            COLUMN_SHARE_DEVIATION};
     const struct table *table = resolved->table;
     for (size_t row = 0; row < table->rows; row++) {
-        uint32_t site = link_at(resolved, row) >> LINK_SHIFT;
+        uint32_t site = ref_at(resolved, row) >> REF_SHIFT;
         uint64_t total_key = row_key(ROW_SITE_TOTAL, site, 0, 0);
         write_buffer_add(write_buffer, total_key, TOTAL_WEIGHT, weight_at(table, row));
         bool is_stated = column_at_or(table->columns[COLUMN_THREADS], row, 0) > 0;
@@ -199,9 +199,8 @@ static void add_cpu_counter(struct write_buffer *write_buffer, const struct reso
             if (!values[lane])
                 continue;
             if (has_sites(table))
-                write_buffer_add(write_buffer,
-                                 row_key(ROW_SITE_COUNTER, link_at(resolved, row) >> LINK_SHIFT, column, 0), lane,
-                                 values[lane]);
+                write_buffer_add(write_buffer, row_key(ROW_SITE_COUNTER, ref_at(resolved, row) >> REF_SHIFT, column, 0),
+                                 lane, values[lane]);
             if (is_on_detail(resolved, row))
                 continue;
             if (by_thread)
@@ -218,7 +217,7 @@ static void add_cpu_counter(struct write_buffer *write_buffer, const struct reso
         write_buffer_add_wide(write_buffer, row_key(ROW_FACTS, 0, 0, 0), FACT_STEPS, totals[COUNTER_WHOLE]);
 }
 
-/* Weight on an id whose name was given up may belong to any site. */
+/* Weight on an id whose name was evicted may belong to any site, so it widens every site's error. */
 static void add_unseen(struct write_buffer *write_buffer, const struct resolved_table *resolved)
 {
     const struct table *table = resolved->table;
@@ -226,102 +225,103 @@ static void add_unseen(struct write_buffer *write_buffer, const struct resolved_
     struct column ids = table->columns[gpu ? COLUMN_KERNEL : COLUMN_SITE];
     struct wide unseen = {0};
     for (size_t row = 0; ids.width && row < table->rows; row++)
-        if (resolved->sites[column_at(ids, row)] & LINK_BLIND)
+        if (resolved->sites[column_at(ids, row)] & REF_NAMELESS)
             wide_add(&unseen,
                      wide_of(gpu ? column_at_or(table->columns[COLUMN_DURATION], row, 1) : weight_at(table, row)));
     if (!wide_is_zero(unseen))
-        write_buffer_add_wide(write_buffer, row_key(ROW_FACTS, 0, 0, 0), FACT_UNSEEN + (gpu ? FAMILY_GPU : FAMILY_CPU),
+        write_buffer_add_wide(write_buffer, row_key(ROW_FACTS, 0, 0, 0), gpu ? FACT_UNSEEN_GPU : FACT_UNSEEN_CPU,
                               unseen);
 }
 
-static uint32_t counter_at(const struct link *link, const struct table *table, size_t place)
+static uint32_t counter_at(const struct id_map *ids, const struct table *table, size_t index)
 {
-    uint64_t id = place < table->scalar_count ? column_at(table->scalar_counters, place)
-                                              : table->channel_counters.items[place - table->scalar_count].counter;
-    return link->numbers[NAME_COUNTER].items[id];
+    uint64_t id = index < table->scalar_count ? column_at(table->scalar_counters, index)
+                                              : table->channel_counters.items[index - table->scalar_count].counter;
+    return ids->numbers[NAME_COUNTER].items[id];
 }
 
-static size_t channels_spanned(const struct table *table, size_t place)
+static size_t channels_spanned(const struct table *table, size_t index)
 {
-    if (place < table->scalar_count)
+    if (index < table->scalar_count)
         return 0;
-    const struct channel_counter *counter = &table->channel_counters.items[place - table->scalar_count];
+    const struct channel_counter *counter = &table->channel_counters.items[index - table->scalar_count];
     return (size_t)column_at_or(counter->channels, counter->count - 1, counter->count - 1) + 1;
 }
 
 /* The column of each of the table's counters, for the caller to free. */
-static uint32_t *resolve_columns(struct model *model, struct link *link, const struct table *table)
+static uint32_t *resolve_columns(struct ledger *ledger, struct id_map *ids, const struct table *table)
 {
-    struct catalog *catalog = &link->job->catalog;
+    struct catalog *catalog = &ids->job->catalog;
     size_t count = table->scalar_count + table->channel_counters.count;
     uint64_t all_roles = 0;
     for (size_t i = 0; i < count; i++)
-        if (counter_at(link, table, i) != MAP_ABSENT)
-            all_roles |= catalog->counters.items[counter_at(link, table, i)].roles;
+        if (counter_at(ids, table, i) != MAP_ABSENT)
+            all_roles |= catalog->counters.items[counter_at(ids, table, i)].roles;
 
-    uint32_t *columns = budget_alloc(model->budget, count * sizeof *columns);
-    uint8_t taken[COLUMN_COUNT_MAX / 8] = {0};
+    uint32_t *columns = budget_alloc(ledger->budget, count * sizeof *columns);
+    uint8_t is_used[COLUMN_COUNT_MAX / 8] = {0};
     for (size_t i = 0; i < count; i++) {
-        uint32_t counter = counter_at(link, table, i), column = MAP_ABSENT;
+        uint32_t counter = counter_at(ids, table, i), column = MAP_ABSENT;
         if (counter != MAP_ABSENT)
             column =
                 catalog_column(catalog, counter, counter_pairing(catalog->counters.items[counter].roles, all_roles),
                                channels_spanned(table, i));
         if (column == MAP_ABSENT) {
-            model_note_loss(model, (struct loss){LOSS_LOST, UNIT_RECORD,
-                                                 TEXT("values of a counter past the 16,384 that a job can have"),
-                                                 table->rows, text_of(link->job->name)});
-        } else if (taken[column / 8] & 1U << column % 8) {
-            model_note_loss(model, (struct loss){LOSS_DUPLICATE, UNIT_RECORD,
-                                                 TEXT("values of a counter that one table names twice"), table->rows,
-                                                 text_of(link->job->name)});
+            ledger_add(ledger, (struct loss){LOSS_LOST, UNIT_RECORD,
+                                             TEXT("values of a counter past the 16,384 that a job can have"),
+                                             table->rows, text_of(ids->job->name)});
+        } else if (is_used[column / 8] & 1U << column % 8) {
+            ledger_add(ledger, (struct loss){LOSS_DUPLICATE, UNIT_RECORD,
+                                             TEXT("values of a counter that one table names twice"), table->rows,
+                                             text_of(ids->job->name)});
             column = MAP_ABSENT;
         } else {
-            taken[column / 8] |= (uint8_t)(1U << column % 8);
+            is_used[column / 8] |= (uint8_t)(1U << column % 8);
         }
         columns[i] = column;
     }
     return columns;
 }
 
-static void add_cpu_records(struct link *link, struct write_buffer *write_buffer, const struct resolved_table *resolved)
+static void add_cpu_records(struct id_map *ids, struct write_buffer *write_buffer,
+                            const struct resolved_table *resolved)
 {
     const struct table *table = resolved->table;
-    const struct catalog *catalog = &link->job->catalog;
+    const struct catalog *catalog = &ids->job->catalog;
     bool has_weights = table->columns[COLUMN_WEIGHT].width != 0;
     if (table->kind == TABLE_SUMMARIES && has_sites(table))
         add_summaries(write_buffer, resolved);
     if (table->kind == TABLE_THREADS && has_weights && has_sites(table))
-        add_weights(link->node, write_buffer, resolved);
+        add_weights(ids->node, write_buffer, resolved);
     if (table->kind == TABLE_THREADS && has_weights && table->columns[COLUMN_CPU].width)
         add_placement(write_buffer, resolved);
     for (size_t i = 0; i < table->scalar_count; i++)
         if (resolved->columns[i] != MAP_ABSENT)
-            add_cpu_counter(write_buffer, resolved, i, &catalog->counters.items[counter_at(link, table, i)]);
+            add_cpu_counter(write_buffer, resolved, i, &catalog->counters.items[counter_at(ids, table, i)]);
 }
 
-void records_add(struct model *model, struct link *link, struct intake *intake, const struct table *table,
+void records_add(struct ledger *ledger, struct id_map *ids, struct intake *intake, const struct table *table,
                  int64_t from_ns, int64_t to_ns)
 {
     if (table->rows == 0)
         return;
     bool gpu = table->kind == TABLE_DISPATCHES;
-    uint32_t *columns = resolve_columns(model, link, table);
+    uint32_t *columns = resolve_columns(ledger, ids, table);
     struct resolved_table resolved = {
         .table = table,
-        .sites = link->numbers[gpu ? NAME_KERNEL : NAME_SITE].items,
-        .owners = link->numbers[gpu ? NAME_DEVICE : NAME_THREAD].items,
+        .sites = ids->numbers[gpu ? NAME_KERNEL : NAME_SITE].items,
+        .owners = ids->numbers[gpu ? NAME_DEVICE : NAME_THREAD].items,
         .columns = columns,
         .from_ns = from_ns,
         .to_ns = to_ns,
     };
     if (gpu)
-        link->node->dispatched_until_ns = MAX(link->node->dispatched_until_ns, to_ns);
+        ids->node->dispatched_until_ns = MAX(ids->node->dispatched_until_ns, to_ns);
     if (gpu)
         dispatch_sums_add(&intake->dispatches, &intake->write_buffer, &resolved);
     else
-        add_cpu_records(link, &intake->write_buffer, &resolved);
-    if (link->has_blind_sites)
+        add_cpu_records(ids, &intake->write_buffer, &resolved);
+    if (ids->has_nameless_sites)
         add_unseen(&intake->write_buffer, &resolved);
-    budget_free(model->budget, columns);
+    budget_free(ledger->budget, columns);
 }

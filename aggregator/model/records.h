@@ -2,9 +2,10 @@
 #ifndef AGGREGATOR_MODEL_RECORDS_H
 #define AGGREGATOR_MODEL_RECORDS_H
 
-#include "aggregator/model/state.h"
+#include "aggregator/model/ledger.h"
+#include "aggregator/model/stream_table.h"
 
-void records_add(struct model *model, struct link *link, struct intake *intake, const struct table *table,
+void records_add(struct ledger *ledger, struct id_map *ids, struct intake *intake, const struct table *table,
                  int64_t from_ns, int64_t to_ns);
 
 #endif

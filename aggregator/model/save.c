@@ -1,6 +1,7 @@
 /* The model as entries. An entry is a msgpack array of items, each a map with a `type`, and an item belongs to the job,
  * node or stream that came last before it. A `slices` item ends its entry, and one entry of raw bytes follows for each
- * sorted run that it lists. load.c reads all of this, and must go on reading what any release wrote. */
+ * sorted run that it lists. load.c reads all of this, and must go on reading what any release wrote,
+ * so types and keys are never renamed. docs/reliability.md says what may be added without a new format. */
 #include "aggregator/model/state.h"
 
 #define ENTRY_SIZE_USUAL (16 * KIB)
@@ -12,7 +13,8 @@ struct image_entry {
 };
 
 struct image {
-    struct model *model;
+    struct budget *budget;
+    size_t *count; /* of the model's images; NULL for that of one job */
     ARRAY(struct image_entry) entries;
     struct buffer open;
     struct packer packer;
@@ -34,8 +36,9 @@ void image_destroy(struct image *image)
 {
     if (!image)
         return;
-    struct budget *budget = image->model->budget;
-    image->model->image_count--;
+    struct budget *budget = image->budget;
+    if (image->count)
+        --*image->count;
     array_each (entry, &image->entries) {
         sorted_run_release(budget, entry->sorted_run);
         budget_free(budget, entry->bytes);
@@ -45,11 +48,10 @@ void image_destroy(struct image *image)
     budget_free(budget, image);
 }
 
-static struct image *image_create(struct model *model)
+static struct image *image_create(struct budget *budget)
 {
-    struct image *image = budget_alloc(model->budget, sizeof *image);
-    *image = (struct image){.model = model, .open.budget = model->budget, .packer.out = &image->open};
-    model->image_count++;
+    struct image *image = budget_alloc(budget, sizeof *image);
+    *image = (struct image){budget, .open.budget = budget, .packer.out = &image->open};
     return image;
 }
 
@@ -59,7 +61,7 @@ static void end_entry(struct image *image)
         return;
     while (image->packer.depth)
         pack_end(&image->packer);
-    struct budget *budget = image->model->budget;
+    struct budget *budget = image->budget;
     *array_push(budget, &image->entries) =
         (struct image_entry){NULL, text_copy(budget, buffer_text(&image->open)), image->open.length};
     image->open.length = 0;
@@ -138,8 +140,7 @@ static void save_thread(struct image *image, const struct thread_entry *entry, s
 static void add_sorted_run(struct image *image, struct sorted_run *sorted_run)
 {
     if (sorted_run)
-        *array_push(image->model->budget, &image->entries) =
-            (struct image_entry){.sorted_run = sorted_run_share(sorted_run)};
+        *array_push(image->budget, &image->entries) = (struct image_entry){.sorted_run = sorted_run_share(sorted_run)};
 }
 
 static void save_slices(struct image *image, struct node *node)
@@ -201,23 +202,31 @@ static void save_job(struct image *image, struct job *job)
     pack_int(packer, "history_step", job->history_step_ns);
     pack_uint(packer, "history_slices", job->history_slices_max);
     pack_uint(packer, "shed_level", job->evict_level);
-    pack_bool(packer, "history_is_lean", job->history_is_lean);
-    pack_bool(packer, "dropped_folded_site", job->catalog.has_dropped_folded_site);
+    pack_bool(packer, "history_is_lean", job->history_lacks_detail);
+    pack_bool(packer, "dropped_folded_site", job->catalog.has_dropped_merged_site);
     save_catalog(image, &job->catalog);
     array_each (node, &job->nodes)
         save_node(image, *node);
 }
 
-static void save_link(struct image *image, const struct link *link)
+static uint32_t stored_ref(uint32_t ref)
+{
+    return ref >> REF_SHIFT << STORED_REF_SHIFT | (ref & REF_OPENMP ? STORED_REF_OPENMP : 0) |
+           (ref & REF_NAMELESS ? STORED_REF_NAMELESS : 0);
+}
+
+static void save_ids(struct image *image, const struct id_map *ids)
 {
     struct packer *packer = begin_item(image, "link");
-    pack_string(packer, "job", link->job->name);
-    pack_string(packer, "node", link->node->name);
-    pack_string(packer, "unit", link->unit);
+    pack_string(packer, "job", ids->job->name);
+    pack_string(packer, "node", ids->node->name);
+    pack_string(packer, "unit", ids->unit);
     for (size_t kind = 0; kind < NAME_KIND_COUNT; kind++) {
-        struct buffer numbers = {.budget = image->model->budget};
-        array_each (number, &link->numbers[kind])
-            buffer_append(&numbers, &(uint32_t){htole32(*number)}, sizeof *number);
+        struct buffer numbers = {.budget = image->budget};
+        array_each (number, &ids->numbers[kind]) {
+            uint32_t stored = htole32(kind == NAME_SITE || kind == NAME_KERNEL ? stored_ref(*number) : *number);
+            buffer_append(&numbers, &stored, sizeof stored);
+        }
         pack_bytes(packer, name_list_keys[kind], buffer_text(&numbers));
         buffer_free(&numbers);
     }
@@ -244,13 +253,13 @@ static void save_stream(struct image *image, const struct stream_entry *entry)
             pack_uint(packer, NULL, *alias);
         pack_end(packer);
     }
-    array_each (link, &entry->links)
-        save_link(image, link);
+    array_each (ids, &entry->id_maps)
+        save_ids(image, ids);
 }
 
-struct image *job_save(struct model *model, struct job *job)
+struct image *job_save(struct job *job)
 {
-    struct image *image = image_create(model);
+    struct image *image = image_create(job->budget);
     save_job(image, job);
     end_entry(image);
     return image;
@@ -258,7 +267,9 @@ struct image *job_save(struct model *model, struct job *job)
 
 struct image *model_save(struct model *model, int64_t now_ns)
 {
-    struct image *image = image_create(model);
+    struct image *image = image_create(model->budget);
+    image->count = &model->image_count;
+    model->image_count++;
     struct packer *packer = begin_item(image, "model");
     pack_int(packer, "saved", now_ns);
     pack_windows(packer, &model->windows);
@@ -268,20 +279,20 @@ struct image *model_save(struct model *model, int64_t now_ns)
         loss_pack(packer, loss);
     pack_end(packer);
     pack_uint(packer, "dropped_streams", model->dropped_stream_count);
-    pack_uint(packer, "next_shelf_number", model->next_archive_number);
+    pack_uint(packer, "next_shelf_number", *archive_next_number(model->archive));
 
-    model->archived_at_save.count = 0;
-    array_each (archived, &model->archived) {
+    archive_mark_saved(model->archive);
+    const struct archived_job *archived;
+    for (size_t i = 0; (archived = archive_at(model->archive, i)); i++) {
         pack_string(begin_item(image, "shelved"), "name", archived->name);
         pack_uint(packer, "number", archived->number);
         pack_int(packer, "origin", archived->origin_ns);
         pack_int(packer, "ended", archived->ended_ns);
-        *array_push(model->budget, &model->archived_at_save) = archived->number;
     }
     array_each (job, &model->jobs)
         save_job(image, *job);
-    array_each (entry, &model->streams)
-        save_stream(image, *entry);
+    for (size_t i = 0; stream_table_at(model->streams, i); i++)
+        save_stream(image, stream_table_at(model->streams, i));
     end_entry(image);
     return image;
 }

@@ -138,8 +138,8 @@ struct wide site_error(const struct rollup *rollup, const struct site_figures *s
     if (entry->is_other)
         return error;
     if (entry->was_folded)
-        wide_add(&error, wide_difference(rollup->facts[FACT_EVICTED + family], site->spared));
-    return wide_sum(error, rollup->facts[FACT_UNSEEN + family]);
+        wide_add(&error, wide_difference(rollup->facts[evicted_fact(family)], site->spared));
+    return wide_sum(error, rollup->facts[unseen_fact(family)]);
 }
 
 struct site_spread site_spread_of(const struct rollup *rollup, const struct site_figures *site)

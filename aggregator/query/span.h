@@ -3,6 +3,7 @@
 #define AGGREGATOR_QUERY_SPAN_H
 
 #include "aggregator/store/job.h"
+#include "proto/query.h"
 
 enum span_kind { SPAN_TOTAL, SPAN_WINDOW, SPAN_STRETCH };
 

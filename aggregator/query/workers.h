@@ -4,11 +4,6 @@
 
 #include "aggregator/store/node.h"
 
-static inline enum time_class class_of(enum category category)
-{
-    return category_is_waiting(category) ? CLASS_WAIT : category == CATEGORY_SYSTEM ? CLASS_SYSTEM : CLASS_WORK;
-}
-
 /* The part of a thread's system time that is useful: a polling runtime spends time there too. */
 static inline double useful_share_of_system(double work, double wait)
 {

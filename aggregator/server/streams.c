@@ -84,7 +84,7 @@ static void lease_destroy(struct streams *streams, struct lease *lease)
 {
     if (!lease->has_ended)
         streams->activity.interrupted_ns = streams->context->now_ns;
-    lease->stream->link = NULL;
+    lease->stream->lease = NULL;
     lease->stream->disconnected = true;
     LIST_REMOVE(lease, of_peer);
     LIST_REMOVE(lease, of_all);
@@ -100,7 +100,7 @@ static struct lease *lease_create(struct streams *streams, struct peer *peer, st
     LIST_INSERT_HEAD(&peer->leases, lease, of_peer);
     LIST_INSERT_HEAD(&streams->leases, lease, of_all);
     streams->activity.lease_count++;
-    stream->link = lease;
+    stream->lease = lease;
     stream->disconnected = false;
     stream->heard_ns = streams->context->now_ns;
     return lease;
@@ -163,7 +163,7 @@ static int handle_open(struct streams *streams, const struct request *request, s
 
     struct model_stream *stream = model_find_stream(context->model, open.stream);
     uint64_t durable = stream && stream->heard_ns < context->saved_ns ? stream->applied : 0;
-    if (stream && stream->link && !displace(streams, stream->link, peer, &open))
+    if (stream && stream->lease && !displace(streams, stream->lease, peer, &open))
         return 0;
     stream = model_open_stream(context->model, open.stream, context->now_ns, error);
     if (!stream) {
@@ -199,7 +199,7 @@ static int handle_find(struct server_context *context, const struct request *req
         return checker.status;
     struct model_stream *stream = model_resolve_stream(context->model, found.key);
     if (stream) {
-        const struct lease *lease = stream->link;
+        const struct lease *lease = stream->lease;
         found.stream = key_of(stream);
         found.position = (struct text){stream->position, stream->position_size};
         found.note = (struct text){stream->note, stream->note_size};
@@ -218,7 +218,7 @@ static struct lease *find_lease(struct server_context *context, const struct pee
     if (lease && text_equals(key_of(lease->stream), key))
         return lease;
     struct model_stream *stream = model_find_stream(context->model, key);
-    lease = stream ? stream->link : NULL;
+    lease = stream ? stream->lease : NULL;
     return lease && lease->peer == peer ? lease : NULL;
 }
 

@@ -6,11 +6,11 @@
 
 #define JOB_SIZE_MIN (16 * KIB)
 
-static const struct link *link_to_show(const struct stream_entry *entry, const struct query *query)
+static const struct id_map *ids_to_show(const struct stream_entry *entry, const struct query *query)
 {
-    array_each (link, &entry->links)
-        if (!query->job.length || text_is(query->job, link->job->name))
-            return link;
+    array_each (ids, &entry->id_maps)
+        if (!query->job.length || text_is(query->job, ids->job->name))
+            return ids;
     return NULL;
 }
 
@@ -21,13 +21,14 @@ static size_t note_agent_states(struct model *model, const struct query *query, 
     array_each (job, &model->jobs)
         array_each (node, &(*job)->nodes)
             (*node)->state = AGENT_ENDED;
-    array_each (entry, &model->streams) {
-        enum agent_state state = stream_state(*entry, now_ns);
-        gone_count += state == AGENT_GONE && !(*entry)->stream.resumable &&
-                      (!(*entry)->links.count || link_to_show(*entry, query));
-        array_each (link, &(*entry)->links) {
-            link->node->state = MIN(link->node->state, state);
-            link->node->heard_ns = MAX(link->node->heard_ns, (*entry)->stream.heard_ns);
+    const struct stream_entry *entry;
+    for (size_t i = 0; (entry = stream_table_at(model->streams, i)); i++) {
+        enum agent_state state = stream_state(entry, now_ns);
+        gone_count +=
+            state == AGENT_GONE && !entry->stream.resumable && (!entry->id_maps.count || ids_to_show(entry, query));
+        array_each (ids, &entry->id_maps) {
+            ids->node->state = MIN(ids->node->state, state);
+            ids->node->heard_ns = MAX(ids->node->heard_ns, entry->stream.heard_ns);
         }
     }
     return gone_count;
@@ -40,13 +41,13 @@ static void pack_agents(struct packer *packer, const struct model *model, const 
     size_t end = packer->out->length + room;
     uint64_t counts[AGENT_STATE_COUNT] = {[AGENT_ENDED] = model->dropped_stream_count};
     struct ranking ranking = {model->budget, .limit = MIN(query->top ? query->top : SIZE_MAX, room / ROW_SIZE)};
-    for (size_t i = 0; i < model->streams.count; i++) {
-        const struct stream_entry *entry = model->streams.items[i];
+    const struct stream_entry *entry;
+    for (size_t i = 0; (entry = stream_table_at(model->streams, i)); i++) {
         enum agent_state state = stream_state(entry, now_ns);
-        if (entry->links.count && !link_to_show(entry, query))
+        if (entry->id_maps.count && !ids_to_show(entry, query))
             continue;
         counts[state]++;
-        if (entry->links.count)
+        if (entry->id_maps.count)
             ranking_offer(
                 &ranking,
                 state == AGENT_LIVE ? 0 : (double)state * 1e18 + (double)MAX(now_ns - entry->stream.heard_ns, 0), i);
@@ -58,11 +59,11 @@ static void pack_agents(struct packer *packer, const struct model *model, const 
         pack_uint(packer, agent_state_names[state], counts[state]);
     pack_array(packer, "list");
     for (size_t row = 0; row < ranking.best.count && packer->out->length < end; row++) {
-        const struct stream_entry *entry = model->streams.items[ranking.best.items[row].number];
-        const struct link *link = link_to_show(entry, query);
+        entry = stream_table_at(model->streams, ranking.best.items[row].number);
+        const struct id_map *ids = ids_to_show(entry, query);
         pack_map(packer, NULL);
-        pack_string(packer, "job", link->job->name);
-        pack_string(packer, "node", link->node->name);
+        pack_string(packer, "job", ids->job->name);
+        pack_string(packer, "node", ids->node->name);
         pack_string(packer, "state", agent_state_names[stream_state(entry, now_ns)]);
         pack_int(packer, "silent_ns", MAX(now_ns - entry->stream.heard_ns, 0));
         pack_end(packer);
@@ -75,7 +76,7 @@ static void pack_agents(struct packer *packer, const struct model *model, const 
 /* In memory or in the archive. */
 struct chosen_job {
     struct job *job;
-    const struct archived_job *archived;
+    struct archived_job *archived;
     int64_t origin_ns;
     size_t order;
 };
@@ -109,7 +110,8 @@ static struct choice choose_jobs(const struct model *model, const struct query *
         if (!query->job.length || text_is(query->job, (*job)->name))
             *array_push(model->budget, &choice.jobs) = (struct chosen_job){*job, NULL, (*job)->origin_ns, order};
     }
-    array_each (archived, &model->archived) {
+    struct archived_job *archived;
+    for (size_t i = 0; (archived = archive_at(model->archive, i)); i++) {
         if (wants_archived && (!query->job.length || text_is(query->job, archived->name)))
             *array_push(model->budget, &choice.jobs) = (struct chosen_job){NULL, archived, archived->origin_ns, 0};
         choice.omitted += !wants_archived;
@@ -129,7 +131,7 @@ static int refuse_job(const struct model *model, const struct query *query, stru
     error_format(error, "there is no job '%.*s'", TEXT_ARGS(query->job));
     for (size_t i = 0; i < MIN(model->jobs.count, NAMED_MAX); i++)
         error_format(error, "%s%s '%s'", error->text, i ? "," : "; there is", model->jobs.items[i]->name);
-    bool has_more = model->jobs.count > NAMED_MAX || model->archived.count;
+    bool has_more = model->jobs.count > NAMED_MAX || archive_at(model->archive, 0);
     return error_set(error, ENOENT, "%s%s", error->text, has_more ? "; 'perfweir jobs' lists them all" : "");
 }
 
@@ -185,9 +187,12 @@ int model_snapshot(struct model *model, const struct query *asked, int64_t now_n
                           TEXT("an agent has gone; unless it comes back, so has what it had not sent")};
     ledger_pack(&model->ledger, &packer, query.job, note_agent_states(model, &query, now_ns) ? &unsent : NULL);
     pack_agents(&packer, model, &query, now_ns, room / 8);
+    uint64_t ledger_revision = model->ledger.revision;
     int status = pack_jobs(&packer, model, &query, now_ns, start + room, error);
     pack_end(&packer);
-    if (status < 0)
+    /* The first reading of an archived job can add to the ledger, which was packed before it. */
+    bool is_outdated = model->ledger.revision != ledger_revision;
+    if (status < 0 || is_outdated)
         out->length = start;
-    return status;
+    return is_outdated ? model_snapshot(model, asked, now_ns, out, error) : status;
 }

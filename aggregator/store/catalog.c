@@ -4,7 +4,7 @@
 
 struct catalog catalog_make(struct budget *budget)
 {
-    return (struct catalog){.budget = budget, .site_numbers.budget = budget, .counter_numbers.budget = budget};
+    return (struct catalog){.budget = budget, .site_numbers.budget = budget, .counters.indices.budget = budget};
 }
 
 void catalog_free(struct catalog *catalog)
@@ -14,13 +14,12 @@ void catalog_free(struct catalog *catalog)
     array_each (counter, &catalog->counters)
         budget_free(catalog->budget, counter->name);
     array_free(catalog->budget, &catalog->sites);
-    array_free(catalog->budget, &catalog->counters);
+    keyed_free(&catalog->counters);
     array_free(catalog->budget, &catalog->columns);
     map_free(&catalog->site_numbers);
-    map_free(&catalog->counter_numbers);
 }
 
-/* Equal keys of different kinds must not meet, since the kind decides which rows a site has. */
+/* Sites of different kinds stay apart even if their keys are equal, since the kind decides which rows a site has. */
 static uint64_t identity(uint64_t key, unsigned kind)
 {
     return key + kind * UINT64_C(0x9e3779b97f4a7c15);
@@ -61,7 +60,7 @@ static void put_site(struct catalog *catalog, uint32_t number, const struct site
         .is_other = text_is(site->name, OTHER_SITE_NAME) && !site->module.length && !site_is_detail(site->kind) &&
                     key_of(site) == site_default_key(site),
     };
-    head.was_folded = catalog->has_dropped_folded_site && !head.is_other;
+    head.was_folded = catalog->has_dropped_merged_site && !head.is_other;
     struct site_entry *entry = budget_alloc(catalog->budget, entry_size(&head));
     *entry = head;
     char *at = append_valid(append_valid(entry->texts, site->name), site->module);
@@ -143,7 +142,7 @@ void catalog_sweep(struct catalog *catalog, uint8_t *marks)
             map_put(&catalog->site_numbers, identity(entry->key, entry->kind), number);
             count = number + 1;
         } else if (entry) {
-            catalog->has_dropped_folded_site |= entry->was_folded;
+            catalog->has_dropped_merged_site |= entry->was_folded;
             catalog->sites_size -= entry_size(entry);
             budget_free(catalog->budget, entry);
             sites[number] = NULL;
@@ -184,26 +183,24 @@ uint32_t catalog_function_of(const struct catalog *catalog, uint32_t site, unsig
 
 uint32_t catalog_find_counter(const struct catalog *catalog, const char *name)
 {
-    return map_get(&catalog->counter_numbers, text_hash(text_of(name), false));
+    return keyed_index(&catalog->counters, text_hash(text_of(name), false));
 }
 
 uint32_t catalog_counter(struct catalog *catalog, struct text name, bool is_mean)
 {
     char *valid = text_copy_valid(catalog->budget, name);
     uint64_t key = text_hash(text_of(valid), is_mean);
-    uint32_t number = map_get(&catalog->counter_numbers, key);
+    uint32_t number = keyed_index(&catalog->counters, key);
     if (number != MAP_ABSENT || catalog->counters.count == COLUMN_COUNT_MAX) {
         budget_free(catalog->budget, valid);
         return number;
     }
-    number = (uint32_t)catalog->counters.count;
-    map_put(&catalog->counter_numbers, key, number);
-    *array_push(catalog->budget, &catalog->counters) =
+    *keyed_add(&catalog->counters, key) =
         (struct counter_entry){valid, is_mean, is_mean ? 0 : counter_roles(valid), MAP_ABSENT};
-    return number;
+    return (uint32_t)catalog->counters.count - 1;
 }
 
-uint32_t catalog_column(struct catalog *catalog, uint32_t counter, uint16_t pairing, size_t channel_count)
+uint32_t catalog_column(struct catalog *catalog, uint32_t counter, uint32_t pairing, size_t channel_count)
 {
     uint32_t *first = &catalog->counters.items[counter].first_column;
     for (uint32_t number = *first; number != MAP_ABSENT; number = catalog->columns.items[number].next) {

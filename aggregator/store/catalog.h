@@ -3,7 +3,7 @@
 #define AGGREGATOR_STORE_CATALOG_H
 
 #include "aggregator/store/row.h"
-#include "base/map.h"
+#include "base/keyed.h"
 #include "proto/records.h"
 
 enum { LOOP_DEPTH_MAX = 32 };
@@ -14,7 +14,7 @@ struct site_entry {
     uint16_t name_length, module_length, source_length, inlined_length;
     uint8_t kind, category;
     bool is_other;
-    bool was_folded; /* or may have been, before it was last made */
+    bool was_folded; /* into (other), in some slice; or it may have been, if an earlier entry for it was freed */
     char texts[];    /* name, module, source and inlined_from, each with a NUL; for a loop, then its mix */
 };
 
@@ -29,7 +29,7 @@ struct counter_entry {
  * together, and a sum over channels is never added to the same sum as a scalar. */
 struct column_entry {
     uint32_t counter;
-    uint16_t pairing;
+    uint32_t pairing;
     uint16_t channel_count; /* past the highest seen; 0 for a scalar */
     uint32_t next;          /* of the same counter */
 };
@@ -39,23 +39,22 @@ struct catalog {
     ARRAY(struct site_entry *) sites; /* NULL where a number is free */
     struct map site_numbers;
     size_t first_free_site, sites_size;
-    bool has_dropped_folded_site;
-    uint32_t others[FAMILY_COUNT][CATEGORY_COUNT]; /* the number of each (other) that was asked for, and 1 */
+    bool has_dropped_merged_site;
+    uint32_t others[FAMILY_COUNT][CATEGORY_COUNT]; /* a cache: 1 + the number of each (other), or 0 */
 
-    ARRAY(struct counter_entry) counters;
+    KEYED(struct counter_entry) counters;
     ARRAY(struct column_entry) columns;
-    struct map counter_numbers;
 };
 
 struct catalog catalog_make(struct budget *budget);
 void catalog_free(struct catalog *catalog);
 
-/* Finds or adds a site; its `parent` is a number of this catalog. What was said of a key first stands, until
- * something is said that has the source that it lacked. */
+/* Finds or adds a site; its `parent` is a number of this catalog. The first definition of a key stands, unless a later
+ * one adds its `source`. */
 uint32_t catalog_site(struct catalog *catalog, const struct site *site);
 uint32_t catalog_other(struct catalog *catalog, enum family family, enum category category);
 
-/* For a loader: false if the number or the key is taken. */
+/* For a loader: false if the number or the key is in use. */
 bool catalog_restore_site(struct catalog *catalog, uint32_t number, const struct site *site);
 
 /* Frees the sites whose mark is not set, unless a loop that stays lies in them. Changes the marks. */
@@ -68,14 +67,40 @@ static inline enum family site_family(const struct site_entry *entry)
     return entry->kind == SITE_KERNEL ? FAMILY_GPU : FAMILY_CPU;
 }
 
+static inline enum time_class class_of(enum category category)
+{
+    return category_is_waiting(category) ? CLASS_WAIT : category == CATEGORY_SYSTEM ? CLASS_SYSTEM : CLASS_WORK;
+}
+
+/* A site ref is a site's number shifted left, over the flags that ingest needs for each record, which saves a look-up.
+ */
+enum site_ref {
+    REF_CLASS = 3,            /* the mask of an enum time_class, or of: */
+    REF_DETAIL = CLASS_COUNT, /* a loop or region, which is in no class */
+    REF_OPENMP = 4,
+    REF_NAMELESS = 8, /* the site's name was evicted, and the number is that of (other) */
+    REF_SHIFT = 4
+};
+_Static_assert(REF_DETAIL <= REF_CLASS, "a new class needs a wider REF_CLASS; the stored form can stay");
+
+/* Checkpoints store a ref in this form. Its class is not read back, since it follows from the site. */
+enum { STORED_REF_OPENMP = 4, STORED_REF_NAMELESS = 8, STORED_REF_SHIFT = 4 };
+
+static inline uint32_t site_ref(const struct catalog *catalog, uint32_t site, bool is_openmp)
+{
+    const struct site_entry *entry = catalog->sites.items[site];
+    return site << REF_SHIFT |
+           (site_is_detail(entry->kind) ? REF_DETAIL : class_of(entry->category) | (is_openmp ? REF_OPENMP : 0U));
+}
+
 /* How many loops lie around and at a site, and the function that holds them; MAP_ABSENT if they lead to none. */
 uint32_t catalog_function_of(const struct catalog *catalog, uint32_t site, unsigned *depth);
 
-/* One that is summed; MAP_ABSENT if the job has none of this name. */
+/* Finds a counter that is not a mean; MAP_ABSENT if the job has none of this name. */
 uint32_t catalog_find_counter(const struct catalog *catalog, const char *name);
 
 /* MAP_ABSENT when the job has COLUMN_COUNT_MAX already. */
 uint32_t catalog_counter(struct catalog *catalog, struct text name, bool is_mean);
-uint32_t catalog_column(struct catalog *catalog, uint32_t counter, uint16_t pairing, size_t channel_count);
+uint32_t catalog_column(struct catalog *catalog, uint32_t counter, uint32_t pairing, size_t channel_count);
 
 #endif

@@ -245,7 +245,7 @@ static void add_counters(uint64_t *sums, const struct table *table, size_t row)
 static uint64_t key_at(const struct resolved_table *resolved, size_t row)
 {
     const struct table *table = resolved->table;
-    uint64_t kernel = resolved->sites[column_at(table->columns[COLUMN_KERNEL], row)] >> LINK_SHIFT;
+    uint64_t kernel = resolved->sites[column_at(table->columns[COLUMN_KERNEL], row)] >> REF_SHIFT;
     return kernel << 32 | resolved->owners[column_at(table->columns[COLUMN_DEVICE], row)];
 }
 

@@ -4,7 +4,7 @@
 
 #define RISING_SHARE 0.02
 
-enum fate { FATE_KEEP, FATE_STRIP, FATE_FOLD };
+enum fate { FATE_KEEP, FATE_DROP_DETAIL, FATE_MERGE };
 enum { SITE_WEIGHT, SITE_FATE, SITE_LOST_DETAIL, SITE_CELL_COUNT };
 
 /* Rows that stay are copied in order; what moves goes through a write buffer, and the two are added at the end. */
@@ -36,11 +36,6 @@ static uint64_t saturated(struct wide value)
     return value.high ? UINT64_MAX : value.low;
 }
 
-bool kind_has_site(enum row_kind kind)
-{
-    return kind == ROW_SITE || kind == ROW_SITE_TOTAL || kind == ROW_SITE_COUNTER || kind >= ROW_KERNEL;
-}
-
 struct wide row_weight(const struct packed_row *packed)
 {
     enum row_kind kind = key_kind(packed->key);
@@ -66,35 +61,34 @@ void weigh_sites(const struct sorted_run *sorted_run, struct tally *weights)
     }
 }
 
-struct folding {
+struct pass {
     struct catalog *catalog;
-    const struct fold_rule *rule;
+    const struct downsample_rule *rule;
     struct tally sites;
     double totals[FAMILY_COUNT];
     uint64_t evicted[FAMILY_COUNT];
     struct rewrite rewrite;
-    struct map heir_places; /* by key */
-    ARRAY(struct row) heirs;
+    KEYED(struct row) other_rows; /* of the sites (other) */
 };
 
-static bool is_marked(const struct fold_rule *rule, uint64_t site)
+static bool is_marked(const struct downsample_rule *rule, uint64_t site)
 {
     return rule->is_hot && site < rule->site_count && rule->is_hot[site];
 }
 
-static bool is_hot(const struct folding *folding, uint64_t site, uint64_t weight)
+static bool is_hot(const struct pass *pass, uint64_t site, uint64_t weight)
 {
-    const struct fold_rule *rule = folding->rule;
-    double total = folding->totals[site_family(folding->catalog->sites.items[site])];
+    const struct downsample_rule *rule = pass->rule;
+    double total = pass->totals[site_family(pass->catalog->sites.items[site])];
     return is_marked(rule, site) || (rule->is_standing && (double)weight > RISING_SHARE * total);
 }
 
-static void add_totals(struct folding *folding)
+static void add_totals(struct pass *pass)
 {
-    for (size_t i = 0; i < folding->sites.keys.count; i++) {
-        const struct site_entry *site = folding->catalog->sites.items[folding->sites.keys.items[i]];
+    for (size_t i = 0; i < pass->sites.keys.count; i++) {
+        const struct site_entry *site = pass->catalog->sites.items[pass->sites.keys.items[i]];
         if (!site_is_detail(site->kind))
-            folding->totals[site_family(site)] += (double)tally_at(&folding->sites, i)[SITE_WEIGHT];
+            pass->totals[site_family(site)] += (double)tally_at(&pass->sites, i)[SITE_WEIGHT];
     }
 }
 
@@ -103,182 +97,177 @@ static int compare_weights(const void *a, const void *b)
     return ORDER(**(uint64_t *const *)a, **(uint64_t *const *)b);
 }
 
-/* Chooses the sites of one family to fold, lightest first, and returns the weight of the heaviest.
- *
- * Either of two conditions allows a step. One: it adds to the error at most 1/divisor of the weight that it folds,
- * which is folded only once. Two: the error, with all that it had, is at most 1/divisor of the sorted run's weight. */
-static uint64_t choose_folded(struct folding *folding, enum family family, double error_so_far)
+/* Chooses the CPU sites or the kernels to merge into (other), lightest first, and returns the weight of the heaviest,
+ * by which the error grows. That is allowed if it is at most 1/divisor of the weight merged now (no weight is merged
+ * twice), or if the whole error stays within 1/divisor of the sorted run's weight. */
+static uint64_t choose_merged(struct pass *pass, enum family family, double error_so_far)
 {
-    const struct fold_rule *rule = folding->rule;
+    const struct downsample_rule *rule = pass->rule;
     ARRAY(uint64_t *) candidates = {0};
-    double total = folding->totals[family];
-    for (size_t i = 0; i < folding->sites.keys.count; i++) {
-        uint64_t number = folding->sites.keys.items[i], *cells = tally_at(&folding->sites, i);
-        const struct site_entry *site = folding->catalog->sites.items[number];
+    double total = pass->totals[family];
+    for (size_t i = 0; i < pass->sites.keys.count; i++) {
+        uint64_t number = pass->sites.keys.items[i], *cells = tally_at(&pass->sites, i);
+        const struct site_entry *site = pass->catalog->sites.items[number];
         if (site_family(site) == family && !site_is_detail(site->kind) && !site->is_other &&
-            !is_hot(folding, number, cells[SITE_WEIGHT]))
-            *array_push(folding->catalog->budget, &candidates) = cells;
+            !is_hot(pass, number, cells[SITE_WEIGHT]))
+            *array_push(pass->catalog->budget, &candidates) = cells;
     }
     array_sort(&candidates, compare_weights);
 
     size_t count = rule->listed_max && candidates.count > rule->listed_max ? candidates.count - rule->listed_max : 0;
-    double folded = 0;
+    double merged = 0;
     for (size_t i = 0; rule->error_divisor && i < candidates.count; i++) {
         double weight = (double)candidates.items[i][SITE_WEIGHT];
-        folded += weight;
-        if (weight * rule->error_divisor <= folded || (weight + error_so_far) * rule->error_divisor <= total)
+        merged += weight;
+        if (weight * rule->error_divisor <= merged || (weight + error_so_far) * rule->error_divisor <= total)
             count = MAX(count, i + 1);
     }
     for (size_t i = 0; i < count; i++)
-        candidates.items[i][SITE_FATE] = FATE_FOLD;
+        candidates.items[i][SITE_FATE] = FATE_MERGE;
     uint64_t heaviest = count ? MAX(candidates.items[count - 1][SITE_WEIGHT], 1) : 0;
-    array_free(folding->catalog->budget, &candidates);
+    array_free(pass->catalog->budget, &candidates);
     return heaviest;
 }
 
-static void decide_fates(struct folding *folding, const struct sorted_run *sorted_run)
+static void decide_fates(struct pass *pass, const struct sorted_run *sorted_run)
 {
-    const struct fold_rule *rule = folding->rule;
+    const struct downsample_rule *rule = pass->rule;
     struct sorted_run_cursor cursor = sorted_run_begin(sorted_run);
     struct packed_row facts =
         sorted_run_next(&cursor) && key_kind(cursor.row.key) == ROW_FACTS ? cursor.row : (struct packed_row){0};
     for (enum family family = 0; family < FAMILY_COUNT; family++)
-        folding->evicted[family] =
-            choose_folded(folding, family, wide_to_double(packed_row_at(&facts, FACT_EVICTED + family)));
+        pass->evicted[family] =
+            choose_merged(pass, family, wide_to_double(packed_row_at(&facts, evicted_fact(family))));
 
-    for (size_t i = 0; i < folding->sites.keys.count; i++) {
-        uint32_t number = (uint32_t)folding->sites.keys.items[i];
-        uint64_t *cells = tally_at(&folding->sites, i);
-        struct site_entry *site = folding->catalog->sites.items[number];
-        uint64_t evicted = folding->evicted[site_family(site)];
-        bool is_cold = !is_hot(folding, number, cells[SITE_WEIGHT]);
+    for (size_t i = 0; i < pass->sites.keys.count; i++) {
+        uint32_t number = (uint32_t)pass->sites.keys.items[i];
+        uint64_t *cells = tally_at(&pass->sites, i);
+        struct site_entry *site = pass->catalog->sites.items[number];
+        uint64_t evicted = pass->evicted[site_family(site)];
+        bool is_cold = !is_hot(pass, number, cells[SITE_WEIGHT]);
         if (site_is_detail(site->kind) && evicted && cells[SITE_WEIGHT] <= evicted && is_cold)
-            cells[SITE_FATE] = FATE_FOLD;
-        if (cells[SITE_FATE] == FATE_FOLD) {
+            cells[SITE_FATE] = FATE_MERGE;
+        if (cells[SITE_FATE] == FATE_MERGE) {
             site->was_folded = true;
             cells[SITE_LOST_DETAIL] = true;
             continue;
         }
-        if (rule->strip_all || (rule->is_hot && is_cold))
-            cells[SITE_FATE] = FATE_STRIP;
+        if (rule->drop_all_detail || (rule->is_hot && is_cold))
+            cells[SITE_FATE] = FATE_DROP_DETAIL;
         if (evicted && !site->is_other && !(rule->is_standing && is_marked(rule, number) && !site->was_folded))
-            write_buffer_add(&folding->rewrite.moved, total_key(number), TOTAL_SPARED, evicted);
+            write_buffer_add(&pass->rewrite.moved, total_key(number), TOTAL_SPARED, evicted);
     }
 }
 
-static void release_heirs(struct folding *folding)
+static void flush_other_rows(struct pass *pass)
 {
-    array_each (row, &folding->heirs)
+    array_each (row, &pass->other_rows)
         each_lane (lane, row->mask)
-            write_buffer_add_wide(&folding->rewrite.moved, row->key, (uint32_t)lane, row_at(row, lane));
-    array_free(folding->catalog->budget, &folding->heirs);
-    map_free(&folding->heir_places);
+            write_buffer_add_wide(&pass->rewrite.moved, row->key, (uint32_t)lane, row_at(row, lane));
+    keyed_free(&pass->other_rows);
 }
 
 /* Thousands of rows go to a few, so they are added up whole rather than through the write buffer lane by lane. */
-static void move_lanes(struct folding *folding, const struct packed_row *packed, uint32_t site)
+static void move_lanes(struct pass *pass, const struct packed_row *packed, uint32_t site)
 {
-    struct budget *budget = folding->catalog->budget;
     uint64_t key = row_key(key_kind(packed->key), site, key_column(packed->key), key_block(packed->key));
-    uint32_t place = map_get(&folding->heir_places, key);
-    if (place == MAP_ABSENT) {
-        if (folding->heirs.count * sizeof(struct row) > budget->limit / 32)
-            release_heirs(folding);
-        place = (uint32_t)folding->heirs.count;
-        map_put(&folding->heir_places, key, place);
-        row_begin(array_push(budget, &folding->heirs), key, 1);
+    struct row *row = keyed_find(&pass->other_rows, key);
+    if (!row) {
+        if (pass->other_rows.count * sizeof *row > pass->catalog->budget->limit / 32)
+            flush_other_rows(pass);
+        row = keyed_add(&pass->other_rows, key);
+        row_begin(row, key, 1);
     }
-    row_add_packed(&folding->heirs.items[place], packed);
+    row_add_packed(row, packed);
 }
 
-/* Takes a row away from a site that is stripped or folded. */
-static void move_row(struct folding *folding, const struct packed_row *packed, enum fate fate)
+/* Takes a row away from its site. The weight of a site that only loses detail stays with it, as a total. */
+static void move_row(struct pass *pass, const struct packed_row *packed, enum fate fate)
 {
-    struct write_buffer *write_buffer = &folding->rewrite.moved;
+    struct write_buffer *write_buffer = &pass->rewrite.moved;
+    const struct row_kind_rules *rules = key_rules(packed->key);
     enum row_kind kind = key_kind(packed->key);
     uint32_t number = key_site(packed->key);
-    const struct site_entry *site = folding->catalog->sites.items[number];
-    if (kind == ROW_STATED_SPREAD || (fate == FATE_FOLD && site_is_detail(site->kind)) ||
+    const struct site_entry *site = pass->catalog->sites.items[number];
+    if (rules->on_eviction == EVICT_DROP || (fate == FATE_MERGE && site_is_detail(site->kind)) ||
         (kind == ROW_SITE_TOTAL && !(packed->mask & 1U << TOTAL_WEIGHT)))
         return;
-    uint32_t heir = fate == FATE_STRIP && kind == ROW_SITE
-                        ? number
-                        : catalog_other(folding->catalog, site_family(site), site->category);
+    uint32_t target = fate == FATE_DROP_DETAIL && rules->on_eviction == EVICT_MOVE_WEIGHT
+                          ? number
+                          : catalog_other(pass->catalog, site_family(site), site->category);
 
-    if (kind == ROW_SITE || kind == ROW_SITE_TOTAL)
-        write_buffer_add_wide(write_buffer, total_key(heir), TOTAL_WEIGHT, row_weight(packed));
+    if (rules->on_eviction == EVICT_MOVE_WEIGHT)
+        write_buffer_add_wide(write_buffer, total_key(target), TOTAL_WEIGHT, row_weight(packed));
     else
-        move_lanes(folding, packed, heir);
+        move_lanes(pass, packed, target);
     if (kind == ROW_KERNEL_COUNTER && key_device_part(packed->key) == 0) {
-        write_buffer_add(write_buffer, total_key(heir), TOTAL_COUNTERS_MOVED, 1);
-        if (fate == FATE_STRIP)
+        write_buffer_add(write_buffer, total_key(target), TOTAL_COUNTERS_MOVED, 1);
+        if (fate == FATE_DROP_DETAIL)
             write_buffer_add(write_buffer, total_key(number), TOTAL_COUNTERS_MOVED, 1);
     }
 }
 
-static void fold_row(struct folding *folding, const struct packed_row *row)
+static void downsample_row(struct pass *pass, const struct packed_row *row)
 {
-    const struct fold_rule *rule = folding->rule;
-    enum row_kind kind = key_kind(row->key);
-    if (kind == ROW_PLACEMENT && (rule->thin || rule->drop_placement)) {
-        write_buffer_add(&folding->rewrite.moved, row_key(ROW_FACTS, 0, 0, 0), FACT_NO_PLACEMENT, 1);
+    const struct row_kind_rules *rules = key_rules(row->key);
+    if (pass->rule->is_history ? rules->history_fact
+                               : pass->rule->drop_placement && key_kind(row->key) == ROW_PLACEMENT) {
+        write_buffer_add(&pass->rewrite.moved, row_key(ROW_FACTS, 0, 0, 0), rules->history_fact, 1);
         return;
     }
-    if (rule->thin && (kind == ROW_THREAD_COUNTER || kind == ROW_SITE_COUNTER || kind == ROW_KERNEL_COUNTER)) {
-        write_buffer_add(&folding->rewrite.moved, row_key(ROW_FACTS, 0, 0, 0), FACT_NO_COUNTERS, 1);
-        return;
-    }
-    uint64_t *site = kind_has_site(kind) ? tally_find(&folding->sites, key_site(row->key)) : NULL;
+    uint64_t *site = rules->subject != SUBJECT_INDEX ? tally_find(&pass->sites, key_site(row->key)) : NULL;
     enum fate fate = site ? (enum fate)site[SITE_FATE] : FATE_KEEP;
-    bool is_detail = kind == ROW_SITE ||
-                     (kind == ROW_KERNEL_COUNTER && !folding->catalog->sites.items[key_site(row->key)]->is_other);
-    if (fate == FATE_FOLD || (fate == FATE_STRIP && is_detail)) {
+    /* The lanes of (other) have nowhere to go. */
+    bool loses_detail =
+        fate == FATE_DROP_DETAIL && rules->is_detail &&
+        (rules->on_eviction != EVICT_MOVE_LANES || !pass->catalog->sites.items[key_site(row->key)]->is_other);
+    if (fate == FATE_MERGE || loses_detail) {
         site[SITE_LOST_DETAIL] = true;
-        move_row(folding, row, fate);
+        move_row(pass, row, fate);
     } else {
-        sorted_run_write_packed(&folding->rewrite.kept, row);
+        sorted_run_write_packed(&pass->rewrite.kept, row);
     }
 }
 
-size_t fold_sites(struct catalog *catalog, struct sorted_run **sorted_run, const struct fold_rule *rule)
+size_t downsample_sites(struct catalog *catalog, struct sorted_run **sorted_run, const struct downsample_rule *rule)
 {
-    struct folding folding = {catalog, rule, tally_make(catalog->budget, SITE_CELL_COUNT),
-                              .rewrite = rewrite_begin(catalog->budget), .heir_places.budget = catalog->budget};
-    weigh_sites(*sorted_run, &folding.sites);
-    add_totals(&folding);
-    decide_fates(&folding, *sorted_run);
+    struct pass pass = {catalog, rule, tally_make(catalog->budget, SITE_CELL_COUNT),
+                        .rewrite = rewrite_begin(catalog->budget), .other_rows.indices.budget = catalog->budget};
+    weigh_sites(*sorted_run, &pass.sites);
+    add_totals(&pass);
+    decide_fates(&pass, *sorted_run);
     for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);)
-        fold_row(&folding, &cursor.row);
-    release_heirs(&folding);
+        downsample_row(&pass, &cursor.row);
+    flush_other_rows(&pass);
     for (uint32_t family = 0; family < FAMILY_COUNT; family++)
-        if (folding.evicted[family])
-            write_buffer_add(&folding.rewrite.moved, row_key(ROW_FACTS, 0, 0, 0), FACT_EVICTED + family,
-                             folding.evicted[family]);
+        if (pass.evicted[family])
+            write_buffer_add(&pass.rewrite.moved, row_key(ROW_FACTS, 0, 0, 0), evicted_fact(family),
+                             pass.evicted[family]);
 
     size_t changed = 0;
-    for (size_t i = 0; i < folding.sites.keys.count; i++)
-        changed += (size_t)tally_at(&folding.sites, i)[SITE_LOST_DETAIL];
-    tally_free(&folding.sites);
-    rewrite_finish(&folding.rewrite, sorted_run);
+    for (size_t i = 0; i < pass.sites.keys.count; i++)
+        changed += (size_t)tally_at(&pass.sites, i)[SITE_LOST_DETAIL];
+    tally_free(&pass.sites);
+    rewrite_finish(&pass.rewrite, sorted_run);
     return changed;
 }
 
-void fold_threads(struct budget *budget, struct sorted_run **sorted_run, const uint64_t *victims, uint32_t pool)
+void merge_threads(struct budget *budget, struct sorted_run **sorted_run, const uint64_t *evicted, uint32_t other)
 {
     struct rewrite rewrite = rewrite_begin(budget);
     for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);) {
         uint64_t key = cursor.row.key;
-        uint64_t leaving = kind_is_by_thread(key_kind(key)) ? cursor.row.mask & victims[key_block(key)] : 0;
+        uint64_t leaving = kind_is_by_thread(key_kind(key)) ? cursor.row.mask & evicted[key_block(key)] : 0;
         if (!leaving) {
             sorted_run_write_packed(&rewrite.kept, &cursor.row);
             continue;
         }
         struct row row;
         row_unpack(&row, &cursor.row);
-        if (key_kind(key) == ROW_SITE)
+        if (key_rules(key)->on_eviction == EVICT_MOVE_WEIGHT)
             write_buffer_add_wide(&rewrite.moved, total_key(key_site(key)), TOTAL_WEIGHT, row_total(&row, leaving));
         else
-            write_buffer_add_wide(&rewrite.moved, row_key(key_kind(key), key_site(key), key_column(key), 0), pool,
+            write_buffer_add_wide(&rewrite.moved, row_key(key_kind(key), key_site(key), key_column(key), 0), other,
                                   row_total(&row, leaving));
         row.mask &= ~leaving;
         sorted_run_write(&rewrite.kept, &row);

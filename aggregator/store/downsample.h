@@ -6,38 +6,36 @@
 #include "aggregator/store/sorted_run.h"
 #include "base/tally.h"
 
-struct fold_rule {
-    /* A site that is stripped keeps its total, but not its time by thread; a kernel, not its counters. */
-    uint8_t *is_hot; /* by site, up to `site_count`: the others are stripped. NULL strips and shields none. */
+struct downsample_rule {
+    /* A cold site keeps its total, but not its time by thread; a cold kernel loses its counters. */
+    uint8_t *is_hot; /* by site, up to `site_count`. With NULL no site is cold, and none is safe from merging. */
     size_t site_count;
-    bool strip_all;
+    bool drop_all_detail; /* hot sites lose that detail too */
 
-    /* Sites that are not hot fold into (other), as many as keeps every site's error within 2 / `error_divisor` of the
-     * sorted run's weight however often this is done. 0 folds none. */
+    /* Sites that are not hot merge into (other), as far as every site's error stays within 2 / `error_divisor` of the
+     * sorted run's weight however often this is done. 0 merges none. */
     unsigned error_divisor;
-    size_t listed_max; /* folds all but this many of each family, whatever the error; 0 for no limit */
+    size_t listed_max; /* merges all but so many CPU sites and so many kernels, whatever the error; 0 for no limit */
 
-    /* For a rule that outlives its marks: a site with over 2% of the sorted run counts as hot too. To save rows, marked
-     * sites get no SPARED, which only widens their error should they ever be folded. */
+    /* The rule is also applied to later slices, so a site with over 2% of the sorted run counts as hot too. To save
+     * rows, marked sites get no TOTAL_SPARED, which only widens their error should they ever be merged. */
     bool is_standing;
 
     bool drop_placement;
-    bool thin; /* drops placement, and all counters but the job's */
+    bool is_history; /* drops the rows whose kind has a `history_fact` */
 };
 
-/* Returns how many sites it folded or stripped. */
-size_t fold_sites(struct catalog *catalog, struct sorted_run **sorted_run, const struct fold_rule *rule);
+/* Returns how many sites lost detail or were merged. */
+size_t downsample_sites(struct catalog *catalog, struct sorted_run **sorted_run, const struct downsample_rule *rule);
 
-/* Moves the threads in `victims`, a mask for each block, to the pool thread. Their sites are stripped of them. */
-void fold_threads(struct budget *budget, struct sorted_run **sorted_run, const uint64_t *victims, uint32_t pool);
+/* Merges the threads in `evicted`, a mask for each block, into the thread `other`. Their time at a site stays the
+ * site's. */
+void merge_threads(struct budget *budget, struct sorted_run **sorted_run, const uint64_t *evicted, uint32_t other);
 
 /* What a row adds to its site's weight. A call that was not timed weighs as one nanosecond. */
 struct wide row_weight(const struct packed_row *packed);
 
 /* Fills an empty tally, of any width, with each site of the sorted run and, in the first cell, its weight. */
 void weigh_sites(const struct sorted_run *sorted_run, struct tally *weights);
-
-/* Whether the site field of a row of this kind is a site. */
-bool kind_has_site(enum row_kind kind);
 
 #endif

@@ -11,7 +11,7 @@ struct job *job_create(struct budget *budget, struct text name, const struct win
         .budget = budget,
         .name = text_copy_valid(budget, name),
         .catalog = catalog_make(budget),
-        .node_numbers.budget = budget,
+        .nodes.indices.budget = budget,
         .origin_ns = origin_ns,
         .windows = *windows,
         .windows_from_ns = NEVER_NS,
@@ -28,10 +28,9 @@ void job_destroy(struct job *job)
         return;
     array_each (node, &job->nodes)
         node_destroy(*node);
-    array_free(job->budget, &job->nodes);
-    map_free(&job->node_numbers);
+    keyed_free(&job->nodes);
     catalog_free(&job->catalog);
-    job_set_rule(job, (struct fold_rule){0});
+    job_set_rule(job, (struct downsample_rule){0});
     budget_free(job->budget, job->name);
     budget_free(job->budget, job->unit);
     budget_free(job->budget, job);
@@ -47,22 +46,19 @@ uint64_t shown_name_key(struct text name)
 
 struct node *job_find_node(const struct job *job, struct text name)
 {
-    uint32_t number = map_get(&job->node_numbers, shown_name_key(name));
+    uint32_t number = keyed_index(&job->nodes, shown_name_key(name));
     return number == MAP_ABSENT ? NULL : job->nodes.items[number];
 }
 
 struct node *job_node(struct job *job, struct text name)
 {
     struct node *node = job_find_node(job, name);
-    if (!node) {
-        node = node_create(job->budget, name);
-        map_put(&job->node_numbers, shown_name_key(name), (uint32_t)job->nodes.count);
-        *array_push(job->budget, &job->nodes) = node;
-    }
+    if (!node)
+        node = *keyed_add(&job->nodes, shown_name_key(name)) = node_create(job->budget, name);
     return node;
 }
 
-void job_take_facts(struct job *job, const struct run_facts *facts)
+void job_merge_facts(struct job *job, const struct run_facts *facts)
 {
     struct run_facts *known = &job->facts;
     known->sample_weight = facts->sample_weight ? facts->sample_weight : known->sample_weight;
@@ -81,7 +77,7 @@ struct timeline job_timeline(const struct job *job, int64_t now_ns)
     return timeline;
 }
 
-void job_set_rule(struct job *job, struct fold_rule rule)
+void job_set_rule(struct job *job, struct downsample_rule rule)
 {
     budget_free(job->budget, job->rule.is_hot);
     job->rule = rule;
@@ -90,33 +86,34 @@ void job_set_rule(struct job *job, struct fold_rule rule)
 
 void job_sweep(struct job *job, size_t node_count)
 {
-    struct fold_rule for_history = job->rule;
-    for_history.strip_all = job->history_is_lean;
+    struct downsample_rule for_history = job->rule;
+    for_history.drop_all_detail = job->history_lacks_detail;
     for (; node_count && job->unswept_nodes; node_count--) {
         struct node *node = job->nodes.items[--job->unswept_nodes];
         node_close_slices(node);
-        job->unreported_folds += fold_sites(&job->catalog, &node->older, &job->rule);
+        job->unreported_sites += downsample_sites(&job->catalog, &node->older, &job->rule);
         array_each (slice, &node->slices)
-            job->unreported_folds +=
-                fold_sites(&job->catalog, &slice->sorted_run, slice->thinned ? &for_history : &job->rule);
+            job->unreported_sites +=
+                downsample_sites(&job->catalog, &slice->sorted_run, slice->thinned ? &for_history : &job->rule);
     }
 }
 
-void job_settle_slice(struct job *job, struct slice *slice)
+void job_close_slice(struct job *job, struct slice *slice)
 {
     slice_close(slice);
     if (slice->fresh && job->rule.is_hot)
-        job->unreported_folds += fold_sites(&job->catalog, &slice->sorted_run, &job->rule);
+        job->unreported_sites += downsample_sites(&job->catalog, &slice->sorted_run, &job->rule);
     slice->fresh = false;
 }
 
-static void thin(struct job *job, struct sorted_run **sorted_run)
+static void downsample_history(struct job *job, struct sorted_run **sorted_run)
 {
-    struct fold_rule rule = {.listed_max = HISTORY_SITE_COUNT, .strip_all = job->history_is_lean, .thin = true};
-    fold_sites(&job->catalog, sorted_run, &rule);
+    struct downsample_rule rule = {
+        .listed_max = HISTORY_SITE_COUNT, .drop_all_detail = job->history_lacks_detail, .is_history = true};
+    downsample_sites(&job->catalog, sorted_run, &rule);
 }
 
-/* Moves each slice to its place on the timeline, and merges those that meet. */
+/* Moves each slice to the step of the timeline that now holds it, and merges those in one step. */
 static void age_node(struct job *job, struct node *node, const struct timeline *timeline, bool step_changed)
 {
     int64_t newest_ns = timeline_start(timeline, timeline->now_ns);
@@ -128,12 +125,12 @@ static void age_node(struct job *job, struct node *node, const struct timeline *
         slice->start_ns = timeline_start(timeline, slice->start_ns);
         slice->reach_ns = timeline_start(timeline, slice->reach_ns);
         if (slice->reach_ns != newest_ns)
-            job_settle_slice(job, slice);
+            job_close_slice(job, slice);
         if (!slice->thinned && timeline_is_history(timeline, before.reach_ns)) {
             slice_close(slice);
             sorted_run_absorb(job->budget, &node->older, sorted_run_share(slice->sorted_run));
             slice->thinned = true;
-            thin(job, &slice->sorted_run);
+            downsample_history(job, &slice->sorted_run);
         }
         moved |= slice_compare(&before, slice) != 0;
     }
@@ -151,7 +148,7 @@ static void age_node(struct job *job, struct node *node, const struct timeline *
         sorted_run_absorb(job->budget, &last->sorted_run, slice->sorted_run);
         last->fresh |= slice->fresh;
         if (last->thinned)
-            thin(job, &last->sorted_run);
+            downsample_history(job, &last->sorted_run);
     }
     node->slices.count = (size_t)(last + 1 - node->slices.items);
 }
@@ -203,4 +200,30 @@ size_t job_size(const struct job *job)
     array_each (node, &job->nodes)
         size += node_size(*node);
     return size;
+}
+
+struct job *jobs_find(const job_list *jobs, struct text name)
+{
+    char valid[LABEL_LENGTH_MAX + 1];
+    text_write_valid(valid, text_head(name, LABEL_LENGTH_MAX));
+    for (size_t i = jobs->count; i--;)
+        if (strcmp(jobs->items[i]->name, valid) == 0)
+            return jobs->items[i];
+    return NULL;
+}
+
+void jobs_add(job_list *jobs, struct job *job)
+{
+    size_t index = jobs->count;
+    array_extend(job->budget, jobs, index + 1);
+    for (; index && jobs->items[index - 1]->origin_ns > job->origin_ns; index--)
+        jobs->items[index] = jobs->items[index - 1];
+    jobs->items[index] = job;
+}
+
+void jobs_remove(job_list *jobs, size_t index)
+{
+    struct job **job = &jobs->items[index];
+    job_destroy(*job);
+    memmove(job, job + 1, (--jobs->count - index) * sizeof *job);
 }

@@ -1,4 +1,4 @@
-/* One job: its nodes, its names, and the passing of its time. */
+/* One job: its nodes, its catalog, and the ageing of its slices. */
 #ifndef AGGREGATOR_STORE_JOB_H
 #define AGGREGATOR_STORE_JOB_H
 
@@ -13,27 +13,26 @@ struct job {
     struct budget *budget;
     char *name;
     struct catalog catalog;
-    ARRAY(struct node *) nodes;
-    struct map node_numbers;
+    KEYED(struct node *) nodes;
 
     char *unit;             /* NULL until a weight has come */
-    struct run_facts facts; /* but for the unit */
+    struct run_facts facts; /* except their `unit`, which is above */
     bool has_ranks;
 
     int64_t origin_ns;         /* on the model's clock; the other times count from it */
     int64_t first_ns, last_ns; /* what its batches cover */
-    struct windows windows;    /* that its slices are cut for */
-    int64_t windows_from_ns;   /* they were other windows before this */
+    struct windows windows;    /* that its slices are aligned to */
+    int64_t windows_from_ns;   /* before this, the job had other windows */
     int64_t history_step_ns;
     int64_t aged_ns; /* the step in which the slices were last aged */
 
-    /* What the memory ceiling has left it. */
+    /* How far it has been evicted. */
     unsigned evict_level;
     unsigned history_slices_max;
-    bool history_is_lean;  /* has no site's time by thread */
-    struct fold_rule rule; /* for each new slice, if it has `is_hot`, which the job owns */
-    size_t unswept_nodes;  /* the first so many have old slices that the rule has yet to reach */
-    uint64_t unreported_folds;
+    bool history_lacks_detail;   /* has no site's time by thread */
+    struct downsample_rule rule; /* for each new slice, if it has `is_hot`, which the job owns */
+    size_t unswept_nodes;        /* the rule has yet to be applied to the first so many nodes */
+    uint64_t unreported_sites;   /* sites that lost detail and are not yet in the ledger */
 
     size_t link_count; /* it has ended when no stream reports on it */
 };
@@ -47,20 +46,20 @@ uint64_t shown_name_key(struct text name);
 struct node *job_find_node(const struct job *job, struct text name);
 struct node *job_node(struct job *job, struct text name);
 
-void job_take_facts(struct job *job, const struct run_facts *facts);
+void job_merge_facts(struct job *job, const struct run_facts *facts);
 
 /* These take the model's clock. */
 struct timeline job_timeline(const struct job *job, int64_t now_ns);
 void job_age(struct job *job, int64_t now_ns);
 
-/* If they are not the windows that it has, they start empty, and all before is history. */
+/* Unless the job has these windows already, all that it holds becomes history, and they start empty. */
 void job_change_windows(struct job *job, const struct windows *windows, int64_t now_ns);
 
-/* Closes the slice, and applies the rule to what is fresh. */
-void job_settle_slice(struct job *job, struct slice *slice);
+/* Closes the slice, and applies the rule if it has been added to. */
+void job_close_slice(struct job *job, struct slice *slice);
 
-/* The job takes the rule's `is_hot`. All zeros is none. */
-void job_set_rule(struct job *job, struct fold_rule rule);
+/* The job owns the rule's `is_hot` from then on. All zeros is no rule. */
+void job_set_rule(struct job *job, struct downsample_rule rule);
 
 /* Applies the rule to up to so many of the unswept nodes. */
 void job_sweep(struct job *job, size_t node_count);
@@ -68,5 +67,11 @@ void job_sweep(struct job *job, size_t node_count);
 void job_close_slices(struct job *job);
 
 size_t job_size(const struct job *job);
+
+/* Sorted by origin. It owns the jobs. */
+typedef ARRAY(struct job *) job_list;
+struct job *jobs_find(const job_list *jobs, struct text name);
+void jobs_add(job_list *jobs, struct job *job);
+void jobs_remove(job_list *jobs, size_t index);
 
 #endif

@@ -78,13 +78,13 @@ uint32_t node_thread(struct node *node, const struct thread *thread, int64_t fro
     return number;
 }
 
-uint32_t node_pool_thread(struct node *node)
+uint32_t node_other_thread(struct node *node)
 {
     return node_thread(node, &(struct thread){.tid = POOL_TID, .name = TEXT(POOL_THREAD_NAME), .role = ROLE_HELPER}, 0,
                        0);
 }
 
-uint32_t node_find_pool_thread(const struct node *node)
+uint32_t node_find_other_thread(const struct node *node)
 {
     return map_get(&node->thread_numbers, thread_key(0, POOL_TID));
 }
@@ -112,8 +112,12 @@ void node_trim_threads(struct node *node)
     size_t count = node->threads.count;
     while (count && !node->threads.items[count - 1].name)
         count--;
-    node->threads.count = node->threads.capacity = count;
-    node->threads.items = budget_resize(node->budget, node->threads.items, count * sizeof *node->threads.items);
+    struct thread_entry *old = node->threads.items;
+    memset(&node->threads, 0, sizeof node->threads);
+    array_extend(node->budget, &node->threads, count);
+    for (size_t i = 0; i < count; i++)
+        node->threads.items[i] = old[i];
+    budget_free(node->budget, old);
     node->first_free_thread = MIN(node->first_free_thread, count);
     map_free(&node->thread_numbers);
     array_each (thread, &node->threads)
@@ -181,16 +185,16 @@ int slice_compare(const void *left, const void *right)
 struct slice *node_open_slice(struct node *node, int64_t start_ns, int64_t reach_ns)
 {
     struct slice wanted = {.start_ns = start_ns, .reach_ns = reach_ns};
-    size_t place = node->slices.count;
-    while (place && slice_compare(&node->slices.items[place - 1], &wanted) >= 0)
-        place--;
-    if (place == node->slices.count || slice_compare(&node->slices.items[place], &wanted) != 0) {
-        size_t later = node->slices.count - place;
-        array_extend(node->budget, &node->slices, place + later + 1);
-        memmove(&node->slices.items[place + 1], &node->slices.items[place], later * sizeof wanted);
-        node->slices.items[place] = wanted;
+    size_t index = node->slices.count;
+    while (index && slice_compare(&node->slices.items[index - 1], &wanted) >= 0)
+        index--;
+    if (index == node->slices.count || slice_compare(&node->slices.items[index], &wanted) != 0) {
+        size_t later = node->slices.count - index;
+        array_extend(node->budget, &node->slices, index + later + 1);
+        memmove(&node->slices.items[index + 1], &node->slices.items[index], later * sizeof wanted);
+        node->slices.items[index] = wanted;
     }
-    struct slice *slice = &node->slices.items[place];
+    struct slice *slice = &node->slices.items[index];
     slice->fresh = true;
     if (!slice->intake) {
         slice->intake = budget_alloc(node->budget, sizeof *slice->intake);
@@ -228,11 +232,10 @@ size_t node_size(const struct node *node)
     return size;
 }
 
-void node_each_sorted_run(struct node *node, void (*visit)(void *context, struct sorted_run **sorted_run),
-                          void *context)
+struct sorted_run **node_sorted_run_at(struct node *node, size_t index)
 {
+    if (index)
+        return &node->slices.items[index - 1].sorted_run;
     node_close_slices(node);
-    visit(context, &node->older);
-    array_each (slice, &node->slices)
-        visit(context, &slice->sorted_run);
+    return &node->older;
 }

@@ -57,10 +57,10 @@ struct slice {
     /* The first and the last step of the timeline that its batches touch. They differ only for merged batches, and a
      * span holds the slice if it holds both. */
     int64_t start_ns, reach_ns;
-    bool thinned; /* is history: has lost detail, and is counted in `older` */
-    bool fresh;   /* has been added to since job_settle_slice */
+    bool thinned; /* has been downsampled, and is also counted in `older` */
+    bool fresh;   /* has been added to since job_close_slice */
     struct sorted_run *sorted_run;
-    struct intake *intake; /* while there is one, it has the sorted run */
+    struct intake *intake; /* while there is one, its write buffer owns the sorted run */
 };
 
 /* Best first. */
@@ -77,23 +77,23 @@ struct node {
     ARRAY(struct cpu_place) places; /* by CPU */
     size_t cpu_count, core_count;   /* among those */
 
-    ARRAY(struct slice) slices; /* by start, reach and `thinned` */
-    struct sorted_run *older;   /* the sum of the thinned slices as they were before */
-    int64_t covered_until_ns;   /* NEVER_NS for a node that only files speak of */
+    ARRAY(struct slice) slices; /* by start, reach and `is_history` */
+    struct sorted_run *older;   /* the sum of the history's slices before they were downsampled */
+    int64_t covered_until_ns;   /* NEVER_NS for a node whose records all came from files */
     int64_t dispatched_until_ns;
 
     size_t link_count;      /* how many streams report on it */
-    enum agent_state state; /* the best of theirs, as of the last snapshot */
-    int64_t heard_ns;       /* likewise, on the model's clock */
+    enum agent_state state; /* the best of those streams, as of the last snapshot */
+    int64_t heard_ns;       /* when one of them was last heard, on the model's clock */
 };
 
 struct node *node_create(struct budget *budget, struct text name);
 void node_destroy(struct node *node);
 
-/* Finds or adds a thread, and takes what is said of it. */
+/* Finds or adds a thread, and updates its name, rank, role and lifetime. */
 uint32_t node_thread(struct node *node, const struct thread *thread, int64_t from_ns, int64_t to_ns);
-uint32_t node_pool_thread(struct node *node);
-uint32_t node_find_pool_thread(const struct node *node); /* MAP_ABSENT if no thread was ever pooled */
+uint32_t node_other_thread(struct node *node);            /* (other threads) */
+uint32_t node_find_other_thread(const struct node *node); /* MAP_ABSENT if no thread was ever evicted */
 void node_drop_thread(struct node *node, uint32_t number);
 
 /* Gives back the room of dropped threads, to which nothing may refer any more. */
@@ -101,14 +101,14 @@ void node_trim_threads(struct node *node);
 
 struct thread thread_of(const struct thread_entry *entry);
 
-/* For a loader: false if the number, or the pid and tid, are taken. */
+/* For a loader: false if the number, or the pid and tid, are in use. */
 bool node_restore_thread(struct node *node, uint32_t number, const struct thread *thread);
 
 /* Past DEVICE_COUNT_MAX, the last device stands for the rest. */
 uint32_t node_device(struct node *node, struct text name);
 void node_place_cpu(struct node *node, const struct cpu_place *place);
 
-/* A CPU that was never placed is a core of its own. */
+/* A CPU that no batch has described is a core of its own. */
 struct cpu_place node_cpu_place(const struct node *node, uint32_t cpu);
 
 int slice_compare(const void *left, const void *right);
@@ -118,10 +118,14 @@ struct slice *node_open_slice(struct node *node, int64_t start_ns, int64_t reach
 void slice_close(struct slice *slice);
 void node_close_slices(struct node *node);
 
-/* Runs `visit` on the place of every sorted run of a node. It closes the slices first, so that whoever drops or
- * renumbers threads or sites sees every row that refers to them. */
-void node_each_sorted_run(struct node *node, void (*visit)(void *context, struct sorted_run **sorted_run),
-                          void *context);
+/* Runs the next statement with `item` pointing at each of the node's pointers to a sorted run. It closes the slices
+ * first, so that whoever drops or renumbers threads or sites sees every row that refers to them. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declared name cannot stand in parentheses */
+#define each_sorted_run(item, node)                                                     \
+    for (size_t item##_index = 0; item##_index <= (node)->slices.count; item##_index++) \
+        for (struct sorted_run **item = node_sorted_run_at(node, item##_index); item; item = NULL)
+/* NOLINTEND(bugprone-macro-parentheses) */
+struct sorted_run **node_sorted_run_at(struct node *node, size_t index);
 
 /* Bytes, near enough to tell the largest job. */
 size_t node_size(const struct node *node);

@@ -2,6 +2,27 @@
 
 #include "base/number.h"
 #include "base/vector.h"
+#include "proto/records.h"
+
+_Static_assert((int)ROW_KIND_COUNT <= ROW_KIND_COUNT_MAX, "a key has four bits for its kind");
+
+const struct row_kind_rules row_kinds[] = {
+    [ROW_FACTS] = {SUBJECT_INDEX, 1},
+    [ROW_THREAD_TIME] = {SUBJECT_INDEX, CLASS_COUNT, .by_thread = true, .is_sampled = true},
+    [ROW_SITE] = {SUBJECT_CPU_SITE, .by_thread = true, .is_sampled = true, .on_eviction = EVICT_MOVE_WEIGHT,
+                  .is_detail = true},
+    [ROW_SITE_TOTAL] = {SUBJECT_ANY_SITE, .on_eviction = EVICT_MOVE_WEIGHT},
+    [ROW_PLACEMENT] = {SUBJECT_INDEX, CPU_COUNT_MAX, .by_thread = true, .is_sampled = true,
+                       .history_fact = FACT_NO_PLACEMENT},
+    [ROW_THREAD_COUNTER] = {SUBJECT_INDEX, COUNTER_LANE_COUNT, .by_thread = true, .is_counter = true,
+                            .history_fact = FACT_NO_COUNTERS},
+    [ROW_SITE_COUNTER] = {SUBJECT_CPU_SITE, .is_counter = true, .history_fact = FACT_NO_COUNTERS},
+    [ROW_JOB_COUNTER] = {SUBJECT_INDEX, JOB_COUNTER_COUNT, .is_counter = true},
+    [ROW_KERNEL] = {SUBJECT_KERNEL},
+    [ROW_KERNEL_COUNTER] = {SUBJECT_KERNEL, .is_counter = true, .is_detail = true, .history_fact = FACT_NO_COUNTERS},
+    [ROW_KERNEL_RANGE] = {SUBJECT_KERNEL, .merges_by_max = true},
+    [ROW_STATED_SPREAD] = {SUBJECT_CPU_SITE, .merges_by_max = true, .on_eviction = EVICT_DROP},
+};
 
 void row_add_wide(struct row *row, size_t lane, struct wide value)
 {
@@ -9,7 +30,7 @@ void row_add_wide(struct row *row, size_t lane, struct wide value)
         memset(row->high, 0, sizeof row->high);
     row->is_wide = true;
     struct wide old = row_at(row, lane);
-    value = key_kind(row->key) >= ROW_KERNEL_RANGE ? wide_max(old, value) : wide_sum(old, value);
+    value = key_rules(row->key)->merges_by_max ? wide_max(old, value) : wide_sum(old, value);
     row->low[lane] = value.low;
     row->high[lane] = value.high;
     row->mask |= UINT64_C(1) << lane;
@@ -31,7 +52,7 @@ VECTORISED void row_add_packed(struct row *row, const struct packed_row *packed)
     row->scale = greatest_common_divisor(row->scale, scale);
 
     uint64_t largest = values.width < 8 ? (UINT64_C(1) << 8 * values.width) - 1 : column_max(values, count);
-    if (row->is_wide || packed->high.width || key_kind(row->key) >= ROW_KERNEL_RANGE || scale > UINT32_MAX ||
+    if (row->is_wide || packed->high.width || key_rules(row->key)->merges_by_max || scale > UINT32_MAX ||
         __builtin_mul_overflow(largest, scale, &largest) || __builtin_add_overflow(row->bound, largest, &row->bound)) {
         each_lane (lane, mask)
             row_add_wide(row, lane, packed_row_at(packed, lane));

@@ -5,8 +5,8 @@
 
 #include "proto/column.h"
 
-/* Rows sort in this order, which lets a reader know each thread's total before it meets a site. Checkpoints hold these
- * numbers and those of the lanes below. */
+/* Checkpoints store the numbers of every enum up to the key's layout, and tests/aggregator/unit_store.c pins them: add
+ * new members at the end. Rows sort by kind first, so a reader meets each thread's total before any site. */
 enum row_kind {
     /*                     site field     block                       lanes                  */
     ROW_FACTS,          /*                                            enum fact              */
@@ -20,24 +20,23 @@ enum row_kind {
     ROW_KERNEL,         /* kernel         device_block(device, 0)     enum kernel_lane       */
     ROW_KERNEL_COUNTER, /* kernel         device_block(device, 0)     enum counter_lane      */
                         /*                device_block(device, 1 + n) channels from 64 n     */
-    /* These merge by maximum, not by sum. */
-    ROW_KERNEL_RANGE,  /* kernel         device_block(device, 0)     enum range_lane        */
-    ROW_STATED_SPREAD, /* site                                       enum stated_lane       */
+    ROW_KERNEL_RANGE,   /* kernel         device_block(device, 0)     enum range_lane        */
+    ROW_STATED_SPREAD,  /* site                                       enum stated_lane       */
     ROW_KIND_COUNT
 };
 
-enum family { FAMILY_CPU, FAMILY_GPU, FAMILY_COUNT };
-
-/* Each time sites are folded into (other), the heaviest of them is added to EVICTED, and to SPARED of every site that
- * stays. So a site lacks at most EVICTED - SPARED, and besides that UNSEEN, which came under no name at all. */
+/* Each time sites are merged into (other), the weight of the heaviest is added to EVICTED, and to TOTAL_SPARED of every
+ * site that stays. So a site lacks at most EVICTED - SPARED, plus UNSEEN: the weight that arrived without a name. */
 enum fact {
     FACT_COVERED_NS,
     FACT_GPU_NS,
-    FACT_NO_COUNTERS, /* but for those of the whole job */
+    FACT_NO_COUNTERS, /* counters were dropped, but for those of the whole job */
     FACT_NO_PLACEMENT,
-    FACT_EVICTED, /* + family */
-    FACT_UNSEEN = FACT_EVICTED + FAMILY_COUNT,
-    FACT_DISPATCHES = FACT_UNSEEN + FAMILY_COUNT,
+    FACT_EVICTED_CPU,
+    FACT_EVICTED_GPU,
+    FACT_UNSEEN_CPU,
+    FACT_UNSEEN_GPU,
+    FACT_DISPATCHES,
     FACT_STEPS,
     FACT_COUNT
 };
@@ -50,8 +49,9 @@ enum kernel_lane { KERNEL_CALLS, KERNEL_TIMED_CALLS, KERNEL_TIME_NS, KERNEL_LANE
 enum range_lane { RANGE_MAX_NS, RANGE_INVERTED_MIN_NS, RANGE_LANE_COUNT };
 enum stated_lane { STATED_THREADS, STATED_MAX, STATED_DEVIATION, STATED_SHARE_DEVIATION, STATED_LANE_COUNT };
 
-/* A key is kind:4 site:22 column:14 block:17, and seven low bits that the write buffer uses. */
+/* From its highest bit, a key is kind:4 site:22 column:14 block:17, and seven bits that only the write buffer uses. */
 enum {
+    ROW_KIND_COUNT_MAX = 16,
     LANE_COUNT = 64,
     KEY_BLOCK_SHIFT = 7,
     KEY_COLUMN_SHIFT = 24,
@@ -105,10 +105,49 @@ static inline uint32_t key_device_part(uint64_t key)
     return key_block(key) % BLOCKS_PER_DEVICE;
 }
 
-/* Whether the lanes are threads. */
+/* CPU sites and GPU kernels are weighed, ranked and evicted apart. */
+enum family { FAMILY_CPU, FAMILY_GPU, FAMILY_COUNT };
+
+static inline enum fact evicted_fact(enum family family)
+{
+    return family == FAMILY_GPU ? FACT_EVICTED_GPU : FACT_EVICTED_CPU;
+}
+
+static inline enum fact unseen_fact(enum family family)
+{
+    return family == FAMILY_GPU ? FACT_UNSEEN_GPU : FACT_UNSEEN_CPU;
+}
+
+/* How the store treats a kind of row. Nothing else tells it, and the table is in row.c. */
+struct row_kind_rules {
+    /* What the key's site field holds. With a kernel, the block holds the device. */
+    enum { SUBJECT_INDEX, SUBJECT_CPU_SITE, SUBJECT_KERNEL, SUBJECT_ANY_SITE } subject;
+    uint32_t index_count;
+    bool by_thread;     /* the lanes are threads; those of evicted threads go to (other threads) */
+    bool is_counter;    /* the key's column field is a column of the catalog */
+    bool is_sampled;    /* the values are multiples of the sample period, which is stored once */
+    bool merges_by_max; /* and otherwise by sum */
+
+    /* When its site merges into (other): its lanes go there, only its weight does, or the row is dropped. */
+    enum { EVICT_MOVE_LANES, EVICT_MOVE_WEIGHT, EVICT_DROP } on_eviction;
+    bool is_detail;         /* that also happens when its site is only cold */
+    enum fact history_fact; /* unless 0, the history drops the row and counts it in this fact */
+};
+extern const struct row_kind_rules row_kinds[ROW_KIND_COUNT];
+
+static inline const struct row_kind_rules *key_rules(uint64_t key)
+{
+    return &row_kinds[key_kind(key)];
+}
+
 static inline bool kind_is_by_thread(enum row_kind kind)
 {
-    return kind == ROW_THREAD_TIME || kind == ROW_SITE || kind == ROW_PLACEMENT || kind == ROW_THREAD_COUNTER;
+    return row_kinds[kind].by_thread;
+}
+
+static inline bool kind_has_site(enum row_kind kind)
+{
+    return row_kinds[kind].subject != SUBJECT_INDEX;
 }
 
 /* The mask of the first `count` lanes, from 1 to 64. */
@@ -158,7 +197,7 @@ void row_add_wide(struct row *row, size_t lane, struct wide value);
 
 static inline void row_add(struct row *row, size_t lane, uint64_t value)
 {
-    if (row->is_wide || row->bound + value < value || key_kind(row->key) >= ROW_KERNEL_RANGE) {
+    if (row->is_wide || row->bound + value < value || key_rules(row->key)->merges_by_max) {
         row_add_wide(row, lane, wide_of(value));
         return;
     }
@@ -178,22 +217,22 @@ static inline void row_unpack(struct row *row, const struct packed_row *packed)
     row_add_packed(row, packed);
 }
 
-/* Of all lanes. */
+/* The sum of all lanes. */
 struct wide packed_row_total(const struct packed_row *packed);
 
 /* 0 for a lane that does not exist. */
 struct wide packed_row_at(const struct packed_row *packed, size_t lane);
 
-/* Of every lane, whatever the mask says. */
+/* Fills all 64 values, whatever the mask says. */
 void row_to_doubles(const struct row *row, double values[LANE_COUNT]);
 
-/* The same, rounded alike or nearly so. */
+/* The same for a packed row. The last bit may round differently. */
 void packed_row_to_doubles(const struct packed_row *packed, double values[LANE_COUNT]);
 
-/* The first of them, in a row that has any. */
+/* The first, if several are equal. The row must have a lane. */
 size_t row_heaviest_lane(const struct row *row);
 
-/* Of the lanes in `mask`. */
+/* The sum of the lanes in `mask`. */
 struct wide row_total(const struct row *row, uint64_t mask);
 
 #endif

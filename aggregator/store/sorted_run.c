@@ -30,7 +30,7 @@ void sorted_run_release(struct budget *budget, struct sorted_run *sorted_run)
         budget_free(budget, sorted_run);
 }
 
-static inline uint64_t take_varint(const uint8_t **at)
+static inline uint64_t read_varint(const uint8_t **at)
 {
     uint64_t value = *(*at)++;
     if (value < 0x80)
@@ -53,7 +53,7 @@ static inline uint8_t *put_varint(uint8_t *at, uint64_t value)
     return at;
 }
 
-/* The place may lie past the end of the block. */
+/* The address may lie past the end of the block. */
 static inline void prefetch_at(const void *base, size_t offset)
 {
     __builtin_prefetch((const void *)((uintptr_t)base + offset)); /* NOLINT(performance-no-int-to-ptr) */
@@ -80,8 +80,8 @@ __attribute__((always_inline)) static inline bool read_row(struct sorted_run_cur
         return false;
     prefetch_at(at, READ_AHEAD_SIZE);
     prefetch_at(at, READ_AHEAD_SIZE + LINE_SIZE);
-    uint64_t upper = (row->key >> KEY_SITE_SHIFT) + take_varint(&at);
-    row->key = upper << KEY_SITE_SHIFT | take_varint(&at) << KEY_BLOCK_SHIFT;
+    uint64_t upper = (row->key >> KEY_SITE_SHIFT) + read_varint(&at);
+    row->key = upper << KEY_SITE_SHIFT | read_varint(&at) << KEY_BLOCK_SHIFT;
     unsigned flags = *at++;
     if (flags & MASK_FIRST) {
         row->mask = first_lanes(*at++ % LANE_COUNT + 1U);
@@ -92,7 +92,7 @@ __attribute__((always_inline)) static inline bool read_row(struct sorted_run_cur
         at += sizeof row->mask;
     }
     if (flags & NEW_SCALE)
-        row->scale = take_varint(&at);
+        row->scale = read_varint(&at);
 
     bool is_wide = (flags & WIDTH_BITS) >= WIDE_CODE;
     row->count = (size_t)__builtin_popcountll(row->mask);
@@ -224,8 +224,7 @@ struct sorted_run *sorted_run_finish(struct sorted_run_writer *writer)
 }
 
 struct sorted_run *sorted_run_load(struct budget *budget, struct text bytes,
-                                   bool (*accept)(const void *context, const struct packed_row *row),
-                                   const void *context)
+                                   bool (*accept)(void *context, const struct packed_row *row), void *context)
 {
     struct sorted_run *sorted_run = budget_alloc(budget, sizeof *sorted_run + bytes.length + HEADER_SIZE_MAX);
     *sorted_run = (struct sorted_run){.references = 1, .size = bytes.length};

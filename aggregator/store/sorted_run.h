@@ -29,10 +29,9 @@ static inline size_t sorted_run_size(const struct sorted_run *sorted_run)
 
 /* Copies stored bytes. NULL unless they are well-formed rows, each of which `accept` agrees to. */
 struct sorted_run *sorted_run_load(struct budget *budget, struct text bytes,
-                                   bool (*accept)(const void *context, const struct packed_row *row),
-                                   const void *context);
+                                   bool (*accept)(void *context, const struct packed_row *row), void *context);
 
-/* Adds `other` to `*sorted run`, and releases both for the result. */
+/* Adds `other` to `*sorted_run`, and releases both for the result. */
 void sorted_run_absorb(struct budget *budget, struct sorted_run **sorted_run, struct sorted_run *other);
 
 struct sorted_run_cursor {
@@ -66,7 +65,7 @@ void merge_free(struct merge *merge);
 
 /* Takes rows in the order of their keys. `{.spilled.budget = budget}` is a new one. */
 struct sorted_run_writer {
-    struct buffer spilled; /* room for a `struct sorted run`, and the rows that came before those in `recent` */
+    struct buffer spilled; /* room for a `struct sorted_run`, and the rows that came before those in `recent` */
     uint8_t recent[8192];  /* most sorted runs fit here, and so need one allocation only */
     size_t recent_size, cells;
     uint64_t key, scale;

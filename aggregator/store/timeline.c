@@ -57,10 +57,10 @@ int64_t window_step_ns(int64_t length_ns)
 
 int64_t windows_recent_ns(const struct windows *windows)
 {
-    size_t place = 0;
-    while (place + 1 < windows->count && windows->length_ns[place] < 60 * SECOND_NS)
-        place++;
-    return windows->length_ns[place];
+    size_t index = 0;
+    while (index + 1 < windows->count && windows->length_ns[index] < 60 * SECOND_NS)
+        index++;
+    return windows->length_ns[index];
 }
 
 int64_t next_history_step_ns(int64_t step_ns)

@@ -9,8 +9,20 @@
 #ifndef AGGREGATOR_STORE_TIMELINE_H
 #define AGGREGATOR_STORE_TIMELINE_H
 
-#include "aggregator/model/model.h"
+#include "base/array.h"
+#include "base/error.h"
 #include "base/units.h"
+
+enum { WINDOW_COUNT_MAX = 8 };
+
+/* Besides "total". Ascending. */
+struct windows {
+    size_t count;
+    int64_t length_ns[WINDOW_COUNT_MAX];
+};
+
+#define DEFAULT_WINDOWS "10s,1m,10m"
+int windows_parse(const char *list, struct windows *windows, struct error *error);
 
 /* The slices' boundaries at one instant. */
 struct timeline {

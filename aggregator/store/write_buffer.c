@@ -12,8 +12,8 @@ struct digit {
     uint64_t masks[2]; /* in the digit */
 };
 
-/* Takes the lowest of the differing bits, and as many more as fit in `width`. */
-static struct digit take_digit(uint64_t *differing, int width)
+/* Removes and returns the lowest of the differing bits, and as many more as fit in `width`. */
+static struct digit next_digit(uint64_t *differing, int width)
 {
     struct digit digit = {0};
     for (int run = 0, used = 0; run < 2 && *differing && used < width; run++) {
@@ -49,13 +49,13 @@ static inline void count_digits(const struct write_buffer_cell *cells, size_t co
 static inline void scatter(const struct write_buffer_cell *cells, size_t count, struct digit digit, uint32_t *starts,
                            struct write_buffer_cell *sorted)
 {
-    uint32_t places[RUN_LENGTH];
+    uint32_t indices[RUN_LENGTH];
     for (size_t i = 0; i < count; i++)
-        places[i] = digit_of(digit, cells[i].key);
+        indices[i] = digit_of(digit, cells[i].key);
     for (size_t i = 0; i < count; i++)
-        places[i] = starts[places[i]]++;
+        indices[i] = starts[indices[i]]++;
     for (size_t i = 0; i < count; i++)
-        sorted[places[i]] = cells[i];
+        sorted[indices[i]] = cells[i];
 }
 
 /* A radix sort by row that passes over the bits in which all keys agree, which is most of them. Returns whichever of
@@ -71,7 +71,7 @@ VECTORISED static struct write_buffer_cell *sort_by_row(struct write_buffer_cell
 
     uint32_t starts[1 << LARGE_DIGIT];
     while (differing) {
-        struct digit digit = take_digit(&differing, count < 512 ? SMALL_DIGIT : LARGE_DIGIT);
+        struct digit digit = next_digit(&differing, count < 512 ? SMALL_DIGIT : LARGE_DIGIT);
         size_t last = digit_of(digit, UINT64_MAX);
         memset(starts, 0, (last + 1) * sizeof *starts);
         for (size_t i = 0; i < count; i += RUN_LENGTH)
@@ -94,7 +94,7 @@ static inline const struct write_buffer_cell *fill_row(struct row *row, const st
                                                        const struct write_buffer_cell *end)
 {
     uint64_t key = row->key, mask = 0, bound = 0;
-    bool is_summed = key_kind(key) < ROW_KERNEL_RANGE;
+    bool is_summed = !key_rules(key)->merges_by_max;
     for (; is_summed && cell < end && (cell->key & ~(uint64_t)(LANE_BITS - IS_HIGH_HALF)) == key &&
            bound + cell->value >= bound;
          cell++) {
@@ -109,11 +109,6 @@ static inline const struct write_buffer_cell *fill_row(struct row *row, const st
         row_add_wide(row, (size_t)(cell->key - key) >> 1,
                      cell->key & IS_HIGH_HALF ? (struct wide){0, cell->value} : wide_of(cell->value));
     return cell;
-}
-
-static bool holds_weights(enum row_kind kind)
-{
-    return kind == ROW_THREAD_TIME || kind == ROW_SITE || kind == ROW_PLACEMENT;
 }
 
 /* Blocks of a few sizes are the ones that malloc has at hand. */
@@ -138,7 +133,7 @@ VECTORISED static void compact(struct write_buffer *write_buffer)
     while (cell < end) {
         struct row row;
         uint64_t key = cell->key & ~(uint64_t)LANE_BITS;
-        row_begin(&row, key, holds_weights(key_kind(key)) ? MAX(write_buffer->weight_scale, 1) : 1);
+        row_begin(&row, key, key_rules(key)->is_sampled ? MAX(write_buffer->weight_scale, 1) : 1);
         cell = fill_row(&row, cell, end);
         sorted_run_write(&writer, &row);
     }
@@ -188,7 +183,7 @@ void write_buffer_add_wide(struct write_buffer *write_buffer, uint64_t row_key, 
     cells[0] = (struct write_buffer_cell){write_buffer_key(row_key, lane), value.low};
     if (value.high)
         cells[1] = (struct write_buffer_cell){write_buffer_key(row_key, lane) | IS_HIGH_HALF, value.high};
-    if (holds_weights(key_kind(row_key)))
+    if (key_rules(row_key)->is_sampled)
         write_buffer_note_scale(write_buffer, 1);
 }
 

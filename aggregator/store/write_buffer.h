@@ -12,12 +12,12 @@ struct write_buffer_cell {
 
 typedef ARRAY(struct write_buffer_cell) write_buffer_cells;
 
-/* `{.budget = budget, .sorted run = sorted run}` is a new one, which owns that sorted run. */
+/* `{.budget = budget, .sorted_run = run}` is a new one, which owns that sorted run. */
 struct write_buffer {
     struct budget *budget;
     struct sorted_run *sorted_run;
     write_buffer_cells cells;
-    uint64_t weight_scale; /* divides every cell of thread time, a site or placement; 0 if there is none */
+    uint64_t weight_scale; /* divides every cell whose kind `is_sampled`; 0 if there is none */
 };
 
 /* For rows whose lanes are threads, `lane` is the thread's number and the block follows from it. */

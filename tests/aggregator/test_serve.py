@@ -95,7 +95,7 @@ def test_a_checkpoint_of_format_1_is_carried_on_with(perfweir):
     (lambda good: good[:-1], "checksum"),
     (lambda good: good[:40] + bytes([good[40] ^ 1]) + good[41:], "checksum"),
     (lambda good: b"#" + good[1:], "not a checkpoint"),
-    (lambda good: good[:8] + b"\2" + good[9:], "newer perfweir wrote it in format 2")])
+    (lambda good: good[:8] + b"\3" + good[9:], "newer perfweir wrote it in format 3")])
 def test_a_damaged_or_newer_checkpoint_is_refused_and_kept(perfweir, spoil, cause):
     checkpoint = leave_checkpoint(perfweir)
     content = spoil(checkpoint.read_bytes())

@@ -1,0 +1,174 @@
+#include "aggregator/model/stream_table.h"
+
+#include "base/clock.h"
+
+struct stream_table {
+    struct budget *budget;
+    KEYED(struct stream_entry *) all;
+    struct map aliases; /* to indices in `all` */
+};
+
+static uint64_t stream_key(const struct stream_entry *entry)
+{
+    return text_hash((struct text){entry->stream.key, entry->stream.key_length}, 0);
+}
+
+struct stream_table *stream_table_create(struct budget *budget)
+{
+    struct stream_table *streams = budget_alloc(budget, sizeof *streams);
+    *streams = (struct stream_table){budget, .all.indices.budget = budget, .aliases.budget = budget};
+    return streams;
+}
+
+void stream_table_destroy(struct stream_table *streams)
+{
+    while (streams->all.count) {
+        stream_mark_ended(streams->all.items[0], 0);
+        stream_table_remove(streams, streams->all.items[0]);
+    }
+    keyed_free(&streams->all);
+    map_free(&streams->aliases);
+    budget_free(streams->budget, streams);
+}
+
+struct stream_entry *stream_table_at(const struct stream_table *streams, size_t index)
+{
+    return index < streams->all.count ? streams->all.items[index] : NULL;
+}
+
+struct stream_entry *stream_table_find(const struct stream_table *streams, struct text key)
+{
+    return stream_table_at(streams, keyed_index(&streams->all, text_hash(key, 0)));
+}
+
+struct stream_entry *stream_table_find_alias(const struct stream_table *streams, struct text key)
+{
+    return stream_table_at(streams, map_get(&streams->aliases, text_hash(key, 0)));
+}
+
+struct stream_entry *stream_table_add(struct stream_table *streams, struct text key)
+{
+    struct stream_entry *entry = budget_alloc(streams->budget, sizeof *entry);
+    entry->id_maps.indices.budget = streams->budget;
+    entry->stream.key_length = MIN(key.length, sizeof entry->stream.key);
+    if (key.length)
+        memcpy(entry->stream.key, key.bytes, entry->stream.key_length);
+    return *keyed_add(&streams->all, stream_key(entry)) = entry;
+}
+
+static void drop_alias(struct stream_table *streams, uint64_t alias)
+{
+    struct stream_entry *entry = stream_table_at(streams, map_get(&streams->aliases, alias));
+    if (!entry)
+        return;
+    size_t kept = 0;
+    array_each (other, &entry->aliases)
+        if (*other != alias)
+            entry->aliases.items[kept++] = *other;
+    entry->aliases.count = kept;
+    map_remove(&streams->aliases, alias);
+}
+
+void stream_table_add_alias(struct stream_table *streams, struct stream_entry *entry, uint64_t alias)
+{
+    enum { ALIAS_COUNT_MAX = 8 };
+    drop_alias(streams, alias);
+    if (entry->aliases.count == ALIAS_COUNT_MAX)
+        drop_alias(streams, entry->aliases.items[0]);
+    *array_push(streams->budget, &entry->aliases) = alias;
+    map_put(&streams->aliases, alias, keyed_index(&streams->all, stream_key(entry)));
+}
+
+void stream_table_remove(struct stream_table *streams, struct stream_entry *entry)
+{
+    while (entry->aliases.count)
+        drop_alias(streams, entry->aliases.items[0]);
+    uint32_t index = keyed_index(&streams->all, stream_key(entry));
+    const struct stream_entry *last = streams->all.items[streams->all.count - 1];
+    keyed_remove(&streams->all, index, stream_key(entry), stream_key(last));
+    array_each (alias, &last->aliases)
+        map_put(&streams->aliases, *alias, index);
+    array_free(streams->budget, &entry->aliases);
+    budget_free(streams->budget, entry->stream.note);
+    budget_free(streams->budget, entry);
+}
+
+static uint64_t id_map_key(struct text job, struct text node)
+{
+    return shown_name_key(job) * 3 + shown_name_key(node);
+}
+
+struct id_map *stream_find_ids(const struct stream_entry *entry, struct text job, struct text node)
+{
+    return keyed_find(&entry->id_maps, id_map_key(job, node));
+}
+
+struct id_map *stream_add_ids(struct stream_entry *entry, struct job *job, struct node *node)
+{
+    job->link_count++;
+    node->link_count++;
+    struct id_map *ids = keyed_add(&entry->id_maps, id_map_key(text_of(job->name), text_of(node->name)));
+    *ids = (struct id_map){.job = job, .node = node};
+    return ids;
+}
+
+void stream_forget_ids(struct stream_entry *entry)
+{
+    array_each (ids, &entry->id_maps) {
+        for (size_t kind = 0; kind < NAME_KIND_COUNT; kind++)
+            array_free(ids->job->budget, &ids->numbers[kind]);
+        ids->has_nameless_sites = false;
+    }
+    entry->stream.wants_renewal = false;
+}
+
+void stream_keep_note(struct stream_entry *entry, struct text note)
+{
+    if (!note.length)
+        return;
+    entry->stream.note = budget_resize(entry->id_maps.indices.budget, entry->stream.note, note.length);
+    entry->stream.note_size = note.length;
+    memcpy(entry->stream.note, note.bytes, note.length);
+}
+
+void stream_mark_ended(struct stream_entry *entry, int64_t now_ns)
+{
+    stream_forget_ids(entry);
+    array_each (ids, &entry->id_maps) {
+        ids->job->link_count--;
+        budget_free(ids->job->budget, ids->unit);
+        if (--ids->node->link_count)
+            continue;
+        int64_t ended_ns = MIN(MAX(now_ns - ids->job->origin_ns, ids->job->first_ns), ids->job->last_ns);
+        array_each (thread, &ids->node->threads)
+            thread->ended_ns = MIN(thread->ended_ns, ended_ns);
+    }
+    keyed_free(&entry->id_maps);
+    entry->ended = true;
+}
+
+bool model_stream_has_ended(struct model_stream *stream)
+{
+    return stream_entry_of(stream)->ended;
+}
+
+struct text model_stream_job(struct model_stream *stream)
+{
+    const struct job *job = NULL;
+    array_each (ids, &stream_entry_of(stream)->id_maps) {
+        if (job && job != ids->job)
+            return TEXT("");
+        job = ids->job;
+    }
+    return text_of(job ? job->name : NULL);
+}
+
+enum agent_state stream_state(const struct stream_entry *entry, int64_t now_ns)
+{
+    int64_t silent_ns = now_ns - entry->stream.heard_ns;
+    if (entry->ended)
+        return AGENT_ENDED;
+    return entry->stream.disconnected || silent_ns >= GONE_AFTER_NS ? AGENT_GONE
+           : silent_ns >= LATE_AFTER_NS                             ? AGENT_LATE
+                                                                    : AGENT_LIVE;
+}
