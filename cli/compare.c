@@ -8,8 +8,7 @@
 #include "cli/viewer_options.h"
 #include "proto/json.h"
 #include "viewer/comparison.h"
-#include "viewer/text/comparison.h"
-#include "viewer/view.h"
+#include "viewer/text/text.h"
 
 struct settings {
     struct viewer_options viewer;
@@ -133,8 +132,9 @@ static enum exit_status print_comparison(const struct settings *settings, const 
     return status;
 }
 
-static int compare(const struct settings *settings, struct word_list operands)
+static int compare(void *context, struct word_list operands)
 {
+    const struct settings *settings = context;
     if (operands.count == 0)
         return usage_error(&command, "name the runs to compare");
     struct input *inputs = budget_alloc(NULL, operands.count * sizeof *inputs);
@@ -159,10 +159,5 @@ static int compare(const struct settings *settings, struct word_list operands)
 int command_compare(int argc, char **argv)
 {
     struct settings settings = {.viewer = VIEWER_OPTIONS_UNSET};
-    struct arguments arguments;
-    if (!options_parse(&command, argc, argv, &settings, &arguments))
-        return arguments.exit_status;
-    int status = compare(&settings, arguments.operands);
-    arguments_free(&arguments);
-    return status;
+    return viewer_command(&command, argc, argv, &settings, compare);
 }

@@ -144,8 +144,9 @@ int report_directory(FILE *file, const char *dir, struct error *error)
     return print_report(file, source, &query, &views[VIEW_TEXT], (struct word_list){0}, error);
 }
 
-static int report(struct settings *settings, struct word_list paths)
+static int report(void *context, struct word_list paths)
 {
+    struct settings *settings = context;
     const struct view *view = &views[settings->format];
     struct query query = viewer_query(&settings->viewer, "total", view->report_top);
     query.has_from = settings->from_ns != NOT_GIVEN;
@@ -172,10 +173,5 @@ static int report(struct settings *settings, struct word_list paths)
 int command_report(int argc, char **argv)
 {
     struct settings settings = {.viewer = VIEWER_OPTIONS_UNSET, .from_ns = NOT_GIVEN, .to_ns = NOT_GIVEN};
-    struct arguments arguments;
-    if (!options_parse(&command, argc, argv, &settings, &arguments))
-        return arguments.exit_status;
-    int status = report(&settings, arguments.operands);
-    arguments_free(&arguments);
-    return status;
+    return viewer_command(&command, argc, argv, &settings, report);
 }

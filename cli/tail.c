@@ -9,7 +9,6 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "cli/commands.h"
-#include "cli/report.h"
 #include "cli/viewer_options.h"
 #include "proto/alerts.h"
 #include "viewer/text/text.h"
@@ -104,7 +103,8 @@ static void print_event(void *context, const msgpack_object *event)
     tail->view->event(stdout, event);
 }
 
-/* Changes when a warning comes or goes, when the ledger has a new cause, and when a count passes a power of two. */
+/* A hash that changes when a warning comes or goes, when the ledger has a new cause, and when a count passes a power of
+ * two. */
 static uint64_t health_of(const msgpack_object *snapshot)
 {
     uint64_t health = field(snapshot, "warning") != NULL;

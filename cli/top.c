@@ -39,8 +39,9 @@ static const struct command_spec command = {
                  {"perfweir top workloads/vcopy/MI300X/", "a profiler's results"}},
 };
 
-static int top(struct settings *settings, struct word_list paths)
+static int top(void *context, struct word_list paths)
 {
+    struct settings *settings = context;
     if (!HAVE_NCURSES) {
         log_say("this perfweir was built without ncursesw; 'perfweir tail' also follows a job");
         return EXIT_FAILED;
@@ -61,10 +62,5 @@ static int top(struct settings *settings, struct word_list paths)
 int command_top(int argc, char **argv)
 {
     struct settings settings = {.viewer = VIEWER_OPTIONS_UNSET};
-    struct arguments arguments;
-    if (!options_parse(&command, argc, argv, &settings, &arguments))
-        return arguments.exit_status;
-    int status = top(&settings, arguments.operands);
-    arguments_free(&arguments);
-    return status;
+    return viewer_command(&command, argc, argv, &settings, top);
 }

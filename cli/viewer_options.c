@@ -4,6 +4,17 @@
 
 #include "base/log.h"
 
+int viewer_command(const struct command_spec *command, int argc, char **argv, void *settings,
+                   int (*run)(void *settings, struct word_list operands))
+{
+    struct arguments arguments;
+    if (!options_parse(command, argc, argv, settings, &arguments))
+        return arguments.exit_status;
+    int status = run(settings, arguments.operands);
+    arguments_free(&arguments);
+    return status;
+}
+
 void viewer_apply_state_operand(struct word_list *paths, struct state_options *state)
 {
     if (paths->count != 1 || !state_is_directory(paths->items[0]))

@@ -148,8 +148,9 @@ static int serve(const struct settings *settings, char *address, struct source *
     return 0;
 }
 
-static int web(struct settings *settings, struct word_list paths)
+static int web(void *context, struct word_list paths)
 {
+    struct settings *settings = context;
     if (!HAVE_MICROHTTPD) {
         log_say("this perfweir was built without libmicrohttpd; 'perfweir report --format html' makes the same page");
         return EXIT_FAILED;
@@ -180,10 +181,5 @@ static int web(struct settings *settings, struct word_list paths)
 int command_web(int argc, char **argv)
 {
     struct settings settings = {.viewer = VIEWER_OPTIONS_UNSET};
-    struct arguments arguments;
-    if (!options_parse(&command, argc, argv, &settings, &arguments))
-        return arguments.exit_status;
-    int status = web(&settings, arguments.operands);
-    arguments_free(&arguments);
-    return status;
+    return viewer_command(&command, argc, argv, &settings, web);
 }

@@ -163,7 +163,7 @@ static void write_outline(struct buffer *out, struct text name, int depth_kept)
         append(out, TEXT(">"));
 }
 
-/* A functor's or lambda's body goes by the name before it. */
+/* Drops a final operator(), so that a functor or lambda is named by its class. */
 static struct text without_call_operator(struct text outline)
 {
     for (struct text rest = outline; rest.length; rest = text_skip(rest, 1))
@@ -210,7 +210,7 @@ void name_shorten(struct buffer *out, struct text name, size_t width)
     buffer_free(&readable);
 }
 
-/* Takes the next word that is not a scope. In a name without brackets, underscores part words. */
+/* Removes and returns the next word that is not a scope. In a name without brackets, underscores separate words. */
 static struct text next_word(struct text *rest, bool has_brackets)
 {
     while (rest->length) {
@@ -241,7 +241,7 @@ static bool has_word(struct text name, struct text wanted)
     return word.length;
 }
 
-/* Of the words at which the name parts from a peer, the first that the fewest peers have anywhere. Empty if the peers
+/* Of the words in which the name differs from a peer, the first that the fewest peers have anywhere. Empty if the peers
  * all have the very same name. */
 static struct text telling_word(struct text name, const struct text *peers, size_t peer_count)
 {
@@ -326,7 +326,7 @@ static void add_telling_words(struct buffer *outs, const struct text *names, siz
     budget_free(budget, readables);
 }
 
-/* The first of each kind gets no number, but is cut as the others are. */
+/* Appends #2, #3... to names that still look the same. The first gets no number, but is cut to the same length. */
 static void add_numbers(struct buffer *outs, size_t count, size_t *next, size_t width)
 {
     link_look_alikes(outs, count, next);

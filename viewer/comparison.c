@@ -37,9 +37,7 @@ struct match {
     size_t order;
 };
 
-struct matches {
-    KEYED(struct match) all;
-};
+typedef KEYED(struct match) match_list;
 
 static double summary_figure(const msgpack_object *job, const char *key)
 {
@@ -95,18 +93,17 @@ static uint64_t identity_of(const struct comparison *comparison, const msgpack_o
 }
 
 /* Sites of one run that print alike stay apart: the heaviest pairs with the heaviest, and so on. */
-static void match_run(const struct comparison *comparison, struct matches *matches, size_t run,
-                      const msgpack_object *sites)
+static void match_run(const struct comparison *comparison, match_list *matches, size_t run, const msgpack_object *sites)
 {
     struct map repeats = {.budget = comparison->budget};
     each_item (site, sites) {
         uint64_t identity = identity_of(comparison, site);
         uint32_t repeat = map_get(&repeats, identity) + 1;
         map_put(&repeats, identity, repeat);
-        struct match *match = keyed_find(&matches->all, identity + repeat);
+        struct match *match = keyed_find(matches, identity + repeat);
         if (!match) {
-            size_t order = matches->all.count;
-            match = keyed_add(&matches->all, identity + repeat);
+            size_t order = matches->count;
+            match = keyed_add(matches, identity + repeat);
             *match =
                 (struct match){budget_alloc(comparison->budget, comparison->run_count * sizeof site), site, 0, order};
         }
@@ -169,20 +166,20 @@ static void pack_match(struct comparison *comparison, const struct match *match)
 /* Matches the lists that each run's owner has under `key`, and returns how many rows did not fit. */
 static size_t pack_sites(struct comparison *comparison, const char *key, const msgpack_object *const *owners)
 {
-    struct matches matches = {.all.indices.budget = comparison->budget};
+    match_list matches = {.indices.budget = comparison->budget};
     for (size_t run = 0; run < comparison->run_count; run++)
         match_run(comparison, &matches, run, field(owners[run], key));
     if (key == comparison->list->key) /* loops keep their nesting */
-        array_sort(&matches.all, compare_matches);
+        array_sort(&matches, compare_matches);
 
-    size_t count = matches.all.count, shown = comparison->top ? MIN(count, comparison->top) : count;
+    size_t count = matches.count, shown = comparison->top ? MIN(count, comparison->top) : count;
     pack_array(&comparison->packer, key);
     for (size_t i = 0; i < shown; i++)
-        pack_match(comparison, &matches.all.items[i]);
+        pack_match(comparison, &matches.items[i]);
     pack_end(&comparison->packer);
-    array_each (match, &matches.all)
+    array_each (match, &matches)
         budget_free(comparison->budget, match->sites);
-    keyed_free(&matches.all);
+    keyed_free(&matches);
     return count - shown;
 }
 

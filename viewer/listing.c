@@ -31,9 +31,7 @@ static int pack_jobs_of(struct listing *listing, const struct state_options *sta
     static const char *const copied[] = {"name", "state", "started", "summary"};
     struct snapshot snapshot = {0};
     struct source *source = source_open_state(state, NULL, 0, error);
-    int status = source ? source_query(source, &(struct query){.top = 1}, &snapshot, error) : -ENOENT;
-    if (status == 0)
-        status = snapshot_unpack(&snapshot, error);
+    int status = source ? source_read(source, &(struct query){.top = 1}, &snapshot, error) : -ENOENT;
     if (status == 0)
         add_directory(listing, source_directory(source), snapshot.root);
     const msgpack_object *jobs = field(snapshot.root, "jobs");

@@ -25,7 +25,7 @@ struct source {
     struct model *model; /* of files */
     ARRAY(struct model_stream *) streams;
     struct unpacker unpacker;
-    int64_t time_ns; /* the model's clock stands still, since when a row is read says nothing about the run */
+    int64_t time_ns; /* fixed, since the time at which a file is read says nothing about the run */
 };
 
 int snapshot_unpack(struct snapshot *snapshot, struct error *error)
@@ -41,7 +41,7 @@ void snapshot_free(struct snapshot *snapshot)
     *snapshot = (struct snapshot){0};
 }
 
-/* What is left of the ceiling after the libraries, the code that is yet to be touched, and the allocator's waste. */
+/* The part of --memory that is left after the libraries, code that is not yet paged in, and the allocator's waste. */
 static size_t budget_within(size_t memory)
 {
     int gauge = memory_open_gauge();
@@ -100,8 +100,7 @@ static bool has_job(struct source *source, const char *job)
     struct snapshot snapshot = {0};
     struct error ignored;
     struct query query = query_of_states(text_of(job));
-    bool found = source_query(source, &query, &snapshot, &ignored) == 0 && snapshot_unpack(&snapshot, &ignored) == 0 &&
-                 item_count(field(snapshot.root, "jobs"));
+    bool found = source_read(source, &query, &snapshot, &ignored) == 0 && item_count(field(snapshot.root, "jobs"));
     snapshot_free(&snapshot);
     return found;
 }

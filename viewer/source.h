@@ -9,7 +9,7 @@
 
 /* How files are read. */
 struct input_options {
-    size_t memory;          /* the ceiling on the whole process */
+    size_t memory;          /* the limit for the whole process */
     struct word_list rules; /* for categories */
 };
 
@@ -21,14 +21,14 @@ struct snapshot {
     bool is_live;               /* an aggregator gave it */
 };
 
-/* The tree is several times the size of the bytes, so whoever is done with a source closes it first. */
+/* The tree is several times the size of the bytes, so close the source first if it is no longer needed. */
 int snapshot_unpack(struct snapshot *snapshot, struct error *error);
 void snapshot_free(struct snapshot *snapshot);
 
 struct source;
 
 /* The state directory that the options name; without them, the newest that has `job`, which may be NULL. `memory` is
- * the ceiling for the process should a checkpoint be loaded, or 0 for none. */
+ * the limit for the process should a checkpoint be loaded, or 0 for none. */
 struct source *source_open_state(const struct state_options *options, const char *job, size_t memory,
                                  struct error *error);
 

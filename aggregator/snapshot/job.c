@@ -255,10 +255,7 @@ void job_pack(struct packer *packer, const struct job *job, const struct query *
     regions_pack(&writer);
     kernels_pack(&writer);
     rollup_focus(&rollup);
-    devices_pack(&writer);
-    threads_pack(&writer);
-    ranks_pack(&writer);
-    nodes_pack(&writer);
+    members_pack(&writer);
     pack_history(&writer, &history);
     cores_pack(&writer);
     pack_map(packer, "omitted");

@@ -3,6 +3,7 @@
 
 struct member_list {
     const char *name;
+    size_t count;
     bool has_counters;
     enum owner_kind owner;
     /* Negative for a member that is not listed. */
@@ -11,12 +12,12 @@ struct member_list {
     int (*order)(const void *left, const void *right, void *rollup); /* of those listed; NULL for by score */
 };
 
-static void pack_list(struct job_writer *writer, const struct member_list *list, size_t count)
+static void pack_list(struct job_writer *writer, const struct member_list *list)
 {
     const struct rollup *rollup = writer->rollup;
     writer_open_list(writer, list->name);
     struct ranking ranking = {rollup->budget, .limit = writer_row_limit(writer)};
-    for (size_t index = 0; index < count; index++) {
+    for (size_t index = 0; index < list->count; index++) {
         double score = list->score(rollup, index);
         if (score >= 0)
             ranking_offer(&ranking, score, index);
@@ -58,12 +59,6 @@ static void pack_thread(struct job_writer *writer, size_t index, const struct co
     cpu_counters_pack(writer, counters, NULL, thread->usage.weight);
 }
 
-void threads_pack(struct job_writer *writer)
-{
-    static const struct member_list list = {"threads", true, OWNER_THREAD, thread_score, pack_thread, NULL};
-    pack_list(writer, &list, writer->rollup->threads.count);
-}
-
 /* Ranks and nodes are ordered by load, or by GPU time if the job has no CPU time. */
 static double load_or_gpu(double load, struct wide gpu_ns, const struct peers *peers)
 {
@@ -89,12 +84,6 @@ static void pack_rank(struct job_writer *writer, size_t index, const struct coun
     pack_double(writer->packer, "load", rank_load(rollup, rank) / peers_mean(&rollup->among_ranks));
 }
 
-void ranks_pack(struct job_writer *writer)
-{
-    static const struct member_list list = {"ranks", .score = rank_score, .pack = pack_rank};
-    pack_list(writer, &list, writer->rollup->ranks.count);
-}
-
 static double node_score(const struct rollup *rollup, size_t index)
 {
     const struct node_figures *node = &rollup->nodes.items[index];
@@ -116,12 +105,6 @@ static void pack_node(struct job_writer *writer, size_t index, const struct coun
     pack_bool(writer->packer, "incomplete", node->incomplete);
     pack_double(writer->packer, "share_pct", percent_of(node->usage.weight, rollup->usage.weight));
     pack_double(writer->packer, "load", node_load(node) / peers_mean(&rollup->among_threads));
-}
-
-void nodes_pack(struct job_writer *writer)
-{
-    static const struct member_list list = {"nodes", .score = node_score, .pack = pack_node};
-    pack_list(writer, &list, writer->rollup->nodes.count);
 }
 
 static double device_score(const struct rollup *rollup, size_t index)
@@ -161,8 +144,15 @@ static void pack_device(struct job_writer *writer, size_t index, const struct co
     gpu_counters_pack(writer, counters, &device->work);
 }
 
-void devices_pack(struct job_writer *writer)
+void members_pack(struct job_writer *writer)
 {
-    static const struct member_list list = {"devices", true, OWNER_DEVICE, device_score, pack_device, by_node_and_name};
-    pack_list(writer, &list, writer->rollup->devices.count);
+    const struct rollup *rollup = writer->rollup;
+    const struct member_list lists[] = {
+        {"devices", rollup->devices.count, true, OWNER_DEVICE, device_score, pack_device, by_node_and_name},
+        {"threads", rollup->threads.count, true, OWNER_THREAD, thread_score, pack_thread, NULL},
+        {"ranks", rollup->ranks.count, .score = rank_score, .pack = pack_rank},
+        {"nodes", rollup->nodes.count, .score = node_score, .pack = pack_node},
+    };
+    for (size_t i = 0; i < COUNT_OF(lists); i++)
+        pack_list(writer, &lists[i]);
 }

@@ -54,11 +54,8 @@ void functions_pack(struct job_writer *writer);
 void regions_pack(struct job_writer *writer);
 void kernels_pack(struct job_writer *writer);
 
-/* members.c */
-void threads_pack(struct job_writer *writer);
-void ranks_pack(struct job_writer *writer);
-void nodes_pack(struct job_writer *writer);
-void devices_pack(struct job_writer *writer);
+/* members.c: devices, threads, ranks and nodes. */
+void members_pack(struct job_writer *writer);
 
 /* cores.c */
 void cores_pack(struct job_writer *writer);

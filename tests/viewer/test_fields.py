@@ -45,8 +45,8 @@ def test_the_manual_names_every_field_and_every_key_of_a_snapshot(perfweir, fiel
 
 def test_the_figures_in_the_types_of_the_page_are_fields(fields):
     types = (ROOT / "viewer/web/page/snapshot.d.ts").read_text()
-    for row in "Site", "Member", "Stretch", "Core":
-        figures = set(re.findall(r"(\w+): Figure;", re.search(rf"interface {row} .*?\n}}", types, re.S)[0]))
+    for row in "Site", "Member", "Stretch":
+        figures = set(re.findall(r'"(\w+)"', re.search(rf"type {row}Figure =[^;]*", types)[0]))
         assert figures and figures <= {field["key"] for field in fields}
 
 

@@ -125,7 +125,7 @@ void canvas_wrap(struct canvas *canvas)
     canvas_indent(canvas, margin);
 }
 
-static void put_flowing(struct canvas *canvas, enum style style, struct text rest)
+void canvas_put_flowing(struct canvas *canvas, enum style style, struct text rest)
 {
     while (rest.length) {
         struct text line = text_within(rest, canvas->width - MIN(canvas->column, canvas->width));
@@ -142,50 +142,27 @@ static void put_flowing(struct canvas *canvas, enum style style, struct text res
     }
 }
 
-static void put_item(struct canvas *canvas, enum style style, struct text text)
+void canvas_put_item(struct canvas *canvas, enum style style, struct text text)
 {
     struct text dot = canvas->has_unicode ? TEXT(" · ") : TEXT(" | ");
     if (canvas->column > canvas->margin && canvas->column + text_width(dot) + text_width(text) > canvas->width)
         canvas_wrap(canvas);
     if (canvas->column > canvas->margin)
         canvas_put(canvas, STYLE_FAINT, dot);
-    put_flowing(canvas, style, text);
+    canvas_put_flowing(canvas, style, text);
 }
 
-__attribute__((format(printf, 4, 0))) static void put_formatted(void (*put)(struct canvas *, enum style, struct text),
-                                                                struct canvas *canvas, enum style style,
-                                                                const char *format, va_list arguments)
+void canvas_format(struct canvas *canvas, canvas_writer *put, enum style style, const char *format, ...)
 {
     struct buffer raw = {0}, printable = {0};
+    va_list arguments;
+    va_start(arguments, format);
     buffer_vprintf(&raw, format, arguments);
+    va_end(arguments);
     buffer_append_printable(&printable, buffer_text(&raw));
     put(canvas, style, buffer_text(&printable));
     buffer_free(&raw);
     buffer_free(&printable);
-}
-
-void canvas_printf(struct canvas *canvas, enum style style, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    put_formatted(canvas_put, canvas, style, format, arguments);
-    va_end(arguments);
-}
-
-void canvas_flow(struct canvas *canvas, enum style style, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    put_formatted(put_flowing, canvas, style, format, arguments);
-    va_end(arguments);
-}
-
-void canvas_item(struct canvas *canvas, enum style style, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    put_formatted(put_item, canvas, style, format, arguments);
-    va_end(arguments);
 }
 
 void canvas_heading(struct canvas *canvas, const char *heading)

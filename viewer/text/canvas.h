@@ -26,17 +26,19 @@ struct canvas canvas_on_pane(struct pane *pane, size_t width);
 /* Says which row of the snapshot the current line shows, or with NULL that it holds a table's headings. */
 void canvas_mark(struct canvas *canvas, const msgpack_object *subject);
 
-void canvas_put(struct canvas *canvas, enum style style, struct text text);
-void canvas_printf(struct canvas *canvas, enum style style, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+typedef void canvas_writer(struct canvas *canvas, enum style style, struct text text);
+canvas_writer canvas_put, canvas_put_flowing, canvas_put_item;
+void canvas_format(struct canvas *canvas, canvas_writer *put, enum style style, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
 
-/* The same, broken between words where the line is full. */
-void canvas_flow(struct canvas *canvas, enum style style, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+/* Each of these takes a style, a format and its arguments. */
+#define canvas_printf(canvas, ...) canvas_format(canvas, canvas_put, __VA_ARGS__)
+
+/* Breaks between words where the line is full. */
+#define canvas_flow(canvas, ...) canvas_format(canvas, canvas_put_flowing, __VA_ARGS__)
 
 /* One of a series: after a dot if the line has any yet, and whole on the next line if it does not fit. */
-void canvas_item(struct canvas *canvas, enum style style, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+#define canvas_item(canvas, ...) canvas_format(canvas, canvas_put_item, __VA_ARGS__)
 
 /* Moves right to the column, if it is not yet there. */
 void canvas_skip_to(struct canvas *canvas, size_t column);

@@ -74,11 +74,14 @@ static double worst_skew(const msgpack_object *owner)
     return skew;
 }
 
-void draw_device_name(struct canvas *canvas, const msgpack_object *job, const msgpack_object *device)
+void draw_device_name(struct canvas *canvas, const msgpack_object *job, const msgpack_object *device, const char *hint)
 {
     struct text node = number_at(field(job, "summary"), "nodes") > 1 ? text_at(device, "node") : TEXT("");
     canvas_item(canvas, STYLE_PLAIN, "%.*s%sGPU %.*s", TEXT_ARGS(node), node.length ? " " : "",
                 TEXT_ARGS(text_at(device, "device")));
+    if (hint)
+        canvas_item(canvas, STYLE_FAINT, "%s", hint);
+    canvas_end_line(canvas);
 }
 
 const msgpack_object *most_skewed_device(const msgpack_object *job)

@@ -1,7 +1,7 @@
-#include "viewer/text/comparison.h"
-
+/* Runs side by side. */
 #include "base/width.h"
 #include "viewer/text/sections.h"
+#include "viewer/text/text.h"
 
 enum { FINDINGS_SHOWN = 4, HEADING_WIDTH_MAX = 10 };
 

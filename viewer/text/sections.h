@@ -60,8 +60,8 @@ void draw_channel_grids(struct canvas *canvas, const msgpack_object *owner, size
 /* Of the devices that have channels, or else of all, the one most worth a closer look. */
 const msgpack_object *most_skewed_device(const msgpack_object *job);
 
-/* An item of the current line: "node07 GPU 2". */
-void draw_device_name(struct canvas *canvas, const msgpack_object *job, const msgpack_object *device);
+/* Ends the current line with "node07 GPU 2", and the hint if that is not NULL. */
+void draw_device_name(struct canvas *canvas, const msgpack_object *job, const msgpack_object *device, const char *hint);
 
 void draw_topology(struct canvas *canvas, const msgpack_object *job, size_t top);
 

@@ -353,7 +353,7 @@ void table_add(struct text_table *table, const msgpack_object *map, unsigned dep
 
 void table_draw(struct text_table *table, struct canvas *canvas)
 {
-    if (!table->rows.count)
+    if (!table->rows.count || !table->column_count)
         return;
     struct strip strips[TABLE_COLUMNS_MAX] = {0};
     for (size_t i = 0; i < table->column_count; i++)

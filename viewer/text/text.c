@@ -30,18 +30,12 @@ static void draw_device_details(struct canvas *canvas, const msgpack_object *job
         bool has_others = item_count(devices) > 1 && top != TOP_ALL;
         if (entry_count(field(device, "channels"))) {
             canvas_heading(canvas, "L2 CHANNELS");
-            draw_device_name(canvas, job, device);
-            if (has_others)
-                canvas_item(canvas, STYLE_FAINT, "the most skewed; --device shows another");
-            canvas_end_line(canvas);
+            draw_device_name(canvas, job, device, has_others ? "the most skewed; --device shows another" : NULL);
             draw_channels(canvas, device, blocks_of(top));
         }
         if (has_counters(device)) {
             canvas_heading(canvas, "COUNTERS");
-            draw_device_name(canvas, job, device);
-            if (has_others)
-                canvas_item(canvas, STYLE_FAINT, "--device shows another");
-            canvas_end_line(canvas);
+            draw_device_name(canvas, job, device, has_others ? "--device shows another" : NULL);
             draw_counters(canvas, device, top);
         }
     }
@@ -158,8 +152,7 @@ static void draw_job_update(struct canvas *canvas, const msgpack_object *job, co
     if (entry_count(field(device, "channels"))) {
         canvas_put(canvas, STYLE_STRONG, TEXT(" L2 CHANNELS "));
         canvas_indent(canvas, 0);
-        draw_device_name(canvas, job, device);
-        canvas_end_line(canvas);
+        draw_device_name(canvas, job, device, NULL);
         draw_channels(canvas, device, 1);
     }
     draw_brief_list(canvas, job, list_names_sites(field(job, "functions")) ? LIST_FUNCTIONS : LIST_THREADS);

@@ -16,6 +16,9 @@ void text_write_event(FILE *file, const msgpack_object *event);
 /* The warning, an unclean ledger and silent agents, if there are any. */
 void text_write_health(FILE *file, const msgpack_object *snapshot);
 
+/* The document of viewer/comparison.h. */
+void text_write_comparison(FILE *file, const msgpack_object *comparison);
+
 /* What `perfweir jobs` gathers. */
 void text_write_jobs(FILE *file, const msgpack_object *listing);
 

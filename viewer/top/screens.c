@@ -108,8 +108,7 @@ static void draw_summary(const struct drawing *drawing)
     const msgpack_object *device = most_skewed_device(drawing->job);
     if (lines_left(drawing) >= 7 && entry_count(field(device, "channels"))) {
         canvas_heading(drawing->canvas, "L2 CHANNELS");
-        draw_device_name(drawing->canvas, drawing->job, device);
-        canvas_end_line(drawing->canvas);
+        draw_device_name(drawing->canvas, drawing->job, device, NULL);
         draw_channels(drawing->canvas, device, 1);
     }
     if (lines_left(drawing) >= 3)
@@ -154,10 +153,9 @@ static void draw_channel_screen(const struct drawing *drawing)
     if (!entry_count(field(device, "channels")))
         return;
     canvas_indent(drawing->canvas, 1);
-    draw_device_name(drawing->canvas, drawing->job, device);
-    if (item_count(list_rows(drawing->job, LIST_DEVICES)) > 1)
-        canvas_item(drawing->canvas, STYLE_FAINT, "the most skewed; open another under GPUs");
-    canvas_end_line(drawing->canvas);
+    draw_device_name(drawing->canvas, drawing->job, device,
+                     item_count(list_rows(drawing->job, LIST_DEVICES)) > 1 ? "the most skewed; open another under GPUs"
+                                                                           : NULL);
     draw_channel_grids(drawing->canvas, device, TOP_ALL);
 }
 

@@ -116,7 +116,8 @@ static const char *token_of(struct MHD_Connection *connection)
     return MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, "token");
 }
 
-/* The first call for a request comes with its headers. To answer then closes the connection, which suits a refusal. */
+/* libmicrohttpd first calls this with the headers alone. An answer at that point closes the connection, so only
+ * refusals are sent then. */
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
                                   const char *method, const char *version, const char *body, size_t *body_size,
                                   void **is_admitted)

@@ -111,7 +111,8 @@ function functionView(job, list) {
                     : site.threads ? `on ${countedLabel(site.threads, "thread")}` : ""),
                 tile("Calls", amountLabel(site.calls), `${timeLabel(site.mean_ns)} each`),
                 hasSpread && tile("Imbalance", ratioLabel(site.imbalance),
-                    site.imbalance_within_noise ? "within sampling noise" : "slowest thread over the mean", site.uneven),
+                    site.imbalance_within_noise ? "within sampling noise" : "slowest thread over the mean",
+                    site.uneven),
                 hasSpread && tile("Slowest thread", timeLabel(site.max_ns), site.slowest &&
                     threadLabel(job, site.slowest)),
                 hasSpread && tile("Deviation", timeLabel(site.stddev_ns), "between its threads")),

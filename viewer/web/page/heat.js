@@ -41,7 +41,8 @@ function mapCells(lines, width, height) {
     const marked = [];
     /** Coordinates are formatted once, since that is slow and many cells share them.
      * @param {number} count @param {number} first @param {number} step */
-    const positions = (count, first, step) => Array.from({length: count}, (_, index) => (first + index * step).toFixed(2));
+    const positions = (count, first, step) =>
+        Array.from({length: count}, (_, index) => (first + index * step).toFixed(2));
     const xs = positions(largestOf(lines.map(line => line.length)), MAP_LABEL_WIDTH, width);
     const ys = positions(lines.length, 0, height);
     lines.forEach((line, row) => line.forEach((member, column) => {

@@ -75,7 +75,8 @@ function peerCards(job, key) {
     const {lists, chosen} = groupingsOf(job), listing = membersOf(job, chosen, key ? {key} : {});
     const switcher = !(key && source.isFile) &&
         segments(lists.map(by => ({words: by, href: linkWith({by}), isChosen: by === chosen})));
-    const whyMissing = listing.omitted ? "Not all of them are here, so they are not mapped." : "There is nothing to map.";
+    const whyMissing =
+        listing.omitted ? "Not all of them are here, so they are not mapped." : "There is nothing to map.";
     const map = heatMap(chosen, listing) ?? (switcher && note(listing.whyMissing ?? whyMissing));
     return [
         card(key ? "Its spread" : "Load", switcher, map),
@@ -89,7 +90,8 @@ function threadsView(job) {
     const known = columnsOf("balance", conditionsOf(job), {}).filter(({value}) => value(summary) != null);
     const balances = known.length > 0 && html("dl.figures.wide", {}, known.map(({title, value}) => {
         const figure = Number(value(summary));
-        return html("div", {}, html("dt", {}, title), html("dd", {}, gauge(bar(figure, "work"), fractionLabel(figure))));
+        return html("div", {}, html("dt", {}, title),
+            html("dd", {}, gauge(bar(figure, "work"), fractionLabel(figure))));
     }));
     const helpers = exceeds(summary.helpers, 0) && `${countedLabel(summary.helpers, "helper")} not counted`;
     return [map, card("Balance", helpers, balances), table];
@@ -110,7 +112,8 @@ function memberView(job) {
     const thread = peers.find(row => row.node === node && String(row.tid) === tid);
     return [
         subjectHead(tid ? "Thread" : rank ? "Rank" : "Node", thread ? memberLabel("threads", thread) : title),
-        thread && tiles(tile("Load", ratioLabel(thread.load), "of the mean worker's", loadStep(thread.load) > EVEN_STEP),
+        thread && tiles(tile("Load", ratioLabel(thread.load), "of the mean worker's",
+            loadStep(thread.load) > EVEN_STEP),
             tile("Useful", timeLabel(thread.useful_ns)), tile("Waiting", timeLabel(thread.wait_ns)),
             tile("Share", percentLabel(thread.share_pct), "of the job's CPU time")),
         functions && tableCard("Its functions", siteTable(job, "function", !tid), functions),

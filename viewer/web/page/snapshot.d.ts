@@ -20,8 +20,11 @@ interface Counted {
     channel_metrics?: Record<string, Figure[]>;
 }
 
+type SiteFigure = "vector_pct" | "vector_bits" | "time_ns" | "error_ns" | "coverage_pct" | "min_ns" | "mean_ns" |
+    "max_ns" | "stddev_ns" | "calls" | "threads" | "imbalance";
+
 /* A function, loop, region or kernel. */
-interface Site extends Counted {
+interface Site extends Counted, Record<SiteFigure, Figure> {
     name: string;
     short_name: string;
     key: string;
@@ -30,40 +33,21 @@ interface Site extends Counted {
     source?: string;
     depth?: number;
     inlined_from?: string;
-    vector_pct: Figure;
-    vector_bits: Figure;
-    time_ns: Figure;
-    error_ns: Figure;
-    coverage_pct: Figure;
-    min_ns: Figure;
-    mean_ns: Figure;
-    max_ns: Figure;
-    stddev_ns: Figure;
-    calls: Figure;
-    threads: Figure;
-    imbalance: Figure;
     imbalance_within_noise?: boolean;
     uneven?: boolean;
     slowest?: Member;
     loops?: Site[];
 }
 
+type MemberFigure = "rank" | "tid" | "load" | "weight" | "useful_ns" | "wait_ns" | "time_ns" | "calls" | "share_pct";
+
 /* A thread, rank, node or GPU. */
-interface Member extends Counted {
+interface Member extends Counted, Record<MemberFigure, Figure> {
     name?: string | null;
     node?: string;
     device?: string;
     state?: string;
     worker?: boolean;
-    rank: Figure;
-    tid: Figure;
-    load: Figure;
-    weight: Figure;
-    useful_ns: Figure;
-    wait_ns: Figure;
-    time_ns: Figure;
-    calls: Figure;
-    share_pct: Figure;
 }
 
 interface Core {
@@ -74,19 +58,15 @@ interface Core {
     pus: {cpu: number; share_pct: Figure; threads: Member[]}[];
 }
 
-interface Stretch {
+type StretchFigure = "covered_ns" | "useful_ns" | "wait_ns" | "gpu_ns" | "load_balance";
+
+interface Stretch extends Record<StretchFigure, Figure> {
     from: number;
     to: number;
-    covered_ns: Figure;
-    useful_ns: Figure;
-    wait_ns: Figure;
-    gpu_ns: Figure;
-    load_balance: Figure;
 }
 
 interface Category {
     name: string;
-    waiting: boolean;
     time_ns: Figure;
     coverage_pct: number;
 }

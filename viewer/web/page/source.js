@@ -42,7 +42,8 @@ function listingOf(job, list, narrowing = {}) {
     const standing = Object.fromEntries(NARROWING_KEYS.map(key => [key, source.answer?.query[key]]));
     const query = {...standing, ...narrowing, job: job.name, uncut: list};
     source.wanted.set(identityOf(query), query);
-    const whyMissing = source.isFile ? "This file does not carry that detail; ‘perfweir web’ has all of it." : "Asking…";
+    const whyMissing =
+        source.isFile ? "This file does not carry that detail; ‘perfweir web’ has all of it." : "Asking…";
     return source.listings.get(identityOf(query)) ?? {...(isNarrowed ? {rows: [], omitted: 0} : first), whyMissing};
 }
 
