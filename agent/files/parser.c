@@ -76,6 +76,13 @@ static int begin(struct parser *parser, struct error *error)
                  ? head_supply_header(head->format, parser->reader, parser->input.budget, parser->header, error)
                  : 0;
     mute(parser, parser->goal.offset > 0);
+    if (parser->input.has_multirow_records && !parser->input.muted) {
+        batcher_add_loss(parser->input.batcher, LOSS_DUPLICATE, "dispatches that a rotation may have split in two", 1);
+        log_limited(
+            parser->input.log_limit,
+            "%s: goes on without its header, so its first dispatch counts as two calls if it began in the file before",
+            parser->input.path);
+    }
     return status < 0 ? status : PARSER_BUSY;
 }
 
@@ -151,7 +158,8 @@ static int complete_cut_line(struct parser *parser, struct text text, struct err
         batcher_add_loss(parser->input.batcher, LOSS_DUPLICATE, "rows that were first sent half written", 1);
         log_limited(parser->input.log_limit,
                     "%s:%" PRIu64 ": was half written when it was sent; sums are now corrected, but a shortest time or "
-                    "a name may stay as it was cut", parser->input.path, parser->input.line);
+                    "a name may stay as it was cut",
+                    parser->input.path, parser->input.line);
     }
     int status = 0;
     if (parser->head.format->completes_lines || !parser->was_cut_counted)

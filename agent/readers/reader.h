@@ -37,7 +37,8 @@ struct input {
     const char *absolute_path; /* "" for a pipe */
     uint64_t line;             /* the number of the latest line; 0 if the format has none */
     struct text job, node;
-    bool has_ended; /* and not just paused */
+    bool has_multirow_records; /* set by a reader whose header says that a record spans several rows */
+    bool has_ended;            /* and not just paused */
     enum line_part line_part;
 
     /* The rest belongs to the functions below, to dispatches.h and to agent/files/. */

@@ -553,3 +553,13 @@ def test_a_row_that_looked_finished_and_then_grew_is_named(perfweir):
     append(path, "nel\n")
     assert "a.csv:3: was half written" in perfweir.run("agent", path).stderr
     assert causes(perfweir.snapshot()) == {"rows that were first sent half written": 1}
+
+
+def test_a_rotation_that_may_split_a_dispatch_is_named(perfweir):
+    path = perfweir.write("a.csv", "Dispatch_ID,Kernel_Name,Counter_Name,Counter_Value\n1,k,SQ_A,1\n")
+    perfweir.serve()
+    perfweir.run("agent", path)
+    path.write_text("1,k,SQ_B,5\n")
+    assert "counts as two calls" in perfweir.run("agent", path).stderr
+    assert perfweir.job()["kernels"][0]["counters"] == {"SQ_A": 1, "SQ_B": 5}
+    assert causes(perfweir.snapshot()) == {"dispatches that a rotation may have split in two": 1}

@@ -121,6 +121,7 @@ static int read_header(struct reader *reader, struct error *error)
     reader->frame.separator = 0;
     if (has_field(reader, COUNTER_NAME) || has_field(reader, COUNTER_VALUE)) {
         reader->form = FORM_LONG;
+        reader->input->has_multirow_records = true;
         if (has_field(reader, COUNTER_NAME) && has_field(reader, COUNTER_VALUE) && has_field(reader, DISPATCH))
             return 0;
         return error_set(error, EINVAL, "a row for each counter needs Dispatch_ID, Counter_Name and Counter_Value");
@@ -131,6 +132,7 @@ static int read_header(struct reader *reader, struct error *error)
     bool is_by_xcd =
         has_field(reader, XCD) && has_field(reader, DISPATCH) && counters->channel_count <= CHANNELS_PER_XCD;
     reader->form = is_by_xcd ? FORM_XCD_ROWS : FORM_WIDE;
+    reader->input->has_multirow_records = is_by_xcd;
     return status;
 }
 
