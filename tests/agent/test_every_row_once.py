@@ -8,7 +8,9 @@ import shutil
 import signal
 from pathlib import Path
 
+import msgpack
 import pytest
+import zmq
 
 from dispatch_files import HEADER, row, totals
 from file_agents import COPIES, append, await_dispatches, dispatches, numbered, stop
@@ -50,6 +52,11 @@ def await_all_and_stop(perfweir, agent, count):
     await_dispatches(perfweir, count)
     stop(agent)
     expect(perfweir, HEADER + numbered(0, count))
+
+
+def has_open(process, name):
+    with contextlib.suppress(FileNotFoundError):
+        return any(name in os.readlink(link) for link in Path(f"/proc/{process.pid}/fd").iterdir())
 
 
 def compress_in_place(path):
@@ -105,8 +112,7 @@ def test_a_removed_file_is_closed_after_its_last_line(perfweir):
     agent, path = follow(perfweir, text=HEADER + numbered(0, 11).rstrip())
     path.unlink()
     await_dispatches(perfweir, 11)
-    wait_for(lambda: not any("a.csv" in os.path.realpath(link) for link in Path(f"/proc/{agent.pid}/fd").iterdir()),
-             "the file to be closed")
+    wait_for(lambda: not has_open(agent, "a.csv"), "the file to be closed")
 
 
 def test_a_file_that_is_rotated_while_followed_by_name_loses_no_row(perfweir):
@@ -387,7 +393,8 @@ def test_a_file_that_shares_part_of_a_long_one_adds_exactly_its_own_rows(perfwei
 def test_an_overlap_with_a_file_that_is_gone_is_named_as_uncertain(perfweir, own, said):
     perfweir.serve()
     perfweir.run("agent", perfweir.write("a.csv", HEADER + numbered(0, 20000)))
-    assert said in perfweir.run("agent", perfweir.write("a.csv", HEADER + numbered(0, 10000) + numbered(20000, own))).stderr
+    perfweir.write("a.csv", HEADER + numbered(0, 10000) + numbered(20000, own))
+    assert said in perfweir.run("agent", "a.csv").stderr
     assert abs(dispatches(perfweir) - 20000 - own) <= 10000 // 15
     assert causes(perfweir.snapshot()) == {"files whose overlap with an earlier one is known only to a 16th": 1}
 
@@ -514,8 +521,7 @@ def test_agents_that_send_copies_at_the_same_moment_all_succeed(perfweir):
     server = perfweir.serve()
     with between_two_looks(server):
         agents = [perfweir.start("agent", path) for path in paths]
-        wait_for(lambda: all(any("socket:" in os.path.realpath(link) for link in Path(f"/proc/{agent.pid}/fd").iterdir())
-                             for agent in agents), "the agents to connect")
+        wait_for(lambda: all(has_open(agent, "socket:") for agent in agents), "the agents to connect")
     assert [agent.wait(PATIENCE_S) for agent in agents] == [0] * 4, [agent.log.read_text() for agent in agents]
     expect(perfweir, text)
 
@@ -563,3 +569,24 @@ def test_a_rotation_that_may_split_a_dispatch_is_named(perfweir):
     assert "counts as two calls" in perfweir.run("agent", path).stderr
     assert perfweir.job()["kernels"][0]["counters"] == {"SQ_A": 1, "SQ_B": 5}
     assert causes(perfweir.snapshot()) == {"dispatches that a rotation may have split in two": 1}
+
+
+def test_an_aggregator_that_does_not_know_find_is_named_at_once(perfweir):
+    (server_key, server_secret), (client_key, client_secret) = zmq.curve_keypair(), zmq.curve_keypair()
+    with zmq.Context.instance().socket(zmq.ROUTER) as router:
+        router.linger, router.curve_server, router.curve_secretkey = 0, True, server_secret
+        port = router.bind_to_random_port("tcp://127.0.0.1")
+        endpoint = perfweir.write("endpoint", b"address tcp://127.0.0.1:%d\nserver-key %s\nclient-key %s\n"
+                                  b"client-secret %s\n" % (port, server_key, client_key, client_secret))
+        path = perfweir.write("a.csv", HEADER + numbered(0, 1))
+        agent = perfweir.start("agent", "--endpoint", endpoint, "--follow", path)
+
+        def has_ended():
+            if router.poll(100):
+                peer, frame = router.recv_multipart()
+                reply = {"type": "error", "code": "malformed"} if msgpack.unpackb(frame)["type"] == "find" else {}
+                router.send_multipart([peer, msgpack.packb({"v": 1, "type": "pong"} | reply)])
+            return agent.poll() is not None
+
+        wait_for(has_ended, "the agent to give up")
+    assert agent.returncode == 1 and "older release" in agent.log.read_text()
