@@ -106,15 +106,14 @@ struct stream *stream_open(struct outbox *outbox, struct text key)
 void stream_destroy(struct stream *stream)
 {
     struct outbox *outbox = stream->outbox;
-    struct stream **place = outbox->streams.items + --outbox->streams.count;
-    for (struct stream *moved = *place; moved != stream;) {
-        struct stream *next = *--place;
-        *place = moved;
-        moved = next;
-    }
+    struct stream **streams = outbox->streams.items;
+    size_t index = --outbox->streams.count;
+    while (streams[index] != stream)
+        index--;
+    memmove((void *)&streams[index], (void *)&streams[index + 1],
+            (outbox->streams.count - index) * sizeof(struct stream *));
     stream_release(stream, UINT64_MAX);
-    if (stream->batcher)
-        batcher_destroy(stream->batcher);
+    batcher_destroy(stream->batcher);
     buffer_free(&stream->note);
     buffer_free(&stream->alias);
     budget_free(outbox->budget, stream->failure);
@@ -178,13 +177,13 @@ bool stream_is_superseded(const struct stream *stream)
     return stream->status == -EBUSY;
 }
 
-/* A stream is taken up only from a point that a crash cannot take back: by then its source may be unable to rewind. */
+/* A stream resumes only from a position that is in a checkpoint, since its source may later be unable to rewind. */
 static bool has_safe_start(const struct stream *stream)
 {
     return stream->has_start && stream->released >= stream->start;
 }
 
-bool stream_take_rewind(struct stream *stream, struct text *position)
+bool stream_poll_rewind(struct stream *stream, struct text *position)
 {
     if (!stream->must_rewind || !has_safe_start(stream))
         return false;
@@ -197,7 +196,7 @@ bool stream_take_rewind(struct stream *stream, struct text *position)
 
 bool stream_is_ready(const struct stream *stream)
 {
-    /* A source that waits must come to flush, to learn of a failure. */
+    /* A failed stream is ready, so that its source flushes and learns of the failure. */
     return stream->status ||
            (stream->has_start && !stream->must_rewind && stream->outbox->spooled_size < stream->outbox->spool_size);
 }

@@ -54,7 +54,7 @@ struct batcher *stream_batcher(struct stream *stream);
 /* True when the source must go to `position`, that of the last batch which the aggregator holds, or to its beginning
  * if that is empty. It happens to streams with a key only: once before they are first ready, and again if the
  * aggregator has lost batches that the spool no longer has. The position lasts until the next call. */
-bool stream_take_rewind(struct stream *stream, struct text *position);
+bool stream_poll_rewind(struct stream *stream, struct text *position);
 
 /* Another agent has taken the stream over. The source is to close it, and to look up what that agent has sent. */
 bool stream_is_superseded(const struct stream *stream);

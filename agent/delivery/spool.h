@@ -46,7 +46,7 @@ struct stream {
     struct position held_position;
     struct buffer note, alias; /* for the next batch */
 
-    /* Where this agent took the stream up. */
+    /* Where this agent resumed the stream. */
     bool has_start, must_rewind, has_sealed, is_draining;
     uint64_t start;
     struct position start_position;

@@ -63,8 +63,8 @@ static void send_frame(struct uplink *uplink, struct text frame)
 }
 
 /* A message with a stream, a number, or both. */
-static void send_note(struct uplink *uplink, enum message_type type, const struct stream *stream, const char *key,
-                      uint64_t number)
+static void send_message(struct uplink *uplink, enum message_type type, const struct stream *stream, const char *key,
+                         uint64_t number)
 {
     struct packer packer = message_begin(&uplink->frame, type);
     if (stream)
@@ -112,7 +112,7 @@ static void send_batches(struct uplink *uplink, struct stream *stream)
 {
     for (; stream->unsent && !uplink->awaits_credit; stream->unsent = stream->unsent->next) {
         if (uplink->sent_size + stream->unsent->size > uplink->credit) {
-            send_note(uplink, MESSAGE_WANT, NULL, "size", wanted_size(uplink->outbox));
+            send_message(uplink, MESSAGE_WANT, NULL, "size", wanted_size(uplink->outbox));
             uplink->awaits_credit = true;
             return;
         }
@@ -130,7 +130,7 @@ static void advance(struct uplink *uplink, struct stream *stream)
     send_batches(uplink, stream);
     if (stream_is_closed(stream) && !stream->unsent && uplink->awaiting_count < SAVING_MAX) {
         uplink->awaiting_count++;
-        send_note(uplink, MESSAGE_END, stream, NULL, 0);
+        send_message(uplink, MESSAGE_END, stream, NULL, 0);
         stream->phase = PHASE_ENDING;
         return;
     }
@@ -139,7 +139,7 @@ static void advance(struct uplink *uplink, struct stream *stream)
     if ((is_pressed || (stream->is_draining && !stream->unsent)) && sent > stream->released &&
         stream->saving <= stream->released && uplink->awaiting_count < SAVING_MAX) {
         uplink->awaiting_count++;
-        send_note(uplink, MESSAGE_SAVE, stream, NULL, 0);
+        send_message(uplink, MESSAGE_SAVE, stream, NULL, 0);
         stream->saving = sent;
     }
 }
@@ -156,7 +156,7 @@ static void ask(struct uplink *uplink, struct lookup *lookup)
 static void leave(struct uplink *uplink, struct stream *stream)
 {
     if (stream->phase != PHASE_UNANNOUNCED)
-        send_note(uplink, MESSAGE_LEAVE, stream, NULL, 0);
+        send_message(uplink, MESSAGE_LEAVE, stream, NULL, 0);
     stream->phase = PHASE_UNANNOUNCED;
     if (stream_is_closed(stream))
         stream_destroy(stream);
@@ -250,7 +250,7 @@ static void give_up(struct uplink *uplink, int64_t waited_ns)
     give_up_with(uplink, -ETIMEDOUT, error.text);
 }
 
-/* What the aggregator has applied is as safe as it can be made now. */
+/* There is no time to wait for a checkpoint, so a stream whose batches were all applied counts as delivered. */
 static void give_up_on_the_rest(struct uplink *uplink, int64_t waited_ns)
 {
     struct outbox *outbox = uplink->outbox;
@@ -275,7 +275,7 @@ static bool may_give_up(struct uplink *uplink)
 static void ping(struct uplink *uplink)
 {
     uplink->pinged_ns = clock_monotonic_ns();
-    send_note(uplink, MESSAGE_PING, NULL, "clock", (uint64_t)uplink->pinged_ns);
+    send_message(uplink, MESSAGE_PING, NULL, "clock", (uint64_t)uplink->pinged_ns);
 }
 
 static void on_watch(uv_timer_t *watch)
@@ -313,7 +313,7 @@ static void on_up(void *context)
 
 /* Replies. */
 
-static void take_marks(struct uplink *uplink, struct stream *stream, const struct ack *ack)
+static void apply_ack(struct uplink *uplink, struct stream *stream, const struct ack *ack)
 {
     if (ack->unsaved.length && !uplink->has_said_unsaved && !uplink->options.is_quiet)
         log_say("the aggregator %.*s; carrying on, but if it crashes, what it has counted since is lost",
@@ -330,7 +330,7 @@ static void take_marks(struct uplink *uplink, struct stream *stream, const struc
         leave(uplink, stream);
 }
 
-static void take_ack(struct uplink *uplink, const msgpack_object *message, enum message_type type)
+static void handle_ack(struct uplink *uplink, const msgpack_object *message, enum message_type type)
 {
     struct ack ack = ack_read(message);
     struct stream *stream = outbox_find(uplink->outbox, ack.stream);
@@ -342,15 +342,15 @@ static void take_ack(struct uplink *uplink, const msgpack_object *message, enum 
         stream_resume(stream, &opened);
     }
     if (stream && stream->phase >= PHASE_OPEN)
-        take_marks(uplink, stream, &ack);
+        apply_ack(uplink, stream, &ack);
 }
 
-static void take_refusal(struct uplink *uplink, const msgpack_object *message)
+static void handle_refusal(struct uplink *uplink, const msgpack_object *message)
 {
     struct refusal refusal = refusal_read(message);
     struct stream *stream = outbox_find(uplink->outbox, refusal.stream);
     if (refusal.stream.length && (!stream || stream->phase == PHASE_UNANNOUNCED))
-        return; /* the echo of a failure that is known */
+        return; /* it answers a message that was under way when the stream failed */
     struct error error;
     error_format(&error, "the aggregator says: %.*s", TEXT_ARGS(refusal.text));
     if (!stream && refusal.code == REFUSAL_MALFORMED && uplink->outbox->lookups.count)
@@ -376,7 +376,7 @@ static void on_frame(void *context, struct text frame)
         error_format(&error, "cannot read the aggregator's reply: %s", error.text);
         hang_up(uplink, text_of(error.text));
     } else if (type == MESSAGE_ERROR) {
-        take_refusal(uplink, message);
+        handle_refusal(uplink, message);
     } else if (type == MESSAGE_CREDIT) {
         uplink->credit = as_uint(field(message, "credit"), 0);
         uplink->awaits_credit = false;
@@ -386,7 +386,7 @@ static void on_frame(void *context, struct text frame)
         outbox_answer(uplink->outbox, &found);
     } else if (type == MESSAGE_ACK || type == MESSAGE_OPENED) {
         end_outage(uplink);
-        take_ack(uplink, message, type);
+        handle_ack(uplink, message, type);
     }
     if (!message || type != MESSAGE_PONG)
         wake(uplink);

@@ -8,26 +8,26 @@
 
 /* All zeros is the beginning. */
 struct bookmark {
-    uint64_t offset, hash;  /* of the text that the parser has had */
-    uint64_t settle_offset; /* where it was last told to settle */
-    uint64_t settle_steps;  /* and how many calls it has had for that; 0 if never */
-    uint64_t turn;          /* the file's, in its family */
-    uint64_t sender;        /* tells one agent's bookmarks from an earlier agent's */
-    uint64_t is_settled;    /* the reader held nothing back; the first release's bookmarks end before this */
+    uint64_t offset, hash; /* of the text that the parser has had */
+    uint64_t flush_offset; /* where it was last told to flush */
+    uint64_t flush_steps;  /* and how many calls it has had for that; 0 if never */
+    uint64_t turn;         /* the file's, in its group */
+    uint64_t sender;       /* tells one agent's bookmarks from an earlier agent's */
+    uint64_t is_flushed;   /* the reader held nothing back; the first release's bookmarks end before this */
 };
 
 /* Whether a reader is in the same state at both. */
 static inline bool bookmarks_agree(struct bookmark a, struct bookmark b)
 {
-    return a.offset == b.offset && a.hash == b.hash && a.is_settled == b.is_settled &&
-           a.settle_offset == b.settle_offset && a.settle_steps == b.settle_steps;
+    return a.offset == b.offset && a.hash == b.hash && a.is_flushed == b.is_flushed &&
+           a.flush_offset == b.flush_offset && a.flush_steps == b.flush_steps;
 }
 
 /* For text whose rows were counted in another stream, with all that a reader held back at its end. */
-static inline struct bookmark bookmark_settled_at(uint64_t offset, uint64_t hash)
+static inline struct bookmark bookmark_flushed_at(uint64_t offset, uint64_t hash)
 {
     return (struct bookmark){
-        .offset = offset, .hash = hash, .settle_offset = offset, .settle_steps = UINT64_MAX, .is_settled = true};
+        .offset = offset, .hash = hash, .flush_offset = offset, .flush_steps = UINT64_MAX, .is_flushed = true};
 }
 
 union packed_bookmark {
@@ -48,7 +48,7 @@ static inline struct text bookmark_pack(struct bookmark bookmark, union packed_b
 static inline struct bookmark bookmark_unpack(struct text position)
 {
     union packed_bookmark packed = {0};
-    if (position.length >= offsetof(struct bookmark, is_settled) && position.length <= sizeof packed.bytes)
+    if (position.length >= offsetof(struct bookmark, is_flushed) && position.length <= sizeof packed.bytes)
         memcpy(packed.bytes, position.bytes, position.length);
     for (size_t i = 0; i < COUNT_OF(packed.words); i++)
         packed.words[i] = le64toh(packed.words[i]);

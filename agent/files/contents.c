@@ -46,23 +46,20 @@ struct text contents_keep_header(struct contents *contents, struct text header)
     if (!header.length)
         return header;
     uint64_t hash = text_hash(header, 0);
-    if (map_get(&contents->header_places, hash) == MAP_ABSENT) {
-        map_put(&contents->header_places, hash, (uint32_t)contents->headers.count);
-        *array_push(contents->budget, &contents->headers) =
-            (struct text){text_copy(contents->budget, header), header.length};
-    }
-    return contents->headers.items[map_get(&contents->header_places, hash)];
+    if (!keyed_find(&contents->headers, hash))
+        *keyed_add(&contents->headers, hash) = (struct text){text_copy(contents->budget, header), header.length};
+    return contents->headers.items[keyed_index(&contents->headers, hash)];
 }
 
 struct text contents_header_of_series(const struct contents *contents, uint64_t series)
 {
-    uint32_t place = map_get(&contents->series_places, series);
-    return place == MAP_ABSENT ? TEXT("") : contents->headers.items[place];
+    uint32_t index = map_get(&contents->headers_by_series, series);
+    return index == MAP_ABSENT ? TEXT("") : contents->headers.items[index];
 }
 
 void contents_set_header_of_series(struct contents *contents, uint64_t series, struct text kept_header)
 {
-    map_put(&contents->series_places, series, map_get(&contents->header_places, text_hash(kept_header, 0)));
+    map_put(&contents->headers_by_series, series, keyed_index(&contents->headers, text_hash(kept_header, 0)));
 }
 
 /* A note is the origin, the header and the marks, each after its size. Numbers are 32 bits, little-endian. */
@@ -134,16 +131,15 @@ static void look_up(struct content *content)
 
 struct content *contents_get(struct contents *contents, struct content_key key)
 {
-    uint32_t place = is_key(key) ? map_get(&contents->places, key.high) : MAP_ABSENT;
-    if (place != MAP_ABSENT) {
-        contents->entries.items[place]->user_count++;
-        return contents->entries.items[place];
+    struct content **found = is_key(key) ? keyed_find(&contents->entries, key.high) : NULL;
+    if (found) {
+        (*found)->user_count++;
+        return *found;
     }
     struct content *content = budget_alloc(contents->budget, sizeof *content);
     *content = (struct content){.table = contents, .key = key, .user_count = 1};
     if (is_key(key)) {
-        map_put(&contents->places, key.high, (uint32_t)contents->entries.count);
-        *array_push(contents->budget, &contents->entries) = content;
+        *keyed_add(&contents->entries, key.high) = content;
         look_up(content);
     }
     return content;
@@ -167,15 +163,6 @@ static void destroy(struct content *content)
     budget_free(budget, content);
 }
 
-static void remove_entry(struct contents *contents, const struct content *content)
-{
-    uint32_t place = map_get(&contents->places, content->key.high);
-    struct content *last = contents->entries.items[--contents->entries.count];
-    contents->entries.items[place] = last;
-    map_put(&contents->places, last->key.high, place);
-    map_remove(&contents->places, content->key.high);
-}
-
 void content_release(struct content *content)
 {
     if (!content || --content->user_count)
@@ -186,10 +173,12 @@ void content_release(struct content *content)
         *array_push(contents->budget, &contents->orphans) = content;
         return;
     }
+    /* No aggregator will know of it in time, so this entry stays the record. */
     if (is_key(content->key) && content->has_sent && (contents->is_closing || outbox_is_direct(contents->outbox)))
         return;
     if (is_key(content->key))
-        remove_entry(contents, content);
+        keyed_remove(&contents->entries, keyed_index(&contents->entries, content->key.high), content->key.high,
+                     contents->entries.items[contents->entries.count - 1]->key.high);
     content_release(content->name);
     destroy(content);
 }
@@ -200,12 +189,10 @@ void contents_free(struct contents *contents)
         destroy(*content);
     array_each (header, &contents->headers)
         budget_free(contents->budget, (char *)header->bytes);
-    array_free(contents->budget, &contents->entries);
+    keyed_free(&contents->entries);
     array_free(contents->budget, &contents->orphans);
-    array_free(contents->budget, &contents->headers);
-    map_free(&contents->places);
-    map_free(&contents->header_places);
-    map_free(&contents->series_places);
+    keyed_free(&contents->headers);
+    map_free(&contents->headers_by_series);
 }
 
 /* The stream. */
@@ -274,7 +261,7 @@ bool content_update(struct content *content)
         return false;
     }
     struct text position;
-    if (content->stream && stream_take_rewind(content->stream, &position))
+    if (content->stream && stream_poll_rewind(content->stream, &position))
         rewind_to(content, bookmark_unpack(position));
     struct found found;
     if (content->lookup && lookup_answer(content->lookup, &found)) {
@@ -299,7 +286,7 @@ static void open_stream(struct content *content)
 void content_end_if_abandoned(struct content *content)
 {
     if (content->is_abandoned)
-        open_stream(content); /* which is closed as an orphan's is */
+        open_stream(content); /* contents_drain ends it once it has no user */
 }
 
 bool content_is_ready(struct content *content)
@@ -308,7 +295,7 @@ bool content_is_ready(struct content *content)
     return content_update(content) && stream_is_ready(content->stream);
 }
 
-void content_take_name(struct content *content, struct content *name)
+void content_add_name(struct content *content, struct content *name)
 {
     lookup_end(name->lookup);
     name->lookup = NULL;

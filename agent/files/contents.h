@@ -9,7 +9,7 @@
 #include "agent/delivery/outbox.h"
 #include "agent/files/bookmark.h"
 #include "agent/files/digest.h"
-#include "base/map.h"
+#include "base/keyed.h"
 
 /* All zeros is no key. */
 struct content_key {
@@ -29,8 +29,8 @@ struct content {
     struct contents *table;
     struct content_key key, target;
     uint32_t user_count;
-    uint32_t version;      /* changes with the next group */
-    struct lookup *lookup; /* while that group is unknown */
+    uint32_t version;      /* changes whenever the next five fields do */
+    struct lookup *lookup; /* while they are unknown */
 
     struct bookmark bookmark;
     mark_list marks;
@@ -41,9 +41,10 @@ struct content {
 
     struct stream *stream;
     struct transfer *sender; /* the only one that may use the stream */
-    struct content *name;    /* the latest that was given to it here */
+    struct content *name;    /* the name that this agent last pointed at it */
     uint64_t owed_offset;    /* how far this agent had come before the aggregator lost batches */
-    bool has_sent, is_held;
+    bool has_sent;
+    bool is_held; /* a batch waits for room in the spool */
 };
 
 struct contents {
@@ -54,13 +55,12 @@ struct contents {
     void (*on_loss)(void *context, const char *origin);
     void *context;
 
-    struct map places;
-    ARRAY(struct content *) entries;
-    ARRAY(struct content *) orphans; /* that nobody uses, until their streams are safe */
+    KEYED(struct content *) entries;
+    ARRAY(struct content *) orphans; /* entries that nobody uses, kept until their batches are in a checkpoint */
     size_t stream_count;
     int64_t yield_until_ns, yield_ns; /* after losing a stream to another agent, this one takes none from others */
-    struct map header_places, series_places;
-    ARRAY(struct text) headers;
+    KEYED(struct text) headers;       /* by hash */
+    struct map headers_by_series;     /* indices into those */
 };
 
 void contents_free(struct contents *contents);
@@ -78,17 +78,17 @@ struct content *contents_get(struct contents *contents, struct content_key key);
 /* Takes NULL. */
 void content_release(struct content *content);
 
-/* Takes in what the aggregator has said. False while the entry is unknown. */
+/* Applies what the aggregator has said. False while the entry is unknown. */
 bool content_update(struct content *content);
 
 /* Opens the stream if need be. True if it is up to date and takes a batch now. */
 bool content_is_ready(struct content *content);
 
-/* Ends the stream if it is abandoned, so that its job does not show that agent as gone for ever. */
+/* Ends a stream that a killed agent left open, or its job would show a lost agent for ever. */
 void content_end_if_abandoned(struct content *content);
 
 /* Has the name lead to this content, from the next batch on. */
-void content_take_name(struct content *content, struct content *name);
+void content_add_name(struct content *content, struct content *name);
 
 /* What is known of the text up to a bookmark. */
 struct content_note {

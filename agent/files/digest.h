@@ -1,7 +1,7 @@
 /* The hash of a growing text, and of some of its prefixes.
  *
  * A mark is the hash of the text up to a line end. The first lines have one each, and after those there is one whenever
- * the text has grown by a sixteenth. Equal texts get their marks at equal places, so some 250 marks show how much of a
+ * the text has grown by a sixteenth. Equal texts get their marks at equal offsets, so some 250 marks show how much of a
  * gigabyte another text shares, without the gigabyte. */
 #ifndef AGENT_FILES_DIGEST_H
 #define AGENT_FILES_DIGEST_H

@@ -142,7 +142,7 @@ static int read_head(struct file *file, struct text header, struct error *error)
                                    .location = &file->location,
                                    .may_have_holes = file_is_followed(file),
                                    .may_grow = file_is_followed(file) && !file->is_last_look,
-                                   .wants_glance_only = file->is_alone,
+                                   .wants_quick_hash_only = file->is_unique,
                                    .header = header};
     struct buffer found = {.budget = context->budget};
     int status = head_read(&request, &file->head, &found, error);
@@ -205,16 +205,16 @@ static bool is_premature(const struct file *file, int status)
            now_ns - file->found_ns < HOLE_PATIENCE_NS;
 }
 
-/* With no aggregator all files are known from the start, and a glance at each shows that most have no copy. Only the
- * others need a trial reading and a hash, and those that were rotated, whose header may be wanted. */
-static bool glance_at(struct file *file)
+/* With no aggregator all files are known from the start, and a hash of the first lines of each shows that most have no
+ * copy. Only the others need a trial reading and a hash, and those that were rotated, whose header may be wanted. */
+static bool count_quick_hash(struct file *file)
 {
-    struct map *glances = &file->context->glances;
-    file->is_alone = !file_is_rotated(file);
+    struct map *quick_hashes = &file->context->quick_hashes;
+    file->is_unique = !file_is_rotated(file);
     if (read_head(file, TEXT(""), &(struct error){{0}}) < 0)
-        return file->is_alone = false;
-    uint32_t count = map_get(glances, file->head.glance);
-    map_put(glances, file->head.glance, count == MAP_ABSENT ? 1 : count + 1);
+        return file->is_unique = false;
+    uint32_t count = map_get(quick_hashes, file->head.quick_hash);
+    map_put(quick_hashes, file->head.quick_hash, count == MAP_ABSENT ? 1 : count + 1);
     return true;
 }
 
@@ -222,13 +222,13 @@ enum identification file_identify(struct file *file)
 {
     file->is_changed = file->is_renamed = false;
     if (outbox_is_direct(file->context->contents.outbox) && !file->location.is_pipe && !file->is_postponed &&
-        glance_at(file)) {
+        count_quick_hash(file)) {
         file->is_postponed = true;
         return FILE_POSTPONED;
     }
-    file->is_alone =
-        file->location.is_pipe || (file->is_alone && map_get(&file->context->glances, file->head.glance) == 1);
-    if (file->is_alone) {
+    file->is_unique = file->location.is_pipe ||
+                      (file->is_unique && map_get(&file->context->quick_hashes, file->head.quick_hash) == 1);
+    if (file->is_unique) {
         file->is_postponed = false;
         return FILE_IDENTIFIED;
     }

@@ -21,11 +21,11 @@ enum notice { NOTICE_COPY, NOTICE_SUCCESSOR, NOTICE_DOUBT, NOTICE_LOSS, NOTICE_C
 struct file_context {
     struct budget *budget;
     struct file_options options;
-    struct input input; /* what every file's starts as */
+    struct input input; /* the template for each file's input */
     struct contents contents;
     struct writers writers;
     uint64_t sender;
-    struct map glances; /* with no aggregator: how many files have each */
+    struct map quick_hashes; /* with no aggregator: how many files have each one */
 
     struct log_limit row_limit, file_limit, copy_limit;
     uint64_t notice_counts[NOTICE_COUNT]; /* of files, that the ledger has yet to get */
@@ -41,7 +41,8 @@ struct file {
     uint32_t root;            /* which of the user's paths led to it */
     bool is_named;            /* it is that path, and was not just found under it */
 
-    /* The listing's. */
+    /* Set by listing.c. */
+    uint64_t key;
     bool has_name;       /* under the user's paths, at the latest look */
     bool is_changed;     /* since it was last read; or it must be read again for another reason */
     bool has_only_grown; /* since then, as far as its size shows */
@@ -55,19 +56,19 @@ struct file {
     struct text header;           /* the latest that it had */
     struct header_search *search; /* while the aggregator is asked for one */
     bool is_postponed;
-    bool is_alone;        /* nothing can be a copy of it, so it needs no key and no hash */
-    uint64_t matched_key; /* the high half of the key for which the user has been told what there is to tell */
+    bool is_unique;       /* nothing can be a copy of it, so it needs no key and no hash */
+    uint64_t matched_key; /* the high half of the content key for which match_report last ran */
     uint64_t salt;        /* gives it a content of its own under that key, for --again */
 
-    /* The scheduler's. */
-    uint32_t order, family_order, turn;
+    /* Set by queue.c and scheduler.c. */
+    uint32_t order, group_order, turn;
     bool has_turn, is_busy;
     bool is_last_look; /* it is read to its present end, as if it were not followed */
     struct map *claims;
 
-    /* The transfer's. */
+    /* Set by transfer.c. */
     struct transfer *transfer; /* NULL while there is nothing to do, and nothing worth keeping */
-    bool has_leftovers;        /* for a last look, such as an unfinished line */
+    bool has_leftovers;        /* a last look has work to do, such as an unfinished line */
     bool is_counted, has_failed;
     uint8_t restart_count; /* since it last changed or gave a batch */
 };
@@ -88,7 +89,7 @@ static inline bool file_may_grow(const struct file *file)
     return file_is_followed(file) && file->head.format->grows;
 }
 
-/* For a reader of it, but for the batcher. The paths last until the file is renamed. */
+/* The input for its reader, without a batcher. The paths last until the file is renamed. */
 struct input file_input(const struct file *file);
 
 enum identification {
@@ -104,7 +105,7 @@ enum identification file_identify(struct file *file);
 /* Stops waiting for the answer. */
 void file_end_search(struct file *file);
 
-/* That of the content which begins with the file's head. */
+/* The key of the content that begins with the file's head. */
 struct content_key file_content_key(const struct file *file);
 
 /* Whether a file without stamps still holds `content`: where it was counted, or under this one's first rotated name. */

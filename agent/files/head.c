@@ -121,7 +121,7 @@ static void identify_by(struct head *head, struct text text, size_t length)
 }
 
 /* Of a file that is being written, only whole lines with no hole before them are what they will stay. */
-static struct text lasting_part(const struct head_request *request, struct text text)
+static struct text stable_part(const struct head_request *request, struct text text)
 {
     struct text part = request->may_have_holes ? text_head(text, strnlen(text.bytes, text.length)) : text;
     return request->may_grow || part.length < text.length || text.length == HEAD_SIZE ? whole_lines(part) : part;
@@ -130,7 +130,7 @@ static struct text lasting_part(const struct head_request *request, struct text 
 static int identify_by_first_row(const struct head_request *request, struct head *head, struct text text,
                                  struct buffer *header)
 {
-    struct first_row row = find_first_row(request->input, head->format, TEXT(""), lasting_part(request, text));
+    struct first_row row = find_first_row(request->input, head->format, TEXT(""), stable_part(request, text));
     if (!row.line.length) {
         head->has_hole |= strnlen(text.bytes, text.length) < text.length;
         return request->may_grow && !row.has_fault && !head->has_hole && text.length < HEAD_SIZE ? -EAGAIN : 0;
@@ -161,7 +161,7 @@ static bool could_be_rows(struct text text)
 
 static int identify_as_continuation(const struct head_request *request, struct head *head, struct text text)
 {
-    struct text rows = lasting_part(request, text), rest = rows, line;
+    struct text rows = stable_part(request, text), rest = rows, line;
     head->is_continuation = could_be_rows(rows) && line_next(&rest, &line);
     if (!head->is_continuation)
         return -ENOEXEC;
@@ -219,8 +219,8 @@ static int examine(const struct head_request *request, struct byte_stream *bytes
         return identify_as_continuation(request, head, text) == 0 ? 0 : state < 0 ? state : status;
     if (status < 0)
         return status;
-    head->glance = hash_lines(text, head->format->needs_header ? 2 : 1);
-    if (request->wants_glance_only)
+    head->quick_hash = hash_lines(text, head->format->needs_header ? 2 : 1);
+    if (request->wants_quick_hash_only)
         return 0;
     if (head->format->grows)
         return identify_by_first_row(request, head, text, header);
@@ -238,7 +238,7 @@ int head_read(const struct head_request *request, struct head *head, struct buff
     if (status < 0)
         return status;
     status = examine(request, bytes, head, header, error);
-    if (status == 0 && !head->is_stamped && !request->wants_glance_only)
+    if (status == 0 && !head->is_stamped && !request->wants_quick_hash_only)
         head->storage_id = storage_id_of(byte_stream_descriptor(bytes));
     byte_stream_close(bytes);
     return status;

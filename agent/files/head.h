@@ -11,7 +11,7 @@ struct head {
     struct membership membership;
 
     /* The hash of the fewest lines that can hold a first row, which is cheaper to find, and the same in all copies. */
-    uint64_t glance;
+    uint64_t quick_hash;
 
     /* The text that identifies the file: to the end of its first row, or in a format that does not grow HEAD_SIZE. */
     uint64_t hash;
@@ -30,8 +30,8 @@ struct head_request {
     const struct input *input; /* for the names of the file, job and node */
     const struct location *location;
     bool may_have_holes, may_grow;
-    bool wants_glance_only; /* with the format and membership */
-    struct text header;     /* if it is not empty, the file's rows are tried under it should they have none */
+    bool wants_quick_hash_only; /* with the format and membership */
+    struct text header;         /* if it is not empty, the file's rows are tried under it should they have none */
 };
 
 /* `header` gets what stands above the first row, if the format needs that.

@@ -16,11 +16,12 @@ enum {
 };
 
 /* How a file is named while it is being copied or edited. */
-static const char *const passing_suffixes[] = {"~", ".tmp", ".part", ".partial"};
+static const char *const temporary_suffixes[] = {"~", ".tmp", ".part", ".partial"};
 
 struct listing listing_make(struct file_context *context)
 {
-    struct listing listing = {.context = context, .places.budget = context->budget, .failed.budget = context->budget};
+    struct listing listing = {
+        .context = context, .files.indices.budget = context->budget, .failed.budget = context->budget};
     listing.is_directory = budget_alloc(context->budget, context->options.path_count * sizeof *listing.is_directory);
     if (context->options.follow) {
         size_t limit = (size_t)MIN(descriptors_raise_limit(), SIZE_MAX);
@@ -33,13 +34,12 @@ void listing_free(struct listing *listing)
 {
     array_each (file, &listing->files)
         file_destroy(*file);
-    array_free(listing->context->budget, &listing->files);
+    keyed_free(&listing->files);
     budget_free(listing->context->budget, listing->is_directory);
-    map_free(&listing->places);
     map_free(&listing->failed);
 }
 
-static bool fails_first(struct listing *listing, const char *path)
+static bool is_first_failure(struct listing *listing, const char *path)
 {
     uint64_t hash = text_hash(text_of(path), 0);
     bool is_first = map_get(&listing->failed, hash) == MAP_ABSENT;
@@ -47,7 +47,7 @@ static bool fails_first(struct listing *listing, const char *path)
     return is_first;
 }
 
-/* Says errno, once for each path. What is followed may come and go. */
+/* Reports errno, once for each path. A missing file is no error while following. */
 static void complain(struct listing *listing, const char *path, bool is_named)
 {
     int code = errno;
@@ -55,7 +55,7 @@ static void complain(struct listing *listing, const char *path, bool is_named)
     bool is_awaited = code == ENOENT && (context->options.follow || !is_named);
     if (is_awaited && is_named && !listing->has_looked)
         log_limited(&context->file_limit, "%s: does not exist yet; waiting for it", path);
-    if (is_awaited || !fails_first(listing, path))
+    if (is_awaited || !is_first_failure(listing, path))
         return;
     struct error error;
     error_format(&error, "cannot open it: %s", strerror(code));
@@ -84,8 +84,8 @@ static size_t size_of(const struct file *file)
 
 static struct file *find(const struct listing *listing, uint64_t key)
 {
-    uint32_t place = map_get(&listing->places, key);
-    return place == MAP_ABSENT ? NULL : listing->files.items[place];
+    struct file **found = keyed_find(&listing->files, key);
+    return found ? *found : NULL;
 }
 
 struct walk {
@@ -101,8 +101,8 @@ static struct file *add(const struct walk *walk, uint64_t key, struct file *file
     file->order = listing->found_count++;
     listing->pipe_count += file->location.is_pipe;
     listing->used_size += size_of(file);
-    map_put(&listing->places, key, (uint32_t)listing->files.count);
-    return *array_push(listing->context->budget, &listing->files) = file;
+    file->key = key;
+    return *keyed_add(&listing->files, key) = file;
 }
 
 static bool resolve(struct listing *listing, const char *path, char absolute[PATH_MAX], bool is_named)
@@ -113,7 +113,7 @@ static bool resolve(struct listing *listing, const char *path, char absolute[PAT
     return false;
 }
 
-static void meet_once(const struct walk *walk, const char *path, const struct stat *status, bool is_named)
+static void visit_once(const struct walk *walk, const char *path, const struct stat *status, bool is_named)
 {
     struct listing *listing = walk->listing;
     char absolute[PATH_MAX];
@@ -172,7 +172,7 @@ static struct file *find_or_add(const struct walk *walk, const char *path, uint6
 }
 
 /* It opens the file each time, because on NFS only that brings its size up to date. */
-static void meet_again(const struct walk *walk, const char *path, bool is_named)
+static void visit_followed(const struct walk *walk, const char *path, bool is_named)
 {
     struct listing *listing = walk->listing;
     struct stat status;
@@ -278,39 +278,33 @@ static void warn_of_unseen_rows(const struct file *file)
 
 void listing_prune(struct listing *listing)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < listing->files.count; i++) {
+    for (size_t i = listing->files.count; i-- > 0;) {
         struct file *file = listing->files.items[i];
-        if (file->has_name || !file->is_last_look || file->is_busy) {
-            if (kept != i && file->location.inode)
-                map_put(&listing->places, file->location.inode, (uint32_t)kept);
-            listing->files.items[kept++] = file;
+        if (file->has_name || !file->is_last_look || file->is_busy)
             continue;
-        }
         if (file->is_counted)
             warn_of_unseen_rows(file);
         close_descriptor(listing, file);
         listing->used_size -= size_of(file);
-        map_remove(&listing->places, file->location.inode);
+        keyed_remove(&listing->files, i, file->key, listing->files.items[listing->files.count - 1]->key);
         file_destroy(file);
     }
-    listing->files.count = kept;
 }
 
 /* Walking. */
 
-static void meet(const struct walk *walk, const char *path, const struct stat *status, bool is_named)
+static void visit(const struct walk *walk, const char *path, const struct stat *status, bool is_named)
 {
     if (walk->listing->context->options.follow)
-        meet_again(walk, path, is_named);
+        visit_followed(walk, path, is_named);
     else
-        meet_once(walk, path, status, is_named);
+        visit_once(walk, path, status, is_named);
 }
 
-static int is_lasting(const struct dirent *entry)
+static int is_wanted(const struct dirent *entry)
 {
-    for (size_t i = 0; i < COUNT_OF(passing_suffixes); i++)
-        if (text_ends_with(text_of(entry->d_name), passing_suffixes[i]))
+    for (size_t i = 0; i < COUNT_OF(temporary_suffixes); i++)
+        if (text_ends_with(text_of(entry->d_name), temporary_suffixes[i]))
             return false;
     return entry->d_name[0] != '.';
 }
@@ -322,21 +316,21 @@ static void walk_entry(const struct walk *walk, const char *path, unsigned char 
 {
     struct stat status;
     if (type == DT_REG && walk->listing->context->options.follow)
-        meet_again(walk, path, false);
+        visit_followed(walk, path, false);
     else if (lstat(path, &status) < 0)
         complain(walk->listing, path, false);
     else if (S_ISDIR(status.st_mode) && depth < DEPTH_MAX)
         walk_directory(walk, path, depth + 1);
-    else if (S_ISDIR(status.st_mode) && fails_first(walk->listing, path))
+    else if (S_ISDIR(status.st_mode) && is_first_failure(walk->listing, path))
         file_context_fail(walk->listing->context, path, 0, "it lies more than 16 directories deep; name it by itself");
     else if (S_ISREG(status.st_mode) || (stat(path, &status) == 0 && S_ISREG(status.st_mode)))
-        meet(walk, path, &status, false);
+        visit(walk, path, &status, false);
 }
 
 static void walk_directory(const struct walk *walk, const char *directory, int depth)
 {
     struct dirent **entries;
-    int count = scandir(directory, &entries, is_lasting, versionsort);
+    int count = scandir(directory, &entries, is_wanted, versionsort);
     if (count < 0) {
         complain(walk->listing, directory, depth == 0);
         return;
@@ -346,7 +340,7 @@ static void walk_directory(const struct walk *walk, const char *directory, int d
         char path[PATH_MAX];
         if (path_format(path, "%s%s%s", directory, slash, entries[i]->d_name))
             walk_entry(walk, path, entries[i]->d_type, depth);
-        else if (fails_first(walk->listing, directory))
+        else if (is_first_failure(walk->listing, directory))
             file_context_fail(walk->listing->context, directory, 0, "a path in it is too long; move it higher up");
         free(entries[i]);
     }
@@ -360,14 +354,14 @@ static void walk_root(struct listing *listing, uint32_t root)
     bool is_standard_input = strcmp(path, "-") == 0;
     uint64_t pipe_key = text_hash(text_of(path), 1);
     struct stat status = {0};
-    if (map_get(&listing->places, pipe_key) != MAP_ABSENT)
+    if (find(listing, pipe_key))
         return;
     if (!is_standard_input && stat(path, &status) < 0)
         complain(listing, path, true);
     else if (S_ISDIR(status.st_mode))
         walk_directory(&walk, path, 0);
     else if (S_ISREG(status.st_mode))
-        meet(&walk, path, &status, true);
+        visit(&walk, path, &status, true);
     else
         add(&walk, pipe_key, file_create(listing->context, is_standard_input ? NULL : path, path, true), true);
     listing->is_directory[root] = S_ISDIR(status.st_mode);

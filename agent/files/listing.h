@@ -9,10 +9,9 @@
 
 struct listing {
     struct file_context *context;
-    file_list files;    /* in the order in which they were found */
-    struct map places;  /* by inode while following, else by absolute path; a pipe by its path */
-    struct map failed;  /* the hashes of paths that have been complained of */
-    bool *is_directory; /* for each of the user's paths */
+    KEYED(struct file *) files; /* by inode while following, else by absolute path; a pipe by its path */
+    struct map failed;          /* the hashes of paths that have been complained of */
+    bool *is_directory;         /* for each of the user's paths */
     uint32_t found_count, pipe_count;
     size_t used_size; /* by the files themselves */
     bool is_full, has_looked;
@@ -24,7 +23,7 @@ struct listing {
 struct listing listing_make(struct file_context *context);
 void listing_free(struct listing *listing);
 
-/* Adds the files that are new, and brings the listing's part of the others up to date. */
+/* Adds new files, and notes which of the others have changed, been renamed or gone. */
 void listing_look(struct listing *listing);
 
 /* Whether a followed file can get no more rows, or none that there is room to wait for. */

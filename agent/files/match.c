@@ -30,8 +30,8 @@ static struct content_key key_derived(struct content_key key, uint64_t word)
 void match_restart(struct match *match, struct file *file)
 {
     struct contents *contents = &file->context->contents;
-    struct match begun = {.has_news = true};
-    if (file->is_alone) {
+    struct match begun = {.has_new_text = true};
+    if (file->is_unique) {
         begun.content = contents_get(contents, (struct content_key){0});
     } else {
         struct content_key key = file_content_key(file), names[FILE_NAME_COUNT];
@@ -84,9 +84,9 @@ static void raise_goal(struct match *match, const struct file *file, const struc
 static void find_nothing_new(struct match *match, const struct file *file, const struct content *content)
 {
     const struct digest *digest = &match->overlap->file.digest;
-    raise_goal(match, file, content, bookmark_settled_at(digest->offset, digest_hash(digest)));
+    raise_goal(match, file, content, bookmark_flushed_at(digest->offset, digest_hash(digest)));
     match->is_whole = true;
-    match->has_news = false;
+    match->has_new_text = false;
 }
 
 static bool shares_a_row(const struct match *match, const struct file *file)
@@ -127,14 +127,14 @@ static int try_content(struct match *match, struct file *file, struct error *err
     } else {
         raise_goal(match, file, content, content->bookmark);
         match->is_whole = state == OVERLAP_EQUAL;
-        match->has_news = !match->is_whole || !content->bookmark.is_settled;
+        match->has_new_text = !match->is_whole || !content->bookmark.is_flushed;
     }
     match->tried_count += state != OVERLAP_DIFFERS;
     end_comparison(match, file);
     return MATCH_BUSY;
 }
 
-static void weigh_previous(struct match *match, const struct file *file, int state)
+static void apply_previous(struct match *match, const struct file *file, int state)
 {
     const struct content *previous = match->previous;
     bool is_same = state == OVERLAP_SHORTER ? shares_a_row(match, file) : state != OVERLAP_DIFFERS;
@@ -170,11 +170,11 @@ static int try_name(struct match *match, struct file *file, struct error *error)
 
     if (previous == match->content) {
         match->is_own |= previous->bookmark.sender == file->context->sender;
-    } else if (match->has_news && !file->salt && previous->bookmark.offset > match->goal.offset) {
+    } else if (match->has_new_text && !file->salt && previous->bookmark.offset > match->goal.offset) {
         int state = compare(match, file, previous, &match->previous_version, error);
         if (state < OVERLAP_DIFFERS)
             return unfinished(state);
-        weigh_previous(match, file, state);
+        apply_previous(match, file, state);
         end_comparison(match, file);
     }
     content_end_if_abandoned(previous);
@@ -222,7 +222,7 @@ void match_report(const struct match *match, struct file *file)
 {
     struct file_context *context = file->context;
     report_doubt(match, file);
-    uint64_t key = file->is_alone ? 0 : file_content_key(file).high;
+    uint64_t key = file->is_unique ? 0 : file_content_key(file).high;
     if (key == file->matched_key)
         return;
     file->matched_key = key;

@@ -24,7 +24,7 @@ struct match {
     struct content *content;
     uint32_t version;     /* of the content, when it was compared */
     struct bookmark goal; /* up to which the file has been counted */
-    bool has_news;        /* the content's stream lacks something that the file has */
+    bool has_new_text;    /* the content's stream lacks something that the file has */
     bool is_whole;        /* the goal is the file's end */
     char *origin;         /* of the file that gave the goal, if that is known */
 

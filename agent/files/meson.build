@@ -2,7 +2,6 @@ agent_sources += files(
   'byte_stream.c',
   'contents.c',
   'digest.c',
-  'families.c',
   'file.c',
   'head.c',
   'listing.c',

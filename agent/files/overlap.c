@@ -29,7 +29,7 @@ void overlap_close(struct overlap *overlap)
 
 static void note_shared(struct overlap_pass *pass)
 {
-    pass->shared = bookmark_settled_at(pass->digest.offset, digest_hash(&pass->digest));
+    pass->shared = bookmark_flushed_at(pass->digest.offset, digest_hash(&pass->digest));
 }
 
 /* Advances the twin through the origin's next `text`, for as long as the two are equal. */

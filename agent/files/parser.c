@@ -6,7 +6,7 @@
 #include "agent/readers/text/lines.h"
 
 #define CHUNK_SIZE (32 * KIB)
-#define PAUSE_NS (500 * MILLISECOND_NS) /* without input, after which a reader is told to settle */
+#define PAUSE_NS (500 * MILLISECOND_NS) /* without input, after which a reader is told to flush */
 
 int parser_open(struct parser *parser, const struct parser_options *options, struct error *error)
 {
@@ -92,34 +92,34 @@ static int reader_failed(int status)
     return status == -ESTALE ? -EINVAL : status;
 }
 
-static bool is_settled(const struct parser *parser)
+static bool is_flushed(const struct parser *parser)
 {
-    return parser->settle_steps && !parser->is_settling && parser->settle_offset == byte_stream_offset(parser->bytes);
+    return parser->flush_steps && !parser->is_flushing && parser->flush_offset == byte_stream_offset(parser->bytes);
 }
 
-static int settle(struct parser *parser, struct error *error)
+static int flush_reader(struct parser *parser, struct error *error)
 {
     int status = parser->head.format->flush ? parser->head.format->flush(parser->reader, error) : 0;
     if (status < 0)
         return reader_failed(status);
     bool is_put_off = status == 0 && parser->input.pacer.due_ns;
-    if (!parser->is_settling)
-        parser->settle_steps = 0;
-    parser->settle_offset = byte_stream_offset(parser->bytes);
-    parser->settle_steps += !is_put_off;
-    parser->is_settling = status > 0 || is_put_off;
+    if (!parser->is_flushing)
+        parser->flush_steps = 0;
+    parser->flush_offset = byte_stream_offset(parser->bytes);
+    parser->flush_steps += !is_put_off;
+    parser->is_flushing = status > 0 || is_put_off;
     return PARSER_BUSY;
 }
 
-static void settle_at_once(struct parser *parser)
+static void flush_reader_fully(struct parser *parser)
 {
     struct error ignored;
     parser->input.pacer.due_ns = 0;
-    while (!is_settled(parser) && settle(parser, &ignored) >= 0)
+    while (!is_flushed(parser) && flush_reader(parser, &ignored) >= 0)
         continue;
 }
 
-static int take_part(struct parser *parser, enum line_part part, struct text text, struct error *error)
+static int feed_part(struct parser *parser, enum line_part part, struct text text, struct error *error)
 {
     struct input *input = &parser->input;
     struct text line = text;
@@ -135,10 +135,10 @@ static int take_part(struct parser *parser, enum line_part part, struct text tex
     return status;
 }
 
-static int take_cut_line(struct parser *parser, struct text text, struct error *error)
+static int feed_cut_line(struct parser *parser, struct text text, struct error *error)
 {
     parser->input.line++;
-    int status = take_part(parser, LINE_CUT, text, error);
+    int status = feed_part(parser, LINE_CUT, text, error);
     parser->was_cut_counted = parser->input.has_row && !parser->input.has_bad_row;
     memset(buffer_reserve(&parser->cut, LINE_PADDING), 0, LINE_PADDING);
     parser->cut.length = LINE_PADDING;
@@ -147,7 +147,7 @@ static int take_cut_line(struct parser *parser, struct text text, struct error *
     return status;
 }
 
-/* It settles afterwards, so that a later replay finds no bookmark within the line and takes that in one piece. */
+/* The reader is flushed afterwards, which moves the flush offset past the line, so a later replay feeds it whole. */
 static int complete_cut_line(struct parser *parser, struct text text, struct error *error)
 {
     const char *end = memchr(text.bytes, '\n', text.length);
@@ -163,21 +163,21 @@ static int complete_cut_line(struct parser *parser, struct text text, struct err
     }
     int status = 0;
     if (parser->head.format->completes_lines || !parser->was_cut_counted)
-        status = take_part(parser, LINE_COMPLETED, text_skip(buffer_text(&parser->cut), LINE_PADDING), error);
+        status = feed_part(parser, LINE_COMPLETED, text_skip(buffer_text(&parser->cut), LINE_PADDING), error);
     buffer_free(&parser->cut);
     byte_stream_consume(parser->bytes, length);
-    settle_at_once(parser);
+    flush_reader_fully(parser);
     return status;
 }
 
-static int take_lines(struct parser *parser, struct text text, struct error *error)
+static int feed_lines(struct parser *parser, struct text text, struct error *error)
 {
     struct input *input = &parser->input;
     if (parser->cut.length)
         return complete_cut_line(parser, text, error);
     if (parser->head.format->grows && !text_ends_with(text, "\n")) {
         if (!whole_lines(text).length)
-            return take_cut_line(parser, text, error);
+            return feed_cut_line(parser, text, error);
         text = whole_lines(text);
     }
     size_t length = text.length, left = length;
@@ -195,7 +195,7 @@ static int take_lines(struct parser *parser, struct text text, struct error *err
     return status;
 }
 
-static int take_chunk(struct parser *parser, struct text text, struct error *error)
+static int feed_chunk(struct parser *parser, struct text text, struct error *error)
 {
     struct text chunk = text_head(text, CHUNK_SIZE);
     int status = parser->head.format->chunk ? parser->head.format->chunk(parser->reader, chunk, error) : 0;
@@ -204,18 +204,18 @@ static int take_chunk(struct parser *parser, struct text text, struct error *err
     return status;
 }
 
-static int take(struct parser *parser, struct text text, struct error *error)
+static int feed(struct parser *parser, struct text text, struct error *error)
 {
-    if (!parser->head.format->grows && parser->settle_steps)
+    if (!parser->head.format->grows && parser->flush_steps)
         return error_set(error, EEXIST, "it has grown since it was sent as a whole; --again counts all of it anew");
     if (!parser->input.muted)
-        parser->taken_ns = clock_monotonic_ns();
-    int status = parser->head.format->line ? take_lines(parser, text, error) : take_chunk(parser, text, error);
+        parser->fed_ns = clock_monotonic_ns();
+    int status = parser->head.format->line ? feed_lines(parser, text, error) : feed_chunk(parser, text, error);
     return status < 0 ? reader_failed(status) : PARSER_BUSY;
 }
 
 /* Hands over what can be, up to the offset `stop`, or else reads more. */
-static int take_or_fill(struct parser *parser, uint64_t stop, struct error *error)
+static int feed_or_fill(struct parser *parser, uint64_t stop, struct error *error)
 {
     uint64_t left = stop - byte_stream_offset(parser->bytes);
     struct text pending = byte_stream_pending(parser->bytes);
@@ -224,7 +224,7 @@ static int take_or_fill(struct parser *parser, uint64_t stop, struct error *erro
     if (parser->head.format->line && !is_last)
         text = whole_lines(text);
     if (text.length)
-        return take(parser, text, error);
+        return feed(parser, text, error);
     if (pending.length >= LINE_LENGTH_MAX) {
         parser->input.line++;
         return error_set(error, E2BIG, "the line is longer than 1 MiB; the rest is not read");
@@ -246,14 +246,14 @@ static int replay(struct parser *parser, struct error *error)
     uint64_t offset = byte_stream_offset(parser->bytes);
     if (offset == goal->offset && digest_hash(byte_stream_digest(parser->bytes)) != goal->hash)
         return -ESTALE;
-    bool must_settle = parser->settle_steps < goal->settle_steps && (parser->is_settling || !parser->settle_steps);
-    if (must_settle && offset == goal->settle_offset)
-        return settle(parser, error);
+    bool must_flush = parser->flush_steps < goal->flush_steps && (parser->is_flushing || !parser->flush_steps);
+    if (must_flush && offset == goal->flush_offset)
+        return flush_reader(parser, error);
     if (offset == goal->offset) {
         mute(parser, false);
         return PARSER_BUSY;
     }
-    int state = take_or_fill(parser, must_settle ? goal->settle_offset : goal->offset, error);
+    int state = feed_or_fill(parser, must_flush ? goal->flush_offset : goal->offset, error);
     bool is_shorter = state == PARSER_ENDED || (state == PARSER_STARVED && parser->bytes_state != BYTES_HOLED);
     return is_shorter ? -ESTALE : state;
 }
@@ -269,24 +269,24 @@ int parser_advance(struct parser *parser, struct error *error)
     if (parser->input.pacer.due_ns && parser->input.pacer.due_ns > clock_monotonic_ns())
         return PARSER_PACED;
     parser->input.pacer.due_ns = 0;
-    if (parser->is_settling)
-        return settle(parser, error);
+    if (parser->is_flushing)
+        return flush_reader(parser, error);
 
     struct text rest = byte_stream_pending(parser->bytes);
-    if (parser->bytes_state == BYTES_ENDED && parser->head.format->grows && !parser->takes_cut_line && rest.length &&
+    if (parser->bytes_state == BYTES_ENDED && parser->head.format->grows && !parser->counts_cut_line && rest.length &&
         !memchr(rest.bytes, '\n', rest.length))
         return PARSER_CUT;
-    int state = take_or_fill(parser, UINT64_MAX, error);
+    int state = feed_or_fill(parser, UINT64_MAX, error);
     parser->input.has_ended = state == PARSER_ENDED && !parser->expects_more;
     bool has_paused =
-        state == PARSER_STARVED && parser->head.format->grows && clock_monotonic_ns() - parser->taken_ns >= PAUSE_NS;
-    return (state == PARSER_ENDED || has_paused) && !is_settled(parser) ? settle(parser, error) : state;
+        state == PARSER_STARVED && parser->head.format->grows && clock_monotonic_ns() - parser->fed_ns >= PAUSE_NS;
+    return (state == PARSER_ENDED || has_paused) && !is_flushed(parser) ? flush_reader(parser, error) : state;
 }
 
-void parser_settle(struct parser *parser)
+void parser_flush(struct parser *parser)
 {
     if (parser_has_caught_up(parser) && parser->head.format->grows)
-        settle_at_once(parser);
+        flush_reader_fully(parser);
 }
 
 void parser_break_off(struct parser *parser)
@@ -294,13 +294,13 @@ void parser_break_off(struct parser *parser)
     if (!parser_has_caught_up(parser) || !parser->head.format->grows)
         return;
     struct text rest = byte_stream_pending(parser->bytes);
-    parser->expects_more = true; /* in a copy, or where the file goes on */
+    parser->expects_more = true; /* the rest of the line may come in a copy, or after the truncation */
     if (rest.length && !whole_lines(rest).length)
-        take_lines(parser, rest, &(struct error){{0}});
-    settle_at_once(parser);
+        feed_lines(parser, rest, &(struct error){{0}});
+    flush_reader_fully(parser);
 }
 
-void parser_take_last_look(struct parser *parser, bool expects_more)
+void parser_begin_last_look(struct parser *parser, bool expects_more)
 {
     parser->is_last_look = true;
     parser->expects_more = expects_more;
@@ -314,7 +314,7 @@ bool parser_has_leftovers(const struct parser *parser)
 
 bool parser_is_idle(const struct parser *parser)
 {
-    return !parser->reader || (is_settled(parser) && parser->bytes_state != BYTES_HOLED);
+    return !parser->reader || (is_flushed(parser) && parser->bytes_state != BYTES_HOLED);
 }
 
 bool parser_has_caught_up(const struct parser *parser)
@@ -328,7 +328,7 @@ struct bookmark parser_bookmark(struct parser *parser)
         return parser->goal;
     return (struct bookmark){.offset = byte_stream_offset(parser->bytes),
                              .hash = digest_hash(byte_stream_digest(parser->bytes)),
-                             .settle_offset = parser->settle_offset,
-                             .settle_steps = parser->settle_steps,
-                             .is_settled = is_settled(parser)};
+                             .flush_offset = parser->flush_offset,
+                             .flush_steps = parser->flush_steps,
+                             .is_flushed = is_flushed(parser)};
 }

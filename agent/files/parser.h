@@ -20,7 +20,7 @@ struct parser {
     struct input input;
     struct byte_stream *bytes;
     enum byte_stream_state bytes_state;
-    int64_t taken_ns; /* when the reader last had something new */
+    int64_t fed_ns; /* when the reader last had something new */
     bool is_last_look, expects_more;
 
     struct head head;
@@ -28,12 +28,12 @@ struct parser {
     void *reader;
 
     struct bookmark goal;
-    uint64_t settle_offset, settle_steps;
-    bool is_settling;
+    uint64_t flush_offset, flush_steps;
+    bool is_flushing;
 
     struct buffer cut; /* LINE_PADDING and the latest line, if that had no end */
     bool was_cut_counted;
-    bool takes_cut_line; /* its owner's answer to PARSER_CUT */
+    bool counts_cut_line; /* its owner's answer to PARSER_CUT */
 };
 
 /* The parser must not move afterwards, and is to be freed even if this fails. */
@@ -54,10 +54,10 @@ int parser_advance(struct parser *parser, struct error *error);
 
 /* Has a growing file end where its bytes do now, and stops pacing. With `expects_more`, a last line that is unfinished
  * and malformed is not reported. */
-void parser_take_last_look(struct parser *parser, bool expects_more);
+void parser_begin_last_look(struct parser *parser, bool expects_more);
 
 /* Has the reader of a growing format add what it holds back, as a pause would. */
-void parser_settle(struct parser *parser);
+void parser_flush(struct parser *parser);
 
 /* The same for a file that can no longer be read as it was, after handing over its unfinished last line. */
 void parser_break_off(struct parser *parser);

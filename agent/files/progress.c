@@ -12,7 +12,7 @@
 
 enum { BAR_WIDTH = 24 };
 
-/* The cursor goes back to the start of the line, so that a message takes the bar's place. */
+/* The cursor goes back to the start of the line, so that a message overwrites the bar. */
 static void draw(const char *path, uint64_t done, uint64_t size)
 {
     static const char filled[BAR_WIDTH + 1] = "========================";

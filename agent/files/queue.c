@@ -1,9 +1,16 @@
 #include "agent/files/queue.h"
 
+struct group {
+    uint32_t order;   /* of its first file */
+    struct map turns; /* by precedence */
+    uint32_t turn_count;
+    struct map claims;
+};
+
 struct queue queue_make(struct file_context *context)
 {
     return (struct queue){.context = context,
-                          .families.places.budget = context->budget,
+                          .groups.indices.budget = context->budget,
                           .has_profile = budget_alloc(context->budget, context->options.path_count * sizeof(bool))};
 }
 
@@ -12,25 +19,41 @@ void queue_free(struct queue *queue)
     struct budget *budget = queue->context->budget;
     array_free(budget, &queue->unknown);
     array_free(budget, &queue->ready);
-    families_free(&queue->families);
+    array_each (group, &queue->groups) {
+        map_free(&(*group)->turns);
+        map_free(&(*group)->claims);
+        budget_free(budget, *group);
+    }
+    keyed_free(&queue->groups);
     budget_free(budget, queue->has_profile);
+}
+
+static struct group *group_of(struct queue *queue, const struct file *file)
+{
+    struct group **found = keyed_find(&queue->groups, file->head.membership.group);
+    if (found)
+        return *found;
+    struct budget *budget = queue->context->budget;
+    struct group *group = budget_alloc(budget, sizeof *group);
+    *group = (struct group){.order = file->order, .turns.budget = budget, .claims.budget = budget};
+    return *keyed_add(&queue->groups, file->head.membership.group) = group;
 }
 
 /* A rotated file without stamps is matched by its old name, so it must come before the file that now has that. */
 static bool comes_first(const struct file *file)
 {
-    return file->context->options.shared && !file->is_alone && !file->head.is_stamped && !file->head.membership.group &&
-           file_is_rotated(file);
+    return file->context->options.shared && !file->is_unique && !file->head.is_stamped &&
+           !file->head.membership.group && file_is_rotated(file);
 }
 
-/* As the user named them, but a family together: what is arranged already, and then the rest by precedence. */
+/* As the user named them, but a group together: what is arranged already, and then the rest by precedence. */
 static int compare_queued(const void *a, const void *b)
 {
     const struct file *one = *(struct file *const *)a, *other = *(struct file *const *)b;
     if (comes_first(one) != comes_first(other))
         return ORDER(comes_first(other), comes_first(one));
-    if (one->family_order != other->family_order)
-        return ORDER(one->family_order, other->family_order);
+    if (one->group_order != other->group_order)
+        return ORDER(one->group_order, other->group_order);
     if (one->has_turn != other->has_turn)
         return ORDER(other->has_turn, one->has_turn);
     uint64_t rank = one->has_turn ? one->turn : one->head.membership.precedence;
@@ -40,7 +63,7 @@ static int compare_queued(const void *a, const void *b)
 
 static void enqueue(struct queue *queue, struct file *file)
 {
-    file->family_order = file->head.membership.group ? families_find(&queue->families, file)->order : file->order;
+    file->group_order = file->head.membership.group ? group_of(queue, file)->order : file->order;
     file->has_turn = false;
     file->turn = 0;
     file->claims = NULL;
@@ -82,7 +105,37 @@ enum transfer_activity queue_identify(struct queue *queue, int64_t deadline_ns)
     return TRANSFER_WAITING;
 }
 
-/* Gives turns to the family that is next in the queue. False until that can be done. */
+static void give_turn(struct group *group, uint64_t precedence, uint32_t turn)
+{
+    if (map_get(&group->turns, precedence) != MAP_ABSENT)
+        return;
+    map_put(&group->turns, precedence, turn);
+    group->turn_count = MAX(group->turn_count, turn + 1);
+}
+
+static int compare_turns(const void *a, const void *b)
+{
+    const struct file *one = *(struct file *const *)a, *other = *(struct file *const *)b;
+    return one->turn != other->turn ? ORDER(one->turn, other->turn) : strverscmp(one->path, other->path);
+}
+
+/* Members come in order of precedence and leave in order of turn. A file that an earlier agent sent keeps its turn,
+ * even if a better one has appeared since. So all must have been matched, unless they have one precedence. */
+static void give_turns(struct group *group, struct file **members, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (members[i]->transfer && members[i]->transfer->match.goal.offset)
+            give_turn(group, members[i]->head.membership.precedence, (uint32_t)members[i]->transfer->match.goal.turn);
+    for (size_t i = 0; i < count; i++) {
+        give_turn(group, members[i]->head.membership.precedence, group->turn_count);
+        members[i]->turn = map_get(&group->turns, members[i]->head.membership.precedence);
+        members[i]->claims = &group->claims;
+        members[i]->has_turn = true;
+    }
+    qsort((void *)members, count, sizeof(struct file *), compare_turns);
+}
+
+/* Gives turns to the group that is next in the queue. False until that can be done. */
 static bool arrange_next(struct queue *queue, int64_t deadline_ns, int64_t *due_ns)
 {
     struct file **members = queue->ready.items + queue->dequeued;
@@ -100,7 +153,7 @@ static bool arrange_next(struct queue *queue, int64_t deadline_ns, int64_t *due_
         return false;
     }
     queue->matched = 0;
-    family_arrange(families_find(&queue->families, members[0]), members, count);
+    give_turns(group_of(queue, members[0]), members, count);
     return true;
 }
 

@@ -1,15 +1,17 @@
-/* Identifies the files that wait to be read, and puts them in order: as the user named them, but a family together and
- * by turns. */
+/* Identifies the files that wait to be read, and orders them: as the user named them, but each group together.
+ *
+ * A group is the files that describe one run. Its files of equal precedence share a turn. Turn 0 is read in full; a
+ * later turn is passed over, or adds the counters that no earlier one has claimed. */
 #ifndef AGENT_FILES_QUEUE_H
 #define AGENT_FILES_QUEUE_H
 
-#include "agent/files/families.h"
+#include "agent/files/transfer.h"
 
 struct queue {
     struct file_context *context;
-    struct families families;
+    KEYED(struct group *) groups;
     file_list unknown, ready;
-    size_t examined, dequeued, matched; /* places in those */
+    size_t examined, dequeued, matched; /* indices into those */
     size_t identified_count;
     bool *has_profile; /* for each of the user's paths */
 };
@@ -27,7 +29,7 @@ static inline bool queue_is_empty(const struct queue *queue)
 enum transfer_activity queue_identify(struct queue *queue, int64_t deadline_ns);
 
 /* The next file, with its turn, which stays in the queue until queue_pop. There is none while any is unknown, since
- * that may be the one to lead a family, or until its family's turns are known, which may take a call at `due_ns`. */
+ * that may be the one to lead a group, or until its group's turns are known, which may take a call at `due_ns`. */
 struct file *queue_next(struct queue *queue, int64_t deadline_ns, int64_t *due_ns);
 
 static inline void queue_pop(struct queue *queue)

@@ -69,12 +69,12 @@ struct scheduler *scheduler_create(struct budget *budget, struct outbox *outbox,
                      .keeps_large_headers = options->follow,
                      .on_loss = on_loss,
                      .context = context,
-                     .places.budget = budget,
-                     .header_places.budget = budget,
-                     .series_places.budget = budget},
+                     .entries.indices.budget = budget,
+                     .headers.indices.budget = budget,
+                     .headers_by_series.budget = budget},
         .writers.inodes.budget = budget,
         .sender = random_number(),
-        .glances.budget = budget,
+        .quick_hashes.budget = budget,
     };
     context->options.progress &= isatty(STDERR_FILENO) && !options->follow;
     scheduler->listing = listing_make(context);
@@ -93,7 +93,7 @@ void scheduler_destroy(struct scheduler *scheduler)
     queue_free(&scheduler->queue);
     listing_free(&scheduler->listing);
     contents_free(&scheduler->context.contents);
-    map_free(&scheduler->context.glances);
+    map_free(&scheduler->context.quick_hashes);
     map_free(&scheduler->context.writers.inodes);
     budget_free(budget, scheduler);
 }
@@ -129,7 +129,7 @@ static void look(struct scheduler *scheduler)
         struct file *file = *each;
         bool is_last_look =
             file_is_followed(file) && (is_finishing(scheduler) || listing_has_lost(&scheduler->listing, file));
-        /* A transfer that is past its file's end has left whatever a last look would take. */
+        /* A transfer that has ended will not read the unfinished line or hole, so another must. */
         if (is_last_look && !file->is_last_look && file->has_leftovers &&
             (!file->transfer || file->transfer->state >= TRANSFER_DRAINING))
             file->is_changed = true;
@@ -143,7 +143,7 @@ static void look(struct scheduler *scheduler)
         context->options.follow && !is_finishing(scheduler) ? clock_monotonic_ns() + interval_ns : INT64_MAX;
 }
 
-static void report_barren_directories(struct scheduler *scheduler)
+static void report_unreadable_directories(struct scheduler *scheduler)
 {
     struct file_context *context = &scheduler->context;
     struct buffer message = {.budget = context->budget};
@@ -209,7 +209,7 @@ static bool step_started(struct scheduler *scheduler, struct scheduler_wait *wai
         else if (activity == TRANSFER_WAITING)
             wait_for_transfer(wait, transfer);
     }
-    /* One that has left may be what another waits for. */
+    /* Another file may have been waiting for one that has just left the list. */
     if (kept < scheduler->started.count)
         wait->duration_ns = 0;
     scheduler->started.count = kept;
@@ -256,7 +256,7 @@ static void start_next(struct scheduler *scheduler, struct scheduler_wait *wait)
 
 /* Ending. */
 
-/* The files that these are about have no stream, so they get one to themselves. */
+/* A file that was passed over has no stream, so the notices go out in a stream of their own. */
 static void tell_ledger(struct file_context *context)
 {
     static const char *const causes[NOTICE_COUNT] = {
@@ -270,8 +270,8 @@ static void tell_ledger(struct file_context *context)
         if (!context->notice_counts[i])
             continue;
         stream = stream ? stream : stream_open(context->contents.outbox, TEXT(""));
-        batcher_add_loss(stream_batcher(stream), i == NOTICE_LOSS ? LOSS_LOST : LOSS_DUPLICATE, causes[i],
-                         context->notice_counts[i]);
+        batcher_add_loss_of(stream_batcher(stream), i == NOTICE_LOSS ? LOSS_LOST : LOSS_DUPLICATE, UNIT_FILE, causes[i],
+                            context->notice_counts[i]);
         context->notice_counts[i] = 0;
     }
     int64_t now_ns = clock_monotonic_ns();
@@ -304,7 +304,7 @@ static bool stop(struct scheduler *scheduler)
     return false;
 }
 
-/* A pipe ends even when it is followed, and no file can take its place. */
+/* Following ends by itself only if every path is a pipe. */
 static bool expects_files(const struct scheduler *scheduler)
 {
     const struct file_options *options = &scheduler->context.options;
@@ -321,7 +321,7 @@ bool scheduler_step(struct scheduler *scheduler, struct scheduler_wait *wait)
         look(scheduler);
     enum transfer_activity identifying = queue_identify(&scheduler->queue, clock_monotonic_ns() + STEP_NS);
     if (identifying == TRANSFER_WAITING && !scheduler->has_identified && !scheduler->context.options.follow)
-        report_barren_directories(scheduler);
+        report_unreadable_directories(scheduler);
     scheduler->has_identified |= identifying == TRANSFER_WAITING;
     bool all_wait = step_started(scheduler, wait);
     bool is_quiet = all_wait && queue_is_empty(&scheduler->queue);

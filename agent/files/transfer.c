@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#define FLUSH_INTERVAL_NS (250 * MILLISECOND_NS)
+#define BATCH_INTERVAL_NS (250 * MILLISECOND_NS)
 #define CHEAP_REPLAY_SIZE MIB
 
 enum {
@@ -25,8 +25,8 @@ static bool is_sender(const struct transfer *transfer)
     return transfer->match.content && transfer->match.content->sender == transfer;
 }
 
-/* Whether the content is still where this transfer found or left it. */
-static bool is_in_step(struct transfer *transfer)
+/* Whether the content's bookmark is the one that this transfer last saw or sent. */
+static bool is_up_to_date(struct transfer *transfer)
 {
     content_update(transfer->match.content);
     return transfer->match.version == transfer->match.content->version;
@@ -55,7 +55,7 @@ static void close_parser(struct transfer *transfer)
     count_outcome(transfer);
     transfer->file->has_leftovers |= parser->reader && parser_has_leftovers(parser);
     if (parser->input.muted && parser->reader)
-        batcher_restart(parser->input.batcher); /* names pile up during a replay */
+        batcher_restart(parser->input.batcher); /* drops the names that the replay defined */
     parser_free(parser);
     budget_free(transfer->file->context->budget, parser);
     batcher_destroy(transfer->discard);
@@ -63,7 +63,7 @@ static void close_parser(struct transfer *transfer)
     transfer->discard = NULL;
 }
 
-static void be_done(struct transfer *transfer)
+static void set_done(struct transfer *transfer)
 {
     close_parser(transfer);
     if (is_sender(transfer))
@@ -75,7 +75,7 @@ static void be_done(struct transfer *transfer)
 static void start_over(struct transfer *transfer)
 {
     transfer->file->is_changed = true;
-    be_done(transfer);
+    set_done(transfer);
 }
 
 static void send_batch(struct transfer *transfer, struct bookmark bookmark, const struct content_note *note)
@@ -91,11 +91,11 @@ static void send_batch(struct transfer *transfer, struct bookmark bookmark, cons
     transfer->match.version = transfer->match.content->version;
 }
 
-static void flush(struct transfer *transfer)
+static void send_parsed(struct transfer *transfer)
 {
     const struct file *file = transfer->file;
     struct parser *parser = transfer->parser;
-    transfer->flushed_ns = clock_monotonic_ns();
+    transfer->sent_ns = clock_monotonic_ns();
     if (!parser || transfer->discard || !parser_has_caught_up(parser))
         return;
     struct bookmark bookmark = parser_bookmark(parser);
@@ -110,11 +110,11 @@ static void flush(struct transfer *transfer)
 }
 
 /* All that the reader has had goes out first, since the file may never be seen again as it was. */
-static void hand_over(struct transfer *transfer)
+static void flush_and_close_parser(struct transfer *transfer)
 {
-    if (transfer->parser && is_sender(transfer) && is_in_step(transfer)) {
-        parser_settle(transfer->parser);
-        flush(transfer);
+    if (transfer->parser && is_sender(transfer) && is_up_to_date(transfer)) {
+        parser_flush(transfer->parser);
+        send_parsed(transfer);
     }
     close_parser(transfer);
 }
@@ -123,15 +123,15 @@ void transfer_end(struct file *file)
 {
     if (!file->transfer)
         return;
-    hand_over(file->transfer);
-    be_done(file->transfer);
+    flush_and_close_parser(file->transfer);
+    set_done(file->transfer);
     budget_free(file->context->budget, file->transfer);
     file->transfer = NULL;
 }
 
 static void drain_next(struct transfer *transfer)
 {
-    hand_over(transfer);
+    flush_and_close_parser(transfer);
     transfer->state = TRANSFER_DRAINING;
     transfer->due_ns = INT64_MAX;
 }
@@ -149,7 +149,7 @@ static void handle_failure(struct transfer *transfer, int status, const struct e
     }
     if (transfer->parser && !transfer->discard)
         parser_break_off(transfer->parser);
-    hand_over(transfer);
+    flush_and_close_parser(transfer);
     start_over(transfer);
 }
 
@@ -166,7 +166,7 @@ static enum transfer_activity match_some(struct transfer *transfer)
         handle_failure(transfer, state, &error);
     else if (state == MATCH_DONE)
         transfer->state = TRANSFER_OPENING;
-    transfer->due_ns = state == MATCH_HOLED ? clock_monotonic_ns() + FLUSH_INTERVAL_NS : INT64_MAX;
+    transfer->due_ns = state == MATCH_HOLED ? clock_monotonic_ns() + BATCH_INTERVAL_NS : INT64_MAX;
     return state == MATCH_BLOCKED ? TRANSFER_BLOCKED : state == MATCH_HOLED ? TRANSFER_WAITING : TRANSFER_BUSY;
 }
 
@@ -183,7 +183,7 @@ static void open_parser(struct transfer *transfer, struct batcher *batcher)
     struct file *file = transfer->file;
     struct parser_options options = {
         .input = file_input(file),
-        .bytes = {.location = &file->location, .may_grow = file_may_grow(file), .is_hashed = !file->is_alone},
+        .bytes = {.location = &file->location, .may_grow = file_may_grow(file), .is_hashed = !file->is_unique},
         .head = file->head,
         .header = file->header,
         .goal = transfer->match.goal,
@@ -195,14 +195,14 @@ static void open_parser(struct transfer *transfer, struct batcher *batcher)
     options.input.turn = file->turn;
     transfer->parser = budget_alloc(file->context->budget, sizeof *transfer->parser);
     transfer->state = TRANSFER_PARSING;
-    transfer->flushed_ns = clock_monotonic_ns();
+    transfer->sent_ns = clock_monotonic_ns();
     struct error error;
     int status = parser_open(transfer->parser, &options, &error);
     if (status < 0)
         handle_failure(transfer, status, &error);
 }
 
-/* A file with nothing new is still read if its family's later turns need to know which counters it gave. */
+/* A file with nothing new is still read if its group's later turns need to know which counters it gave. */
 static void pass_over(struct transfer *transfer)
 {
     count_as_read(transfer->file);
@@ -217,12 +217,12 @@ static void pass_over(struct transfer *transfer)
         drain_next(transfer);
 }
 
-/* Of the files that have one content, the one with news has the stream. */
-static void take_stream_from(struct transfer *other)
+/* Several files can have one content. The stream goes to the one with new rows. */
+static void displace(struct transfer *other)
 {
-    hand_over(other);
-    other->file->is_changed |= !is_in_step(other);
-    be_done(other);
+    flush_and_close_parser(other);
+    other->file->is_changed |= !is_up_to_date(other);
+    set_done(other);
 }
 
 /* A file with nothing new opens the stream too if that is free, so as to end only when its rows are in a checkpoint. */
@@ -234,8 +234,8 @@ static enum transfer_activity open_stream(struct transfer *transfer)
     if (!content_update(content))
         return TRANSFER_BLOCKED;
     struct transfer *other = content->sender;
-    bool takes_stream = match->has_news || (!other && !content->is_leased && content->bookmark.offset);
-    if (takes_stream && content->is_leased && !content->table->is_closing &&
+    bool needs_stream = match->has_new_text || (!other && !content->is_leased && content->bookmark.offset);
+    if (needs_stream && content->is_leased && !content->table->is_closing &&
         clock_monotonic_ns() < content->table->yield_until_ns) {
         transfer->is_yielding = true;
         transfer->due_ns = content->table->yield_until_ns;
@@ -243,27 +243,27 @@ static enum transfer_activity open_stream(struct transfer *transfer)
         match_free(match, file);
         return TRANSFER_BUSY;
     }
-    if (takes_stream && other && other->state == TRANSFER_PARSING)
+    if (needs_stream && other && other->state == TRANSFER_PARSING)
         return TRANSFER_WAITING;
-    if (takes_stream && !content_is_ready(content))
+    if (needs_stream && !content_is_ready(content))
         return TRANSFER_BLOCKED;
-    if (takes_stream && other && is_in_step(transfer))
-        take_stream_from(other);
-    if (takes_stream && !is_in_step(transfer)) {
+    if (needs_stream && other && is_up_to_date(transfer))
+        displace(other);
+    if (needs_stream && !is_up_to_date(transfer)) {
         match_restart(match, file);
         transfer->state = TRANSFER_MATCHING;
         return TRANSFER_BUSY;
     }
 
     match_report(match, file);
-    if (takes_stream) {
+    if (needs_stream) {
         content->sender = transfer;
         transfer->has_new_name =
             match->name_count && file->has_name && !content_keys_equal(match->names[0]->target, content->key);
     }
     if (transfer->has_new_name)
-        content_take_name(content, match->names[0]);
-    if (match->has_news)
+        content_add_name(content, match->names[0]);
+    if (match->has_new_text)
         open_parser(transfer, stream_batcher(content->stream));
     else
         pass_over(transfer);
@@ -286,12 +286,12 @@ static void rest(struct transfer *transfer)
 {
     struct parser *parser = transfer->parser;
     bool is_cheap = byte_stream_offset(parser->bytes) <= CHEAP_REPLAY_SIZE;
-    flush(transfer);
+    send_parsed(transfer);
     byte_stream_rest(parser->bytes);
     transfer->state = TRANSFER_RESTING;
     if (parser->bytes_state == BYTES_HOLED || !(transfer->must_make_room || has_used(transfer, is_cheap ? 2 : 3)))
         return;
-    hand_over(transfer);
+    flush_and_close_parser(transfer);
     if (!transfer->match.content->is_held)
         batcher_restart(stream_batcher(transfer->match.content->stream));
     if (has_used(transfer, 3))
@@ -304,7 +304,7 @@ bool transfer_wake(struct transfer *transfer)
     transfer->must_make_room =
         has_used(transfer, transfer->parser ? 2 : 3) && clock_monotonic_ns() - file->changed_ns >= 2 * QUIET_NS;
     if (!file->is_changed && !file->is_renamed && !file->is_last_look && !transfer->must_make_room &&
-        (!transfer->parser || parser_is_idle(transfer->parser)) && is_in_step(transfer))
+        (!transfer->parser || parser_is_idle(transfer->parser)) && is_up_to_date(transfer))
         return false;
     transfer->state = TRANSFER_PARSING;
     return true;
@@ -321,12 +321,12 @@ static void reopen_parser(struct transfer *transfer)
         drain_next(transfer);
 }
 
-static void take_new_name(struct transfer *transfer)
+static void send_new_name(struct transfer *transfer)
 {
     struct content_key keys[FILE_NAME_COUNT];
     file_name_keys(transfer->file, false, keys);
     struct content *name = contents_get(&transfer->file->context->contents, keys[0]);
-    content_take_name(transfer->match.content, name);
+    content_add_name(transfer->match.content, name);
     content_release(name);
     transfer->file->is_renamed = false;
     transfer->has_new_name = true;
@@ -340,9 +340,9 @@ static int advance(struct transfer *transfer, struct error *error)
     parser->input.path = renamed.path;
     parser->input.absolute_path = renamed.absolute_path;
     if (file->is_renamed && !transfer->discard)
-        take_new_name(transfer);
+        send_new_name(transfer);
     if (file->is_last_look && !parser->is_last_look)
-        parser_take_last_look(parser, file->context->contents.is_closing);
+        parser_begin_last_look(parser, file->context->contents.is_closing);
     if (file->is_changed && (!file->has_only_grown || !file_may_grow(file)) && parser->bytes_state != BYTES_FLOWING)
         return -ESTALE;
     if (file->has_only_grown && file_may_grow(file) && !transfer->discard)
@@ -357,9 +357,9 @@ static enum transfer_activity handle_cut_line(struct transfer *transfer)
     struct file *file = transfer->file;
     struct parser *parser = transfer->parser;
     struct stat status;
-    parser->takes_cut_line =
+    parser->counts_cut_line =
         file->location.is_pipe || !file->has_name || fstat(byte_stream_descriptor(parser->bytes), &status) < 0;
-    if (parser->takes_cut_line)
+    if (parser->counts_cut_line)
         return TRANSFER_BUSY;
     if (!transfer->quiet_ns) {
         int64_t age_ns = clock_unix_ns() - modified_ns_of(&status);
@@ -370,8 +370,8 @@ static enum transfer_activity handle_cut_line(struct transfer *transfer)
         transfer->due_ns = transfer->quiet_ns;
         return TRANSFER_WAITING;
     }
-    parser->takes_cut_line = !has_grown && !writers_have(&file->context->writers, &status);
-    if (!parser->takes_cut_line) {
+    parser->counts_cut_line = !has_grown && !writers_have(&file->context->writers, &status);
+    if (!parser->counts_cut_line) {
         log_limited(&file->context->file_limit, "%s:%" PRIu64 ": is still being written, so it is left for next time",
                     file->path, parser->input.line + 1);
         drain_next(transfer);
@@ -407,11 +407,11 @@ static enum transfer_activity parse_some(struct transfer *transfer)
         count_outcome(transfer);
         rest(transfer);
     } else if (batcher_is_full(parser->input.batcher) ||
-               clock_monotonic_ns() - transfer->flushed_ns >= FLUSH_INTERVAL_NS) {
-        flush(transfer);
+               clock_monotonic_ns() - transfer->sent_ns >= BATCH_INTERVAL_NS) {
+        send_parsed(transfer);
     } else if (state != PARSER_BUSY) {
-        transfer->due_ns = MIN(transfer->flushed_ns + FLUSH_INTERVAL_NS,
-                               state == PARSER_PACED ? parser->input.pacer.due_ns : INT64_MAX);
+        transfer->due_ns =
+            MIN(transfer->sent_ns + BATCH_INTERVAL_NS, state == PARSER_PACED ? parser->input.pacer.due_ns : INT64_MAX);
         return TRANSFER_WAITING;
     }
     return TRANSFER_BUSY;
@@ -420,11 +420,11 @@ static enum transfer_activity parse_some(struct transfer *transfer)
 /* The file is kept until its rows are safe, so that it can be read again if they are lost. A pipe cannot be. */
 static enum transfer_activity drain(struct transfer *transfer)
 {
-    if (is_sender(transfer) && !is_in_step(transfer))
+    if (is_sender(transfer) && !is_up_to_date(transfer))
         start_over(transfer);
     else if (!is_sender(transfer) || transfer->file->location.is_pipe || transfer->file->is_changed ||
              content_drain(transfer->match.content))
-        be_done(transfer);
+        set_done(transfer);
     return TRANSFER_WAITING;
 }
 

@@ -27,11 +27,11 @@ struct transfer {
     enum transfer_state state;
     struct match match;
     struct parser *parser;
-    struct batcher *discard; /* in place of the stream's, for a replay that only claims the family's counters */
+    struct batcher *discard; /* in place of the stream's, for a replay that only claims the group's counters */
     bool has_new_name;       /* that the aggregator has yet to hear of */
     bool is_yielding;        /* to another agent, until `due_ns` */
     bool must_make_room;
-    int64_t flushed_ns, due_ns;
+    int64_t sent_ns, due_ns;
     int64_t quiet_ns; /* when a last line without a newline has been waited for long enough; 0 until one is met */
 };
 

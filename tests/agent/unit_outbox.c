@@ -80,7 +80,7 @@ static struct stream *send_three(struct outbox *outbox)
     struct text position;
     struct stream *stream = stream_open(outbox, TEXT("file"));
     stream_resume(stream, &(struct opened){0});
-    assert_true(stream_take_rewind(stream, &position));
+    assert_true(stream_poll_rewind(stream, &position));
     assert_int_equal(flush_one(stream, 0, "a") + flush_one(stream, 0, "b") + flush_one(stream, 0, "c"), 0);
     return stream;
 }
@@ -94,7 +94,7 @@ TEST(a_file_that_was_given_up_is_read_again_from_what_was_counted)
     stream_resume(stream, &opened);
 
     struct text position;
-    assert_true(stream_take_rewind(stream, &position) && text_is(position, "b"));
+    assert_true(stream_poll_rewind(stream, &position) && text_is(position, "b"));
     assert_int_equal(flush_one(stream, 0, "c"), 0);
     const msgpack_object *batch = newest_batch(&unpacker, stream);
     assert_true(as_int(field(batch, "seq"), 0) == 3 && as_bool(field(batch, "forget")));
