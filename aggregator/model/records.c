@@ -72,18 +72,6 @@ static inline void add_classes(struct class_sums *classes, const struct chunk *c
     }
 }
 
-/* The same where each thread has a slot of its own, and no sum can wrap. */
-static inline void add_classes_directly(struct class_sums *classes, const struct chunk *chunk)
-{
-    uint64_t *sums = (uint64_t *)classes->sums;
-    uint32_t indices[CHUNK_ROWS];
-    size_t count = chunk->count;
-    for (size_t i = 0; i < count; i++)
-        indices[i] = (uint32_t)(chunk->threads[i] * SLOT_SUM_COUNT + chunk->sites[i] % SLOT_SUM_COUNT);
-    for (size_t i = 0; i < count; i++)
-        sums[indices[i]] += chunk->weights[i];
-}
-
 /* The hot loop: a thread record becomes one write buffer cell. */
 VECTORISED static void add_weights(struct node *node, struct write_buffer *write_buffer,
                                    const struct resolved_table *resolved)
@@ -111,10 +99,7 @@ VECTORISED static void add_weights(struct node *node, struct write_buffer *write
             uint64_t key = row_key(ROW_SITE, (uint32_t)chunk.sites[i] >> REF_SHIFT, 0, 0);
             cells[i] = (struct write_buffer_cell){write_buffer_key(key, (uint32_t)chunk.threads[i]), chunk.weights[i]};
         }
-        if (node->threads.count <= SLOT_COUNT && !sums_could_wrap)
-            add_classes_directly(&classes, &chunk);
-        else
-            add_classes(&classes, &chunk, sums_could_wrap);
+        add_classes(&classes, &chunk, sums_could_wrap);
     }
     for (size_t slot = 0; slot < slot_count; slot++)
         flush_slot(&classes, slot);
