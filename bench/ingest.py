@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import lz4.block
 import numpy as np
 
 from bench import measure
 from bench.wire_peers import Receiver, clickhouse, netdata
 from bench.wire_work import SAMPLE_HZ, Batch, Numbers, Work, dispatch_work, thread_work
+from simulation import Simulation
 from wire import Connection
 
 SAMPLE_NS = 10**9 // SAMPLE_HZ
@@ -34,23 +34,11 @@ WORKS: dict[str, tuple[Callable[[], Work], int]] = {
 }
 
 
-def column(values: Numbers) -> Any:
-    """As an agent packs it."""
-    width = np.min_scalar_type(int(values.max())).itemsize
-    plain = values.astype(f"<u{width}").tobytes()
-    packed = lz4.block.compress(plain, store_size=False)
-    sparse_width = (int(values.max()).bit_length() + 7) // 8 or 1
-    mask = np.packbits(values.ravel() != 0, bitorder="little").tobytes()
-    nonzero = values[values != 0].astype("<u8").view(np.uint8).reshape(-1, 8)[:, :sparse_width].tobytes()
-    sparse_size = len(mask) + len(nonzero)
-    if len(plain) < 512 or min(len(packed), sparse_size) > 0.75 * len(plain):
-        return plain
-    if len(packed) <= sparse_size:
-        return {"width": width, "lz4": packed}
-    return {"width": sparse_width, "mask": mask, "nonzero": nonzero}
+def table_of(work: Work, batch: Batch, packer: Simulation) -> dict[str, Any]:
+    def column(values: Numbers) -> Any:
+        """Packed by the agent's own code."""
+        return packer.command("pack", values=values.astype("<u8").tobytes())["column"]
 
-
-def table_of(work: Work, batch: Batch) -> dict[str, Any]:
     if not work.counters:
         return {"kind": "threads", "rows": len(batch.sites), "scale": SAMPLE_NS, "thread": column(batch.owners),
                 "site": column(batch.sites), "weight": column(batch.values)}
@@ -73,7 +61,9 @@ def names_of(work: Work) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def perfweir(work: Work, scratch: Path) -> Iterator[Receiver]:
-    parts = [[{"job": "bench", "node": f"n{batch.node}", "tables": [table_of(work, batch)]}] for batch in work.batches]
+    with Simulation() as packer:
+        parts = [[{"job": "bench", "node": f"n{batch.node}", "tables": [table_of(work, batch, packer)]}]
+                 for batch in work.batches]
     with measure.serving(scratch / "state") as server, contextlib.ExitStack() as stack:
         streams = [stack.enter_context(Connection(scratch / "state/endpoint")).open() for _ in range(work.nodes)]
         for node, stream in enumerate(streams):

@@ -87,11 +87,29 @@ static int limit_numbers(struct simulator *simulator, const msgpack_object *comm
     return 0;
 }
 
+/* Replies with the `values` as an agent would pack them, for benchmarks. They come as a column of width 8. */
+static int pack_column(struct simulator *simulator, const msgpack_object *command)
+{
+    struct text bytes = as_text(field(command, "values"));
+    size_t count = bytes.length / sizeof(uint64_t);
+    uint64_t *values = budget_alloc(NULL, bytes.length);
+    for (size_t i = 0; i < count; i++)
+        values[i] = column_at((struct column){(const uint8_t *)bytes.bytes, sizeof *values}, i);
+    struct buffer scratch = {0};
+    struct packer packer = {.out = &simulator->reply};
+    pack_map(&packer, NULL);
+    column_pack(&packer, "column", values, count, true, &scratch);
+    pack_end(&packer);
+    buffer_free(&scratch);
+    budget_free(NULL, values);
+    return 0;
+}
+
 static const struct {
     const char *type;
     int (*run)(struct simulator *simulator, const msgpack_object *command);
-} commands[] = {
-    {"repeat", repeat}, {"query", answer}, {"end", end_stream}, {"reload", reload}, {"limit", limit_numbers}};
+} commands[] = {{"repeat", repeat}, {"query", answer},        {"end", end_stream},
+                {"reload", reload}, {"limit", limit_numbers}, {"pack", pack_column}};
 
 static void obey(struct simulator *simulator, const msgpack_object *command)
 {
