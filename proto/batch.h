@@ -17,8 +17,8 @@ struct batch_header {
     int64_t from_ns, to_ns; /* on the agent's monotonic clock; equal for a source that covers no time, such as a file */
     bool merged;            /* holds several intervals */
     bool forget;            /* the stream's earlier ids are void */
-    struct text position;   /* how far the source has read, in a form of its own; the aggregator only keeps it */
-    struct text note;       /* replaces the stream's note unless it is empty; the aggregator only keeps it */
+    struct text position;   /* how far the source has read; opaque to the aggregator, which stores it */
+    struct text note;       /* opaque too; replaces the stream's note unless it is empty */
     struct text alias;      /* a further key by which `find` leads to the stream from now on; may be empty */
 };
 

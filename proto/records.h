@@ -87,8 +87,8 @@ enum thread_role { ROLE_UNKNOWN, ROLE_WORKER, ROLE_HELPER, ROLE_COUNT };
 extern const char *const thread_role_names[ROLE_COUNT];
 
 /* The helper with this tid and no pid holds the time of threads that there was no room to tell apart. */
-#define POOL_TID UINT32_MAX
-#define POOL_THREAD_NAME "(other threads)"
+#define OTHER_THREADS_TID UINT32_MAX
+#define OTHER_THREADS_NAME "(other threads)"
 
 /* Identified, on its node, by pid and tid. */
 struct thread {

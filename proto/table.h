@@ -40,9 +40,9 @@ struct channel_counter {
 struct table {
     enum table_kind kind;
     size_t rows;
-    uint64_t records;  /* how many of the source's the rows stand for */
+    uint64_t records;  /* how many of the source's records the rows stand for */
     uint64_t scale;    /* of the weights */
-    uint64_t heaviest; /* weight, scaled */
+    uint64_t heaviest; /* the largest weight, times the scale */
     struct column columns[COLUMN_NAME_COUNT];
 
     size_t scalar_count;

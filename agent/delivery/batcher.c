@@ -211,7 +211,7 @@ uint32_t batcher_kernel(struct batcher *batcher, struct text raw_name)
 uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread)
 {
     static const struct thread others = {
-        .tid = POOL_TID, .name = {POOL_THREAD_NAME, sizeof POOL_THREAD_NAME - 1}, .role = ROLE_HELPER};
+        .tid = OTHER_THREADS_TID, .name = {OTHER_THREADS_NAME, sizeof OTHER_THREADS_NAME - 1}, .role = ROLE_HELPER};
     uint64_t key = open_table_key(thread->pid, thread->tid);
     if (thread != &others && is_overfull(batcher)) {
         batcher->renewal_wanted = true;

@@ -1,8 +1,8 @@
 #include "aggregator/findings/analysis.h"
 
-static double wall_of(const struct analysis *analysis, enum family family)
+static double wall_of(const struct analysis *analysis, enum processor processor)
 {
-    return family == FAMILY_GPU ? analysis->gpu_wall_ns : analysis->cpu_wall;
+    return processor == PROCESSOR_GPU ? analysis->gpu_wall_ns : analysis->cpu_wall;
 }
 
 struct buffer *analysis_add(struct analysis *analysis, enum finding_kind kind, uint64_t subject)
@@ -13,14 +13,14 @@ struct buffer *analysis_add(struct analysis *analysis, enum finding_kind kind, u
     return &finding->text;
 }
 
-void analysis_conclude(struct analysis *analysis, const char *remedy, enum family family, double saving)
+void analysis_conclude(struct analysis *analysis, const char *remedy, enum processor processor, double saving)
 {
     struct finding *finding = &analysis->findings.items[analysis->findings.count - 1];
-    double wall = wall_of(analysis, family);
+    double wall = wall_of(analysis, processor);
     if (!(saving > 0 && wall > 0))
         return;
     finding->saving = round(fmin(saving, wall));
-    finding->is_time = family == FAMILY_GPU || analysis->rollup->is_time;
+    finding->is_time = processor == PROCESSOR_GPU || analysis->rollup->is_time;
     buffer_printf(&finding->text, "; %s saves up to ", remedy);
     if (finding->is_time)
         buffer_printf(&finding->text, "%s (%.0f%%)", duration_label(finding->saving).text,
@@ -29,7 +29,7 @@ void analysis_conclude(struct analysis *analysis, const char *remedy, enum famil
         buffer_printf(&finding->text, "%.0f%%", 100 * finding->saving / wall);
 }
 
-bool analysis_is_worth(const struct analysis *analysis, enum family family, double saving)
+bool analysis_is_worth(const struct analysis *analysis, enum processor processor, double saving)
 {
-    return saving > 0 && saving >= SAVING_SHARE_MIN * wall_of(analysis, family);
+    return saving > 0 && saving >= SAVING_SHARE_MIN * wall_of(analysis, processor);
 }

@@ -15,10 +15,10 @@ FINDING_KINDS(DECLARE_FINDER)
 struct buffer *analysis_add(struct analysis *analysis, enum finding_kind kind, uint64_t subject);
 
 /* Gives the last finding its saving, and ends its sentence: "; evening it out saves up to 3.10 s (5%)". */
-void analysis_conclude(struct analysis *analysis, const char *remedy, enum family family, double saving);
+void analysis_conclude(struct analysis *analysis, const char *remedy, enum processor processor, double saving);
 
 /* Whether a saving is large enough to report. False for NAN. */
-bool analysis_is_worth(const struct analysis *analysis, enum family family, double saving);
+bool analysis_is_worth(const struct analysis *analysis, enum processor processor, double saving);
 
 /* Whether the query leaves out some of a node's threads or devices. */
 static inline bool analysis_is_narrowed(const struct analysis *analysis)

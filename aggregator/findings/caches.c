@@ -96,7 +96,7 @@ static void report_hot_channel(const struct candidate *candidate, const struct r
         buffer_printf(text, "%.0f%% of the", floor(100 * hot_sum / channels->sum));
     buffer_printf(text, " %s (%s) in ", request->noun, request->name);
     say_site(text, candidate->kernel);
-    analysis_conclude(candidate->analysis, "spreading the addresses", FAMILY_GPU,
+    analysis_conclude(candidate->analysis, "spreading the addresses", PROCESSOR_GPU,
                       candidate->time_ns * (1 - 1 / channels->skew));
 }
 
@@ -143,7 +143,7 @@ static void check_hit_rate(const struct candidate *candidate)
         return;
     buffer_printf(text, "only %.1f%% of L2 accesses hit in ", rate_pct);
     say_site(text, candidate->kernel);
-    analysis_conclude(candidate->analysis, "hitting half of the time", FAMILY_GPU,
+    analysis_conclude(candidate->analysis, "hitting half of the time", PROCESSOR_GPU,
                       candidate->time_ns * (HIT_RATE_FAIR_PCT - rate_pct) / (100 - rate_pct));
 }
 
@@ -157,7 +157,7 @@ static void check_latency(const struct candidate *candidate)
         return;
     buffer_printf(text, "a fabric %s takes %.0f cycles in ", latencies[cycles.heaviest].noun, cycles.max);
     say_site(text, candidate->kernel);
-    analysis_conclude(candidate->analysis, "a usual latency", FAMILY_GPU,
+    analysis_conclude(candidate->analysis, "a usual latency", PROCESSOR_GPU,
                       candidate->time_ns * (1 - LATENCY_USUAL_CYCLES / cycles.max));
 }
 

@@ -49,7 +49,7 @@ static void report_uneven(struct analysis *analysis, const struct site_figures *
     else
         buffer_printf(text, "its slowest thread");
     buffer_printf(text, " takes %.2f× the mean", spread.imbalance);
-    analysis_conclude(analysis, "evening it out", FAMILY_CPU, saving);
+    analysis_conclude(analysis, "evening it out", PROCESSOR_CPU, saving);
 }
 
 /* Uneven functions are often instances of one template, so their names are shortened together to stay distinct. They
@@ -92,14 +92,14 @@ static void report_serial(struct analysis *analysis, const struct peers *serial,
     else
         buffer_printf(text, "one thread");
     buffer_printf(text, " runs it alone");
-    analysis_conclude(analysis, "sharing it out", FAMILY_CPU, saving);
+    analysis_conclude(analysis, "sharing it out", PROCESSOR_CPU, saving);
 }
 
 void find_uneven_functions(struct analysis *analysis)
 {
     const struct rollup *rollup = analysis->rollup;
     double lost = mean_idle_time(analysis);
-    if (rollup->among_threads.count < 2 || !analysis_is_worth(analysis, FAMILY_CPU, lost))
+    if (rollup->among_threads.count < 2 || !analysis_is_worth(analysis, PROCESSOR_CPU, lost))
         return;
     struct ranking uneven = {rollup->budget, .limit = UNEVEN_COUNT_MAX};
     struct peers serial = {0};
@@ -108,12 +108,12 @@ void find_uneven_functions(struct analysis *analysis)
         double excess = excess_of(rollup, &rollup->sites.items[index], &spread);
         if (excess > 0 && is_serial(rollup, &spread))
             peers_add(&serial, excess, index);
-        else if (analysis_is_worth(analysis, FAMILY_CPU, excess))
+        else if (analysis_is_worth(analysis, PROCESSOR_CPU, excess))
             ranking_offer(&uneven, excess, index);
     }
     ranking_sort(&uneven);
     report_all_uneven(analysis, &uneven, lost);
-    if (analysis_is_worth(analysis, FAMILY_CPU, serial.sum))
+    if (analysis_is_worth(analysis, PROCESSOR_CPU, serial.sum))
         report_serial(analysis, &serial, fmin(serial.sum, lost));
     ranking_free(&uneven);
 }

@@ -58,7 +58,7 @@ void find_idle_gpus(struct analysis *analysis)
     buffer_printf(text, " is mostly idle");
     say_others(text, "are", (size_t)idle.count - 1, "GPU");
     buffer_printf(text, ": it runs kernels %.0f%% of the time", 100 * (1 - idle.max));
-    analysis_conclude(analysis, "keeping every GPU busy", FAMILY_GPU,
+    analysis_conclude(analysis, "keeping every GPU busy", PROCESSOR_GPU,
                       fmax(least_idle, idle.sum / (double)rollup->device_count) * analysis->gpu_wall_ns);
 }
 
@@ -142,7 +142,7 @@ static void report_sharing(struct analysis *analysis, const struct sharing *shar
         buffer_printf(text, " take turns on CPU %" PRIu32, sharing->location.cpu);
     if (count > 1)
         buffer_printf(text, ", one of %zu that are shared", count);
-    analysis_conclude(analysis, "a core for each", FAMILY_CPU, sharing->lost_share * analysis->cpu_wall);
+    analysis_conclude(analysis, "a core for each", PROCESSOR_CPU, sharing->lost_share * analysis->cpu_wall);
 }
 
 static void find_queueing(struct analysis *analysis)
@@ -156,7 +156,8 @@ static void find_queueing(struct analysis *analysis)
                   "threads that are ready to run wait for a CPU %.0f%% of the time, since %s", 100 * (1 - running),
                   (double)rollup->worker_count > analysis->cores->cpus ? "they outnumber the CPUs"
                                                                        : "they share cores with other work");
-    analysis_conclude(analysis, "a core for each", FAMILY_CPU, wide_to_double(rollup->longest) * queued_ratio(rollup));
+    analysis_conclude(analysis, "a core for each", PROCESSOR_CPU,
+                      wide_to_double(rollup->longest) * queued_ratio(rollup));
 }
 
 void find_shared_cores(struct analysis *analysis)

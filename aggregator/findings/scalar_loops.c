@@ -39,7 +39,7 @@ static void report_loops(struct analysis *analysis, const struct peers *coverage
     struct instruction_mix mix = site_of(rollup_site(rollup, hottest)).mix;
     buffer_printf(text, ": it takes %.0f%% of the time, and %u of its %u floating-point instructions work on vectors",
                   coverages_pct->max, mix.vector, mix.floating);
-    analysis_conclude(analysis, "doing two numbers at a time", FAMILY_CPU, half_of(rollup, coverages_pct->sum));
+    analysis_conclude(analysis, "doing two numbers at a time", PROCESSOR_CPU, half_of(rollup, coverages_pct->sum));
 }
 
 /* VTune's snapshot knows how the arithmetic was done, but not where. */

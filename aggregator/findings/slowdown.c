@@ -90,18 +90,18 @@ static struct rise find_risen_member(const struct rollup *before, const struct r
 static double share_of(const struct rollup *rollup, uint32_t site, bool is_waiting)
 {
     const struct site_figures *figures = rollup_figures(rollup, site);
-    bool on_gpu = site_family(rollup->job->catalog.sites.items[site]) == FAMILY_GPU;
+    bool on_gpu = site_processor(rollup->job->catalog.sites.items[site]) == PROCESSOR_GPU;
     struct usage usage = on_gpu ? rollup->gpu.usage : rollup->usage;
     return figures ? wide_to_double(figures->weight) / wide_to_double(is_waiting ? usage.weight : usage.useful) : 0;
 }
 
-static struct rise find_risen_site(const struct rollup *before, const struct rollup *after, enum family family,
+static struct rise find_risen_site(const struct rollup *before, const struct rollup *after, enum processor processor,
                                    bool is_waiting)
 {
     struct rise largest = {0};
     array_each (figures, &after->sites) {
         const struct site_entry *site = rollup_site(after, figures);
-        if (site_family(site) == family && !site_is_detail(site->kind) && !site->is_other &&
+        if (site_processor(site) == processor && !site_is_detail(site->kind) && !site->is_other &&
             category_is_waiting(site->category) == is_waiting)
             offer_rise(&largest, (struct rise){figures->site, share_of(before, figures->site, is_waiting),
                                                share_of(after, figures->site, is_waiting)});
@@ -110,12 +110,12 @@ static struct rise find_risen_site(const struct rollup *before, const struct rol
 }
 
 static void say_changes(struct buffer *text, const struct rollup *before, const struct rollup *after,
-                        enum family family)
+                        enum processor processor)
 {
-    enum level level = family == FAMILY_GPU     ? LEVEL_DEVICE
-                       : after->ranks.count > 1 ? LEVEL_RANK
-                       : after->nodes.count > 1 ? LEVEL_NODE
-                                                : LEVEL_THREAD;
+    enum level level = processor == PROCESSOR_GPU ? LEVEL_DEVICE
+                       : after->ranks.count > 1   ? LEVEL_RANK
+                       : after->nodes.count > 1   ? LEVEL_NODE
+                                                  : LEVEL_THREAD;
     const char *joint = ": ";
     struct rise rise = find_risen_member(before, after, level);
     if (rise.to > 0) {
@@ -125,7 +125,7 @@ static void say_changes(struct buffer *text, const struct rollup *before, const 
         joint = ", ";
     }
     for (int is_waiting = 0; is_waiting <= 1; is_waiting++) {
-        rise = find_risen_site(before, after, family, is_waiting);
+        rise = find_risen_site(before, after, processor, is_waiting);
         if (rise.to == 0)
             continue;
         buffer_printf(text, "%s", joint);
@@ -157,12 +157,12 @@ static void report_slowdown(struct analysis *analysis, const struct pace *pace, 
     struct query later = {.from_ns = began_ns, .to_ns = FOREVER_NS};
     rollup_stretch(&before, analysis, &earlier);
     rollup_stretch(&after, analysis, &later);
-    say_changes(text, &before, &after, pace->family);
+    say_changes(text, &before, &after, pace->processor);
     rollup_free(&before);
     rollup_free(&after);
 
     double span_ns = (double)(analysis->rollup->span.to_ns - analysis->rollup->span.from_ns);
-    analysis_conclude(analysis, "its former pace", pace->family, lost * fmin(fall->after_ns, span_ns));
+    analysis_conclude(analysis, "its former pace", pace->processor, lost * fmin(fall->after_ns, span_ns));
 }
 
 void find_slowdown(struct analysis *analysis)

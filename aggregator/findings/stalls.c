@@ -68,7 +68,7 @@ void find_stalls(struct analysis *analysis)
     if (others)
         buffer_printf(text, ", and %zu more %s%s no work either", others, level_nouns[level],
                       others == 1 ? " does" : "s do");
-    analysis_conclude(analysis, "avoiding that", FAMILY_CPU, named->max);
+    analysis_conclude(analysis, "avoiding that", PROCESSOR_CPU, named->max);
 }
 
 void find_silent_agents(struct analysis *analysis)

@@ -4,9 +4,9 @@
 #define EXPLAINS_FROM (2.0 / 3) /* a rank or node with this much of a thread's excess is named instead */
 #define MOVING_SHARE_MIN 0.05
 
-static enum family family_of(enum level level)
+static enum processor processor_of(enum level level)
 {
-    return level == LEVEL_DEVICE ? FAMILY_GPU : FAMILY_CPU;
+    return level == LEVEL_DEVICE ? PROCESSOR_GPU : PROCESSOR_CPU;
 }
 
 /* What the heaviest has above the mean; 0 if that is little, or may be noise. */
@@ -15,7 +15,8 @@ static double excess_at(const struct analysis *analysis, enum level level)
     const struct rollup *rollup = analysis->rollup;
     const struct peers *peers = level_peers(rollup, level);
     double mean = peers_mean(peers), excess = peers->max - mean;
-    if (peers->count < 2 || peers->max < UNEVEN_FROM * mean || !analysis_is_worth(analysis, family_of(level), excess))
+    if (peers->count < 2 || peers->max < UNEVEN_FROM * mean ||
+        !analysis_is_worth(analysis, processor_of(level), excess))
         return 0;
     if (level == LEVEL_DEVICE)
         return excess;
@@ -72,7 +73,7 @@ static void report_straggler(struct analysis *analysis, struct outlier outlier)
     say_others(text, "do", MAX(outlier.laggards, 1) - 1, noun);
     buffer_printf(text, ": it works %.2f× as long as the mean %s",
                   1 + outlier.distance / peers_mean(level_peers(rollup, outlier.level)), noun);
-    analysis_conclude(analysis, "evening that out", family_of(outlier.level), outlier.excess);
+    analysis_conclude(analysis, "evening that out", processor_of(outlier.level), outlier.excess);
 }
 
 void find_stragglers(struct analysis *analysis)
@@ -117,5 +118,5 @@ void find_moving_imbalance(struct analysis *analysis)
     say_member(text, rollup, LEVEL_THREAD, last);
     buffer_printf(text, ": the balance is %.0f%% from moment to moment, and %.0f%% overall",
                   100 * analysis->history->balance, 100 * peers_balance(threads));
-    analysis_conclude(analysis, "dynamic scheduling", FAMILY_CPU, hidden);
+    analysis_conclude(analysis, "dynamic scheduling", PROCESSOR_CPU, hidden);
 }

@@ -28,7 +28,7 @@ static void report_waiting(struct analysis *analysis, const struct runtime *runt
     if (rollup->listed_worker_count > 1)
         buffer_printf(text,
                       uneven > saving / 2 ? ", mostly because their work is uneven" : ", though their work is even");
-    analysis_conclude(analysis, "ending the wait", FAMILY_CPU, saving);
+    analysis_conclude(analysis, "ending the wait", PROCESSOR_CPU, saving);
 }
 
 static void find_cpu_waiting(struct analysis *analysis)
@@ -57,9 +57,9 @@ void find_waiting(struct analysis *analysis)
     find_cpu_waiting(analysis);
     double wait_ns = wide_to_double(usage_wait(rollup->gpu.usage)), busy_ns = wide_to_double(rollup->gpu.usage.weight);
     double saving_ns = wait_ns / (double)rollup->device_count;
-    if (wait_ns < WAITING_SHARE_MIN * busy_ns || !analysis_is_worth(analysis, FAMILY_GPU, saving_ns))
+    if (wait_ns < WAITING_SHARE_MIN * busy_ns || !analysis_is_worth(analysis, PROCESSOR_GPU, saving_ns))
         return;
     buffer_printf(analysis_add(analysis, FINDING_WAITING, CATEGORY_GPU),
                   "GPUs spend %.0f%% of their busy time in collectives", 100 * wait_ns / busy_ns);
-    analysis_conclude(analysis, "ending the wait", FAMILY_GPU, saving_ns);
+    analysis_conclude(analysis, "ending the wait", PROCESSOR_GPU, saving_ns);
 }

@@ -89,12 +89,12 @@ static void add_heat(const struct catalog *catalog, const struct sorted_run *sor
     struct site_entry **entries = catalog->sites.items;
     struct tally weights = tally_make(catalog->budget, 1);
     weigh_sites(sorted_run, &weights);
-    double totals[FAMILY_COUNT] = {1, 1};
+    double totals[PROCESSOR_COUNT] = {1, 1};
     for (size_t i = 0; i < weights.keys.count; i++)
-        totals[site_family(entries[weights.keys.items[i]])] += (double)weights.numbers.items[i];
+        totals[site_processor(entries[weights.keys.items[i]])] += (double)weights.numbers.items[i];
     for (size_t i = 0; i < weights.keys.count; i++) {
         uint64_t site = weights.keys.items[i];
-        sites[site].heat += (double)weights.numbers.items[i] / totals[site_family(entries[site])];
+        sites[site].heat += (double)weights.numbers.items[i] / totals[site_processor(entries[site])];
     }
     tally_free(&weights);
 }
@@ -118,10 +118,10 @@ static uint8_t *mark_hot_sites(struct job *job, size_t hot_count)
             add_heat(catalog, *sorted_run, sites);
     qsort(sites, catalog->sites.count, sizeof *sites, hottest_first);
 
-    size_t marked[FAMILY_COUNT] = {0};
+    size_t marked[PROCESSOR_COUNT] = {0};
     for (const struct ranked *site = sites; site < sites + catalog->sites.count && site->heat > 0; site++) {
         const struct site_entry *entry = catalog->sites.items[site->number];
-        marks[site->number] = !entry->is_other && marked[site_family(entry)]++ < hot_count;
+        marks[site->number] = !entry->is_other && marked[site_processor(entry)]++ < hot_count;
     }
     budget_free(job->budget, sites);
     return marks;
@@ -190,8 +190,8 @@ static bool visit_site_ids(struct id_map *ids, uint8_t *marks, bool drop_names)
                 marks[number] = true;
                 continue;
             }
-            *id = catalog_other(catalog, site_family(site), site->category) << REF_SHIFT | (*id & (REF_NAMELESS - 1)) |
-                  REF_NAMELESS;
+            *id = catalog_other(catalog, site_processor(site), site->category) << REF_SHIFT |
+                  (*id & (REF_NAMELESS - 1)) | REF_NAMELESS;
             changed = ids->has_nameless_sites = true;
         }
     }
@@ -203,11 +203,11 @@ static void drop_unused_sites(struct eviction *eviction, struct job *job, bool d
     enum { NEGLIGIBLE_DIVISOR = 64 };
     if (has_many_nodes(job) && job->catalog.sites_size < job_size(job) / NEGLIGIBLE_DIVISOR)
         return;
-    uint8_t *marks = budget_alloc(job->budget, job->catalog.sites.count + FAMILY_COUNT * CATEGORY_COUNT);
+    uint8_t *marks = budget_alloc(job->budget, job->catalog.sites.count + PROCESSOR_COUNT * CATEGORY_COUNT);
     array_each (node, &job->nodes)
         mark_stored_sites(*node, marks);
     struct stream_entry *entry;
-    for (size_t i = 0; job->link_count && (entry = stream_table_at(eviction->streams, i)); i++)
+    for (size_t i = 0; job->stream_count && (entry = stream_table_at(eviction->streams, i)); i++)
         array_each (ids, &entry->id_maps)
             if (ids->job == job)
                 entry->stream.wants_renewal |= visit_site_ids(ids, marks, drop_names);
@@ -220,7 +220,7 @@ static size_t choose_threads(const struct node *node, const struct level *level,
 {
     ARRAY(struct ranked) threads = {0};
     array_each (thread, &node->threads) {
-        if (thread->name && !thread_is_pool(thread))
+        if (thread->name && !thread_is_other(thread))
             *array_push(node->budget, &threads) =
                 (struct ranked){(uint32_t)(thread - node->threads.items), thread_lifetime(thread)};
     }
@@ -228,7 +228,7 @@ static size_t choose_threads(const struct node *node, const struct level *level,
     size_t ended = 0, kept = 0;
     array_each (thread, &threads) {
         /* When a node has ended, so have all its threads; they are kept like running ones. */
-        bool has_ended = node->link_count && node->threads.items[thread->number].ended_ns != FOREVER_NS;
+        bool has_ended = node->stream_count && node->threads.items[thread->number].ended_ns != FOREVER_NS;
         if ((has_ended && ended++ >= level->ended_threads) || kept >= level->threads)
             evicted[thread->number / LANE_COUNT] |= UINT64_C(1) << thread->number % LANE_COUNT;
         else
@@ -262,7 +262,7 @@ static bool redirect_thread_ids(struct id_map *ids)
     bool found = false;
     array_each (number, &ids->numbers[NAME_THREAD]) {
         const struct thread_entry *thread = &ids->node->threads.items[*number];
-        if (!thread->name || thread_is_pool(thread)) {
+        if (!thread->name || thread_is_other(thread)) {
             *number = node_other_thread(ids->node);
             found = true;
         }
@@ -316,7 +316,7 @@ void eviction_archive_jobs(struct eviction *eviction)
     for (size_t i = 0; archive_has_files(eviction->archive) && i < eviction->jobs->count &&
                        eviction_is_above(eviction, EVICT_DOWN_TO);) {
         struct job *job = eviction->jobs->items[i];
-        if (job->link_count || (double)job_size(job) > ARCHIVED_JOB_MAX * (double)eviction->budget->limit) {
+        if (job->stream_count || (double)job_size(job) > ARCHIVED_JOB_MAX * (double)eviction->budget->limit) {
             i++;
             continue;
         }

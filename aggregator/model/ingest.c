@@ -93,7 +93,7 @@ static void check_site_numbers(struct batch *batch, const struct part *part)
     size_t count = item_count(field(part->map, name_list_keys[NAME_SITE])) +
                    item_count(field(part->map, name_list_keys[NAME_KERNEL]));
     const struct job *job = count ? jobs_find(&batch->model->jobs, part->job) : NULL;
-    size_t others = FAMILY_COUNT * CATEGORY_COUNT;
+    size_t others = PROCESSOR_COUNT * CATEGORY_COUNT;
     batch->site_count += count;
     if (job && job->catalog.site_numbers.count + batch->site_count + others > batch->model->number_count_max)
         check_fail(&batch->checker, "job %.*s has too many loops and regions in use; send these with another --job",

@@ -136,7 +136,7 @@ static void load_site(struct loader *loader, const msgpack_object *item)
     struct site site = site_read(&loader->checker, item, SITE_FUNCTION);
     expect(loader, catalog_restore_site(catalog, number, &site), "site");
     if (!loader->checker.status)
-        catalog->sites.items[number]->was_folded = check_bool(&loader->checker, item, "folded");
+        catalog->sites.items[number]->was_merged = check_bool(&loader->checker, item, "folded");
 }
 
 static void load_counter(struct loader *loader, const msgpack_object *item)
@@ -206,7 +206,7 @@ static void load_slices(struct loader *loader, const msgpack_object *item)
     expect(loader, node->slices.count == 0 && !node->older && !loader->older_to_come, "list of slices");
     each_item (each, field(item, "list")) {
         struct slice slice = {.start_ns = read_job_time(loader, each, "start", 0),
-                              .thinned = as_bool(field(each, "thinned"))};
+                              .is_history = as_bool(field(each, "thinned"))};
         slice.reach_ns = read_job_time(loader, each, "reach", slice.start_ns);
         expect(loader,
                slice.reach_ns >= slice.start_ns &&

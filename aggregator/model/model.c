@@ -93,7 +93,7 @@ void model_expire(struct model *model, int64_t now_ns, int64_t keep_ns)
     give_up_on_agents(model, now_ns, MAX(keep_ns, GONE_AFTER_NS));
     for (size_t i = model->jobs.count; i--;) {
         const struct job *job = model->jobs.items[i];
-        if (!job->link_count && now_ns - (job->origin_ns + job->last_ns) > keep_ns) {
+        if (!job->stream_count && now_ns - (job->origin_ns + job->last_ns) > keep_ns) {
             jobs_remove(&model->jobs, i);
             model->revision++;
         }

@@ -104,7 +104,7 @@ static void save_catalog(struct image *image, const struct catalog *catalog)
         struct packer *packer = begin_item(image, "site");
         struct site site = site_of(entry);
         pack_uint(packer, "id", number);
-        pack_bool(packer, "folded", entry->was_folded);
+        pack_bool(packer, "folded", entry->was_merged);
         site_pack(packer, &site);
     }
     array_each (counter, &catalog->counters) {
@@ -156,7 +156,7 @@ static void save_slices(struct image *image, struct node *node)
         pack_int(packer, "start", slice->start_ns);
         if (slice->reach_ns != slice->start_ns)
             pack_int(packer, "reach", slice->reach_ns);
-        if (slice->thinned)
+        if (slice->is_history)
             pack_bool(packer, "thinned", true);
         pack_end(packer);
     }

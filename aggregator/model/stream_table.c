@@ -105,8 +105,8 @@ struct id_map *stream_find_ids(const struct stream_entry *entry, struct text job
 
 struct id_map *stream_add_ids(struct stream_entry *entry, struct job *job, struct node *node)
 {
-    job->link_count++;
-    node->link_count++;
+    job->stream_count++;
+    node->stream_count++;
     struct id_map *ids = keyed_add(&entry->id_maps, id_map_key(text_of(job->name), text_of(node->name)));
     *ids = (struct id_map){.job = job, .node = node};
     return ids;
@@ -135,9 +135,9 @@ void stream_mark_ended(struct stream_entry *entry, int64_t now_ns)
 {
     stream_forget_ids(entry);
     array_each (ids, &entry->id_maps) {
-        ids->job->link_count--;
+        ids->job->stream_count--;
         budget_free(ids->job->budget, ids->unit);
-        if (--ids->node->link_count)
+        if (--ids->node->stream_count)
             continue;
         int64_t ended_ns = MIN(MAX(now_ns - ids->job->origin_ns, ids->job->first_ns), ids->job->last_ns);
         array_each (thread, &ids->node->threads)

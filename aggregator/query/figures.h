@@ -119,10 +119,10 @@ struct rollup {
     struct wide *matched_weights; /* by thread, if the query names sites */
     bool is_focused;
 
-    ARRAY(struct site_figures) sites; /* all that have a row in the span or, if they are too many, the heaviest */
-    uint32_t *site_indices;           /* by site: 1 + its index in `sites` */
-    size_t site_counts[FAMILY_COUNT]; /* of those that could be listed, whether they have figures or not */
-    struct ranking heaviest_pairs;    /* indices into `pairs` */
+    ARRAY(struct site_figures) sites;    /* all that have a row in the span or, if they are too many, the heaviest */
+    uint32_t *site_indices;              /* by site: 1 + its index in `sites` */
+    size_t site_counts[PROCESSOR_COUNT]; /* of those that could be listed, whether they have figures or not */
+    struct ranking heaviest_pairs;       /* indices into `pairs` */
     ARRAY(struct kernel_on_device) pairs;
 
     struct usage usage, helpers_usage;

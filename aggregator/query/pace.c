@@ -4,10 +4,10 @@
 static const struct measure {
     enum fact fact;
     const char *name;
-    enum family family;
+    enum processor processor;
 } measures[] = {
-    {FACT_STEPS, "steps a second", FAMILY_CPU},
-    {FACT_DISPATCHES, "dispatches a second", FAMILY_GPU},
+    {FACT_STEPS, "steps a second", PROCESSOR_CPU},
+    {FACT_DISPATCHES, "dispatches a second", PROCESSOR_GPU},
 };
 
 struct slice_head {
@@ -68,12 +68,12 @@ struct pace pace_of(const struct rollup *rollup)
     struct pace pace = {rollup->budget, .grain = 1};
     for (const struct measure *measure = measures; measure < measures + COUNT_OF(measures); measure++) {
         pace.name = measure->name;
-        pace.family = measure->family;
+        pace.processor = measure->processor;
         if (read_steps(&pace, rollup, measure) > 0)
             return pace;
     }
     pace.name = "useful work a second";
-    pace.family = FAMILY_CPU;
+    pace.processor = PROCESSOR_CPU;
     pace.grain = rollup->noise.sample_weight;
     read_steps(&pace, rollup, NULL);
     return pace;

@@ -13,7 +13,7 @@ struct pace_step {
 struct pace {
     struct budget *budget;
     const char *name; /* of the rate: the best measure that the job has */
-    enum family family;
+    enum processor processor;
     double grain; /* what one event adds to an amount; 0 if amounts are not counts */
     double node_count;
     ARRAY(struct pace_step) steps; /* oldest first */

@@ -81,13 +81,13 @@ static struct team count_team(struct rollup *rollup, struct node_figures *node, 
             continue;
         thread->rank = rank_index;
         usage_add(&team.usage, thread->usage);
-        if (!thread_is_pool(entry))
+        if (!thread_is_other(entry))
             longest = wide_max(longest, thread->usage.weight);
         if (thread->worker) {
             team.workers++;
             team.workers_useful += wide_to_double(thread->usage.useful);
         } else {
-            rollup->helper_count += !thread_is_pool(entry);
+            rollup->helper_count += !thread_is_other(entry);
             usage_add(&rollup->helpers_usage, thread->usage);
         }
     }
@@ -178,7 +178,7 @@ static void read_nodes(struct rollup *rollup, const struct node_visitor *visitor
         span_prefetch(&rollup->span, node + 1, rollup->job->nodes.items + rollup->job->nodes.count);
         bool has_rows = span_merge(&rollup->span, *node, &reader.merge);
         if (!has_rows && rollup->span.kind != SPAN_TOTAL && !span_cuts(&rollup->span, *node) &&
-            ((*node)->link_count == 0 || rollup->span.kind == SPAN_STRETCH))
+            ((*node)->stream_count == 0 || rollup->span.kind == SPAN_STRETCH))
             continue;
         struct node_figures *figures = add_node(rollup, *node);
         rows_read(&reader, figures);
@@ -204,7 +204,7 @@ static void normalise_scales(struct rollup *rollup)
     array_each (node, &rollup->nodes)
         node->scale /= node->node->covered_until_ns == NEVER_NS ? 1 : smallest;
     array_each (site, &rollup->sites) {
-        if (site_family(rollup_site(rollup, site)) == FAMILY_CPU) {
+        if (site_processor(rollup_site(rollup, site)) == PROCESSOR_CPU) {
             site->scaled_sum /= smallest;
             site->scaled_max /= smallest;
         }

@@ -40,7 +40,7 @@ static void compute_scale(struct row_reader *reader)
         figures->scale = 1;
         return;
     }
-    if (node->link_count == 0)
+    if (node->stream_count == 0)
         known_ns +=
             (double)MAX(MIN(reader->covered_until_ns, span->to_ns) - MAX(node->covered_until_ns, span->from_ns), 0);
     figures->scale = known_ns > 0 ? (double)MAX(span->to_ns - span->from_ns, 1) / known_ns : 0;
@@ -98,7 +98,7 @@ static void add_site_total(struct row_reader *reader, const struct row *row)
     struct rollup *rollup = reader->rollup;
     struct site_figures *site = sites_open(rollup, key_site(row->key));
     struct wide weight = row_at(row, TOTAL_WEIGHT);
-    bool on_cpu = site_family(rollup->job->catalog.sites.items[key_site(row->key)]) == FAMILY_CPU;
+    bool on_cpu = site_processor(rollup->job->catalog.sites.items[key_site(row->key)]) == PROCESSOR_CPU;
     if (on_cpu && (row->mask & 1U << TOTAL_WEIGHT) && !rollup_is_by_thread(rollup))
         add_weight(reader, key_site(row->key), site, weight);
     if (!site)

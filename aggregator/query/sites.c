@@ -43,17 +43,17 @@ static void choose_heaviest(struct rollup *rollup, size_t count_max)
             weigh_node(rollup, *node, &merge, weights);
     merge_free(&merge);
 
-    struct ranking rankings[FAMILY_COUNT] = {{rollup->budget, .limit = count_max / 2},
-                                             {rollup->budget, .limit = count_max / 2}};
+    struct ranking rankings[PROCESSOR_COUNT] = {{rollup->budget, .limit = count_max / 2},
+                                                {rollup->budget, .limit = count_max / 2}};
     for (uint32_t site = 0; site < catalog->sites.count; site++) {
         const struct site_entry *entry = catalog->sites.items[site];
         rollup->site_indices[site] = NOT_CHOSEN;
         if (weights[site] > 0 && site_matches(entry, rollup->query)) {
-            ranking_offer(&rankings[site_family(entry)], weights[site], site);
-            rollup->site_counts[site_family(entry)] += !site_is_detail(entry->kind);
+            ranking_offer(&rankings[site_processor(entry)], weights[site], site);
+            rollup->site_counts[site_processor(entry)] += !site_is_detail(entry->kind);
         }
     }
-    for (struct ranking *ranking = rankings; ranking < rankings + FAMILY_COUNT; ranking++) {
+    for (struct ranking *ranking = rankings; ranking < rankings + PROCESSOR_COUNT; ranking++) {
         ranking_sort(ranking);
         array_each (ranked, &ranking->best)
             rollup->site_indices[ranked->number] = 0;
@@ -111,14 +111,15 @@ VECTORISED void site_add_threads(struct site_figures *site, const struct row *ro
     spread_add(&site->shares, shares, count);
 }
 
-struct ranking sites_rank(const struct rollup *rollup, enum family family, size_t limit)
+struct ranking sites_rank(const struct rollup *rollup, enum processor processor, size_t limit)
 {
     struct ranking ranking = {rollup->budget, .limit = limit};
     array_each (site, &rollup->sites) {
         const struct site_entry *entry = rollup_site(rollup, site);
-        if (!site->matches || !site->has_records || site_family(entry) != family || site_is_detail(entry->kind))
+        if (!site->matches || !site->has_records || site_processor(entry) != processor || site_is_detail(entry->kind))
             continue;
-        double untimed = family == FAMILY_GPU ? wide_to_double(wide_difference(site->calls, site->timed_calls)) : 0;
+        double untimed =
+            processor == PROCESSOR_GPU ? wide_to_double(wide_difference(site->calls, site->timed_calls)) : 0;
         /* Ties are broken by key, so that the order does not depend on which site was seen first. */
         uint64_t index = (uint64_t)(site - rollup->sites.items);
         ranking_offer(&ranking, wide_to_double(site->weight) + untimed, entry->key * SITE_COUNT_MAX + index);
@@ -126,20 +127,20 @@ struct ranking sites_rank(const struct rollup *rollup, enum family family, size_
     ranking_sort(&ranking);
     array_each (ranked, &ranking.best)
         ranked->number %= SITE_COUNT_MAX;
-    ranking.offered = MAX(ranking.offered, rollup->site_counts[family]);
+    ranking.offered = MAX(ranking.offered, rollup->site_counts[processor]);
     return ranking;
 }
 
 struct wide site_error(const struct rollup *rollup, const struct site_figures *site)
 {
     const struct site_entry *entry = rollup_site(rollup, site);
-    enum family family = site_family(entry);
+    enum processor processor = site_processor(entry);
     struct wide error = site->unplaced;
     if (entry->is_other)
         return error;
-    if (entry->was_folded)
-        wide_add(&error, wide_difference(rollup->facts[evicted_fact(family)], site->spared));
-    return wide_sum(error, rollup->facts[unseen_fact(family)]);
+    if (entry->was_merged)
+        wide_add(&error, wide_difference(rollup->facts[evicted_fact(processor)], site->spared));
+    return wide_sum(error, rollup->facts[unseen_fact(processor)]);
 }
 
 struct site_spread site_spread_of(const struct rollup *rollup, const struct site_figures *site)

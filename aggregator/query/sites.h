@@ -19,7 +19,7 @@ struct label site_key_label(const struct site_entry *entry);
 bool site_matches(const struct site_entry *entry, const struct query *query);
 
 /* The functions, or the kernels, that the query wants, as indices into `sites`. */
-struct ranking sites_rank(const struct rollup *rollup, enum family family, size_t limit);
+struct ranking sites_rank(const struct rollup *rollup, enum processor processor, size_t limit);
 
 /* What the site's true weight may exceed its figure by. */
 struct wide site_error(const struct rollup *rollup, const struct site_figures *site);

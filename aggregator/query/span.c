@@ -33,7 +33,7 @@ struct span span_of(const struct job *job, const struct query *query, int64_t no
 {
     struct span span = {SPAN_TOTAL, job_timeline(job, now_ns), NEVER_NS, FOREVER_NS, job->first_ns, job->last_ns};
     int64_t latest_ns = MAX(span.timeline.now_ns, job->last_ns);
-    if (job->link_count)
+    if (job->stream_count)
         span.to_ns = latest_ns;
     if (asks_for_window(query)) {
         span.kind = SPAN_WINDOW;
@@ -67,7 +67,7 @@ bool span_merge(const struct span *span, const struct node *node, struct merge *
     if (span->kind == SPAN_TOTAL)
         merge_add(merge, node->older);
     array_each (slice, &node->slices)
-        if (span_holds(span, slice) && !(slice->thinned && span->kind == SPAN_TOTAL))
+        if (span_holds(span, slice) && !(slice->is_history && span->kind == SPAN_TOTAL))
             merge_add(merge, slice->sorted_run);
     return merge->cursors.count > 0;
 }

@@ -139,7 +139,7 @@ void functions_pack(struct job_writer *writer)
 {
     const struct rollup *rollup = writer->rollup;
     writer_open_list(writer, "functions");
-    struct ranking ranking = sites_rank(rollup, FAMILY_CPU, writer_row_limit(writer));
+    struct ranking ranking = sites_rank(rollup, PROCESSOR_CPU, writer_row_limit(writer));
     struct outline outline = {rollup, .loops.indices.budget = rollup->budget, .first_loops.budget = rollup->budget,
                               .counters = {rollup, OWNER_FUNCTION}};
     gather_loops(&outline);
@@ -243,6 +243,6 @@ void kernels_pack(struct job_writer *writer)
 {
     const struct rollup *rollup = writer->rollup;
     writer_open_list(writer, "kernels");
-    struct ranking ranking = sites_rank(rollup, FAMILY_GPU, writer_row_limit(writer));
+    struct ranking ranking = sites_rank(rollup, PROCESSOR_GPU, writer_row_limit(writer));
     pack_ranked(writer, &ranking, OWNER_KERNEL, pack_kernel);
 }

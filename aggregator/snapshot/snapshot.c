@@ -95,7 +95,7 @@ static int oldest_first(const void *left, const void *right)
 static int most_wanted_first(const void *left, const void *right)
 {
     const struct chosen_job *a = left, *b = right;
-    int order = ORDER(b->job && b->job->link_count, a->job && a->job->link_count);
+    int order = ORDER(b->job && b->job->stream_count, a->job && a->job->stream_count);
     order = order ? order : ORDER(!a->job, !b->job);
     return order ? order : oldest_first(right, left);
 }

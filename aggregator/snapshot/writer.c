@@ -83,7 +83,7 @@ void writer_thread_identity(struct job_writer *writer, size_t index)
     pack_string(writer->packer, "node", rollup->nodes.items[rollup->threads.items[index].node].node->name);
     writer_rank(writer, thread->has_rank, thread->rank);
     pack_rounded(writer->packer, "pid", thread->pid ? (double)thread->pid : NAN);
-    pack_rounded(writer->packer, "tid", thread_is_pool(thread) ? NAN : (double)thread->tid);
+    pack_rounded(writer->packer, "tid", thread_is_other(thread) ? NAN : (double)thread->tid);
     pack_string(writer->packer, "name", thread->name);
 }
 

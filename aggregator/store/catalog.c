@@ -60,7 +60,7 @@ static void put_site(struct catalog *catalog, uint32_t number, const struct site
         .is_other = text_is(site->name, OTHER_SITE_NAME) && !site->module.length && !site_is_detail(site->kind) &&
                     key_of(site) == site_default_key(site),
     };
-    head.was_folded = catalog->has_dropped_merged_site && !head.is_other;
+    head.was_merged = catalog->has_dropped_merged_site && !head.is_other;
     struct site_entry *entry = budget_alloc(catalog->budget, entry_size(&head));
     *entry = head;
     char *at = append_valid(append_valid(entry->texts, site->name), site->module);
@@ -83,7 +83,7 @@ static void add_source(struct catalog *catalog, uint32_t number, struct site sit
     site.category = old->category;
     site.parent = old->parent;
     put_site(catalog, number, &site);
-    catalog->sites.items[number]->was_folded = old->was_folded;
+    catalog->sites.items[number]->was_merged = old->was_merged;
     catalog->sites_size -= entry_size(old);
     budget_free(catalog->budget, old);
 }
@@ -107,13 +107,14 @@ uint32_t catalog_site(struct catalog *catalog, const struct site *site)
     return number;
 }
 
-uint32_t catalog_other(struct catalog *catalog, enum family family, enum category category)
+uint32_t catalog_other(struct catalog *catalog, enum processor processor, enum category category)
 {
-    uint32_t *known = &catalog->others[family][category];
+    uint32_t *known = &catalog->others[processor][category];
     if (!*known)
-        *known = 1 + catalog_site(catalog, &(struct site){.kind = family == FAMILY_GPU ? SITE_KERNEL : SITE_FUNCTION,
-                                                          .category = category,
-                                                          .name = TEXT(OTHER_SITE_NAME)});
+        *known =
+            1 + catalog_site(catalog, &(struct site){.kind = processor == PROCESSOR_GPU ? SITE_KERNEL : SITE_FUNCTION,
+                                                     .category = category,
+                                                     .name = TEXT(OTHER_SITE_NAME)});
     return *known - 1;
 }
 
@@ -142,7 +143,7 @@ void catalog_sweep(struct catalog *catalog, uint8_t *marks)
             map_put(&catalog->site_numbers, identity(entry->key, entry->kind), number);
             count = number + 1;
         } else if (entry) {
-            catalog->has_dropped_merged_site |= entry->was_folded;
+            catalog->has_dropped_merged_site |= entry->was_merged;
             catalog->sites_size -= entry_size(entry);
             budget_free(catalog->budget, entry);
             sites[number] = NULL;

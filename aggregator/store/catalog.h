@@ -14,7 +14,7 @@ struct site_entry {
     uint16_t name_length, module_length, source_length, inlined_length;
     uint8_t kind, category;
     bool is_other;
-    bool was_folded; /* into (other), in some slice; or it may have been, if an earlier entry for it was freed */
+    bool was_merged; /* into (other), in some slice; or it may have been, if an earlier entry for it was freed */
     char texts[];    /* name, module, source and inlined_from, each with a NUL; for a loop, then its mix */
 };
 
@@ -40,7 +40,7 @@ struct catalog {
     struct map site_numbers;
     size_t first_free_site, sites_size;
     bool has_dropped_merged_site;
-    uint32_t others[FAMILY_COUNT][CATEGORY_COUNT]; /* a cache: 1 + the number of each (other), or 0 */
+    uint32_t others[PROCESSOR_COUNT][CATEGORY_COUNT]; /* a cache: 1 + the number of each (other), or 0 */
 
     KEYED(struct counter_entry) counters;
     ARRAY(struct column_entry) columns;
@@ -52,7 +52,7 @@ void catalog_free(struct catalog *catalog);
 /* Finds or adds a site; its `parent` is a number of this catalog. The first definition of a key stands, unless a later
  * one adds its `source`. */
 uint32_t catalog_site(struct catalog *catalog, const struct site *site);
-uint32_t catalog_other(struct catalog *catalog, enum family family, enum category category);
+uint32_t catalog_other(struct catalog *catalog, enum processor processor, enum category category);
 
 /* For a loader: false if the number or the key is in use. */
 bool catalog_restore_site(struct catalog *catalog, uint32_t number, const struct site *site);
@@ -62,9 +62,9 @@ void catalog_sweep(struct catalog *catalog, uint8_t *marks);
 
 struct site site_of(const struct site_entry *entry);
 
-static inline enum family site_family(const struct site_entry *entry)
+static inline enum processor site_processor(const struct site_entry *entry)
 {
-    return entry->kind == SITE_KERNEL ? FAMILY_GPU : FAMILY_CPU;
+    return entry->kind == SITE_KERNEL ? PROCESSOR_GPU : PROCESSOR_CPU;
 }
 
 static inline enum time_class class_of(enum category category)

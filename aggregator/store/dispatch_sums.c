@@ -197,7 +197,7 @@ static uint64_t bound_of(struct column column, size_t count)
     return column.width < 8 ? UINT32_MAX : column_max(column, count);
 }
 
-/* No value of the table that is summed has a bit that this lacks, or one above. */
+/* An upper bound for every value of the table that is summed. */
 static uint64_t largest_value(const struct table *table)
 {
     uint64_t largest = bound_of(table->columns[COLUMN_DURATION], table->rows) |

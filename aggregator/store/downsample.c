@@ -65,8 +65,8 @@ struct pass {
     struct catalog *catalog;
     const struct downsample_rule *rule;
     struct tally sites;
-    double totals[FAMILY_COUNT];
-    uint64_t evicted[FAMILY_COUNT];
+    double totals[PROCESSOR_COUNT];
+    uint64_t evicted[PROCESSOR_COUNT];
     struct rewrite rewrite;
     KEYED(struct row) other_rows; /* of the sites (other) */
 };
@@ -79,7 +79,7 @@ static bool is_marked(const struct downsample_rule *rule, uint64_t site)
 static bool is_hot(const struct pass *pass, uint64_t site, uint64_t weight)
 {
     const struct downsample_rule *rule = pass->rule;
-    double total = pass->totals[site_family(pass->catalog->sites.items[site])];
+    double total = pass->totals[site_processor(pass->catalog->sites.items[site])];
     return is_marked(rule, site) || (rule->is_standing && (double)weight > RISING_SHARE * total);
 }
 
@@ -88,7 +88,7 @@ static void add_totals(struct pass *pass)
     for (size_t i = 0; i < pass->sites.keys.count; i++) {
         const struct site_entry *site = pass->catalog->sites.items[pass->sites.keys.items[i]];
         if (!site_is_detail(site->kind))
-            pass->totals[site_family(site)] += (double)tally_at(&pass->sites, i)[SITE_WEIGHT];
+            pass->totals[site_processor(site)] += (double)tally_at(&pass->sites, i)[SITE_WEIGHT];
     }
 }
 
@@ -100,15 +100,15 @@ static int compare_weights(const void *a, const void *b)
 /* Chooses the CPU sites or the kernels to merge into (other), lightest first, and returns the weight of the heaviest,
  * by which the error grows. That is allowed if it is at most 1/divisor of the weight merged now (no weight is merged
  * twice), or if the whole error stays within 1/divisor of the sorted run's weight. */
-static uint64_t choose_merged(struct pass *pass, enum family family, double error_so_far)
+static uint64_t choose_merged(struct pass *pass, enum processor processor, double error_so_far)
 {
     const struct downsample_rule *rule = pass->rule;
     ARRAY(uint64_t *) candidates = {0};
-    double total = pass->totals[family];
+    double total = pass->totals[processor];
     for (size_t i = 0; i < pass->sites.keys.count; i++) {
         uint64_t number = pass->sites.keys.items[i], *cells = tally_at(&pass->sites, i);
         const struct site_entry *site = pass->catalog->sites.items[number];
-        if (site_family(site) == family && !site_is_detail(site->kind) && !site->is_other &&
+        if (site_processor(site) == processor && !site_is_detail(site->kind) && !site->is_other &&
             !is_hot(pass, number, cells[SITE_WEIGHT]))
             *array_push(pass->catalog->budget, &candidates) = cells;
     }
@@ -135,26 +135,26 @@ static void decide_fates(struct pass *pass, const struct sorted_run *sorted_run)
     struct sorted_run_cursor cursor = sorted_run_begin(sorted_run);
     struct packed_row facts =
         sorted_run_next(&cursor) && key_kind(cursor.row.key) == ROW_FACTS ? cursor.row : (struct packed_row){0};
-    for (enum family family = 0; family < FAMILY_COUNT; family++)
-        pass->evicted[family] =
-            choose_merged(pass, family, wide_to_double(packed_row_at(&facts, evicted_fact(family))));
+    for (enum processor processor = 0; processor < PROCESSOR_COUNT; processor++)
+        pass->evicted[processor] =
+            choose_merged(pass, processor, wide_to_double(packed_row_at(&facts, evicted_fact(processor))));
 
     for (size_t i = 0; i < pass->sites.keys.count; i++) {
         uint32_t number = (uint32_t)pass->sites.keys.items[i];
         uint64_t *cells = tally_at(&pass->sites, i);
         struct site_entry *site = pass->catalog->sites.items[number];
-        uint64_t evicted = pass->evicted[site_family(site)];
+        uint64_t evicted = pass->evicted[site_processor(site)];
         bool is_cold = !is_hot(pass, number, cells[SITE_WEIGHT]);
         if (site_is_detail(site->kind) && evicted && cells[SITE_WEIGHT] <= evicted && is_cold)
             cells[SITE_FATE] = FATE_MERGE;
         if (cells[SITE_FATE] == FATE_MERGE) {
-            site->was_folded = true;
+            site->was_merged = true;
             cells[SITE_LOST_DETAIL] = true;
             continue;
         }
         if (rule->drop_all_detail || (rule->is_hot && is_cold))
             cells[SITE_FATE] = FATE_DROP_DETAIL;
-        if (evicted && !site->is_other && !(rule->is_standing && is_marked(rule, number) && !site->was_folded))
+        if (evicted && !site->is_other && !(rule->is_standing && is_marked(rule, number) && !site->was_merged))
             write_buffer_add(&pass->rewrite.moved, total_key(number), TOTAL_SPARED, evicted);
     }
 }
@@ -194,7 +194,7 @@ static void move_row(struct pass *pass, const struct packed_row *packed, enum fa
         return;
     uint32_t target = fate == FATE_DROP_DETAIL && rules->on_eviction == EVICT_MOVE_WEIGHT
                           ? number
-                          : catalog_other(pass->catalog, site_family(site), site->category);
+                          : catalog_other(pass->catalog, site_processor(site), site->category);
 
     if (rules->on_eviction == EVICT_MOVE_WEIGHT)
         write_buffer_add_wide(write_buffer, total_key(target), TOTAL_WEIGHT, row_weight(packed));
@@ -239,10 +239,10 @@ size_t downsample_sites(struct catalog *catalog, struct sorted_run **sorted_run,
     for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);)
         downsample_row(&pass, &cursor.row);
     flush_other_rows(&pass);
-    for (uint32_t family = 0; family < FAMILY_COUNT; family++)
-        if (pass.evicted[family])
-            write_buffer_add(&pass.rewrite.moved, row_key(ROW_FACTS, 0, 0, 0), evicted_fact(family),
-                             pass.evicted[family]);
+    for (uint32_t processor = 0; processor < PROCESSOR_COUNT; processor++)
+        if (pass.evicted[processor])
+            write_buffer_add(&pass.rewrite.moved, row_key(ROW_FACTS, 0, 0, 0), evicted_fact(processor),
+                             pass.evicted[processor]);
 
     size_t changed = 0;
     for (size_t i = 0; i < pass.sites.keys.count; i++)

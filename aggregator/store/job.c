@@ -94,7 +94,7 @@ void job_sweep(struct job *job, size_t node_count)
         job->unreported_sites += downsample_sites(&job->catalog, &node->older, &job->rule);
         array_each (slice, &node->slices)
             job->unreported_sites +=
-                downsample_sites(&job->catalog, &slice->sorted_run, slice->thinned ? &for_history : &job->rule);
+                downsample_sites(&job->catalog, &slice->sorted_run, slice->is_history ? &for_history : &job->rule);
     }
 }
 
@@ -119,17 +119,17 @@ static void age_node(struct job *job, struct node *node, const struct timeline *
     int64_t newest_ns = timeline_start(timeline, timeline->now_ns);
     bool moved = false;
     array_each (slice, &node->slices) {
-        if (slice->thinned && !step_changed)
+        if (slice->is_history && !step_changed)
             continue;
         struct slice before = *slice;
         slice->start_ns = timeline_start(timeline, slice->start_ns);
         slice->reach_ns = timeline_start(timeline, slice->reach_ns);
         if (slice->reach_ns != newest_ns)
             job_close_slice(job, slice);
-        if (!slice->thinned && timeline_is_history(timeline, before.reach_ns)) {
+        if (!slice->is_history && timeline_is_history(timeline, before.reach_ns)) {
             slice_close(slice);
             sorted_run_absorb(job->budget, &node->older, sorted_run_share(slice->sorted_run));
-            slice->thinned = true;
+            slice->is_history = true;
             downsample_history(job, &slice->sorted_run);
         }
         moved |= slice_compare(&before, slice) != 0;
@@ -147,7 +147,7 @@ static void age_node(struct job *job, struct node *node, const struct timeline *
         slice_close(slice);
         sorted_run_absorb(job->budget, &last->sorted_run, slice->sorted_run);
         last->fresh |= slice->fresh;
-        if (last->thinned)
+        if (last->is_history)
             downsample_history(job, &last->sorted_run);
     }
     node->slices.count = (size_t)(last + 1 - node->slices.items);

@@ -34,7 +34,7 @@ struct job {
     size_t unswept_nodes;        /* the rule has yet to be applied to the first so many nodes */
     uint64_t unreported_sites;   /* sites that lost detail and are not yet in the ledger */
 
-    size_t link_count; /* it has ended when no stream reports on it */
+    size_t stream_count; /* it has ended when no stream reports on it */
 };
 
 struct job *job_create(struct budget *budget, struct text name, const struct windows *windows, int64_t origin_ns);

@@ -80,13 +80,13 @@ uint32_t node_thread(struct node *node, const struct thread *thread, int64_t fro
 
 uint32_t node_other_thread(struct node *node)
 {
-    return node_thread(node, &(struct thread){.tid = POOL_TID, .name = TEXT(POOL_THREAD_NAME), .role = ROLE_HELPER}, 0,
-                       0);
+    return node_thread(
+        node, &(struct thread){.tid = OTHER_THREADS_TID, .name = TEXT(OTHER_THREADS_NAME), .role = ROLE_HELPER}, 0, 0);
 }
 
 uint32_t node_find_other_thread(const struct node *node)
 {
-    return map_get(&node->thread_numbers, thread_key(0, POOL_TID));
+    return map_get(&node->thread_numbers, thread_key(0, OTHER_THREADS_TID));
 }
 
 bool node_restore_thread(struct node *node, uint32_t number, const struct thread *thread)
@@ -179,7 +179,7 @@ int slice_compare(const void *left, const void *right)
     const struct slice *a = left, *b = right;
     if (a->start_ns != b->start_ns)
         return ORDER(a->start_ns, b->start_ns);
-    return a->reach_ns != b->reach_ns ? ORDER(a->reach_ns, b->reach_ns) : ORDER(a->thinned, b->thinned);
+    return a->reach_ns != b->reach_ns ? ORDER(a->reach_ns, b->reach_ns) : ORDER(a->is_history, b->is_history);
 }
 
 struct slice *node_open_slice(struct node *node, int64_t start_ns, int64_t reach_ns)

@@ -20,9 +20,9 @@ struct thread_entry {
     double lifetime[CLASS_COUNT];
 };
 
-static inline bool thread_is_pool(const struct thread_entry *thread)
+static inline bool thread_is_other(const struct thread_entry *thread)
 {
-    return thread->tid == POOL_TID && thread->pid == 0;
+    return thread->tid == OTHER_THREADS_TID && thread->pid == 0;
 }
 
 /* The same for the threads of one process and rank. */
@@ -57,8 +57,8 @@ struct slice {
     /* The first and the last step of the timeline that its batches touch. They differ only for merged batches, and a
      * span holds the slice if it holds both. */
     int64_t start_ns, reach_ns;
-    bool thinned; /* has been downsampled, and is also counted in `older` */
-    bool fresh;   /* has been added to since job_close_slice */
+    bool is_history; /* has been downsampled, and is also counted in `older` */
+    bool fresh;      /* has been added to since job_close_slice */
     struct sorted_run *sorted_run;
     struct intake *intake; /* while there is one, its write buffer owns the sorted run */
 };
@@ -82,7 +82,7 @@ struct node {
     int64_t covered_until_ns;   /* NEVER_NS for a node whose records all came from files */
     int64_t dispatched_until_ns;
 
-    size_t link_count;      /* how many streams report on it */
+    size_t stream_count;    /* how many streams report on it */
     enum agent_state state; /* the best of those streams, as of the last snapshot */
     int64_t heard_ns;       /* when one of them was last heard, on the model's clock */
 };

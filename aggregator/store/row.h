@@ -106,19 +106,19 @@ static inline uint32_t key_device_part(uint64_t key)
 }
 
 /* CPU sites and GPU kernels are weighed, ranked and evicted apart. */
-enum family { FAMILY_CPU, FAMILY_GPU, FAMILY_COUNT };
+enum processor { PROCESSOR_CPU, PROCESSOR_GPU, PROCESSOR_COUNT };
 
-static inline enum fact evicted_fact(enum family family)
+static inline enum fact evicted_fact(enum processor processor)
 {
-    return family == FAMILY_GPU ? FACT_EVICTED_GPU : FACT_EVICTED_CPU;
+    return processor == PROCESSOR_GPU ? FACT_EVICTED_GPU : FACT_EVICTED_CPU;
 }
 
-static inline enum fact unseen_fact(enum family family)
+static inline enum fact unseen_fact(enum processor processor)
 {
-    return family == FAMILY_GPU ? FACT_UNSEEN_GPU : FACT_UNSEEN_CPU;
+    return processor == PROCESSOR_GPU ? FACT_UNSEEN_GPU : FACT_UNSEEN_CPU;
 }
 
-/* How the store treats a kind of row. Nothing else tells it, and the table is in row.c. */
+/* How the store treats a kind of row. The table is in row.c. */
 struct row_kind_rules {
     /* What the key's site field holds. With a kernel, the block holds the device. */
     enum { SUBJECT_INDEX, SUBJECT_CPU_SITE, SUBJECT_KERNEL, SUBJECT_ANY_SITE } subject;

@@ -42,7 +42,7 @@ TEST(keys_and_site_refs_keep_their_layout)
     assert_int_equal(STORED_REF_OPENMP, 4);
     assert_int_equal(STORED_REF_NAMELESS, 8);
     assert_int_equal(STORED_REF_SHIFT, 4);
-    assert_int_equal(POOL_TID, UINT32_MAX);
+    assert_int_equal(OTHER_THREADS_TID, UINT32_MAX);
 }
 
 TEST(metrics_keep_their_bits_in_a_pairing)

@@ -110,8 +110,9 @@ static uint32_t find_thread(struct reader *reader, const struct perf_sample *hea
 {
     if (heading->tid != UINT32_MAX)
         return profile_thread(reader->input, heading->pid == UINT32_MAX ? 0 : heading->pid, heading->tid, comm);
-    return batcher_thread(reader->input->batcher,
-                          &(struct thread){.tid = POOL_TID, .name = TEXT(POOL_THREAD_NAME), .role = ROLE_HELPER});
+    return batcher_thread(
+        reader->input->batcher,
+        &(struct thread){.tid = OTHER_THREADS_TID, .name = TEXT(OTHER_THREADS_NAME), .role = ROLE_HELPER});
 }
 
 static void add_sample(struct reader *reader, const struct sample *sample, const struct buffer *texts)
