@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "aggregator/server/ceiling.h"
-#include "aggregator/server/finding_hook.h"
 #include "aggregator/server/server.h"
 #include "proto/net/addresses.h"
 
@@ -56,6 +55,8 @@ enum exit_status aggregator_main(const struct aggregator_settings *settings, con
         .expected_agents = (size_t)settings->until_done,
         .is_supervised = settings->is_supervised,
         .keep_ns = settings->keep_ns,
+        .on_finding = settings->on_finding,
+        .settle_ns = settings->settle_ns,
         .is_quiet = settings->quiet,
     };
     const char *listen = settings->listen ? settings->listen : node_count > 1 ? "*:0" : "127.0.0.1:0";
@@ -63,11 +64,6 @@ enum exit_status aggregator_main(const struct aggregator_settings *settings, con
         return EXIT_USAGE;
     if (state_for_daemon(&settings->state, scheduled_job, &state, error) < 0)
         return EXIT_FAILED;
-    if (settings->on_finding) {
-        options.watcher = finding_hook_watch;
-        options.watcher_context = finding_hook_create(settings->on_finding, settings->settle_ns);
-    }
     int status = server_run(&options, error);
-    finding_hook_destroy(options.watcher_context);
     return status == 0 ? EXIT_DONE : status == -EBUSY ? EXIT_DIRECTORY_TAKEN : EXIT_FAILED;
 }

@@ -3,8 +3,8 @@
 #define AGGREGATOR_FINDINGS_FINDINGS_H
 
 #include "aggregator/findings/finding_kinds.h"
-#include "aggregator/query/core_use.h"
 #include "aggregator/query/history.h"
+#include "aggregator/query/placement.h"
 
 struct finding {
     enum finding_kind kind;

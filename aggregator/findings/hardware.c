@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "aggregator/findings/analysis.h"
-#include "aggregator/query/placement.h"
 #include "base/clock.h"
 
 #define CORES_IDLE_BELOW 0.6

@@ -1,5 +1,4 @@
 aggregator_sources += files(
-  'core_use.c',
   'counter_sums.c',
   'counter_table.c',
   'history.c',

@@ -1,4 +1,4 @@
-/* Where one node's threads ran. */
+/* Where a node's threads ran, and how much of its CPUs a job keeps busy. */
 #ifndef AGGREGATOR_QUERY_PLACEMENT_H
 #define AGGREGATOR_QUERY_PLACEMENT_H
 
@@ -26,5 +26,13 @@ void placement_free(struct placement *placement);
 /* The end of the group of residencies that are on the same core as `first`, or on the same CPU; and their weight. */
 const struct residency *placement_group_end(const struct placement *placement, const struct residency *first,
                                             bool same_cpu, double *weight);
+
+/* Over the live nodes that have said which CPUs they have; all zeros if there are none. */
+struct core_use {
+    double cpus, cores;           /* logical and physical */
+    double busy_cpus, busy_cores; /* on average; `busy_cores` is NAN once the placement has been evicted */
+};
+
+struct core_use core_use_of(const struct rollup *rollup);
 
 #endif

@@ -102,9 +102,8 @@ static void update_alerts(struct finding_hook *hook, struct model *model, int64_
     buffer_free(&snapshot);
 }
 
-void finding_hook_watch(void *context, struct model *model, int64_t now_ns)
+void finding_hook_run(struct finding_hook *hook, struct model *model, int64_t now_ns)
 {
-    struct finding_hook *hook = context;
     int64_t start_ns = clock_monotonic_ns();
     struct rest rest = {REST_FACTOR, .least_ns = MIN(hook->alerts.settle_ns / 2, SECOND_NS)};
     if (start_ns >= throttle_due_ns(hook->throttle, rest)) {

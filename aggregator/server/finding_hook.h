@@ -3,14 +3,15 @@
 #ifndef AGGREGATOR_SERVER_FINDING_HOOK_H
 #define AGGREGATOR_SERVER_FINDING_HOOK_H
 
-#include "aggregator/server/server.h"
+#include "aggregator/model/model.h"
 
 struct finding_hook;
 
 /* Findings are those of RECENT_WINDOW. */
 struct finding_hook *finding_hook_create(const char *command, int64_t settle_ns);
 
-model_watcher finding_hook_watch;
+/* On each tick. */
+void finding_hook_run(struct finding_hook *hook, struct model *model, int64_t now_ns);
 
 /* Gives the commands that are still due a few seconds. Takes NULL. */
 void finding_hook_destroy(struct finding_hook *hook);

@@ -160,12 +160,6 @@ static void on_zap_request(void *context, zmq_msg_t *frames, size_t count)
         socket_send(listener->zap, reply[i], i + 1 < COUNT_OF(reply));
 }
 
-static void on_message(void *context, zmq_msg_t *frames, size_t count)
-{
-    struct listener *listener = context;
-    listener->options.on_message(listener->options.context, frames, count);
-}
-
 static void configure(struct socket *router, const struct listener_options *options)
 {
     int64_t frame_size_max = FRAME_SIZE_MAX + 64; /* the limit counts CURVE's envelope */
@@ -184,9 +178,10 @@ static void configure(struct socket *router, const struct listener_options *opti
 static int open_sockets(struct listener *listener, uv_loop_t *loop, char bound[ADDRESS_SIZE], struct error *error)
 {
     listener->zap = socket_create(loop, listener->zmq, ZMQ_REP, on_zap_request, listener, error);
-    listener->router = socket_create(loop, listener->zmq, ZMQ_ROUTER, on_message, listener, error);
+    listener->router =
+        socket_create(loop, listener->zmq, ZMQ_ROUTER, listener->options.on_message, listener->options.context, error);
     if (!listener->zap || !listener->router ||
-        socket_watch(listener->router, ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED, on_event, error) < 0)
+        socket_watch(listener->router, ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED, on_event, listener, error) < 0)
         return -EMFILE;
     configure(listener->router, &listener->options);
     int status = socket_bind(listener->zap, "inproc://zeromq.zap.01", NULL, 0);

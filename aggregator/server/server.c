@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "aggregator/server/finding_hook.h"
 #include "aggregator/server/requests.h"
 #include "base/paths.h"
 #include "base/replace.h"
@@ -27,6 +28,7 @@ struct server {
     struct handlers handlers;
     struct lock lock;
     struct checkpoint checkpoint;
+    struct finding_hook *hook;
     uv_timer_t *tick;
     uv_signal_t *signals[COUNT_OF(stop_signals)];
     int64_t stop_by_ns; /* 0 until a signal comes */
@@ -93,8 +95,8 @@ static void on_tick(uv_timer_t *tick)
     if (server->options.keep_ns)
         model_expire(context->model, context->now_ns, server->options.keep_ns);
     model_advance(context->model, context->now_ns);
-    if (server->options.watcher)
-        server->options.watcher(server->options.watcher_context, context->model, context->now_ns);
+    if (server->hook)
+        finding_hook_run(server->hook, context->model, context->now_ns);
     saver_request(server->handlers.saver, URGENCY_ROUTINE);
     if (!server->is_renewing && context->now_ns - server->renewed_ns >= LOCK_RENEWAL_NS) {
         server->is_renewing = true;
@@ -202,6 +204,8 @@ static int serve(struct server *server, struct error *error)
 {
     struct server_context *context = &server->context;
     server->handlers = handlers_create(context, &server->checkpoint, &server->lock);
+    if (server->options.on_finding)
+        server->hook = finding_hook_create(server->options.on_finding, server->options.settle_ns);
     server->renewal.data = server;
     server->tick = loop_timer(&context->loop, server);
     timer_start(server->tick, on_tick, TICK_NS);
@@ -239,6 +243,7 @@ static void close_server(struct server *server)
     ceiling_free(&context->ceiling);
     unpacker_free(&context->unpacker);
     buffer_free(&context->reply);
+    finding_hook_destroy(server->hook);
 }
 
 int server_run(const struct server_options *options, struct error *error)

@@ -4,9 +4,6 @@
 
 #include "aggregator/model/model.h"
 
-/* Is called about ten times a second, on the loop. It may take snapshots, and must not block. */
-typedef void model_watcher(void *context, struct model *model, int64_t now_ns);
-
 struct server_options {
     const char *directory;
     const char *address; /* from address_resolve */
@@ -16,8 +13,8 @@ struct server_options {
     bool is_supervised;     /* but not before its standard input has ended */
     int64_t keep_ns;        /* if not 0, a job is forgotten this long after its end */
     bool is_quiet;          /* says only what is wrong */
-    model_watcher *watcher; /* may be NULL */
-    void *watcher_context;
+    const char *on_finding; /* a shell command, or NULL */
+    int64_t settle_ns;
 };
 
 /* Serves until SIGTERM, SIGINT or SIGHUP, and leaves a checkpoint. -EBUSY if another aggregator has the directory. */

@@ -204,7 +204,7 @@ static void dial_next(struct connection *connection)
         connection->zmq = zmq_ctx_new();
     attempt->socket =
         socket_create(connection->loop, connection->zmq, ZMQ_DEALER, on_message, attempt, &connection->error);
-    if (!attempt->socket || socket_watch(attempt->socket, EVENTS, on_event, &connection->error) < 0) {
+    if (!attempt->socket || socket_watch(attempt->socket, EVENTS, on_event, attempt, &connection->error) < 0) {
         connection->status = -EMFILE;
         abandon(attempt);
         advance(connection);

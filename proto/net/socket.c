@@ -17,7 +17,7 @@ struct socket {
     bool is_paused, is_drained;
     message_handler *on_message;
     event_handler *on_event;
-    void *context;
+    void *context, *event_context;
     struct socket *monitor;
 };
 
@@ -151,16 +151,17 @@ static void on_monitor_message(void *context, zmq_msg_t *frames, size_t count)
     } report;
     if (count && zmq_msg_size(frames) == sizeof report) {
         memcpy(&report, zmq_msg_data(frames), sizeof report);
-        socket->on_event(socket->context, report.event, report.value);
+        socket->on_event(socket->event_context, report.event, report.value);
     }
 }
 
-int socket_watch(struct socket *socket, int events, event_handler *on_event, struct error *error)
+int socket_watch(struct socket *socket, int events, event_handler *on_event, void *context, struct error *error)
 {
     /* ZeroMQ frees a name a little after its socket is closed, so an address in memory alone would not be unique. */
     char address[64];
     snprintf(address, sizeof address, "inproc://events-%p-%lld", (void *)socket, (long long)clock_monotonic_ns());
     socket->on_event = on_event;
+    socket->event_context = context;
     socket->monitor = socket_create(socket->poll.loop, socket->zmq, ZMQ_PAIR, on_monitor_message, socket, error);
     if (!socket->monitor)
         return -EMFILE;

@@ -32,7 +32,7 @@ int socket_connect(struct socket *socket, const char *address);
 int socket_bind(struct socket *socket, const char *address, char *bound, size_t bound_size);
 
 /* Reports the ZMQ_EVENT_* bits in `events`. Once, before connecting or binding. */
-int socket_watch(struct socket *socket, int events, event_handler *on_event, struct error *error);
+int socket_watch(struct socket *socket, int events, event_handler *on_event, void *context, struct error *error);
 
 /* Messages and events queue apart. These hand over, at once, all that waits of one kind. */
 void socket_take_messages(struct socket *socket);
