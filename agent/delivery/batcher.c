@@ -3,39 +3,16 @@
 #include <assert.h>
 #include <math.h>
 
-#include "agent/classify/rules.h"
-#include "agent/delivery/scope.h"
+#include "agent/delivery/batcher_state.h"
 
-/* A full batch, three times over and with one record of the widest kind on top, is within the protocol's limits. */
-#define FULL_BYTES (192 * KIB)
-#define FULL_VALUES (8 * KIB)
 #define NAMES_SIZE_MAX (512 * KIB)
-enum { OVERFULL_FACTOR = 3, LOSS_COUNT_MAX = 32 };
+enum { LOSS_COUNT_MAX = 32 };
 
 struct open_loss {
     enum loss_kind kind;
     enum loss_unit unit;
     char *cause;
     uint64_t count;
-};
-
-struct batcher {
-    struct budget *budget;
-    size_t full_bytes;
-    bool local, muted;
-    struct word_list rules;
-
-    struct naming naming;
-    KEYED(struct scope *) scopes;
-    struct scope *scope;
-
-    uint64_t generation;
-    bool forgotten; /* and no batch has said so yet */
-    bool renewal_wanted;
-
-    struct batch_size size;
-    uint64_t record_count;
-    ARRAY(struct open_loss) losses;
 };
 
 struct batcher *batcher_create(struct budget *budget)
@@ -77,19 +54,9 @@ void batcher_keep_local(struct batcher *batcher, size_t size)
     batcher->full_bytes = MAX(size, FULL_BYTES);
 }
 
-static bool exceeds(const struct batcher *batcher, size_t factor)
-{
-    return batcher->size.bytes >= factor * batcher->full_bytes || batcher->size.values >= factor * FULL_VALUES;
-}
-
 bool batcher_is_full(const struct batcher *batcher)
 {
     return !batcher->muted && exceeds(batcher, 1);
-}
-
-static bool is_overfull(const struct batcher *batcher)
-{
-    return exceeds(batcher, OVERFULL_FACTOR);
 }
 
 static uint64_t scope_key(struct text job, struct text node)
@@ -138,115 +105,6 @@ void batcher_describe_cpu(struct batcher *batcher, const struct cpu_place *cpu)
     }
 }
 
-bool batcher_find_site(const struct batcher *batcher, uint64_t key, uint32_t *id)
-{
-    *id = map_get(&batcher->scope->names[NAME_SITE].ids, key);
-    if (*id == MAP_ABSENT)
-        *id = map_get(&batcher->scope->names[NAME_KERNEL].ids, key);
-    return *id != MAP_ABSENT;
-}
-
-/* A second id for (other), which tells records merged for lack of room from those that a source put there. */
-static uint32_t overflow_site(struct batcher *batcher, enum site_kind kind, enum category category)
-{
-    struct site other = {
-        .kind = kind == SITE_KERNEL ? kind : SITE_FUNCTION, .category = category, .name = TEXT(OTHER_SITE_NAME)};
-    batcher->renewal_wanted = true; /* so that a source does not keep this id for the real name */
-    return scope_define_site(batcher->scope, ~site_default_key(&other), &other, NOTE_IS_OVERFLOW);
-}
-
-void batcher_set_rules(struct batcher *batcher, struct word_list rules)
-{
-    batcher->rules = rules;
-}
-
-uint32_t batcher_site(struct batcher *batcher, const struct site *site)
-{
-    uint64_t key = site->key ? site->key : site_default_key(site);
-    struct site ruled = *site;
-    ruled.category = rules_category(batcher->rules, site);
-    site = &ruled;
-    if (is_overfull(batcher) && map_get(&batcher->scope->names[name_kind_of(site->kind)].ids, key) == MAP_ABSENT)
-        return site_is_detail(site->kind) ? SITE_NONE : overflow_site(batcher, site->kind, site->category);
-    if (site->kind == SITE_LOOP && site->parent == SITE_NONE)
-        return SITE_NONE;
-    if (site->kind == SITE_LOOP)
-        ruled.category = batcher->scope->names[NAME_SITE].notes.items[site->parent] & NOTE_CATEGORY;
-    return scope_define_site(batcher->scope, key, site, 0);
-}
-
-struct site batcher_name_function(struct batcher *batcher, struct text module, struct text symbol)
-{
-    return naming_function(&batcher->naming, module, symbol);
-}
-
-/* Defines a site, and caches its id under the hash of the name as the source wrote it. */
-static uint32_t learn_spelling(struct batcher *batcher, uint64_t spelling, struct site site)
-{
-    enum { SPELLINGS_MAX = 16384 };
-    struct scope *scope = batcher->scope;
-    site.key = site_default_key(&site);
-    uint32_t id = batcher_site(batcher, &site);
-    if (scope->spellings.count == SPELLINGS_MAX)
-        map_free(&scope->spellings);
-    if (!(scope->names[name_kind_of(site.kind)].notes.items[id] & NOTE_IS_OVERFLOW))
-        map_put(&scope->spellings, spelling, id);
-    return id;
-}
-
-uint32_t batcher_function(struct batcher *batcher, struct text module, struct text symbol)
-{
-    uint64_t spelling = text_hash(symbol, text_hash(module, SITE_FUNCTION));
-    uint32_t id = map_get(&batcher->scope->spellings, spelling);
-    return id != MAP_ABSENT ? id : learn_spelling(batcher, spelling, naming_function(&batcher->naming, module, symbol));
-}
-
-uint32_t batcher_kernel(struct batcher *batcher, struct text raw_name)
-{
-    uint64_t spelling = text_hash(raw_name, SITE_KERNEL);
-    uint32_t id = map_get(&batcher->scope->spellings, spelling);
-    return id != MAP_ABSENT ? id : learn_spelling(batcher, spelling, naming_kernel(&batcher->naming, raw_name));
-}
-
-uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread)
-{
-    static const struct thread others = {
-        .tid = OTHER_THREADS_TID, .name = {OTHER_THREADS_NAME, sizeof OTHER_THREADS_NAME - 1}, .role = ROLE_HELPER};
-    uint64_t key = open_table_key(thread->pid, thread->tid);
-    if (thread != &others && is_overfull(batcher)) {
-        batcher->renewal_wanted = true;
-        uint32_t id = map_get(&batcher->scope->names[NAME_THREAD].ids, key);
-        return id != MAP_ABSENT ? id : batcher_thread(batcher, &others);
-    }
-    return scope_define_thread(batcher->scope, key, thread);
-}
-
-uint32_t batcher_device(struct batcher *batcher, struct text name)
-{
-    return batcher_ranked_device(batcher, name, NULL);
-}
-
-uint32_t batcher_ranked_device(struct batcher *batcher, struct text name, const uint32_t *rank)
-{
-    uint64_t key = text_hash(name, 0);
-    uint32_t id = map_get(&batcher->scope->names[NAME_DEVICE].ids, key);
-    if (id != MAP_ABSENT)
-        return id;
-    if (is_overfull(batcher) && !text_is(name, OTHER_SITE_NAME))
-        return batcher_device(batcher, TEXT(OTHER_SITE_NAME));
-    return scope_define_device(batcher->scope, key, name, rank);
-}
-
-enum category batcher_site_category(const struct batcher *batcher, uint32_t site)
-{
-    return batcher->scope->names[NAME_SITE].notes.items[site] & NOTE_CATEGORY;
-}
-
-uint64_t batcher_generation(const struct batcher *batcher)
-{
-    return batcher->generation;
-}
-
 /* A record as the tables take it. */
 struct entry {
     enum shape shape;
@@ -292,7 +150,7 @@ __attribute__((cold)) static bool merge_into_other(struct batcher *batcher, stru
 static inline uint64_t *add(struct batcher *batcher, struct entry entry, bool is_record)
 {
     assert(batcher->scope);
-    if (batcher->muted || (is_overfull(batcher) && !merge_into_other(batcher, &entry)))
+    if (batcher->muted || (exceeds(batcher, OVERFULL_FACTOR) && !merge_into_other(batcher, &entry)))
         return NULL;
     struct open_table *table = scope_find_table(batcher->scope, entry.shape, entry.counts->set);
     if (!table)
@@ -346,7 +204,7 @@ void batcher_add_summary(struct batcher *batcher, const struct summary_record *r
         add(batcher, (struct entry){SHAPE_JOB_SUMMARY, 0, 0, 0, &record->counts}, true);
         return;
     }
-    enum shape shape = record->threads && !is_overfull(batcher) ? SHAPE_SITE_SPREAD : SHAPE_SITE_SUMMARY;
+    enum shape shape = record->threads && !exceeds(batcher, OVERFULL_FACTOR) ? SHAPE_SITE_SPREAD : SHAPE_SITE_SUMMARY;
     uint64_t *row = add(batcher, (struct entry){shape, 0, record->site, record->weight, &record->counts}, true);
     if (row && shape == SHAPE_SITE_SPREAD) {
         row[CELL_THREADS] = record->threads;

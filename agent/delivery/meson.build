@@ -1,5 +1,6 @@
 agent_sources += files(
   'batcher.c',
+  'batcher_names.c',
   'counter_set.c',
   'lookup.c',
   'open_table.c',

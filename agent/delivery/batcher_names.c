@@ -1,0 +1,111 @@
+#include "agent/classify/rules.h"
+#include "agent/delivery/batcher_state.h"
+
+bool batcher_find_site(const struct batcher *batcher, uint64_t key, uint32_t *id)
+{
+    *id = map_get(&batcher->scope->names[NAME_SITE].ids, key);
+    if (*id == MAP_ABSENT)
+        *id = map_get(&batcher->scope->names[NAME_KERNEL].ids, key);
+    return *id != MAP_ABSENT;
+}
+
+uint32_t overflow_site(struct batcher *batcher, enum site_kind kind, enum category category)
+{
+    struct site other = {
+        .kind = kind == SITE_KERNEL ? kind : SITE_FUNCTION, .category = category, .name = TEXT(OTHER_SITE_NAME)};
+    batcher->renewal_wanted = true; /* so that a source does not keep this id for the real name */
+    return scope_define_site(batcher->scope, ~site_default_key(&other), &other, NOTE_IS_OVERFLOW);
+}
+
+void batcher_set_rules(struct batcher *batcher, struct word_list rules)
+{
+    batcher->rules = rules;
+}
+
+uint32_t batcher_site(struct batcher *batcher, const struct site *site)
+{
+    uint64_t key = site->key ? site->key : site_default_key(site);
+    struct site ruled = *site;
+    ruled.category = rules_category(batcher->rules, site);
+    site = &ruled;
+    if (exceeds(batcher, OVERFULL_FACTOR) &&
+        map_get(&batcher->scope->names[name_kind_of(site->kind)].ids, key) == MAP_ABSENT)
+        return site_is_detail(site->kind) ? SITE_NONE : overflow_site(batcher, site->kind, site->category);
+    if (site->kind == SITE_LOOP && site->parent == SITE_NONE)
+        return SITE_NONE;
+    if (site->kind == SITE_LOOP)
+        ruled.category = batcher->scope->names[NAME_SITE].notes.items[site->parent] & NOTE_CATEGORY;
+    return scope_define_site(batcher->scope, key, site, 0);
+}
+
+struct site batcher_name_function(struct batcher *batcher, struct text module, struct text symbol)
+{
+    return naming_function(&batcher->naming, module, symbol);
+}
+
+/* Defines a site, and caches its id under the hash of the name as the source wrote it. */
+static uint32_t learn_spelling(struct batcher *batcher, uint64_t spelling, struct site site)
+{
+    enum { SPELLINGS_MAX = 16384 };
+    struct scope *scope = batcher->scope;
+    site.key = site_default_key(&site);
+    uint32_t id = batcher_site(batcher, &site);
+    if (scope->spellings.count == SPELLINGS_MAX)
+        map_free(&scope->spellings);
+    if (!(scope->names[name_kind_of(site.kind)].notes.items[id] & NOTE_IS_OVERFLOW))
+        map_put(&scope->spellings, spelling, id);
+    return id;
+}
+
+uint32_t batcher_function(struct batcher *batcher, struct text module, struct text symbol)
+{
+    uint64_t spelling = text_hash(symbol, text_hash(module, SITE_FUNCTION));
+    uint32_t id = map_get(&batcher->scope->spellings, spelling);
+    return id != MAP_ABSENT ? id : learn_spelling(batcher, spelling, naming_function(&batcher->naming, module, symbol));
+}
+
+uint32_t batcher_kernel(struct batcher *batcher, struct text raw_name)
+{
+    uint64_t spelling = text_hash(raw_name, SITE_KERNEL);
+    uint32_t id = map_get(&batcher->scope->spellings, spelling);
+    return id != MAP_ABSENT ? id : learn_spelling(batcher, spelling, naming_kernel(&batcher->naming, raw_name));
+}
+
+uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread)
+{
+    static const struct thread others = {
+        .tid = OTHER_THREADS_TID, .name = {OTHER_THREADS_NAME, sizeof OTHER_THREADS_NAME - 1}, .role = ROLE_HELPER};
+    uint64_t key = open_table_key(thread->pid, thread->tid);
+    if (thread != &others && exceeds(batcher, OVERFULL_FACTOR)) {
+        batcher->renewal_wanted = true;
+        uint32_t id = map_get(&batcher->scope->names[NAME_THREAD].ids, key);
+        return id != MAP_ABSENT ? id : batcher_thread(batcher, &others);
+    }
+    return scope_define_thread(batcher->scope, key, thread);
+}
+
+uint32_t batcher_device(struct batcher *batcher, struct text name)
+{
+    return batcher_ranked_device(batcher, name, NULL);
+}
+
+uint32_t batcher_ranked_device(struct batcher *batcher, struct text name, const uint32_t *rank)
+{
+    uint64_t key = text_hash(name, 0);
+    uint32_t id = map_get(&batcher->scope->names[NAME_DEVICE].ids, key);
+    if (id != MAP_ABSENT)
+        return id;
+    if (exceeds(batcher, OVERFULL_FACTOR) && !text_is(name, OTHER_SITE_NAME))
+        return batcher_device(batcher, TEXT(OTHER_SITE_NAME));
+    return scope_define_device(batcher->scope, key, name, rank);
+}
+
+enum category batcher_site_category(const struct batcher *batcher, uint32_t site)
+{
+    return batcher->scope->names[NAME_SITE].notes.items[site] & NOTE_CATEGORY;
+}
+
+uint64_t batcher_generation(const struct batcher *batcher)
+{
+    return batcher->generation;
+}
