@@ -226,7 +226,6 @@ void monitor_finish(struct monitor *monitor, bool is_hurried)
     if (!monitor->is_finishing) {
         monitor->is_finishing = true;
         handle_drop(monitor->supervisor);
-        monitor->ops->stop(monitor->ops->context);
         while (monitor->jobs.count)
             end_job(monitor, 0);
         timer_start(monitor->tick, on_finishing, 0);

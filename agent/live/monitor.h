@@ -23,7 +23,6 @@ struct monitor_ops {
     int (*start)(void *context, struct monitor *monitor, struct error *error);
     void (*on_tick)(void *context);   /* at least once a second; may be NULL */
     void (*on_signal)(void *context); /* SIGTERM or SIGINT */
-    void (*stop)(void *context);      /* drops its handles; also after a start that failed */
     void (*on_request)(void *context, const struct agent_request *request, struct error *warning); /* may be NULL */
     void *context;
 };

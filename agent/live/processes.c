@@ -155,14 +155,11 @@ static void on_signal(void *context)
     monitor_finish(scanner->monitor, !scanner->choice->of_job);
 }
 
-static void stop(void *context)
-{
-    struct scanner *scanner = context;
-    map_free(&scanner->ages);
-}
-
 enum exit_status agent_watch_processes(const struct monitor_options *options, const struct process_choice *choice)
 {
     struct scanner scanner = {.choice = choice};
-    return monitor_run(options, &(struct monitor_ops){start, on_tick, on_signal, stop, .context = &scanner});
+    enum exit_status status =
+        monitor_run(options, &(struct monitor_ops){start, on_tick, on_signal, .context = &scanner});
+    map_free(&scanner.ages);
+    return status;
 }

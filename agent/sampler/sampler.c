@@ -102,25 +102,6 @@ struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, c
     return sampler;
 }
 
-void sampler_destroy(struct sampler *sampler)
-{
-    if (!sampler)
-        return;
-    struct tasks *tasks = &sampler->tasks;
-    while (tasks->targets.count)
-        sampler_detach(sampler, tasks->targets.items[0]);
-    shm_reader_destroy(sampler->shm);
-    if (sampler->loops)
-        hot_loops_finish(sampler->loops, sampler->is_hurried ? HURRIED_LOOPS_TIMEOUT_NS : LOOPS_TIMEOUT_NS);
-    hot_loops_destroy(sampler->loops);
-    proc_stats_close(&sampler->stats);
-    poll_timer_close(&sampler->poll_timer);
-    array_free(sampler->budget, &sampler->hits);
-    tasks_close(tasks);
-    buffer_free(&sampler->missing_events);
-    budget_free(sampler->budget, sampler);
-}
-
 void sampler_hurry(struct sampler *sampler)
 {
     sampler->is_hurried = true;
@@ -264,6 +245,52 @@ void sampler_drain(struct sampler *sampler)
         poll_refused(sampler);
 }
 
+static void describe_run(const struct sampler *sampler)
+{
+    proc_stats_select_job(&sampler->stats);
+    batcher_describe_run(sampler->stats.batcher,
+                         sampler->is_cpu_time_only
+                             ? &(struct run_facts){.cpu_time_only = true}
+                             : &(struct run_facts){.sample_weight = sampler->tasks.plan.period_ns});
+}
+
+static void end_target(struct sampler *sampler, size_t index)
+{
+    struct tasks *tasks = &sampler->tasks;
+    struct target *target = tasks->targets.items[index];
+    drain(sampler);
+    shm_segment_close(sampler->shm, target->segment);
+    target->segment = NULL;
+    proc_stats_reconcile(&sampler->stats, target, true);
+    remove_ended_tasks(sampler, target);
+    if (target->refused_ns > target->counted_ns / 2) {
+        sampler->is_cpu_time_only = true;
+        describe_run(sampler);
+    }
+    tasks->targets.items[index] = tasks->targets.items[--tasks->targets.count];
+    perf_clock_release(target->clock);
+    budget_free(sampler->budget, target);
+}
+
+void sampler_destroy(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    struct tasks *tasks = &sampler->tasks;
+    while (tasks->targets.count)
+        end_target(sampler, 0);
+    shm_reader_destroy(sampler->shm);
+    if (sampler->loops)
+        hot_loops_finish(sampler->loops, sampler->is_hurried ? HURRIED_LOOPS_TIMEOUT_NS : LOOPS_TIMEOUT_NS);
+    hot_loops_destroy(sampler->loops);
+    proc_stats_close(&sampler->stats);
+    poll_timer_close(&sampler->poll_timer);
+    array_free(sampler->budget, &sampler->hits);
+    tasks_close(tasks);
+    buffer_free(&sampler->missing_events);
+    budget_free(sampler->budget, sampler);
+}
+
 void sampler_update(struct sampler *sampler)
 {
     struct tasks *tasks = &sampler->tasks;
@@ -281,19 +308,10 @@ void sampler_update(struct sampler *sampler)
     for (size_t index = tasks->targets.count; index-- > 0;) {
         struct target *target = tasks->targets.items[index];
         if (target->is_released && target->task_count == 0)
-            sampler_detach(sampler, target);
+            end_target(sampler, index);
         else if (is_time_to_reconcile && target->has_lost_tasks)
             proc_stats_reconcile(&sampler->stats, target, false);
     }
-}
-
-static void describe_run(const struct sampler *sampler)
-{
-    proc_stats_select_job(&sampler->stats);
-    batcher_describe_run(sampler->stats.batcher,
-                         sampler->is_cpu_time_only
-                             ? &(struct run_facts){.cpu_time_only = true}
-                             : &(struct run_facts){.sample_weight = sampler->tasks.plan.period_ns});
 }
 
 /* `status` is that of opening the target's clocks. */
@@ -345,23 +363,13 @@ struct target *sampler_attach(struct sampler *sampler, uint32_t pid, struct erro
     return target;
 }
 
-void sampler_detach(struct sampler *sampler, struct target *target)
+void sampler_detach(struct sampler *sampler, uint32_t pid)
 {
-    struct tasks *tasks = &sampler->tasks;
-    drain(sampler);
-    shm_segment_close(sampler->shm, target->segment);
-    target->segment = NULL;
-    proc_stats_reconcile(&sampler->stats, target, true);
-    remove_ended_tasks(sampler, target);
-    if (target->refused_ns > target->counted_ns / 2) {
-        sampler->is_cpu_time_only = true;
-        describe_run(sampler);
-    }
-    for (size_t i = 0; i < tasks->targets.count; i++)
-        if (tasks->targets.items[i] == target)
-            tasks->targets.items[i] = tasks->targets.items[--tasks->targets.count];
-    perf_clock_release(target->clock);
-    budget_free(sampler->budget, target);
+    for (size_t index = 0; index < sampler->tasks.targets.count; index++)
+        if (sampler->tasks.targets.items[index]->pid == pid) {
+            end_target(sampler, index);
+            return;
+        }
 }
 
 void sampler_open_segment(struct sampler *sampler, struct target *target, struct segment_address address,

@@ -37,8 +37,9 @@ void sampler_hurry(struct sampler *sampler);
  * already moves to this target. */
 struct target *sampler_attach(struct sampler *sampler, uint32_t pid, struct error *error);
 
-/* Counts what is left, and ends the target. A process's last moments can be read only until it has been waited for. */
-void sampler_detach(struct sampler *sampler, struct target *target);
+/* Counts what is left, and ends the target of `pid`. A process's last moments can be read only until it has been waited
+ * for. */
+void sampler_detach(struct sampler *sampler, uint32_t pid);
 
 /* How to empty a full batch in the middle of a step. False if that cannot be done now. */
 struct sampler_outlet {

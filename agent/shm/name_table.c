@@ -5,11 +5,6 @@
 #define SETS_SIZE_MAX (256 * KIB)
 enum { KNOWN_COUNT_MAX = 8192, MEANING_WAITING_SITE = 0 };
 
-struct name_table name_table_make(struct budget *budget, struct batcher *batcher)
-{
-    return (struct name_table){budget, batcher, .known.budget = budget, .name.budget = budget};
-}
-
 static void forget(struct name_table *names)
 {
     array_each (entry, &names->sets)
@@ -128,12 +123,6 @@ static struct named_set parse_set(struct name_table *names)
     return entry;
 }
 
-static struct named_set make_single_set(struct name_table *names)
-{
-    struct counter counter = {.name = buffer_text(&names->name)};
-    return (struct named_set){counter_set_create(names->budget, &counter, 1), .width = 1, .count = 1};
-}
-
 const struct named_set *name_table_set(struct name_table *names, struct segment_view *from, enum name_use use,
                                        uint32_t slot)
 {
@@ -143,7 +132,10 @@ const struct named_set *name_table_set(struct name_table *names, struct segment_
         return &names->sets.items[index];
     if (!copy_name(names, from, use, slot))
         return NULL;
-    struct named_set entry = use == USE_SET ? parse_set(names) : make_single_set(names);
+    struct counter single = {.name = buffer_text(&names->name)};
+    struct named_set entry =
+        use == USE_SET ? parse_set(names)
+                       : (struct named_set){counter_set_create(names->budget, &single, 1), .width = 1, .count = 1};
     if (!entry.set)
         return NULL;
     names->sets_size += 2 * (sizeof entry + names->name.length);

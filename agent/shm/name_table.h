@@ -24,7 +24,6 @@ struct name_table {
     struct buffer name;
 };
 
-struct name_table name_table_make(struct budget *budget, struct batcher *batcher);
 void name_table_free(struct name_table *names);
 
 /* The site of a region, a waiting region or a kernel. In a full batch, a new region gets SITE_NONE.

@@ -17,7 +17,8 @@ static const char FULL[] = "a thread wrote to libperfweir faster than the agent 
 void ring_context_open(struct ring_context *shared, struct budget *budget, const struct shm_host *host)
 {
     const struct counter calls[] = {{TEXT(CALLS_COUNTER)}}, steps[] = {{TEXT(STEPS_COUNTER)}, {TEXT(STEPPING_COUNTER)}};
-    *shared = (struct ring_context){*host, name_table_make(budget, host->batcher),
+    *shared = (struct ring_context){*host,
+                                    {budget, host->batcher, .known.budget = budget, .name.budget = budget},
                                     counter_set_create(budget, calls, COUNT_OF(calls)),
                                     counter_set_create(budget, steps, COUNT_OF(steps))};
 }
@@ -211,16 +212,6 @@ static void read_dispatch(struct pass *pass, uint32_t kernel, uint64_t fields)
         batcher_add_dispatch(pass->batcher, &record);
 }
 
-static void read_untimed(struct pass *pass, enum record_kind kind, uint32_t slot, uint64_t fields)
-{
-    if (kind == RECORD_COUNT)
-        read_count(pass, slot);
-    else if (kind == RECORD_LOST)
-        read_loss(pass, slot);
-    else
-        read_dispatch(pass, slot, fields);
-}
-
 /* Past a malformed record nothing says where the next begins, so all that was written is skipped. */
 static void read_records(struct pass *pass, uint32_t head, int64_t until_ns)
 {
@@ -229,6 +220,7 @@ static void read_records(struct pass *pass, uint32_t head, int64_t until_ns)
     while (reader->tail != head) {
         uint64_t word = word_at(pass, 0), fields = word >> TAIL_SHIFT;
         enum record_kind kind = word & ((1U << KIND_BITS) - 1);
+        uint32_t slot = slot_of(word >> KIND_BITS);
         uint32_t size = kind < RECORD_COUNT ? 1 : 2 + (kind == RECORD_DISPATCH ? dispatch_width(fields) : 0);
         if (kind == 0 || size > head - reader->tail || head - reader->tail > RING_WORDS) {
             batcher_add_loss(pass->batcher, LOSS_REJECTED, MALFORMED, 1);
@@ -240,9 +232,13 @@ static void read_records(struct pass *pass, uint32_t head, int64_t until_ns)
             if (time_ns > until_ns)
                 return;
             reader->reached_ns = MAX(reader->reached_ns, time_ns);
-            read_timed(pass, kind, slot_of(word >> KIND_BITS));
+            read_timed(pass, kind, slot);
+        } else if (kind == RECORD_COUNT) {
+            read_count(pass, slot);
+        } else if (kind == RECORD_LOST) {
+            read_loss(pass, slot);
         } else {
-            read_untimed(pass, kind, slot_of(word >> KIND_BITS), fields);
+            read_dispatch(pass, slot, fields);
         }
         reader->tail += size;
     }

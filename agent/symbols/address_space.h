@@ -10,7 +10,7 @@ struct mapping {
     struct module *module;
 };
 
-/* The kernel reports no unmapping, so a mapping stays until another takes its place. */
+/* The kernel reports no unmapping, so a mapping stays until another replaces it. */
 struct address_space {
     ARRAY(struct mapping) mappings; /* sorted and disjoint */
 };

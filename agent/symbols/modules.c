@@ -140,6 +140,8 @@ static size_t function_index(const struct module *module, uint64_t offset)
 
 static const struct function *find_function(const struct module *module, uint64_t offset)
 {
+    if (!module)
+        return NULL;
     size_t index = function_index(module, offset);
     bool is_found = index < module->functions.count && module->functions.items[index].from <= offset;
     return is_found ? &module->functions.items[index] : NULL;
@@ -235,13 +237,13 @@ void modules_resolve(struct modules *modules)
 
 struct code_kind module_kind(const struct module *module, uint64_t offset)
 {
-    const struct function *function = module ? find_function(module, offset) : NULL;
+    const struct function *function = find_function(module, offset);
     return function ? function->kind : (struct code_kind){CATEGORY_APP};
 }
 
 uint32_t module_site(const struct module *module, uint64_t offset, struct batcher *batcher)
 {
-    const struct function *function = module ? find_function(module, offset) : NULL;
+    const struct function *function = find_function(module, offset);
     if (!function || !function->symbol)
         return batcher_function(batcher, text_of(module ? module->name : ""), TEXT(UNKNOWN_SITE_NAME));
     uint32_t id;
@@ -253,7 +255,7 @@ uint32_t module_site(const struct module *module, uint64_t offset, struct batche
 
 bool module_function(const struct module *module, uint64_t offset, struct code_range *range)
 {
-    const struct function *function = module ? find_function(module, offset) : NULL;
+    const struct function *function = find_function(module, offset);
     if (!function || !function->symbol)
         return false;
     uint64_t file = module->identity ^ module->version;

@@ -36,9 +36,11 @@ static const char *const words_of_means[] = {"avg",      "average", "bandwidth",
 
 static bool is_of_block(struct text name)
 {
-    const char *underscore = name.length ? memchr(name.bytes, '_', name.length) : NULL;
-    for (size_t i = 0; underscore && i < COUNT_OF(blocks); i++)
-        if (text_is_like(text_head(name, (size_t)(underscore - name.bytes)), text_of(blocks[i])))
+    struct text block;
+    if (!take_through(&name, "_", &block))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(blocks); i++)
+        if (text_is_like(block, text_of(blocks[i])))
             return true;
     return false;
 }
@@ -97,15 +99,13 @@ bool counter_respell(char *name)
 /* Takes "[17]" off the name. */
 static bool take_channel(struct text *name, uint64_t *channel)
 {
-    const char *open = text_ends_with(*name, "]") ? memrchr(name->bytes, '[', name->length) : NULL;
-    if (!open)
-        return false;
-    size_t length = (size_t)(open - name->bytes);
+    struct text rest = *name, digits;
     struct number number;
-    if (number_parse((struct text){open + 1, name->length - length - 2}, false, &number) != NUMBER_VALID)
+    if (!take_suffix(&rest, "]") || !take_after_last(&rest, '[', &digits) ||
+        number_parse(digits, false, &number) != NUMBER_VALID)
         return false;
     *channel = number.whole;
-    *name = text_trim(text_head(*name, length));
+    *name = text_trim(rest);
     return true;
 }
 

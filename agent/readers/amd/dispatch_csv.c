@@ -101,11 +101,6 @@ static void destroy(void *context)
     budget_free(budget, reader);
 }
 
-static bool has_field(const struct reader *reader, size_t field)
-{
-    return reader->csv.columns[field] != NO_COLUMN;
-}
-
 static enum number_status read_field(struct reader *reader, size_t field, struct number *number)
 {
     return csv_number(&reader->csv, reader->input, reader->csv.columns[field], number);
@@ -119,10 +114,11 @@ static int read_header(struct reader *reader, struct error *error)
     id_ranges_free(&reader->seen);
     reader->has_key = reader->has_had_id = false;
     reader->frame.separator = 0;
-    if (has_field(reader, COUNTER_NAME) || has_field(reader, COUNTER_VALUE)) {
+    if (csv_has(&reader->csv, COUNTER_NAME) || csv_has(&reader->csv, COUNTER_VALUE)) {
         reader->form = FORM_LONG;
         reader->input->has_multirow_records = true;
-        if (has_field(reader, COUNTER_NAME) && has_field(reader, COUNTER_VALUE) && has_field(reader, DISPATCH))
+        if (csv_has(&reader->csv, COUNTER_NAME) && csv_has(&reader->csv, COUNTER_VALUE) &&
+            csv_has(&reader->csv, DISPATCH))
             return 0;
         return error_set(error, EINVAL, "a row for each counter needs Dispatch_ID, Counter_Name and Counter_Value");
     }
@@ -130,7 +126,7 @@ static int read_header(struct reader *reader, struct error *error)
     int status = wide_columns_find(counters, &reader->csv, dispatches_counter_names(reader->dispatches), error);
     array_extend(reader->input->budget, &reader->row, counters->columns.count);
     bool is_by_xcd =
-        has_field(reader, XCD) && has_field(reader, DISPATCH) && counters->channel_count <= CHANNELS_PER_XCD;
+        csv_has(&reader->csv, XCD) && csv_has(&reader->csv, DISPATCH) && counters->channel_count <= CHANNELS_PER_XCD;
     reader->form = is_by_xcd ? FORM_XCD_ROWS : FORM_WIDE;
     reader->input->has_multirow_records = is_by_xcd;
     return status;
@@ -178,7 +174,7 @@ static bool read_key(struct reader *reader, struct dispatch_key *key)
     enum number_status status = read_field(reader, DISPATCH, &id);
     if (status == NUMBER_ABSENT)
         input_reject(reader->input, "no dispatch id", "the row does not say which dispatch it belongs to");
-    struct text process = csv_field(&reader->csv, has_field(reader, PROCESS) ? PROCESS : DEVICE);
+    struct text process = csv_field(&reader->csv, csv_has(&reader->csv, PROCESS) ? PROCESS : DEVICE);
     *key = (struct dispatch_key){text_hash(process, 0), id.whole};
     return status == NUMBER_VALID;
 }

@@ -66,20 +66,13 @@ struct text name_before_rotation(struct text name)
     return has_suffix ? text_head(name, length - 1) : name;
 }
 
-static struct text take_file_name(struct text *path)
-{
-    return name_before_rotation(take_name(path));
-}
-
 static int32_t first_number(struct text name)
 {
-    size_t at = 0;
-    while (at < name.length && !is_digit(name.bytes[at]))
-        at++;
-    int32_t number = 0;
-    for (; at < name.length && is_digit(name.bytes[at]) && number < INT32_MAX / 10; at++)
-        number = number * 10 + (name.bytes[at] - '0');
-    return number;
+    while (name.length && !is_digit(name.bytes[0]))
+        name = text_skip(name, 1);
+    uint32_t number = 0;
+    take_id(&name, &number);
+    return (int32_t)MIN(number, INT32_MAX);
 }
 
 static int32_t pass_of_folder(struct text name)
@@ -103,7 +96,7 @@ static const struct ranked_name *take_process_kind(struct text *name)
 
 struct text folder_host(struct text path)
 {
-    struct text name = take_file_name(&path), folder = take_name(&path);
+    struct text name = name_before_rotation(take_name(&path)), folder = take_name(&path);
     bool is_host = take_process_kind(&name) && matches("+([0-9])_", name) && pass_of_folder(folder) == NO_PASS;
     return is_host ? folder : TEXT("");
 }
@@ -136,7 +129,7 @@ static uint64_t hash_without_digits(struct text name, uint64_t hash)
 
 struct membership folder_membership(struct text path)
 {
-    struct text folder = path, name = take_file_name(&folder), stem = name;
+    struct text folder = path, name = name_before_rotation(take_name(&folder)), stem = name;
     for (size_t i = 0; i < COUNT_OF(workload_files); i++)
         if (matches(workload_files[i].pattern, name))
             return workload_membership(folder, name, workload_files[i].rank);

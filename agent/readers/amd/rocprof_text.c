@@ -59,13 +59,9 @@ static bool parse_times(struct text rest, struct number times[TIME_COUNT])
 static bool parse_names(struct text line, struct dispatch *dispatch, struct text *tail)
 {
     struct text head;
-    if (!take_through(&line, KERNEL_MARK, &head))
+    if (!take_through(&line, KERNEL_MARK, &head) || !take_after_last(&line, '"', tail))
         return false;
-    const char *quote = memrchr(line.bytes, '"', line.length);
-    if (!quote)
-        return false;
-    dispatch->kernel = text_head(line, (size_t)(quote - line.bytes));
-    *tail = text_skip(line, dispatch->kernel.length);
+    dispatch->kernel = line;
     return !take_through(&head, "gpu-id(", NULL) || take_through(&head, ")", &dispatch->device);
 }
 
@@ -75,7 +71,7 @@ static void read_dispatch(struct reader *reader, struct text line)
     struct text tail;
     struct number times[TIME_COUNT];
     bool is_sound = parse_names(line, &dispatch, &tail);
-    bool has_times = is_sound && !text_is(tail, "\")");
+    bool has_times = is_sound && !text_is(tail, ")");
     if (!is_sound || (has_times && !parse_times(tail, times))) {
         input_reject(reader->input, "malformed dispatch", "the line must end with kernel-name(\"...\") or four times");
         reader->owner = OWNER_REJECTED;
@@ -94,13 +90,12 @@ static void read_dispatch(struct reader *reader, struct text line)
 
 static void read_counter(struct reader *reader, struct text line)
 {
-    const char *open = text_ends_with(line, ")") ? memchr(line.bytes, '(', line.length) : NULL;
-    size_t name_length = open ? (size_t)(open - line.bytes) : 0;
+    struct text name;
     struct number value;
-    enum number_status status =
-        open ? number_parse((struct text){open + 1, line.length - name_length - 2}, false, &value) : NUMBER_INVALID;
+    bool has_value = take_suffix(&line, ")") && take_through(&line, "(", &name);
+    enum number_status status = has_value ? number_parse(line, false, &value) : NUMBER_INVALID;
     if (status == NUMBER_VALID)
-        dispatches_note(reader->dispatches, text_trim(text_head(line, name_length)), value);
+        dispatches_note(reader->dispatches, text_trim(name), value);
     else if (status != NUMBER_ABSENT)
         input_reject(reader->input, "malformed counter", "expected a counter such as \"SQ_WAVES (16)\"");
 }

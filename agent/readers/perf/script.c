@@ -146,6 +146,8 @@ static void add_sample(struct reader *reader, const struct sample *sample, const
 /* Chooses the event that gives the weights: a clock, else cycles, else the first. */
 static void choose_event(struct reader *reader)
 {
+    if (reader->weighing_event != NO_EVENT || !reader->held.count)
+        return;
     const struct perf_event *events = reader->events.list.items;
     const struct sample *best = reader->held.items;
     array_each (sample, &reader->held)
@@ -262,8 +264,7 @@ static void read_comment(struct reader *reader, struct text line)
     if (!take_prefix(&line, "# hostname :"))
         return;
     finish_sample(reader);
-    if (reader->weighing_event == NO_EVENT && reader->held.count)
-        choose_event(reader);
+    choose_event(reader);
     while (release_held(reader))
         continue;
     input_select_node(reader->input, text_trim(line));
@@ -322,8 +323,7 @@ static int flush(void *state, struct error *error)
     struct reader *reader = state;
     if (!reader->chain_is_due)
         finish_sample(reader);
-    if (reader->weighing_event == NO_EVENT && reader->held.count)
-        choose_event(reader);
+    choose_event(reader);
     bool has_more = release_held(reader);
     if (!has_more && reader->chain_is_due && reader->input->has_ended)
         input_reject(reader->input, "malformed sample", "the file ends before this sample's frames");

@@ -211,30 +211,28 @@ static struct number clock_ns(const struct row *row)
     return (struct number){.whole = whole_ms * MILLISECOND_NS + row->value.billionths / 1000};
 }
 
-/* A thread is "comm-tid". With -A a CPU is listed as one, for its counters; its clock runs when it idles too, so it is
+/* A thread's id is "comm-tid". */
+static bool parse_thread(struct text id, struct thread *thread)
+{
+    struct text number;
+    *thread = (struct thread){.name = id, .role = ROLE_WORKER};
+    return take_after_last(&thread->name, '-', &number) && id_parse(number, &thread->tid);
+}
+
+/* With -A a CPU is listed as one, for its counters; its clock runs when it idles too, so it is
  * no worker. False for any other id. */
 static bool find_thread(struct reader *reader, struct text id, struct thread_record *record)
 {
-    struct text name = id, number = id;
-    struct thread thread = {.role = ROLE_WORKER};
-    if (take_after_last(&name, '-', &number) && id_parse(number, &thread.tid)) {
-        thread.name = name;
-    } else if (take_prefix(&number, "CPU") && id_parse(number, &thread.tid)) {
-        thread = (struct thread){.tid = thread.tid, .name = id, .role = ROLE_HELPER};
+    struct thread thread;
+    if (!parse_thread(id, &thread)) {
+        thread = (struct thread){.name = id, .role = ROLE_HELPER};
+        if (!take_prefix(&id, "CPU") || !id_parse(id, &thread.tid))
+            return false;
         record->has_cpu = true;
         record->cpu = thread.tid;
-    } else {
-        return false;
     }
     record->thread = batcher_thread(reader->input->batcher, &thread);
     return true;
-}
-
-static bool names_thread(const struct row *row)
-{
-    struct text name = row->id, number;
-    uint32_t tid;
-    return take_after_last(&name, '-', &number) && id_parse(number, &tid);
 }
 
 static void add_row(struct reader *reader, const struct row *row, int index)
@@ -336,7 +334,7 @@ static int read_line(void *state, struct text line, struct error *error)
             return 0;
         begin_interval(reader, row.time_ns);
     }
-    input_note_row(reader->input, row.has_time || names_thread(&row));
+    input_note_row(reader->input, row.has_time || parse_thread(row.id, &(struct thread){0}));
     if (!row.is_counted)
         return 0;
     int index = perf_events_find(&reader->events, row.event, false, error);

@@ -84,6 +84,11 @@ static inline struct text csv_cell(const struct csv *csv, size_t column)
     return column < csv->cells.count ? csv->cells.items[column] : TEXT("");
 }
 
+static inline bool csv_has(const struct csv *csv, size_t field)
+{
+    return csv->columns[field] != NO_COLUMN;
+}
+
 static inline struct text csv_field(const struct csv *csv, size_t field)
 {
     return csv_cell(csv, csv->columns[field]);

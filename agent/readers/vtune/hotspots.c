@@ -63,11 +63,6 @@ struct vtune_rows {
     struct buffer plain;
 };
 
-static bool has(const struct vtune_rows *rows, size_t field)
-{
-    return rows->csv->columns[field] != NO_COLUMN;
-}
-
 struct vtune_rows *vtune_rows_create(struct input *input, const struct csv *csv)
 {
     struct vtune_rows *rows = budget_alloc(input->budget, sizeof *rows);
@@ -114,12 +109,12 @@ void vtune_rows_destroy(struct vtune_rows *rows)
 
 bool vtune_rows_have_threads(const struct vtune_rows *rows)
 {
-    return has(rows, FIELD_THREAD) || has(rows, FIELD_TID);
+    return csv_has(rows->csv, FIELD_THREAD) || csv_has(rows->csv, FIELD_TID);
 }
 
 bool vtune_rows_are_cycles(const struct vtune_rows *rows)
 {
-    return !has(rows, FIELD_SECONDS);
+    return !csv_has(rows->csv, FIELD_SECONDS);
 }
 
 /* Rows that were copied from VTune's window have units, and commas between the thousands of a count. */
@@ -223,7 +218,7 @@ static uint32_t find_sites(struct vtune_rows *rows, uint32_t *loop_site)
     const struct csv *csv = rows->csv;
     struct text name = csv_field(csv, FIELD_SUBJECT);
     *loop_site = SITE_NONE;
-    if ((!has(rows, FIELD_FUNCTION) && !has(rows, FIELD_STACK)) || text_is(name, "[Others]"))
+    if ((!csv_has(rows->csv, FIELD_FUNCTION) && !csv_has(rows->csv, FIELD_STACK)) || text_is(name, "[Others]"))
         return profile_other_site(rows->input);
 
     struct listed_site loop = {.source = known(csv_field(csv, FIELD_SOURCE))};
@@ -257,7 +252,7 @@ static bool find_thread(struct vtune_rows *rows, uint32_t *thread)
 uint64_t vtune_rows_add(struct vtune_rows *rows)
 {
     /* In a report of call stacks, the rows below a function repeat its time for each caller. */
-    if (has(rows, FIELD_STACK) && !csv_field(rows->csv, FIELD_SUBJECT).length)
+    if (csv_has(rows->csv, FIELD_STACK) && !csv_field(rows->csv, FIELD_SUBJECT).length)
         return 0;
     struct number weight;
     bool any = false;
@@ -267,7 +262,7 @@ uint64_t vtune_rows_add(struct vtune_rows *rows)
 
     /* Percentages are averaged by time, in steps that let 2^32 of them last for weeks. */
     struct counter_values counts = scalars_collect(&rows->scalars, weight.whole / MILLISECOND_NS);
-    bool only_calls = has(rows, FIELD_STACK) && !weight.whole && !any;
+    bool only_calls = csv_has(rows->csv, FIELD_STACK) && !weight.whole && !any;
     if (!valid || only_calls)
         return 0;
 
