@@ -90,7 +90,8 @@ struct content_key file_content_key(const struct file *file)
 
 static bool holds_content(const struct file *model, char *path, const struct content *content)
 {
-    struct file other = {.context = model->context, .path = path, .location = {.path = path, .descriptor = -1}};
+    struct file other = {.context = model->context, .location.descriptor = -1};
+    other.path = other.location.path = path;
     struct input input = file_input(&other);
     struct head_request request = {.input = &input, .location = &other.location, .header = content->header};
     struct buffer header = {.budget = input.budget};

@@ -122,7 +122,7 @@ static int advance_origin(struct overlap *overlap, const struct content *content
         return state == OVERLAP_BUSY ? OVERLAP_BUSY : (int)overlap->verdict;
     overlap->doubt_offset = 0;
     if (!overlap->has_twin_differed)
-        return overlap->verdict;
+        return (int)overlap->verdict;
     overlap->file.shared = overlap->twin.shared;
     /* A growing file has no branch until the line that differs is whole. */
     return overlap->branch || !overlap->options.may_grow ? OVERLAP_DIFFERS : (int)overlap->verdict;
