@@ -59,18 +59,15 @@ function hasChannels(owner) {
     return Object.keys(owner?.channels ?? {}).length > 0;
 }
 
-/** @param {Counted} owner */
-function noTrafficNote(owner) {
-    const traffic = Object.values(owner.channels ?? {}).filter(counter => counter.traffic);
-    return note(traffic.length ? `No traffic: every traffic counter is 0 on all ${traffic[0].totals.length} channels.`
-                               : "Only clocks and levels were counted by channel, which show no skew.");
-}
-
 /** @param {Counted} owner @param {number} count */
 function counterGrids(owner, count) {
     const counters = skewedCounters(owner).slice(0, count);
+    if (counters.length)
+        return html("div.grids", {}, counters.map(counterFigure));
+    const idle = Object.values(owner.channels ?? {}).find(counter => counter.traffic);
     return hasChannels(owner) &&
-        (counters.length ? html("div.grids", {}, counters.map(counterFigure)) : noTrafficNote(owner));
+        note(idle ? `No traffic: every traffic counter is 0 on all ${idle.totals.length} channels.`
+                  : "Only clocks and levels were counted by channel, which show no skew.");
 }
 
 /** @param {Counted} owner @param {Child} aside */

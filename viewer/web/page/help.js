@@ -1,17 +1,19 @@
 /* The page's words and keys. */
 
-const KEY_HELP = new Map([
-    ["1 to 9", "Go to that tab."],
-    ["/", "Filter the table. A click on a column's heading sorts it."],
-    ["w", "Go to the next window."],
-    ["p", "Pause, or carry on."],
-    ["t", "Switch between light and dark."],
-    ["?", "Show this page. The browser's Back returns from any view."],
-]);
+/** Each with its help, and what it does.
+ * @type {[string, string, (key: string) => void][]} */
+const KEYS = [
+    ["1 to 9", "Go to that tab.", key => press(`nav a:nth-child(${key})`)],
+    ["/", "Filter the table. A click on a column's heading sorts it.", () => document.querySelector("input")?.focus()],
+    ["w", "Go to the next window.", () => press("#windows [aria-current] + a", "#windows a")],
+    ["p", "Pause, or carry on.", () => press("#pause")],
+    ["t", "Switch between light and dark.", () => toggleTheme()],
+    ["?", "Show this page. The browser's Back returns from any view.", () => press("[aria-label=Help]")],
+];
 
 function helpView() {
-    /** @param {Map<string, string>} entries @param {string} tag */
+    /** @param {Iterable<[string, string, ...unknown[]]>} entries @param {string} tag */
     const list = (entries, tag) => html("dl.glossary", {},
         [...entries].map(([term, meaning]) => [html("dt", {}, html(tag, {}, term)), html("dd", {}, meaning)]));
-    return [card("Words", null, list(GLOSSARY, "b")), card("Keys", null, list(KEY_HELP, "kbd"))];
+    return [card("Words", null, list(GLOSSARY, "b")), card("Keys", null, list(KEYS, "kbd"))];
 }

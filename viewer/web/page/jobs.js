@@ -13,8 +13,3 @@ const JOB_TABLE = {
         ...columnsOf("jobs", {}, {name: null, dir: null}),
     ],
 };
-
-/** @param {Snapshot} snapshot */
-function jobsView({jobs, jobs_omitted}) {
-    return [tableCard("Jobs", JOB_TABLE, {rows: jobs, omitted: jobs_omitted})];
-}

@@ -8,11 +8,6 @@ const KERNEL_TABLE = {
     columns: columnsOf("kernels", {}, siteCells("kernel")),
 };
 
-/** @param {Job} job */
-function kernelsView(job) {
-    return [tableCard("Kernels", KERNEL_TABLE, listingOf(job, "kernels"))];
-}
-
 /** @param {Job} job @param {string} [key] */
 function deviceCards(job, key) {
     const devices = membersOf(job, "devices", key ? {key} : {});
@@ -34,11 +29,6 @@ function kernelView(job) {
         ...(exceeds(job.summary.devices, 1) ? deviceCards(job, kernel.key) : []),
         ...counterCards(kernel),
     ]);
-}
-
-/** @param {Job} job */
-function gpusView(job) {
-    return [...deviceCards(job), ...counterCards(job.summary.gpu)];
 }
 
 /** @param {Job} job */

@@ -6,28 +6,19 @@ function draw() {
     fetchMissing();
 }
 
-/** @param {string} selector */
-function press(selector) {
-    /** @type {HTMLElement | null} */ (document.querySelector(selector))?.click();
+/** Clicks the first of these that the page has.
+ * @param {string[]} selectors */
+function press(...selectors) {
+    /** @type {HTMLElement | undefined} */ (selectors.map(each => document.querySelector(each)).find(Boolean))?.click();
 }
 
-/** @type {Map<string, () => void>} */
-const KEYS = new Map([
-    ["/", () => document.querySelector("input")?.focus()],
-    ["w", () => press(document.querySelector("#windows [aria-current] + a") ?
-        "#windows [aria-current] + a" : "#windows a")],
-    ["p", () => press("#pause")],
-    ["t", toggleTheme],
-    ["?", () => press("[aria-label=Help]")],
-]);
-
 addEventListener("keydown", event => {
-    const action = /^[1-9]$/.test(event.key) ? () => press(`nav a:nth-child(${event.key})`) : KEYS.get(event.key);
+    const action = KEYS.find(([name]) => name === (/^[1-9]$/.test(event.key) ? "1 to 9" : event.key))?.[2];
     const isTyping = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
     if (!action || isTyping || event.ctrlKey || event.metaKey || event.altKey)
         return;
     event.preventDefault();
-    action();
+    action(event.key);
 });
 
 addEventListener("hashchange", () => {

@@ -20,12 +20,6 @@ function evidenceLink(job, {kind, id}) {
     return VIEWS.has(shown) && Boolean(VIEWS.get(shown)?.hasData?.(job) ?? true) && onwardLink({view: shown}, "Show");
 }
 
-/** @param {Job} job @param {Finding} finding */
-function findingItem(job, finding) {
-    return html("li", {}, html("span.tag.gone", {}, finding.kind.replaceAll("_", " ")), html("p", {}, finding.text),
-        evidenceLink(job, finding));
-}
-
 /** @param {Job} job */
 function findingCard(job) {
     const {findings} = job;
@@ -33,7 +27,9 @@ function findingCard(job) {
     if (!findings.length)
         return html("p.calm", {}, "No findings in this window.");
     return card("Findings", "by the time that mending them could save",
-        html("ol.findings", {}, shown.map(finding => findingItem(job, finding))),
+        html("ol.findings", {}, shown.map(finding => html("li", {},
+            html("span.tag.gone", {}, finding.kind.replaceAll("_", " ")), html("p", {}, finding.text),
+            evidenceLink(job, finding)))),
         findings.length > FINDINGS_AT_FIRST &&
             note(foldButton("findings", {}, `${findings.length - FINDINGS_AT_FIRST} more`)));
 }
