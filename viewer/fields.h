@@ -85,6 +85,9 @@ extern const struct load_step {
 /* "MPI wait"; NULL for a category that is work. */
 extern const char *const waiting_labels[CATEGORY_COUNT];
 
+/* A late or gone agent: its node, its state, and the time. The page fills in the same format. */
+#define SILENT_AGENT_FORMAT "%.*s is %.*s, silent for %s"
+
 enum {
     XCD_CHANNELS = 16,
     ONE_DIE_CHANNELS_MAX = 32, /* a GPU with more is made of XCDs */

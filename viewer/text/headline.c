@@ -77,7 +77,7 @@ static bool draw_agents(struct canvas *canvas, const msgpack_object *agents, siz
         const msgpack_object *agent = item_at(field(agents, "list"), i);
         struct text state = text_at(agent, "state");
         if (text_is(state, "gone") || text_is(state, "late"))
-            canvas_item(canvas, STYLE_PLAIN, "%.*s is %.*s, silent for %s", TEXT_ARGS(text_at(agent, "node")),
+            canvas_item(canvas, STYLE_PLAIN, SILENT_AGENT_FORMAT, TEXT_ARGS(text_at(agent, "node")),
                         TEXT_ARGS(state), time_label(number_at(agent, "silent_ns")).text);
     }
     canvas_end_line(canvas);

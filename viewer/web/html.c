@@ -141,7 +141,8 @@ static void write_field_tables(FILE *file)
     fputs("],\"waiting_labels\":{", file);
     for (size_t i = 0; i < CATEGORY_COUNT; i++)
         fprintf(file, "%s\"%s\":\"%.*s\"", i ? "," : "", category_names[i], TEXT_ARGS(text_of(waiting_labels[i])));
-    fprintf(file, "},\"even_step\":%d,\"xcd_channels\":%d,\"one_die_channels_max\":%d,\"stretches_min\":%d}\n",
+    fprintf(file, "},\"silent_agent_format\":\"%s\"", SILENT_AGENT_FORMAT);
+    fprintf(file, ",\"even_step\":%d,\"xcd_channels\":%d,\"one_die_channels_max\":%d,\"stretches_min\":%d}\n",
             EVEN_STEP, XCD_CHANNELS, ONE_DIE_CHANNELS_MAX, STRETCHES_MIN);
 }
 

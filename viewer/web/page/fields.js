@@ -4,8 +4,8 @@ const DATA_LINES = (elementNamed("answers").textContent ?? "").split("\n").filte
 
 /** @type {FieldTables} */
 const {fields: FIELDS, name_units: NAME_UNITS, load_steps: LOAD_STEPS, waiting_labels: WAITS, even_step: EVEN_STEP,
-    xcd_channels: XCD_CHANNELS, one_die_channels_max: ONE_DIE_CHANNELS_MAX, stretches_min: STRETCHES_MIN} =
-    JSON.parse(DATA_LINES[0]);
+    xcd_channels: XCD_CHANNELS, one_die_channels_max: ONE_DIE_CHANNELS_MAX, stretches_min: STRETCHES_MIN,
+    silent_agent_format: SILENT_AGENT_FORMAT} = JSON.parse(DATA_LINES[0]);
 
 /** By label.
  * @type {Map<string, string>} */

@@ -14,7 +14,8 @@ function alertsOf({snapshot: {time, warning, ledger, agents}, is_live}, job) {
     const losses = fieldsOf("ledger", {}).filter(({key}) => Reflect.get(ledger, key))
         .map(({key, label}) => `${lossLabel(ledger, key)} ${label}`);
     const silent = agents.list.filter(({state}) => state === "late" || state === "gone").slice(0, 3)
-        .map(({node, state, silent_ns}) => `${node} is ${state}, silent for ${timeLabel(silent_ns)}`);
+        .map(({node, state, silent_ns}) => [node, state, timeLabel(silent_ns)])
+        .map(words => SILENT_AGENT_FORMAT.replace(/%[.*]*s/g, () => words.shift() ?? ""));
     const incomplete = job?.window.incomplete_nodes;
     return [
         warning ?? (!is_live && job && job.state !== "ended" &&

@@ -65,12 +65,6 @@ interface Stretch extends Record<StretchFigure, Figure> {
     to: number;
 }
 
-interface Category {
-    name: string;
-    time_ns: Figure;
-    coverage_pct: number;
-}
-
 interface Finding {
     kind: string;
     id: string;
@@ -107,7 +101,7 @@ interface Job extends Lists {
     summary: Summary;
     verdict?: {key: string; label: string; text: string; remark?: string; level: string}[];
     findings: Finding[];
-    categories: Category[];
+    categories: {name: string; time_ns: Figure; coverage_pct: number}[];
     history: Stretch[];
     omitted: Figures;
 }
@@ -160,4 +154,5 @@ interface FieldTables extends Record<"even_step" | "xcd_channels" | "one_die_cha
     name_units: {suffix: string; kind: string; symbol: string; is_of_metrics: number}[];
     load_steps: {below: number; legend: string}[];
     waiting_labels: Record<string, string>;
+    silent_agent_format: string;
 }
