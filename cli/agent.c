@@ -43,20 +43,19 @@ static const struct command_spec command = {
                {sampler_option_table, FIELD(sampling)},
                {rule_option_table, FIELD(link.rules)},
                {state_option_table, FIELD(state)}},
-    .examples =
-        {
-            {"perfweir agent results.csv", "to the aggregator that 'perfweir serve' started"},
-            {"perfweir agent --follow --job solver out/", "whatever a profiler writes there, as it comes"},
-            {"perf script | perfweir agent -", "from a pipe"},
-            {"perfweir agent --pid 4711", "a program that is already slow"},
-        },
+    .examples = {{"perfweir agent results.csv", "to the aggregator that 'perfweir serve' started"},
+                 {"perfweir agent --follow --job solver out/", "whatever a profiler writes there, as it comes"},
+                 {"perf script | perfweir agent -", "from a pipe"},
+                 {"perfweir agent --pid 4711", "a program that is already slow"}},
 };
 
-static int run(struct agent_settings *settings, const struct word_list *paths)
+int main(int argc, char **argv)
 {
-    struct process_choice *processes = &settings->processes;
-    int task_count = (paths->count > 0) + (processes->pids.count > 0) + (processes->of_job != NULL) +
-                     processes->of_all_jobs + settings->watches_programs;
+    struct agent_settings settings = {.files = {.progress = true, .shared = true}};
+    struct word_list paths = options_read(&command, argc, argv, &settings).operands;
+    struct process_choice *processes = &settings.processes;
+    int task_count = (paths.count > 0) + (processes->pids.count > 0) + (processes->of_job != NULL) +
+                     processes->of_all_jobs + settings.watches_programs;
     if (task_count == 0)
         return usage_error(&command, "name a file or directory to send, - for standard input, or a process with --pid");
     if (task_count > 1)
@@ -64,22 +63,11 @@ static int run(struct agent_settings *settings, const struct word_list *paths)
     struct error error;
     struct state state;
     struct launch launch = identity_own_launch();
-    if (state_for_daemon(&settings->state, launch.identity.scheduled_job, &state, &error) < 0) {
+    if (state_for_daemon(&settings.state, launch.identity.scheduled_job, &state, &error) < 0) {
         log_say("%s", error.text);
         return EXIT_FAILED;
     }
-    settings->files.paths = (const char *const *)paths->items;
-    settings->files.path_count = paths->count;
-    return (int)agent_main(settings, &state);
-}
-
-int main(int argc, char **argv)
-{
-    struct agent_settings settings = {.files = {.progress = true, .shared = true}};
-    struct arguments arguments;
-    if (!options_parse(&command, argc, argv, &settings, &arguments))
-        return arguments.exit_status;
-    int exit_status = run(&settings, &arguments.operands);
-    arguments_free(&arguments);
-    return exit_status;
+    settings.files.paths = (const char *const *)paths.items;
+    settings.files.path_count = paths.count;
+    return (int)agent_main(&settings, &state);
 }

@@ -16,9 +16,8 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "cli/commands.h"
-#include "cli/report.h"
 #include "cli/run/supervisor.h"
-#include "viewer/view.h"
+#include "cli/viewer_options.h"
 
 struct settings {
     const char *job;
@@ -158,35 +157,25 @@ static int run_step(const struct settings *settings, const struct state *state, 
     if (!state_is_directory(state->dir))
         return error_set(error, ENOENT, "job %s was not sampled; its nodes must see perfweir and %s", settings->job,
                          state->dir);
-    return report_directory(stdout, state->dir, error);
-}
-
-static int attach(struct settings *settings)
-{
-    if (!settings->job)
-        return usage_error(&command, "name the job, as in 'perfweir attach --job 81723'");
-    char name[NAME_MAX];
-    struct state state;
-    struct error error;
-    state_name_lone_run(settings->job, name);
-    settings->node_count = settings->is_here ? 0 : count_nodes(settings->job, &error);
-    int status = settings->node_count < 0 ? -1 : state_for_run(&settings->daemons.state, name, &state, &error);
-    if (status == 0 && settings->is_here)
-        return supervise_node(settings, &state, &error);
-    if (status == 0 && run_step(settings, &state, &error) == 0)
-        return (int)view_finish(stdout);
-    log_say("%s", error.text);
-    return EXIT_FAILED;
+    return report_directory(state->dir, error);
 }
 
 int command_attach(int argc, char **argv)
 {
     struct settings settings = {0};
-    struct arguments arguments;
-    if (!options_parse(&command, argc, argv, &settings, &arguments))
-        return arguments.exit_status;
-    settings.daemons.config = arguments.config;
-    int status = attach(&settings);
-    arguments_free(&arguments);
-    return status;
+    settings.daemons.config = options_read(&command, argc, argv, &settings).config;
+    if (!settings.job)
+        return usage_error(&command, "name the job, as in 'perfweir attach --job 81723'");
+    char name[NAME_MAX];
+    struct state state;
+    struct error error;
+    state_name_lone_run(settings.job, name);
+    settings.node_count = settings.is_here ? 0 : count_nodes(settings.job, &error);
+    int status = settings.node_count < 0 ? -1 : state_for_run(&settings.daemons.state, name, &state, &error);
+    if (status == 0 && settings.is_here)
+        return supervise_node(&settings, &state, &error);
+    if (status == 0 && run_step(&settings, &state, &error) == 0)
+        return (int)view_finish(stdout);
+    log_say("%s", error.text);
+    return EXIT_FAILED;
 }

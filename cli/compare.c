@@ -11,10 +11,8 @@
 #include "viewer/text/text.h"
 
 struct settings {
-    struct viewer_options viewer;
-    struct state_options state;
+    struct viewer_settings viewer;
     unsigned format;
-    struct input_options input;
 };
 
 #define FIELD(name) offsetof(struct settings, name)
@@ -31,19 +29,10 @@ static const struct command_spec command = {
     .about = "Sets runs against the first: the speed-up and efficiency of each, and of each function and kernel. A RUN "
              "is a profiler's file or directory, a state directory, a job, or a stretch of one as JOB@FROM..TO. One "
              "file may hold several runs.",
-    .groups = {{options, 0},
-               {viewer_option_table, FIELD(viewer)},
-               {input_option_table, FIELD(input)},
-               {rule_option_table, FIELD(input.rules)},
-               {state_option_table, FIELD(state)}},
+    .groups = {{options, 0}, VIEWER_OPTION_GROUPS(FIELD(viewer))},
     .examples = {{"perfweir compare before/ after/", "two results of a profiler"},
                  {"perfweir compare functions.md", "a MAQAO table of several runs"},
                  {"perfweir compare 81723@2h..3h 81723@19h..20h", "what changed in a long job"}},
-};
-
-struct input {
-    const char *operand;
-    struct snapshot snapshot;
 };
 
 /* Takes "@FROM..TO" off the end of `name`; either time may be left out. */
@@ -62,7 +51,7 @@ static int parse_stretch(char *name, struct query *query, struct error *error)
     return 0;
 }
 
-static struct source *open_job(const struct settings *settings, const char *name, struct query *query,
+static struct source *open_job(const struct viewer_settings *settings, const char *name, struct query *query,
                                struct error *error)
 {
     if (state_is_directory(name))
@@ -72,12 +61,13 @@ static struct source *open_job(const struct settings *settings, const char *name
 }
 
 /* Logs any error. */
-static enum exit_status read_input(const struct settings *settings, struct input *input)
+static enum exit_status read_input(const struct viewer_settings *settings, const char *operand,
+                                   struct snapshot *snapshot)
 {
-    struct query query = viewer_query(&settings->viewer, "total", 0);
+    struct query query = viewer_query(&settings->choices, "total", 0);
     query.top = views[VIEW_TEXT].report_top;
     query.uncut = TEXT("functions,kernels,devices");
-    char *name = text_copy(NULL, text_of(input->operand));
+    char *name = text_copy(NULL, text_of(operand));
     bool exists = access(name, F_OK) == 0 || strcmp(name, "-") == 0, is_files = exists && !state_is_directory(name);
     struct error error;
     enum exit_status status = EXIT_DONE;
@@ -87,14 +77,14 @@ static enum exit_status read_input(const struct settings *settings, struct input
         source = is_files ? source_open_files((struct word_list){&name, 1}, &settings->input, &status)
                           : open_job(settings, name, &query, &error);
     if (result == 0)
-        result = source ? source_query(source, &query, &input->snapshot, &error) : -ENOENT;
+        result = source ? source_query(source, &query, snapshot, &error) : -ENOENT;
     source_close(source);
     if (result == 0)
-        result = snapshot_unpack(&input->snapshot, &error);
-    if (result == 0 && !item_count(field(input->snapshot.root, "jobs")))
+        result = snapshot_unpack(snapshot, &error);
+    if (result == 0 && !item_count(field(snapshot->root, "jobs")))
         result = error_set(&error, ENOENT, "no such job");
     if (result < 0 && (source || !is_files))
-        log_say("cannot compare %s: %s%s", input->operand, exists ? "" : "no such file, and ", error.text);
+        log_say("cannot compare %s: %s%s", operand, exists ? "" : "no such file, and ", error.text);
     budget_free(NULL, name);
     return result == 0 ? status : result == -EINVAL ? EXIT_USAGE : EXIT_FAILED;
 }
@@ -105,24 +95,25 @@ static bool is_folder_of_files(const char *operand)
     return stat(operand, &status) == 0 && S_ISDIR(status.st_mode) && !state_is_directory(operand);
 }
 
-static enum exit_status print_comparison(const struct settings *settings, const struct input *inputs, size_t count)
+static enum exit_status print_comparison(const struct settings *settings, struct word_list operands,
+                                         const struct snapshot *snapshots)
 {
     ARRAY(struct compared_run) runs = {0};
-    for (const struct input *input = inputs; input < inputs + count; input++) {
-        const msgpack_object *root = input->snapshot.root, *jobs = field(root, "jobs");
+    for (size_t i = 0; i < operands.count; i++) {
+        const msgpack_object *root = snapshots[i].root, *jobs = field(root, "jobs");
         each_item (job, jobs) {
-            struct text name = item_count(jobs) == 1 ? text_of(input->operand) : as_text(field(job, "name"));
+            struct text name = item_count(jobs) == 1 ? text_of(operands.items[i]) : as_text(field(job, "name"));
             *array_push(NULL, &runs) = (struct compared_run){name, root, job};
         }
     }
     enum exit_status status = EXIT_USAGE;
     struct snapshot comparison = {0};
     if (runs.count < 2) {
-        usage_error(&command, "%s holds one run, so name another to compare it with", inputs->operand);
+        usage_error(&command, "%s holds one run, so name another to compare it with", operands.items[0]);
     } else {
-        uint32_t top = viewer_query(&settings->viewer, "total", views[settings->format].report_top).top;
-        comparison_pack(&comparison.bytes, runs.items, runs.count, count == 1 && !is_folder_of_files(inputs->operand),
-                        top);
+        uint32_t top = viewer_query(&settings->viewer.choices, "total", views[settings->format].report_top).top;
+        comparison_pack(&comparison.bytes, runs.items, runs.count,
+                        operands.count == 1 && !is_folder_of_files(operands.items[0]), top);
         snapshot_unpack(&comparison, &(struct error){{0}});
         (settings->format == VIEW_JSON ? json_write_line : text_write_comparison)(stdout, comparison.root);
         status = view_finish(stdout);
@@ -132,32 +123,26 @@ static enum exit_status print_comparison(const struct settings *settings, const 
     return status;
 }
 
-static int compare(void *context, struct word_list operands)
+int command_compare(int argc, char **argv)
 {
-    const struct settings *settings = context;
+    struct settings settings = {.viewer.choices = VIEWER_OPTIONS_UNSET};
+    struct word_list operands = options_read(&command, argc, argv, &settings).operands;
     if (operands.count == 0)
         return usage_error(&command, "name the runs to compare");
-    struct input *inputs = budget_alloc(NULL, operands.count * sizeof *inputs);
+    struct snapshot *snapshots = budget_alloc(NULL, operands.count * sizeof *snapshots);
     enum exit_status status = EXIT_DONE;
     bool has_rejected = false;
     for (size_t i = 0; i < operands.count && status == EXIT_DONE; i++) {
-        inputs[i].operand = operands.items[i];
-        status = read_input(settings, &inputs[i]);
+        status = read_input(&settings.viewer, operands.items[i], &snapshots[i]);
         if (status == EXIT_REJECTED_INPUT) {
             has_rejected = true;
             status = EXIT_DONE;
         }
     }
     if (status == EXIT_DONE)
-        status = print_comparison(settings, inputs, operands.count);
+        status = print_comparison(&settings, operands, snapshots);
     for (size_t i = 0; i < operands.count; i++)
-        snapshot_free(&inputs[i].snapshot);
-    budget_free(NULL, inputs);
+        snapshot_free(&snapshots[i]);
+    budget_free(NULL, snapshots);
     return status == EXIT_DONE && has_rejected ? EXIT_REJECTED_INPUT : (int)status;
-}
-
-int command_compare(int argc, char **argv)
-{
-    struct settings settings = {.viewer = VIEWER_OPTIONS_UNSET};
-    return viewer_command(&command, argc, argv, &settings, compare);
 }

@@ -5,13 +5,14 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/array.h"
 #include "base/buffer.h"
 #include "base/paths.h"
 #include "cli/commands.h"
 
 #define FILE_SIZE_MAX MIB
 
-static const char *const shared_keys[] = {"dir", "endpoint", "category", NULL};
+static const char *const shared_keys[] = {"dir", "endpoint", "category"};
 
 struct visit {
     const char *path;
@@ -19,13 +20,6 @@ struct visit {
     void *context;
     struct error *error;
 };
-
-static bool is_among(const char *name, const char *const *names)
-{
-    while (*names && strcmp(*names, name) != 0)
-        names++;
-    return *names;
-}
 
 static int blame(const struct visit *visit, const config_setting_t *setting)
 {
@@ -65,8 +59,9 @@ static int visit_setting(const struct visit *visit, const config_setting_t *sett
 static int visit_top(const struct visit *visit, const config_setting_t *setting)
 {
     const char *name = config_setting_name(setting);
-    if (is_among(name, shared_keys))
-        return visit_setting(visit, setting, true);
+    for (size_t i = 0; i < COUNT_OF(shared_keys); i++)
+        if (strcmp(name, shared_keys[i]) == 0)
+            return visit_setting(visit, setting, true);
     bool is_group = config_setting_is_group(setting);
     if (is_group && command_find(name))
         return 0;

@@ -212,9 +212,7 @@ static const struct check {
 int command_doctor(int argc, char **argv)
 {
     struct context context = {0};
-    struct arguments arguments;
-    if (!options_parse(&command, argc, argv, &context, &arguments))
-        return arguments.exit_status;
+    options_read(&command, argc, argv, &context);
     enum verdict worst = WORKS;
     struct canvas canvas = canvas_of(stdout);
     for (const struct check *check = checks; check < checks + COUNT_OF(checks); check++) {
@@ -226,6 +224,5 @@ int command_doctor(int argc, char **argv)
         canvas_end_line(&canvas);
         worst = MAX(worst, verdict);
     }
-    arguments_free(&arguments);
     return view_finish(stdout) != EXIT_DONE || worst == BROKEN ? EXIT_FAILED : EXIT_DONE;
 }

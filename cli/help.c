@@ -1,9 +1,9 @@
-#include "cli/help.h"
-
+/* A command's help, made from its tables: for the terminal, as a manual page, or as words for a shell to complete. */
 #include <ctype.h>
 #include <stdio.h>
 
 #include "cli/commands.h"
+#include "cli/options.h"
 
 enum { HELP_WIDTH = 80, OPTION_WIDTH = 22, TOPIC_WIDTH = 8 };
 

@@ -6,7 +6,6 @@
 #include "cli/commands.h"
 #include "cli/viewer_options.h"
 #include "proto/json.h"
-#include "viewer/listing.h"
 #include "viewer/text/text.h"
 
 struct settings {
@@ -83,10 +82,6 @@ static int prune(const struct settings *settings)
 int command_jobs(int argc, char **argv)
 {
     struct settings settings = {.prune_ns = NOT_GIVEN};
-    struct arguments arguments;
-    if (!options_parse(&command, argc, argv, &settings, &arguments))
-        return arguments.exit_status;
-    int status = settings.prune_ns == NOT_GIVEN ? list(&settings) : prune(&settings);
-    arguments_free(&arguments);
-    return status;
+    options_read(&command, argc, argv, &settings);
+    return settings.prune_ns == NOT_GIVEN ? list(&settings) : prune(&settings);
 }

@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/paths.h"
 #include "cli/commands.h"
-#include "cli/help.h"
+#include "cli/options.h"
 
 static const struct command_spec program = {
     .about =

@@ -2,8 +2,7 @@
 
 #include "agent/sampler/event_list.h"
 #include "agent/sampler/sampler.h"
-#include "viewer/choices.h"
-#include "viewer/source.h"
+#include "viewer/view.h"
 
 const struct option_spec sampler_option_table[] = {
     {"hz", OPTION_COUNT, offsetof(struct sampler_options, hz), "N", "samples for each second of a thread's CPU time",

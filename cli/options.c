@@ -11,7 +11,6 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/config.h"
-#include "cli/help.h"
 
 enum { OPTIONS_MAX = 48, FIRST_OPTION_CODE = 256, HELP_CODE = 'h' };
 
@@ -244,6 +243,14 @@ bool options_parse(const struct command_spec *command, int argc, char **argv, vo
     if (!parser.has_helped)
         arguments->exit_status = usage_error(command, "%s", parser.error.text);
     return false;
+}
+
+struct arguments options_read(const struct command_spec *command, int argc, char **argv, void *settings)
+{
+    static struct arguments arguments;
+    if (!options_parse(command, argc, argv, settings, &arguments))
+        exit(arguments.exit_status);
+    return arguments;
 }
 
 void arguments_free(struct arguments *arguments)

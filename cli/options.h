@@ -2,15 +2,7 @@
  *
  * An option's value comes from the first of: the command line, the variable PERFWEIR_<NAME>, the configuration file,
  * and its `fallback`. With none of these its field keeps what the caller put there, which is how to tell "not given".
- *
- *     struct settings { struct state_options state; size_t memory; };
- *     static const struct option_spec own[] = {
- *         {"memory", OPTION_SIZE, offsetof(struct settings, memory), "SIZE", "the ceiling", .fallback = "256M"},
- *         {0},
- *     };
- *     static const struct command_spec spec = {
- *         .name = "serve", .about = "...", .groups = {{own}, {state_option_table, offsetof(struct settings, state)}},
- *     };
+ * cli/serve.c is a short example.
  */
 #ifndef CLI_OPTIONS_H
 #define CLI_OPTIONS_H
@@ -19,6 +11,7 @@
 #include <stdint.h>
 
 #include "base/array.h"
+#include "base/buffer.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "proto/exit_status.h"
@@ -86,7 +79,18 @@ bool options_parse(const struct command_spec *command, int argc, char **argv, vo
                    struct arguments *arguments);
 void arguments_free(struct arguments *arguments);
 
+/* The same for a command that runs until its process ends: exits after the help or a usage error, and frees nothing. */
+struct arguments options_read(const struct command_spec *command, int argc, char **argv, void *settings);
+
 /* For what only the command can check: says it, points at --help, and returns EXIT_USAGE. */
 int usage_error(const struct command_spec *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Prints the help in the form that follows `--help=`: NULL or "text", "man", or "words", which gives a line for each
+ * option or command with its name, what it takes and its help, between tabs. False for another form. The program itself
+ * has a spec with no name, and lists the commands. */
+bool help_print(const char *form, const struct command_spec *command);
+
+/* "text|json|csv". */
+void help_write_choices(struct buffer *out, const struct option_spec *option);
 
 #endif

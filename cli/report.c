@@ -1,5 +1,3 @@
-#include "cli/report.h"
-
 #include <errno.h>
 
 #include "aggregator/findings/finding_kinds.h"
@@ -7,13 +5,10 @@
 #include "cli/commands.h"
 #include "cli/viewer_options.h"
 #include "viewer/fields.h"
-#include "viewer/view.h"
 
 struct settings {
-    struct viewer_options viewer;
-    struct state_options state;
+    struct viewer_settings viewer;
     unsigned format;
-    struct input_options input;
     int64_t from_ns, to_ns;
     struct word_list fatal_kinds;
 };
@@ -67,11 +62,7 @@ static const struct command_spec command = {
     .about = "Says where a job's time went. A PATH is a file or directory from rocprof, Omniperf, MAQAO, VTune or "
              "perf, or - for standard input, or a state directory. With none, it asks the newest job's aggregator, or "
              "reads its checkpoint.",
-    .groups = {{options, 0},
-               {viewer_option_table, FIELD(viewer)},
-               {input_option_table, FIELD(input)},
-               {rule_option_table, FIELD(input.rules)},
-               {state_option_table, FIELD(state)}},
+    .groups = {{options, 0}, VIEWER_OPTION_GROUPS(FIELD(viewer))},
     .examples = {{"perfweir report", "the newest job, running or not"},
                  {"perfweir report workloads/vcopy/MI300X/", "a profiler's results"},
                  {"perfweir report --site gemm results.csv", "the channels and counters of some kernels"},
@@ -108,11 +99,11 @@ static bool has_fatal_findings(const msgpack_object *snapshot, struct word_list 
 }
 
 /* Closes the source. 1 if there is a finding of one of `fatal_kinds`. */
-static int print_report(FILE *file, struct source *source, const struct query *query, const struct view *view,
+static int print_report(struct source *source, const struct query *query, const struct view *view,
                         struct word_list fatal_kinds, struct error *error)
 {
     struct snapshot snapshot = {0};
-    int status = view->report_source ? view->report_source(file, source, query, error) : 0;
+    int status = view->report_source ? view->report_source(stdout, source, query, error) : 0;
     bool needs_snapshot = status == 0 && (view->report || fatal_kinds.count);
     if (needs_snapshot)
         status = source_query(source, query, &snapshot, error);
@@ -125,35 +116,36 @@ static int print_report(FILE *file, struct source *source, const struct query *q
         status = error_set(error, ENOENT, "there is no job '%.*s' here; leave out --job to see which there are",
                            TEXT_ARGS(query->job));
     if (status == 0 && view->begin)
-        view->begin(file);
+        view->begin(stdout);
     if (status == 0 && view->report)
-        view->report(file, snapshot.root, query);
-    fflush(file);
+        view->report(stdout, snapshot.root, query);
+    fflush(stdout);
     if (status == 0)
         status = has_fatal_findings(snapshot.root, fatal_kinds);
     snapshot_free(&snapshot);
     return status;
 }
 
-int report_directory(FILE *file, const char *dir, struct error *error)
+int report_directory(const char *dir, struct error *error)
 {
     struct source *source = source_open_state(&(struct state_options){.dir = dir}, NULL, 0, error);
     if (!source)
         return -ENOENT;
     struct query query = viewer_query(&VIEWER_OPTIONS_UNSET, "total", views[VIEW_TEXT].report_top);
-    return print_report(file, source, &query, &views[VIEW_TEXT], (struct word_list){0}, error);
+    return print_report(source, &query, &views[VIEW_TEXT], (struct word_list){0}, error);
 }
 
-static int report(void *context, struct word_list paths)
+int command_report(int argc, char **argv)
 {
-    struct settings *settings = context;
-    const struct view *view = &views[settings->format];
-    struct query query = viewer_query(&settings->viewer, "total", view->report_top);
-    query.has_from = settings->from_ns != NOT_GIVEN;
-    query.has_to = settings->to_ns != NOT_GIVEN;
-    query.from_ns = MAX(settings->from_ns, 0);
-    query.to_ns = MAX(settings->to_ns, 0);
-    viewer_apply_state_operand(&paths, &settings->state);
+    struct settings settings = {.viewer.choices = VIEWER_OPTIONS_UNSET, .from_ns = NOT_GIVEN, .to_ns = NOT_GIVEN};
+    struct word_list paths = options_read(&command, argc, argv, &settings).operands;
+    const struct view *view = &views[settings.format];
+    struct query query = viewer_query(&settings.viewer.choices, "total", view->report_top);
+    query.has_from = settings.from_ns != NOT_GIVEN;
+    query.has_to = settings.to_ns != NOT_GIVEN;
+    query.from_ns = MAX(settings.from_ns, 0);
+    query.to_ns = MAX(settings.to_ns, 0);
+    viewer_apply_state_operand(&paths, &settings.viewer.state);
     if (query.has_to && query.to_ns <= query.from_ns)
         return usage_error(&command, "--to must be later than --from");
     if (paths.count && (query.has_from || query.has_to))
@@ -161,17 +153,11 @@ static int report(void *context, struct word_list paths)
 
     struct error error;
     enum exit_status status;
-    struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->input, &status);
+    struct source *source = viewer_open(paths, &settings.viewer, &status);
     if (!source)
         return (int)status;
-    int printed = print_report(stdout, source, &query, view, settings->fatal_kinds, &error);
+    int printed = print_report(source, &query, view, settings.fatal_kinds, &error);
     if (printed < 0)
         return viewer_fail(printed, &error);
     return view_finish(stdout) == EXIT_DONE && !printed ? (int)status : EXIT_FAILED;
-}
-
-int command_report(int argc, char **argv)
-{
-    struct settings settings = {.viewer = VIEWER_OPTIONS_UNSET, .from_ns = NOT_GIVEN, .to_ns = NOT_GIVEN};
-    return viewer_command(&command, argc, argv, &settings, report);
 }

@@ -38,21 +38,16 @@ static const struct command_spec command = {
              "also keeps its checkpoint. SIGTERM or Ctrl-C stops it cleanly; started again, it carries on.\n"
              "The exit status is 4 if another aggregator has the directory.",
     .groups = {{own_options}, {settle_option_table, FIELD(settle_ns)}, {state_dir_option_table, FIELD(state)}},
-    .examples =
-        {
-            {"perfweir serve", "for this machine; then 'perfweir agent FILE' and 'perfweir tail'"},
-            {"perfweir serve --dir ~/run7 --listen ib0:0", "for a cluster that shares the directory"},
-            {"perfweir serve --memory 2G --windows 30s,1h", "for 10,000 nodes"},
-            {"perfweir serve --on-finding 'jq -r .text | mail -s perfweir $USER'", NULL},
-        },
+    .examples = {{"perfweir serve", "for this machine; then 'perfweir agent FILE' and 'perfweir tail'"},
+                 {"perfweir serve --dir ~/run7 --listen ib0:0", "for a cluster that shares the directory"},
+                 {"perfweir serve --memory 2G --windows 30s,1h", "for 10,000 nodes"},
+                 {"perfweir serve --on-finding 'jq -r .text | mail -s perfweir $USER'", NULL}},
 };
 
 int main(int argc, char **argv)
 {
     struct aggregator_settings settings = {0};
-    struct arguments arguments;
-    if (!options_parse(&command, argc, argv, &settings, &arguments))
-        return arguments.exit_status;
+    options_read(&command, argc, argv, &settings);
     struct error error;
     struct launch launch = identity_own_launch();
     enum exit_status status = aggregator_main(&settings, launch.identity.scheduled_job, &error);
@@ -60,6 +55,5 @@ int main(int argc, char **argv)
         usage_error(&command, "%s", error.text);
     else if (status == EXIT_FAILED || (status == EXIT_DIRECTORY_TAKEN && !settings.quiet))
         log_say("%s", error.text);
-    arguments_free(&arguments);
     return (int)status;
 }

@@ -11,7 +11,7 @@
 #include "cli/commands.h"
 #include "cli/viewer_options.h"
 #include "proto/alerts.h"
-#include "viewer/text/text.h"
+#include "viewer/text/sections.h"
 
 struct settings {
     struct viewer_options viewer;
@@ -109,8 +109,8 @@ static uint64_t health_of(const msgpack_object *snapshot)
 {
     uint64_t health = field(snapshot, "warning") != NULL;
     each_item (cause, field(field(snapshot, "ledger"), "causes"))
-        health = text_hash(as_text(field(cause, "cause")),
-                           health + (uint64_t)ilogb(fmax(as_double(field(cause, "count")), 1)));
+        health =
+            text_hash(text_at(cause, "cause"), health + (uint64_t)ilogb(fmax(as_double(field(cause, "count")), 1)));
     return health;
 }
 
@@ -118,8 +118,10 @@ static uint64_t health_of(const msgpack_object *snapshot)
 static void print_findings(struct tail *tail, bool is_first)
 {
     uint64_t health = health_of(tail->snapshot.root);
-    if (health != tail->health_told)
-        text_write_health(stderr, tail->snapshot.root);
+    if (health != tail->health_told) {
+        struct canvas canvas = canvas_of(stderr);
+        draw_health(&canvas, tail->snapshot.root, TOP_ALL);
+    }
     tail->health_told = health;
     alerts_update(&tail->alerts, tail->snapshot.root, is_first);
 }
@@ -158,9 +160,7 @@ static int follow(struct tail *tail, const struct settings *settings)
 int command_tail(int argc, char **argv)
 {
     struct settings settings = {.viewer = VIEWER_OPTIONS_UNSET, .count = NOT_GIVEN};
-    struct arguments arguments;
-    if (!options_parse(&command, argc, argv, &settings, &arguments))
-        return arguments.exit_status;
+    options_read(&command, argc, argv, &settings);
     signal(SIGPIPE, SIG_IGN);
 
     struct error error;
@@ -176,6 +176,5 @@ int command_tail(int argc, char **argv)
     alerts_free(&tail.alerts);
     snapshot_free(&tail.snapshot);
     source_close(tail.source);
-    arguments_free(&arguments);
     return status;
 }

@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -10,9 +9,7 @@
 enum { FIRST_ROWS = 64 };
 
 struct settings {
-    struct viewer_options viewer;
-    struct state_options state;
-    struct input_options input;
+    struct viewer_settings viewer;
     int64_t interval_ns;
 };
 
@@ -29,38 +26,29 @@ static const struct command_spec command = {
     .operands = "[PATH...]",
     .about = "Shows a job live in the terminal: findings, hotspots, threads, cores, kernels, L2 channels and history. "
              "It also browses a finished job, or the files that 'perfweir report' reads. Press ? for the keys.",
-    .groups = {{options, 0},
-               {viewer_option_table, FIELD(viewer)},
-               {input_option_table, FIELD(input)},
-               {rule_option_table, FIELD(input.rules)},
-               {state_option_table, FIELD(state)}},
+    .groups = {{options, 0}, VIEWER_OPTION_GROUPS(FIELD(viewer))},
     .examples = {{"perfweir top", "the newest job's last minute"},
                  {"perfweir top --job 81723 --window 10s", "from a login node"},
                  {"perfweir top workloads/vcopy/MI300X/", "a profiler's results"}},
 };
 
-static int top(void *context, struct word_list paths)
+int command_top(int argc, char **argv)
 {
-    struct settings *settings = context;
+    struct settings settings = {.viewer.choices = VIEWER_OPTIONS_UNSET};
+    struct word_list paths = options_read(&command, argc, argv, &settings).operands;
     if (!HAVE_NCURSES) {
         log_say("this perfweir was built without ncursesw; 'perfweir tail' also follows a job");
         return EXIT_FAILED;
     }
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
         return usage_error(&command, "top needs a terminal; 'perfweir tail' writes to a pipe or file");
-    viewer_apply_state_operand(&paths, &settings->state);
-    struct query query = viewer_query(&settings->viewer, paths.count ? "total" : RECENT_WINDOW, FIRST_ROWS);
+    viewer_apply_state_operand(&paths, &settings.viewer.state);
+    struct query query = viewer_query(&settings.viewer.choices, paths.count ? "total" : RECENT_WINDOW, FIRST_ROWS);
     enum exit_status status;
-    struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->input, &status);
+    struct source *source = viewer_open(paths, &settings.viewer, &status);
     struct error error;
-    int result = HAVE_NCURSES && source
-                     ? session_run(source, paths.count ? NULL : &settings->state, &query, settings->interval_ns, &error)
-                     : 0;
+    int result = HAVE_NCURSES && source ? session_run(source, paths.count ? NULL : &settings.viewer.state, &query,
+                                                      settings.interval_ns, &error)
+                                        : 0;
     return result < 0 ? viewer_fail(result, &error) : (int)status;
-}
-
-int command_top(int argc, char **argv)
-{
-    struct settings settings = {.viewer = VIEWER_OPTIONS_UNSET};
-    return viewer_command(&command, argc, argv, &settings, top);
 }

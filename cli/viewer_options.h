@@ -1,24 +1,33 @@
-/* What the viewers' commands do alike with their operands and their failures. */
+/* What the viewers' commands share: their options, their operands and their failures. */
 #ifndef CLI_VIEWER_OPTIONS_H
 #define CLI_VIEWER_OPTIONS_H
 
 #include "cli/option_groups.h"
-#include "viewer/choices.h"
-#include "viewer/source.h"
+#include "viewer/view.h"
 
-/* Fills `settings` from the command line, and returns the exit status of `run`, or of the help or a usage error. */
-int viewer_command(const struct command_spec *command, int argc, char **argv, void *settings,
-                   int (*run)(void *settings, struct word_list operands));
+/* The options of a command that shows a job or files. */
+struct viewer_settings {
+    struct viewer_options choices;
+    struct input_options input;
+    struct state_options state;
+};
+
+#define VIEWER_OPTION_GROUPS(offset)                                                   \
+    {viewer_option_table, (offset) + offsetof(struct viewer_settings, choices)},       \
+        {input_option_table, (offset) + offsetof(struct viewer_settings, input)},      \
+        {rule_option_table, (offset) + offsetof(struct viewer_settings, input.rules)}, \
+        {state_option_table, (offset) + offsetof(struct viewer_settings, state)},
 
 /* A lone operand that is a state directory stands for --dir. */
 void viewer_apply_state_operand(struct word_list *paths, struct state_options *state);
 
 /* The files, or with none the state directory. Logs any error, and gives the exit status for it. */
-struct source *viewer_open(struct word_list paths, const struct viewer_options *options,
-                           const struct state_options *state, const struct input_options *input,
-                           enum exit_status *status);
+struct source *viewer_open(struct word_list paths, const struct viewer_settings *settings, enum exit_status *status);
 
 /* Logs the error of a query, and returns the exit status. */
 int viewer_fail(int status, const struct error *error);
+
+/* Prints the text report of a state directory, from its aggregator or else its checkpoint. */
+int report_directory(const char *dir, struct error *error);
 
 #endif

@@ -13,9 +13,7 @@
 struct settings {
     const char *listen, *token_file;
     struct word_list allowed_hosts;
-    struct viewer_options viewer;
-    struct input_options input;
-    struct state_options state;
+    struct viewer_settings viewer;
 };
 
 #define FIELD(name) offsetof(struct settings, name)
@@ -35,11 +33,7 @@ static const struct command_spec command = {
     .operands = "[PATH...]",
     .about = "Serves a job as a live page, and as /metrics for Prometheus. The first line that it prints is the URL, "
              "with the token that every request needs. A PATH is as for 'perfweir report'.",
-    .groups = {{options, 0},
-               {viewer_option_table, FIELD(viewer)},
-               {input_option_table, FIELD(input)},
-               {rule_option_table, FIELD(input.rules)},
-               {state_option_table, FIELD(state)}},
+    .groups = {{options, 0}, VIEWER_OPTION_GROUPS(FIELD(viewer))},
     .examples = {{"perfweir web --job 81723", "on a login node; it prints the ssh line for your own machine"},
                  {"perfweir web workloads/vcopy/MI300X/", "browse a profiler's results"},
                  {"perfweir web --listen ib0:9947 --token-file ~/.perfweir-token", "for Prometheus"}},
@@ -101,22 +95,16 @@ static void name_server(struct access *access, const struct listen_address *loca
         snprintf(name, sizeof access->own_name, "%s", local->host);
 }
 
-static void print_host(const char *host)
-{
-    printf(strchr(host, ':') ? "[%s]" : "%s", host);
-}
-
 static void print_directions(const struct access *access, const struct listen_address *local)
 {
-    printf("http://");
-    print_host(access->own_name);
+    printf(strchr(access->own_name, ':') ? "http://[%s]" : "http://%s", access->own_name);
     printf(":%s/?token=%s\n", local->port, access->token);
     if (is_loopback(local)) {
         char machine[NI_MAXHOST] = "";
         gethostname(machine, sizeof machine - 1);
         const struct passwd *user = getpwuid(getuid());
         printf("To open that URL on another machine, first run there:\n  ssh -N -L %s:", local->port);
-        print_host(local->host);
+        printf(strchr(local->host, ':') ? "[%s]" : "%s", local->host);
         printf(":%s %s%s%s\n", local->port, user ? user->pw_name : "", user ? "@" : "", machine);
     } else {
         log_say("HTTP is not encrypted: whoever can watch this network can read the token and the job's figures");
@@ -124,8 +112,7 @@ static void print_directions(const struct access *access, const struct listen_ad
     fflush(stdout);
 }
 
-static int serve(const struct settings *settings, char *address, struct source *source, const sigset_t *stops,
-                 struct error *error)
+static int serve(const struct settings *settings, char *address, struct source *source, struct error *error)
 {
     struct access access = {.other_names = settings->allowed_hosts};
     struct listen_address local;
@@ -137,49 +124,44 @@ static int serve(const struct settings *settings, char *address, struct source *
         return error_set(error, -listener, "cannot listen on %s: %s; choose another with --listen", settings->listen,
                          error->text);
     name_server(&access, &local, settings->listen);
-    pthread_sigmask(SIG_BLOCK, stops, NULL);
-    struct http *http = http_start(listener, &access, source, &settings->viewer, error);
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    struct http *http = http_start(listener, &access, source, &settings->viewer.choices, error);
     if (!http)
         return -EIO;
     print_directions(&access, &local);
-    sigwait(stops, &(int){0});
-    pthread_sigmask(SIG_UNBLOCK, stops, NULL); /* a second signal does not wait for a silent aggregator */
+    sigwait(&stops, &(int){0});
+    pthread_sigmask(SIG_UNBLOCK, &stops, NULL); /* a second signal does not wait for a silent aggregator */
     http_stop(http);
     return 0;
 }
 
-static int web(void *context, struct word_list paths)
+int command_web(int argc, char **argv)
 {
-    struct settings *settings = context;
+    struct settings settings = {.viewer.choices = VIEWER_OPTIONS_UNSET};
+    struct word_list paths = options_read(&command, argc, argv, &settings).operands;
     if (!HAVE_MICROHTTPD) {
         log_say("this perfweir was built without libmicrohttpd; 'perfweir report --format html' makes the same page");
         return EXIT_FAILED;
     }
     struct error error;
     char address[ADDRESS_SIZE];
-    if (address_resolve(settings->listen, address, &error) < 0)
+    if (address_resolve(settings.listen, address, &error) < 0)
         return usage_error(&command, "%s", error.text);
     enum exit_status status;
-    viewer_apply_state_operand(&paths, &settings->state);
-    struct source *source = viewer_open(paths, &settings->viewer, &settings->state, &settings->input, &status);
+    viewer_apply_state_operand(&paths, &settings.viewer.state);
+    struct source *source = viewer_open(paths, &settings.viewer, &status);
     if (!source)
         return EXIT_FAILED;
 
-    sigset_t stops;
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGINT);
-    sigaddset(&stops, SIGTERM);
     signal(SIGPIPE, SIG_IGN);
-    if (HAVE_MICROHTTPD && serve(settings, address, source, &stops, &error) < 0) {
+    if (HAVE_MICROHTTPD && serve(&settings, address, source, &error) < 0) {
         log_say("%s", error.text);
         status = EXIT_FAILED;
     }
     source_close(source);
     return (int)status;
-}
-
-int command_web(int argc, char **argv)
-{
-    struct settings settings = {.viewer = VIEWER_OPTIONS_UNSET};
-    return viewer_command(&command, argc, argv, &settings, web);
 }

@@ -21,7 +21,6 @@ struct site_list {
 
 struct comparison {
     struct packer packer;
-    struct budget *budget;
     size_t run_count;
     bool by_key;
     uint32_t top;
@@ -39,11 +38,6 @@ struct match {
 
 typedef KEYED(struct match) match_list;
 
-static double summary_figure(const msgpack_object *job, const char *key)
-{
-    return as_double(field(field(job, "summary"), key));
-}
-
 /* Whole runs do the same work. A window or a stretch lasts as long as the user chose, so it has no speed-up. */
 static bool are_whole(const msgpack_object *job, const msgpack_object *reference)
 {
@@ -54,7 +48,8 @@ static bool are_whole(const msgpack_object *job, const msgpack_object *reference
 static struct scale cpu_scale(const msgpack_object *job, const msgpack_object *reference)
 {
     struct text unit = text_at(job, "unit");
-    double threads = summary_figure(job, "threads"), longest = summary_figure(job, "longest_weight");
+    double threads = number_at(field(job, "summary"), "threads"),
+           longest = number_at(field(job, "summary"), "longest_weight");
     return (struct scale){
         .longest = longest > 0 ? longest : NAN,
         .count = threads > 0 ? threads : NAN,
@@ -69,7 +64,8 @@ static struct scale gpu_scale(const msgpack_object *job, const msgpack_object *r
     double longest = NAN;
     each_item (device, field(job, "devices"))
         longest = fmax(longest, number_at(device, "time_ns"));
-    return (struct scale){longest > 0 ? longest : NAN, summary_figure(job, "devices"), true, are_whole(job, reference)};
+    return (struct scale){longest > 0 ? longest : NAN, number_at(field(job, "summary"), "devices"), true,
+                          are_whole(job, reference)};
 }
 
 static const struct site_list site_lists[] = {
@@ -95,7 +91,7 @@ static uint64_t identity_of(const struct comparison *comparison, const msgpack_o
 /* Sites of one run that print alike stay apart: the heaviest pairs with the heaviest, and so on. */
 static void match_run(const struct comparison *comparison, match_list *matches, size_t run, const msgpack_object *sites)
 {
-    struct map repeats = {.budget = comparison->budget};
+    struct map repeats = {0};
     each_item (site, sites) {
         uint64_t identity = identity_of(comparison, site);
         uint32_t repeat = map_get(&repeats, identity) + 1;
@@ -104,8 +100,7 @@ static void match_run(const struct comparison *comparison, match_list *matches, 
         if (!match) {
             size_t order = matches->count;
             match = keyed_add(matches, identity + repeat);
-            *match =
-                (struct match){budget_alloc(comparison->budget, comparison->run_count * sizeof site), site, 0, order};
+            *match = (struct match){budget_alloc(NULL, comparison->run_count * sizeof site), site, 0, order};
         }
         match->sites[run] = site;
         match->largest_pct = fmax(match->largest_pct, number_at(site, "coverage_pct"));
@@ -166,7 +161,7 @@ static void pack_match(struct comparison *comparison, const struct match *match)
 /* Matches the lists that each run's owner has under `key`, and returns how many rows did not fit. */
 static size_t pack_sites(struct comparison *comparison, const char *key, const msgpack_object *const *owners)
 {
-    match_list matches = {.indices.budget = comparison->budget};
+    match_list matches = {0};
     for (size_t run = 0; run < comparison->run_count; run++)
         match_run(comparison, &matches, run, field(owners[run], key));
     if (key == comparison->list->key) /* loops keep their nesting */
@@ -178,7 +173,7 @@ static size_t pack_sites(struct comparison *comparison, const char *key, const m
         pack_match(comparison, &matches.items[i]);
     pack_end(&comparison->packer);
     array_each (match, &matches)
-        budget_free(comparison->budget, match->sites);
+        budget_free(NULL, match->sites);
     keyed_free(&matches);
     return count - shown;
 }
@@ -224,11 +219,10 @@ static void pack_health(struct packer *packer, const struct compared_run *runs, 
 
 void comparison_pack(struct buffer *out, const struct compared_run *runs, size_t run_count, bool by_key, uint32_t top)
 {
-    struct comparison comparison = {
-        .packer.out = out, .budget = out->budget, .run_count = run_count, .by_key = by_key, .top = top};
+    struct comparison comparison = {.packer.out = out, .run_count = run_count, .by_key = by_key, .top = top};
     struct packer *packer = &comparison.packer;
-    const msgpack_object **jobs = budget_alloc(out->budget, run_count * sizeof *jobs);
-    comparison.scales = budget_alloc(out->budget, run_count * sizeof *comparison.scales);
+    const msgpack_object **jobs = budget_alloc(NULL, run_count * sizeof *jobs);
+    comparison.scales = budget_alloc(NULL, run_count * sizeof *comparison.scales);
 
     pack_map(packer, NULL);
     pack_uint(packer, "schema", 1);
@@ -252,6 +246,6 @@ void comparison_pack(struct buffer *out, const struct compared_run *runs, size_t
     pack_health(packer, runs, run_count);
     pack_end(packer);
 
-    budget_free(out->budget, comparison.scales);
-    budget_free(out->budget, jobs);
+    budget_free(NULL, comparison.scales);
+    budget_free(NULL, jobs);
 }

@@ -1,5 +1,4 @@
-#include "viewer/listing.h"
-
+/* The user's jobs, gathered from their state directories into one document. docs/commands.md has its keys. */
 #include <errno.h>
 
 #include "base/log.h"

@@ -1,5 +1,4 @@
 viewer_sources = files(
-  'choices.c',
   'comparison.c',
   'fields.c',
   'listing.c',

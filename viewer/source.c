@@ -41,19 +41,15 @@ void snapshot_free(struct snapshot *snapshot)
     *snapshot = (struct snapshot){0};
 }
 
-/* The part of --memory that is left after the libraries, code that is not yet paged in, and the allocator's waste. */
-static size_t budget_within(size_t memory)
-{
-    int gauge = memory_open_gauge();
-    size_t taken = memory_resident_size(gauge) + 2 * MIB;
-    close(gauge);
-    return memory ? (MAX(memory, taken + 4 * MIB) - taken) / 4 * 3 : SIZE_MAX / 2;
-}
-
+/* Its budget is the part of --memory that is left after the libraries, code that is not yet paged in, and the
+ * allocator's waste. */
 static struct source *source_create(size_t memory)
 {
     struct source *source = budget_alloc(NULL, sizeof *source);
-    source->budget.limit = budget_within(memory);
+    int gauge = memory_open_gauge();
+    size_t taken = memory_resident_size(gauge) + 2 * MIB;
+    close(gauge);
+    source->budget.limit = memory ? (MAX(memory, taken + 4 * MIB) - taken) / 4 * 3 : SIZE_MAX / 2;
     if (memory)
         memory_tune_for(memory);
     return source;

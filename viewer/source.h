@@ -55,4 +55,9 @@ int source_read(struct source *source, const struct query *query, struct snapsho
 /* Empty for files, and for an aggregator that is known by its endpoint alone. */
 const char *source_directory(const struct source *source);
 
+/* Appends a document of the jobs in the directory that `state` names, or else in the `top` newest (0 is all), newest
+ * first. Returns how many directories could not be read, and says why of each unless `is_quiet`; or an error if there
+ * is no listing. */
+int listing_pack(struct buffer *out, const struct state_options *state, size_t top, bool is_quiet, struct error *error);
+
 #endif

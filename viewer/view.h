@@ -1,10 +1,24 @@
-/* The forms in which a snapshot is printed. None computes a figure; docs/snapshot.md says what there is to draw. */
+/* What the user asks to see, and the forms in which a snapshot is printed. None computes a figure; docs/snapshot.md
+ * says what there is to draw. */
 #ifndef VIEWER_VIEW_H
 #define VIEWER_VIEW_H
 
 #include <stdio.h>
 
 #include "viewer/source.h"
+
+#define NOT_GIVEN INT64_C(-1)
+
+/* What the user has chosen to see. */
+struct viewer_options {
+    const char *job, *window, *node, *device, *site;
+    int64_t top, rank, tid;
+};
+
+#define VIEWER_OPTIONS_UNSET ((struct viewer_options){.top = NOT_GIVEN, .rank = NOT_GIVEN, .tid = NOT_GIVEN})
+
+/* `window` and `top` hold where the user chose none. */
+struct query viewer_query(const struct viewer_options *options, const char *window, uint32_t top);
 
 /* `report` offers all, `tail` those up to CSV, and `compare` and `jobs` those up to JSON. */
 enum view_format { VIEW_TEXT, VIEW_JSON, VIEW_CSV, VIEW_HTML, VIEW_FORMAT_COUNT };

@@ -1,4 +1,4 @@
-#include "viewer/export/csv.h"
+#include "viewer/export/export.h"
 
 #include "proto/json.h"
 #include "viewer/fields.h"
@@ -144,7 +144,7 @@ static void write_things(struct row row, const msgpack_object *things)
     each_item (thing, things) {
         row.thing = thing;
         row.text = field(thing, "text");
-        row.measure = row.text ? as_text(field(thing, "kind")) : TEXT("");
+        row.measure = row.text ? text_at(thing, "kind") : TEXT("");
         write_row(&row);
         write_counters(row, thing);
         struct row loop = row;
@@ -183,7 +183,7 @@ static void write_health(const struct row *start, const msgpack_object *snapshot
     write_measures(row, field(snapshot, "ledger"));
     row.kind = "loss";
     each_item (cause, field(field(snapshot, "ledger"), "causes")) {
-        row.measure = as_text(field(cause, "kind"));
+        row.measure = text_at(cause, "kind");
         row.value = field(cause, "count");
         row.text = field(cause, "cause");
         row.job = field(cause, "job");
@@ -203,8 +203,9 @@ static void write_health(const struct row *start, const msgpack_object *snapshot
     }
 }
 
-void csv_write_rows(FILE *file, const msgpack_object *snapshot)
+void csv_write_rows(FILE *file, const msgpack_object *snapshot, const struct query *query)
 {
+    (void)query;
     struct keys keys = csv_keys();
     struct row row = {.file = file, .keys = keys.all, .time = field(snapshot, "time")};
     each_item (job, field(snapshot, "jobs"))
@@ -226,9 +227,9 @@ void csv_write_event(FILE *file, const msgpack_object *event)
         .time = field(event, "time"),
         .job = field(event, "job"),
         .window = field(event, "window"),
-        .kind = text_is(as_text(field(event, "event")), "begin") ? "finding_begin" : "finding_end",
+        .kind = text_is(text_at(event, "event"), "begin") ? "finding_begin" : "finding_end",
         .thing = event,
-        .measure = as_text(field(event, "kind")),
+        .measure = text_at(event, "kind"),
         .text = field(event, "text"),
     });
 }

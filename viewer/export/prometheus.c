@@ -1,7 +1,7 @@
 /* A job's figures are gauges over a window, not counters: a maximum over threads cannot be had from rates, and a site's
  * total falls when it is folded, which Prometheus would take for a restart. They are sums, counts and maxima, so that
  * those of several aggregators merge; configs/prometheus-rules.yml does the dividing. */
-#include "viewer/export/prometheus.h"
+#include "viewer/export/export.h"
 
 #include <math.h>
 
@@ -143,6 +143,7 @@ static void write_row(FILE *file, const struct family *family, const msgpack_obj
 
 static void write_family(FILE *file, const struct family *family, const struct choice *choice)
 {
+    begin_family(file, family->name, "gauge", family->help);
     for (size_t i = 0; i < choice->job_count; i++) {
         const msgpack_object *job = choice->jobs[i], *rows = family->list ? field(job, family->list->key) : NULL;
         if (!family->list)
@@ -201,8 +202,8 @@ static void write_health(FILE *file, const msgpack_object *snapshot, bool is_liv
                     (const char *const[]){"lost", "rejected", "duplicates", "folded"});
     begin_family(file, "ledger_losses_total", "counter", "The same by unit.");
     each_item (total, field(field(snapshot, "ledger"), "totals")) {
-        fprintf(file, "perfweir_ledger_losses_total{kind=\"%.*s\",unit=\"%.*s\"}",
-                TEXT_ARGS(as_text(field(total, "kind"))), TEXT_ARGS(as_text(field(total, "unit"))));
+        fprintf(file, "perfweir_ledger_losses_total{kind=\"%.*s\",unit=\"%.*s\"}", TEXT_ARGS(text_at(total, "kind")),
+                TEXT_ARGS(text_at(total, "unit")));
         write_value(file, number_at(total, "count"));
     }
     begin_family(file, "agents", "gauge", "Agents' streams, by state.");
@@ -214,10 +215,8 @@ void prometheus_write(FILE *file, const msgpack_object *snapshot, bool is_live)
 {
     struct choice choice = choose_jobs(snapshot, is_live);
     write_health(file, snapshot, is_live);
-    for (const struct family *family = families; family < families + COUNT_OF(families); family++) {
-        begin_family(file, family->name, "gauge", family->help);
-        write_family(file, family, &choice);
-    }
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        write_family(file, &families[i], &choice);
     begin_family(file, "channel_events", "gauge", "Events of an L2 (TCC) counter on one channel, over all GPUs.");
     size_t omitted_counters = write_channels(file, &choice);
     begin_family(file, "omitted", "gauge", "What has no series here, to keep their number bounded.");

@@ -29,8 +29,18 @@ static size_t width_of(FILE *file)
     return width ? width : WIDTH_OF_FILES;
 }
 
+void pane_free(struct pane *pane)
+{
+    buffer_free(&pane->text);
+    array_free(NULL, &pane->runs);
+    array_free(NULL, &pane->lines);
+    *pane = (struct pane){0};
+}
+
 struct canvas canvas_on_pane(struct pane *pane, size_t width)
 {
+    if (pane)
+        pane_free(pane);
     setlocale(LC_CTYPE, "");
     return (struct canvas){
         .pane = pane,
@@ -71,11 +81,15 @@ static void make_ascii(struct buffer *valid)
 static void write_run(struct canvas *canvas, enum style style, struct text run)
 {
     const char *escape = canvas->has_colour ? escapes[style] : NULL;
-    if (canvas->pane)
-        pane_add_run(canvas->pane, canvas->column, style, run);
-    else
+    struct pane *pane = canvas->pane;
+    if (pane) {
+        *array_push(NULL, &pane->runs) = (struct pane_run){canvas->column, style, pane->text.length, run.length};
+        buffer_append(&pane->text, run.bytes, run.length);
+        pane->open.run_count++;
+    } else {
         fprintf(canvas->file, "%*s%s%.*s%s", (int)canvas->owed_spaces, "", escape ? escape : "", TEXT_ARGS(run),
                 escape ? "\033[0m" : "");
+    }
     canvas->owed_spaces = 0;
 }
 
@@ -111,10 +125,12 @@ void canvas_indent(struct canvas *canvas, size_t column)
 
 void canvas_end_line(struct canvas *canvas)
 {
-    if (canvas->pane)
-        pane_end_line(canvas->pane);
-    else
+    if (canvas->pane) {
+        *array_push(NULL, &canvas->pane->lines) = canvas->pane->open;
+        canvas->pane->open = (struct pane_line){.first_run = canvas->pane->runs.count};
+    } else {
         putc('\n', canvas->file);
+    }
     canvas->column = canvas->owed_spaces = canvas->margin = 0;
 }
 

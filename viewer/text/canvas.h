@@ -5,7 +5,32 @@
 
 #include <stdio.h>
 
-#include "viewer/text/pane.h"
+#include "proto/message.h"
+
+enum style { STYLE_PLAIN, STYLE_STRONG, STYLE_FAINT, STYLE_ALERT, STYLE_WORK, STYLE_WAIT, STYLE_CHOSEN, STYLE_COUNT };
+
+struct pane_run {
+    size_t column;
+    enum style style;
+    size_t start, length; /* in the pane's text */
+};
+
+struct pane_line {
+    size_t first_run, run_count;
+    const msgpack_object *subject; /* the row of the snapshot that the line shows, if it can be opened */
+    bool is_heading;               /* of a table's columns */
+};
+
+/* What a canvas draws, kept as lines of styled runs for a screen to show. All zeros is an empty pane. */
+struct pane {
+    struct buffer text;
+    ARRAY(struct pane_run) runs;
+    ARRAY(struct pane_line) lines;
+    struct pane_line open; /* the one being drawn */
+};
+
+/* Leaves an empty pane. */
+void pane_free(struct pane *pane);
 
 struct canvas {
     FILE *file;
@@ -20,7 +45,7 @@ struct canvas {
 /* Sets the process's LC_CTYPE from the environment, to learn whether the terminal has UTF-8. */
 struct canvas canvas_of(FILE *file);
 
-/* The same, for a pane that a terminal of this width will show. */
+/* The same, for a pane that a terminal of this width will show. Empties the pane. */
 struct canvas canvas_on_pane(struct pane *pane, size_t width);
 
 /* Says which row of the snapshot the current line shows, or with NULL that it holds a table's headings. */

@@ -10,12 +10,6 @@ enum {
 
 static const double NEARLY_HOTTEST = 0.95;
 
-/* Counters whose channels all agree, as the requests and the misses of a stream do. */
-struct twins {
-    const msgpack_object_kv **first;
-    size_t count;
-};
-
 struct counters {
     ARRAY(const msgpack_object_kv *) skewed; /* those that had traffic */
     size_t traffic_count, channel_count;
@@ -52,8 +46,9 @@ static struct counters sort_counters(const msgpack_object *owner)
     return counters;
 }
 
-/* Moves the twins of the counter at this index up behind it. */
-static struct twins gather_twins(struct counters *counters, size_t index)
+/* Twins are counters whose channels all agree, as the requests and the misses of a stream do. Moves those of the
+ * counter at this index up behind it, and returns their count, itself included. */
+static size_t gather_twins(struct counters *counters, size_t index)
 {
     const msgpack_object_kv **first = counters->skewed.items + index, **end = first + counters->skewed.count - index;
     size_t count = 1;
@@ -63,7 +58,7 @@ static struct twins gather_twins(struct counters *counters, size_t index)
             *other = first[count];
             first[count++] = twin;
         }
-    return (struct twins){first, count};
+    return count;
 }
 
 static double worst_skew(const msgpack_object *owner)
@@ -94,14 +89,14 @@ const msgpack_object *most_skewed_device(const msgpack_object *job)
     return chosen;
 }
 
-static void draw_title(struct canvas *canvas, struct twins twins, bool has_xcds)
+static void draw_title(struct canvas *canvas, const msgpack_object_kv **twins, size_t count, bool has_xcds)
 {
-    const msgpack_object_kv *counter = *twins.first;
+    const msgpack_object_kv *counter = *twins;
     size_t hottest = (size_t)as_uint(field(&counter->val, "hottest"), 0);
     struct label total = amount_label(as_double(item_at(field(&counter->val, "totals"), hottest)));
     canvas_indent(canvas, INDENT);
-    for (size_t i = 0; i < twins.count; i++)
-        canvas_flow(canvas, STYLE_STRONG, "%s%.*s", i ? " = " : "", TEXT_ARGS(as_text(&twins.first[i]->key)));
+    for (size_t i = 0; i < count; i++)
+        canvas_flow(canvas, STYLE_STRONG, "%s%.*s", i ? " = " : "", TEXT_ARGS(as_text(&twins[i]->key)));
     canvas_item(canvas, is_skewed(counter) ? STYLE_ALERT : STYLE_PLAIN, "skew %s", ratio_label(skew_of(counter)).text);
     if (!is_skewed(counter))
         canvas_item(canvas, STYLE_PLAIN, "even, at most %s a channel", total.text);
@@ -196,20 +191,13 @@ static void draw_grid(struct canvas *canvas, const msgpack_object_kv *counter, b
     canvas_end_line(canvas);
 }
 
-static bool has_holes(const msgpack_object_kv *counter)
-{
-    each_item (total, field(&counter->val, "totals"))
-        if (isnan(as_double(total)))
-            return true;
-    return false;
-}
-
 static void draw_rest(struct canvas *canvas, const struct counters *counters, size_t drawn)
 {
     size_t count = counters->skewed.count;
     bool holes = false;
     for (size_t i = 0; i < drawn; i++)
-        holes |= has_holes(counters->skewed.items[i]);
+        each_item (total, field(&counters->skewed.items[i]->val, "totals"))
+            holes |= isnan(as_double(total));
     if (!holes && drawn == counters->traffic_count)
         return;
     canvas_indent(canvas, INDENT);
@@ -224,9 +212,7 @@ static void draw_rest(struct canvas *canvas, const struct counters *counters, si
     canvas_end_line(canvas);
 }
 
-typedef void map_drawer(struct canvas *canvas, const msgpack_object_kv *counter, bool has_xcds);
-
-static void draw_maps(struct canvas *canvas, const msgpack_object *owner, size_t top, map_drawer *draw)
+void draw_channels(struct canvas *canvas, const msgpack_object *owner, size_t top, enum channel_layout layout)
 {
     struct counters counters = sort_counters(owner);
     bool has_xcds = counters.channel_count > ONE_DIE_CHANNELS_MAX;
@@ -235,10 +221,10 @@ static void draw_maps(struct canvas *canvas, const msgpack_object *owner, size_t
         /* Even maps all look alike, so a short report draws at most one. */
         if (maps && top != TOP_ALL && !is_skewed(counters.skewed.items[drawn]))
             break;
-        struct twins twins = gather_twins(&counters, drawn);
-        draw_title(canvas, twins, has_xcds);
-        draw(canvas, *twins.first, has_xcds);
-        drawn += twins.count;
+        size_t count = gather_twins(&counters, drawn);
+        draw_title(canvas, counters.skewed.items + drawn, count, has_xcds);
+        (layout == AS_GRIDS ? draw_grid : draw_strip)(canvas, counters.skewed.items[drawn], has_xcds);
+        drawn += count;
     }
     if (drawn) {
         draw_rest(canvas, &counters, drawn);
@@ -252,14 +238,4 @@ static void draw_maps(struct canvas *canvas, const msgpack_object *owner, size_t
         canvas_end_line(canvas);
     }
     array_free(NULL, &counters.skewed);
-}
-
-void draw_channels(struct canvas *canvas, const msgpack_object *owner, size_t top)
-{
-    draw_maps(canvas, owner, top, draw_strip);
-}
-
-void draw_channel_grids(struct canvas *canvas, const msgpack_object *owner, size_t top)
-{
-    draw_maps(canvas, owner, top, draw_grid);
 }

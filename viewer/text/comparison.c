@@ -1,5 +1,4 @@
 /* Runs side by side. */
-#include "base/width.h"
 #include "viewer/text/sections.h"
 #include "viewer/text/text.h"
 

@@ -50,11 +50,6 @@ static struct grid make_grid(const struct canvas *canvas, const msgpack_object *
     return grid;
 }
 
-static size_t line_count(const struct grid *grid)
-{
-    return (grid->entries.count + grid->columns - 1) / grid->columns;
-}
-
 /* Frees the grid, and returns how many entries did not fit. */
 static size_t draw_grid(struct canvas *canvas, struct grid *grid, size_t lines)
 {
@@ -87,7 +82,7 @@ void draw_counters(struct canvas *canvas, const msgpack_object *owner, size_t to
 {
     struct grid metrics = make_grid(canvas, owner, true, top), counters = make_grid(canvas, owner, false, top);
     size_t lines = top == TOP_ALL ? top : LINES_PER_ROW * top;
-    bool has_counters = counters.entries.count && line_count(&counters) <= lines;
+    bool has_counters = counters.entries.count && (counters.entries.count - 1) / counters.columns < lines;
     bool has_both = has_counters && metrics.entries.count;
     size_t left_out = draw_grid(canvas, &metrics, lines);
     if (has_both)

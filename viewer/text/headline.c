@@ -77,8 +77,8 @@ static bool draw_agents(struct canvas *canvas, const msgpack_object *agents, siz
         const msgpack_object *agent = item_at(field(agents, "list"), i);
         struct text state = text_at(agent, "state");
         if (text_is(state, "gone") || text_is(state, "late"))
-            canvas_item(canvas, STYLE_PLAIN, SILENT_AGENT_FORMAT, TEXT_ARGS(text_at(agent, "node")),
-                        TEXT_ARGS(state), time_label(number_at(agent, "silent_ns")).text);
+            canvas_item(canvas, STYLE_PLAIN, SILENT_AGENT_FORMAT, TEXT_ARGS(text_at(agent, "node")), TEXT_ARGS(state),
+                        time_label(number_at(agent, "silent_ns")).text);
     }
     canvas_end_line(canvas);
     return true;
@@ -123,7 +123,7 @@ static void draw_window(struct canvas *canvas, const msgpack_object *job)
                     counted_label(number_at(window, "incomplete_nodes"), "node").text);
 }
 
-void draw_identity(struct canvas *canvas, const msgpack_object *job)
+static void draw_identity(struct canvas *canvas, const msgpack_object *job)
 {
     static const struct {
         const char *key, *noun;
@@ -141,7 +141,7 @@ void draw_identity(struct canvas *canvas, const msgpack_object *job)
         canvas_item(canvas, text_is(state, "live") ? STYLE_WORK : STYLE_ALERT, "%.*s", TEXT_ARGS(state));
 }
 
-void draw_narrowing(struct canvas *canvas, const struct query *query)
+static void draw_narrowing(struct canvas *canvas, const struct query *query)
 {
     if (query->node.length)
         canvas_item(canvas, STYLE_WAIT, "only node %.*s", TEXT_ARGS(query->node));
@@ -185,7 +185,7 @@ static void draw_gpu_totals(struct canvas *canvas, const msgpack_object *summary
         canvas_wrap(canvas);
 }
 
-void draw_verdict(struct canvas *canvas, const msgpack_object *job)
+static void draw_verdict(struct canvas *canvas, const msgpack_object *job)
 {
     const msgpack_object *summary = field(job, "summary");
     double pace = number_at(field(summary, "metrics"), "steps_per_s");
@@ -203,6 +203,16 @@ void draw_verdict(struct canvas *canvas, const msgpack_object *job)
                     TEXT_ARGS(text_at(job, "unit")));
     if (canvas->column <= canvas->margin)
         canvas_item(canvas, STYLE_FAINT, "no time was recorded");
+}
+
+void draw_job_head(struct canvas *canvas, const msgpack_object *job, const struct query *query, size_t indent)
+{
+    draw_identity(canvas, job);
+    draw_narrowing(canvas, query);
+    canvas_end_line(canvas);
+    canvas_indent(canvas, indent);
+    draw_verdict(canvas, job);
+    canvas_end_line(canvas);
 }
 
 void draw_findings(struct canvas *canvas, const msgpack_object *findings, size_t top)

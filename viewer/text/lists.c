@@ -1,5 +1,4 @@
-#include "viewer/text/lists.h"
-
+/* The lists of a snapshot as tables. */
 #include <ctype.h>
 
 #include "viewer/text/sections.h"

@@ -5,7 +5,45 @@
 #include "proto/query.h"
 #include "viewer/text/canvas.h"
 #include "viewer/text/figures.h"
-#include "viewer/text/lists.h"
+#include "viewer/text/table.h"
+
+enum list {
+    LIST_FUNCTIONS,
+    LIST_REGIONS,
+    LIST_KERNELS,
+    LIST_DEVICES,
+    LIST_NODES,
+    LIST_RANKS,
+    LIST_THREADS,
+    LIST_HISTORY,
+    LIST_JOBS, /* belongs to a snapshot or a listing; the others belong to a job */
+    LIST_COUNT
+};
+
+struct list_spec {
+    const char *key, *noun;
+};
+extern const struct list_spec list_specs[LIST_COUNT];
+
+static inline const msgpack_object *list_rows(const msgpack_object *job, enum list list)
+{
+    return field(job, list_specs[list].key);
+}
+
+/* Whether a field that needs this is worth showing for the job. */
+bool job_meets(const msgpack_object *job, enum condition condition);
+
+/* With the columns that suit the job, and no rows yet. */
+struct text_table list_table(const msgpack_object *job, enum list list);
+
+/* False if there is only (other), as from a source that knows no functions. */
+bool list_names_sites(const msgpack_object *sites);
+
+/* Adds the function's loops that hold at least this part of its time, and returns how many it left out. */
+size_t list_add_loops(struct text_table *table, const msgpack_object *function, double least_share);
+
+/* Under a table: the rows that the snapshot left out, with `also_omitted` more, and what the marks mean. */
+void draw_list_notes(struct canvas *canvas, const msgpack_object *job, enum list list, size_t also_omitted);
 
 /* Wherever a section takes `top`, that is the most lines or things that it should show. */
 #define TOP_ALL SIZE_MAX
@@ -16,9 +54,8 @@ bool draw_health(struct canvas *canvas, const msgpack_object *snapshot, size_t t
 /* The same for one of several sources: with its name, and then an empty line. */
 void draw_health_of(struct canvas *canvas, const msgpack_object *snapshot, struct text name, size_t top);
 
-/* Items of the current line: what the job is, and how well it runs. */
-void draw_identity(struct canvas *canvas, const msgpack_object *job);
-void draw_verdict(struct canvas *canvas, const msgpack_object *job);
+/* Two lines: what the job is and what the query leaves out; and, after `indent`, how well it runs. */
+void draw_job_head(struct canvas *canvas, const msgpack_object *job, const struct query *query, size_t indent);
 
 /* A sentence after a `!`. */
 void draw_alert(struct canvas *canvas, enum style style, struct text sentence);
@@ -27,9 +64,6 @@ void draw_spread(struct canvas *canvas, const msgpack_object *function);
 void draw_findings(struct canvas *canvas, const msgpack_object *findings, size_t top);
 void draw_categories(struct canvas *canvas, const msgpack_object *job);
 void draw_balance(struct canvas *canvas, const msgpack_object *job);
-
-/* What the query leaves out, as items. */
-void draw_narrowing(struct canvas *canvas, const struct query *query);
 
 /* An empty line, the table of functions or kernels, and its notes. */
 void draw_site_list(struct canvas *canvas, const msgpack_object *job, enum list list, bool has_all_loops);
@@ -51,11 +85,9 @@ void draw_heat_map(struct canvas *canvas, const msgpack_object *rows, const char
 /* The `metrics` and `counters` of a job's summary, a site or a device. */
 void draw_counters(struct canvas *canvas, const msgpack_object *owner, size_t top);
 
-/* The `channels` of a device or kernel as heat strips, the most skewed first. */
-void draw_channels(struct canvas *canvas, const msgpack_object *owner, size_t top);
-
-/* The same with a line for each XCD. */
-void draw_channel_grids(struct canvas *canvas, const msgpack_object *owner, size_t top);
+/* The `channels` of a device or kernel as heat maps, the most skewed first. A grid has a line for each XCD. */
+enum channel_layout { AS_STRIPS, AS_GRIDS };
+void draw_channels(struct canvas *canvas, const msgpack_object *owner, size_t top, enum channel_layout layout);
 
 /* Of the devices that have channels, or else of all, the one most worth a closer look. */
 const msgpack_object *most_skewed_device(const msgpack_object *job);

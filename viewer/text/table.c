@@ -183,14 +183,6 @@ static void write_cells(const struct text_table *table, struct strip *strip, siz
     measure(strip, table->rows.count);
 }
 
-static struct strip make_strip(const struct text_table *table, const struct table_column *column)
-{
-    struct strip strip = {.column = column, .cells = budget_alloc(NULL, table->rows.count * sizeof *strip.cells)};
-    strip.arrow = (size_t)(column - table->columns) + 1 != table->sorted_by ? "" : table->is_ascending ? "↑" : "↓";
-    write_cells(table, &strip, BAR_WIDTH);
-    return strip;
-}
-
 static void write_loop(struct cell *cell, unsigned depth, size_t width)
 {
     struct text name = as_text(cell->value), source = text_at(cell->row, "source");
@@ -356,8 +348,12 @@ void table_draw(struct text_table *table, struct canvas *canvas)
     if (!table->rows.count || !table->column_count)
         return;
     struct strip strips[TABLE_COLUMNS_MAX] = {0};
-    for (size_t i = 0; i < table->column_count; i++)
-        strips[i] = make_strip(table, &table->columns[i]);
+    for (size_t i = 0; i < table->column_count; i++) {
+        strips[i].column = &table->columns[i];
+        strips[i].cells = budget_alloc(NULL, table->rows.count * sizeof *strips[i].cells);
+        strips[i].arrow = i + 1 != table->sorted_by ? "" : table->is_ascending ? "↑" : "↓";
+        write_cells(table, &strips[i], BAR_WIDTH);
+    }
     fit(table, strips, canvas->width);
     draw_line(table, strips, table->rows.count, canvas);
     for (size_t row = 0; row < table->rows.count; row++)

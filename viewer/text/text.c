@@ -31,7 +31,7 @@ static void draw_device_details(struct canvas *canvas, const msgpack_object *job
         if (entry_count(field(device, "channels"))) {
             canvas_heading(canvas, "L2 CHANNELS");
             draw_device_name(canvas, job, device, has_others ? "the most skewed; --device shows another" : NULL);
-            draw_channels(canvas, device, blocks_of(top));
+            draw_channels(canvas, device, blocks_of(top), AS_STRIPS);
         }
         if (has_counters(device)) {
             canvas_heading(canvas, "COUNTERS");
@@ -52,7 +52,7 @@ static void draw_site_details(struct canvas *canvas, const msgpack_object *sites
             canvas_item(canvas, STYLE_PLAIN, "%.*s", TEXT_ARGS(text_at(site, "source")));
         canvas_end_line(canvas);
         draw_spread(canvas, site);
-        draw_channels(canvas, site, blocks_of(top));
+        draw_channels(canvas, site, blocks_of(top), AS_STRIPS);
         draw_counters(canvas, site, top);
     }
 }
@@ -60,11 +60,7 @@ static void draw_site_details(struct canvas *canvas, const msgpack_object *sites
 static void draw_job(struct canvas *canvas, const msgpack_object *job, const struct query *query)
 {
     size_t top = top_of(query);
-    draw_identity(canvas, job);
-    draw_narrowing(canvas, query);
-    canvas_end_line(canvas);
-    draw_verdict(canvas, job);
-    canvas_end_line(canvas);
+    draw_job_head(canvas, job, query, 0);
     if (item_count(field(job, "findings")))
         canvas_end_line(canvas);
     draw_findings(canvas, field(job, "findings"), top);
@@ -140,12 +136,7 @@ void text_write_report(FILE *file, const msgpack_object *snapshot, const struct 
 
 static void draw_job_update(struct canvas *canvas, const msgpack_object *job, const struct query *query)
 {
-    draw_identity(canvas, job);
-    draw_narrowing(canvas, query);
-    canvas_end_line(canvas);
-    canvas_indent(canvas, 1);
-    draw_verdict(canvas, job);
-    canvas_end_line(canvas);
+    draw_job_head(canvas, job, query, 1);
     draw_findings(canvas, field(job, "findings"), MIN(top_of(query), BRIEF_FINDINGS));
     draw_brief_list(canvas, job, LIST_KERNELS);
     const msgpack_object *device = most_skewed_device(job);
@@ -153,7 +144,7 @@ static void draw_job_update(struct canvas *canvas, const msgpack_object *job, co
         canvas_put(canvas, STYLE_STRONG, TEXT(" L2 CHANNELS "));
         canvas_indent(canvas, 0);
         draw_device_name(canvas, job, device, NULL);
-        draw_channels(canvas, device, 1);
+        draw_channels(canvas, device, 1, AS_STRIPS);
     }
     draw_brief_list(canvas, job, list_names_sites(field(job, "functions")) ? LIST_FUNCTIONS : LIST_THREADS);
     draw_brief_list(canvas, job, LIST_REGIONS);
@@ -189,12 +180,6 @@ void text_write_event(FILE *file, const msgpack_object *event)
         canvas_printf(&canvas, STYLE_ALERT, "begins: ");
     canvas_put(&canvas, has_ended ? STYLE_FAINT : STYLE_PLAIN, text_at(event, "text"));
     canvas_end_line(&canvas);
-}
-
-void text_write_health(FILE *file, const msgpack_object *snapshot)
-{
-    struct canvas canvas = canvas_of(file);
-    draw_health(&canvas, snapshot, TOP_ALL);
 }
 
 void text_write_jobs(FILE *file, const msgpack_object *listing)

@@ -13,9 +13,6 @@ view_function text_write_update;
 /* A finding that begins or ends, on one line. */
 void text_write_event(FILE *file, const msgpack_object *event);
 
-/* The warning, an unclean ledger and silent agents, if there are any. */
-void text_write_health(FILE *file, const msgpack_object *snapshot);
-
 /* The document of viewer/comparison.h. */
 void text_write_comparison(FILE *file, const msgpack_object *comparison);
 

@@ -1,7 +1,5 @@
 #include "viewer/top/browser.h"
 
-#include "viewer/text/figures.h"
-
 /* The heat map shows threads up to the first limit, then ranks up to the second, and then nodes. */
 enum { MAPPED_THREADS_MAX = 4096, MAPPED_RANKS_MAX = 16384 };
 
@@ -43,24 +41,15 @@ static enum list level_of(const struct browser *browser)
 
 enum list browser_list(const struct browser *browser)
 {
-    switch (browser_location(browser)->screen) {
-    case SCREEN_HOTSPOTS:
-        return LIST_FUNCTIONS;
-    case SCREEN_KERNELS:
-        return LIST_KERNELS;
-    case SCREEN_THREADS:
-    case SCREEN_FUNCTION:
-        return level_of(browser);
-    case SCREEN_GPUS:
-    case SCREEN_KERNEL:
-        return LIST_DEVICES;
-    case SCREEN_HISTORY:
-        return LIST_HISTORY;
-    case SCREEN_JOBS:
-        return LIST_JOBS;
-    default:
-        return LIST_COUNT;
-    }
+    static const enum list lists[SCREEN_COUNT] = {
+        [SCREEN_SUMMARY] = LIST_COUNT,  [SCREEN_HOTSPOTS] = LIST_FUNCTIONS, [SCREEN_THREADS] = LIST_THREADS,
+        [SCREEN_CORES] = LIST_COUNT,    [SCREEN_KERNELS] = LIST_KERNELS,    [SCREEN_GPUS] = LIST_DEVICES,
+        [SCREEN_CHANNELS] = LIST_COUNT, [SCREEN_HISTORY] = LIST_HISTORY,    [SCREEN_FUNCTION] = LIST_THREADS,
+        [SCREEN_KERNEL] = LIST_DEVICES, [SCREEN_FINDINGS] = LIST_COUNT,     [SCREEN_JOBS] = LIST_JOBS,
+        [SCREEN_HELP] = LIST_COUNT,
+    };
+    enum list list = lists[browser_location(browser)->screen];
+    return list == LIST_THREADS ? level_of(browser) : list;
 }
 
 struct query browser_query(const struct browser *browser)

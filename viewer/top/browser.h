@@ -8,9 +8,7 @@
 #include <limits.h>
 
 #include "base/map.h"
-#include "proto/query.h"
-#include "proto/records.h"
-#include "viewer/text/lists.h"
+#include "viewer/text/sections.h"
 
 enum screen_id {
     SCREEN_SUMMARY,
@@ -99,5 +97,32 @@ void browser_push(struct browser *browser, enum screen_id screen);
 void browser_open(struct browser *browser, const msgpack_object *row);
 
 void label_set(label_copy copy, struct text text);
+
+/* The keys that are no character. Text comes a byte at a time. */
+enum press {
+    PRESS_TAB = '\t',
+    PRESS_ENTER = '\n',
+    PRESS_ESCAPE = 27,
+    PRESS_UP = 256,
+    PRESS_DOWN,
+    PRESS_LEFT,
+    PRESS_RIGHT,
+    PRESS_PAGE_UP,
+    PRESS_PAGE_DOWN,
+    PRESS_HOME,
+    PRESS_END,
+    PRESS_BACKSPACE,
+    PRESS_BACK_TAB,
+    PRESS_RESIZE,
+    PRESS_HANG_UP,
+    PRESS_NOTHING,
+};
+
+/* Acts on the body as it was last drawn. */
+void keys_press(struct browser *browser, int key);
+void keys_draw_help(struct canvas *canvas);
+
+/* Fills the browser's head, body and foot for a terminal of this size. The body may be longer than its room. */
+void screens_draw(struct browser *browser, size_t width, size_t height);
 
 #endif

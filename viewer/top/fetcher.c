@@ -3,33 +3,26 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "viewer/listing.h"
 
 enum { DIRECTORIES_LISTED = 20 };
 
-static int turn_to_directory(struct fetcher *fetcher)
-{
-    if (!*fetcher->dir || strcmp(fetcher->dir, source_directory(fetcher->source)) == 0)
-        return 0;
-    struct source *source = source_open_state(&(struct state_options){.dir = fetcher->dir}, NULL, 0, &fetcher->error);
-    if (!source)
-        return -ENOENT;
-    source_close(fetcher->source);
-    fetcher->source = source;
-    return 0;
-}
-
 static int ask(struct fetcher *fetcher)
 {
+    struct error *error = &fetcher->error;
+    if (*fetcher->dir && strcmp(fetcher->dir, source_directory(fetcher->source)) != 0) {
+        struct source *source = source_open_state(&(struct state_options){.dir = fetcher->dir}, NULL, 0, error);
+        if (!source)
+            return -ENOENT;
+        source_close(fetcher->source);
+        fetcher->source = source;
+    }
     struct unpacker unpacker = {0};
     struct query query;
     struct text question = buffer_text(&fetcher->question);
-    int status = query_read(unpack(&unpacker, question, question.length, &fetcher->error), &query, &fetcher->error);
-    if (status == 0)
-        status = turn_to_directory(fetcher);
+    int status = query_read(unpack(&unpacker, question, question.length, error), &query, error);
     if (status == 0)
         status = (fetcher->may_use_checkpoint ? source_query : source_query_live)(fetcher->source, &query,
-                                                                                  &fetcher->snapshot, &fetcher->error);
+                                                                                  &fetcher->snapshot, error);
     unpacker_free(&unpacker);
     return status;
 }

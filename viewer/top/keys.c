@@ -1,6 +1,5 @@
-#include "viewer/top/keys.h"
-
-#include "viewer/text/figures.h"
+/* What each key does. */
+#include "viewer/top/browser.h"
 
 static struct view_state *view_of(const struct browser *browser)
 {

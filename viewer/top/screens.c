@@ -1,8 +1,6 @@
-#include "viewer/top/screens.h"
-
+/* What each screen of `top` shows, made of the text report's sections. */
 #include "base/width.h"
-#include "viewer/text/sections.h"
-#include "viewer/top/keys.h"
+#include "viewer/top/browser.h"
 
 enum { ROWS_MAX = 1000, NAME_LINES = 2, GRIDS_OF_A_KERNEL = 2, CHART_HEIGHT_MAX = 6 };
 
@@ -45,9 +43,10 @@ static void add_row(const struct drawing *drawing, struct text_table *table, con
 }
 
 /* The screen's own list, as the user has sorted and filtered it. */
-static void draw_arranged(const struct drawing *drawing, const msgpack_object *owner)
+static void draw_arranged(const struct drawing *drawing)
 {
     enum list list = browser_list(drawing->browser);
+    const msgpack_object *owner = list == LIST_JOBS ? drawing->browser->snapshot : drawing->job;
     struct text_table chosen = list_table(owner, list), *table = &drawing->browser->table;
     size_t count = item_count(list_rows(owner, list));
     for (size_t i = 0; i < count; i++) {
@@ -109,15 +108,10 @@ static void draw_summary(const struct drawing *drawing)
     if (lines_left(drawing) >= 7 && entry_count(field(device, "channels"))) {
         canvas_heading(drawing->canvas, "L2 CHANNELS");
         draw_device_name(drawing->canvas, drawing->job, device, NULL);
-        draw_channels(drawing->canvas, device, 1);
+        draw_channels(drawing->canvas, device, 1, AS_STRIPS);
     }
     if (lines_left(drawing) >= 3)
         draw_categories(drawing->canvas, drawing->job);
-}
-
-static void draw_sites(const struct drawing *drawing)
-{
-    draw_arranged(drawing, drawing->job);
 }
 
 static void draw_peers(const struct drawing *drawing)
@@ -129,7 +123,7 @@ static void draw_peers(const struct drawing *drawing)
                       MAX(lines_left(drawing) * 2 / 5, 2));
     if (drawing->canvas->pane->lines.count > before)
         canvas_end_line(drawing->canvas);
-    draw_arranged(drawing, drawing->job);
+    draw_arranged(drawing);
 }
 
 static void draw_cores(const struct drawing *drawing)
@@ -156,7 +150,7 @@ static void draw_channel_screen(const struct drawing *drawing)
     draw_device_name(drawing->canvas, drawing->job, device,
                      item_count(list_rows(drawing->job, LIST_DEVICES)) > 1 ? "the most skewed; open another under GPUs"
                                                                            : NULL);
-    draw_channel_grids(drawing->canvas, device, TOP_ALL);
+    draw_channels(drawing->canvas, device, TOP_ALL, AS_GRIDS);
 }
 
 static void draw_history_screen(const struct drawing *drawing)
@@ -164,7 +158,7 @@ static void draw_history_screen(const struct drawing *drawing)
     if (!has_history(drawing->job))
         return;
     draw_history(drawing->canvas, drawing->job, MIN(MAX(lines_left(drawing) / 7, 2), CHART_HEIGHT_MAX));
-    draw_arranged(drawing, drawing->job);
+    draw_arranged(drawing);
 }
 
 /* Draws the open site's name and its row with all its loops, and returns it; NULL if it has left the window. */
@@ -211,7 +205,7 @@ static void draw_kernel(const struct drawing *drawing)
     const msgpack_object *kernel = draw_site_head(drawing, LIST_KERNELS);
     if (!kernel)
         return;
-    draw_channel_grids(drawing->canvas, kernel, GRIDS_OF_A_KERNEL);
+    draw_channels(drawing->canvas, kernel, GRIDS_OF_A_KERNEL, AS_GRIDS);
     if (item_count(list_rows(drawing->job, LIST_DEVICES)) > 1)
         draw_peers(drawing);
     canvas_end_line(drawing->canvas);
@@ -229,11 +223,6 @@ static void draw_findings_screen(const struct drawing *drawing)
     draw_health(drawing->canvas, drawing->browser->snapshot, TOP_ALL);
 }
 
-static void draw_jobs(const struct drawing *drawing)
-{
-    draw_arranged(drawing, drawing->browser->snapshot);
-}
-
 static void draw_help(const struct drawing *drawing)
 {
     keys_draw_help(drawing->canvas);
@@ -246,25 +235,25 @@ static const struct screen_spec {
 } specs[SCREEN_COUNT] = {
     [SCREEN_SUMMARY] = {"Summary", draw_summary, "nothing ran in this window; w chooses another",
                         "Enter open  f findings"},
-    [SCREEN_HOTSPOTS] = {"Hotspots", draw_sites, "no functions in this window", "Enter threads  s sort  / filter"},
+    [SCREEN_HOTSPOTS] = {"Hotspots", draw_arranged, "no functions in this window", "Enter threads  s sort  / filter"},
     [SCREEN_THREADS] = {"Threads", draw_peers, "no threads are known one by one in this window",
                         "Enter open  g group  s sort  / filter"},
     [SCREEN_CORES] = {"Cores", draw_cores, "the data does not say where threads ran", "Up Down scroll"},
-    [SCREEN_KERNELS] = {"Kernels", draw_sites, "no GPU kernels in this window", "Enter channels  s sort  / filter"},
+    [SCREEN_KERNELS] = {"Kernels", draw_arranged, "no GPU kernels in this window", "Enter channels  s sort  / filter"},
     [SCREEN_GPUS] = {"GPUs", draw_gpus, "no GPU data in this window", "Enter open  s sort  / filter"},
     [SCREEN_CHANNELS] = {"Channels", draw_channel_screen, "no L2 counters by channel in this window", "Up Down scroll"},
     [SCREEN_HISTORY] = {"History", draw_history_screen, "no history in this window", "Enter open  s sort"},
     [SCREEN_FUNCTION] = {"Function", draw_function, "it did not run in this window", "Enter open  g group  s sort"},
     [SCREEN_KERNEL] = {"Kernel", draw_kernel, "it did not run in this window", "Up Down scroll"},
     [SCREEN_FINDINGS] = {"Findings", draw_findings_screen, NULL, "Up Down scroll"},
-    [SCREEN_JOBS] = {"Jobs", draw_jobs, "no jobs yet", "Enter choose  s sort  / filter"},
+    [SCREEN_JOBS] = {"Jobs", draw_arranged, "no jobs yet", "Enter choose  s sort  / filter"},
     [SCREEN_HELP] = {"Help", draw_help, NULL, "Up Down scroll"},
 };
 
-/* By the summary, since the lists may be narrowed to one site. */
-static bool has_nothing_for(const msgpack_object *job, enum screen_id tab)
+static void draw_tabs(struct canvas *canvas, const struct browser *browser)
 {
-    const msgpack_object *summary = field(job, "summary");
+    /* By the summary, since the lists may be narrowed to one site. */
+    const msgpack_object *job = browser_job(browser), *summary = field(job, "summary");
     const bool has_data[TAB_COUNT] = {
         [SCREEN_SUMMARY] = true,
         [SCREEN_HOTSPOTS] = number_at(summary, "weight") > 0,
@@ -275,22 +264,13 @@ static bool has_nothing_for(const msgpack_object *job, enum screen_id tab)
         [SCREEN_CHANNELS] = entry_count(field(field(summary, "gpu"), "channels")),
         [SCREEN_HISTORY] = has_history(job),
     };
-    return !has_data[tab];
-}
-
-static void draw_tabs(struct canvas *canvas, const struct browser *browser)
-{
     const struct location *location = browser_location(browser);
     while (location->screen == SCREEN_FUNCTION || location->screen == SCREEN_KERNEL)
         location--;
     for (enum screen_id tab = 0; tab < (enum screen_id)TAB_COUNT; tab++) {
-        bool is_empty = has_nothing_for(browser_job(browser), tab);
         bool is_named = tab == location->screen || canvas->width >= 78;
-        canvas_printf(canvas,
-                      tab == location->screen ? STYLE_CHOSEN
-                      : is_empty              ? STYLE_FAINT
-                                              : STYLE_PLAIN,
-                      "%u %.*s", tab + 1, is_named ? INT_MAX : 3, specs[tab].title);
+        enum style style = tab == location->screen ? STYLE_CHOSEN : has_data[tab] ? STYLE_PLAIN : STYLE_FAINT;
+        canvas_printf(canvas, style, "%u %.*s", tab + 1, is_named ? INT_MAX : 3, specs[tab].title);
         canvas_skip_to(canvas, canvas->column + 1 + (canvas->width >= 90));
     }
     canvas_end_line(canvas);
@@ -301,15 +281,12 @@ static void draw_head(struct canvas *canvas, const struct browser *browser)
     const msgpack_object *job = browser_location(browser)->screen == SCREEN_JOBS ? NULL : browser_job(browser);
     if (job) {
         struct query query = browser_query(browser);
-        draw_identity(canvas, job);
-        draw_narrowing(canvas, &query);
-        canvas_end_line(canvas);
-        draw_verdict(canvas, job);
+        draw_job_head(canvas, job, &query, 0);
     } else {
         canvas_item(canvas, STYLE_STRONG, "perfweir top");
         canvas_end_line(canvas);
+        canvas_end_line(canvas);
     }
-    canvas_end_line(canvas);
     if (browser->trouble)
         draw_alert(canvas, STYLE_ALERT, text_of(browser->trouble));
     draw_health(canvas, browser->snapshot, 0);
@@ -320,12 +297,9 @@ static void draw_foot(struct canvas *canvas, const struct browser *browser)
 {
     const struct location *location = browser_location(browser);
     struct buffer hints = {0}, status = {0};
-    if (browser->snapshot && !browser->is_of_files && field(browser->snapshot, "time"))
-        buffer_printf(&status, "%s%s",
-                      browser->is_paused ? "paused "
-                      : browser->is_live ? ""
-                                         : "checkpoint ",
-                      clock_label(number_at(browser->snapshot, "time"), false).text);
+    const char *state = browser->is_paused ? "paused " : browser->is_live ? "" : "checkpoint ";
+    if (!browser->is_of_files && field(browser->snapshot, "time"))
+        buffer_printf(&status, "%s%s", state, clock_label(number_at(browser->snapshot, "time"), false).text);
     if (browser->is_typing || *location->view.filter)
         canvas_printf(canvas, STYLE_STRONG, "/%s%s  ", location->view.filter, browser->is_typing ? "_" : "");
     if (browser->is_typing)
@@ -349,22 +323,16 @@ static void draw_foot(struct canvas *canvas, const struct browser *browser)
     buffer_free(&status);
 }
 
-static struct canvas fresh_canvas(struct pane *pane, size_t width)
-{
-    pane_free(pane);
-    return canvas_on_pane(pane, width);
-}
-
 void screens_draw(struct browser *browser, size_t width, size_t height)
 {
     struct location *location = browser_location(browser);
-    struct canvas canvas = fresh_canvas(&browser->head, width);
+    struct canvas canvas = canvas_on_pane(&browser->head, width);
     draw_head(&canvas, browser);
-    canvas = fresh_canvas(&browser->foot, width);
+    canvas = canvas_on_pane(&browser->foot, width);
     draw_foot(&canvas, browser);
     browser->body_height = MAX(height, browser->head.lines.count + 3) - browser->head.lines.count - 1;
 
-    canvas = fresh_canvas(&browser->body, width);
+    canvas = canvas_on_pane(&browser->body, width);
     browser->table = (struct text_table){0};
     const msgpack_object *job = browser_job(browser);
     if (job || location->screen >= SCREEN_JOBS)

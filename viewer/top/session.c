@@ -3,9 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "viewer/text/figures.h"
 #include "viewer/top/fetcher.h"
-#include "viewer/top/keys.h"
 #include "viewer/top/terminal.h"
 
 /* After a key changes the query, the next key waits this long for the answer, so that it acts on the new screen. */
@@ -130,13 +128,13 @@ static bool refresh_snapshot(struct session *session)
     }
 }
 
-static void interact(struct session *session, struct terminal *terminal)
+static void interact(struct session *session)
 {
     struct browser *browser = &session->browser;
     for (int key = PRESS_RESIZE; !browser->is_done;) {
         if (refresh_snapshot(session) || key != PRESS_NOTHING) {
             wanted_request(session);
-            terminal_show(terminal, browser);
+            terminal_show(browser);
         }
         int64_t left_ns = session->due_ns - clock_monotonic_ns();
         key = terminal_read_key(session->is_asking ? LOOK_INTERVAL_NS
@@ -161,14 +159,13 @@ int session_run(struct source *source, const struct state_options *state, const 
     /* An error in the first query is printed before curses takes the screen, so that it stays readable. */
     refresh_snapshot(&session);
     int status = !session.is_asking && session.browser.trouble ? session.fetcher->status : 0;
-    struct terminal *terminal = status == 0 ? terminal_open(error) : NULL;
-    if (terminal) {
-        interact(&session, terminal);
-        terminal_close(terminal);
-    } else if (status < 0) {
+    if (status < 0)
         *error = session.trouble;
-    } else {
-        status = -ENOTTY;
+    else
+        status = terminal_open(error);
+    if (status == 0) {
+        interact(&session);
+        terminal_close();
     }
     fetcher_destroy(session.fetcher);
     snapshot_free(&session.shown);

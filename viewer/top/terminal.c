@@ -1,17 +1,15 @@
 #include "viewer/top/terminal.h"
 
 #include <curses.h>
+#include <errno.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/width.h"
-#include "viewer/top/keys.h"
-#include "viewer/top/screens.h"
 
-struct terminal {
-    SCREEN *screen;
-    attr_t looks[STYLE_COUNT];
-};
+/* Curses itself keeps one current screen for the process. */
+static SCREEN *screen;
+static attr_t looks[STYLE_COUNT];
 
 static const struct {
     attr_t attributes;
@@ -35,45 +33,39 @@ static const struct {
     {KEY_ENTER, PRESS_ENTER}, {KEY_RESIZE, PRESS_RESIZE},
 };
 
-struct terminal *terminal_open(struct error *error)
+int terminal_open(struct error *error)
 {
     enum { ESCAPE_DELAY_MS = 50 };
     bool wants_colour = canvas_on_pane(NULL, 0).has_colour; /* also sets the locale */
-    SCREEN *screen = newterm(NULL, stdout, stdin);
+    screen = newterm(NULL, stdout, stdin);
     if (!screen || !tigetstr("cup")) {
-        if (screen) {
-            endwin();
-            delscreen(screen);
-        }
-        error_format(error, "cannot draw on a terminal of type '%.*s'; set TERM, or use 'perfweir tail'",
-                     TEXT_ARGS(text_of(getenv("TERM"))));
-        return NULL;
+        if (screen)
+            terminal_close();
+        return error_set(error, ENOTTY, "cannot draw on a terminal of type '%.*s'; set TERM, or use 'perfweir tail'",
+                         TEXT_ARGS(text_of(getenv("TERM"))));
     }
     cbreak();
     noecho();
     keypad(stdscr, true);
     curs_set(0);
     set_escdelay(ESCAPE_DELAY_MS);
-    struct terminal *terminal = budget_alloc(NULL, sizeof *terminal);
-    terminal->screen = screen;
     bool has_colour = wants_colour && start_color() == OK && use_default_colors() == OK;
     for (short style = 0; style < (short)STYLE_COUNT; style++) {
-        terminal->looks[style] = styles[style].attributes;
+        looks[style] = styles[style].attributes;
         if (has_colour && styles[style].colour && init_pair(style, styles[style].colour, -1) == OK)
-            terminal->looks[style] |= (attr_t)COLOR_PAIR(style);
+            looks[style] |= (attr_t)COLOR_PAIR(style);
     }
-    return terminal;
+    return 0;
 }
 
-void terminal_close(struct terminal *terminal)
+void terminal_close(void)
 {
     endwin();
-    delscreen(terminal->screen);
-    budget_free(NULL, terminal);
+    delscreen(screen);
 }
 
 /* A selected line has its first cell reversed, since bars would turn inside out. */
-static void paint(const struct terminal *terminal, int row, const struct pane *pane, size_t line, bool is_selected)
+static void paint(int row, const struct pane *pane, size_t line, bool is_selected)
 {
     const struct pane_run *run = pane->runs.items + pane->lines.items[line].first_run;
     if (move(row, 0) == ERR)
@@ -82,19 +74,19 @@ static void paint(const struct terminal *terminal, int row, const struct pane *p
     for (size_t left = pane->lines.items[line].run_count; left-- && run->column < (size_t)COLS; run++) {
         struct text text = {pane->text.bytes + run->start, run->length};
         text = text_within(text, (size_t)COLS - run->column);
-        attrset((int)terminal->looks[is_selected && run->column ? STYLE_CHOSEN : run->style]);
+        attrset((int)looks[is_selected && run->column ? STYLE_CHOSEN : run->style]);
         mvaddnstr(row, (int)run->column, text.bytes, (int)text.length);
         is_selected &= !run->column;
     }
 }
 
-void terminal_show(struct terminal *terminal, struct browser *browser)
+void terminal_show(struct browser *browser)
 {
     screens_draw(browser, (size_t)COLS, (size_t)LINES);
     erase();
     int row = 0;
     for (size_t line = 0; line < browser->head.lines.count; line++)
-        paint(terminal, row++, &browser->head, line, false);
+        paint(row++, &browser->head, line, false);
 
     const struct pane *body = &browser->body;
     size_t first = browser_location(browser)->view.scroll, selected = browser_selected_line(browser);
@@ -104,9 +96,9 @@ void terminal_show(struct terminal *terminal, struct browser *browser)
         if (line == first && line != selected && line + 1 < body->lines.count && body->lines.items[line + 1].subject)
             while (shown && !body->lines.items[shown].is_heading)
                 shown--;
-        paint(terminal, row++, body, body->lines.items[shown].is_heading ? shown : line, line == selected);
+        paint(row++, body, body->lines.items[shown].is_heading ? shown : line, line == selected);
     }
-    paint(terminal, LINES - 1, &browser->foot, 0, false);
+    paint(LINES - 1, &browser->foot, 0, false);
     refresh();
 }
 

@@ -4,13 +4,11 @@
 
 #include "viewer/top/browser.h"
 
-struct terminal;
-
-struct terminal *terminal_open(struct error *error);
-void terminal_close(struct terminal *terminal);
+int terminal_open(struct error *error);
+void terminal_close(void);
 
 /* Draws the browser's panes for the terminal's present size, and shows them. */
-void terminal_show(struct terminal *terminal, struct browser *browser);
+void terminal_show(struct browser *browser);
 
 /* A byte, or one of `enum press`. */
 int terminal_read_key(int64_t patience_ns);

@@ -13,23 +13,8 @@ struct http {
     struct MHD_Daemon *daemon;
     const struct access *access;
     const struct viewer_options *choices;
+    struct source *source;
     struct responses responses;
-};
-
-struct parameters {
-    struct query query;
-    struct error error;
-    int status;
-};
-
-static const struct text_parameter {
-    const char *name;
-    size_t offset;
-} text_parameters[] = {
-    {"job", offsetof(struct query, job)},     {"window", offsetof(struct query, window)},
-    {"node", offsetof(struct query, node)},   {"device", offsetof(struct query, device)},
-    {"site", offsetof(struct query, site)},   {"key", offsetof(struct query, key)},
-    {"uncut", offsetof(struct query, uncut)},
 };
 
 static int read_number(const char *name, const char *value, uint32_t max, uint32_t *number, struct error *error)
@@ -53,9 +38,15 @@ static int read_parameter(struct query *query, const char *name, const char *val
 {
     if (strlen(value) > LABEL_LENGTH_MAX)
         return error_set(error, EINVAL, "'%s' is longer than %d bytes", name, LABEL_LENGTH_MAX);
-    for (size_t i = 0; i < COUNT_OF(text_parameters); i++)
-        if (strcmp(name, text_parameters[i].name) == 0) {
-            *(struct text *)((char *)query + text_parameters[i].offset) = text_of(value);
+    const struct {
+        const char *name;
+        struct text *field;
+    } texts[] = {{"job", &query->job},       {"window", &query->window}, {"node", &query->node},
+                 {"device", &query->device}, {"site", &query->site},     {"key", &query->key},
+                 {"uncut", &query->uncut}};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        if (strcmp(name, texts[i].name) == 0) {
+            *texts[i].field = text_of(value);
             return 0;
         }
     if (strcmp(name, "top") == 0)
@@ -83,9 +74,9 @@ static int read_parameter(struct query *query, const char *name, const char *val
 static enum MHD_Result on_parameter(void *context, enum MHD_ValueKind kind, const char *name, const char *value)
 {
     (void)kind;
-    struct parameters *parameters = context;
-    parameters->status = read_parameter(&parameters->query, name, value ? value : "", &parameters->error);
-    return parameters->status < 0 ? MHD_NO : MHD_YES;
+    struct request *request = context;
+    request->status = read_parameter(&request->query, name, value ? value : "", &request->error);
+    return request->status < 0 ? MHD_NO : MHD_YES;
 }
 
 static const char *header_of(struct MHD_Connection *connection, const char *name)
@@ -142,18 +133,18 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     const struct route *route = route_find(path);
     if (!route)
         return respond_in_words(connection, MHD_HTTP_NOT_FOUND, "the paths are /, /api/snapshot and /metrics");
-    struct parameters parameters = {.query = viewer_query(http->choices, NULL, route->top)};
-    MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, on_parameter, &parameters);
-    if (parameters.status < 0)
-        return respond_in_words(connection, MHD_HTTP_BAD_REQUEST, parameters.error.text);
-    return responses_answer(&http->responses, connection, route, &parameters.query);
+    struct request request = {.source = http->source, .query = viewer_query(http->choices, NULL, route->top)};
+    MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, on_parameter, &request);
+    if (request.status < 0)
+        return respond_in_words(connection, MHD_HTTP_BAD_REQUEST, request.error.text);
+    return responses_answer(&http->responses, connection, route, &request);
 }
 
 struct http *http_start(int listener, const struct access *access, struct source *source,
                         const struct viewer_options *choices, struct error *error)
 {
     struct http *http = budget_alloc(NULL, sizeof *http);
-    *http = (struct http){.access = access, .choices = choices, .responses.source = source};
+    *http = (struct http){.access = access, .choices = choices, .source = source};
     http->daemon =
         MHD_start_daemon(MHD_USE_AUTO_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL, on_request, http,
                          MHD_OPTION_LISTEN_SOCKET, listener, MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,

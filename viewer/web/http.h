@@ -2,8 +2,7 @@
 #ifndef VIEWER_WEB_HTTP_H
 #define VIEWER_WEB_HTTP_H
 
-#include "viewer/choices.h"
-#include "viewer/source.h"
+#include "viewer/view.h"
 #include "viewer/web/access.h"
 
 struct http;

@@ -4,6 +4,12 @@
 
 #include "base/clock.h"
 #include "base/throttle.h"
+#include "proto/json.h"
+#include "viewer/export/export.h"
+#include "viewer/fields.h"
+#include "viewer/web/html.h"
+
+enum { SNAPSHOT_TOP = 100, METRICS_TOP = 20, METRICS_TOP_MAX = 100 };
 
 /* A shared response is remade only after 20 times what all those in use took to make. So however many pages are open,
  * they get a twentieth of the aggregator's time, and a large job's are refreshed less often. */
@@ -15,6 +21,78 @@ static const char *const common_headers[][2] = {
     {MHD_HTTP_HEADER_CACHE_CONTROL, "no-store"},     {"X-Content-Type-Options", "nosniff"}, {"X-Frame-Options", "DENY"},
     {"Cross-Origin-Resource-Policy", "same-origin"}, {"Referrer-Policy", "no-referrer"},
 };
+
+static bool read_snapshot(struct request *request, struct query query)
+{
+    request->status = source_read(request->source, &query, &request->snapshot, &request->error);
+    return request->status == 0;
+}
+
+/* The recent window while a job runs, and otherwise the whole. */
+static struct text usual_window(struct request *request)
+{
+    struct query query = query_of_states(request->query.job);
+    query.window = TEXT(RECENT_WINDOW);
+    if (read_snapshot(request, query) && request->snapshot.is_live)
+        each_item (job, field(request->snapshot.root, "jobs"))
+            if (job_is_running(job))
+                return TEXT(RECENT_WINDOW);
+    return TEXT("total");
+}
+
+static void write_page(FILE *file, struct request *request)
+{
+    (void)request;
+    html_write_page(file, TEXT(""));
+}
+
+static void write_page_snapshot(FILE *file, struct request *request)
+{
+    struct query query = request->query;
+    if (!query.window.length && !query.has_from && !query.has_to)
+        query.window = usual_window(request);
+    if (read_snapshot(request, query))
+        html_write_snapshot(file, &request->snapshot, &query);
+}
+
+static void write_page_list(FILE *file, struct request *request)
+{
+    struct query query = request->query;
+    query.is_brief = true;
+    if (read_snapshot(request, query))
+        html_write_list(file, &request->snapshot, &request->query, HTML_SITES_MAX);
+}
+
+static void write_snapshot(FILE *file, struct request *request)
+{
+    if (read_snapshot(request, request->query))
+        json_write_line(file, request->snapshot.root);
+}
+
+static void write_metrics(FILE *file, struct request *request)
+{
+    struct query query = request->query;
+    query.top = query.top ? MIN(query.top, METRICS_TOP_MAX) : METRICS_TOP_MAX;
+    query.uncut = TEXT("");
+    if (read_snapshot(request, query))
+        prometheus_write(file, request->snapshot.root, request->snapshot.is_live);
+}
+
+static const struct route routes[] = {
+    {"/", "text/html; charset=utf-8", HTML_TOP, false, write_page},
+    {"/api/page", "application/json", HTML_TOP, true, write_page_snapshot},
+    {"/api/list", "application/json", 1, true, write_page_list},
+    {"/api/snapshot", "application/json", SNAPSHOT_TOP, false, write_snapshot},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", METRICS_TOP, false, write_metrics},
+};
+
+const struct route *route_find(const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(routes); i++)
+        if (strcmp(path, routes[i].path) == 0)
+            return &routes[i];
+    return NULL;
+}
 
 /* The response owns `body`, which is from malloc. */
 static struct MHD_Response *response_of(char *body, size_t size, const char *content_type)
@@ -95,7 +173,7 @@ static struct shared_response *make_room(struct responses *responses, size_t siz
 }
 
 static enum MHD_Result answer_anew(struct responses *responses, struct MHD_Connection *connection,
-                                   const struct route *route, const struct query *query, struct text question)
+                                   const struct route *route, struct request *request, struct text question)
 {
     int64_t start_ns = clock_monotonic_ns();
     char *body = NULL;
@@ -103,17 +181,17 @@ static enum MHD_Result answer_anew(struct responses *responses, struct MHD_Conne
     FILE *file = open_memstream(&body, &size);
     if (!file)
         return MHD_NO;
-    struct error error;
-    int status = route->write(file, responses->source, query, &error);
+    route->write(file, request);
+    snapshot_free(&request->snapshot);
     if (fclose(file) != 0)
-        status = error_set(&error, ENOMEM, "there is no memory for the answer; ask for fewer rows");
-    if (status < 0) {
+        request->status = error_set(&request->error, ENOMEM, "there is no memory for the answer; ask for fewer rows");
+    if (request->status < 0) {
         free(body);
         return respond_in_words(connection,
-                                status == -EINVAL   ? MHD_HTTP_BAD_REQUEST
-                                : status == -ENOENT ? MHD_HTTP_NOT_FOUND
-                                                    : MHD_HTTP_SERVICE_UNAVAILABLE,
-                                error.text);
+                                request->status == -EINVAL   ? MHD_HTTP_BAD_REQUEST
+                                : request->status == -ENOENT ? MHD_HTTP_NOT_FOUND
+                                                             : MHD_HTTP_SERVICE_UNAVAILABLE,
+                                request->error.text);
     }
     struct MHD_Response *response = response_of(body, size, route->content_type);
     if (!route->is_shared)
@@ -126,14 +204,14 @@ static enum MHD_Result answer_anew(struct responses *responses, struct MHD_Conne
 }
 
 enum MHD_Result responses_answer(struct responses *responses, struct MHD_Connection *connection,
-                                 const struct route *route, const struct query *query)
+                                 const struct route *route, struct request *request)
 {
     struct buffer question = {0};
     buffer_printf(&question, "%s?", route->path);
-    query_pack(&question, query);
+    query_pack(&question, &request->query);
     struct MHD_Response *fresh = find_fresh(responses, buffer_text(&question), clock_monotonic_ns());
     enum MHD_Result result = fresh ? MHD_queue_response(connection, MHD_HTTP_OK, fresh)
-                                   : answer_anew(responses, connection, route, query, buffer_text(&question));
+                                   : answer_anew(responses, connection, route, request, buffer_text(&question));
     buffer_free(&question);
     return result;
 }

@@ -1,16 +1,34 @@
-/* Turns a route and a query into an HTTP response, and shares it between the viewers who ask the same. */
+/* What each path of the web server gives. A response is shared between the viewers who ask the same. */
 #ifndef VIEWER_WEB_RESPONSES_H
 #define VIEWER_WEB_RESPONSES_H
 
 #include <microhttpd.h>
+#include <stdio.h>
 
-#include "viewer/web/routes.h"
+#include "viewer/source.h"
+
+struct request {
+    struct source *source;
+    struct query query;
+    struct snapshot snapshot;
+    int status;
+    struct error error;
+};
+
+struct route {
+    const char *path, *content_type;
+    uint32_t top;   /* unless the user says */
+    bool is_shared; /* pages ask for it again and again, so an answer may be given out for a while */
+    void (*write)(FILE *file, struct request *request); /* leaves any failure in the request */
+};
+
+/* NULL if there is none. */
+const struct route *route_find(const char *path);
 
 enum { SHARED_RESPONSES_MAX = 32 };
 
-/* `{.source = source}` is a new one. It belongs to one thread. */
+/* All zeros is an empty one. It belongs to one thread. */
 struct responses {
-    struct source *source;
     struct shared_response {
         struct MHD_Response *response; /* NULL in a free slot */
         struct buffer question;
@@ -20,7 +38,7 @@ struct responses {
 };
 
 enum MHD_Result responses_answer(struct responses *responses, struct MHD_Connection *connection,
-                                 const struct route *route, const struct query *query);
+                                 const struct route *route, struct request *request);
 void responses_free(struct responses *responses);
 
 /* Answers with one sentence. */
