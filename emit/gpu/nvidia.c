@@ -13,12 +13,14 @@
 
 /* CUPTI keeps a buffer while any of its kernels is running, so they are small: some 600 kernels each. */
 enum { BUFFER_SIZE = 128 << 10, BUFFER_COUNT_MAX = 512, DEVICE_COUNT_MAX = 256, FLUSH_INTERVAL_NS = 100000000 };
+enum { FLUSHES_PER_CHECK = 5 };
 
 /* The later versions of this record begin as it does. */
 typedef CUpti_ActivityKernel9 kernel_record;
 
 static _Atomic perfweir_id devices[DEVICE_COUNT_MAX];
 static _Atomic int buffer_count;
+static _Atomic unsigned lent_count; /* ever */
 static pthread_mutex_t flushing = PTHREAD_MUTEX_INITIALIZER;
 static bool has_ended;
 static pid_t traced_process;
@@ -43,6 +45,7 @@ static perfweir_id device_of(uint32_t ordinal)
 /* Without a buffer, CUPTI drops records and counts them. */
 static void CUPTIAPI lend_buffer(uint8_t **buffer, size_t *size, size_t *record_limit)
 {
+    lent_count++;
     *buffer = ++buffer_count <= BUFFER_COUNT_MAX ? malloc(BUFFER_SIZE) : NULL;
     buffer_count -= *buffer == NULL;
     *size = *buffer ? BUFFER_SIZE : 0;
@@ -76,13 +79,28 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
     count_dropped(context, stream);
 }
 
+/* CUPTI serves one profiler at a time. When another starts, such as PyTorch's, it drops this one without notice. With
+ * no buffer out, a record of our own shows whom CUPTI asks for the next. */
+static bool is_cupti_ours(void)
+{
+    unsigned before = lent_count;
+    if (buffer_count || cuptiActivityEnableAndDump(CUPTI_ACTIVITY_KIND_DEVICE) != CUPTI_SUCCESS)
+        return true;
+    cuptiActivityDisable(CUPTI_ACTIVITY_KIND_DEVICE);
+    return buffer_count || lent_count != before;
+}
+
 /* False once the last flush has been done. */
-static bool flush(bool is_last)
+static bool flush(bool is_last, bool checks_owner)
 {
     pthread_mutex_lock(&flushing);
     if (!has_ended) {
         cuptiActivityFlushAll(is_last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
         count_dropped(NULL, 0);
+        /* A forced flush returns every buffer, so one that is still out has gone to somebody else. */
+        has_ended = is_last ? buffer_count > 0 : checks_owner && !is_cupti_ours();
+        perfweir_lost("a process's later kernels, because another profiler took CUPTI over; leave out --gpu",
+                      has_ended);
     }
     bool goes_on = !(has_ended |= is_last);
     pthread_mutex_unlock(&flushing);
@@ -93,9 +111,10 @@ static bool flush(bool is_last)
 static void *keep_flushing(void *unused)
 {
     pthread_setname_np(pthread_self(), "perfweir-cupti");
+    unsigned count = 0;
     do
         nanosleep(&(struct timespec){.tv_nsec = FLUSH_INTERVAL_NS}, NULL);
-    while (flush(false));
+    while (flush(false, ++count % FLUSHES_PER_CHECK == 0));
     return unused;
 }
 
@@ -103,7 +122,7 @@ static void *keep_flushing(void *unused)
 static void end(void)
 {
     if (getpid() == traced_process)
-        flush(true);
+        flush(true, false);
 }
 
 /* The program's signals are not for this thread. */
