@@ -6,9 +6,9 @@ add_project_arguments('-D_GNU_SOURCE', '-D_FILE_OFFSET_BITS=64',
                       '-DPERFWEIR_VERSION="@0@"'.format(meson.project_version()),
                       '-Wshadow', '-Wstrict-prototypes', '-Wformat=2', '-Wvla', '-Wno-missing-field-initializers',
                       '-fno-math-errno', '-ffunction-sections', '-fdata-sections', language: 'c')
-# GCC would clear a row with `rep stos`, which takes longer to start than memset takes to finish, and would load two
-# fields as one vector just after they were stored apart, which stalls.
-add_project_arguments(cc.get_supported_arguments('-mstringop-strategy=libcall', '-fno-tree-slp-vectorize'), language: 'c')
+# GCC would clear a row with `rep stos`, which takes longer to start than memset takes to finish. Without this flag a
+# snapshot takes over 10% longer.
+add_project_arguments(cc.get_supported_arguments('-mstringop-strategy=libcall'), language: 'c')
 add_project_link_arguments('-Wl,--gc-sections', language: 'c')
 strict = ['-Wconversion', '-Wmissing-prototypes']
 root = include_directories('.')

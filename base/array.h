@@ -56,12 +56,12 @@
 #define array_free(budget, array) \
     (budget_free(budget, (array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
 
+/* The one rule by which arrays and buffers grow. */
 static inline void *array_grow(struct budget *budget, void *items, size_t *capacity, size_t wanted, size_t item_size)
 {
     if (items && wanted <= *capacity)
         return items;
-    enum { SMALL_SIZE = 512 };
-    *capacity = MAX(wanted, *capacity + (*capacity * item_size < SMALL_SIZE ? 2 * *capacity : *capacity / 2) + 2);
+    *capacity = MAX(wanted, *capacity + *capacity / 2 + 4);
     return budget_resize(budget, items, *capacity * item_size);
 }
 

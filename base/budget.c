@@ -3,12 +3,8 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/log.h"
-
-/* glibc keeps blocks up to this size at hand for malloc, but not for calloc or realloc. */
-enum { SMALL_SIZE = 1024 };
 
 /* What a block really takes, with the allocator's own header. */
 static size_t footprint(void *memory)
@@ -30,19 +26,13 @@ static void *charge(struct budget *budget, void *memory, size_t size, size_t ref
 
 void *budget_alloc(struct budget *budget, size_t size)
 {
-    if (size <= SMALL_SIZE)
-        return memset(budget_resize(budget, NULL, size), 0, size);
-    return charge(budget, calloc(1, size), size, 0);
+    return charge(budget, calloc(1, size ? size : 1), size, 0);
 }
 
 void *budget_resize(struct budget *budget, void *memory, size_t size)
 {
     size_t refund = footprint(memory);
-    if (!memory || size > SMALL_SIZE || size < refund)
-        return charge(budget, realloc(memory, size ? size : 1), size, refund);
-    void *larger = memcpy(charge(budget, malloc(size), size, refund), memory, refund - sizeof(size_t));
-    free(memory);
-    return larger;
+    return charge(budget, realloc(memory, size ? size : 1), size, refund);
 }
 
 void budget_free(struct budget *budget, void *memory)

@@ -2,13 +2,6 @@
 
 #include <stdio.h>
 
-void buffer_grow(struct buffer *buffer, size_t size)
-{
-    enum { SMALLEST_SIZE = 56, SMALL_SIZE = 4096 };
-    size_t least = buffer->capacity < SMALL_SIZE ? MAX(2 * buffer->capacity, SMALLEST_SIZE) : 0;
-    buffer->bytes = array_grow(buffer->budget, buffer->bytes, &buffer->capacity, MAX(buffer->length + size, least), 1);
-}
-
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
     va_list arguments;

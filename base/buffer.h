@@ -13,13 +13,10 @@ struct buffer {
     size_t length, capacity;
 };
 
-void buffer_grow(struct buffer *buffer, size_t size);
-
 /* Makes room for `size` more bytes and points at it. The caller adds what it used to `length`. */
 static inline char *buffer_reserve(struct buffer *buffer, size_t size)
 {
-    if (!buffer->bytes || buffer->length + size > buffer->capacity)
-        buffer_grow(buffer, size);
+    buffer->bytes = array_grow(buffer->budget, buffer->bytes, &buffer->capacity, buffer->length + size, 1);
     return buffer->bytes + buffer->length;
 }
 

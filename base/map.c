@@ -6,7 +6,7 @@
 static void grow(struct map *map)
 {
     struct map old = *map;
-    map->capacity = old.capacity ? old.capacity * (old.capacity < 128 ? 4 : 2) : 8;
+    map->capacity = old.capacity ? 2 * old.capacity : 8;
     map->slots = budget_resize(map->budget, NULL, map->capacity * sizeof *map->slots);
     memset(map->slots, 0xff, map->capacity * sizeof *map->slots);
     for (uint32_t i = 0; i < old.capacity; i++)
