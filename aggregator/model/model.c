@@ -31,7 +31,6 @@ void model_destroy(struct model *model)
     array_free(model->budget, &model->jobs);
     ledger_free(&model->ledger);
     buffer_free(&model->columns.space);
-    array_free(model->budget, &model->spare_cells);
     budget_free(model->budget, model->warning);
     budget_free(model->budget, model);
 }

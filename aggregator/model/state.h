@@ -30,7 +30,6 @@ struct model {
 
     size_t number_count_max; /* of a job's sites, and of a node's threads; tests lower it */
     struct column_reader columns;
-    write_buffer_cells spare_cells; /* among many small sorted runs, malloc is slow to find a block of this size */
 };
 
 /* Evicts until the model is well within its budget. */

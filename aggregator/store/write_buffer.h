@@ -10,13 +10,11 @@ struct write_buffer_cell {
     uint64_t value;
 };
 
-typedef ARRAY(struct write_buffer_cell) write_buffer_cells;
-
 /* `{.budget = budget, .sorted_run = run}` is a new one, which owns that sorted run. */
 struct write_buffer {
     struct budget *budget;
     struct sorted_run *sorted_run;
-    write_buffer_cells cells;
+    ARRAY(struct write_buffer_cell) cells;
     uint64_t weight_scale; /* divides every cell whose kind `is_sampled`; 0 if there is none */
 };
 
@@ -38,8 +36,5 @@ void write_buffer_add_wide(struct write_buffer *write_buffer, uint64_t row_key, 
 
 /* Brings every cell into the sorted run, and gives the write buffer's own memory back. */
 void write_buffer_close(struct write_buffer *write_buffer);
-
-/* The same, but memory of a usual size goes to `spare`, with which another write buffer can start. */
-void write_buffer_close_into(struct write_buffer *write_buffer, write_buffer_cells *spare);
 
 #endif
