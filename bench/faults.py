@@ -1,4 +1,4 @@
-"""The tests of faults and strangers at length: 100 rounds of SIGKILL, partitions of over a minute, 5,000 idle
+"""The tests of faults and idle connections at length: 100 rounds of SIGKILL, partitions of over a minute, 5,000 idle
 connections. The partitions need the right to make network namespaces."""
 import subprocess
 import sys

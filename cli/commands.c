@@ -13,7 +13,7 @@ const struct command commands[] = {
     {"tail", "print a running job's last minute, or its findings, as it goes", VIEWER_EXECUTABLE},
     {"compare", "set runs, or stretches of one, against each other", VIEWER_EXECUTABLE},
     {"jobs", "list live and finished jobs", VIEWER_EXECUTABLE},
-    {"doctor", "say what works on this machine, and how to mend the rest", VIEWER_EXECUTABLE},
+    {"doctor", "say what works on this machine, and how to fix the rest", VIEWER_EXECUTABLE},
     {0},
 };
 

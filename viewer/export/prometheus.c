@@ -1,5 +1,5 @@
 /* A job's figures are gauges over a window, not counters: a maximum over threads cannot be had from rates, and a site's
- * total falls when it is folded, which Prometheus would take for a restart. They are sums, counts and maxima, so that
+ * total falls when it is evicted, which Prometheus would take for a restart. They are sums, counts and maxima, so that
  * those of several aggregators merge; configs/prometheus-rules.yml does the dividing. */
 #include "viewer/export/export.h"
 
@@ -52,7 +52,7 @@ static const struct family {
     {"kernel_dispatches", "Dispatches of that kernel.", &kernels, "calls"},
     {"node_useful_seconds", "Useful CPU time of one of the busiest nodes.", &nodes, "useful_ns"},
     {"finding_info", "A finding that holds; the page has its sentence.", &findings, NULL},
-    {"finding_saving_seconds", "Wall time that mending the finding could save.", &findings, "saving_ns"},
+    {"finding_saving_seconds", "Wall time that fixing the finding could save.", &findings, "saving_ns"},
 };
 
 /* The jobs that get series. */

@@ -26,7 +26,7 @@ function findingCard(job) {
     const shown = choices.opened.has("findings") ? findings : findings.slice(0, FINDINGS_AT_FIRST);
     if (!findings.length)
         return html("p.calm", {}, "No findings in this window.");
-    return card("Findings", "by the time that mending them could save",
+    return card("Findings", "by the time that fixing them could save",
         html("ol.findings", {}, shown.map(finding => html("li", {},
             html("span.tag.gone", {}, finding.kind.replaceAll("_", " ")), html("p", {}, finding.text),
             evidenceLink(job, finding)))),
