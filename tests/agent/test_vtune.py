@@ -215,3 +215,8 @@ def test_a_spreadsheets_row_of_totals_is_not_a_function_but_one_called_total_is(
 def test_a_summary_that_yields_nothing_says_so(perfweir):
     path = perfweir.write("summary.csv", SUMMARY_CSV.split("0,Top")[0].replace("0,Elapsed Time,2.500000\n", ""))
     assert "Elapsed Time" in perfweir.run("report", path, status=1).stderr
+
+
+def test_a_count_whose_point_may_part_thousands_is_rejected(perfweir):
+    path = perfweir.write("a.csv", tabs(HOTSPOTS).replace("\t4000\t", "\t4.000\t"))
+    assert '"4.000"; save it without thousands separators' in perfweir.run("report", path, status=3).stderr

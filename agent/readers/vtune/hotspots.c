@@ -117,12 +117,16 @@ bool vtune_rows_are_cycles(const struct vtune_rows *rows)
     return !csv_has(rows->csv, FIELD_SECONDS);
 }
 
+static bool is_count(enum vtune_kind kind)
+{
+    return kind == VTUNE_COUNT || kind == VTUNE_CYCLES || kind == VTUNE_INSTRUCTIONS;
+}
+
 /* Rows that were copied from VTune's window have units, and commas between the thousands of a count. */
 static bool parse_as_shown(struct vtune_rows *rows, struct text cell, enum vtune_kind kind, struct number *number)
 {
-    bool is_count = kind == VTUNE_COUNT || kind == VTUNE_CYCLES || kind == VTUNE_INSTRUCTIONS;
-    if (is_count ? cell.length < 5 || cell.bytes[cell.length - 4] != ','
-                 : !cell.length || is_digit(cell.bytes[cell.length - 1]))
+    if (is_count(kind) ? cell.length < 5 || cell.bytes[cell.length - 4] != ','
+                       : !cell.length || is_digit(cell.bytes[cell.length - 1]))
         return false;
     rows->plain.length = 0;
     vtune_append_plain(&rows->plain, cell);
@@ -145,9 +149,15 @@ bool vtune_rows_match(struct vtune_rows *rows)
 /* Reads a time as nanoseconds. */
 static enum number_status read_cell(struct vtune_rows *rows, size_t index, enum vtune_kind kind, struct number *number)
 {
-    enum number_status status = parse_as_shown(rows, csv_cell(rows->csv, index), kind, number)
-                                    ? NUMBER_VALID
-                                    : csv_number(rows->csv, rows->input, index, number);
+    struct text cell = csv_cell(rows->csv, index);
+    if (is_count(kind) && cell.length >= 5 && cell.length <= 7 && cell.bytes[cell.length - 4] == '.' &&
+        *cell.bytes != '0') {
+        input_reject(rows->input, "malformed number", "a count is \"%.*s\"; save it without thousands separators",
+                     TEXT_ARGS(cell));
+        return NUMBER_INVALID;
+    }
+    enum number_status status =
+        parse_as_shown(rows, cell, kind, number) ? NUMBER_VALID : csv_number(rows->csv, rows->input, index, number);
     uint64_t time_ns;
     if (status != NUMBER_VALID || kind != VTUNE_SECONDS)
         return status;
