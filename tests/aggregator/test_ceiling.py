@@ -25,7 +25,7 @@ def test_agents_with_more_names_than_fit_and_a_greedy_viewer(perfweir):
 
     server = perfweir.serve("--memory", "16M")
     snapshot = perfweir.snapshot()
-    assert snapshot["ledger"]["folded"] > 0
+    assert perfweir.snapshot("--job", "greedy", "--top", "1")["ledger"]["folded"] > 0 == snapshot["ledger"]["folded"]
     dispatches.check_totals(snapshot)
     check_peak(server)
 
