@@ -222,12 +222,11 @@ static int fill_unset(struct parser *parser, int (*read)(struct parser *, struct
     return 0;
 }
 
-bool options_parse(const struct command_spec *command, int argc, char **argv, void *settings,
-                   struct arguments *arguments)
+struct arguments options_read(const struct command_spec *command, int argc, char **argv, void *settings)
 {
-    *arguments = (struct arguments){0};
-    struct parser parser = {.command = command, .arguments = arguments};
-    parser.slots[parser.slot_count++] = (struct slot){.option = &config_option, .field = &arguments->config};
+    static struct arguments arguments;
+    struct parser parser = {.command = command, .arguments = &arguments};
+    parser.slots[parser.slot_count++] = (struct slot){.option = &config_option, .field = &arguments.config};
     for (size_t i = 0; i < OPTION_GROUPS_MAX && command->groups[i].table; i++)
         for (const struct option_spec *option = command->groups[i].table; option->name; option++) {
             assert(parser.slot_count < OPTIONS_MAX);
@@ -235,29 +234,10 @@ bool options_parse(const struct command_spec *command, int argc, char **argv, vo
             parser.slots[parser.slot_count++] = (struct slot){.option = option, .field = field};
         }
     if (read_command_line(&parser, argc, argv) == 0 && fill_unset(&parser, read_variable) == 0 &&
-        config_visit(arguments->config, command->name, read_config_entry, &parser, &parser.error) == 0 &&
+        config_visit(arguments.config, command->name, read_config_entry, &parser, &parser.error) == 0 &&
         fill_unset(&parser, read_fallback) == 0)
-        return true;
-
-    arguments_free(arguments);
-    if (!parser.has_helped)
-        arguments->exit_status = usage_error(command, "%s", parser.error.text);
-    return false;
-}
-
-struct arguments options_read(const struct command_spec *command, int argc, char **argv, void *settings)
-{
-    static struct arguments arguments;
-    if (!options_parse(command, argc, argv, settings, &arguments))
-        exit(arguments.exit_status);
-    return arguments;
-}
-
-void arguments_free(struct arguments *arguments)
-{
-    array_each (owned, &arguments->owned)
-        budget_free(NULL, *owned);
-    array_free(NULL, &arguments->owned);
+        return arguments;
+    exit(parser.has_helped ? EXIT_DONE : usage_error(command, "%s", parser.error.text));
 }
 
 int usage_error(const struct command_spec *command, const char *format, ...)

@@ -69,17 +69,10 @@ struct command_spec {
 struct arguments {
     struct word_list operands; /* the tail of argv, so a NULL follows them */
     const char *config;        /* the file that --config named, or NULL */
-    int exit_status;
     ARRAY(void *) owned;
 };
 
-/* Fills `settings`; argv[0] is skipped. False if the command should end with `arguments->exit_status` instead of
- * running, because the help or a usage error has been printed; then there is nothing to free. */
-bool options_parse(const struct command_spec *command, int argc, char **argv, void *settings,
-                   struct arguments *arguments);
-void arguments_free(struct arguments *arguments);
-
-/* The same for a command that runs until its process ends: exits after the help or a usage error, and frees nothing. */
+/* Fills `settings`, for as long as the process lasts; argv[0] is skipped. Exits after the help or a usage error. */
 struct arguments options_read(const struct command_spec *command, int argc, char **argv, void *settings);
 
 /* For what only the command can check: says it, points at --help, and returns EXIT_USAGE. */

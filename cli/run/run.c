@@ -60,13 +60,9 @@ static int run(const struct settings *settings, char **words)
 int command_run(int argc, char **argv)
 {
     struct settings settings = {0};
-    struct arguments arguments;
-    if (!options_parse(&command, argc, argv, &settings, &arguments))
-        return arguments.exit_status;
+    struct arguments arguments = options_read(&command, argc, argv, &settings);
     settings.daemons.config = arguments.config;
-    int status = arguments.operands.count
-                     ? run(&settings, arguments.operands.items)
-                     : usage_error(&command, "name a command to run, as in 'perfweir run -- ./app'");
-    arguments_free(&arguments);
-    return status;
+    if (!arguments.operands.count)
+        return usage_error(&command, "name a command to run, as in 'perfweir run -- ./app'");
+    return run(&settings, arguments.operands.items);
 }
