@@ -5,7 +5,6 @@
 #include "agent/readers/amd/dispatches.h"
 #include "agent/readers/amd/id_ranges.h"
 #include "agent/readers/amd/wide_columns.h"
-#include "agent/readers/text/row_frame.h"
 #include "agent/readers/text/scan.h"
 
 enum { CHANNELS_PER_XCD = 16, XCD_COUNT_MAX = CHANNEL_COUNT_MAX / CHANNELS_PER_XCD };

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "agent/readers/amd/folders.h"
 #include "agent/readers/text/words.h"
 
 #define UNKNOWN_DEVICE "(unknown)"
@@ -289,9 +288,4 @@ int dispatches_flush_reader(void *reader, struct error *error)
     (void)error;
     dispatches_flush(*(struct dispatches **)reader);
     return 0;
-}
-
-struct membership dispatches_find_group(const struct preview *preview)
-{
-    return folder_membership(text_of(preview->path));
 }

@@ -3,6 +3,7 @@
 #define AGENT_READERS_AMD_DISPATCHES_H
 
 #include "agent/readers/amd/counters.h"
+#include "agent/readers/amd/folders.h"
 
 struct dispatch {
     struct text device; /* "8" or "Agent 2"; empty if unknown */
@@ -49,14 +50,11 @@ bool dispatch_set_times(struct dispatch *dispatch, struct input *input, struct n
  * was counted when it was cut short, this adds the time that was missing and makes the dispatch `counters_only`. */
 void dispatches_reconcile(struct dispatches *dispatches, struct dispatch *dispatch);
 
-/* The `find_group` of every format of dispatches. It goes by the names of the file and its folders. */
-struct membership dispatches_find_group(const struct preview *preview);
-
 /* The `flush` of a reader whose first member points at its dispatches. */
 int dispatches_flush_reader(void *reader, struct error *error);
 
 /* In the format of such a reader, if the profiler writes its lines while the program runs. */
 #define GROWING_DISPATCHES \
-    .find_group = dispatches_find_group, .flush = dispatches_flush_reader, .grows = true, .completes_lines = true
+    .find_group = folder_membership, .flush = dispatches_flush_reader, .grows = true, .completes_lines = true
 
 #endif

@@ -127,8 +127,9 @@ static uint64_t hash_without_digits(struct text name, uint64_t hash)
     return hash;
 }
 
-struct membership folder_membership(struct text path)
+struct membership folder_membership(const struct preview *preview)
 {
+    struct text path = text_of(preview->path);
     struct text folder = path, name = name_before_rotation(take_name(&folder)), stem = name;
     for (size_t i = 0; i < COUNT_OF(workload_files); i++)
         if (matches(workload_files[i].pattern, name))

@@ -15,6 +15,6 @@ struct text folder_host(struct text path);
 
 /* The files of an Omniperf workload are one group. So are the outputs of one rocprofv3 process, and the passes that a
  * profiler makes when it has more counters than it can count at once. */
-struct membership folder_membership(struct text path);
+struct membership folder_membership(const struct preview *preview);
 
 #endif

@@ -179,7 +179,7 @@ static int flush(void *state, struct error *error)
 const struct format rocpd_format = {
     .title = "rocprofv3 rocpd",
     .recognise = recognise,
-    .find_group = dispatches_find_group,
+    .find_group = folder_membership,
     .is_stamped = true,
 #if HAVE_SQLITE
     .create = create,

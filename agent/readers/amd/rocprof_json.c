@@ -371,7 +371,7 @@ static int flush(void *state, struct error *error)
 const struct format rocprof_json_format = {
     .title = "rocprofv3 JSON",
     .recognise = recognise,
-    .find_group = dispatches_find_group,
+    .find_group = folder_membership,
     .is_stamped = true,
 #if HAVE_YAJL
     .create = create,

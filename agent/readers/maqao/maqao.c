@@ -1,8 +1,5 @@
 #include "agent/readers/maqao/maqao.h"
 
-#include <errno.h>
-#include <inttypes.h>
-
 #include "base/wide.h"
 
 /* Both shares and seconds have two decimals, so in a longer run the seconds are the finer measure. */
@@ -91,37 +88,6 @@ void maqao_end_summary(struct input *input, const struct maqao_run *run)
     if (rest_ns)
         batcher_add_summary(input->batcher,
                             &(struct summary_record){.site = profile_other_site(input), .weight = rest_ns});
-}
-
-void *maqao_tree_create(struct input *input, const struct csv_layout *layout, size_t size)
-{
-    struct maqao_tree *tree = budget_alloc(input->budget, size);
-    *tree = (struct maqao_tree){.input = input, .csv = csv_make(input->budget, layout)};
-    return tree;
-}
-
-void maqao_tree_destroy(void *reader)
-{
-    struct maqao_tree *tree = reader;
-    csv_free(&tree->csv);
-    budget_free(tree->input->budget, tree);
-}
-
-int maqao_tree_read_line(struct maqao_tree *tree, struct text line, struct error *error)
-{
-    int kind = csv_read_line(&tree->csv, tree->input, line, error);
-    if (kind == CSV_HEADER && tree->run_count++ == RUN_COUNT_MAX)
-        return error_set(error, E2BIG, TOO_MANY_RUNS);
-    return kind;
-}
-
-void maqao_tree_select_node(struct maqao_tree *tree, struct text node)
-{
-    struct buffer run = {.budget = tree->input->budget};
-    buffer_printf(&run, "run_%" PRIu32, tree->run_count - 1);
-    input_select_run(tree->input, buffer_text(&run));
-    input_select_node(tree->input, node);
-    buffer_free(&run);
 }
 
 struct text maqao_without_marker(struct text name, bool *is_marked)

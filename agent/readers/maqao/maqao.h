@@ -46,24 +46,6 @@ void maqao_add_summary(struct input *input, uint32_t site, uint64_t weight_ns, c
 /* Adds the rest as (other), and says what is known of the selected run. */
 void maqao_end_summary(struct input *input, const struct maqao_run *run);
 
-/* Either tree of the topology page, in which each header begins a run. It is the first member of its reader. */
-struct maqao_tree {
-    struct input *input;
-    struct csv csv;
-    uint32_t run_count;
-};
-
-/* A reader of `size` bytes, all zeros but for its tree. */
-void *maqao_tree_create(struct input *input, const struct csv_layout *layout, size_t size);
-void maqao_tree_destroy(void *reader);
-
-/* As csv_read_line, but fails past RUN_COUNT_MAX runs. */
-int maqao_tree_read_line(struct maqao_tree *tree, struct text line, struct error *error);
-
-/* Selects a node of the latest run. A copy of the page lacks the runs' names, so they get those that MAQAO gives by
- * default. */
-void maqao_tree_select_node(struct maqao_tree *tree, struct text node);
-
 /* Takes off the sign by which a report's tree shows whether a row has children, and the button that folds them. */
 struct text maqao_without_marker(struct text name, bool *is_marked);
 

@@ -2,6 +2,5 @@ agent_sources += files(
   'functions.c',
   'lprof.c',
   'maqao.c',
-  'threads.c',
   'topology.c',
 )
