@@ -2,7 +2,7 @@
 #ifndef VIEWER_SOURCE_H
 #define VIEWER_SOURCE_H
 
-#include "agent/classify/rules.h"
+#include "agent/classify/categories.h"
 #include "proto/exit_status.h"
 #include "proto/query.h"
 #include "proto/state.h"

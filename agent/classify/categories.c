@@ -8,6 +8,13 @@
 
 #define ANY_OF(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+/* Both lists hold shell patterns and end in NULL; a missing list matches anything. Modules are matched by file name,
+ * in any letter case. */
+struct category_rule {
+    enum category category;
+    const char *const *modules, *const *symbols;
+};
+
 /* Modules come first, because runtimes are stripped. */
 static const struct category_rule module_rules[] = {
     {CATEGORY_OPENMP, .modules = ANY_OF("libgomp*", "libomp*", "libiomp5*", "libnvomp*", "libcraymp*", "vcomp*.dll")},
@@ -111,12 +118,10 @@ static char *write_string(char *string, struct text text)
     return end;
 }
 
-const struct category_rule *category_rules_match(const struct category_rule *rules, size_t count, struct text module,
-                                                 struct text symbol)
+/* The first of `rules` that matches, or NULL. */
+static const struct category_rule *first_match(const struct category_rule *rules, size_t count, struct text module,
+                                               struct text symbol)
 {
-    if (!count)
-        return NULL;
-
     /* Of a very long name, the start says what it is and the end which part of it the compiler split off. */
     enum { EDGE_LENGTH = 512 };
     struct text start = text_head(symbol, EDGE_LENGTH);
@@ -133,17 +138,17 @@ const struct category_rule *category_rules_match(const struct category_rule *rul
 
 const struct category_rule *category_rule_of_module(struct text module)
 {
-    const struct category_rule *rule = category_rules_match(module_rules, COUNT_OF(module_rules), module, TEXT(""));
-    return rule ? rule : category_rules_match(&c_library, 1, module, TEXT(""));
+    const struct category_rule *rule = first_match(module_rules, COUNT_OF(module_rules), module, TEXT(""));
+    return rule ? rule : first_match(&c_library, 1, module, TEXT(""));
 }
 
 enum category category_of_function(const struct category_rule *of_module, struct text symbol)
 {
     if (of_module && of_module != &c_library)
         return of_module->category;
-    const struct category_rule *rule = category_rules_match(symbol_rules, COUNT_OF(symbol_rules), TEXT(""), symbol);
+    const struct category_rule *rule = first_match(symbol_rules, COUNT_OF(symbol_rules), TEXT(""), symbol);
     if (!rule && of_module)
-        rule = category_rules_match(c_library_rules, COUNT_OF(c_library_rules), TEXT(""), symbol);
+        rule = first_match(c_library_rules, COUNT_OF(c_library_rules), TEXT(""), symbol);
     return rule ? rule->category : of_module ? of_module->category : CATEGORY_APP;
 }
 
@@ -152,13 +157,54 @@ const char *polling_call_of(struct text module, struct text symbol)
     static const char *const calls[] = {"sched_yield", "poll",        "ppoll",     "select",         "pselect",
                                         "epoll_wait",  "epoll_pwait", "nanosleep", "clock_nanosleep"};
     for (size_t i = 0; i < COUNT_OF(calls); i++)
-        if (text_is(symbol, calls[i]) && category_rules_match(&c_library, 1, module, symbol))
+        if (text_is(symbol, calls[i]) && first_match(&c_library, 1, module, symbol))
             return calls[i];
     return NULL;
 }
 
 enum category category_of_kernel(struct text name)
 {
-    const struct category_rule *rule = category_rules_match(kernel_rules, COUNT_OF(kernel_rules), TEXT(""), name);
+    const struct category_rule *rule = first_match(kernel_rules, COUNT_OF(kernel_rules), TEXT(""), name);
     return rule ? rule->category : CATEGORY_APP;
+}
+
+struct user_rule {
+    enum category category;
+    bool is_for_module;
+    const char *pattern;
+};
+
+static bool parse_rule(const char *words, struct user_rule *rule)
+{
+    static const char module[] = "=module:", symbol[] = "=symbol:";
+    struct text name = {words, strcspn(words, "=")}, rest = text_of(words + name.length);
+    rule->category = 0;
+    while (rule->category < CATEGORY_COUNT && !text_is(name, category_names[rule->category]))
+        rule->category++;
+    rule->is_for_module = text_starts_with(rest, module);
+    rule->pattern = text_skip(rest, rule->is_for_module ? strlen(module) : strlen(symbol)).bytes;
+    return rule->category < CATEGORY_COUNT && (rule->is_for_module || text_starts_with(rest, symbol)) && *rule->pattern;
+}
+
+const char *rule_check(const char *words)
+{
+    return parse_rule(words, &(struct user_rule){0})
+               ? NULL
+               : "CATEGORY=module:PATTERN or CATEGORY=symbol:PATTERN, for a category among app, math, memory, string, "
+                 "io, system, other, openmp, mpi, pthread and gpu";
+}
+
+enum category rules_category(struct word_list rules, const struct site *site)
+{
+    for (size_t i = 0; i < rules.count && !text_is(site->name, OTHER_SITE_NAME); i++) {
+        struct user_rule rule;
+        if (!parse_rule(rules.items[i], &rule))
+            continue;
+        const char *const patterns[] = {rule.pattern, NULL};
+        struct category_rule matcher = {rule.category, rule.is_for_module ? patterns : NULL,
+                                        rule.is_for_module ? NULL : patterns};
+        if (first_match(&matcher, 1, site->module, site->name))
+            return rule.category;
+    }
+    return site->category;
 }

@@ -1,5 +1,4 @@
 agent_sources += files(
   'categories.c',
   'naming.c',
-  'rules.c',
 )

@@ -76,10 +76,8 @@ uint32_t batcher_kernel(struct batcher *batcher, struct text raw_name);
 struct site batcher_name_function(struct batcher *batcher, struct text module, struct text symbol);
 /* A second call with another name, rank, role or `ended` sends the definition again. */
 uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread);
-uint32_t batcher_device(struct batcher *batcher, struct text name);
-
-/* The same for a device that a rank uses. `rank` may be NULL, and counts only when the id is new. */
-uint32_t batcher_ranked_device(struct batcher *batcher, struct text name, const uint32_t *rank);
+/* `rank` is that of the device's user. It may be NULL, and counts only when the id is new. */
+uint32_t batcher_device(struct batcher *batcher, struct text name, const uint32_t *rank);
 
 /* `site` is a function, a loop or a region. */
 enum category batcher_site_category(const struct batcher *batcher, uint32_t site);

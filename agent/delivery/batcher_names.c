@@ -1,4 +1,3 @@
-#include "agent/classify/rules.h"
 #include "agent/delivery/batcher_state.h"
 
 bool batcher_find_site(const struct batcher *batcher, uint64_t key, uint32_t *id)
@@ -84,19 +83,14 @@ uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread)
     return scope_define_thread(batcher->scope, key, thread);
 }
 
-uint32_t batcher_device(struct batcher *batcher, struct text name)
-{
-    return batcher_ranked_device(batcher, name, NULL);
-}
-
-uint32_t batcher_ranked_device(struct batcher *batcher, struct text name, const uint32_t *rank)
+uint32_t batcher_device(struct batcher *batcher, struct text name, const uint32_t *rank)
 {
     uint64_t key = text_hash(name, 0);
     uint32_t id = map_get(&batcher->scope->names[NAME_DEVICE].ids, key);
     if (id != MAP_ABSENT)
         return id;
     if (exceeds(batcher, OVERFULL_FACTOR) && !text_is(name, OTHER_SITE_NAME))
-        return batcher_device(batcher, TEXT(OTHER_SITE_NAME));
+        return batcher_device(batcher, TEXT(OTHER_SITE_NAME), NULL);
     return scope_define_device(batcher->scope, key, name, rank);
 }
 

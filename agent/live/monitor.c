@@ -112,6 +112,12 @@ static void on_rings_filling(uv_poll_t *rings, int status, int events)
         monitor_flush_soon(job->monitor);
 }
 
+static bool flush_if_ready(void *context)
+{
+    struct job *job = context;
+    return stream_is_ready(job->stream) && flush(job);
+}
+
 struct sampler *monitor_sampler(struct monitor *monitor, const char *name)
 {
     array_each (job, &monitor->jobs)
@@ -126,18 +132,12 @@ struct sampler *monitor_sampler(struct monitor *monitor, const char *name)
     job->monitor = monitor;
     job->name = text_copy(&monitor->budget, text_of(name));
     job->stream = stream_open(monitor->outbox, TEXT(""));
-    job->sampler = sampler_create(&monitor->budget, stream_batcher(job->stream), job->name,
-                                  options->node ? options->node : monitor->host, &options->sampling,
+    job->sampler = sampler_create(&monitor->budget, stream_batcher(job->stream), (struct flusher){flush_if_ready, job},
+                                  job->name, options->node ? options->node : monitor->host, &options->sampling,
                                   monitor->jobs.items[0]->sampler);
     job->flushed_ns = clock_monotonic_ns();
     job->rings = loop_poll(&monitor->loop, sampler_descriptor(job->sampler), on_rings_filling, job);
     return job->sampler;
-}
-
-static bool flush_if_ready(void *context)
-{
-    struct job *job = context;
-    return stream_is_ready(job->stream) && flush(job);
 }
 
 static void on_segments_due(uv_timer_t *shm_timer)
@@ -153,7 +153,7 @@ void monitor_open_segment(struct monitor *monitor, struct sampler *sampler, stru
         struct job *job = *each;
         if (job->sampler != sampler)
             continue;
-        sampler_open_segment(sampler, target, address, (struct sampler_outlet){flush_if_ready, job});
+        sampler_open_segment(sampler, target, address);
         job->shm_timer = job->shm_timer ? job->shm_timer : loop_timer(&monitor->loop, job);
         timer_start(job->shm_timer, on_segments_due, 0);
     }

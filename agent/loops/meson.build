@@ -1,5 +1,4 @@
 agent_sources += files(
   'hot_function.c',
   'hot_loops.c',
-  'loop_helper.c',
 )

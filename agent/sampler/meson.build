@@ -3,7 +3,6 @@ agent_sources += files(
   'counting.c',
   'event_list.c',
   'perf_clock.c',
-  'poll_timer.c',
   'proc_stats.c',
   'rings.c',
   'sampler.c',

@@ -1,12 +1,24 @@
 #include "agent/sampler/proc_stats.h"
 
 #include <fnmatch.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 
 #define KERNEL_SITE ((struct site){.name = TEXT("(kernel)"), .category = CATEGORY_SYSTEM})
 #define UNSAMPLED_SITE ((struct site){.name = TEXT("(unsampled)"), .category = CATEGORY_OTHER})
 #define STAND_IN_THREAD_NAME "(ended threads)"
+
+/* The ledger's cause for each process that is refused, and for each period of CPU time that this leaves unsampled. */
+#define REFUSAL_LOSS                                                                                            \
+    "samples of a setuid or unreadable program, which the kernel forbids, and of the first moments of what it " \
+    "starts; that time counts as (unsampled)"
+
+/* The timer's interval is the time since the last change, divided by this. */
+enum { DELAY_DIVISOR = 8 };
+#define INTERVAL_MIN_NS (20 * MILLISECOND_NS)
 
 /* A poll costs some tens of microseconds. One is allowed for this much of the job's CPU time, and a few more
  * each second, so that an idle job's threads are polled too. */
@@ -40,11 +52,15 @@ void proc_stats_open(struct proc_stats *stats)
         counters[i] = (struct counter){.name = text_of(counter_names[i])};
     stats->counters = counter_set_create(stats->tasks->budget, counters, TASK_COUNTER_COUNT);
     stats->polled_ns = clock_monotonic_ns();
+    stats->timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    epoll_ctl(rings_descriptor(stats->tasks->plan.rings), EPOLL_CTL_ADD, stats->timer,
+              &(struct epoll_event){.events = EPOLLIN});
 }
 
 void proc_stats_close(struct proc_stats *stats)
 {
     counter_set_destroy(stats->counters);
+    close(stats->timer);
 }
 
 static uint64_t excess(uint64_t value, uint64_t over)
@@ -248,7 +264,31 @@ void proc_stats_poll(struct proc_stats *stats)
     }
 }
 
-bool proc_stats_poll_refused(struct proc_stats *stats)
+/* Setting a timer also clears its expiry, so it is never read. */
+static void set_timer(struct proc_stats *stats, int64_t due_ns)
+{
+    struct itimerspec setting = {.it_value = {(time_t)(due_ns / SECOND_NS), (long)(due_ns % SECOND_NS)}};
+    timerfd_settime(stats->timer, TFD_TIMER_ABSTIME, &setting, NULL);
+    stats->due_ns = due_ns;
+}
+
+static void note_change(struct proc_stats *stats)
+{
+    stats->changed_ns = clock_monotonic_ns();
+    if (!stats->due_ns || stats->due_ns > stats->changed_ns + INTERVAL_MIN_NS)
+        set_timer(stats, stats->changed_ns + INTERVAL_MIN_NS);
+}
+
+void proc_stats_note_refusals(struct proc_stats *stats)
+{
+    if (!stats->tasks->new_refusals)
+        return;
+    batcher_add_loss_of(stats->batcher, LOSS_LOST, UNIT_PROCESS, REFUSAL_LOSS, stats->tasks->new_refusals);
+    stats->tasks->new_refusals = 0;
+    note_change(stats);
+}
+
+void proc_stats_poll_refused(struct proc_stats *stats)
 {
     struct tasks *tasks = stats->tasks;
     bool has_busy = false, has_hidden = false;
@@ -262,7 +302,13 @@ bool proc_stats_poll_refused(struct proc_stats *stats)
     }
     if (has_hidden)
         tasks_discover_behind_hidden(tasks);
-    return has_busy;
+    proc_stats_note_refusals(stats);
+
+    /* The regular updates serve intervals of a second or more. */
+    int64_t now_ns = clock_monotonic_ns();
+    int64_t interval_ns = MAX((now_ns - stats->changed_ns) / DELAY_DIVISOR, INTERVAL_MIN_NS);
+    interval_ns = MIN(interval_ns, has_busy ? UNSAMPLED_INTERVAL_NS : SECOND_NS);
+    set_timer(stats, interval_ns < SECOND_NS ? now_ns + interval_ns : 0);
 }
 
 void proc_stats_retire(struct proc_stats *stats, struct task *task)
@@ -302,6 +348,7 @@ void proc_stats_begin(struct proc_stats *stats, struct target *target)
             task->was_unseen = false;
         }
     }
+    note_change(stats);
 }
 
 static void poll_target(struct proc_stats *stats, const struct target *target)

@@ -11,10 +11,8 @@
 
 #include "agent/sampler/tasks.h"
 
-/* The ledger's cause for each process that is refused, and for each period of CPU time that this leaves unsampled. */
-#define REFUSAL_LOSS                                                                                            \
-    "samples of a setuid or unreadable program, which the kernel forbids, and of the first moments of what it " \
-    "starts; that time counts as (unsampled)"
+/* Without samples, a thread's time is known only up to its last poll. */
+#define UNSAMPLED_INTERVAL_NS (200 * MILLISECOND_NS)
 
 struct proc_stats {
     struct tasks *tasks;
@@ -25,6 +23,11 @@ struct proc_stats {
     struct counter_set *counters;
     size_t next_turn; /* the index of the next quiet task to poll */
     int64_t polled_ns;
+
+    /* Wakes the sampler between its regular updates while tasks are changing: after attaching, and behind a program
+     * that cannot be sampled, where no perf record would. */
+    int timer;
+    int64_t changed_ns, due_ns; /* the latter is 0 if no such poll is due */
 };
 
 /* After the caller has set the first group of fields. */
@@ -46,8 +49,11 @@ bool proc_stats_note_polling(struct proc_stats *stats, struct task *task, struct
 /* Polls the busy tasks, and as many others as their CPU time pays for. */
 void proc_stats_poll(struct proc_stats *stats);
 
-/* Polls the tasks that are refused, and those just found behind them. Returns whether any refused task is busy. */
-bool proc_stats_poll_refused(struct proc_stats *stats);
+/* Polls the tasks that are refused, and those just found behind them, and sets the timer for the next time. */
+void proc_stats_poll_refused(struct proc_stats *stats);
+
+/* Puts new refusals in the ledger, and has the timer fire soon if there are any. */
+void proc_stats_note_refusals(struct proc_stats *stats);
 
 /* Polls an ended task for the last time, and announces its end. */
 void proc_stats_retire(struct proc_stats *stats, struct task *task);

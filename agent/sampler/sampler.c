@@ -3,11 +3,8 @@
 #include "agent/host/topology.h"
 #include "agent/loops/hot_loops.h"
 #include "agent/sampler/counting.h"
-#include "agent/sampler/poll_timer.h"
 #include "base/clock.h"
 
-/* Without samples, a thread's time is known only up to its last poll. */
-#define UNSAMPLED_INTERVAL_NS (200 * MILLISECOND_NS)
 #define RECONCILE_INTERVAL_NS (5 * SECOND_NS)
 
 /* At the end, for the loops of functions that have only just turned hot. */
@@ -31,11 +28,9 @@ struct sampler {
     struct tasks tasks;
     struct proc_stats stats;
     struct shm_reader *shm;
-    struct sampler_outlet outlet;
     struct hot_loops *loops; /* NULL if they are not wanted */
     bool is_hurried;
     ARRAY(struct hit) hits;
-    struct poll_timer poll_timer;
     int64_t reconciled_ns;
     struct buffer missing_events;
     bool has_topology;
@@ -62,12 +57,6 @@ static uint32_t announce_writer(void *context, struct thread *thread)
     return task ? id : batcher_thread(sampler->stats.batcher, thread);
 }
 
-static bool make_room(void *context)
-{
-    const struct sampler *sampler = context;
-    return sampler->outlet.flush(sampler->outlet.context);
-}
-
 static void record_loop(void *context, uint32_t loop, struct loop_sample sample)
 {
     const struct sampler *sampler = context;
@@ -80,8 +69,8 @@ static void record_loop(void *context, uint32_t loop, struct loop_sample sample)
                         sampler->stats.batcher);
 }
 
-struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, const char *job, const char *node,
-                               const struct sampler_options *options, struct sampler *sibling)
+struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, struct flusher flusher, const char *job,
+                               const char *node, const struct sampler_options *options, struct sampler *sibling)
 {
     struct sampler *sampler = budget_alloc(budget, sizeof *sampler);
     sampler->budget = sampler->missing_events.budget = budget;
@@ -93,8 +82,7 @@ struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, c
     sampler->stats = (struct proc_stats){
         .tasks = &sampler->tasks, .batcher = batcher, .job = job, .node = node, .workers = options->workers};
     proc_stats_open(&sampler->stats);
-    poll_timer_open(&sampler->poll_timer, sampler_descriptor(sampler));
-    sampler->shm = shm_reader_create(budget, &(struct shm_host){batcher, announce_writer, make_room, sampler});
+    sampler->shm = shm_reader_create(budget, &(struct shm_host){batcher, announce_writer, sampler, flusher});
     if (HAVE_LOOPS && !options->no_loops)
         sampler->loops = hot_loops_create(budget, batcher, record_loop, sampler, sampler_descriptor(sampler));
     proc_stats_select_job(&sampler->stats);
@@ -207,15 +195,6 @@ static void remove_ended_tasks(struct sampler *sampler, const struct target *end
     }
 }
 
-static void note_refusals(struct sampler *sampler)
-{
-    if (!sampler->tasks.new_refusals)
-        return;
-    batcher_add_loss_of(sampler->stats.batcher, LOSS_LOST, UNIT_PROCESS, REFUSAL_LOSS, sampler->tasks.new_refusals);
-    sampler->tasks.new_refusals = 0;
-    poll_timer_note_change(&sampler->poll_timer);
-}
-
 static void drain(struct sampler *sampler)
 {
     rings_drain(sampler->tasks.plan.rings, on_event, sampler);
@@ -227,22 +206,15 @@ static void drain(struct sampler *sampler)
         hot_loops_advance(sampler->loops);
     remove_ended_tasks(sampler, NULL);
     counting_update(&sampler->stats);
-    note_refusals(sampler);
+    proc_stats_note_refusals(&sampler->stats);
     modules_tidy(sampler->tasks.modules);
-}
-
-static void poll_refused(struct sampler *sampler)
-{
-    bool has_busy = proc_stats_poll_refused(&sampler->stats);
-    note_refusals(sampler);
-    poll_timer_schedule(&sampler->poll_timer, has_busy ? UNSAMPLED_INTERVAL_NS : SECOND_NS);
 }
 
 void sampler_drain(struct sampler *sampler)
 {
     drain(sampler);
-    if (poll_timer_is_due(&sampler->poll_timer))
-        poll_refused(sampler);
+    if (sampler->stats.due_ns && clock_monotonic_ns() >= sampler->stats.due_ns)
+        proc_stats_poll_refused(&sampler->stats);
 }
 
 static void describe_run(const struct sampler *sampler)
@@ -284,7 +256,6 @@ void sampler_destroy(struct sampler *sampler)
         hot_loops_finish(sampler->loops, sampler->is_hurried ? HURRIED_LOOPS_TIMEOUT_NS : LOOPS_TIMEOUT_NS);
     hot_loops_destroy(sampler->loops);
     proc_stats_close(&sampler->stats);
-    poll_timer_close(&sampler->poll_timer);
     array_free(sampler->budget, &sampler->hits);
     tasks_close(tasks);
     buffer_free(&sampler->missing_events);
@@ -299,7 +270,7 @@ void sampler_update(struct sampler *sampler)
     drain(sampler);
     shm_reader_catch_up(sampler->shm, drained_ns);
     proc_stats_poll(&sampler->stats);
-    poll_refused(sampler);
+    proc_stats_poll_refused(&sampler->stats);
 
     int64_t now_ns = clock_monotonic_ns();
     bool is_time_to_reconcile = now_ns - sampler->reconciled_ns >= RECONCILE_INTERVAL_NS;
@@ -353,7 +324,6 @@ struct target *sampler_attach(struct sampler *sampler, uint32_t pid, struct erro
     struct task *first = tasks_find(tasks, pid);
     if (first)
         counting_start(&sampler->stats, first);
-    poll_timer_note_change(&sampler->poll_timer);
 
     sampler->is_cpu_time_only |= !target->is_sampled;
     describe_run(sampler);
@@ -372,10 +342,8 @@ void sampler_detach(struct sampler *sampler, uint32_t pid)
         }
 }
 
-void sampler_open_segment(struct sampler *sampler, struct target *target, struct segment_address address,
-                          struct sampler_outlet outlet)
+void sampler_open_segment(struct sampler *sampler, struct target *target, struct segment_address address)
 {
-    sampler->outlet = outlet;
     target->segment = shm_segment_open(sampler->shm, address);
     if (!target->segment)
         batcher_add_loss_of(sampler->stats.batcher, LOSS_LOST, UNIT_PROCESS,

@@ -23,8 +23,8 @@ struct target;
 
 /* `job` and `node` must outlast the sampler. `sibling` is any other sampler of this process, or NULL: siblings close
  * their counters when one of them lacks descriptors for its samples. */
-struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, const char *job, const char *node,
-                               const struct sampler_options *options, struct sampler *sibling);
+struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, struct flusher flusher, const char *job,
+                               const char *node, const struct sampler_options *options, struct sampler *sibling);
 
 /* Ends the targets that remain. Takes NULL. */
 void sampler_destroy(struct sampler *sampler);
@@ -41,16 +41,9 @@ struct target *sampler_attach(struct sampler *sampler, uint32_t pid, struct erro
  * for. */
 void sampler_detach(struct sampler *sampler, uint32_t pid);
 
-/* How to empty a full batch in the middle of a step. False if that cannot be done now. */
-struct sampler_outlet {
-    bool (*flush)(void *context);
-    void *context;
-};
-
 /* Also reads what the target's processes write through libperfweir. Then sampler_read_segments is to be called at once,
  * and again after as long as it says. */
-void sampler_open_segment(struct sampler *sampler, struct target *target, struct segment_address address,
-                          struct sampler_outlet outlet);
+void sampler_open_segment(struct sampler *sampler, struct target *target, struct segment_address address);
 int64_t sampler_read_segments(struct sampler *sampler);
 
 /* Leaves it to the sampler to end the target, once all its processes have ended. */

@@ -95,7 +95,7 @@ bool name_table_device(struct name_table *names, struct segment_view *from, uint
         return true;
     if (!copy_name(names, from, USE_DEVICE, slot))
         return false;
-    *id = batcher_ranked_device(names->batcher, buffer_text(&names->name), user->has_rank ? &user->rank : NULL);
+    *id = batcher_device(names->batcher, buffer_text(&names->name), user->has_rank ? &user->rank : NULL);
     map_put(&names->known, key, *id);
     return true;
 }

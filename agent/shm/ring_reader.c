@@ -69,7 +69,7 @@ static void begin_record(struct pass *pass)
     const struct shm_host *host = &pass->reader->shared->host;
     if (pass->thread_id == MAP_ABSENT)
         announce_thread(pass);
-    if (batcher_is_full(pass->batcher) && host->make_room(host->context))
+    if (batcher_is_full(pass->batcher) && host->flusher.flush(host->flusher.context))
         announce_thread(pass);
 }
 

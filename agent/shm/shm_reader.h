@@ -8,15 +8,19 @@
 #include "agent/delivery/batcher.h"
 #include "emit/ring.h"
 
+/* Seals a full batch in the middle of a step. False if that cannot be done now. */
+struct flusher {
+    bool (*flush)(void *context);
+    void *context;
+};
+
 struct shm_host {
     struct batcher *batcher; /* with the job selected */
 
     /* Corrects the thread's name and rank where the host knows them, and returns its id in the batcher. */
     uint32_t (*announce)(void *context, struct thread *thread);
-
-    /* Seals the batch, which is full, if that can be done now. */
-    bool (*make_room)(void *context);
     void *context;
+    struct flusher flusher;
 };
 
 struct shm_reader;

@@ -1,7 +1,7 @@
 /* The section is a run of records, each a length and an id. Id 0 marks a CIE, which says among other things how
  * addresses are encoded. Any other is the distance back to a CIE, in an FDE, which goes on with a function's start
  * and size. */
-#include "agent/symbols/eh_frame.h"
+#include "agent/symbols/elf_file.h"
 
 enum {
     WINDOW_SIZE = 32768,

@@ -55,4 +55,9 @@ size_t elf_file_read(const struct elf_file *file, enum section section, uint64_t
 /* Replaces `string` with the one at `at`, cut at NAME_LENGTH_MAX. False if it is empty. */
 bool elf_file_string(const struct elf_file *file, enum section section, uint64_t at, struct buffer *string);
 
+/* Visits the bounds of each function in the unwinding table, which even stripped code keeps, up to its end or the first
+ * damage. */
+typedef void frame_visitor(void *context, uint64_t start, uint64_t size);
+void eh_frame_walk(const struct elf_file *file, frame_visitor *visit, void *context);
+
 #endif

@@ -1,7 +1,5 @@
 #include "agent/symbols/symbols.h"
 
-#include "agent/symbols/eh_frame.h"
-
 enum {
     CHUNK_ENTRIES = 2048,
     ALIASES_MAX = 16, /* a linker can fold thousands of functions into one */

@@ -2,7 +2,7 @@
 #ifndef CLI_RUN_DAEMON_OPTIONS_H
 #define CLI_RUN_DAEMON_OPTIONS_H
 
-#include "agent/classify/rules.h"
+#include "agent/classify/categories.h"
 #include "agent/sampler/sampler.h"
 #include "base/subprocess.h"
 #include "cli/option_groups.h"

@@ -1,8 +1,5 @@
 #include "agent/loops/helper/analysis.h"
 
-#include "agent/loops/helper/dead_ends.h"
-#include "agent/loops/helper/jump_tables.h"
-
 /* A compiler gives some of a loop's instructions the line where a variable was declared. Lines above the loop's test
  * count only if they call or compute, or have this part of its instructions, as those of a do-while do. */
 enum { BODY_ABOVE_DIVISOR = 3 };
@@ -12,8 +9,7 @@ bool analysis_make(struct analysis *analysis, struct binary *binary, uint64_t ad
     if (!binary_decode(binary, address, size, &analysis->code))
         return false;
     dead_ends_mark(binary, &analysis->code);
-    analysis->graph = graph_make(&analysis->code);
-    jump_tables_connect(binary, &analysis->code, &analysis->graph);
+    analysis->graph = graph_make(binary, &analysis->code);
     analysis->nest = nest_find(&analysis->graph);
     return true;
 }

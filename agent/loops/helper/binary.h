@@ -37,4 +37,8 @@ bool binary_decode(struct binary *binary, uint64_t address, uint64_t size, struc
 /* The index of the instruction that holds the address, or NOWHERE. */
 uint32_t code_find(const struct code *code, uint64_t address);
 
+/* Turns the calls that do not return into FLOW_STOP. A compiler puts unrelated code after one, and running on into that
+ * would close loops that do not exist. */
+void dead_ends_mark(struct binary *binary, struct code *code);
+
 #endif

@@ -1,7 +1,7 @@
-#include "agent/loops/helper/dead_ends.h"
-
+/* Finds the calls that do not return. */
 #include <fnmatch.h>
 
+#include "agent/loops/helper/binary.h"
 #include "agent/symbols/symbols.h"
 #include "base/map.h"
 

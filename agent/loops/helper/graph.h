@@ -19,10 +19,9 @@ struct graph {
     ARRAY(struct edge) edges;
 };
 
-/* With the edges that the instructions state. A jump out of the function makes none. */
-struct graph graph_make(const struct code *code);
+/* With the edges that the instructions and their jump tables state. A jump out of the function makes none, and neither
+ * does one with no table in sight, which is taken for a tail call. */
+struct graph graph_make(const struct binary *binary, const struct code *code);
 void graph_free(struct graph *graph);
-
-void graph_connect(struct graph *graph, uint32_t from, uint32_t to);
 
 #endif

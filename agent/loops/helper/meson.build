@@ -12,7 +12,6 @@ if has_loops
       'dead_ends.c',
       'description.c',
       'graph.c',
-      'jump_tables.c',
       'nest.c',
       'origins.c',
       'x86.c',

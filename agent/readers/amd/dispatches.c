@@ -186,7 +186,7 @@ static struct text device_label(struct text label)
 
 static void add_record(struct batcher *batcher, const struct dispatch *dispatch, struct dispatch_record *record)
 {
-    record->device = batcher_device(batcher, device_label(dispatch->device));
+    record->device = batcher_device(batcher, device_label(dispatch->device), NULL);
     record->kernel = batcher_kernel(batcher, dispatch->kernel);
     batcher_add_dispatch(batcher, record);
 }
