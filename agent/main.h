@@ -2,7 +2,7 @@
 #ifndef AGENT_MAIN_H
 #define AGENT_MAIN_H
 
-#include "agent/files/sender.h"
+#include "agent/files/scheduler.h"
 #include "agent/live/processes.h"
 #include "proto/state.h"
 
@@ -10,9 +10,11 @@
 struct agent_settings {
     struct file_options files;
     struct process_choice processes;
-    bool watches_programs, is_supervised;
+    bool samples_programs, is_supervised;
     struct sampler_options sampling;
-    struct agent_link link;
+    int64_t patience_ns;
+    size_t memory; /* the ceiling on the whole process */
+    struct word_list rules;
     struct state_options state;
 };
 

@@ -14,7 +14,7 @@ static const struct option_spec own_options[] = {
      .help = "sample this node's processes of a scheduler's job, until SIGTERM"},
     {"all-jobs", OPTION_FLAG, FIELD(processes.of_all_jobs),
      .help = "sample every scheduler's job on this node, each under its own id, until SIGTERM"},
-    {"programs", OPTION_FLAG, FIELD(watches_programs)},
+    {"programs", OPTION_FLAG, FIELD(samples_programs)},
     {"supervised", OPTION_FLAG, FIELD(is_supervised)},
     {"follow", OPTION_FLAG, FIELD(files.follow),
      .help = "keep reading as files grow and appear, until SIGTERM or Ctrl-C"},
@@ -24,9 +24,9 @@ static const struct option_spec own_options[] = {
      .help = "the job that the records belong to (default: 'files', or a process's job id or name)"},
     {"node", OPTION_TEXT, FIELD(files.node), "NAME",
      .help = "the node that they come from (default: the one that a file names, or this host)"},
-    {"memory", OPTION_SIZE, FIELD(link.memory), "SIZE", .help = "the ceiling on the resident size of the whole process",
+    {"memory", OPTION_SIZE, FIELD(memory), "SIZE", .help = "the ceiling on the resident size of the whole process",
      .fallback = "16M", .min = 16 * MIB},
-    {"patience", OPTION_DURATION, FIELD(link.patience_ns), "TIME",
+    {"patience", OPTION_DURATION, FIELD(patience_ns), "TIME",
      .help = "how long to wait for an aggregator that does not answer; while sampling or following, there is no limit",
      .fallback = DEFAULT_PATIENCE},
     {0},
@@ -41,7 +41,7 @@ static const struct command_spec command = {
              "With --pid, --of-job or --all-jobs it samples processes that are already running instead.",
     .groups = {{own_options},
                {sampler_option_table, FIELD(sampling)},
-               {rule_option_table, FIELD(link.rules)},
+               {rule_option_table, FIELD(rules)},
                {state_option_table, FIELD(state)}},
     .examples = {{"perfweir agent results.csv", "to the aggregator that 'perfweir serve' started"},
                  {"perfweir agent --follow --job solver out/", "whatever a profiler writes there, as it comes"},
@@ -55,7 +55,7 @@ int main(int argc, char **argv)
     struct word_list paths = options_read(&command, argc, argv, &settings).operands;
     struct process_choice *processes = &settings.processes;
     int task_count = (paths.count > 0) + (processes->pids.count > 0) + (processes->of_job != NULL) +
-                     processes->of_all_jobs + settings.watches_programs;
+                     processes->of_all_jobs + settings.samples_programs;
     if (task_count == 0)
         return usage_error(&command, "name a file or directory to send, - for standard input, or a process with --pid");
     if (task_count > 1)

@@ -53,4 +53,8 @@ struct file_outcome scheduler_outcome(const struct scheduler *scheduler);
 /* Reads everything, blocking, into an outbox from outbox_create_direct. */
 struct file_outcome scheduler_run(struct budget *budget, struct outbox *outbox, const struct file_options *options);
 
+/* Reads everything on the runtime's loop. Returns once it is safe with the aggregator, or after SIGINT or SIGTERM. */
+struct runtime;
+enum exit_status agent_send_files(struct runtime *runtime, const struct file_options *options);
+
 #endif

@@ -1,22 +1,14 @@
-#include "agent/files/sender.h"
-
-#include <signal.h>
-
-#include "agent/delivery/uplink.h"
-#include "base/log.h"
-#include "proto/net/loop.h"
-
-static const int stop_signals[] = {SIGINT, SIGTERM};
+/* `perfweir agent PATH...`: steps a scheduler from the runtime's loop. */
+#include "agent/files/scheduler.h"
+#include "agent/runtime.h"
 
 struct sender {
-    uv_loop_t loop;
+    struct runtime *runtime;
     struct scheduler *scheduler;
-    struct uplink *uplink;
     uv_idle_t *idle;
     uv_timer_t *timer;
     uv_poll_t *pipe; /* NULL unless the scheduler waits for one */
-    uv_signal_t signals[COUNT_OF(stop_signals)];
-    bool is_following, is_finishing, has_read_all, is_cut_short, has_failed;
+    bool is_following, is_finishing, has_read_all, is_cut_short;
 };
 
 static void on_idle(uv_idle_t *idle);
@@ -39,33 +31,19 @@ static void on_readable(uv_poll_t *pipe, int status, int events)
 }
 
 /* The first signal is the usual end of following, and the files are then read to their ends. */
-static void on_signal(uv_signal_t *signal, int number)
+static void on_signal(void *context)
 {
-    (void)number;
-    struct sender *sender = signal->data;
+    struct sender *sender = context;
     if (sender->is_following && !sender->is_finishing) {
         sender->is_finishing = true;
         scheduler_finish(sender->scheduler);
-        uplink_wind_down(sender->uplink);
+        uplink_wind_down(sender->runtime->uplink);
     } else {
         sender->is_cut_short |= !sender->has_read_all || !sender->is_following;
         scheduler_stop(sender->scheduler);
-        uplink_hurry(sender->uplink);
+        uplink_hurry(sender->runtime->uplink);
     }
     wake(sender);
-}
-
-static void finish(struct sender *sender)
-{
-    struct error error;
-    sender->has_failed = uplink_result(sender->uplink, &error) < 0;
-    if (sender->has_failed)
-        log_say("%s", error.text);
-    uplink_destroy(sender->uplink);
-    handle_drop(sender->idle);
-    handle_drop(sender->timer);
-    for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
-        uv_close((uv_handle_t *)&sender->signals[i], NULL);
 }
 
 static void on_idle(uv_idle_t *idle)
@@ -73,7 +51,7 @@ static void on_idle(uv_idle_t *idle)
     struct sender *sender = idle->data;
     handle_drop(sender->pipe);
     sender->pipe = NULL;
-    if (uplink_has_given_up(sender->uplink))
+    if (uplink_has_given_up(sender->runtime->uplink))
         scheduler_stop(sender->scheduler);
 
     struct scheduler_wait wait;
@@ -85,54 +63,28 @@ static void on_idle(uv_idle_t *idle)
     if (is_reading) {
         timer_start(sender->timer, on_timer, wait.duration_ns);
         if (wait.descriptor >= 0)
-            sender->pipe = loop_poll(&sender->loop, wait.descriptor, on_readable, sender);
-    } else if (uplink_is_finished(sender->uplink)) {
-        finish(sender);
+            sender->pipe = loop_poll(&sender->runtime->loop, wait.descriptor, on_readable, sender);
+    } else if (uplink_is_finished(sender->runtime->uplink)) {
+        runtime_finish(sender->runtime);
+        handle_drop(sender->idle);
+        handle_drop(sender->timer);
     }
 }
 
-static enum exit_status run(struct sender *sender)
+enum exit_status agent_send_files(struct runtime *runtime, const struct file_options *options)
 {
-    sender->idle = loop_idle(&sender->loop, sender);
-    sender->timer = loop_timer(&sender->loop, sender);
-    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
-        uv_signal_init(&sender->loop, &sender->signals[i]);
-        sender->signals[i].data = sender;
-        uv_signal_start(&sender->signals[i], on_signal, stop_signals[i]);
-    }
-    wake(sender);
-    uv_run(&sender->loop, UV_RUN_DEFAULT);
+    struct sender sender = {.runtime = runtime,
+                            .scheduler = scheduler_create(&runtime->budget, runtime->outbox, options),
+                            .idle = loop_idle(&runtime->loop, &sender),
+                            .timer = loop_timer(&runtime->loop, &sender),
+                            .is_following = options->follow};
+    runtime->task = (struct runtime_task){wake, on_signal, &sender};
+    wake(&sender);
+    uv_run(&runtime->loop, UV_RUN_DEFAULT);
 
-    if (sender->is_cut_short)
+    if (sender.is_cut_short)
         log_say("stopped before the end; the same command sends the rest of any file");
-    return sender->is_cut_short || sender->has_failed ? EXIT_FAILED : scheduler_outcome(sender->scheduler).status;
-}
-
-enum exit_status agent_send_files(const struct agent_link *link, const struct file_options *options)
-{
-    struct budget budget = agent_budget(link);
-    struct sender sender = {.is_following = options->follow};
-    int status = uv_loop_init(&sender.loop);
-    if (status < 0) {
-        log_say("cannot start an event loop: %s", uv_strerror(status));
-        return EXIT_FAILED;
-    }
-    struct outbox *outbox = agent_outbox(link, &budget);
-    struct uplink_options uplink_options = {.endpoint_path = link->endpoint_path,
-                                            .patience_ns = link->patience_ns,
-                                            .is_live = options->follow,
-                                            .on_change = wake,
-                                            .context = &sender};
-    struct error error;
-    enum exit_status exit_status = EXIT_FAILED;
-    sender.scheduler = scheduler_create(&budget, outbox, options);
-    sender.uplink = uplink_create(&sender.loop, &budget, outbox, &uplink_options, &error);
-    if (sender.uplink)
-        exit_status = run(&sender);
-    else
-        log_say("%s", error.text);
+    enum exit_status status = sender.is_cut_short ? EXIT_FAILED : scheduler_outcome(sender.scheduler).status;
     scheduler_destroy(sender.scheduler);
-    outbox_destroy(outbox);
-    uv_loop_close(&sender.loop);
-    return exit_status;
+    return status;
 }

@@ -6,15 +6,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "agent/delivery/uplink.h"
+#include "agent/runtime.h"
 #include "base/descriptors.h"
-#include "base/log.h"
-#include "proto/net/loop.h"
 
 #define SOON_NS (20 * MILLISECOND_NS)
 #define JOB_SIZE_MIN (512 * KIB)
-
-static const int stop_signals[] = {SIGINT, SIGTERM};
 
 struct job {
     struct monitor *monitor;
@@ -28,19 +24,15 @@ struct job {
 };
 
 struct monitor {
+    struct runtime *runtime;
     const struct monitor_options *options;
     const struct monitor_ops *ops;
     char host[HOST_NAME_MAX + 1];
-    struct budget budget;
-    uv_loop_t loop;
-    struct outbox *outbox;
-    struct uplink *uplink;
     uv_timer_t *tick;
-    uv_signal_t *signals[COUNT_OF(stop_signals)];
     uv_poll_t *supervisor; /* NULL if there is none, or it has closed its end */
     bool was_connected;    /* as the supervisor was last told */
     ARRAY(struct job *) jobs;
-    bool is_flush_due, is_finishing, has_failed;
+    bool is_flush_due, is_finishing;
 };
 
 /* False if the aggregator will take no more of the job. */
@@ -67,15 +59,15 @@ static void end_job(struct monitor *monitor, size_t index)
     sampler_destroy(job->sampler);
     flush(job);
     stream_close(job->stream);
-    budget_free(&monitor->budget, job->name);
-    budget_free(&monitor->budget, job);
+    budget_free(&monitor->runtime->budget, job->name);
+    budget_free(&monitor->runtime->budget, job);
 }
 
 /* Ticks are up to a second apart, so a job is flushed at the tick nearest to its batch interval. */
 static bool is_due(const struct job *job)
 {
     return job->monitor->is_flush_due || job->is_refused || batcher_is_full(stream_batcher(job->stream)) ||
-           clock_monotonic_ns() - job->flushed_ns + SECOND_NS / 2 >= uplink_interval_ns(job->monitor->uplink);
+           clock_monotonic_ns() - job->flushed_ns + SECOND_NS / 2 >= uplink_interval_ns(job->monitor->runtime->uplink);
 }
 
 static void on_tick(uv_timer_t *tick)
@@ -123,20 +115,20 @@ struct sampler *monitor_sampler(struct monitor *monitor, const char *name)
     array_each (job, &monitor->jobs)
         if (strcmp((*job)->name, name) == 0)
             return (*job)->sampler;
-    if (monitor->jobs.count >= monitor->budget.limit / JOB_SIZE_MIN)
+    if (monitor->jobs.count >= monitor->runtime->budget.limit / JOB_SIZE_MIN)
         return NULL;
 
     const struct monitor_options *options = monitor->options;
-    struct job *job = budget_alloc(&monitor->budget, sizeof *job);
-    *array_push(&monitor->budget, &monitor->jobs) = job;
+    struct job *job = budget_alloc(&monitor->runtime->budget, sizeof *job);
+    *array_push(&monitor->runtime->budget, &monitor->jobs) = job;
     job->monitor = monitor;
-    job->name = text_copy(&monitor->budget, text_of(name));
-    job->stream = stream_open(monitor->outbox, TEXT(""));
-    job->sampler = sampler_create(&monitor->budget, stream_batcher(job->stream), (struct flusher){flush_if_ready, job},
-                                  job->name, options->node ? options->node : monitor->host, &options->sampling,
-                                  monitor->jobs.items[0]->sampler);
+    job->name = text_copy(&monitor->runtime->budget, text_of(name));
+    job->stream = stream_open(monitor->runtime->outbox, TEXT(""));
+    job->sampler = sampler_create(
+        &monitor->runtime->budget, stream_batcher(job->stream), (struct flusher){flush_if_ready, job}, job->name,
+        options->node ? options->node : monitor->host, &options->sampling, monitor->jobs.items[0]->sampler);
     job->flushed_ns = clock_monotonic_ns();
-    job->rings = loop_poll(&monitor->loop, sampler_descriptor(job->sampler), on_rings_filling, job);
+    job->rings = loop_poll(&monitor->runtime->loop, sampler_descriptor(job->sampler), on_rings_filling, job);
     return job->sampler;
 }
 
@@ -154,7 +146,7 @@ void monitor_open_segment(struct monitor *monitor, struct sampler *sampler, stru
         if (job->sampler != sampler)
             continue;
         sampler_open_segment(sampler, target, address);
-        job->shm_timer = job->shm_timer ? job->shm_timer : loop_timer(&monitor->loop, job);
+        job->shm_timer = job->shm_timer ? job->shm_timer : loop_timer(&monitor->runtime->loop, job);
         timer_start(job->shm_timer, on_segments_due, 0);
     }
 }
@@ -197,23 +189,14 @@ static void on_request(uv_poll_t *poll, int status, int events)
 static void on_uplink_change(void *context)
 {
     struct monitor *monitor = context;
-    struct error error;
-    if (monitor->options->is_supervised && uplink_is_connected(monitor->uplink) != monitor->was_connected) {
+    if (monitor->options->is_supervised && uplink_is_connected(monitor->runtime->uplink) != monitor->was_connected) {
         monitor->was_connected = !monitor->was_connected;
         tell_supervisor(&(struct agent_news){.kind = monitor->was_connected ? AGENT_CONNECTED : AGENT_DISCONNECTED});
     }
-    if (!monitor->is_finishing || !uplink_is_finished(monitor->uplink))
+    if (!monitor->is_finishing || !uplink_is_finished(monitor->runtime->uplink))
         return;
-    if (uplink_result(monitor->uplink, &error) < 0) {
-        log_say("%s", error.text);
-        monitor->has_failed = true;
-    }
-    uplink_destroy(monitor->uplink);
-    monitor->uplink = NULL;
+    runtime_finish(monitor->runtime);
     handle_drop(monitor->tick);
-    /* The signal handles stay open until the loop has stopped, so that a late signal does not spoil the exit status. */
-    for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
-        uv_unref((uv_handle_t *)monitor->signals[i]);
 }
 
 static void on_finishing(uv_timer_t *tick)
@@ -230,74 +213,35 @@ void monitor_finish(struct monitor *monitor, bool is_hurried)
             end_job(monitor, 0);
         timer_start(monitor->tick, on_finishing, 0);
     }
-    if (is_hurried && monitor->uplink)
-        uplink_hurry(monitor->uplink);
+    if (is_hurried && monitor->runtime->uplink)
+        uplink_hurry(monitor->runtime->uplink);
 }
 
-static void on_signal(uv_signal_t *handle, int number)
+static void on_signal(void *context)
 {
-    (void)number;
-    struct monitor *monitor = handle->data;
+    struct monitor *monitor = context;
     if (monitor->is_finishing)
         monitor_finish(monitor, true);
     else
         monitor->ops->on_signal(monitor->ops->context);
 }
 
-static void run(struct monitor *monitor)
+void monitor_run(struct runtime *runtime, const struct monitor_options *options, const struct monitor_ops *ops)
 {
-    for (size_t i = 0; i < COUNT_OF(stop_signals); i++) {
-        monitor->signals[i] = handle_alloc(UV_SIGNAL, monitor);
-        uv_signal_init(&monitor->loop, monitor->signals[i]);
-        uv_signal_start(monitor->signals[i], on_signal, stop_signals[i]);
-    }
-    monitor->tick = loop_timer(&monitor->loop, monitor);
-    timer_start(monitor->tick, on_tick, SECOND_NS / 5);
-    if (monitor->options->is_supervised && fcntl(SUPERVISOR_DESCRIPTOR, F_SETFD, FD_CLOEXEC) == 0)
-        monitor->supervisor = loop_poll(&monitor->loop, SUPERVISOR_DESCRIPTOR, on_request, monitor);
-    struct error error;
-    if (monitor->ops->start(monitor->ops->context, monitor, &error) < 0) {
-        log_say("%s", error.text);
-        monitor->has_failed = true;
-        monitor_finish(monitor, true);
-    }
-    uv_run(&monitor->loop, UV_RUN_DEFAULT);
-
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, NULL);
-    for (size_t i = 0; i < COUNT_OF(stop_signals); i++)
-        handle_drop(monitor->signals[i]);
-    uv_run(&monitor->loop, UV_RUN_DEFAULT);
-}
-
-enum exit_status monitor_run(const struct monitor_options *options, const struct monitor_ops *ops)
-{
-    struct monitor monitor = {.options = options, .ops = ops, .budget = agent_budget(options->link)};
+    struct monitor monitor = {runtime, options, ops, .tick = loop_timer(&runtime->loop, &monitor)};
     gethostname(monitor.host, sizeof monitor.host - 1);
     descriptors_raise_limit(); /* there is one for each process and CPU */
     signal(SIGPIPE, SIG_IGN);
-    int status = uv_loop_init(&monitor.loop);
-    if (status < 0) {
-        log_say("cannot start an event loop: %s", uv_strerror(status));
-        return EXIT_FAILED;
-    }
-    monitor.outbox = agent_outbox(options->link, &monitor.budget);
-    struct uplink_options uplink_options = {.endpoint_path = options->link->endpoint_path,
-                                            .patience_ns = options->link->patience_ns,
-                                            .is_live = true,
-                                            .is_quiet = options->is_quiet,
-                                            .on_change = on_uplink_change,
-                                            .context = &monitor};
+    runtime->task = (struct runtime_task){on_uplink_change, on_signal, &monitor};
+    timer_start(monitor.tick, on_tick, SECOND_NS / 5);
+    if (options->is_supervised && fcntl(SUPERVISOR_DESCRIPTOR, F_SETFD, FD_CLOEXEC) == 0)
+        monitor.supervisor = loop_poll(&runtime->loop, SUPERVISOR_DESCRIPTOR, on_request, &monitor);
     struct error error;
-    monitor.uplink = uplink_create(&monitor.loop, &monitor.budget, monitor.outbox, &uplink_options, &error);
-    monitor.has_failed = !monitor.uplink;
-    if (monitor.uplink)
-        run(&monitor);
-    else
+    if (ops->start(ops->context, &monitor, &error) < 0) {
         log_say("%s", error.text);
-    array_free(&monitor.budget, &monitor.jobs);
-    outbox_destroy(monitor.outbox);
-    uv_loop_close(&monitor.loop);
-    return monitor.has_failed ? EXIT_FAILED : EXIT_DONE;
+        runtime->has_failed = true;
+        monitor_finish(&monitor, true);
+    }
+    uv_run(&runtime->loop, UV_RUN_DEFAULT);
+    array_free(&runtime->budget, &monitor.jobs);
 }

@@ -3,20 +3,17 @@
 #ifndef AGENT_LIVE_MONITOR_H
 #define AGENT_LIVE_MONITOR_H
 
-#include "agent/delivery/settings.h"
 #include "agent/live/supervision.h"
 #include "agent/sampler/sampler.h"
-#include "proto/exit_status.h"
 
 struct monitor_options {
-    const struct agent_link *link;
     const char *node; /* NULL for this host */
     struct sampler_options sampling;
-    bool is_quiet;      /* about an aggregator that is yet to come */
     bool is_supervised; /* as supervision.h says */
 };
 
 struct monitor;
+struct runtime;
 
 /* Each is called with `context`, and none of them once the monitor has been told to finish. */
 struct monitor_ops {
@@ -28,7 +25,7 @@ struct monitor_ops {
 };
 
 /* Returns after monitor_finish, once everything is safe with the aggregator or has been given up. */
-enum exit_status monitor_run(const struct monitor_options *options, const struct monitor_ops *ops);
+void monitor_run(struct runtime *runtime, const struct monitor_options *options, const struct monitor_ops *ops);
 
 /* The sampler of the job of that name, which is made if need be. NULL if there is no memory for another. */
 struct sampler *monitor_sampler(struct monitor *monitor, const char *name);

@@ -155,11 +155,10 @@ static void on_signal(void *context)
     monitor_finish(scanner->monitor, !scanner->choice->of_job);
 }
 
-enum exit_status agent_watch_processes(const struct monitor_options *options, const struct process_choice *choice)
+void agent_sample_processes(struct runtime *runtime, const struct monitor_options *options,
+                            const struct process_choice *choice)
 {
     struct scanner scanner = {.choice = choice};
-    enum exit_status status =
-        monitor_run(options, &(struct monitor_ops){start, on_tick, on_signal, .context = &scanner});
+    monitor_run(runtime, options, &(struct monitor_ops){start, on_tick, on_signal, .context = &scanner});
     map_free(&scanner.ages);
-    return status;
 }

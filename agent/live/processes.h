@@ -1,4 +1,4 @@
-/* The agent for processes that are already running. */
+/* The agents that sample: processes that are already running, or the programs that `perfweir run` starts. */
 #ifndef AGENT_LIVE_PROCESSES_H
 #define AGENT_LIVE_PROCESSES_H
 
@@ -24,6 +24,10 @@ static inline const char *check_pid(const char *value)
 }
 
 /* SIGTERM or SIGINT ends it early, and cleanly. */
-enum exit_status agent_watch_processes(const struct monitor_options *options, const struct process_choice *choice);
+void agent_sample_processes(struct runtime *runtime, const struct monitor_options *options,
+                            const struct process_choice *choice);
+
+/* Its supervisor says which programs they are. */
+void agent_sample_programs(struct runtime *runtime, const struct monitor_options *options, const char *job);
 
 #endif

@@ -1,4 +1,4 @@
-#include "agent/live/programs.h"
+#include "agent/live/processes.h"
 
 struct programs {
     const char *job;
@@ -16,14 +16,14 @@ static void hurry(void *context)
 static void on_request(void *context, const struct agent_request *request, struct error *warning)
 {
     struct programs *programs = context;
-    if (request->kind == REQUEST_WATCH) {
+    if (request->kind == REQUEST_ATTACH) {
         struct target *target = sampler_attach(programs->sampler, request->pid, warning);
         if (target && request->segment.id >= 0)
             monitor_open_segment(programs->monitor, programs->sampler, target, request->segment);
     } else {
         sampler_detach(programs->sampler, request->pid);
     }
-    if (request->kind == REQUEST_UNWATCH_IN_HURRY)
+    if (request->kind == REQUEST_DETACH_IN_HURRY)
         hurry(programs);
 }
 
@@ -37,10 +37,10 @@ static int start(void *context, struct monitor *monitor, struct error *error)
 }
 
 /* Schedulers signal every process of a job, and the programs may well go on for a while: so a signal ends nothing. */
-enum exit_status agent_watch_programs(const struct monitor_options *options, const char *job)
+void agent_sample_programs(struct runtime *runtime, const struct monitor_options *options, const char *job)
 {
     struct programs programs = {.job = job};
-    return monitor_run(
-        options,
+    monitor_run(
+        runtime, options,
         &(struct monitor_ops){.start = start, .on_signal = hurry, .on_request = on_request, .context = &programs});
 }

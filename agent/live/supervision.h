@@ -11,9 +11,9 @@ enum { SUPERVISOR_DESCRIPTOR = 3 };
 /* Each gets an AGENT_ANSWER. */
 struct agent_request {
     enum {
-        REQUEST_WATCH,
-        REQUEST_UNWATCH, /* is answered once the program's last times have been read */
-        REQUEST_UNWATCH_IN_HURRY,
+        REQUEST_ATTACH,
+        REQUEST_DETACH, /* is answered once the program's last times have been read */
+        REQUEST_DETACH_IN_HURRY,
     } kind;
     uint32_t pid;
     struct segment_address segment; /* its id is -1 if there is none */

@@ -102,7 +102,7 @@ static void on_answer(void *context, const struct agent_news *news)
     node->unanswered_count--;
     array_each (wrapper, &node->wrappers)
         if ((*wrapper)->joined.pid == news->request.pid && (*wrapper)->stage != FINISHED) {
-            answer(node, *wrapper, news->request.kind == REQUEST_WATCH, news->warning.text);
+            answer(node, *wrapper, news->request.kind == REQUEST_ATTACH, news->warning.text);
             return;
         }
 }
@@ -114,7 +114,7 @@ static void ask_agent(struct node *node, struct wrapper *wrapper, struct agent_r
     if (node->supervisor && supervisor_ask(node->supervisor, &request))
         node->unanswered_count++;
     else
-        answer(node, wrapper, request.kind == REQUEST_WATCH, "");
+        answer(node, wrapper, request.kind == REQUEST_ATTACH, "");
 }
 
 static void answer_for_dead_agent(struct node *node)
@@ -134,7 +134,7 @@ static void handle_join(struct node *node, struct wrapper *wrapper, const struct
     choose_reporter(node, NULL);
     if (message->is_rank_0 && node->supervisor)
         supervisor_bid(node->supervisor);
-    ask_agent(node, wrapper, (struct agent_request){.kind = REQUEST_WATCH});
+    ask_agent(node, wrapper, (struct agent_request){.kind = REQUEST_ATTACH});
 }
 
 static void read_wrapper(struct node *node, struct wrapper *wrapper)
@@ -158,7 +158,7 @@ static void read_wrapper(struct node *node, struct wrapper *wrapper)
     node->is_hurried |= is_hurried;
     wrapper->joined.may_linger &= has_spoken && message.may_linger;
     wrapper->stage = LEAVING;
-    ask_agent(node, wrapper, (struct agent_request){.kind = is_hurried ? REQUEST_UNWATCH_IN_HURRY : REQUEST_UNWATCH});
+    ask_agent(node, wrapper, (struct agent_request){.kind = is_hurried ? REQUEST_DETACH_IN_HURRY : REQUEST_DETACH});
 }
 
 static void listen_to(const struct node *node, int descriptor, struct wrapper *wrapper)

@@ -1,0 +1,35 @@
+/* What every kind of agent runs on. agent_main sets it up and takes it down. In between, one task sets the callbacks,
+ * adds its own handles, and runs the loop. */
+#ifndef AGENT_RUNTIME_H
+#define AGENT_RUNTIME_H
+
+#include "agent/delivery/uplink.h"
+#include "base/log.h"
+#include "proto/net/loop.h"
+
+struct runtime {
+    uv_loop_t loop;
+    struct budget budget;
+    struct outbox *outbox;
+    struct uplink *uplink; /* NULL once it has finished; there are then no more callbacks */
+    bool has_failed;
+    struct runtime_task {
+        void (*on_uplink_change)(void *context);
+        void (*on_signal)(void *context); /* SIGTERM or SIGINT */
+        void *context;
+    } task;
+};
+
+/* Once the uplink is finished. The loop ends when the task has dropped its own handles too. */
+static inline void runtime_finish(struct runtime *runtime)
+{
+    struct error error;
+    if (uplink_result(runtime->uplink, &error) < 0) {
+        log_say("%s", error.text);
+        runtime->has_failed = true;
+    }
+    uplink_destroy(runtime->uplink);
+    runtime->uplink = NULL;
+}
+
+#endif
