@@ -1,6 +1,8 @@
 #include "agent/files/file.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -260,4 +262,22 @@ enum identification file_identify(struct file *file)
     if (!is_expected)
         file_context_fail(file->context, file->path, 0, error.text);
     return FILE_UNIDENTIFIED;
+}
+
+bool file_context_has_writer(struct file_context *context, const struct stat *file)
+{
+    if (clock_monotonic_ns() >= context->written_expiry_ns) {
+        glob_t links = {0};
+        struct stat status;
+        map_free(&context->written_inodes);
+        glob("/proc/[0-9]*/fd/*", GLOB_NOSORT, NULL, &links);
+        /* A link's own mode is that in which its file was opened. No file server is asked, since one may hang. */
+        for (size_t i = 0; i < links.gl_pathc; i++)
+            if (lstat(links.gl_pathv[i], &status) == 0 && status.st_mode & S_IWUSR &&
+                fstatat(AT_FDCWD, links.gl_pathv[i], &status, AT_STATX_DONT_SYNC) == 0)
+                map_put(&context->written_inodes, inode_key(&status), 0);
+        globfree(&links);
+        context->written_expiry_ns = clock_monotonic_ns() + SECOND_NS;
+    }
+    return map_get(&context->written_inodes, inode_key(file)) != MAP_ABSENT;
 }

@@ -8,7 +8,6 @@
 #include "agent/files/contents.h"
 #include "agent/files/head.h"
 #include "agent/files/scheduler.h"
-#include "agent/files/writers.h"
 
 #define QUIET_NS SECOND_NS /* for which a file must not change, to pass for complete */
 
@@ -23,7 +22,8 @@ struct file_context {
     struct file_options options;
     struct input input; /* the template for each file's input */
     struct contents contents;
-    struct writers writers;
+    struct map written_inodes;
+    int64_t written_expiry_ns;
     uint64_t sender;
     struct map quick_hashes; /* with no aggregator: how many files have each one */
 
@@ -33,6 +33,10 @@ struct file_context {
 };
 
 void file_context_fail(struct file_context *context, const char *path, uint64_t line, const char *cause);
+
+/* Whether a process of this host has the file open for writing, as /proc showed up to a second ago, so that one search
+ * serves many files. A file lease would tell at less cost, but could hold up the profiler's `open`. */
+bool file_context_has_writer(struct file_context *context, const struct stat *file);
 
 struct file {
     struct file_context *context;

@@ -88,15 +88,9 @@ static struct file *find(const struct listing *listing, uint64_t key)
     return found ? *found : NULL;
 }
 
-struct walk {
-    struct listing *listing;
-    uint32_t root;
-};
-
-static struct file *add(const struct walk *walk, uint64_t key, struct file *file, bool is_named)
+static struct file *add(struct listing *listing, uint64_t key, struct file *file, bool is_named)
 {
-    struct listing *listing = walk->listing;
-    file->root = walk->root;
+    file->root = listing->root;
     file->is_named = is_named;
     file->order = listing->found_count++;
     listing->pipe_count += file->location.is_pipe;
@@ -113,15 +107,14 @@ static bool resolve(struct listing *listing, const char *path, char absolute[PAT
     return false;
 }
 
-static void visit_once(const struct walk *walk, const char *path, const struct stat *status, bool is_named)
+static void visit_once(struct listing *listing, const char *path, const struct stat *status, bool is_named)
 {
-    struct listing *listing = walk->listing;
     char absolute[PATH_MAX];
     if (!has_room(listing, path) || !resolve(listing, path, absolute, is_named))
         return;
     uint64_t key = text_hash(text_of(absolute), 0);
     if (!find(listing, key))
-        add(walk, key, file_create(listing->context, path, absolute, false), is_named)->size =
+        add(listing, key, file_create(listing->context, path, absolute, false), is_named)->size =
             (uint64_t)status->st_size;
 }
 
@@ -157,13 +150,12 @@ static void rename_file(struct listing *listing, struct file *file, const char *
     listing->used_size += size_of(file);
 }
 
-static struct file *find_or_add(const struct walk *walk, const char *path, uint64_t inode, bool is_named)
+static struct file *find_or_add(struct listing *listing, const char *path, uint64_t inode, bool is_named)
 {
-    struct listing *listing = walk->listing;
     struct file *file = find(listing, inode);
     char absolute[PATH_MAX];
     if (!file && has_room(listing, path) && resolve(listing, path, absolute, is_named)) {
-        file = add(walk, inode, file_create(listing->context, path, absolute, false), is_named);
+        file = add(listing, inode, file_create(listing->context, path, absolute, false), is_named);
         file->location.inode = inode;
     } else if (file && !file->has_name && strcmp(file->path, path) != 0) {
         rename_file(listing, file, path, is_named);
@@ -172,9 +164,8 @@ static struct file *find_or_add(const struct walk *walk, const char *path, uint6
 }
 
 /* It opens the file each time, because on NFS only that brings its size up to date. */
-static void visit_followed(const struct walk *walk, const char *path, bool is_named)
+static void visit_followed(struct listing *listing, const char *path, bool is_named)
 {
-    struct listing *listing = walk->listing;
     struct stat status;
     int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (descriptor < 0) {
@@ -182,7 +173,7 @@ static void visit_followed(const struct walk *walk, const char *path, bool is_na
         return;
     }
     bool is_regular = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode);
-    struct file *file = is_regular ? find_or_add(walk, path, inode_key(&status), is_named) : NULL;
+    struct file *file = is_regular ? find_or_add(listing, path, inode_key(&status), is_named) : NULL;
     if (file) {
         file->has_name = true;
         note_status(file, &status);
@@ -293,12 +284,12 @@ void listing_prune(struct listing *listing)
 
 /* Walking. */
 
-static void visit(const struct walk *walk, const char *path, const struct stat *status, bool is_named)
+static void visit(struct listing *listing, const char *path, const struct stat *status, bool is_named)
 {
-    if (walk->listing->context->options.follow)
-        visit_followed(walk, path, is_named);
+    if (listing->context->options.follow)
+        visit_followed(listing, path, is_named);
     else
-        visit_once(walk, path, status, is_named);
+        visit_once(listing, path, status, is_named);
 }
 
 static int is_wanted(const struct dirent *entry)
@@ -309,48 +300,47 @@ static int is_wanted(const struct dirent *entry)
     return entry->d_name[0] != '.';
 }
 
-static void walk_directory(const struct walk *walk, const char *directory, int depth);
+static void walk_directory(struct listing *listing, const char *directory, int depth);
 
 /* A link is followed to a file but not to a directory, which could lead in a circle. */
-static void walk_entry(const struct walk *walk, const char *path, unsigned char type, int depth)
+static void walk_entry(struct listing *listing, const char *path, unsigned char type, int depth)
 {
     struct stat status;
-    if (type == DT_REG && walk->listing->context->options.follow)
-        visit_followed(walk, path, false);
+    if (type == DT_REG && listing->context->options.follow)
+        visit_followed(listing, path, false);
     else if (lstat(path, &status) < 0)
-        complain(walk->listing, path, false);
+        complain(listing, path, false);
     else if (S_ISDIR(status.st_mode) && depth < DEPTH_MAX)
-        walk_directory(walk, path, depth + 1);
-    else if (S_ISDIR(status.st_mode) && is_first_failure(walk->listing, path))
-        file_context_fail(walk->listing->context, path, 0, "it lies more than 16 directories deep; name it by itself");
+        walk_directory(listing, path, depth + 1);
+    else if (S_ISDIR(status.st_mode) && is_first_failure(listing, path))
+        file_context_fail(listing->context, path, 0, "it lies more than 16 directories deep; name it by itself");
     else if (S_ISREG(status.st_mode) || (stat(path, &status) == 0 && S_ISREG(status.st_mode)))
-        visit(walk, path, &status, false);
+        visit(listing, path, &status, false);
 }
 
-static void walk_directory(const struct walk *walk, const char *directory, int depth)
+static void walk_directory(struct listing *listing, const char *directory, int depth)
 {
     struct dirent **entries;
     int count = scandir(directory, &entries, is_wanted, versionsort);
     if (count < 0) {
-        complain(walk->listing, directory, depth == 0);
+        complain(listing, directory, depth == 0);
         return;
     }
     const char *slash = text_ends_with(text_of(directory), "/") ? "" : "/";
     for (int i = 0; i < count; i++) {
         char path[PATH_MAX];
         if (path_format(path, "%s%s%s", directory, slash, entries[i]->d_name))
-            walk_entry(walk, path, entries[i]->d_type, depth);
-        else if (is_first_failure(walk->listing, directory))
-            file_context_fail(walk->listing->context, directory, 0, "a path in it is too long; move it higher up");
+            walk_entry(listing, path, entries[i]->d_type, depth);
+        else if (is_first_failure(listing, directory))
+            file_context_fail(listing->context, directory, 0, "a path in it is too long; move it higher up");
         free(entries[i]);
     }
     free((void *)entries);
 }
 
-static void walk_root(struct listing *listing, uint32_t root)
+static void walk_root(struct listing *listing)
 {
-    struct walk walk = {listing, root};
-    const char *path = listing->context->options.paths[root];
+    const char *path = listing->context->options.paths[listing->root];
     bool is_standard_input = strcmp(path, "-") == 0;
     uint64_t pipe_key = text_hash(text_of(path), 1);
     struct stat status = {0};
@@ -359,20 +349,20 @@ static void walk_root(struct listing *listing, uint32_t root)
     if (!is_standard_input && stat(path, &status) < 0)
         complain(listing, path, true);
     else if (S_ISDIR(status.st_mode))
-        walk_directory(&walk, path, 0);
+        walk_directory(listing, path, 0);
     else if (S_ISREG(status.st_mode))
-        visit(&walk, path, &status, true);
+        visit(listing, path, &status, true);
     else
-        add(&walk, pipe_key, file_create(listing->context, is_standard_input ? NULL : path, path, true), true);
-    listing->is_directory[root] = S_ISDIR(status.st_mode);
+        add(listing, pipe_key, file_create(listing->context, is_standard_input ? NULL : path, path, true), true);
+    listing->is_directory[listing->root] = S_ISDIR(status.st_mode);
 }
 
 void listing_look(struct listing *listing)
 {
     array_each (file, &listing->files)
         (*file)->has_name = (*file)->location.is_pipe;
-    for (uint32_t root = 0; root < listing->context->options.path_count; root++)
-        walk_root(listing, root);
+    for (listing->root = 0; listing->root < listing->context->options.path_count; listing->root++)
+        walk_root(listing);
     struct stat status;
     array_each (file, &listing->files)
         if (!(*file)->has_name && fstat((*file)->location.descriptor, &status) == 0)

@@ -12,6 +12,7 @@ struct listing {
     KEYED(struct file *) files; /* by inode while following, else by absolute path; a pipe by its path */
     struct map failed;          /* the hashes of paths that have been complained of */
     bool *is_directory;         /* for each of the user's paths */
+    uint32_t root;              /* the one that is being walked */
     uint32_t found_count, pipe_count;
     size_t used_size; /* by the files themselves */
     bool is_full, has_looked;

@@ -8,10 +8,8 @@ agent_sources += files(
   'match.c',
   'overlap.c',
   'parser.c',
-  'progress.c',
   'queue.c',
   'scheduler.c',
   'sender.c',
   'transfer.c',
-  'writers.c',
 )

@@ -24,7 +24,6 @@ void overlap_close(struct overlap *overlap)
         byte_stream_close(passes[i]->bytes);
         digest_free(&passes[i]->digest);
     }
-    *overlap = (struct overlap){0};
 }
 
 static void note_shared(struct overlap_pass *pass)

@@ -41,8 +41,6 @@ struct overlap {
 /* It is to be closed even if this fails, and must not move. */
 int overlap_open(struct overlap *overlap, struct budget *budget, const struct location *location, bool may_grow,
                  bool wants_exact_offset, struct error *error);
-
-/* Takes one that is all zeros too, and leaves it so. */
 void overlap_close(struct overlap *overlap);
 
 /* Does a little work, and returns an enum overlap_state. The content must stay the same from call to call. */

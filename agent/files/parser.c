@@ -8,16 +8,6 @@
 #define CHUNK_SIZE (32 * KIB)
 #define PAUSE_NS (500 * MILLISECOND_NS) /* without input, after which a reader is told to flush */
 
-int parser_open(struct parser *parser, const struct parser_options *options, struct error *error)
-{
-    *parser = (struct parser){.input = options->input,
-                              .head = options->head,
-                              .header = options->header,
-                              .goal = options->goal,
-                              .cut.budget = options->input.budget};
-    return byte_stream_open(parser->input.budget, &options->bytes, &parser->bytes, error);
-}
-
 void parser_free(struct parser *parser)
 {
     if (parser->reader)
@@ -25,7 +15,6 @@ void parser_free(struct parser *parser)
     byte_stream_close(parser->bytes);
     buffer_free(&parser->cut);
     input_free(&parser->input);
-    *parser = (struct parser){0};
 }
 
 static int fill(struct parser *parser, struct error *error)

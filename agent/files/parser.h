@@ -8,26 +8,19 @@
 #include "agent/files/bookmark.h"
 #include "agent/files/head.h"
 
-struct parser_options {
+/* Its owner sets the first group of fields, and the budget of `cut`. It must not move afterwards. */
+struct parser {
     struct input input;
-    struct byte_stream_options bytes;
     struct head head;     /* as it was found before; all zeros for a pipe, whose format the parser finds */
     struct text header;   /* for a continuation; must outlast the parser */
     struct bookmark goal; /* of the replay */
-};
-
-struct parser {
-    struct input input;
     struct byte_stream *bytes;
+
+    void *reader;
     enum byte_stream_state bytes_state;
     int64_t fed_ns; /* when the reader last had something new */
     bool is_last_look, expects_more;
 
-    struct head head;
-    struct text header;
-    void *reader;
-
-    struct bookmark goal;
     uint64_t flush_offset, flush_steps;
     bool is_flushing;
 
@@ -36,8 +29,6 @@ struct parser {
     bool counts_cut_line; /* its owner's answer to PARSER_CUT */
 };
 
-/* The parser must not move afterwards, and is to be freed even if this fails. */
-int parser_open(struct parser *parser, const struct parser_options *options, struct error *error);
 void parser_free(struct parser *parser);
 
 enum parser_state {

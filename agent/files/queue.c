@@ -147,7 +147,7 @@ static bool arrange_next(struct queue *queue, int64_t deadline_ns, int64_t *due_
     for (; needs_matches && queue->matched < count; queue->matched++) {
         struct transfer *transfer = transfer_of(members[queue->matched]);
         enum transfer_activity activity = transfer_match(transfer, deadline_ns);
-        if (transfer_is_matched(transfer))
+        if (transfer->state != TRANSFER_MATCHING)
             continue;
         *due_ns = activity == TRANSFER_BUSY ? 0 : transfer->due_ns;
         return false;

@@ -28,13 +28,9 @@ static inline bool queue_is_empty(const struct queue *queue)
  * is left. */
 enum transfer_activity queue_identify(struct queue *queue, int64_t deadline_ns);
 
-/* The next file, with its turn, which stays in the queue until queue_pop. There is none while any is unknown, since
- * that may be the one to lead a group, or until its group's turns are known, which may take a call at `due_ns`. */
+/* The next file, with its turn, which stays in the queue until `dequeued` passes it. There is none while any is
+ * unknown, since that may be the one to lead a group, or until its group's turns are known, which may take a call at
+ * `due_ns`. */
 struct file *queue_next(struct queue *queue, int64_t deadline_ns, int64_t *due_ns);
-
-static inline void queue_pop(struct queue *queue)
-{
-    queue->dequeued++;
-}
 
 #endif

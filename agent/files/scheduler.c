@@ -9,12 +9,13 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "agent/files/listing.h"
-#include "agent/files/progress.h"
 #include "agent/files/queue.h"
 #include "base/random.h"
+#include "base/units.h"
 
 #define STEP_NS (10 * MILLISECOND_NS)
 #define LOOK_INTERVAL_MIN_NS (200 * MILLISECOND_NS)
@@ -22,10 +23,22 @@
 #define OTHER_PIPES_NS (10 * MILLISECOND_NS)
 #define PARSING_ROOM MIB
 #define SIDE_BY_SIDE_ROOM (2 * MIB)
+#define FIRST_DRAW_NS SECOND_NS
+#define REDRAW_NS (100 * MILLISECOND_NS)
+#define ERASE_LINE "\033[K"
+#define WITHOUT_WRAPPING(text) "\033[?7l" text "\033[?7h"
 
 enum {
+    BAR_WIDTH = 24,
     SIDE_BY_SIDE_MAX = 256,
     STARTED_MAX = 1024, /* the more that drain together, the fewer checkpoints they wait for */
+};
+
+/* A bar on standard error, for a file that takes more than a second. */
+struct progress {
+    uint64_t file; /* which one is being read */
+    int64_t due_ns;
+    bool is_drawn;
 };
 
 struct scheduler {
@@ -72,7 +85,7 @@ struct scheduler *scheduler_create(struct budget *budget, struct outbox *outbox,
                      .entries.indices.budget = budget,
                      .headers.indices.budget = budget,
                      .headers_by_series.budget = budget},
-        .writers.inodes.budget = budget,
+        .written_inodes.budget = budget,
         .sender = random_number(),
         .quick_hashes.budget = budget,
     };
@@ -94,7 +107,7 @@ void scheduler_destroy(struct scheduler *scheduler)
     listing_free(&scheduler->listing);
     contents_free(&scheduler->context.contents);
     map_free(&scheduler->context.quick_hashes);
-    map_free(&scheduler->context.writers.inodes);
+    map_free(&scheduler->context.written_inodes);
     budget_free(budget, scheduler);
 }
 
@@ -153,6 +166,42 @@ static void report_unreadable_directories(struct scheduler *scheduler)
         if (scheduler->listing.is_directory[root] && !scheduler->queue.has_profile[root])
             file_context_fail(context, context->options.paths[root], 0, buffer_string(&message));
     buffer_free(&message);
+}
+
+/* Progress. */
+
+/* The cursor goes back to the start of the line, so that a message overwrites the bar. */
+static void progress_draw(const char *path, uint64_t done, uint64_t size)
+{
+    static const char filled[BAR_WIDTH + 1] = "========================";
+    struct buffer name = {0};
+    const char *slash = strrchr(path, '/');
+    buffer_append_printable(&name, text_of(slash ? slash + 1 : path));
+    double share = done < size ? (double)done / (double)size : 1;
+    fprintf(stderr, WITHOUT_WRAPPING("[%-*.*s] %3d%% of %s  %s") ERASE_LINE "\r", BAR_WIDTH, (int)(share * BAR_WIDTH),
+            filled, (int)(share * 100), size_label((size_t)MIN(size, SIZE_MAX)).text, buffer_string(&name));
+    buffer_free(&name);
+}
+
+static void progress_clear(struct progress *progress)
+{
+    if (progress->is_drawn)
+        fputs(ERASE_LINE, stderr);
+    *progress = (struct progress){0};
+}
+
+static void progress_show(struct progress *progress, const struct file *file)
+{
+    int64_t now_ns = clock_monotonic_ns();
+    if (!progress->due_ns || progress->file != file->order) {
+        progress_clear(progress);
+        *progress = (struct progress){.file = file->order, .due_ns = now_ns + FIRST_DRAW_NS};
+    }
+    if (now_ns < progress->due_ns)
+        return;
+    progress_draw(file->path, byte_stream_raw_offset(file->transfer->parser->bytes), file->size);
+    progress->is_drawn = true;
+    progress->due_ns = now_ns + REDRAW_NS;
 }
 
 /* Stepping and starting. */
@@ -243,7 +292,7 @@ static void start_next(struct scheduler *scheduler, struct scheduler_wait *wait)
     wait_no_longer(wait, due_ns);
     if (!file || !may_start(scheduler, file))
         return;
-    queue_pop(&scheduler->queue);
+    scheduler->queue.dequeued++;
     wait->duration_ns = 0;
     if (file->turn > 0 && !file->head.membership.adds_counters) {
         transfer_end(file);

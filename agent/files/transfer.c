@@ -173,7 +173,7 @@ static enum transfer_activity match_some(struct transfer *transfer)
 enum transfer_activity transfer_match(struct transfer *transfer, int64_t deadline_ns)
 {
     enum transfer_activity activity = TRANSFER_BUSY;
-    while (activity == TRANSFER_BUSY && !transfer_is_matched(transfer) && clock_monotonic_ns() < deadline_ns)
+    while (activity == TRANSFER_BUSY && transfer->state == TRANSFER_MATCHING && clock_monotonic_ns() < deadline_ns)
         activity = match_some(transfer);
     return activity;
 }
@@ -181,23 +181,20 @@ enum transfer_activity transfer_match(struct transfer *transfer, int64_t deadlin
 static void open_parser(struct transfer *transfer, struct batcher *batcher)
 {
     struct file *file = transfer->file;
-    struct parser_options options = {
-        .input = file_input(file),
-        .bytes = {.location = &file->location, .may_grow = file_may_grow(file), .is_hashed = !file->is_unique},
-        .head = file->head,
-        .header = file->header,
-        .goal = transfer->match.goal,
-    };
-    if (!file->claims && options.goal.offset)
-        file->turn = (uint32_t)options.goal.turn;
-    options.input.batcher = batcher;
-    options.input.claims = file->claims;
-    options.input.turn = file->turn;
-    transfer->parser = budget_alloc(file->context->budget, sizeof *transfer->parser);
+    struct budget *budget = file->context->budget;
+    struct parser *parser = transfer->parser = budget_alloc(budget, sizeof *parser);
+    *parser = (struct parser){file_input(file), file->head, file->header, transfer->match.goal, .cut.budget = budget};
+    if (!file->claims && parser->goal.offset)
+        file->turn = (uint32_t)parser->goal.turn;
+    parser->input.batcher = batcher;
+    parser->input.claims = file->claims;
+    parser->input.turn = file->turn;
+    struct byte_stream_options options = {&file->location, .may_grow = file_may_grow(file),
+                                          .is_hashed = !file->is_unique};
     transfer->state = TRANSFER_PARSING;
     transfer->sent_ns = clock_monotonic_ns();
     struct error error;
-    int status = parser_open(transfer->parser, &options, &error);
+    int status = byte_stream_open(budget, &options, &parser->bytes, &error);
     if (status < 0)
         handle_failure(transfer, status, &error);
 }
@@ -370,7 +367,7 @@ static enum transfer_activity handle_cut_line(struct transfer *transfer)
         transfer->due_ns = transfer->quiet_ns;
         return TRANSFER_WAITING;
     }
-    parser->counts_cut_line = !has_grown && !writers_have(&file->context->writers, &status);
+    parser->counts_cut_line = !has_grown && !file_context_has_writer(file->context, &status);
     if (!parser->counts_cut_line) {
         log_limited(&file->context->file_limit, "%s:%" PRIu64 ": is still being written, so it is left for next time",
                     file->path, parser->input.line + 1);

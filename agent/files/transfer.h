@@ -50,11 +50,6 @@ void transfer_end(struct file *file);
 /* Works until about `deadline_ns`, but no further than to find `match.goal`. */
 enum transfer_activity transfer_match(struct transfer *transfer, int64_t deadline_ns);
 
-static inline bool transfer_is_matched(const struct transfer *transfer)
-{
-    return transfer->state != TRANSFER_MATCHING;
-}
-
 /* Works until about `deadline_ns`, or until it is RESTING or DONE. */
 enum transfer_activity transfer_step(struct transfer *transfer, int64_t deadline_ns);
 
