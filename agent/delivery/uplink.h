@@ -1,11 +1,4 @@
-/* Carries an outbox to the aggregator, on a libuv loop: finds it, reconnects, resends, and says when all is safe.
- *
- *     static void on_change(void *agent)
- *     {
- *         ...let the sources that waited look at their streams again...
- *         if (sources_have_ended(agent) && uplink_is_finished(uplink)) ...uplink_result, uplink_destroy...
- *     }
- */
+/* Carries an outbox to the aggregator, on a libuv loop: finds it, reconnects, resends, and says when all is safe. */
 #ifndef AGENT_DELIVERY_UPLINK_H
 #define AGENT_DELIVERY_UPLINK_H
 

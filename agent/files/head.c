@@ -4,7 +4,7 @@
 #include <fcntl.h>
 
 #include "agent/readers/amd/folders.h"
-#include "agent/readers/text/lines.h"
+#include "agent/readers/text/words.h"
 
 #define BARE_RETURNS "its lines end in a carriage return alone; convert it with tr '\\r' '\\n'"
 

@@ -1,6 +1,6 @@
 #include "agent/files/overlap.h"
 
-#include "agent/readers/text/lines.h"
+#include "agent/readers/text/words.h"
 
 static int open_pass(struct overlap_pass *pass, struct budget *budget, const struct byte_stream_options *options,
                      struct error *error)

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "agent/readers/text/lines.h"
+#include "agent/readers/text/words.h"
 
 #define CHUNK_SIZE (32 * KIB)
 #define PAUSE_NS (500 * MILLISECOND_NS) /* without input, after which a reader is told to flush */

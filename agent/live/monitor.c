@@ -138,17 +138,12 @@ static void on_segments_due(uv_timer_t *shm_timer)
     timer_start(shm_timer, on_segments_due, sampler_read_segments(job->sampler));
 }
 
-void monitor_open_segment(struct monitor *monitor, struct sampler *sampler, struct target *target,
-                          struct segment_address address)
+void monitor_open_segment(struct monitor *monitor, struct target *target, struct segment_address address)
 {
-    array_each (each, &monitor->jobs) {
-        struct job *job = *each;
-        if (job->sampler != sampler)
-            continue;
-        sampler_open_segment(sampler, target, address);
-        job->shm_timer = job->shm_timer ? job->shm_timer : loop_timer(&monitor->runtime->loop, job);
-        timer_start(job->shm_timer, on_segments_due, 0);
-    }
+    struct job *job = monitor->jobs.items[0];
+    sampler_open_segment(job->sampler, target, address);
+    job->shm_timer = job->shm_timer ? job->shm_timer : loop_timer(&monitor->runtime->loop, job);
+    timer_start(job->shm_timer, on_segments_due, 0);
 }
 
 bool monitor_has_process(const struct monitor *monitor, uint32_t pid)

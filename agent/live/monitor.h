@@ -30,9 +30,8 @@ void monitor_run(struct runtime *runtime, const struct monitor_options *options,
 /* The sampler of the job of that name, which is made if need be. NULL if there is no memory for another. */
 struct sampler *monitor_sampler(struct monitor *monitor, const char *name);
 
-/* Keeps reading what the target's processes write through libperfweir. */
-void monitor_open_segment(struct monitor *monitor, struct sampler *sampler, struct target *target,
-                          struct segment_address address);
+/* Keeps reading what the target's processes write through libperfweir. For a monitor that has only one job. */
+void monitor_open_segment(struct monitor *monitor, struct target *target, struct segment_address address);
 
 bool monitor_has_process(const struct monitor *monitor, uint32_t pid);
 

@@ -63,34 +63,6 @@ struct hot_loops *hot_loops_create(struct budget *budget, struct batcher *batche
     return loops;
 }
 
-/* Functions that got no answer have no loops. */
-static void end_request(struct hot_loops *loops)
-{
-    if (loops->helper) {
-        epoll_ctl(loops->poller, EPOLL_CTL_DEL, loops->helper_output, NULL);
-        kill(loops->helper, SIGKILL);
-        waitpid(loops->helper, NULL, 0);
-        close(loops->helper_output);
-    }
-    loops->helper = 0;
-    buffer_free(&loops->answers);
-    while (loops->asked_count)
-        loops->asked[--loops->asked_count]->state = HOT_DONE;
-}
-
-void hot_loops_destroy(struct hot_loops *loops)
-{
-    if (!loops)
-        return;
-    end_request(loops);
-    array_each (function, &loops->functions)
-        hot_function_destroy(*function);
-    keyed_free(&loops->functions);
-    keyed_free(&loops->backlog);
-    map_free(&loops->cold_counts);
-    budget_free(loops->budget, loops);
-}
-
 static struct hot_function *find_function(const struct hot_loops *loops, uint64_t identity)
 {
     struct hot_function **function = keyed_find(&loops->functions, identity);
@@ -236,6 +208,21 @@ static bool read_answers(struct hot_loops *loops)
     return length < 0 && errno == EAGAIN;
 }
 
+/* Functions that got no answer have no loops. */
+static void end_request(struct hot_loops *loops)
+{
+    if (loops->helper) {
+        epoll_ctl(loops->poller, EPOLL_CTL_DEL, loops->helper_output, NULL);
+        kill(loops->helper, SIGKILL);
+        waitpid(loops->helper, NULL, 0);
+        close(loops->helper_output);
+    }
+    loops->helper = 0;
+    buffer_free(&loops->answers);
+    while (loops->asked_count)
+        loops->asked[--loops->asked_count]->state = HOT_DONE;
+}
+
 /* For the functions in `asked`. Returns 0 or a negative errno. */
 static int start_helper(struct hot_loops *loops)
 {
@@ -334,11 +321,20 @@ void hot_loops_advance(struct hot_loops *loops)
         end_period(loops);
 }
 
-void hot_loops_finish(struct hot_loops *loops, int64_t timeout_ns)
+void hot_loops_destroy(struct hot_loops *loops, int64_t timeout_ns)
 {
+    if (!loops)
+        return;
     int64_t deadline_ns = clock_monotonic_ns() + timeout_ns;
     while (loops->helper && clock_monotonic_ns() < deadline_ns) {
         wait_readable(loops->helper_output, deadline_ns);
         hot_loops_advance(loops);
     }
+    end_request(loops);
+    array_each (function, &loops->functions)
+        hot_function_destroy(*function);
+    keyed_free(&loops->functions);
+    keyed_free(&loops->backlog);
+    map_free(&loops->cold_counts);
+    budget_free(loops->budget, loops);
 }

@@ -23,7 +23,9 @@ struct hot_loops;
 /* `poller` is the epoll descriptor that is to become readable when hot_loops_advance has an answer to read. */
 struct hot_loops *hot_loops_create(struct budget *budget, struct batcher *batcher, loop_recorder *record, void *context,
                                    int poller);
-void hot_loops_destroy(struct hot_loops *loops);
+
+/* First waits up to `timeout_ns` for the loops of the functions that are hot by now. Takes NULL. */
+void hot_loops_destroy(struct hot_loops *loops, int64_t timeout_ns);
 
 /* For the batcher's selected job. `module` and `offset` are as for module_site. */
 void hot_loops_add(struct hot_loops *loops, const struct module *module, uint64_t offset, struct loop_sample sample);
@@ -33,8 +35,5 @@ void hot_loops_add(struct hot_loops *loops, const struct module *module, uint64_
 uint32_t hot_loops_find_common(struct hot_loops *loops, const struct module *module, uint64_t first, uint64_t second);
 
 void hot_loops_advance(struct hot_loops *loops);
-
-/* Waits up to `timeout_ns` for the loops of the functions that are hot by now. */
-void hot_loops_finish(struct hot_loops *loops, int64_t timeout_ns);
 
 #endif

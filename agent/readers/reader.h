@@ -1,6 +1,6 @@
 /* Input formats. A format is one file, which defines a `struct format`, and a row in FORMATS below.
  *
- *   file -> lines.h (gzip, UTF-16, line ends) -> format [-> csv.h, number.h] [-> dispatches.h] -> batcher
+ *   file -> words.h (gzip, UTF-16, line ends) -> format [-> csv.h, number.h] [-> dispatches.h] -> batcher
  *
  * A reader is a state machine that is handed its input. The same input must give the same calls to the batcher, since a
  * restarted agent finds its position by reading again from the start with the batcher muted. Batches are sealed between
@@ -91,7 +91,7 @@ struct preview {
     struct text name; /* its last part, without ".gz" */
 
     /* The first 256 KiB, as UTF-8. Of input that is still arriving, the whole lines so far; `recognise` is then called
-     * again as more come. line_next in lines.h walks through it. */
+     * again as more come. line_next in words.h walks through it. */
     struct text head;
 };
 

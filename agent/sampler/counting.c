@@ -82,12 +82,3 @@ void counting_update(struct proc_stats *stats)
             counting_start(stats, task);
     }
 }
-
-bool counting_stayed_in_site(struct task *task, struct counted_location location, uint64_t *from_offset)
-{
-    struct counted_location previous = task->counted_at;
-    task->counted_at = location;
-    *from_offset = previous.offset;
-    return previous.is_known && previous.site == location.site && previous.generation == location.generation &&
-           previous.core_kind == location.core_kind;
-}

@@ -16,8 +16,4 @@ void counting_finish(struct proc_stats *stats, struct task *task);
 /* After a drain: starts the counters of threads that have turned busy, and finishes those that can count no more. */
 void counting_update(struct proc_stats *stats);
 
-/* For a sample of the clock group, whose counts are those since the sample before. They are known to be one site's only
- * if both samples fell in it. Returns whether they did, and then sets `from_offset` to where the earlier one fell. */
-bool counting_stayed_in_site(struct task *task, struct counted_location location, uint64_t *from_offset);
-
 #endif

@@ -131,11 +131,14 @@ static void record_counts(struct sampler *sampler, const struct hit *hit, struct
     const struct counters *counters = &sampler->tasks.counters;
     struct batcher *batcher = sampler->stats.batcher;
     bool is_clock = hit->counter.group == CLOCK_GROUP, has_site = hit->span == SPAN_ONE_PERIOD;
-    uint64_t from_offset = 0;
+    struct counted_location previous = hit->task->counted_at;
     if (is_clock) {
-        struct counted_location location = {true, hit->counter.core_kind, record.site, batcher_generation(batcher),
-                                            hit->offset};
-        has_site &= counting_stayed_in_site(hit->task, location, &from_offset);
+        /* The counts are those since the sample before, so they are one site's only if both samples fell in it. */
+        struct counted_location here = {true, hit->counter.core_kind, record.site, batcher_generation(batcher),
+                                        hit->offset};
+        hit->task->counted_at = here;
+        has_site &= previous.is_known && previous.site == here.site && previous.generation == here.generation &&
+                    previous.core_kind == here.core_kind;
         has_site &= counters->groups[CLOCK_GROUP].count > 1;
     }
     record.site = has_site ? record.site : SITE_NONE;
@@ -146,7 +149,7 @@ static void record_counts(struct sampler *sampler, const struct hit *hit, struct
         hot_loops_add(loops, hit->module, hit->offset,
                       (struct loop_sample){hit->counter.amounts[0], record.thread, hit->counter.group,
                                            (uint8_t)hit->counter.core_kind});
-    else if ((record.site = hot_loops_find_common(loops, hit->module, from_offset, hit->offset)) != SITE_NONE)
+    else if ((record.site = hot_loops_find_common(loops, hit->module, previous.offset, hit->offset)) != SITE_NONE)
         counters_record(counters, &hit->counter, record, batcher);
 }
 
@@ -252,9 +255,7 @@ void sampler_destroy(struct sampler *sampler)
     while (tasks->targets.count)
         end_target(sampler, 0);
     shm_reader_destroy(sampler->shm);
-    if (sampler->loops)
-        hot_loops_finish(sampler->loops, sampler->is_hurried ? HURRIED_LOOPS_TIMEOUT_NS : LOOPS_TIMEOUT_NS);
-    hot_loops_destroy(sampler->loops);
+    hot_loops_destroy(sampler->loops, sampler->is_hurried ? HURRIED_LOOPS_TIMEOUT_NS : LOOPS_TIMEOUT_NS);
     proc_stats_close(&sampler->stats);
     array_free(sampler->budget, &sampler->hits);
     tasks_close(tasks);

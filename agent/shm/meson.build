@@ -2,6 +2,5 @@ agent_sources += files(
   'name_table.c',
   'ring_reader.c',
   'segment.c',
-  'segment_view.c',
   'shm_reader.c',
 )

@@ -5,7 +5,7 @@
 #define AGENT_SHM_NAME_TABLE_H
 
 #include "agent/delivery/batcher.h"
-#include "agent/shm/segment_view.h"
+#include "agent/shm/segment.h"
 #include "base/map.h"
 
 struct named_set {

@@ -14,23 +14,6 @@ static const char FULL[] = "a thread wrote to libperfweir faster than the agent 
                   NO_SET[] = "the counters of a dispatch came to libperfweir without a valid counter set",
                   NO_ROOM[] = "an agent that was cut off had no room for more regions";
 
-void ring_context_open(struct ring_context *shared, struct budget *budget, const struct shm_host *host)
-{
-    const struct counter calls[] = {{TEXT(CALLS_COUNTER)}}, steps[] = {{TEXT(STEPS_COUNTER)}, {TEXT(STEPPING_COUNTER)}};
-    *shared = (struct ring_context){*host,
-                                    {budget, host->batcher, .known.budget = budget, .name.budget = budget},
-                                    counter_set_create(budget, calls, COUNT_OF(calls)),
-                                    counter_set_create(budget, steps, COUNT_OF(steps))};
-}
-
-void ring_context_close(struct ring_context *shared)
-{
-    counter_set_destroy(shared->calls);
-    counter_set_destroy(shared->steps);
-    array_free(shared->names.budget, &shared->values);
-    name_table_free(&shared->names);
-}
-
 void count_new_drops(const struct ring_context *shared, const char *cause, uint64_t dropped, uint64_t *seen)
 {
     batcher_add_loss(shared->host.batcher, LOSS_LOST, cause, dropped - MIN(dropped, *seen));

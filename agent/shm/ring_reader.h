@@ -13,9 +13,6 @@ struct ring_context {
     ARRAY(uint64_t) values;
 };
 
-void ring_context_open(struct ring_context *shared, struct budget *budget, const struct shm_host *host);
-void ring_context_close(struct ring_context *shared);
-
 /* Puts in the ledger what a counter of drops has gained since it was `seen`. */
 void count_new_drops(const struct ring_context *shared, const char *cause, uint64_t dropped, uint64_t *seen);
 

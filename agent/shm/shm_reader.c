@@ -41,13 +41,20 @@ struct shm_reader *shm_reader_create(struct budget *budget, const struct shm_hos
 {
     struct shm_reader *shm = budget_alloc(budget, sizeof *shm);
     shm->budget = budget;
-    ring_context_open(&shm->shared, budget, host);
+    const struct counter calls[] = {{TEXT(CALLS_COUNTER)}}, steps[] = {{TEXT(STEPS_COUNTER)}, {TEXT(STEPPING_COUNTER)}};
+    shm->shared = (struct ring_context){*host,
+                                        {budget, host->batcher, .known.budget = budget, .name.budget = budget},
+                                        counter_set_create(budget, calls, COUNT_OF(calls)),
+                                        counter_set_create(budget, steps, COUNT_OF(steps))};
     return shm;
 }
 
 void shm_reader_destroy(struct shm_reader *shm)
 {
-    ring_context_close(&shm->shared);
+    counter_set_destroy(shm->shared.calls);
+    counter_set_destroy(shm->shared.steps);
+    array_free(shm->budget, &shm->shared.values);
+    name_table_free(&shm->shared.names);
     array_free(shm->budget, &shm->all);
     budget_free(shm->budget, shm);
 }

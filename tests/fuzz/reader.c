@@ -5,7 +5,7 @@
 
 #include "agent/files/scheduler.h"
 #include "agent/readers/reader.h"
-#include "agent/readers/text/lines.h"
+#include "agent/readers/text/words.h"
 #include "base/paths.h"
 #include "tests/fuzz/target.h"
 

@@ -1,18 +1,22 @@
 /* perfweir-loops, which the agent starts when functions turn hot. It answers on standard output, as
  * agent/loops/loop_answer.h describes, and ends. */
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "agent/loops/helper/description.h"
+#include "agent/classify/naming.h"
+#include "agent/loops/helper/analysis.h"
 #include "agent/loops/loop_answer.h"
 #include "base/log.h"
 #include "proto/exit_status.h"
+#include "proto/message.h"
+#include "proto/shorten.h"
 
 #define USAGE "usage: " LOOP_HELPER_NAME " PID PATH OFFSET+SIZE... <FILE; it is for perfweir's agent to run"
 #define MEMORY_LIMIT (256 * MIB)
-enum { TIME_LIMIT_S = 30, FIRST_FUNCTION_ARGUMENT = 3 };
+enum { TIME_LIMIT_S = 30, FIRST_FUNCTION_ARGUMENT = 3, INLINED_NAME_WIDTH = 120 };
 
 /* Past a limit the process ends, and what it has answered stands. The limit on memory leaves out mapped files, which
  * the kernel can take back, so that debug information of any size can be searched. */
@@ -30,6 +34,102 @@ static void limit_self(void)
     alarm(TIME_LIMIT_S);
 }
 
+static void append_lines(struct buffer *text, struct lines lines)
+{
+    if (lines.first.file)
+        buffer_printf(text, "%s:%u-%u", lines.first.file, lines.first.line, lines.last);
+}
+
+static struct instruction_mix mix_of(const struct analysis *analysis, uint32_t loop)
+{
+    const struct nest *nest = &analysis->nest;
+    const uint32_t *members = nest->members + nest->loops.items[loop].first;
+    struct instruction_mix mix = {0};
+    for (const uint32_t *at = members; at < members + nest->loops.items[loop].count; at++) {
+        const struct instruction *instruction = &analysis->code.instructions.items[*at];
+        if (nest->innermost[*at] != loop || instruction->is_padding)
+            continue;
+        mix.all++;
+        mix.floating += instruction->float_bits != 0;
+        if (instruction->float_bits > SCALAR_BITS) {
+            mix.vector++;
+            mix.vector_bits = MAX(mix.vector_bits, instruction->float_bits);
+        }
+    }
+    return mix;
+}
+
+struct loop_texts {
+    struct buffer name, source, inlined_from;
+};
+
+/* An inlined loop is named after the call too, since a function may hold several copies of it. */
+static void write_origin(struct loop_texts *texts, const struct origins *origins, struct lines lines)
+{
+    buffer_printf(&texts->name, "loop %s:%u", lines.first.file, lines.first.line);
+    append_lines(&texts->source, lines);
+    if (lines.scope == 0)
+        return;
+    const struct scope *scope = &origins->scopes.items[lines.scope];
+    struct buffer whole = {0};
+    demangle(text_of(scope->symbol), &whole);
+    name_shorten(&texts->inlined_from, buffer_text(&whole), INLINED_NAME_WIDTH);
+    buffer_free(&whole);
+    while (scope->parent)
+        scope = &origins->scopes.items[scope->parent];
+    if (scope->call.file)
+        buffer_printf(&texts->name, " via %s:%u", scope->call.file, scope->call.line);
+}
+
+static void pack_loop(struct packer *packer, const struct analysis *analysis, const struct origins *origins,
+                      uint32_t loop)
+{
+    const struct loop *found = &analysis->nest.loops.items[loop];
+    struct loop_texts texts = {0};
+    struct lines lines = origins ? analysis_loop_lines(analysis, origins, loop) : (struct lines){0};
+    if (lines.first.file)
+        write_origin(&texts, origins, lines);
+    else
+        buffer_printf(&texts.name, "loop 0x%" PRIx64, analysis->code.instructions.items[found->header].address);
+    pack_map(packer, NULL);
+    site_pack(packer, &(struct site){.key = analysis->code.hash + found->header,
+                                     .kind = SITE_LOOP,
+                                     .name = buffer_text(&texts.name),
+                                     .source = buffer_text(&texts.source),
+                                     .inlined_from = buffer_text(&texts.inlined_from),
+                                     .parent = found->parent,
+                                     .mix = mix_of(analysis, loop)});
+    pack_end(packer);
+    buffer_free(&texts.name);
+    buffer_free(&texts.source);
+    buffer_free(&texts.inlined_from);
+}
+
+/* Without `origins`, loops are named by address. */
+static void pack_function(struct packer *packer, const struct analysis *analysis, const struct origins *origins)
+{
+    struct buffer text = {0};
+    if (origins)
+        append_lines(&text, analysis_function_lines(analysis, origins));
+    pack_if_given(packer, "source", buffer_text(&text));
+
+    pack_array(packer, "loops");
+    for (uint32_t loop = 0; loop < analysis->nest.loops.count; loop++)
+        pack_loop(packer, analysis, origins, loop);
+    pack_end(packer);
+
+    const struct instruction *instructions = analysis->code.instructions.items;
+    const uint32_t *innermost = analysis->nest.innermost;
+    text.length = 0;
+    for (size_t at = 0; at < analysis->code.instructions.count; at++)
+        if (at == 0 || innermost[at] != innermost[at - 1]) {
+            struct loop_span span = {(uint32_t)(instructions[at].address - instructions[0].address), innermost[at]};
+            buffer_append(&text, &span, sizeof span);
+        }
+    pack_bytes(packer, "spans", buffer_text(&text));
+    buffer_free(&text);
+}
+
 /* False if nobody listens any more. `analysis` is NULL for code that could not be read. */
 static bool answer(size_t function, const struct analysis *analysis, const struct origins *origins)
 {
@@ -38,7 +138,7 @@ static bool answer(size_t function, const struct analysis *analysis, const struc
     pack_map(&packer, NULL);
     pack_uint(&packer, "function", function);
     if (analysis)
-        description_pack(&packer, analysis, origins);
+        pack_function(&packer, analysis, origins);
     pack_end(&packer);
     uint32_t length = (uint32_t)document.length;
     if (length <= ANSWER_SIZE_MAX) {

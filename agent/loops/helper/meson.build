@@ -10,7 +10,6 @@ if has_loops
       'analysis.c',
       'binary.c',
       'dead_ends.c',
-      'description.c',
       'graph.c',
       'nest.c',
       'origins.c',

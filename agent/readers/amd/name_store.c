@@ -1,45 +1,26 @@
 #include "agent/readers/amd/name_store.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <unistd.h>
 
-#include "base/buffer.h"
-#include "base/keyed.h"
 #include "proto/records.h"
 
 #define LOADED_SIZE_MAX MIB /* then the loaded names are dropped, and loaded again as they come */
 #define NOT_LOADED UINT32_MAX
 
-struct entry {
+struct stored_name {
     off_t offset;
     uint32_t length, loaded_at;
 };
 
-struct name_store {
-    struct budget *budget;
-    FILE *file;
-    off_t size;
-    KEYED(struct entry) entries;
-    struct buffer loaded;
-};
-
-struct name_store *name_store_create(struct budget *budget)
+void name_store_clear(struct name_store *store)
 {
-    struct name_store *store = budget_alloc(budget, sizeof *store);
-    store->budget = store->entries.indices.budget = store->loaded.budget = budget;
-    return store;
-}
-
-void name_store_destroy(struct name_store *store)
-{
-    if (!store)
-        return;
     if (store->file)
         fclose(store->file);
+    store->file = NULL;
+    store->size = 0;
     keyed_free(&store->entries);
     buffer_free(&store->loaded);
-    budget_free(store->budget, store);
 }
 
 static int refuse(struct error *error)
@@ -57,14 +38,14 @@ int name_store_put(struct name_store *store, uint64_t number, struct text name, 
     if ((!store->file && !(store->file = tmpfile())) ||
         (name.length && !fwrite(name.bytes, name.length, 1, store->file)))
         return refuse(error);
-    *keyed_add(&store->entries, number) = (struct entry){store->size, (uint32_t)name.length, NOT_LOADED};
+    *keyed_add(&store->entries, number) = (struct stored_name){store->size, (uint32_t)name.length, NOT_LOADED};
     store->size += (off_t)name.length;
     return 0;
 }
 
 int name_store_get(struct name_store *store, uint64_t number, struct text *name, struct error *error)
 {
-    struct entry *entry = keyed_find(&store->entries, number);
+    struct stored_name *entry = keyed_find(&store->entries, number);
     *name = TEXT("");
     if (!entry)
         return 0;

@@ -3,15 +3,23 @@
 #ifndef AGENT_READERS_AMD_NAME_STORE_H
 #define AGENT_READERS_AMD_NAME_STORE_H
 
+#include <stdio.h>
+
+#include "base/buffer.h"
 #include "base/error.h"
-#include "base/text.h"
+#include "base/keyed.h"
 
 enum { STORED_NAMES_MAX = 1 << 20 };
 
-struct name_store;
+/* Empty if all but its two budgets is zeros. */
+struct name_store {
+    FILE *file;
+    off_t size;
+    KEYED(struct stored_name) entries;
+    struct buffer loaded;
+};
 
-struct name_store *name_store_create(struct budget *budget);
-void name_store_destroy(struct name_store *store);
+void name_store_clear(struct name_store *store);
 
 /* Replaces any name that the number had. */
 int name_store_put(struct name_store *store, uint64_t number, struct text name, struct error *error);

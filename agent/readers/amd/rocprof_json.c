@@ -126,7 +126,7 @@ struct reader {
     enum number_status statuses[NUMBER_COUNT];
     struct buffer name;
 
-    struct name_store *kernels;
+    struct name_store kernels;
     struct map agents, counters; /* from a handle to an index into `labels` */
     ARRAY(char *) labels;
 
@@ -185,7 +185,7 @@ static int add_symbol(struct reader *reader, struct error *error)
                          "which rocprofv3 wrote it, without sorting its keys");
     struct text name = buffer_text(&reader->name);
     reader->name.length = 0;
-    return name_store_put(reader->kernels, reader->numbers[SYMBOL_ID].whole, name, error);
+    return name_store_put(&reader->kernels, reader->numbers[SYMBOL_ID].whole, name, error);
 }
 
 static void note_record(struct reader *reader)
@@ -206,7 +206,7 @@ static int add_dispatch(struct reader *reader, uint64_t agent, uint64_t kernel, 
 {
     reader->has_dispatches = true;
     dispatch.device = label_of(reader, &reader->agents, agent);
-    int status = name_store_get(reader->kernels, kernel, &dispatch.kernel, error);
+    int status = name_store_get(&reader->kernels, kernel, &dispatch.kernel, error);
     if (status == 0)
         dispatches_add(reader->dispatches, &dispatch);
     return status;
@@ -289,7 +289,7 @@ static void forget_process(struct reader *reader)
     map_free(&reader->agents);
     map_free(&reader->counters);
     tally_free(&reader->untimed);
-    name_store_destroy(reader->kernels);
+    name_store_clear(&reader->kernels);
     reader->has_trace = reader->has_dispatches = false;
 }
 
@@ -302,7 +302,6 @@ static int end_process(struct reader *reader, struct error *error)
             status = add_dispatch(reader, row[UNTIMED_AGENT], row[UNTIMED_KERNEL], (struct dispatch){0}, error);
     }
     forget_process(reader);
-    reader->kernels = name_store_create(reader->input->budget);
     return status;
 }
 
@@ -339,7 +338,7 @@ static void *create(struct input *input)
                               .dispatches = dispatches_create(input),
                               .walk = json_walk_create(input->budget, &visitor, reader),
                               .name.budget = input->budget,
-                              .kernels = name_store_create(input->budget),
+                              .kernels = {.entries.indices.budget = input->budget, .loaded.budget = input->budget},
                               .agents.budget = input->budget,
                               .counters.budget = input->budget,
                               .untimed = tally_make(input->budget, UNTIMED_WIDTH)};

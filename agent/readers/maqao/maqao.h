@@ -5,7 +5,6 @@
 
 #include "agent/readers/profiles.h"
 #include "agent/readers/text/csv.h"
-#include "agent/readers/text/words.h"
 
 enum maqao_figure {
     MAQAO_COVERAGE_PCT,

@@ -5,7 +5,6 @@
  * A thread's name and an event can hold the separator, so the run time is found first, and the rest from there. */
 #include "agent/readers/perf/events.h"
 #include "agent/readers/text/csv.h"
-#include "agent/readers/text/words.h"
 #include "base/clock.h"
 
 #define SEPARATORS ",;\t|"

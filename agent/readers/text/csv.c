@@ -3,8 +3,6 @@
 #include <assert.h>
 #include <errno.h>
 
-#include "agent/readers/text/words.h"
-
 enum { QUOTED_CELL_MAX = 40 }; /* how much of a cell a message shows */
 
 /* The quote that closes the cell which `open` starts, or NULL. Profilers escape nothing inside a name and RFC 4180

@@ -4,8 +4,8 @@
 #define AGENT_READERS_TEXT_CSV_H
 
 #include "agent/readers/reader.h"
-#include "agent/readers/text/lines.h"
 #include "agent/readers/text/number.h"
+#include "agent/readers/text/words.h"
 
 enum { CSV_COLUMNS_MAX = 16384, CSV_FIELDS_MAX = 32, FIELD_ALIASES_MAX = 8 };
 #define NO_COLUMN SIZE_MAX

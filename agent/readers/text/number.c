@@ -1,7 +1,6 @@
 #include "agent/readers/text/number.h"
 
-#include "agent/readers/text/digits.h"
-#include "agent/readers/text/lines.h"
+#include "agent/readers/text/words.h"
 #include "base/array.h"
 
 enum { FRACTION_DIGITS = 9, SAFE_DIGITS = 19, EXPONENT_MAX = 9999 };

@@ -4,7 +4,6 @@
 
 #include "agent/readers/profiles.h"
 #include "agent/readers/text/csv.h"
-#include "agent/readers/text/words.h"
 
 /* figures.c: what VTune's figures are called here */
 
