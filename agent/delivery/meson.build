@@ -2,7 +2,6 @@ agent_sources += files(
   'batcher.c',
   'batcher_names.c',
   'counter_set.c',
-  'lookup.c',
   'open_table.c',
   'outbox.c',
   'scope.c',

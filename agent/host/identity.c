@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "agent/readers/text/words.h"
 #include "base/paths.h"
 #include "base/procfs.h"
 
@@ -69,12 +70,7 @@ static struct text first_value_of(struct text environment, const char *const *na
 
 static bool parse_number(struct text text, uint32_t *number)
 {
-    char digits[10];
-    if (text.length == 0 || (size_t)snprintf(digits, sizeof digits, "%.*s", TEXT_ARGS(text)) >= sizeof digits ||
-        strspn(digits, "0123456789") < text.length)
-        return false;
-    *number = (uint32_t)strtoul(digits, NULL, 10);
-    return true;
+    return text.length < 10 && id_parse(text, number);
 }
 
 /* 0 if it is not set. */

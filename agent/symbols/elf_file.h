@@ -60,4 +60,11 @@ bool elf_file_string(const struct elf_file *file, enum section section, uint64_t
 typedef void frame_visitor(void *context, uint64_t start, uint64_t size);
 void eh_frame_walk(const struct elf_file *file, frame_visitor *visit, void *context);
 
+/* Opens the very file that a process has mapped, which may be in a container or deleted, and never another that has
+ * taken its name. Returns a descriptor or -1, as does the next. */
+int module_file_open(uint32_t pid, const char *path, uint64_t inode);
+
+/* The file to which the symbols of `file` were moved, if it is of the same build. Fills `debug`. */
+int module_file_open_debug(uint32_t pid, const char *path, const struct elf_file *file, struct elf_file *debug);
+
 #endif

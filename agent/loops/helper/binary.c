@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "agent/symbols/module_files.h"
-
 #define FUNCTION_SIZE_MAX (2 * MIB)
 
 static const struct processor {
