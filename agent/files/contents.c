@@ -339,18 +339,14 @@ bool content_drain(struct content *content)
     return true;
 }
 
-static bool drain_orphan(struct content *content, bool is_quiet)
-{
-    content_update(content);
-    return (is_quiet || !content->owed_offset) && content_drain(content);
-}
-
 void contents_drain(struct contents *contents, bool is_quiet)
 {
     for (size_t i = contents->orphans.count; i-- > 0;) {
         struct content *content = contents->orphans.items[i];
         bool is_used = content->user_count > 1;
-        if (!is_used && !drain_orphan(content, is_quiet))
+        if (!is_used)
+            content_update(content);
+        if (!is_used && ((content->owed_offset && !is_quiet) || !content_drain(content)))
             continue;
         contents->orphans.items[i] = contents->orphans.items[--contents->orphans.count];
         content_release(content);

@@ -351,13 +351,6 @@ void proc_stats_begin(struct proc_stats *stats, struct target *target)
     note_change(stats);
 }
 
-static void poll_target(struct proc_stats *stats, const struct target *target)
-{
-    for (size_t i = 0; i < stats->tasks->all.count; i++)
-        if (stats->tasks->all.items[i]->process->target == target)
-            poll_task(stats, stats->tasks->all.items[i]);
-}
-
 static bool is_much_missing(const struct tasks *tasks, const struct target *target, uint64_t spent_ns)
 {
     uint64_t missing_ns = excess(spent_ns, target->counted_ns);
@@ -372,7 +365,9 @@ void proc_stats_reconcile(struct proc_stats *stats, struct target *target, bool 
     target->has_lost_tasks = false;
     if (!is_last_time && !is_much_missing(tasks, target, spent_ns))
         return;
-    poll_target(stats, target);
+    for (size_t i = 0; i < tasks->all.count; i++)
+        if (tasks->all.items[i]->process->target == target)
+            poll_task(stats, tasks->all.items[i]);
     /* A child that is waited for during one pass counts twice in it. */
     uint64_t spent_again_ns = spent_by_target(tasks, target);
     spent_ns = MIN(spent_ns, spent_again_ns);

@@ -26,8 +26,7 @@ struct name_table {
 
 void name_table_free(struct name_table *names);
 
-/* The site of a region, a waiting region or a kernel. In a full batch, a new region gets SITE_NONE.
- */
+/* The site of a region, a waiting region or a kernel. In a full batch, a new region gets SITE_NONE. */
 bool name_table_site(struct name_table *names, struct segment_view *from, enum name_use use, uint32_t slot,
                      uint32_t *id);
 

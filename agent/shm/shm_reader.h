@@ -44,8 +44,7 @@ void shm_reader_read(struct shm_reader *shm, int64_t until_ns);
 /* Reads every ring, and records the time so far of what is still under way. */
 void shm_reader_catch_up(struct shm_reader *shm, int64_t until_ns);
 
-/* If the thread was in a waiting region at that instant, gives the site for its CPU time there. It may seal the batch.
- */
+/* If the thread was in a waiting region at `time_ns`, gives the site for its CPU time there. It may seal the batch. */
 bool shm_segment_waiting_site(struct shm_segment *segment, uint32_t tid, int64_t time_ns, uint32_t *site);
 
 /* Reads the last records of a thread while the host still knows it. */

@@ -11,8 +11,7 @@ struct symbol_query {
     uint64_t address; /* as the file's tables have it */
     uint64_t offset;  /* the caller's own */
 
-    /* The answer, all zeros at first. A size of 0 says that no known function holds the address.
-     */
+    /* The answer, all zeros at first. A size of 0 says that no known function holds the address. */
     uint64_t start, size;
     char *name;    /* from the budget, for the caller to free; NULL if only the bounds are known */
     bool is_local; /* other functions of the file may have the same name */

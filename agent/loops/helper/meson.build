@@ -9,7 +9,6 @@ if has_loops
       'aarch64.c',
       'analysis.c',
       'binary.c',
-      'dead_ends.c',
       'graph.c',
       'nest.c',
       'origins.c',

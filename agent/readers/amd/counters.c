@@ -180,8 +180,7 @@ struct draft {
     uint16_t *channels;
 };
 
-/* Lays out the sorted slots of one counter. Beside channels, a scalar of the same name is their sum, and is left out.
- */
+/* Lays out the sorted slots of one counter. A scalar beside channels of its name is their sum, and is left out. */
 static void lay_out_counter(struct draft *draft, struct budget *budget, struct counter counter,
                             const struct listed_slot *slots, size_t count)
 {

@@ -129,8 +129,8 @@ static uint64_t hash_without_digits(struct text name, uint64_t hash)
 
 struct membership folder_membership(const struct preview *preview)
 {
-    struct text path = text_of(preview->path);
-    struct text folder = path, name = name_before_rotation(take_name(&folder)), stem = name;
+    struct text path = text_of(preview->path), folder = path;
+    struct text name = name_before_rotation(take_name(&folder)), stem = name;
     for (size_t i = 0; i < COUNT_OF(workload_files); i++)
         if (matches(workload_files[i].pattern, name))
             return workload_membership(folder, name, workload_files[i].rank);

@@ -176,8 +176,7 @@ static bool has_id(const struct csv *csv, size_t label_column)
     return found;
 }
 
-/* Whether this is a row of totals, as added in a spreadsheet: one label, and no other words. The row must not be empty.
- */
+/* Whether a row, which must not be empty, is a spreadsheet's totals: one label, and no other words. */
 static bool is_total(const struct csv *csv)
 {
     size_t first = 0;

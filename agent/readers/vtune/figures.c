@@ -4,6 +4,7 @@
 #include "base/wide.h"
 
 static const char *const core_suffixes[VTUNE_CORE_COUNT] = {"", "_p_core", "_e_core"};
+const char *const vtune_cycles_names[VTUNE_CORE_COUNT] = {"cycles", "cycles_p_core", "cycles_e_core"};
 
 /* Found by the last part of a title. Any other title that ends in (%) is a node of the top-down tree. */
 static const struct known_figure {
@@ -38,12 +39,6 @@ enum vtune_core vtune_core_of(struct text text)
     if (text_is_like(text, TEXT("E-Core")) || text_is_like(text, TEXT("Efficient-core (E-core)")))
         return VTUNE_E_CORE;
     return VTUNE_ANY_CORE;
-}
-
-struct text vtune_cycles_name(enum vtune_core core)
-{
-    static const char *const names[VTUNE_CORE_COUNT] = {"cycles", "cycles_p_core", "cycles_e_core"};
-    return text_of(names[core]);
 }
 
 /* In lower case, with one underscore between words. */

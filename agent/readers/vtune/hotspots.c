@@ -91,7 +91,7 @@ struct vtune_rows *vtune_rows_create(struct input *input, const struct csv *csv)
         if (column->figure.kind == VTUNE_CPI && has_instructions[column->figure.core])
             column->counter = NO_SCALAR;
     for (enum vtune_core core = 0; core < VTUNE_CORE_COUNT; core++)
-        rows->derived_cycles[core] = scalars_define(&rows->scalars, vtune_cycles_name(core), false);
+        rows->derived_cycles[core] = scalars_define(&rows->scalars, text_of(vtune_cycles_names[core]), false);
     return rows;
 }
 

@@ -183,7 +183,7 @@ static void note_cpi(struct vtune_summary *summary, enum vtune_core core)
     if (number_to_double(summary->cpi[core]) == 0)
         return;
     if (summary->instructions[core].whole)
-        scalars_note(scalars, scalars_define(scalars, vtune_cycles_name(core), false),
+        scalars_note(scalars, scalars_define(scalars, text_of(vtune_cycles_names[core]), false),
                      vtune_cycles_from(summary->cpi[core], summary->instructions[core]));
     else
         scalars_note(scalars, scalars_define(scalars, text_of(names[core]), true), summary->cpi[core]);

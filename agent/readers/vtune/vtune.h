@@ -31,8 +31,7 @@ enum vtune_core vtune_core_of(struct text text);
  * "back_end_bound.memory_bound_p_core_pct". */
 struct vtune_figure vtune_figure_of(struct text title, struct buffer *name);
 
-/* The name that cycles have on one kind of core. */
-struct text vtune_cycles_name(enum vtune_core core);
+extern const char *const vtune_cycles_names[VTUNE_CORE_COUNT];
 
 /* Appends a cell of a text report as a CSV report would have it: "1,200" as 1200, "5.5%" as 5.5, "3ms" as 3e-3. */
 void vtune_append_plain(struct buffer *out, struct text cell);
