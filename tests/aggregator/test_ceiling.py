@@ -25,7 +25,7 @@ def test_agents_with_more_names_than_fit_and_a_greedy_viewer(perfweir):
 
     server = perfweir.serve("--memory", "16M")
     snapshot = perfweir.snapshot()
-    assert perfweir.snapshot("--job", "greedy", "--top", "1")["ledger"]["folded"] > 0 == snapshot["ledger"]["folded"]
+    assert snapshot["ledger"]["folded"] > 0
     dispatches.check_totals(snapshot)
     check_peak(server)
 
@@ -55,7 +55,7 @@ def test_a_greedy_job_costs_a_modest_one_no_detail(perfweir):
     perfweir.run("agent", "--job", "modest", modest.append(perfweir.home / "meanwhile.csv", 2000))
     assert greedy.wait(PATIENCE_S) == 0
     snapshot = perfweir.snapshot("--job", "modest")
-    assert snapshot["ledger"]["folded"] > 0
+    assert perfweir.snapshot("--job", "greedy", "--top", "1")["ledger"]["folded"] > 0 == snapshot["ledger"]["folded"]
     assert {row["name"]: row["time_ns"] for row in snapshot["jobs"][0]["kernels"]} == modest.time_ns
 
 
