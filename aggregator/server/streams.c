@@ -16,9 +16,10 @@ struct progress {
 struct lease {
     struct peer *peer;
     struct model_stream *stream;
-    bool has_ended, awaits_checkpoint;
-    bool is_sparse;                  /* only some of its batches are acknowledged */
-    struct progress saving, durable; /* in the checkpoint that is being written, and in the last one */
+    bool has_ended;
+    unsigned waiting_count, served_count; /* of `save` and `end`: for the next checkpoint, and the one being written */
+    bool is_sparse;                       /* only some of its batches are acknowledged */
+    struct progress saving, durable;      /* in the checkpoint that is being written, and in the last one */
     LIST_ENTRY(lease) of_peer, of_all;
 };
 
@@ -270,7 +271,7 @@ static void handle_save(struct server_context *context, struct request *request,
     if (is_saved || *context->save_failure.text)
         acknowledge(context, lease);
     else
-        lease->awaits_checkpoint = true;
+        lease->waiting_count++;
     if (!is_saved) {
         context->backlog_ns = context->now_ns;
         request->urgency = URGENCY_SPOOL;
@@ -281,7 +282,8 @@ static void handle_end(struct server_context *context, struct request *request, 
 {
     if (!lease->has_ended)
         model_end_stream(context->model, lease->stream, context->now_ns);
-    lease->has_ended = lease->awaits_checkpoint = true;
+    lease->has_ended = true;
+    lease->waiting_count++;
     if (lease->is_sparse)
         acknowledge(context, lease); /* for an agent that cannot wait for the checkpoint */
     request->urgency = URGENCY_END;
@@ -322,8 +324,11 @@ int streams_handle(struct streams *streams, struct request *request, struct erro
 void streams_begin_checkpoint(struct streams *streams)
 {
     struct lease *lease;
-    LIST_FOREACH (lease, &streams->leases, of_all)
+    LIST_FOREACH (lease, &streams->leases, of_all) {
         lease->saving = (struct progress){lease->stream->applied, lease->has_ended};
+        lease->served_count += lease->waiting_count;
+        lease->waiting_count = 0;
+    }
 }
 
 void streams_end_checkpoint(struct streams *streams, bool is_saved)
@@ -333,10 +338,13 @@ void streams_end_checkpoint(struct streams *streams, bool is_saved)
         if (is_saved)
             lease->durable.applied = lease->saving.applied;
         lease->durable.ended = lease->saving.ended;
-        if (lease->awaits_checkpoint)
+        /* A sparse stream hears of each checkpoint, until one holds its latest batches and its end. */
+        if (lease->is_sparse && (lease->served_count || lease->waiting_count)) {
+            lease->served_count = 1;
+            lease->waiting_count =
+                lease->saving.applied < lease->stream->applied || lease->saving.ended != lease->has_ended;
+        }
+        for (; lease->served_count; lease->served_count--)
             acknowledge(streams->context, lease);
-        /* If this checkpoint lacks the stream's latest batches or its end, the next one is acknowledged too. */
-        lease->awaits_checkpoint &=
-            lease->saving.applied < lease->stream->applied || lease->saving.ended != lease->has_ended;
     }
 }

@@ -42,6 +42,21 @@ def test_a_batch_is_applied_at_once_and_durable_after_a_checkpoint(perfweir):
         assert stream.end()["durable"] == 2
 
 
+@pytest.mark.parametrize("request_type", ["save", "end"])
+def test_a_request_made_during_a_checkpoint_gets_only_the_ack_that_answers_it(perfweir, request_type):
+    perfweir.serve()
+    with connect(perfweir) as agent, connect(perfweir) as other:
+        for turn in range(20):
+            stream, earlier = agent.open(), other.open()
+            other.send("end", stream=earlier.key)
+            for _ in range(1 + turn):
+                stream.batch(one_dispatch())
+            ack = agent.request(request_type, stream=stream.key)
+            assert (ack["durable"], ack.get("ended", False)) == (1 + turn, request_type == "end")
+            assert other.receive()["ended"]
+            agent.ping()
+
+
 def test_a_sparse_stream_is_acknowledged_less_often_and_never_runs_dry(perfweir):
     perfweir.serve("--memory", "16M")
     with connect(perfweir) as agent:
