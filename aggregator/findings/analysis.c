@@ -1,5 +1,9 @@
 #include "aggregator/findings/analysis.h"
 
+#include <inttypes.h>
+
+#include "proto/shorten.h"
+
 static double wall_of(const struct analysis *analysis, enum processor processor)
 {
     return processor == PROCESSOR_GPU ? analysis->gpu_wall_ns : analysis->cpu_wall;
@@ -32,4 +36,59 @@ void analysis_conclude(struct analysis *analysis, const char *remedy, enum proce
 bool analysis_is_worth(const struct analysis *analysis, enum processor processor, double saving)
 {
     return saving > 0 && saving >= SAVING_SHARE_MIN * wall_of(analysis, processor);
+}
+
+const char *const level_nouns[] = {
+    [LEVEL_NODE] = "node", [LEVEL_RANK] = "rank", [LEVEL_THREAD] = "thread", [LEVEL_DEVICE] = "GPU"};
+
+uint64_t member_identity(const struct rollup *rollup, enum level level, size_t member)
+{
+    uint64_t number = 0;
+    if (level == LEVEL_RANK)
+        number = rollup->ranks.items[member].rank;
+    else if (level == LEVEL_THREAD)
+        number = (uint64_t)rollup_thread(rollup, member)->pid << 32 | rollup_thread(rollup, member)->tid;
+    else if (level == LEVEL_DEVICE)
+        number = text_hash(text_of(rollup_device(rollup, member)->name), 0);
+    return text_hash(text_of(member_node(rollup, level, member)->node->name), number * LEVEL_COUNT + level);
+}
+
+static void say_thread(struct buffer *text, const struct rollup *rollup, const struct thread_entry *thread)
+{
+    if (thread->has_rank)
+        buffer_printf(text, "rank %" PRIu32, thread->rank);
+    if (!thread->has_rank || rollup->worker_count > rollup->ranks.count)
+        buffer_printf(text, "%sthread %" PRIu32, thread->has_rank ? " " : "", thread->tid);
+}
+
+void say_member(struct buffer *text, const struct rollup *rollup, enum level level, size_t member)
+{
+    const char *node = member_node(rollup, level, member)->node->name;
+    bool says_node = rollup->job->nodes.count > 1 && *node;
+    if (level == LEVEL_NODE) {
+        buffer_append_printable(text, text_of(*node ? node : "the node"));
+    } else if (level == LEVEL_DEVICE) {
+        buffer_append_printable(text, text_of(says_node ? node : ""));
+        buffer_printf(text, "%sgpu ", says_node ? " " : "");
+        buffer_append_printable(text, text_of(rollup_device(rollup, member)->name));
+    } else {
+        if (level == LEVEL_RANK)
+            buffer_printf(text, "rank %" PRIu32, rollup->ranks.items[member].rank);
+        else
+            say_thread(text, rollup, rollup_thread(rollup, member));
+        buffer_append_printable(text, text_of(says_node ? " on " : ""));
+        buffer_append_printable(text, text_of(says_node ? node : ""));
+    }
+}
+
+void say_site(struct buffer *text, const struct site_entry *site)
+{
+    name_shorten(text, site_of(site).name, NAME_WIDTH);
+}
+
+void say_others(struct buffer *text, const char *verb, size_t count, const char *noun)
+{
+    const char *singular = strcmp(verb, "do") == 0 ? "does" : "is";
+    if (count)
+        buffer_printf(text, ", as %s %zu more %s%s", count == 1 ? singular : verb, count, noun, count == 1 ? "" : "s");
 }

@@ -1,9 +1,8 @@
-/* What a finder calls to add a finding. */
+/* What a finder calls to add a finding, and to name its culprits. */
 #ifndef AGGREGATOR_FINDINGS_ANALYSIS_H
 #define AGGREGATOR_FINDINGS_ANALYSIS_H
 
 #include "aggregator/findings/findings.h"
-#include "aggregator/findings/phrases.h"
 
 #define SAVING_SHARE_MIN 0.02 /* of the wall time; less is not worth a reader's attention */
 #define UNEVEN_FROM 1.1       /* maximum over mean */
@@ -20,10 +19,18 @@ void analysis_conclude(struct analysis *analysis, const char *remedy, enum proce
 /* Whether a saving is large enough to report. False for NAN. */
 bool analysis_is_worth(const struct analysis *analysis, enum processor processor, double saving);
 
-/* Whether the query leaves out some of a node's threads or devices. */
-static inline bool analysis_is_narrowed(const struct analysis *analysis)
-{
-    return rollup_is_by_thread(analysis->rollup) || analysis->rollup->query->device.length;
-}
+enum { NAME_WIDTH = 40 };
+
+extern const char *const level_nouns[LEVEL_COUNT];
+
+/* A hash that is the same in every rollup of a job. */
+uint64_t member_identity(const struct rollup *rollup, enum level level, size_t member);
+
+/* "node07", "rank 3 on node07", "rank 3 thread 12", "node07 gpu 2". A job's only node is not named. */
+void say_member(struct buffer *text, const struct rollup *rollup, enum level level, size_t member);
+void say_site(struct buffer *text, const struct site_entry *site);
+
+/* ", as do 2 more ranks", or nothing for 0. `verb` is "do" or "are". */
+void say_others(struct buffer *text, const char *verb, size_t count, const char *noun);
 
 #endif

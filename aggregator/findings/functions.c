@@ -25,7 +25,7 @@ static double excess_of(const struct rollup *rollup, const struct site_figures *
 
 static bool is_serial(const struct rollup *rollup, const struct site_spread *spread)
 {
-    double workers = rollup->among_threads.count, processes = (double)rollup->process_count;
+    double workers = rollup->among[LEVEL_THREAD].count, processes = (double)rollup->process_count;
     bool in_each_process = processes > 0 && workers >= 2 * processes && spread->threads <= processes;
     return spread->imbalance >= SERIAL_FROM * workers / (in_each_process ? processes : 1);
 }
@@ -34,8 +34,9 @@ static bool is_serial(const struct rollup *rollup, const struct site_spread *spr
 static double mean_idle_time(const struct analysis *analysis)
 {
     const struct rollup *rollup = analysis->rollup;
-    double useful = rollup->listed_worker_count ? rollup->among_threads.sum : wide_to_double(rollup->usage.useful);
-    return analysis->cpu_wall - useful / rollup->among_threads.count;
+    double useful =
+        rollup->listed_worker_count ? rollup->among[LEVEL_THREAD].sum : wide_to_double(rollup->usage.useful);
+    return analysis->cpu_wall - useful / rollup->among[LEVEL_THREAD].count;
 }
 
 static void report_uneven(struct analysis *analysis, const struct site_figures *site, struct text name, double saving)
@@ -85,7 +86,7 @@ static void report_serial(struct analysis *analysis, const struct peers *serial,
     buffer_printf(text, " is serial");
     say_others(text, "are", (size_t)serial->count - 1, "function");
     buffer_printf(text, ": ");
-    if (spread.imbalance < SERIAL_FROM * rollup->among_threads.count)
+    if (spread.imbalance < SERIAL_FROM * rollup->among[LEVEL_THREAD].count)
         buffer_printf(text, "one thread of each process");
     else if (spread.has_slowest)
         say_member(text, rollup, LEVEL_THREAD, site->slowest);
@@ -99,7 +100,7 @@ void find_uneven_functions(struct analysis *analysis)
 {
     const struct rollup *rollup = analysis->rollup;
     double lost = mean_idle_time(analysis);
-    if (rollup->among_threads.count < 2 || !analysis_is_worth(analysis, PROCESSOR_CPU, lost))
+    if (rollup->among[LEVEL_THREAD].count < 2 || !analysis_is_worth(analysis, PROCESSOR_CPU, lost))
         return;
     struct ranking uneven = {rollup->budget, .limit = UNEVEN_COUNT_MAX};
     struct peers serial = {0};

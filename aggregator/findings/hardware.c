@@ -167,11 +167,11 @@ void find_shared_cores(struct analysis *analysis)
     size_t count = 0;
     for (size_t index = 0; rollup->is_time && index < rollup->nodes.count; index++) {
         const struct node_figures *node = &rollup->nodes.items[index];
-        if (!rollup_examines(rollup, index) || node->workers < 2 || node->covered_ns < COVERED_MIN_NS ||
+        if (!rollup_examines(rollup, index) || node->workers.count < 2 || node->covered_ns < COVERED_MIN_NS ||
             !placement_read(&placement, node))
             continue;
         size_t found = count_shared(&placement, node, true, count ? &later : &first);
-        if (!found && node->workers <= node->node->core_count)
+        if (!found && node->workers.count <= node->node->core_count)
             found = count_shared(&placement, node, false, count ? &later : &first);
         count += found;
     }

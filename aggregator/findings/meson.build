@@ -4,7 +4,6 @@ aggregator_sources += files(
   'findings.c',
   'functions.c',
   'hardware.c',
-  'phrases.c',
   'scalar_loops.c',
   'slowdown.c',
   'stalls.c',

@@ -1,6 +1,5 @@
 /* A job that has become slower than it was: when its pace fell, and who and what changed then. */
 #include "aggregator/findings/analysis.h"
-#include "aggregator/query/pace.h"
 #include "base/clock.h"
 
 #define SLOWER_BELOW 0.8
@@ -9,6 +8,98 @@
 #define PAUSE_MAX_NS (300.0 * SECOND_NS)
 #define RISE_MIN 0.05
 enum { SCORE_MIN = 5 };
+
+/* One step of the timeline, summed over the nodes. */
+struct pace_step {
+    int64_t from_ns;
+    double amount, covered_ns;
+};
+
+/* How fast a job progressed, over its whole life. It is read from the nodes that a rollup examines. */
+struct pace {
+    struct budget *budget;
+    const char *name; /* of the rate: the best measure that the job has */
+    enum processor processor;
+    double grain; /* what one event adds to an amount; 0 if amounts are not counts */
+    double node_count;
+    ARRAY(struct pace_step) steps; /* oldest first */
+};
+
+/* Best first. A job that has none of these is measured by its useful time. */
+static const struct measure {
+    enum fact fact;
+    const char *name;
+    enum processor processor;
+} measures[] = {
+    {FACT_STEPS, "steps a second", PROCESSOR_CPU},
+    {FACT_DISPATCHES, "dispatches a second", PROCESSOR_GPU},
+};
+
+/* Returns the slice's facts, and adds its threads' work to `*work`. */
+static struct packed_row read_head(const struct slice *slice, double *work)
+{
+    struct packed_row facts = {0};
+    for (struct sorted_run_cursor cursor = sorted_run_begin(slice->sorted_run);
+         sorted_run_next(&cursor) && cursor.row.key < row_key(ROW_THREAD_TIME, CLASS_WORK + 1, 0, 0);) {
+        if (key_kind(cursor.row.key) == ROW_FACTS)
+            facts = cursor.row;
+        else
+            *work += wide_to_double(packed_row_total(&cursor.row));
+    }
+    return facts;
+}
+
+static struct pace_step *step_at(struct pace *pace, int64_t from_ns)
+{
+    size_t index = array_bisect(step, &pace->steps, step->from_ns < from_ns);
+    if (index == pace->steps.count || pace->steps.items[index].from_ns != from_ns) {
+        array_extend(pace->budget, &pace->steps, pace->steps.count + 1);
+        memmove(pace->steps.items + index + 1, pace->steps.items + index,
+                (pace->steps.count - 1 - index) * sizeof *pace->steps.items);
+        pace->steps.items[index] = (struct pace_step){.from_ns = from_ns};
+    }
+    return &pace->steps.items[index];
+}
+
+/* Returns the sum of the amounts. */
+static double read_steps(struct pace *pace, const struct rollup *rollup, const struct measure *measure)
+{
+    double total = 0;
+    pace->steps.count = 0;
+    pace->node_count = 0;
+    for (size_t index = 0; index < rollup->nodes.count; index++) {
+        const struct node *node = rollup->nodes.items[index].node;
+        if (!rollup_examines(rollup, index) || node->covered_until_ns == NEVER_NS)
+            continue;
+        pace->node_count++;
+        array_each (slice, &node->slices) {
+            double work = 0;
+            struct packed_row facts = read_head(slice, &work);
+            struct pace_step *step = step_at(pace, timeline_start(&rollup->span.timeline, slice->reach_ns));
+            double amount = measure ? wide_to_double(packed_row_at(&facts, measure->fact)) : work;
+            step->amount += amount;
+            step->covered_ns += wide_to_double(packed_row_at(&facts, FACT_COVERED_NS));
+            total += amount;
+        }
+    }
+    return total;
+}
+
+static struct pace pace_of(const struct rollup *rollup)
+{
+    struct pace pace = {rollup->budget, .grain = 1};
+    for (const struct measure *measure = measures; measure < measures + COUNT_OF(measures); measure++) {
+        pace.name = measure->name;
+        pace.processor = measure->processor;
+        if (read_steps(&pace, rollup, measure) > 0)
+            return pace;
+    }
+    pace.name = "useful work a second";
+    pace.processor = PROCESSOR_CPU;
+    pace.grain = rollup->noise.sample_weight;
+    read_steps(&pace, rollup, NULL);
+    return pace;
+}
 
 struct fall {
     size_t step;          /* the first that is slow */
@@ -64,11 +155,6 @@ static void offer_rise(struct rise *largest, struct rise rise)
         *largest = rise;
 }
 
-static double relative_load(const struct rollup *rollup, enum level level, size_t member)
-{
-    return member_load(rollup, level, member) / peers_mean(level_peers(rollup, level));
-}
-
 static struct rise find_risen_member(const struct rollup *before, const struct rollup *after, enum level level)
 {
     struct rise largest = {0};
@@ -77,10 +163,10 @@ static struct rise find_risen_member(const struct rollup *before, const struct r
         if (!isnan(member_load(before, level, member)))
             map_put(&indices, member_identity(before, level, member), (uint32_t)member);
     for (size_t member = 0; member < level_size(after, level); member++) {
-        double load = relative_load(after, level, member);
+        double load = member_relative_load(after, level, member);
         uint32_t earlier = load >= UNEVEN_FROM ? map_get(&indices, member_identity(after, level, member)) : MAP_ABSENT;
         if (earlier != MAP_ABSENT)
-            offer_rise(&largest, (struct rise){member, relative_load(before, level, earlier), load});
+            offer_rise(&largest, (struct rise){member, member_relative_load(before, level, earlier), load});
     }
     map_free(&indices);
     return largest;
@@ -140,7 +226,8 @@ static void rollup_stretch(struct rollup *rollup, const struct analysis *analysi
 {
     query->has_from = query->has_to = true;
     query->node = analysis->rollup->query->node;
-    rollup_build(rollup, analysis->rollup->job, query, span_of(analysis->rollup->job, query, analysis->now_ns), NULL);
+    rollup_build(rollup, analysis->rollup->job, query, span_of(analysis->rollup->job, query, analysis->now_ns), NULL,
+                 NULL);
 }
 
 static void report_slowdown(struct analysis *analysis, const struct pace *pace, const struct fall *fall)
@@ -168,11 +255,12 @@ static void report_slowdown(struct analysis *analysis, const struct pace *pace, 
 void find_slowdown(struct analysis *analysis)
 {
     const struct rollup *rollup = analysis->rollup;
-    if (rollup->span.kind == SPAN_STRETCH || !rollup->is_time || analysis_is_narrowed(analysis))
+    if (rollup->span.kind == SPAN_STRETCH || !rollup->is_time || rollup_is_by_thread(rollup) ||
+        rollup->query->device.length)
         return;
     struct pace pace = pace_of(rollup);
     struct fall fall = find_fall(&pace);
     if (fall.strength > 0 && recent_rate(&pace) < SLOWER_BELOW * fall.before)
         report_slowdown(analysis, &pace, &fall);
-    pace_free(&pace);
+    array_free(pace.budget, &pace.steps);
 }

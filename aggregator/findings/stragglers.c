@@ -13,15 +13,15 @@ static enum processor processor_of(enum level level)
 static double excess_at(const struct analysis *analysis, enum level level)
 {
     const struct rollup *rollup = analysis->rollup;
-    const struct peers *peers = level_peers(rollup, level);
+    const struct peers *peers = &rollup->among[level];
     double mean = peers_mean(peers), excess = peers->max - mean;
     if (peers->count < 2 || peers->max < UNEVEN_FROM * mean ||
         !analysis_is_worth(analysis, processor_of(level), excess))
         return 0;
     if (level == LEVEL_DEVICE)
         return excess;
-    size_t threads = level == LEVEL_NODE   ? rollup->nodes.items[peers->heaviest].workers
-                     : level == LEVEL_RANK ? rollup->ranks.items[peers->heaviest].workers
+    size_t threads = level == LEVEL_NODE   ? rollup->nodes.items[peers->heaviest].workers.count
+                     : level == LEVEL_RANK ? rollup->ranks.items[peers->heaviest].workers.count
                                            : 1;
     struct noise noise = noise_make(peers->count, rollup->noise.sample_weight / (double)threads);
     return noise_explains(&noise, peers->max, mean, rollup->possible_weight) ? 0 : excess;
@@ -41,7 +41,7 @@ struct outlier {
 static struct outlier outlier_at(const struct analysis *analysis, enum level level)
 {
     const struct rollup *rollup = analysis->rollup;
-    const struct peers *peers = level_peers(rollup, level);
+    const struct peers *peers = &rollup->among[level];
     double excess = excess_at(analysis, level), mean = peers_mean(peers);
     struct outlier heavy = {level, peers->heaviest, excess, excess, 0}, light = {level, .excess = excess};
     for (size_t member = 0; excess > 0 && member < level_size(rollup, level); member++) {
@@ -72,7 +72,7 @@ static void report_straggler(struct analysis *analysis, struct outlier outlier)
     buffer_printf(text, outlier.distance < 0 ? " has too little to do" : " straggles");
     say_others(text, "do", MAX(outlier.laggards, 1) - 1, noun);
     buffer_printf(text, ": it works %.2f× as long as the mean %s",
-                  1 + outlier.distance / peers_mean(level_peers(rollup, outlier.level)), noun);
+                  1 + outlier.distance / peers_mean(&rollup->among[outlier.level]), noun);
     analysis_conclude(analysis, "evening that out", processor_of(outlier.level), outlier.excess);
 }
 
@@ -96,7 +96,7 @@ void find_stragglers(struct analysis *analysis)
 void find_moving_imbalance(struct analysis *analysis)
 {
     const struct rollup *rollup = analysis->rollup;
-    const struct peers *threads = &rollup->among_threads;
+    const struct peers *threads = &rollup->among[LEVEL_THREAD];
     double lost = 0;
     size_t last = SIZE_MAX, before_last = SIZE_MAX;
     array_each (step, &analysis->history->steps) {

@@ -20,9 +20,9 @@ static void report_waiting(struct analysis *analysis, const struct runtime *runt
     const struct rollup *rollup = analysis->rollup;
     if (!runtime->name || !(wait >= WAITING_SHARE_MIN * weight) || wait <= SAMPLES_MIN * rollup->noise.sample_weight)
         return;
-    double workers = rollup->among_threads.count;
+    double workers = rollup->among[LEVEL_THREAD].count;
     double saving = workers > 0 ? wait / workers : wait / weight * analysis->cpu_wall;
-    double uneven = rollup->among_threads.max - peers_mean(&rollup->among_threads);
+    double uneven = rollup->among[LEVEL_THREAD].max - peers_mean(&rollup->among[LEVEL_THREAD]);
     struct buffer *text = analysis_add(analysis, FINDING_WAITING, runtime->category);
     buffer_printf(text, "threads spend %.0f%% of their time waiting %s", 100 * wait / weight, runtime->name);
     if (rollup->listed_worker_count > 1)

@@ -96,7 +96,7 @@ static void collect(struct counter_table *table, size_t first)
 const struct counter_sums *counter_table_at(struct counter_table *table, size_t row)
 {
     const struct rollup *rollup = table->rollup;
-    if (!wide_is_zero(rollup->facts[FACT_NO_COUNTERS]) ||
+    if (table->kind == OWNER_NONE || !wide_is_zero(rollup->facts[FACT_NO_COUNTERS]) ||
         (table->kind == OWNER_FUNCTION && rollup_is_by_thread(rollup)))
         return NULL;
     if (row < table->first || row >= table->first + table->sums.count)

@@ -4,7 +4,15 @@
 
 #include "aggregator/query/figures.h"
 
-enum owner_kind { OWNER_THREAD, OWNER_FUNCTION, OWNER_KERNEL, OWNER_DEVICE, OWNER_KERNEL_ON_DEVICE, OWNER_ALL_GPUS };
+enum owner_kind {
+    OWNER_NONE,
+    OWNER_THREAD,
+    OWNER_FUNCTION,
+    OWNER_KERNEL,
+    OWNER_DEVICE,
+    OWNER_KERNEL_ON_DEVICE,
+    OWNER_ALL_GPUS
+};
 
 /* `{rollup, kind}` is an empty one. */
 struct counter_table {
@@ -17,7 +25,8 @@ struct counter_table {
 
 void counter_table_add(struct counter_table *table, uint64_t owner);
 
-/* Valid until the next call. Going through the rows in order is cheapest. NULL if the span has lost its counters. */
+/* Valid until the next call. Going through the rows in order is cheapest. NULL for OWNER_NONE, or if the span has lost
+ * its counters. */
 const struct counter_sums *counter_table_at(struct counter_table *table, size_t row);
 void counter_table_free(struct counter_table *table);
 

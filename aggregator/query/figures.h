@@ -7,7 +7,6 @@
 #define AGGREGATOR_QUERY_FIGURES_H
 
 #include "aggregator/query/counter_sums.h"
-#include "aggregator/query/noise.h"
 #include "aggregator/query/ranking.h"
 #include "aggregator/query/span.h"
 #include "aggregator/query/spread.h"
@@ -35,11 +34,15 @@ struct thread_figures {
     bool shown, worker;
 };
 
+struct workers {
+    size_t count;
+    double useful;
+};
+
 struct rank_figures {
     uint32_t rank, node;
-    size_t workers;
+    struct workers workers;
     struct usage usage;
-    double workers_useful;
     struct wide gpu_ns;
 };
 
@@ -64,9 +67,8 @@ struct device_figures {
 struct node_figures {
     const struct node *node;
     size_t first_thread, first_device; /* where its threads and devices begin in the rollup's arrays */
-    size_t workers;
+    struct workers workers;
     struct usage usage;
-    double workers_useful;
     struct wide gpu_ns;
     uint64_t covered_ns;
     double scale; /* 0 for a live node that covered none of the span, which then has no part in any balance */
@@ -104,6 +106,9 @@ struct kernel_on_device {
     double calls, time_ns;
 };
 
+/* The levels at which load is compared. A member is an index into the rollup's array for its level. */
+enum level { LEVEL_NODE, LEVEL_RANK, LEVEL_THREAD, LEVEL_DEVICE, LEVEL_COUNT };
+
 struct rollup {
     struct budget *budget;
     const struct job *job;
@@ -134,7 +139,7 @@ struct rollup {
     size_t worker_count, listed_worker_count, helper_count, process_count, device_count;
     double elapsed_ns;      /* NAN if unknown */
     double possible_weight; /* the most weight that one thread could have had */
-    struct peers among_threads, among_ranks, among_nodes, among_devices;
+    struct peers among[LEVEL_COUNT];
     struct noise noise;
 };
 
@@ -153,7 +158,7 @@ static inline bool rollup_is_by_thread(const struct rollup *rollup)
 static inline bool rollup_examines(const struct rollup *rollup, size_t node)
 {
     enum { SAMPLE_SIZE = 128 };
-    return node % (rollup->nodes.count / SAMPLE_SIZE + 1) == 0 || node == rollup->among_nodes.heaviest;
+    return node % (rollup->nodes.count / SAMPLE_SIZE + 1) == 0 || node == rollup->among[LEVEL_NODE].heaviest;
 }
 
 static inline const struct site_entry *rollup_site(const struct rollup *rollup, const struct site_figures *figures)

@@ -186,7 +186,7 @@ struct history rollup_with_history(struct rollup *rollup, const struct job *job,
                                    struct span span)
 {
     struct builder builder = {rollup, .history.steps.indices.budget = job->budget};
-    rollup_build(rollup, job, query, span, query->is_brief ? NULL : &(struct node_visitor){add_node, &builder});
+    rollup_build(rollup, job, query, span, query->is_brief ? NULL : add_node, &builder);
     map_free(&builder.history.steps.indices);
     array_free(rollup->budget, &builder.blocks);
     array_sort(&builder.history.steps, oldest_first);
@@ -206,9 +206,4 @@ struct history rollup_with_history(struct rollup *rollup, const struct job *job,
     builder.history.balance = maxima > 0 ? fmin(means / maxima, 1) : NAN;
     builder.history.even_balance = means / even_maxima;
     return builder.history;
-}
-
-void history_free(struct history *history)
-{
-    keyed_free(&history->steps);
 }

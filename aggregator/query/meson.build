@@ -3,8 +3,6 @@ aggregator_sources += files(
   'counter_table.c',
   'history.c',
   'metrics.c',
-  'noise.c',
-  'pace.c',
   'placement.c',
   'ranking.c',
   'rollup.c',

@@ -63,8 +63,7 @@ static struct rank_figures *rank_of(struct rollup *rollup, uint32_t node, uint32
 /* Threads that follow each other and share a process and a rank, as most do. */
 struct team {
     struct usage usage;
-    size_t workers;
-    double workers_useful;
+    struct workers workers;
 };
 
 /* Adds up the team that begins at `*number`, and moves that past it. */
@@ -83,8 +82,8 @@ static struct team count_team(struct rollup *rollup, struct node_figures *node, 
         if (!thread_is_other(entry))
             longest = wide_max(longest, thread->usage.weight);
         if (thread->worker) {
-            team.workers++;
-            team.workers_useful += wide_to_double(thread->usage.useful);
+            team.workers.count++;
+            team.workers.useful += wide_to_double(thread->usage.useful);
         } else {
             rollup->helper_count += !thread_is_other(entry);
             usage_add(&rollup->helpers_usage, thread->usage);
@@ -118,18 +117,18 @@ static void count_threads(struct rollup *rollup, struct node_figures *node)
         }
         struct rank_figures *rank = entry->has_rank ? rank_of(rollup, threads->node, entry->rank) : NULL;
         struct team team = count_team(rollup, node, &number, rank ? (uint32_t)(rank - rollup->ranks.items) : 0);
-        if (team.workers)
+        if (team.workers.count)
             map_put(&processes, thread_process_key(entry), 0);
-        node->workers += team.workers;
-        node->workers_useful += team.workers_useful;
+        node->workers.count += team.workers.count;
+        node->workers.useful += team.workers.useful;
         if (rank) {
             usage_add(&rank->usage, team.usage);
-            rank->workers += team.workers;
-            rank->workers_useful += team.workers_useful;
+            rank->workers.count += team.workers.count;
+            rank->workers.useful += team.workers.useful;
         }
     }
     rollup->process_count += processes.count;
-    rollup->worker_count += node->workers;
+    rollup->worker_count += node->workers.count;
     map_free(&processes);
 }
 
@@ -156,7 +155,7 @@ static void count_members(struct rollup *rollup, struct node_figures *node)
     map_free(&rollup->ranks.indices);
 }
 
-static void read_nodes(struct rollup *rollup, const struct node_visitor *visitor)
+static void read_nodes(struct rollup *rollup, node_visitor *visit, void *context)
 {
     struct row_reader reader = {rollup, NEVER_NS, .merge.budget = rollup->budget};
     size_t thread_count = 0;
@@ -179,8 +178,8 @@ static void read_nodes(struct rollup *rollup, const struct node_visitor *visitor
         struct node_figures *figures = add_node(rollup, *node);
         rows_read(&reader, figures);
         count_members(rollup, figures);
-        if (visitor)
-            visitor->visit(visitor->context, figures);
+        if (visit)
+            visit(context, figures);
     }
     row_reader_free(&reader);
 }
@@ -207,45 +206,53 @@ static void normalise_scales(struct rollup *rollup)
     }
 }
 
-double thread_load(const struct rollup *rollup, const struct thread_figures *thread)
+size_t level_size(const struct rollup *rollup, enum level level)
 {
-    double scale = rollup->nodes.items[thread->node].scale;
-    return thread->worker && scale > 0 ? wide_to_double(thread->usage.useful) * scale : NAN;
+    size_t all[] = {rollup->nodes.count, rollup->ranks.count, rollup->threads.count, rollup->devices.count};
+    return all[level];
 }
 
-double device_load(const struct rollup *rollup, const struct device_figures *device)
+const struct node_figures *member_node(const struct rollup *rollup, enum level level, size_t member)
 {
-    double scale = rollup->nodes.items[device->node].scale;
-    return device->shown && scale > 0 ? wide_to_double(device->work.usage.useful) * scale : NAN;
+    size_t index = level == LEVEL_NODE     ? member
+                   : level == LEVEL_RANK   ? rollup->ranks.items[member].node
+                   : level == LEVEL_THREAD ? rollup->threads.items[member].node
+                                           : rollup->devices.items[member].node;
+    return &rollup->nodes.items[index];
 }
 
-double rank_load(const struct rollup *rollup, const struct rank_figures *rank)
+inline double member_load(const struct rollup *rollup, enum level level, size_t member)
 {
-    double scale = rollup->nodes.items[rank->node].scale;
-    return rank->workers && scale > 0 ? rank->workers_useful * scale / (double)rank->workers : NAN;
+    const struct node_figures *node = member_node(rollup, level, member);
+    double scale = node->scale > 0 ? node->scale : NAN;
+    if (level == LEVEL_THREAD) {
+        const struct thread_figures *thread = &rollup->threads.items[member];
+        return thread->worker ? wide_to_double(thread->usage.useful) * scale : NAN;
+    }
+    if (level == LEVEL_DEVICE) {
+        const struct device_figures *device = &rollup->devices.items[member];
+        return device->shown ? wide_to_double(device->work.usage.useful) * scale : NAN;
+    }
+    struct workers workers = level == LEVEL_RANK ? rollup->ranks.items[member].workers : node->workers;
+    return workers.count ? workers.useful * scale / (double)workers.count : NAN;
 }
 
-double node_load(const struct node_figures *node)
+double member_relative_load(const struct rollup *rollup, enum level level, size_t member)
 {
-    return node->workers && node->scale > 0 ? node->workers_useful * node->scale / (double)node->workers : NAN;
-}
-
-static void add_load(struct peers *peers, double load, size_t index)
-{
-    if (!isnan(load))
-        peers_add(peers, load, index);
+    return member_load(rollup, level, member) / peers_mean(&rollup->among[level]);
 }
 
 static void compare_peers(struct rollup *rollup)
 {
-    for (size_t i = 0; i < rollup->threads.count; i++)
-        add_load(&rollup->among_threads, thread_load(rollup, &rollup->threads.items[i]), i);
-    for (size_t i = 0; i < rollup->ranks.count; i++)
-        add_load(&rollup->among_ranks, rank_load(rollup, &rollup->ranks.items[i]), i);
-    for (size_t i = 0; i < rollup->nodes.count; i++)
-        add_load(&rollup->among_nodes, node_load(&rollup->nodes.items[i]), i);
-    for (size_t i = 0; i < rollup->devices.count; i++)
-        add_load(&rollup->among_devices, device_load(rollup, &rollup->devices.items[i]), i);
+    for (enum level level = 0; level < LEVEL_COUNT; level++) {
+        struct peers peers = {0};
+        for (size_t member = 0, count = level_size(rollup, level); member < count; member++) {
+            double load = member_load(rollup, level, member);
+            if (!isnan(load))
+                peers_add(&peers, load, member);
+        }
+        rollup->among[level] = peers;
+    }
 }
 
 /* A file's totals for the whole run apply only if the query leaves nothing out. */
@@ -259,17 +266,17 @@ static void apply_stated_facts(struct rollup *rollup)
         rollup->longest = wide_max(rollup->longest, wide_of(facts->longest));
     }
     rollup->worker_count += unlisted;
-    rollup->listed_worker_count = (size_t)rollup->among_threads.count;
-    rollup->among_threads.count += (double)unlisted;
+    rollup->listed_worker_count = (size_t)rollup->among[LEVEL_THREAD].count;
+    rollup->among[LEVEL_THREAD].count += (double)unlisted;
 
-    double workers = rollup->among_threads.count;
+    double workers = rollup->among[LEVEL_THREAD].count;
     rollup->noise = noise_make(workers, (double)facts->sample_weight);
     rollup->possible_weight =
         fmax(rollup->is_time ? rollup->elapsed_ns : 0, wide_to_double(rollup->usage.weight) / fmax(workers, 1));
 }
 
 void rollup_build(struct rollup *rollup, const struct job *job, const struct query *query, struct span span,
-                  const struct node_visitor *visitor)
+                  node_visitor *visit, void *context)
 {
     *rollup = (struct rollup){
         .budget = job->budget,
@@ -282,7 +289,7 @@ void rollup_build(struct rollup *rollup, const struct job *job, const struct que
         .counters = {{&job->catalog}, {&job->catalog}},
     };
     sites_prepare(rollup);
-    read_nodes(rollup, visitor);
+    read_nodes(rollup, visit, context);
     normalise_scales(rollup);
     compare_peers(rollup);
     apply_stated_facts(rollup);
@@ -296,7 +303,6 @@ void rollup_focus(struct rollup *rollup)
     rollup->is_focused = true;
     rollup->ranks.count = 0;
     rollup->usage = (struct usage){0};
-    rollup->among_threads = rollup->among_ranks = rollup->among_nodes = rollup->among_devices = (struct peers){0};
     array_each (node, &rollup->nodes)
         *node = (struct node_figures){node->node,
                                       node->first_thread,
@@ -319,7 +325,8 @@ void rollup_focus(struct rollup *rollup)
 
 double rollup_load_balance(const struct rollup *rollup)
 {
-    return rollup->job->facts.partial && rollup->listed_worker_count < 2 ? NAN : peers_balance(&rollup->among_threads);
+    return rollup->job->facts.partial && rollup->listed_worker_count < 2 ? NAN
+                                                                         : peers_balance(&rollup->among[LEVEL_THREAD]);
 }
 
 void rollup_free(struct rollup *rollup)

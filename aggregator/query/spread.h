@@ -1,10 +1,10 @@
-/* How a quantity is spread over threads, ranks, nodes or devices. */
+/* How a quantity is spread over threads, ranks, nodes or devices, and how much of that may be noise. */
 #ifndef AGGREGATOR_QUERY_SPREAD_H
 #define AGGREGATOR_QUERY_SPREAD_H
 
 #include <math.h>
+#include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
 /* All zeros has no values. */
 struct spread {
@@ -43,5 +43,20 @@ static inline double peers_balance(const struct peers *peers)
 {
     return peers->max > 0 ? fmin(peers_mean(peers) / peers->max, 1) : NAN;
 }
+
+/* What sampling alone does to the largest of many even counts. Each count is taken as binomial. */
+struct noise {
+    double peer_count;
+    double sample_weight;           /* 0 for weights that were measured */
+    double usual_score, rare_score; /* of the maximum, in standard deviations */
+};
+
+struct noise noise_make(double peer_count, double sample_weight);
+
+/* The maximum that even peers would show. Each could have had the weight `possible`, and had `mean`. */
+double noise_usual_max(const struct noise *noise, double mean, double possible);
+
+/* Whether even peers reach such a maximum at least once in a thousand times. */
+bool noise_explains(const struct noise *noise, double max, double mean, double possible);
 
 #endif

@@ -36,7 +36,7 @@ static double count_if_known(const struct rollup *rollup, size_t count)
 static bool is_within_noise(const struct rollup *rollup)
 {
     return rollup->noise.sample_weight > 0 &&
-           noise_explains(&rollup->noise, rollup->among_threads.max, peers_mean(&rollup->among_threads),
+           noise_explains(&rollup->noise, rollup->among[LEVEL_THREAD].max, peers_mean(&rollup->among[LEVEL_THREAD]),
                           rollup->possible_weight);
 }
 
@@ -44,7 +44,7 @@ static void pack_balance(struct job_writer *writer, const struct history *histor
 {
     const struct rollup *rollup = writer->rollup;
     struct packer *packer = writer->packer;
-    const struct peers *threads = &rollup->among_threads;
+    const struct peers *threads = &rollup->among[LEVEL_THREAD];
     double balance = rollup_load_balance(rollup), mean = peers_mean(threads);
     pack_double(packer, "load_balance", balance);
     if (isnan(balance)) {
@@ -58,10 +58,10 @@ static void pack_balance(struct job_writer *writer, const struct history *histor
         pack_bool(packer, "load_balance_within_noise", is_within_noise(rollup));
     }
     pack_bool(packer, "load_balance_estimated", rollup->job->facts.partial);
-    double node_balance = rollup->nodes.count > 1 ? fmin(mean / rollup->among_nodes.max, 1) : 1;
+    double node_balance = rollup->nodes.count > 1 ? fmin(mean / rollup->among[LEVEL_NODE].max, 1) : 1;
     pack_double(packer, "node_balance", node_balance);
     pack_double(packer, "within_node_balance", balance / node_balance);
-    pack_double(packer, "rank_balance", peers_balance(&rollup->among_ranks));
+    pack_double(packer, "rank_balance", peers_balance(&rollup->among[LEVEL_RANK]));
     pack_double(packer, "slice_balance", rollup->job->facts.partial ? NAN : history->balance);
     double elapsed_ns = rollup->is_time ? rollup->elapsed_ns : NAN;
     pack_double(packer, "communication_efficiency", threads->max / elapsed_ns);
@@ -75,10 +75,10 @@ static void pack_gpu_summary(struct job_writer *writer)
     pack_wide(packer, "dispatches", rollup->gpu.calls);
     writer_gpu_time(writer, "gpu_ns", &rollup->gpu, rollup->gpu.usage.weight);
     writer_gpu_time(writer, "gpu_wait_ns", &rollup->gpu, usage_wait(rollup->gpu.usage));
-    pack_double(packer, "gpu_load_balance", peers_balance(&rollup->among_devices));
-    if (rollup->among_devices.max > 0) {
-        pack_rounded(packer, "gpu_useful_mean_ns", peers_mean(&rollup->among_devices));
-        pack_rounded(packer, "gpu_useful_max_ns", rollup->among_devices.max);
+    pack_double(packer, "gpu_load_balance", peers_balance(&rollup->among[LEVEL_DEVICE]));
+    if (rollup->among[LEVEL_DEVICE].max > 0) {
+        pack_rounded(packer, "gpu_useful_mean_ns", peers_mean(&rollup->among[LEVEL_DEVICE]));
+        pack_rounded(packer, "gpu_useful_max_ns", rollup->among[LEVEL_DEVICE].max);
     }
     if (rollup->device_count == 0)
         return;
@@ -144,7 +144,7 @@ static void pack_verdict(struct packer *packer, const struct rollup *rollup)
 {
     char text[32], remark[64];
     bool has_gpus = rollup->device_count > 0;
-    double gpu_balance = peers_balance(&rollup->among_devices), balance = rollup_load_balance(rollup);
+    double gpu_balance = peers_balance(&rollup->among[LEVEL_DEVICE]), balance = rollup_load_balance(rollup);
     double wait_pct = percent_of(usage_wait(rollup->usage), rollup->usage.weight);
     pack_array(packer, "verdict");
     if (rollup->device_count > 1 && isfinite(gpu_balance)) {
@@ -264,6 +264,6 @@ void job_pack(struct packer *packer, const struct job *job, const struct query *
             pack_uint(packer, writer.lists[i].name, writer.lists[i].omitted);
     pack_end(packer);
     pack_end(packer);
-    history_free(&history);
+    keyed_free(&history.steps);
     rollup_free(&rollup);
 }

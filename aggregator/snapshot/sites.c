@@ -165,29 +165,12 @@ void functions_pack(struct job_writer *writer)
     counter_table_free(&outline.counters);
 }
 
-/* Fills and closes the open list, and frees the ranking. */
-static void pack_ranked(struct job_writer *writer, struct ranking *ranking, enum owner_kind kind,
-                        void (*pack_row)(struct job_writer *, const struct site_figures *, const struct counter_sums *))
-{
-    const struct rollup *rollup = writer->rollup;
-    struct counter_table counters = {rollup, .kind = kind};
-    array_each (ranked, &ranking->best)
-        counter_table_add(&counters, counter_owner(rollup->sites.items[ranked->number].site, 0));
-    size_t row = 0;
-    for (; row < ranking->best.count && writer_has_room(writer); row++)
-        pack_row(writer, &rollup->sites.items[ranking->best.items[row].number], counter_table_at(&counters, row));
-    writer_close_list(writer, ranking->offered - row);
-    ranking_free(ranking);
-    counter_table_free(&counters);
-}
-
-static void pack_region(struct job_writer *writer, const struct site_figures *region,
-                        const struct counter_sums *counters)
+static void pack_region(struct job_writer *writer, size_t index, const struct counter_sums *counters)
 {
     const struct rollup *rollup = writer->rollup;
     struct packer *packer = writer->packer;
+    const struct site_figures *region = &rollup->sites.items[index];
     const struct site_entry *entry = rollup_site(rollup, region);
-    pack_map(packer, NULL);
     pack_identity(packer, entry);
     pack_bool(packer, "waiting", category_is_waiting(entry->category));
     writer_time(writer, "time_ns", region->weight);
@@ -200,7 +183,6 @@ static void pack_region(struct job_writer *writer, const struct site_figures *re
     }
     pack_spread(writer, region);
     writer_time(writer, "error_ns", site_error(rollup, region));
-    pack_end(packer);
 }
 
 void regions_pack(struct job_writer *writer)
@@ -212,16 +194,15 @@ void regions_pack(struct job_writer *writer)
         if (site->matches && site->has_records && rollup_site(rollup, site)->kind == SITE_REGION)
             ranking_offer(&ranking, wide_to_double(site->weight), (uint64_t)(site - rollup->sites.items));
     ranking_sort(&ranking);
-    pack_ranked(writer, &ranking, OWNER_FUNCTION, pack_region);
+    writer_fill_list(writer, &ranking, OWNER_FUNCTION, pack_region);
 }
 
-static void pack_kernel(struct job_writer *writer, const struct site_figures *kernel,
-                        const struct counter_sums *counters)
+static void pack_kernel(struct job_writer *writer, size_t index, const struct counter_sums *counters)
 {
     const struct rollup *rollup = writer->rollup;
     struct packer *packer = writer->packer;
+    const struct site_figures *kernel = &rollup->sites.items[index];
     double mean_ns = wide_to_double(kernel->weight) / wide_to_double(kernel->timed_calls);
-    pack_map(packer, NULL);
     pack_identity(packer, rollup_site(rollup, kernel));
     pack_wide(packer, "calls", kernel->calls);
     if (wide_is_zero(kernel->timed_calls)) {
@@ -236,7 +217,6 @@ static void pack_kernel(struct job_writer *writer, const struct site_figures *ke
     pack_wide(packer, "error_ns", site_error(rollup, kernel));
     gpu_counters_pack(writer, kernel->lacks_counters ? NULL : counters,
                       &(struct device_work){kernel->calls, kernel->timed_calls, {.weight = kernel->weight}});
-    pack_end(packer);
 }
 
 void kernels_pack(struct job_writer *writer)
@@ -244,5 +224,5 @@ void kernels_pack(struct job_writer *writer)
     const struct rollup *rollup = writer->rollup;
     writer_open_list(writer, "kernels");
     struct ranking ranking = sites_rank(rollup, PROCESSOR_GPU, writer_row_limit(writer));
-    pack_ranked(writer, &ranking, OWNER_KERNEL, pack_kernel);
+    writer_fill_list(writer, &ranking, OWNER_KERNEL, pack_kernel);
 }

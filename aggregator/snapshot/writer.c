@@ -35,6 +35,25 @@ void writer_close_list(struct job_writer *writer, size_t omitted)
     pack_end(writer->packer);
 }
 
+void writer_fill_list(struct job_writer *writer, struct ranking *ranking, enum owner_kind kind, row_packer *pack_row)
+{
+    const struct rollup *rollup = writer->rollup;
+    struct counter_table counters = {rollup, .kind = kind};
+    bool is_of_sites = kind == OWNER_FUNCTION || kind == OWNER_KERNEL;
+    array_each (ranked, &ranking->best)
+        counter_table_add(&counters,
+                          is_of_sites ? counter_owner(rollup->sites.items[ranked->number].site, 0) : ranked->number);
+    size_t row = 0;
+    for (; row < ranking->best.count && writer_has_room(writer); row++) {
+        pack_map(writer->packer, NULL);
+        pack_row(writer, (size_t)ranking->best.items[row].number, counter_table_at(&counters, row));
+        pack_end(writer->packer);
+    }
+    writer_close_list(writer, ranking->offered - row);
+    ranking_free(ranking);
+    counter_table_free(&counters);
+}
+
 static bool has_cpu_times(const struct job_writer *writer)
 {
     return writer->rollup->is_time && writer->rollup->is_weighed;
@@ -80,7 +99,7 @@ void writer_thread_identity(struct job_writer *writer, size_t index)
 {
     const struct rollup *rollup = writer->rollup;
     const struct thread_entry *thread = rollup_thread(rollup, index);
-    pack_string(writer->packer, "node", rollup->nodes.items[rollup->threads.items[index].node].node->name);
+    pack_string(writer->packer, "node", member_node(rollup, LEVEL_THREAD, index)->node->name);
     writer_rank(writer, thread->has_rank, thread->rank);
     pack_rounded(writer->packer, "pid", thread->pid ? (double)thread->pid : NAN);
     pack_rounded(writer->packer, "tid", thread_is_other(thread) ? NAN : (double)thread->tid);

@@ -26,6 +26,10 @@ size_t writer_row_limit(const struct job_writer *writer);
 bool writer_has_room(const struct job_writer *writer);
 void writer_close_list(struct job_writer *writer, size_t omitted);
 
+/* Fills and closes the open list, and frees the ranking. That holds indices of sites or members, as `kind` implies. */
+typedef void row_packer(struct job_writer *writer, size_t index, const struct counter_sums *counters);
+void writer_fill_list(struct job_writer *writer, struct ranking *ranking, enum owner_kind kind, row_packer *pack_row);
+
 /* A weight as nanoseconds: nil if the job has another unit, or no weights at all. */
 void writer_time(struct job_writer *writer, const char *key, struct wide weight);
 void writer_estimated_time(struct job_writer *writer, const char *key, double weight);
