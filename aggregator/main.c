@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "aggregator/server/ceiling.h"
-#include "aggregator/server/server.h"
 #include "proto/net/addresses.h"
 
 /* Where a scheduler says how many nodes its job has: a number, or a file with a line for each slot. */
@@ -52,12 +51,7 @@ enum exit_status aggregator_main(const struct aggregator_settings *settings, con
         .directory = state.dir,
         .address = address,
         .memory = settings->memory ? settings->memory : ceiling_default(node_count),
-        .expected_agents = (size_t)settings->until_done,
-        .is_supervised = settings->is_supervised,
-        .keep_ns = settings->keep_ns,
-        .on_finding = settings->on_finding,
-        .settle_ns = settings->settle_ns,
-        .is_quiet = settings->quiet,
+        .settings = settings,
     };
     const char *listen = settings->listen ? settings->listen : node_count > 1 ? "*:0" : "127.0.0.1:0";
     if (windows_parse(settings->windows, &options.windows, error) < 0 || address_resolve(listen, address, error) < 0)

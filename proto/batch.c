@@ -7,10 +7,8 @@ void batch_header_pack(struct packer *packer, const struct batch_header *header)
     pack_uint(packer, "seq", header->sequence);
     pack_int(packer, "from", header->from_ns);
     pack_int(packer, "to", header->to_ns);
-    if (header->merged)
-        pack_bool(packer, "merged", true);
-    if (header->forget)
-        pack_bool(packer, "forget", true);
+    pack_if_true(packer, "merged", header->merged);
+    pack_if_true(packer, "forget", header->forget);
     if (header->position.length)
         pack_bytes(packer, "position", header->position);
     if (header->note.length)

@@ -170,35 +170,34 @@ VECTORISED static bool spread_sparse(struct text mask, struct text nonzero, size
                                                : spread_groups(mask, nonzero, width, plain_width, 4, plain));
 }
 
-static struct text decompress(struct column_reader *reader, struct checker *checker, const msgpack_object *value,
-                              size_t count)
+static struct text decompress(struct buffer *space, struct checker *checker, const msgpack_object *value, size_t count)
 {
     size_t packed_width = (size_t)check_int(checker, value, "width", 1, 8, REQUIRED);
     size_t width = column_width_for(UINT64_MAX >> (64 - 8 * packed_width));
     /* All at once, so that earlier columns stay where they are. Pages that are never written cost nothing. */
-    if (!reader->space.length)
-        buffer_reserve(&reader->space, BATCH_UNPACKED_MAX + SPREAD_OVERRUN);
-    if (count > (BATCH_UNPACKED_MAX - reader->space.length) / width) {
+    if (!space->length)
+        buffer_reserve(space, BATCH_UNPACKED_MAX + SPREAD_OVERRUN);
+    if (count > (BATCH_UNPACKED_MAX - space->length) / width) {
         check_fail(checker, "its compressed columns unpack to more than %zu bytes", BATCH_UNPACKED_MAX);
         return TEXT("");
     }
-    char *plain = reader->space.bytes + reader->space.length;
+    char *plain = space->bytes + space->length;
     struct text mask = as_text(field(value, "mask")), lz4 = as_text(field(value, "lz4"));
     int size = (int)(count * width);
     if (mask.length ? !spread_sparse(mask, as_text(field(value, "nonzero")), count, packed_width, width, plain)
                     : width != packed_width || LZ4_decompress_safe(lz4.bytes, plain, (int)lz4.length, size) != size)
         return TEXT("");
-    reader->space.length += count * width;
+    space->length += count * width;
     return (struct text){plain, count * width};
 }
 
-struct column column_read(struct column_reader *reader, struct checker *checker, const msgpack_object *map,
-                          const char *key, size_t count)
+struct column column_read(struct buffer *space, struct checker *checker, const msgpack_object *map, const char *key,
+                          size_t count)
 {
     const msgpack_object *value = field(map, key);
     if (!value || count == 0)
         return (struct column){0};
-    struct text plain = value->type == MSGPACK_OBJECT_MAP ? decompress(reader, checker, value, count) : as_text(value);
+    struct text plain = value->type == MSGPACK_OBJECT_MAP ? decompress(space, checker, value, count) : as_text(value);
     size_t width = plain.length / count;
     if (plain.length % count == 0 && (width == 1 || width == 2 || width == 4 || width == 8))
         return (struct column){(const uint8_t *)plain.bytes, (unsigned)width};

@@ -74,14 +74,9 @@ void column_narrow(const uint64_t *restrict values, size_t count, unsigned width
 void column_pack(struct packer *packer, const char *key, const uint64_t *values, size_t count, bool compress,
                  struct buffer *scratch);
 
-/* Holds what the columns of one batch unpack to. `{.space.budget = budget}` is a new one. */
-struct column_reader {
-    struct buffer space;
-};
-
-/* A column of `count` values, which lasts until `space` is emptied; an absent one if the map lacks it, or if it is
- * wrong. */
-struct column column_read(struct column_reader *reader, struct checker *checker, const msgpack_object *map,
-                          const char *key, size_t count);
+/* A column of `count` values; an absent one if the map lacks it, or if it is wrong. The compressed columns of one batch
+ * unpack into `space`, and last until that is emptied. */
+struct column column_read(struct buffer *space, struct checker *checker, const msgpack_object *map, const char *key,
+                          size_t count);
 
 #endif

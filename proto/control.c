@@ -80,10 +80,8 @@ static void pack_marks(struct packer *packer, const struct ack *ack)
     pack_uint(packer, "credit", ack->credit);
     if (ack->interval_ns)
         pack_int(packer, "interval", ack->interval_ns);
-    if (ack->ended)
-        pack_bool(packer, "ended", true);
-    if (ack->renew)
-        pack_bool(packer, "renew", true);
+    pack_if_true(packer, "ended", ack->ended);
+    pack_if_true(packer, "renew", ack->renew);
     if (ack->unsaved.length)
         pack_text(packer, "unsaved", ack->unsaved);
 }

@@ -34,6 +34,7 @@ void pack_message(struct packer *packer, const char *type);
 
 void pack_nil(struct packer *packer, const char *key);
 void pack_bool(struct packer *packer, const char *key, bool value);
+void pack_if_true(struct packer *packer, const char *key, bool value);
 void pack_int(struct packer *packer, const char *key, int64_t value);
 void pack_wide(struct packer *packer, const char *key, struct wide value);
 void pack_bytes(struct packer *packer, const char *key, struct text value);

@@ -141,3 +141,9 @@ void pack_copy(struct packer *packer, const char *key, const msgpack_object *val
     msgpack_packer writer = begin_value(packer, key);
     msgpack_pack_object(&writer, value ? *value : (msgpack_object){.type = MSGPACK_OBJECT_NIL});
 }
+
+void pack_if_true(struct packer *packer, const char *key, bool value)
+{
+    if (value)
+        pack_bool(packer, key, true);
+}

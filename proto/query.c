@@ -10,8 +10,7 @@ void query_pack(struct buffer *frame, const struct query *query)
     /* An aggregator of the first release may outlive an upgrade. It skips `recent`, and usually has a window 1m. */
     bool is_recent = text_is(query->window, RECENT_WINDOW);
     pack_if_given(&packer, "window", is_recent ? TEXT("1m") : query->window);
-    if (is_recent)
-        pack_bool(&packer, "recent", true);
+    pack_if_true(&packer, "recent", is_recent);
     pack_if_given(&packer, "node", query->node);
     pack_if_given(&packer, "device", query->device);
     pack_if_given(&packer, "site", query->site);
@@ -25,8 +24,7 @@ void query_pack(struct buffer *frame, const struct query *query)
         pack_uint(&packer, "rank", query->rank);
     if (query->has_tid)
         pack_uint(&packer, "tid", query->tid);
-    if (query->is_brief)
-        pack_bool(&packer, "brief", true);
+    pack_if_true(&packer, "brief", query->is_brief);
     pack_uint(&packer, "top", query->top);
     pack_end(&packer);
 }

@@ -49,34 +49,34 @@ static void check_ids(struct checker *checker, struct column ids, size_t count, 
         check_fail(checker, "id %" PRIu64 " is not among the `%s` defined so far", largest, name_list_keys[kind]);
 }
 
-static struct column read_required(struct column_reader *reader, struct checker *checker, const msgpack_object *map,
+static struct column read_required(struct buffer *space, struct checker *checker, const msgpack_object *map,
                                    const char *key, size_t count)
 {
-    struct column column = column_read(reader, checker, map, key, count);
+    struct column column = column_read(space, checker, map, key, count);
     if (count && !column.width)
         check_fail(checker, "column `%s` is missing", key);
     return column;
 }
 
-static void read_scalars(struct column_reader *reader, struct checker *checker, const msgpack_object *map,
-                         struct table *table, const size_t *name_counts)
+static void read_scalars(struct buffer *space, struct checker *checker, const msgpack_object *map, struct table *table,
+                         const size_t *name_counts)
 {
     size_t count = table->scalar_count = (size_t)check_int(checker, map, "count", 1, 4096, REQUIRED);
-    table->scalar_counters = read_required(reader, checker, map, "counters", count);
-    table->scalar_values = read_required(reader, checker, map, "values", count * table->rows);
-    table->scalar_nanos = column_read(reader, checker, map, "nanos", count * table->rows);
+    table->scalar_counters = read_required(space, checker, map, "counters", count);
+    table->scalar_values = read_required(space, checker, map, "values", count * table->rows);
+    table->scalar_nanos = column_read(space, checker, map, "nanos", count * table->rows);
     check_ids(checker, table->scalar_counters, count, NAME_COUNTER, name_counts);
 }
 
-static struct channel_counter read_channel_counter(struct column_reader *reader, struct checker *checker,
+static struct channel_counter read_channel_counter(struct buffer *space, struct checker *checker,
                                                    const msgpack_object *map, size_t rows, size_t counter_count)
 {
     struct channel_counter counter = {
         .counter = (uint32_t)check_int(checker, map, "counter", 0, (int64_t)counter_count - 1, REQUIRED),
         .count = (size_t)check_int(checker, map, "count", 1, CHANNEL_COUNT_MAX, REQUIRED),
     };
-    counter.channels = column_read(reader, checker, map, "channels", counter.count);
-    counter.values = read_required(reader, checker, map, "values", counter.count * rows);
+    counter.channels = column_read(space, checker, map, "channels", counter.count);
+    counter.values = read_required(space, checker, map, "values", counter.count * rows);
     for (size_t i = 0; counter.channels.width && i < counter.count; i++) {
         uint64_t channel = column_at(counter.channels, i);
         if (channel >= CHANNEL_COUNT_MAX || (i && channel <= column_at(counter.channels, i - 1)))
@@ -85,7 +85,7 @@ static struct channel_counter read_channel_counter(struct column_reader *reader,
     return counter;
 }
 
-struct table table_read(struct column_reader *reader, struct checker *checker, const msgpack_object *map,
+struct table table_read(struct buffer *space, struct checker *checker, const msgpack_object *map,
                         const size_t name_counts[NAME_KIND_COUNT])
 {
     struct table table = {
@@ -95,7 +95,7 @@ struct table table_read(struct column_reader *reader, struct checker *checker, c
     };
     table.records = check_uint(checker, map, "records", table.rows);
     for (size_t i = 0; i < COLUMN_NAME_COUNT; i++)
-        table.columns[i] = column_read(reader, checker, map, column_keys[i], table.rows);
+        table.columns[i] = column_read(space, checker, map, column_keys[i], table.rows);
 
     for (const struct id_column *ids = id_columns; ids < id_columns + COUNT_OF(id_columns); ids++) {
         if (table.rows && ids->required_in == table.kind && !table.columns[ids->column].width)
@@ -109,18 +109,13 @@ struct table table_read(struct column_reader *reader, struct checker *checker, c
         check_fail(checker, "`scale` must be at least 1, and `scale` times a weight must fit 64 bits");
 
     if (field(map, "scalars"))
-        read_scalars(reader, checker, field(map, "scalars"), &table, name_counts);
+        read_scalars(space, checker, field(map, "scalars"), &table, name_counts);
     each_item (item, check_array(checker, map, "channel_counters")) {
         if (table.kind != TABLE_DISPATCHES)
             check_fail(checker, "only dispatches have `channel_counters`");
         struct channel_counter counter =
-            read_channel_counter(reader, checker, item, table.rows, name_counts[NAME_COUNTER]);
-        *array_push(reader->space.budget, &table.channel_counters) = counter;
+            read_channel_counter(space, checker, item, table.rows, name_counts[NAME_COUNTER]);
+        *array_push(space->budget, &table.channel_counters) = counter;
     }
     return table;
-}
-
-void table_free(struct column_reader *reader, struct table *table)
-{
-    array_free(reader->space.budget, &table->channel_counters);
 }

@@ -50,9 +50,9 @@ struct table {
     ARRAY(struct channel_counter) channel_counters;
 };
 
-/* Checks all of a table, its ids included, against how many names of each kind are defined. Free it also on failure. */
-struct table table_read(struct column_reader *reader, struct checker *checker, const msgpack_object *map,
+/* Checks all of a table, its ids included, against how many names of each kind are defined. The caller frees
+ * `channel_counters`, on the budget of `space`, also on failure. */
+struct table table_read(struct buffer *space, struct checker *checker, const msgpack_object *map,
                         const size_t name_counts[NAME_KIND_COUNT]);
-void table_free(struct column_reader *reader, struct table *table);
 
 #endif

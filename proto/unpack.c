@@ -74,7 +74,7 @@ static bool has_type(const msgpack_object *value, msgpack_object_type type)
     return value && value->type == type;
 }
 
-static inline struct text text_in(const msgpack_object *value)
+inline struct text as_text(const msgpack_object *value)
 {
     if (has_type(value, MSGPACK_OBJECT_STR))
         return (struct text){value->via.str.ptr, value->via.str.size};
@@ -86,7 +86,7 @@ static inline struct text text_in(const msgpack_object *value)
 /* Most keys differ in their first byte, which is seen before strlen and memcmp could be called. */
 static inline bool is_key(const msgpack_object *name, const char *key)
 {
-    struct text text = text_in(name);
+    struct text text = as_text(name);
     size_t at = 0;
     while (at < text.length && key[at] && key[at] == text.bytes[at])
         at++;
@@ -162,11 +162,6 @@ double as_double(const msgpack_object *value)
     if (has_type(value, MSGPACK_OBJECT_NEGATIVE_INTEGER))
         return (double)value->via.i64;
     return has_type(value, MSGPACK_OBJECT_POSITIVE_INTEGER) || is_wide(value) ? wide_to_double(as_wide(value)) : NAN;
-}
-
-struct text as_text(const msgpack_object *value)
-{
-    return text_in(value);
 }
 
 void check_fail(struct checker *checker, const char *format, ...)

@@ -5,12 +5,16 @@
  * frees. */
 #include "aggregator/model/eviction.h"
 
+#include "aggregator/query/ranking.h"
 #include "base/clock.h"
 
 #define ARCHIVED_JOB_MAX 0.15 /* since a query reads it back whole */
 #define LEEWAY_MAX 0.28
 #define LEEWAY_OF_SMALL_SORTED_RUNS 0.55
 #define RELAXED_BELOW 0.15
+
+/* For so long, what an absent agent may still send is worth more than the detail that is evicted to keep its ids. */
+#define RETURN_AWAITED_NS (3600 * SECOND_NS)
 
 #define ALL SIZE_MAX
 
@@ -45,6 +49,7 @@ struct eviction {
     size_t leeway;          /* bytes by which every threshold is raised */
     size_t used_at_failure; /* after the last eviction, if that was still too much; else 0 */
     int64_t reviewed_ns;
+    int64_t awake_ns; /* since when it has run; silence before then does not count against an agent */
 };
 
 struct eviction *eviction_create(struct budget *budget, job_list *jobs, struct stream_table *streams,
@@ -72,19 +77,8 @@ size_t model_thread_capacity(size_t limit, size_t node_count)
     return (size_t)(share * (double)limit) / BYTES_PER_THREAD;
 }
 
-/* A site or thread. The hottest keep their detail. */
-struct ranked {
-    uint32_t number;
-    double heat;
-};
-
-static int hottest_first(const void *a, const void *b)
-{
-    return ORDER(((const struct ranked *)b)->heat, ((const struct ranked *)a)->heat);
-}
-
 /* Each sorted run counts equally, so that a site which has just turned hot ranks with one that was hot for a week. */
-static void add_heat(const struct catalog *catalog, const struct sorted_run *sorted_run, struct ranked *sites)
+static void add_heat(const struct catalog *catalog, const struct sorted_run *sorted_run, double *heats)
 {
     struct site_entry **entries = catalog->sites.items;
     struct tally weights = tally_make(catalog->budget, 1);
@@ -94,7 +88,7 @@ static void add_heat(const struct catalog *catalog, const struct sorted_run *sor
         totals[site_processor(entries[weights.keys.items[i]])] += (double)weights.numbers.items[i];
     for (size_t i = 0; i < weights.keys.count; i++) {
         uint64_t site = weights.keys.items[i];
-        sites[site].heat += (double)weights.numbers.items[i] / totals[site_processor(entries[site])];
+        heats[site] += (double)weights.numbers.items[i] / totals[site_processor(entries[site])];
     }
     tally_free(&weights);
 }
@@ -110,20 +104,22 @@ static uint8_t *mark_hot_sites(struct job *job, size_t hot_count)
 {
     const struct catalog *catalog = &job->catalog;
     uint8_t *marks = budget_alloc(job->budget, catalog->sites.count);
-    struct ranked *sites = budget_alloc(job->budget, catalog->sites.count * sizeof *sites);
-    for (uint32_t i = 0; i < catalog->sites.count; i++)
-        sites[i].number = i;
+    double *heats = budget_alloc(job->budget, catalog->sites.count * sizeof *heats);
     for (size_t i = 0; i < job->nodes.count; i += sampling_stride(job))
         each_sorted_run (sorted_run, job->nodes.items[i])
-            add_heat(catalog, *sorted_run, sites);
-    qsort(sites, catalog->sites.count, sizeof *sites, hottest_first);
-
-    size_t marked[PROCESSOR_COUNT] = {0};
-    for (const struct ranked *site = sites; site < sites + catalog->sites.count && site->heat > 0; site++) {
-        const struct site_entry *entry = catalog->sites.items[site->number];
-        marks[site->number] = !entry->is_other && marked[site_processor(entry)]++ < hot_count;
+            add_heat(catalog, *sorted_run, heats);
+    for (enum processor processor = 0; processor < PROCESSOR_COUNT; processor++) {
+        struct ranking hottest = {job->budget, .limit = hot_count};
+        for (size_t i = 0; i < catalog->sites.count; i++)
+            if (heats[i] > 0 && !catalog->sites.items[i]->is_other &&
+                site_processor(catalog->sites.items[i]) == processor)
+                ranking_offer(&hottest, heats[i], i);
+        ranking_sort(&hottest);
+        array_each (ranked, &hottest.best)
+            marks[ranked->number] = true;
+        ranking_free(&hottest);
     }
-    budget_free(job->budget, sites);
+    budget_free(job->budget, heats);
     return marks;
 }
 
@@ -218,15 +214,13 @@ static void drop_unused_sites(struct eviction *eviction, struct job *job, bool d
 /* Sets a bit for each thread that the level has no room for, and returns how many. The heaviest threads stay. */
 static size_t choose_threads(const struct node *node, const struct level *level, uint64_t *evicted)
 {
-    ARRAY(struct ranked) threads = {0};
-    array_each (thread, &node->threads) {
+    struct ranking threads = {node->budget, .limit = ALL};
+    array_each (thread, &node->threads)
         if (thread->name && !thread_is_other(thread))
-            *array_push(node->budget, &threads) =
-                (struct ranked){(uint32_t)(thread - node->threads.items), thread_lifetime(thread)};
-    }
-    array_sort(&threads, hottest_first);
+            ranking_offer(&threads, thread_lifetime(thread), (uint64_t)(thread - node->threads.items));
+    ranking_sort(&threads);
     size_t ended = 0, kept = 0;
-    array_each (thread, &threads) {
+    array_each (thread, &threads.best) {
         /* When a node has ended, so have all its threads; they are kept like running ones. */
         bool has_ended = node->stream_count && node->threads.items[thread->number].ended_ns != FOREVER_NS;
         if ((has_ended && ended++ >= level->ended_threads) || kept >= level->threads)
@@ -234,9 +228,8 @@ static size_t choose_threads(const struct node *node, const struct level *level,
         else
             kept++;
     }
-    size_t count = threads.count - kept;
-    array_free(node->budget, &threads);
-    return count;
+    ranking_free(&threads);
+    return threads.offered - kept;
 }
 
 static size_t evict_threads(struct node *node, const struct level *level)
@@ -311,7 +304,7 @@ void eviction_free_numbers(struct eviction *eviction, struct job *job, const str
         evict_job(eviction, job, &levels[i], false, now_ns);
 }
 
-void eviction_archive_jobs(struct eviction *eviction)
+static void archive_jobs(struct eviction *eviction)
 {
     for (size_t i = 0; archive_has_files(eviction->archive) && i < eviction->jobs->count &&
                        eviction_is_above(eviction, EVICT_DOWN_TO);) {
@@ -329,7 +322,8 @@ void eviction_archive_jobs(struct eviction *eviction)
     }
 }
 
-/* Each job starts one level below where it last stopped, so that a job which has calmed down gets its detail back. */
+/* Takes detail from the largest job, a level at a time, so that no job can crowd out a smaller one. Each job starts
+ * one level below where it last stopped, so that a job which has calmed down gets its detail back. */
 static void evict_largest_jobs(struct eviction *eviction, int64_t now_ns)
 {
     size_t *sizes = budget_alloc(eviction->budget, eviction->jobs->count * sizeof *sizes);
@@ -419,9 +413,30 @@ static bool hasten_sweep(struct eviction *eviction)
     return false;
 }
 
-bool eviction_begin(struct eviction *eviction, bool has_image, int64_t now_ns)
+bool eviction_give_up_on_agents(struct eviction *eviction, int64_t now_ns, int64_t silent_ns)
+{
+    bool has_ended_any = false;
+    struct stream_entry *entry;
+    for (size_t i = 0; (entry = stream_table_at(eviction->streams, i)); i++) {
+        struct model_stream *stream = &entry->stream;
+        if (stream->ended || !stream->disconnected || now_ns - MAX(stream->heard_ns, eviction->awake_ns) < silent_ns)
+            continue;
+        if (!stream->resumable)
+            ledger_add(eviction->ledger,
+                       (struct loss){LOSS_LOST, UNIT_AGENT,
+                                     TEXT("agents went away for good, with whatever they had not sent"), 1,
+                                     model_stream_job(stream)});
+        stream_mark_ended(entry, now_ns);
+        stream->session = 0;
+        has_ended_any = true;
+    }
+    return has_ended_any;
+}
+
+bool eviction_run(struct eviction *eviction, bool has_image, int64_t now_ns)
 {
     const struct budget *budget = eviction->budget;
+    eviction->awake_ns = eviction->awake_ns ? eviction->awake_ns : now_ns;
     review(eviction, has_image, now_ns);
     if (!eviction_is_above(eviction, EVICT_ABOVE)) {
         eviction->used_at_failure = 0;
@@ -435,18 +450,18 @@ bool eviction_begin(struct eviction *eviction, bool has_image, int64_t now_ns)
         job_close_slices(*job);
     for (size_t i = 0; i < eviction->jobs->count && eviction_is_above(eviction, EVICT_DOWN_TO); i++)
         drop_unused_sites(eviction, eviction->jobs->items[i], false);
-    return true;
-}
-
-bool eviction_drop_detail(struct eviction *eviction, int64_t now_ns)
-{
+    if (eviction_is_above(eviction, EVICT_DOWN_TO))
+        eviction_give_up_on_agents(eviction, now_ns, RETURN_AWAITED_NS);
+    archive_jobs(eviction);
     /* Closing the slices is often enough to go on with, and detail once lost does not come back. */
     if (eviction_is_above(eviction, EVICT_SOON_ABOVE))
         evict_largest_jobs(eviction, now_ns);
-    return !hasten_sweep(eviction);
-}
-
-void eviction_end(struct eviction *eviction)
-{
-    eviction->used_at_failure = eviction_is_above(eviction, EVICT_ABOVE) ? eviction->budget->used : 0;
+    if (hasten_sweep(eviction))
+        return true; /* later calls carry the sweep on */
+    if (eviction_is_above(eviction, EVICT_ABOVE)) {
+        eviction_give_up_on_agents(eviction, now_ns, GONE_AFTER_NS);
+        archive_jobs(eviction);
+    }
+    eviction->used_at_failure = eviction_is_above(eviction, EVICT_ABOVE) ? budget->used : 0;
+    return true;
 }

@@ -1,4 +1,4 @@
-/* Keeps the model within its budget, by giving up detail and never a total. model_make_room calls the steps in order.
+/* Keeps the model within its budget, by giving up detail and never a total.
  *
  * What the model stores may use EVICT_ABOVE of the budget. The rest is for temporary copies, each of which can be as
  * large as its original: a merged sorted run, an image, the rollup behind a snapshot. */
@@ -22,14 +22,12 @@ struct eviction *eviction_create(struct budget *budget, job_list *jobs, struct s
 
 bool eviction_is_above(const struct eviction *eviction, double share);
 
-/* Returns whether it is time to evict, and if so frees what can go without any loss. */
-bool eviction_begin(struct eviction *eviction, bool has_image, int64_t now_ns);
-void eviction_archive_jobs(struct eviction *eviction);
+/* Evicts if it is time to, and returns whether it did. What can go without any loss goes first. */
+bool eviction_run(struct eviction *eviction, bool has_image, int64_t now_ns);
 
-/* Takes detail from the largest job, a level at a time, so that no job can crowd out a smaller one. Returns false if a
- * sweep over very many nodes is under way, which later calls of eviction_begin carry on. */
-bool eviction_drop_detail(struct eviction *eviction, int64_t now_ns);
-void eviction_end(struct eviction *eviction);
+/* Ends the streams of agents that are disconnected and have been silent for that long, since a stream keeps its job and
+ * its ids in memory. An agent that comes back afterwards starts afresh. Returns whether there were any. */
+bool eviction_give_up_on_agents(struct eviction *eviction, int64_t now_ns, int64_t silent_ns);
 
 /* True if the last eviction left the model above REFUSE_ABOVE, so that new streams, jobs and nodes are refused. */
 bool eviction_has_failed(const struct eviction *eviction);

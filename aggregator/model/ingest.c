@@ -2,7 +2,6 @@
 #include <errno.h>
 
 #include "aggregator/model/eviction.h"
-#include "aggregator/model/records.h"
 #include "aggregator/model/state.h"
 #include "aggregator/query/workers.h"
 
@@ -286,13 +285,10 @@ static void apply(struct batch *batch, const msgpack_object *message)
     ledger_read(&batch->model->ledger, &batch->checker, field(message, "losses"));
 
     stream->applied = batch->header->sequence;
-    stream->position_size = batch->header->position.length;
-    if (stream->position_size)
-        memcpy(stream->position, batch->header->position.bytes, stream->position_size);
-    stream_keep_note(batch->entry, batch->header->note);
+    stream_keep_position(batch->entry, batch->header->position, batch->header->note);
     if (batch->header->alias.length)
         stream_table_add_alias(batch->model->streams, batch->entry, text_hash(batch->header->alias, 0));
-    batch->entry->ended = false;
+    batch->entry->stream.ended = false;
     batch->model->revision++;
 }
 
@@ -321,9 +317,9 @@ int model_apply(struct model *model, struct model_stream *stream, const struct b
     else
         apply(&batch, message);
     array_each (table, &batch.tables)
-        table_free(&model->columns, table);
+        array_free(model->columns.budget, &table->channel_counters);
     array_free(model->budget, &batch.tables);
     array_free(model->budget, &batch.parts);
-    model->columns.space.length = 0;
+    model->columns.length = 0;
     return batch.checker.status;
 }

@@ -319,13 +319,6 @@ static void load_sorted_run(struct loader *loader, struct text bytes)
     loader->older_to_come = false;
 }
 
-static void copy_bytes(char *to, size_t *size, struct text bytes)
-{
-    *size = bytes.length;
-    if (bytes.length)
-        memcpy(to, bytes.bytes, bytes.length);
-}
-
 static void load_stream(struct loader *loader, const msgpack_object *item)
 {
     struct checker *checker = &loader->checker;
@@ -337,14 +330,14 @@ static void load_stream(struct loader *loader, const msgpack_object *item)
     struct model_stream *stream = &loader->stream->stream;
     stream->applied = check_uint(checker, item, "applied", 0);
     stream->records = check_uint(checker, item, "records", 0);
-    copy_bytes(stream->position, &stream->position_size, check_text(checker, item, "position", POSITION_SIZE_MAX));
+    struct text position = check_text(checker, item, "position", POSITION_SIZE_MAX);
     stream->session = check_uint(checker, item, "session", 0);
     stream->resumable = check_bool(checker, item, "resumable");
     stream->wants_renewal = check_bool(checker, item, "renew");
     stream->heard_ns = check_int(checker, item, "heard", 0, TIME_MAX_NS, 0);
     stream->disconnected = true;
-    loader->stream->ended = check_bool(checker, item, "ended");
-    stream_keep_note(loader->stream, check_text(checker, item, "note", NOTE_SIZE_MAX));
+    stream->ended = check_bool(checker, item, "ended");
+    stream_keep_position(loader->stream, position, check_text(checker, item, "note", NOTE_SIZE_MAX));
     const msgpack_object *aliases = check_array(checker, item, "aliases");
     each_item (alias, aliases)
         stream_table_add_alias(loader->model->streams, loader->stream, as_uint(alias, 0));

@@ -7,5 +7,6 @@ aggregator_sources += files(
   'model.c',
   'records.c',
   'save.c',
+  'snapshot.c',
   'stream_table.c',
 )

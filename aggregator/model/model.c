@@ -1,9 +1,6 @@
 #include "aggregator/model/eviction.h"
 #include "aggregator/model/state.h"
 
-/* For so long, what an absent agent may still send is worth more than the detail that is evicted to keep its ids. */
-#define RETURN_AWAITED_NS (3600 * SECOND_NS)
-
 struct model *model_create(struct budget *budget, const struct windows *windows, const struct archive_files *files)
 {
     struct model *model = budget_alloc(budget, sizeof *model);
@@ -30,46 +27,14 @@ void model_destroy(struct model *model)
         job_destroy(*job);
     array_free(model->budget, &model->jobs);
     ledger_free(&model->ledger);
-    buffer_free(&model->columns.space);
+    buffer_free(&model->columns);
     budget_free(model->budget, model->warning);
     budget_free(model->budget, model);
 }
 
-/* Ends the streams of agents that are disconnected and have been silent for that long, since a stream keeps its job and
- * its ids in memory. An agent that comes back afterwards starts afresh. */
-static void give_up_on_agents(struct model *model, int64_t now_ns, int64_t silent_ns)
-{
-    struct stream_entry *entry;
-    for (size_t i = 0; (entry = stream_table_at(model->streams, i)); i++) {
-        struct model_stream *stream = &entry->stream;
-        if (entry->ended || !stream->disconnected || now_ns - MAX(stream->heard_ns, model->awake_ns) < silent_ns)
-            continue;
-        if (!stream->resumable)
-            ledger_add(&model->ledger, (struct loss){LOSS_LOST, UNIT_AGENT,
-                                                     TEXT("agents went away for good, with whatever they had not sent"),
-                                                     1, model_stream_job(stream)});
-        model_end_stream(model, stream, now_ns);
-        stream->session = 0;
-    }
-}
-
 void model_make_room(struct model *model, int64_t now_ns)
 {
-    struct eviction *eviction = model->eviction;
-    model->awake_ns = model->awake_ns ? model->awake_ns : now_ns;
-    if (!eviction_begin(eviction, model->image_count > 0, now_ns))
-        return;
-    model->revision++;
-    if (eviction_is_above(eviction, EVICT_DOWN_TO))
-        give_up_on_agents(model, now_ns, RETURN_AWAITED_NS);
-    eviction_archive_jobs(eviction);
-    if (!eviction_drop_detail(eviction, now_ns))
-        return;
-    if (eviction_is_above(eviction, EVICT_ABOVE)) {
-        give_up_on_agents(model, now_ns, GONE_AFTER_NS);
-        eviction_archive_jobs(eviction);
-    }
-    eviction_end(eviction);
+    model->revision += eviction_run(model->eviction, model->image_count > 0, now_ns);
 }
 
 bool model_is_pinned(const struct model *model)
@@ -89,7 +54,7 @@ void model_advance(struct model *model, int64_t now_ns)
 
 void model_expire(struct model *model, int64_t now_ns, int64_t keep_ns)
 {
-    give_up_on_agents(model, now_ns, MAX(keep_ns, GONE_AFTER_NS));
+    model->revision += eviction_give_up_on_agents(model->eviction, now_ns, MAX(keep_ns, GONE_AFTER_NS));
     for (size_t i = model->jobs.count; i--;) {
         const struct job *job = model->jobs.items[i];
         if (!job->stream_count && now_ns - (job->origin_ns + job->last_ns) > keep_ns) {
@@ -148,7 +113,7 @@ struct model_stream *model_open_stream(struct model *model, struct text key, int
         }
         entry = stream_table_add(model->streams, key);
     }
-    entry->ended = entry->stream.disconnected = false;
+    entry->stream.ended = entry->stream.disconnected = false;
     entry->stream.heard_ns = now_ns;
     model->revision++;
     return &entry->stream;

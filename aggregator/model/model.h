@@ -25,14 +25,10 @@ bool model_is_pinned(const struct model *model);
 
 /* The part of a stream that a checkpoint holds. The model sets the first group; the server sets the rest. */
 struct model_stream {
-    char key[STREAM_KEY_LENGTH_MAX];
-    size_t key_length;
-    uint64_t applied; /* the last sequence number */
-    uint64_t records; /* in batches 1 to `applied` */
-    char position[POSITION_SIZE_MAX];
-    size_t position_size;
-    char *note;
-    size_t note_size;
+    struct text key, position, note; /* the model owns their bytes */
+    uint64_t applied;                /* the last sequence number */
+    uint64_t records;                /* in batches 1 to `applied` */
+    bool ended;
     bool wants_renewal; /* some of its ids stand for (other) now, so the agent should forget them all */
 
     uint64_t session;  /* of the agent that sends it */
@@ -52,8 +48,6 @@ struct model_stream *model_open_stream(struct model *model, struct text key, int
 
 /* The source has ended. The stream keeps `applied` and its position, and loses its ids. */
 void model_end_stream(struct model *model, struct model_stream *stream, int64_t now_ns);
-
-bool model_stream_has_ended(struct model_stream *stream);
 
 /* The job that the stream reports on; empty if it has none, or several. */
 struct text model_stream_job(struct model_stream *stream);

@@ -1,5 +1,5 @@
-#include "aggregator/model/records.h"
-
+/* The records of a batch into rows. */
+#include "aggregator/model/state.h"
 #include "aggregator/query/metrics.h"
 #include "base/vector.h"
 

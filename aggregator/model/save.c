@@ -156,8 +156,7 @@ static void save_slices(struct image *image, struct node *node)
         pack_int(packer, "start", slice->start_ns);
         if (slice->reach_ns != slice->start_ns)
             pack_int(packer, "reach", slice->reach_ns);
-        if (slice->is_history)
-            pack_bool(packer, "thinned", true);
+        pack_if_true(packer, "thinned", slice->is_history);
         pack_end(packer);
     }
     end_entry(image);
@@ -236,17 +235,17 @@ static void save_stream(struct image *image, const struct stream_entry *entry)
 {
     const struct model_stream *stream = &entry->stream;
     struct packer *packer = begin_item(image, "stream");
-    pack_bytes(packer, "key", (struct text){stream->key, stream->key_length});
+    pack_bytes(packer, "key", stream->key);
     pack_uint(packer, "applied", stream->applied);
     pack_uint(packer, "records", stream->records);
-    pack_bytes(packer, "position", (struct text){stream->position, stream->position_size});
+    pack_bytes(packer, "position", stream->position);
     pack_uint(packer, "session", stream->session);
     pack_bool(packer, "resumable", stream->resumable);
     pack_bool(packer, "renew", stream->wants_renewal);
     pack_int(packer, "heard", stream->heard_ns);
-    pack_bool(packer, "ended", entry->ended);
-    if (stream->note_size)
-        pack_bytes(packer, "note", (struct text){stream->note, stream->note_size});
+    pack_bool(packer, "ended", entry->stream.ended);
+    if (stream->note.length)
+        pack_bytes(packer, "note", stream->note);
     if (entry->aliases.count) {
         pack_array(packer, "aliases");
         array_each (alias, &entry->aliases)

@@ -1,7 +1,8 @@
 /* The parts of a model. Calls go down this list and never up:
  *
  *   ingest.c, records.c           batches into rows
- *   model.c                       time: ageing, expiry, absent agents, and when to evict
+ *   snapshot.c                    the agents, and the choice of jobs
+ *   model.c                       streams, ageing and expiry
  *   eviction.c                    what to give up to stay within the budget
  *   save.c, load.c                images
  *   stream_table.c, archive.c, ledger.c
@@ -26,10 +27,9 @@ struct model {
     uint64_t revision, dropped_stream_count;
     char *warning;
     size_t image_count;
-    int64_t awake_ns; /* since when it has run; silence before then does not count against an agent */
 
     size_t number_count_max; /* of a job's sites, and of a node's threads; tests lower it */
-    struct column_reader columns;
+    struct buffer columns;   /* what those of one batch unpack to */
 };
 
 /* Evicts until the model is well within its budget. */
@@ -38,5 +38,9 @@ void model_make_room(struct model *model, int64_t now_ns);
 /* A copy of an archived job, for the caller to destroy. */
 struct job *model_read_archived(struct model *model, struct archived_job *archived, int64_t now_ns,
                                 struct error *error);
+
+/* Adds a table's records, which have been checked, to a slice. */
+void records_add(struct ledger *ledger, struct id_map *ids, struct intake *intake, const struct table *table,
+                 int64_t from_ns, int64_t to_ns);
 
 #endif

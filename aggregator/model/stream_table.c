@@ -8,11 +8,6 @@ struct stream_table {
     struct map aliases; /* to indices in `all` */
 };
 
-static uint64_t stream_key(const struct stream_entry *entry)
-{
-    return text_hash((struct text){entry->stream.key, entry->stream.key_length}, 0);
-}
-
 struct stream_table *stream_table_create(struct budget *budget)
 {
     struct stream_table *streams = budget_alloc(budget, sizeof *streams);
@@ -46,14 +41,19 @@ struct stream_entry *stream_table_find_alias(const struct stream_table *streams,
     return stream_table_at(streams, map_get(&streams->aliases, text_hash(key, 0)));
 }
 
+static struct text copy_to(char *room, struct text text)
+{
+    if (text.length)
+        memcpy(room, text.bytes, text.length);
+    return (struct text){room, text.length};
+}
+
 struct stream_entry *stream_table_add(struct stream_table *streams, struct text key)
 {
     struct stream_entry *entry = budget_alloc(streams->budget, sizeof *entry);
     entry->id_maps.indices.budget = streams->budget;
-    entry->stream.key_length = MIN(key.length, sizeof entry->stream.key);
-    if (key.length)
-        memcpy(entry->stream.key, key.bytes, entry->stream.key_length);
-    return *keyed_add(&streams->all, stream_key(entry)) = entry;
+    entry->stream.key = copy_to(entry->key, text_head(key, sizeof entry->key));
+    return *keyed_add(&streams->all, text_hash(entry->stream.key, 0)) = entry;
 }
 
 static void drop_alias(struct stream_table *streams, uint64_t alias)
@@ -76,20 +76,20 @@ void stream_table_add_alias(struct stream_table *streams, struct stream_entry *e
     if (entry->aliases.count == ALIAS_COUNT_MAX)
         drop_alias(streams, entry->aliases.items[0]);
     *array_push(streams->budget, &entry->aliases) = alias;
-    map_put(&streams->aliases, alias, keyed_index(&streams->all, stream_key(entry)));
+    map_put(&streams->aliases, alias, keyed_index(&streams->all, text_hash(entry->stream.key, 0)));
 }
 
 void stream_table_remove(struct stream_table *streams, struct stream_entry *entry)
 {
     while (entry->aliases.count)
         drop_alias(streams, entry->aliases.items[0]);
-    uint32_t index = keyed_index(&streams->all, stream_key(entry));
+    uint32_t index = keyed_index(&streams->all, text_hash(entry->stream.key, 0));
     const struct stream_entry *last = streams->all.items[streams->all.count - 1];
-    keyed_remove(&streams->all, index, stream_key(entry), stream_key(last));
+    keyed_remove(&streams->all, index, text_hash(entry->stream.key, 0), text_hash(last->stream.key, 0));
     array_each (alias, &last->aliases)
         map_put(&streams->aliases, *alias, index);
     array_free(streams->budget, &entry->aliases);
-    budget_free(streams->budget, entry->stream.note);
+    budget_free(streams->budget, (char *)entry->stream.note.bytes);
     budget_free(streams->budget, entry);
 }
 
@@ -122,13 +122,13 @@ void stream_forget_ids(struct stream_entry *entry)
     entry->stream.wants_renewal = false;
 }
 
-void stream_keep_note(struct stream_entry *entry, struct text note)
+void stream_keep_position(struct stream_entry *entry, struct text position, struct text note)
 {
-    if (!note.length)
-        return;
-    entry->stream.note = budget_resize(entry->id_maps.indices.budget, entry->stream.note, note.length);
-    entry->stream.note_size = note.length;
-    memcpy(entry->stream.note, note.bytes, note.length);
+    struct model_stream *stream = &entry->stream;
+    stream->position = copy_to(entry->position, position);
+    if (note.length)
+        stream->note =
+            copy_to(budget_resize(entry->id_maps.indices.budget, (char *)stream->note.bytes, note.length), note);
 }
 
 void stream_mark_ended(struct stream_entry *entry, int64_t now_ns)
@@ -144,12 +144,7 @@ void stream_mark_ended(struct stream_entry *entry, int64_t now_ns)
             thread->ended_ns = MIN(thread->ended_ns, ended_ns);
     }
     keyed_free(&entry->id_maps);
-    entry->ended = true;
-}
-
-bool model_stream_has_ended(struct model_stream *stream)
-{
-    return stream_entry_of(stream)->ended;
+    entry->stream.ended = true;
 }
 
 struct text model_stream_job(struct model_stream *stream)
@@ -166,7 +161,7 @@ struct text model_stream_job(struct model_stream *stream)
 enum agent_state stream_state(const struct stream_entry *entry, int64_t now_ns)
 {
     int64_t silent_ns = now_ns - entry->stream.heard_ns;
-    if (entry->ended)
+    if (entry->stream.ended)
         return AGENT_ENDED;
     return entry->stream.disconnected || silent_ns >= GONE_AFTER_NS ? AGENT_GONE
            : silent_ns >= LATE_AFTER_NS                             ? AGENT_LATE

@@ -19,7 +19,7 @@ struct id_map {
 
 struct stream_entry {
     struct model_stream stream; /* first, so that a pointer to either can be cast to the other */
-    bool ended;
+    char key[STREAM_KEY_LENGTH_MAX], position[POSITION_SIZE_MAX];
     KEYED(struct id_map) id_maps;
     ARRAY(uint64_t) aliases; /* their hashes, oldest first */
 };
@@ -49,7 +49,7 @@ struct id_map *stream_add_ids(struct stream_entry *entry, struct job *job, struc
 void stream_forget_ids(struct stream_entry *entry);
 
 /* An empty note leaves the old one. */
-void stream_keep_note(struct stream_entry *entry, struct text note);
+void stream_keep_position(struct stream_entry *entry, struct text position, struct text note);
 void stream_mark_ended(struct stream_entry *entry, int64_t now_ns);
 enum agent_state stream_state(const struct stream_entry *entry, int64_t now_ns);
 

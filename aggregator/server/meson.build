@@ -1,11 +1,10 @@
 aggregator_sources += files(
-  'batch_interval.c',
   'ceiling.c',
   'clock_offset.c',
-  'connect_storm.c',
   'credit.c',
   'finding_hook.c',
   'listener.c',
+  'overload.c',
   'peers.c',
   'queries.c',
   'requests.c',

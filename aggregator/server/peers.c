@@ -2,8 +2,7 @@
 
 #include <assert.h>
 
-#include "aggregator/server/batch_interval.h"
-#include "aggregator/server/connect_storm.h"
+#include "aggregator/server/overload.h"
 #include "base/keyed.h"
 #include "base/units.h"
 

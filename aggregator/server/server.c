@@ -24,6 +24,7 @@ static const int stop_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
 struct server {
     struct server_options options;
+    const struct aggregator_settings *settings;
     struct server_context context;
     struct handlers handlers;
     struct lock lock;
@@ -55,11 +56,12 @@ static void on_lock_renewed(uv_work_t *renewal, int status)
 
 static bool is_job_over(const struct server *server, const struct stream_activity *activity, int64_t now_ns)
 {
-    if (!server->options.expected_agents || activity->lease_count || now_ns - activity->interrupted_ns < RETURN_WAIT_NS)
+    size_t expected_count = (size_t)server->settings->until_done;
+    if (!expected_count || activity->lease_count || now_ns - activity->interrupted_ns < RETURN_WAIT_NS)
         return false;
-    if (server->options.is_supervised && poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) <= 0)
+    if (server->settings->is_supervised && poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, 0) <= 0)
         return false;
-    return activity->agents_seen >= server->options.expected_agents ||
+    return activity->agents_seen >= expected_count ||
            now_ns - activity->joined_ns > (activity->agents_seen ? NEXT_AGENT_WAIT_NS : FIRST_AGENT_WAIT_NS);
 }
 
@@ -92,8 +94,8 @@ static void on_tick(uv_timer_t *tick)
     peers_review(server->handlers.peers);
     if (!socket_is_paused(context->socket))
         drop_expired(context, &server->handlers);
-    if (server->options.keep_ns)
-        model_expire(context->model, context->now_ns, server->options.keep_ns);
+    if (server->settings->keep_ns)
+        model_expire(context->model, context->now_ns, server->settings->keep_ns);
     model_advance(context->model, context->now_ns);
     if (server->hook)
         finding_hook_run(server->hook, context->model, context->now_ns);
@@ -177,7 +179,7 @@ static int listen_and_publish(struct server *server, struct error *error)
         endpoint.address_count = MIN(endpoint.address_count + 1, ADDRESS_COUNT_MAX);
         memcpy(endpoint.addresses[endpoint.address_count - 1], local, sizeof local);
     }
-    if (!server->options.is_quiet)
+    if (!server->settings->quiet)
         log_start(server, &endpoint);
     struct buffer text = {0};
     endpoint_format(&endpoint, &text);
@@ -204,8 +206,8 @@ static int serve(struct server *server, struct error *error)
 {
     struct server_context *context = &server->context;
     server->handlers = handlers_create(context, &server->checkpoint, &server->lock);
-    if (server->options.on_finding)
-        server->hook = finding_hook_create(server->options.on_finding, server->options.settle_ns);
+    if (server->settings->on_finding)
+        server->hook = finding_hook_create(server->settings->on_finding, server->settings->settle_ns);
     server->renewal.data = server;
     server->tick = loop_timer(&context->loop, server);
     timer_start(server->tick, on_tick, TICK_NS);
@@ -248,7 +250,7 @@ static void close_server(struct server *server)
 
 int server_run(const struct server_options *options, struct error *error)
 {
-    struct server server = {.options = *options};
+    struct server server = {.options = *options, .settings = options->settings};
     struct server_context *context = &server.context;
     int status = uv_loop_init(&context->loop);
     if (status < 0)

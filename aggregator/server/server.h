@@ -3,18 +3,25 @@
 #define AGGREGATOR_SERVER_SERVER_H
 
 #include "aggregator/model/model.h"
+#include "proto/state.h"
 
+/* As `perfweir serve --help` describes them. */
+struct aggregator_settings {
+    const char *listen, *windows, *on_finding;
+    size_t memory;
+    int64_t node_count, keep_ns, until_done, settle_ns;
+    bool quiet;
+    bool is_supervised; /* `until_done` does not stop it before its standard input has ended */
+    struct state_options state;
+};
+
+/* The settings, and what was worked out from them. */
 struct server_options {
+    const struct aggregator_settings *settings;
     const char *directory;
     const char *address; /* from address_resolve */
     size_t memory;
     struct windows windows;
-    size_t expected_agents; /* if not 0, it stops when that many have come, and all have ended or gone */
-    bool is_supervised;     /* but not before its standard input has ended */
-    int64_t keep_ns;        /* if not 0, a job is forgotten this long after its end */
-    bool is_quiet;          /* says only what is wrong */
-    const char *on_finding; /* a shell command, or NULL */
-    int64_t settle_ns;
 };
 
 /* Serves until SIGTERM, SIGINT or SIGHUP, and leaves a checkpoint. -EBUSY if another aggregator has the directory. */

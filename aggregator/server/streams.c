@@ -47,15 +47,10 @@ const struct stream_activity *streams_activity(const struct streams *streams)
     return &streams->activity;
 }
 
-static struct text key_of(const struct model_stream *stream)
-{
-    return (struct text){stream->key, stream->key_length};
-}
-
 static struct ack make_ack(const struct server_context *context, const struct lease *lease)
 {
     struct ack ack = {
-        .stream = key_of(lease->stream),
+        .stream = lease->stream->key,
         .applied = lease->stream->applied,
         .durable = lease->durable.applied,
         .ended = lease->durable.ended,
@@ -183,8 +178,7 @@ static int handle_open(struct streams *streams, const struct request *request, s
     stream->resumable = open.resumable;
     struct lease *lease = lease_create(streams, peer, stream, durable);
     lease->is_sparse = open.sparse;
-    struct opened opened = {make_ack(context, lease), same_session, stream->records,
-                            (struct text){stream->position, stream->position_size}};
+    struct opened opened = {make_ack(context, lease), same_session, stream->records, stream->position};
     opened_pack(&context->reply, &opened);
     peer_reply(peer);
     return 0;
@@ -201,10 +195,10 @@ static int handle_find(struct server_context *context, const struct request *req
     struct model_stream *stream = model_resolve_stream(context->model, found.key);
     if (stream) {
         const struct lease *lease = stream->lease;
-        found.stream = key_of(stream);
-        found.position = (struct text){stream->position, stream->position_size};
-        found.note = (struct text){stream->note, stream->note_size};
-        found.has_ended = model_stream_has_ended(stream);
+        found.stream = stream->key;
+        found.position = stream->position;
+        found.note = stream->note;
+        found.has_ended = stream->ended;
         found.is_leased = !found.has_ended && lease && lease->peer->descriptor >= 0;
     }
     found_pack(&context->reply, &found);
@@ -216,7 +210,7 @@ static int handle_find(struct server_context *context, const struct request *req
 static struct lease *find_lease(struct server_context *context, const struct peer *peer, struct text key)
 {
     struct lease *lease = LIST_FIRST(&peer->leases);
-    if (lease && text_equals(key_of(lease->stream), key))
+    if (lease && text_equals(lease->stream->key, key))
         return lease;
     struct model_stream *stream = model_find_stream(context->model, key);
     lease = stream ? stream->lease : NULL;

@@ -4,6 +4,5 @@ aggregator_sources += files(
   'job.c',
   'members.c',
   'sites.c',
-  'snapshot.c',
   'writer.c',
 )

@@ -2,11 +2,6 @@
 
 #include "aggregator/query/metrics.h"
 
-struct catalog catalog_make(struct budget *budget)
-{
-    return (struct catalog){.budget = budget, .site_numbers.budget = budget, .counters.indices.budget = budget};
-}
-
 void catalog_free(struct catalog *catalog)
 {
     array_each (site, &catalog->sites)

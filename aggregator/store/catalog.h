@@ -46,7 +46,6 @@ struct catalog {
     ARRAY(struct column_entry) columns;
 };
 
-struct catalog catalog_make(struct budget *budget);
 void catalog_free(struct catalog *catalog);
 
 /* Finds or adds a site; its `parent` is a number of this catalog. The first definition of a key stands, unless a later

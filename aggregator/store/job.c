@@ -10,7 +10,7 @@ struct job *job_create(struct budget *budget, struct text name, const struct win
     *job = (struct job){
         .budget = budget,
         .name = text_copy_valid(budget, name),
-        .catalog = catalog_make(budget),
+        .catalog = {.budget = budget, .site_numbers.budget = budget, .counters.indices.budget = budget},
         .nodes.indices.budget = budget,
         .origin_ns = origin_ns,
         .windows = *windows,

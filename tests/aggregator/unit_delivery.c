@@ -1,7 +1,6 @@
-#include "aggregator/server/batch_interval.h"
 #include "aggregator/server/clock_offset.h"
-#include "aggregator/server/connect_storm.h"
 #include "aggregator/server/credit.h"
+#include "aggregator/server/overload.h"
 #include "proto/batch.h"
 #include "tests/helpers/testing.h"
 

@@ -6,14 +6,14 @@ enum { COUNT_MAX = 3000 };
 struct trip {
     struct buffer frame, scratch;
     struct unpacker unpacker;
-    struct column_reader reader;
+    struct buffer space;
     struct error error;
 };
 
 static const msgpack_object *send_column(struct trip *trip, const uint64_t *values, size_t count)
 {
     struct packer packer = {.out = &trip->frame};
-    trip->frame.length = trip->reader.space.length = 0;
+    trip->frame.length = trip->space.length = 0;
     pack_map(&packer, NULL);
     column_pack(&packer, "values", values, count, true, &trip->scratch);
     pack_end(&packer);
@@ -36,17 +36,17 @@ TEST(a_column_comes_back_in_each_form_and_not_with_another_count)
         lz4_count += field(field(map, "values"), "lz4") != NULL;
 
         struct checker checker = {.error = &trip.error};
-        struct column column = column_read(&trip.reader, &checker, map, "values", count);
+        struct column column = column_read(&trip.space, &checker, map, "values", count);
         assert_int_equal(checker.status, 0);
         for (size_t i = 0; i < count; i++)
             assert_int_equal(column_at(column, i), values[i]);
-        column_read(&trip.reader, &checker, map, "values", 8 * count + 9);
+        column_read(&trip.space, &checker, map, "values", 8 * count + 9);
         assert_int_not_equal(checker.status, 0);
     }
     assert_true(sparse_count > 50 && lz4_count > 50);
     buffer_free(&trip.frame);
     buffer_free(&trip.scratch);
-    buffer_free(&trip.reader.space);
+    buffer_free(&trip.space);
     unpacker_free(&trip.unpacker);
 }
 

@@ -1,4 +1,4 @@
-/* The top of a snapshot: the ledger, the agents, and which jobs there is room for. */
+/* The top of a snapshot: the ledger, the agents, and which jobs there is room for. ../snapshot/ writes each job. */
 #include <errno.h>
 
 #include "aggregator/model/state.h"

@@ -1,12 +1,35 @@
-#include "aggregator/server/batch_interval.h"
+#include "aggregator/server/overload.h"
 
 #include "proto/control.h"
 
+#define LULL_NS SECOND_NS /* a storm ends when fewer than ARRIVALS_MIN agents arrive in this time */
+#define LENGTH_MAX_NS (30 * SECOND_NS)
 #define REVIEW_NS (8 * SECOND_NS) /* long enough for every agent to follow a change */
 #define BUSY_ABOVE 0.55           /* of one core */
 #define CALM_BELOW 0.45
 
+enum { ARRIVALS_MIN = 64 };
 enum { AGENTS_MIN = 256 }; /* with fewer, a high load comes from files, which longer batches do not help */
+
+void connect_storm_note_arrival(struct connect_storm *storm, size_t agent_count, int64_t now_ns)
+{
+    if (now_ns - storm->counted_since_ns > LULL_NS) {
+        storm->counted_since_ns = now_ns;
+        storm->arrivals = 0;
+    }
+    if (++storm->arrivals < ARRIVALS_MIN || agent_count < AGENTS_MIN)
+        return;
+    storm->counted_since_ns = now_ns;
+    storm->arrivals = 0;
+    if (now_ns - storm->began_ns > 2 * LENGTH_MAX_NS)
+        storm->began_ns = now_ns;
+    storm->until_ns = MIN(now_ns + LULL_NS, storm->began_ns + LENGTH_MAX_NS);
+}
+
+bool connect_storm_is_on(const struct connect_storm *storm, int64_t now_ns)
+{
+    return now_ns < storm->until_ns;
+}
 
 void batch_interval_review(struct batch_interval *interval, size_t agent_count, int64_t cpu_ns, int64_t now_ns)
 {

@@ -1,0 +1,44 @@
+/* Two ways in which an aggregator slows its agents down when they are many. */
+#ifndef AGGREGATOR_SERVER_OVERLOAD_H
+#define AGGREGATOR_SERVER_OVERLOAD_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/clock.h"
+
+/* Detects many agents connecting at once, as at the start of a large job or after a restart.
+ *
+ * ZeroMQ accepts one connection for each round over the established ones. If connected agents began to send their
+ * spools, the rest would time out and retry for minutes. So no credit is granted during a storm.
+ * All zeros is a new one. */
+struct connect_storm {
+    int64_t counted_since_ns;
+    size_t arrivals;
+    int64_t began_ns, until_ns;
+};
+
+/* `agent_count` includes the newcomer. */
+void connect_storm_note_arrival(struct connect_storm *storm, size_t agent_count, int64_t now_ns);
+
+/* True for at most half of the time, however agents come and go. */
+bool connect_storm_is_on(const struct connect_storm *storm, int64_t now_ns);
+
+/* How often live agents should send. A batch costs nearly the same whatever time it covers, so an aggregator that many
+ * agents keep busy asks for longer ones, and has time left for its viewers. Totals stay exact; they only arrive later.
+ * All zeros is a new one. */
+struct batch_interval {
+    int64_t extra_ns; /* beyond the usual second */
+    int64_t reviewed_ns, cpu_ns;
+};
+
+/* A few times a second, with all the CPU time of the process so far. */
+void batch_interval_review(struct batch_interval *interval, size_t agent_count, int64_t cpu_ns, int64_t now_ns);
+
+/* 0 while agents may send as they please. */
+static inline int64_t batch_interval_ns(const struct batch_interval *interval)
+{
+    return interval->extra_ns ? SECOND_NS + interval->extra_ns : 0;
+}
+
+#endif
