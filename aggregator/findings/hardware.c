@@ -76,40 +76,26 @@ static double running_share(const struct rollup *rollup, size_t index)
     return wide_to_double(rollup->threads.items[index].usage.weight) / fmin((double)lived_ns, covered_ns);
 }
 
-/* Whether two or more workers fill one CPU between them, and each gets too little of it. */
-static bool share_cpu(const struct placement *placement, const struct residency *first, const struct residency *end,
-                      double covered_ns, struct sharing *sharing)
+/* With `same_cpu`, whether two or more workers fill one CPU between them, and each gets too little of it. Without,
+ * whether two workers each fill a hardware thread of one core. */
+static bool is_shared(const struct rollup *rollup, const struct residency *first, const struct residency *end,
+                      bool same_cpu, double full_ns, struct sharing *sharing)
 {
-    const struct rollup *rollup = placement->rollup;
     size_t count = 0;
-    double starved_weight = 0;
+    double weight = 0;
     for (const struct residency *residency = first; residency < end; residency++) {
         if (!rollup->threads.items[residency->thread].worker ||
-            !(running_share(rollup, residency->thread) < STARVED_BELOW))
+            !(same_cpu ? running_share(rollup, residency->thread) < STARVED_BELOW : residency->weight >= full_ns))
             continue;
-        starved_weight += residency->weight;
+        weight += residency->weight;
         if (count < 2)
             sharing->threads[count++] = residency->thread;
     }
-    if (count < 2 || starved_weight < CPU_FULL_FROM * covered_ns)
+    if (count < 2 || weight < full_ns)
         return false;
     sharing->location = first->location;
-    sharing->lost_share = 1 - running_share(rollup, sharing->threads[0]);
+    sharing->lost_share = same_cpu ? 1 - running_share(rollup, sharing->threads[0]) : NAN;
     return true;
-}
-
-/* Whether two workers each fill a hardware thread of one core. */
-static bool share_core(const struct placement *placement, const struct residency *first, const struct residency *end,
-                       double covered_ns, struct sharing *sharing)
-{
-    size_t count = 0;
-    for (const struct residency *residency = first; residency < end && count < 2; residency++)
-        if (placement->rollup->threads.items[residency->thread].worker &&
-            residency->weight >= CPU_FULL_FROM * covered_ns)
-            sharing->threads[count++] = residency->thread;
-    sharing->location = first->location;
-    sharing->lost_share = NAN;
-    return count == 2;
 }
 
 /* Returns how many CPUs or cores of the node are shared, and describes the first. */
@@ -117,13 +103,12 @@ static size_t count_shared(const struct placement *placement, const struct node_
                            struct sharing *first)
 {
     size_t count = 0;
-    double weight;
+    double weight, full_ns = CPU_FULL_FROM * (double)node->covered_ns;
     for (const struct residency *residency = placement->residencies.items, *end;
          residency < placement->residencies.items + placement->residencies.count; residency = end) {
         struct sharing sharing;
         end = placement_group_end(placement, residency, same_cpu, &weight);
-        if ((same_cpu ? share_cpu : share_core)(placement, residency, end, (double)node->covered_ns, &sharing) &&
-            !count++)
+        if (is_shared(placement->rollup, residency, end, same_cpu, full_ns, &sharing) && !count++)
             *first = sharing;
     }
     return count;

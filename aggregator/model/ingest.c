@@ -158,22 +158,12 @@ static uint32_t define_site(struct id_map *ids, struct site site)
     return site_ref(catalog, number, site.category == CATEGORY_OPENMP || is_openmp_body(site.name));
 }
 
-static uint32_t define_device(struct node *node, const msgpack_object *map)
-{
-    uint32_t number = node_device(node, as_text(field(map, "name")));
-    if (field(map, "rank")) {
-        node->devices.items[number].has_rank = true;
-        node->devices.items[number].rank = (uint32_t)as_uint(field(map, "rank"), 0);
-    }
-    return number;
-}
-
 /* Returns the number, or the site ref, that the id stands for from now on. */
 static uint32_t define(struct batch *batch, struct id_map *ids, enum name_kind kind, const msgpack_object *map)
 {
     struct job *job = ids->job;
     if (kind == NAME_DEVICE)
-        return define_device(ids->node, map);
+        return node_device(ids->node, &batch->checker, map);
     if (kind == NAME_COUNTER)
         return catalog_counter(&job->catalog, as_text(field(map, "name")), as_bool(field(map, "mean")));
     if (kind != NAME_THREAD)

@@ -188,10 +188,7 @@ static void load_thread(struct loader *loader, const msgpack_object *item)
 static void load_device(struct loader *loader, const msgpack_object *item)
 {
     size_t next = loader->node->devices.count;
-    uint32_t number = node_device(loader->node, read_label(loader, item, "name"));
-    expect(loader, number == next, "device");
-    loader->node->devices.items[number].has_rank = field(item, "rank") != NULL;
-    loader->node->devices.items[number].rank = (uint32_t)check_int(&loader->checker, item, "rank", 0, UINT32_MAX, 0);
+    expect(loader, node_device(loader->node, &loader->checker, item) == next, "device");
 }
 
 static void load_cpu(struct loader *loader, const msgpack_object *item)

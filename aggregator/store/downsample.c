@@ -26,11 +26,6 @@ static uint64_t total_key(uint32_t site)
     return row_key(ROW_SITE_TOTAL, site, 0, 0);
 }
 
-static uint64_t saturated(struct wide value)
-{
-    return value.high ? UINT64_MAX : value.low;
-}
-
 struct wide row_weight(const struct packed_row *packed)
 {
     enum row_kind kind = key_kind(packed->key);
@@ -52,7 +47,8 @@ void weigh_sites(const struct sorted_run *sorted_run, struct tally *weights)
         uint64_t *weight = tally_find(weights, key_site(key));
         if (!weight)
             weight = tally_append(weights, key_site(key));
-        *weight = saturated(wide_sum(wide_of(*weight), row_weight(&cursor.row)));
+        struct wide sum = wide_sum(wide_of(*weight), row_weight(&cursor.row));
+        *weight = sum.high ? UINT64_MAX : sum.low;
     }
 }
 

@@ -132,7 +132,7 @@ struct thread thread_of(const struct thread_entry *entry)
                            entry->rank, entry->role, entry->ended_ns != FOREVER_NS};
 }
 
-uint32_t node_device(struct node *node, struct text name)
+static uint32_t find_or_add_device(struct node *node, struct text name)
 {
     char *valid =
         text_copy_valid(node->budget, node->devices.count < DEVICE_COUNT_MAX - 1 ? name : TEXT(OTHER_SITE_NAME));
@@ -144,6 +144,15 @@ uint32_t node_device(struct node *node, struct text name)
     }
     *array_push(node->budget, &node->devices) = (struct device_entry){.name = valid};
     return (uint32_t)node->devices.count - 1;
+}
+
+uint32_t node_device(struct node *node, struct checker *checker, const msgpack_object *map)
+{
+    uint32_t number = find_or_add_device(node, check_text(checker, map, "name", LABEL_LENGTH_MAX));
+    struct device_entry *device = &node->devices.items[number];
+    device->has_rank |= field(map, "rank") != NULL;
+    device->rank = (uint32_t)check_int(checker, map, "rank", 0, UINT32_MAX, device->rank);
+    return number;
 }
 
 static bool is_alone_on_core(const struct node *node, const struct cpu_place *place)

@@ -104,8 +104,8 @@ struct thread thread_of(const struct thread_entry *entry);
 /* For a loader: false if the number, or the pid and tid, are in use. */
 bool node_restore_thread(struct node *node, uint32_t number, const struct thread *thread);
 
-/* Past DEVICE_COUNT_MAX, the last device stands for the rest. */
-uint32_t node_device(struct node *node, struct text name);
+/* Finds or adds the device that the map describes. Past DEVICE_COUNT_MAX, the last device stands for the rest. */
+uint32_t node_device(struct node *node, struct checker *checker, const msgpack_object *map);
 void node_place_cpu(struct node *node, const struct cpu_place *place);
 
 /* A CPU that no batch has described is a core of its own. */
