@@ -60,72 +60,44 @@ static struct rank_figures *rank_of(struct rollup *rollup, uint32_t node, uint32
     return keyed_find(&rollup->ranks, rank);
 }
 
-/* Threads that follow each other and share a process and a rank, as most do. */
-struct team {
-    struct usage usage;
-    struct workers workers;
-};
-
-/* Adds up the team that begins at `*number`, and moves that past it. */
-static struct team count_team(struct rollup *rollup, struct node_figures *node, size_t *number, uint32_t rank_index)
+static void add_worker(struct workers *workers, const struct thread_figures *thread)
 {
-    const struct thread_entry *entries = node->node->threads.items, *entry = entries + *number;
-    uint64_t key = thread_process_key(entry);
-    struct thread_figures *thread = &rollup->threads.items[node->first_thread + *number];
-    struct team team = {0};
-    struct wide longest = rollup->longest;
-    for (; entry < entries + node->node->threads.count && thread_process_key(entry) == key; entry++, thread++) {
-        if (!thread->shown)
-            continue;
-        thread->rank = rank_index;
-        usage_add(&team.usage, thread->usage);
-        if (!thread_is_other(entry))
-            longest = wide_max(longest, thread->usage.weight);
-        if (thread->worker) {
-            team.workers.count++;
-            team.workers.useful += wide_to_double(thread->usage.useful);
-        } else {
-            rollup->helper_count += !thread_is_other(entry);
-            usage_add(&rollup->helpers_usage, thread->usage);
-        }
-    }
-    rollup->longest = longest;
-    *number = (size_t)(entry - entries);
-    return team;
+    workers->count++;
+    workers->useful += wide_to_double(thread->usage.useful);
 }
 
 static void count_threads(struct rollup *rollup, struct node_figures *node)
 {
-    const struct thread_entry *entries = node->node->threads.items;
-    struct thread_figures *threads = rollup->threads.items + node->first_thread;
-    size_t count = node->node->threads.count;
-    int64_t all_worked_until_ns = FOREVER_NS;
-    for (size_t i = 0; i < count; i++) {
-        if (wide_is_zero(threads[i].usage.weight))
-            threads[i].shown &= thread_lives_in(&entries[i], rollup->span.start_ns, rollup->span.end_ns);
-        if (threads[i].worker)
-            all_worked_until_ns = MIN(all_worked_until_ns, entries[i].worked_until_ns);
-    }
-    node->all_worked_until_ns = all_worked_until_ns;
-
+    struct thread_figures *thread = rollup->threads.items + node->first_thread;
     struct map processes = {.budget = rollup->budget};
-    for (size_t number = 0; number < count;) {
-        const struct thread_entry *entry = &entries[number];
-        if (!threads[number].shown) {
-            number++;
+    const struct thread_entry *last_worker = NULL;
+    struct rank_figures *rank = NULL;
+    node->all_worked_until_ns = FOREVER_NS;
+    for (size_t i = 0; i < node->node->threads.count; i++, thread++) {
+        const struct thread_entry *entry = &node->node->threads.items[i];
+        if (wide_is_zero(thread->usage.weight))
+            thread->shown &= thread_lives_in(entry, rollup->span.start_ns, rollup->span.end_ns);
+        if (!thread->shown)
+            continue;
+        if (!thread_is_other(entry))
+            rollup->longest = wide_max(rollup->longest, thread->usage.weight);
+        if (entry->has_rank) {
+            rank = rank && rank->rank == entry->rank ? rank : rank_of(rollup, thread->node, entry->rank);
+            thread->rank = (uint32_t)(rank - rollup->ranks.items);
+            usage_add(&rank->usage, thread->usage);
+        }
+        if (!thread->worker) {
+            rollup->helper_count += !thread_is_other(entry);
+            usage_add(&rollup->helpers_usage, thread->usage);
             continue;
         }
-        struct rank_figures *rank = entry->has_rank ? rank_of(rollup, threads->node, entry->rank) : NULL;
-        struct team team = count_team(rollup, node, &number, rank ? (uint32_t)(rank - rollup->ranks.items) : 0);
-        if (team.workers.count)
+        add_worker(&node->workers, thread);
+        if (entry->has_rank)
+            add_worker(&rank->workers, thread);
+        node->all_worked_until_ns = MIN(node->all_worked_until_ns, entry->worked_until_ns);
+        if (!last_worker || thread_process_key(last_worker) != thread_process_key(entry))
             map_put(&processes, thread_process_key(entry), 0);
-        node->workers.count += team.workers.count;
-        node->workers.useful += team.workers.useful;
-        if (rank) {
-            usage_add(&rank->usage, team.usage);
-            rank->workers.count += team.workers.count;
-            rank->workers.useful += team.workers.useful;
-        }
+        last_worker = entry;
     }
     rollup->process_count += processes.count;
     rollup->worker_count += node->workers.count;
