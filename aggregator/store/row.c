@@ -130,20 +130,6 @@ VECTORISED void row_to_doubles(const struct row *row, double values[restrict LAN
             values[lane] = wide_to_double(row_at(row, lane));
 }
 
-VECTORISED void packed_row_to_doubles(const struct packed_row *packed, double values[restrict LANE_COUNT])
-{
-    struct column counts = packed->low;
-    double scale = (double)packed->scale;
-    if (packed->mask == UINT64_MAX && counts.width <= 2) {
-        WITH_FIXED_WIDTH(counts, for (size_t lane = 0; lane < LANE_COUNT; lane++) values[lane] =
-                                     (int32_t)column_at(counts, lane) * scale);
-        return;
-    }
-    struct row row;
-    row_unpack(&row, packed);
-    row_to_doubles(&row, values);
-}
-
 VECTORISED size_t row_heaviest_lane(const struct row *row)
 {
     if (row->mask == UINT64_MAX && !row->is_wide && row->bound <= INT64_MAX / LANE_COUNT) {

@@ -226,9 +226,6 @@ struct wide packed_row_at(const struct packed_row *packed, size_t lane);
 /* Fills all 64 values, whatever the mask says. */
 void row_to_doubles(const struct row *row, double values[LANE_COUNT]);
 
-/* The same for a packed row. The last bit may round differently. */
-void packed_row_to_doubles(const struct packed_row *packed, double values[LANE_COUNT]);
-
 /* The first, if several are equal. The row must have a lane. */
 size_t row_heaviest_lane(const struct row *row);
 
