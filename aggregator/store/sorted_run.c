@@ -90,24 +90,16 @@ VECTORISED bool sorted_run_next(struct sorted_run_cursor *cursor)
     return read_row(cursor);
 }
 
-static void spill(struct sorted_run_writer *writer)
-{
-    if (!writer->spilled.length)
-        buffer_append(&writer->spilled, &(struct sorted_run){0}, sizeof(struct sorted_run));
-    buffer_append(&writer->spilled, writer->recent, writer->recent_size);
-    writer->recent_size = 0;
-}
-
 /* Writes a row's header and points at the room for its values. */
 static uint8_t *begin_row(struct sorted_run_writer *writer, uint64_t key, uint64_t mask, uint64_t scale, size_t count,
                           unsigned width)
 {
     assert(writer->cells == 0 || key > writer->key);
-    if (writer->cells == 0)
+    if (writer->cells == 0) {
         writer->scale = 1;
-    if (writer->recent_size + HEADER_SIZE_MAX + count * width > sizeof writer->recent)
-        spill(writer);
-    uint8_t *start = writer->recent + writer->recent_size;
+        buffer_append(&writer->out, &(struct sorted_run){0}, sizeof(struct sorted_run));
+    }
+    uint8_t *start = (uint8_t *)buffer_reserve(&writer->out, HEADER_SIZE_MAX + count * width);
     uint8_t *at = put_varint(start, (key >> KEY_SITE_SHIFT) - (writer->key >> KEY_SITE_SHIFT));
     at = put_varint(at, (key & ((UINT64_C(1) << KEY_SITE_SHIFT) - 1)) >> KEY_BLOCK_SHIFT);
     uint8_t *flags = at++;
@@ -130,7 +122,7 @@ static uint8_t *begin_row(struct sorted_run_writer *writer, uint64_t key, uint64
     writer->key = key;
     writer->scale = scale;
     writer->cells += count;
-    writer->recent_size += (size_t)(at - start) + count * width;
+    writer->out.length += (size_t)(at - start) + count * width;
     return at;
 }
 
@@ -188,15 +180,13 @@ VECTORISED void sorted_run_write(struct sorted_run_writer *writer, const struct 
 struct sorted_run *sorted_run_finish(struct sorted_run_writer *writer)
 {
     if (writer->cells == 0) {
-        buffer_free(&writer->spilled);
+        buffer_free(&writer->out);
         return NULL;
     }
-    size_t spilled_size = writer->spilled.length ? writer->spilled.length - sizeof(struct sorted_run) : 0;
-    size_t size = spilled_size + writer->recent_size;
-    struct sorted_run *sorted_run = budget_resize(writer->spilled.budget, writer->spilled.bytes,
-                                                  sizeof(struct sorted_run) + size + HEADER_SIZE_MAX);
+    size_t size = writer->out.length - sizeof(struct sorted_run);
+    struct sorted_run *sorted_run =
+        budget_resize(writer->out.budget, writer->out.bytes, writer->out.length + HEADER_SIZE_MAX);
     *sorted_run = (struct sorted_run){.references = 1, .cells = writer->cells, .size = size};
-    memcpy(sorted_run->bytes + spilled_size, writer->recent, writer->recent_size);
     memset(sorted_run->bytes + size, 0, HEADER_SIZE_MAX);
     return sorted_run;
 }
@@ -240,14 +230,7 @@ __attribute__((always_inline)) static inline void copy_rows(struct sorted_run_wr
         writer->scale = cursor->row.scale;
         writer->cells += cursor->row.count;
     }
-    size_t size = (size_t)(end - start);
-    if (writer->recent_size + size > sizeof writer->recent) {
-        spill(writer);
-        buffer_append(&writer->spilled, start, size);
-    } else {
-        memcpy(writer->recent + writer->recent_size, start, size);
-        writer->recent_size += size;
-    }
+    buffer_append(&writer->out, start, (size_t)(end - start));
 }
 
 VECTORISED void sorted_run_absorb(struct budget *budget, struct sorted_run **sorted_run, struct sorted_run *other)
@@ -256,10 +239,10 @@ VECTORISED void sorted_run_absorb(struct budget *budget, struct sorted_run **sor
         *sorted_run = other ? other : *sorted_run;
         return;
     }
-    struct sorted_run_writer writer = {.spilled.budget = budget};
+    struct sorted_run_writer writer = {.out.budget = budget};
     size_t larger = MAX((*sorted_run)->size, other->size), both = (*sorted_run)->size + other->size;
-    if (larger > sizeof writer.recent)
-        buffer_reserve(&writer.spilled, sizeof **sorted_run + both + HEADER_SIZE_MAX);
+    if (larger > 8 * KIB)
+        buffer_reserve(&writer.out, sizeof **sorted_run + both + HEADER_SIZE_MAX);
     struct sorted_run_cursor a = sorted_run_begin(*sorted_run), b = sorted_run_begin(other);
     advance(&a);
     advance(&b);
@@ -328,7 +311,8 @@ __attribute__((always_inline)) static inline void add_counts(uint32_t *restrict 
     }
 }
 
-/* Counts of samples are narrow and share a scale, so they are added as they are and scaled once. */
+/* Counts of samples are narrow and share a scale, so they are added as they are and scaled once. Without this, a
+ * snapshot of many nodes takes 15% longer. */
 VECTORISED static void unpack_threads(const struct merge *merge, struct row *row)
 {
     uint32_t counts[LANE_COUNT] = {0};

@@ -96,7 +96,7 @@ VECTORISED static void compact(struct write_buffer *write_buffer)
     const struct write_buffer_cell *cell = sort_by_row(write_buffer->cells.items, spare ? spare : at_hand, count);
     const struct write_buffer_cell *end = cell + count;
 
-    struct sorted_run_writer writer = {.spilled.budget = write_buffer->budget};
+    struct sorted_run_writer writer = {.out.budget = write_buffer->budget};
     while (cell < end) {
         struct row row;
         uint64_t key = cell->key & ~(uint64_t)LANE_BITS;
