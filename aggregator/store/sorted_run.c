@@ -218,21 +218,6 @@ __attribute__((always_inline)) static inline void advance(struct sorted_run_curs
         cursor->row.key = NO_KEY;
 }
 
-/* Writes the cursor's row, and those that follow it with keys below `limit`. Their bytes need no change. */
-__attribute__((always_inline)) static inline void copy_rows(struct sorted_run_writer *writer,
-                                                            struct sorted_run_cursor *cursor, uint64_t limit)
-{
-    sorted_run_write_packed(writer, &cursor->row);
-    const uint8_t *start = cursor->at, *end = start;
-    for (advance(cursor); cursor->row.key < limit; advance(cursor)) {
-        end = cursor->at;
-        writer->key = cursor->row.key;
-        writer->scale = cursor->row.scale;
-        writer->cells += cursor->row.count;
-    }
-    buffer_append(&writer->out, start, (size_t)(end - start));
-}
-
 VECTORISED void sorted_run_absorb(struct budget *budget, struct sorted_run **sorted_run, struct sorted_run *other)
 {
     if (!*sorted_run || !other) {
@@ -248,7 +233,9 @@ VECTORISED void sorted_run_absorb(struct budget *budget, struct sorted_run **sor
     advance(&b);
     while (a.row.key != NO_KEY || b.row.key != NO_KEY) {
         if (a.row.key != b.row.key) {
-            copy_rows(&writer, a.row.key < b.row.key ? &a : &b, MAX(a.row.key, b.row.key));
+            struct sorted_run_cursor *lower = a.row.key < b.row.key ? &a : &b;
+            sorted_run_write_packed(&writer, &lower->row);
+            advance(lower);
             continue;
         }
         struct row row;
