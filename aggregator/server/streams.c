@@ -209,11 +209,8 @@ static int handle_find(struct server_context *context, const struct request *req
 /* NULL if the peer does not own the stream. */
 static struct lease *find_lease(struct server_context *context, const struct peer *peer, struct text key)
 {
-    struct lease *lease = LIST_FIRST(&peer->leases);
-    if (lease && text_equals(lease->stream->key, key))
-        return lease;
     struct model_stream *stream = model_find_stream(context->model, key);
-    lease = stream ? stream->lease : NULL;
+    struct lease *lease = stream ? stream->lease : NULL;
     return lease && lease->peer == peer ? lease : NULL;
 }
 

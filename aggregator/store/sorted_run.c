@@ -167,12 +167,8 @@ VECTORISED void sorted_run_write(struct sorted_run_writer *writer, const struct 
     uint64_t values[LANE_COUNT], bits = 0, inverse = writer->inverse;
     int shift = __builtin_ctzll(row->scale);
     size_t count = 0;
-    if (row->mask == UINT64_MAX)
-        for (; count < LANE_COUNT; count++)
-            bits |= values[count] = (row->low[count] >> shift) * inverse;
-    else
-        each_lane (lane, row->mask)
-            bits |= values[count++] = (row->low[lane] >> shift) * inverse;
+    each_lane (lane, row->mask)
+        bits |= values[count++] = (row->low[lane] >> shift) * inverse;
     unsigned width = column_width_for(bits);
     column_narrow(values, count, width, begin_row(writer, row->key, row->mask, row->scale, count, width));
 }
@@ -329,15 +325,9 @@ void merge_unpack(const struct merge *merge, struct row *row)
         unpack_threads(merge, row);
         return;
     }
-    array_each (cursor, &merge->cursors) {
-        const struct packed_row *packed = &cursor->row;
-        if (packed->key != merge->key)
-            continue;
-        if (packed->count == 1 && packed->scale == 1 && !packed->high.width)
-            row_add(row, (size_t)__builtin_ctzll(packed->mask), column_at(packed->low, 0));
-        else
-            row_add_packed(row, packed);
-    }
+    array_each (cursor, &merge->cursors)
+        if (cursor->row.key == merge->key)
+            row_add_packed(row, &cursor->row);
 }
 
 void merge_free(struct merge *merge)
