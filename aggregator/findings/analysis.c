@@ -4,11 +4,6 @@
 
 #include "proto/shorten.h"
 
-static double wall_of(const struct analysis *analysis, enum processor processor)
-{
-    return processor == PROCESSOR_GPU ? analysis->gpu_wall_ns : analysis->cpu_wall;
-}
-
 struct buffer *analysis_add(struct analysis *analysis, enum finding_kind kind, uint64_t subject)
 {
     struct budget *budget = analysis->rollup->budget;
@@ -20,7 +15,7 @@ struct buffer *analysis_add(struct analysis *analysis, enum finding_kind kind, u
 void analysis_conclude(struct analysis *analysis, const char *remedy, enum processor processor, double saving)
 {
     struct finding *finding = &analysis->findings.items[analysis->findings.count - 1];
-    double wall = wall_of(analysis, processor);
+    double wall = analysis->walls[processor];
     if (!(saving > 0 && wall > 0))
         return;
     finding->saving = round(fmin(saving, wall));
@@ -35,7 +30,7 @@ void analysis_conclude(struct analysis *analysis, const char *remedy, enum proce
 
 bool analysis_is_worth(const struct analysis *analysis, enum processor processor, double saving)
 {
-    return saving > 0 && saving >= SAVING_SHARE_MIN * wall_of(analysis, processor);
+    return saving > 0 && saving >= SAVING_SHARE_MIN * analysis->walls[processor];
 }
 
 const char *const level_nouns[] = {

@@ -13,8 +13,8 @@ static void measure_walls(struct analysis *analysis)
     double longest = wide_to_double(rollup->longest), busiest_ns = 0;
     array_each (device, &rollup->devices)
         busiest_ns = fmax(busiest_ns, wide_to_double(device->work.usage.weight));
-    analysis->cpu_wall = fmax(rollup->is_time ? rollup->elapsed_ns : NAN, longest > 0 ? longest : NAN);
-    analysis->gpu_wall_ns = fmax(rollup->elapsed_ns, busiest_ns > 0 ? busiest_ns : NAN);
+    analysis->walls[PROCESSOR_CPU] = fmax(rollup->is_time ? rollup->elapsed_ns : NAN, longest > 0 ? longest : NAN);
+    analysis->walls[PROCESSOR_GPU] = fmax(rollup->elapsed_ns, busiest_ns > 0 ? busiest_ns : NAN);
 }
 
 static int most_saving_first(const void *left, const void *right)

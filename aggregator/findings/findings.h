@@ -21,7 +21,7 @@ struct analysis {
     const struct core_use *cores;
     int64_t now_ns; /* on the model's clock */
 
-    double cpu_wall, gpu_wall_ns; /* the wall times that savings are compared with; NAN if unknown */
+    double walls[PROCESSOR_COUNT]; /* the wall times that savings are compared with; NAN if unknown */
     ARRAY(struct finding) findings;
 };
 

@@ -36,7 +36,7 @@ static double mean_idle_time(const struct analysis *analysis)
     const struct rollup *rollup = analysis->rollup;
     double useful =
         rollup->listed_worker_count ? rollup->among[LEVEL_THREAD].sum : wide_to_double(rollup->usage.useful);
-    return analysis->cpu_wall - useful / rollup->among[LEVEL_THREAD].count;
+    return analysis->walls[PROCESSOR_CPU] - useful / rollup->among[LEVEL_THREAD].count;
 }
 
 static void report_uneven(struct analysis *analysis, const struct site_figures *site, struct text name, double saving)

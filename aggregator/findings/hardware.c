@@ -44,8 +44,8 @@ void find_idle_gpus(struct analysis *analysis)
         if (!device->shown || (is_live && node->covered_ns < COVERED_MIN_NS) ||
             wide_compare(device->work.timed_calls, device->work.calls) != 0)
             continue;
-        double busy =
-            wide_to_double(device->work.usage.weight) / (is_live ? (double)node->covered_ns : analysis->gpu_wall_ns);
+        double busy = wide_to_double(device->work.usage.weight) /
+                      (is_live ? (double)node->covered_ns : analysis->walls[PROCESSOR_GPU]);
         least_idle = fmin(least_idle, 1 - busy);
         if (busy < (is_live ? GPU_IDLE_BELOW : GPU_UNUSED_BELOW))
             peers_add(&idle, 1 - busy, index);
@@ -58,7 +58,7 @@ void find_idle_gpus(struct analysis *analysis)
     say_others(text, "are", (size_t)idle.count - 1, "GPU");
     buffer_printf(text, ": it runs kernels %.0f%% of the time", 100 * (1 - idle.max));
     analysis_conclude(analysis, "keeping every GPU busy", PROCESSOR_GPU,
-                      fmax(least_idle, idle.sum / (double)rollup->device_count) * analysis->gpu_wall_ns);
+                      fmax(least_idle, idle.sum / (double)rollup->device_count) * analysis->walls[PROCESSOR_GPU]);
 }
 
 struct sharing {
@@ -126,7 +126,7 @@ static void report_sharing(struct analysis *analysis, const struct sharing *shar
         buffer_printf(text, " take turns on CPU %" PRIu32, sharing->location.cpu);
     if (count > 1)
         buffer_printf(text, ", one of %zu that are shared", count);
-    analysis_conclude(analysis, "a core for each", PROCESSOR_CPU, sharing->lost_share * analysis->cpu_wall);
+    analysis_conclude(analysis, "a core for each", PROCESSOR_CPU, sharing->lost_share * analysis->walls[PROCESSOR_CPU]);
 }
 
 static void find_queueing(struct analysis *analysis)

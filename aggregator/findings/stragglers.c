@@ -109,7 +109,7 @@ void find_moving_imbalance(struct analysis *analysis)
         last = step->rates.heaviest;
     }
     double hidden = lost - (threads->max - peers_mean(threads));
-    if (before_last == SIZE_MAX || !(hidden >= MOVING_SHARE_MIN * analysis->cpu_wall))
+    if (before_last == SIZE_MAX || !(hidden >= MOVING_SHARE_MIN * analysis->walls[PROCESSOR_CPU]))
         return;
     struct buffer *text = analysis_add(analysis, FINDING_MOVING_IMBALANCE, 0);
     buffer_printf(text, "the imbalance moves between threads, lately from ");

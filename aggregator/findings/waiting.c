@@ -21,7 +21,7 @@ static void report_waiting(struct analysis *analysis, const struct runtime *runt
     if (!runtime->name || !(wait >= WAITING_SHARE_MIN * weight) || wait <= SAMPLES_MIN * rollup->noise.sample_weight)
         return;
     double workers = rollup->among[LEVEL_THREAD].count;
-    double saving = workers > 0 ? wait / workers : wait / weight * analysis->cpu_wall;
+    double saving = workers > 0 ? wait / workers : wait / weight * analysis->walls[PROCESSOR_CPU];
     double uneven = rollup->among[LEVEL_THREAD].max - peers_mean(&rollup->among[LEVEL_THREAD]);
     struct buffer *text = analysis_add(analysis, FINDING_WAITING, runtime->category);
     buffer_printf(text, "threads spend %.0f%% of their time waiting %s", 100 * wait / weight, runtime->name);

@@ -166,7 +166,7 @@ static void mark_stored_sites(struct node *node, uint8_t *marks)
 {
     each_sorted_run (sorted_run, node)
         for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);)
-            if (kind_has_site(key_kind(cursor.row.key)))
+            if (key_has_site(cursor.row.key))
                 marks[key_site(cursor.row.key)] = true;
 }
 

@@ -272,7 +272,8 @@ static void apply(struct batch *batch, const msgpack_object *message)
         stream_forget_ids(batch->entry);
     array_each (part, &batch->parts)
         apply_part(batch, part);
-    ledger_read(&batch->model->ledger, &batch->checker, field(message, "losses"));
+    each_item (item, field(message, "losses"))
+        ledger_add(&batch->model->ledger, loss_read(&batch->checker, item));
 
     stream->applied = batch->header->sequence;
     stream_keep_position(batch->entry, batch->header->position, batch->header->note);
@@ -296,7 +297,8 @@ int model_apply(struct model *model, struct model_stream *stream, const struct b
     const msgpack_object *parts = check_array(&batch.checker, message, "parts");
     if (item_count(parts) > PART_COUNT_MAX)
         check_fail(&batch.checker, "it has more than %d parts", PART_COUNT_MAX);
-    ledger_read(NULL, &batch.checker, check_array(&batch.checker, message, "losses"));
+    each_item (item, check_array(&batch.checker, message, "losses"))
+        loss_read(&batch.checker, item);
     for (size_t i = 0; i < item_count(parts) && !batch.checker.status; i++)
         check_part(&batch, item_at(parts, i));
 

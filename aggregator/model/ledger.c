@@ -55,15 +55,6 @@ void ledger_add(struct ledger *ledger, struct loss loss)
     *array_push(ledger->budget, &ledger->losses) = loss;
 }
 
-void ledger_read(struct ledger *ledger, struct checker *checker, const msgpack_object *list)
-{
-    each_item (item, list) {
-        struct loss loss = loss_read(checker, item);
-        if (ledger)
-            ledger_add(ledger, loss);
-    }
-}
-
 void ledger_pack(const struct ledger *ledger, struct packer *packer, struct text job, const struct loss *pending)
 {
     struct wide sums[LOSS_KIND_COUNT] = {0}, totals[LOSS_KIND_COUNT][LOSS_UNIT_COUNT] = {0};

@@ -14,9 +14,6 @@ struct ledger {
 
 void ledger_add(struct ledger *ledger, struct loss loss);
 
-/* Adds a list of losses in the form that batches, snapshots and checkpoints share. With no ledger, only checks it. */
-void ledger_read(struct ledger *ledger, struct checker *checker, const msgpack_object *list);
-
 /* Writes the snapshot's `ledger`, with the losses of `job` and of no job, or with all if `job` is empty. `pending` is
  * NULL, or a further loss that may yet be made good. */
 void ledger_pack(const struct ledger *ledger, struct packer *packer, struct text job, const struct loss *pending);

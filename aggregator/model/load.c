@@ -72,7 +72,8 @@ static void load_model(struct loader *loader, const msgpack_object *item)
     loader->has_model_item = true;
     loader->saved_ns = check_int(&loader->checker, item, "saved", 0, TIME_MAX_NS, REQUIRED);
     model->ledger.records = as_wide(field(item, "records"));
-    ledger_read(&model->ledger, &loader->checker, field(item, "causes"));
+    each_item (cause, field(item, "causes"))
+        ledger_add(&model->ledger, loss_read(&loader->checker, cause));
     model->dropped_stream_count = check_uint(&loader->checker, item, "dropped_streams", 0);
     *archive_next_number(model->archive) = check_uint(&loader->checker, item, "next_shelf_number", 1);
 }
@@ -263,7 +264,7 @@ static void merge_unknown_threads(struct loader *loader, struct sorted_run **sor
     ARRAY(uint64_t) unknown = {0};
     bool has_unknown = false;
     for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);) {
-        if (!kind_is_by_thread(key_kind(cursor.row.key)))
+        if (!key_rules(cursor.row.key)->by_thread)
             continue;
         uint32_t block = key_block(cursor.row.key);
         array_extend(loader->budget, &unknown, block + 1);

@@ -208,7 +208,7 @@ static void read_row(struct row_reader *reader)
         return;
     struct row row;
     merge_unpack(&reader->merge, &row);
-    if (kind_is_by_thread(kind))
+    if (key_rules(key)->by_thread)
         row.mask &= reader->shown_masks.items[key_block(key)];
     if (row.mask)
         add(reader, &row);

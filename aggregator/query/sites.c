@@ -27,7 +27,7 @@ static void weigh_node(const struct rollup *rollup, const struct node *node, str
     array_each (start, &merge->cursors) {
         struct sorted_run_cursor cursor = *start;
         do {
-            if (kind_has_site(key_kind(cursor.row.key)))
+            if (key_has_site(cursor.row.key))
                 weights[key_site(cursor.row.key)] += (float)wide_to_double(row_weight(&cursor.row));
         } while (sorted_run_next(&cursor));
     }

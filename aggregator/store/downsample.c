@@ -42,7 +42,7 @@ void weigh_sites(const struct sorted_run *sorted_run, struct tally *weights)
 {
     for (struct sorted_run_cursor cursor = sorted_run_begin(sorted_run); sorted_run_next(&cursor);) {
         uint64_t key = cursor.row.key;
-        if (!kind_has_site(key_kind(key)))
+        if (!key_has_site(key))
             continue;
         uint64_t *weight = tally_find(weights, key_site(key));
         if (!weight)
@@ -226,7 +226,7 @@ void merge_threads(struct budget *budget, struct sorted_run **sorted_run, const 
     struct rewrite rewrite = {.kept.out.budget = budget, .moved.budget = budget};
     for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);) {
         uint64_t key = cursor.row.key;
-        uint64_t leaving = kind_is_by_thread(key_kind(key)) ? cursor.row.mask & evicted[key_block(key)] : 0;
+        uint64_t leaving = key_rules(key)->by_thread ? cursor.row.mask & evicted[key_block(key)] : 0;
         if (!leaving) {
             sorted_run_write_packed(&rewrite.kept, &cursor.row);
             continue;

@@ -140,14 +140,9 @@ static inline const struct row_kind_rules *key_rules(uint64_t key)
     return &row_kinds[key_kind(key)];
 }
 
-static inline bool kind_is_by_thread(enum row_kind kind)
+static inline bool key_has_site(uint64_t key)
 {
-    return row_kinds[kind].by_thread;
-}
-
-static inline bool kind_has_site(enum row_kind kind)
-{
-    return row_kinds[kind].subject != SUBJECT_INDEX;
+    return key_rules(key)->subject != SUBJECT_INDEX;
 }
 
 /* The mask of the first `count` lanes, from 1 to 64. */

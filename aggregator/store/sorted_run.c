@@ -321,7 +321,7 @@ VECTORISED static void unpack_threads(const struct merge *merge, struct row *row
 void merge_unpack(const struct merge *merge, struct row *row)
 {
     row_begin(row, merge->key, 1);
-    if (kind_is_by_thread(key_kind(merge->key)) && merge->cursors.count <= UINT16_MAX) {
+    if (key_rules(merge->key)->by_thread && merge->cursors.count <= UINT16_MAX) {
         unpack_threads(merge, row);
         return;
     }

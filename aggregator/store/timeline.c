@@ -71,7 +71,8 @@ int64_t next_history_step_ns(int64_t step_ns)
 
 struct timeline timeline_at(const struct windows *windows, int64_t history_step_ns, int64_t now_ns)
 {
-    struct timeline timeline = {.count = windows->count, .history_step_ns = history_step_ns, .now_ns = now_ns};
+    struct timeline timeline = {.count = windows->count, .now_ns = now_ns};
+    timeline.step_ns[windows->count] = history_step_ns;
     for (size_t i = 0; i < windows->count; i++) {
         timeline.step_ns[i] = window_step_ns(windows->length_ns[i]);
         timeline.from_ns[i] = round_down(now_ns - windows->length_ns[i], timeline.step_ns[i]);
@@ -88,20 +89,15 @@ static size_t window_of(const struct timeline *timeline, int64_t instant_ns)
     return window;
 }
 
-static int64_t step_of(const struct timeline *timeline, size_t window)
-{
-    return window < timeline->count ? timeline->step_ns[window] : timeline->history_step_ns;
-}
-
 int64_t timeline_start(const struct timeline *timeline, int64_t instant_ns)
 {
-    return round_down(instant_ns, step_of(timeline, window_of(timeline, instant_ns)));
+    return round_down(instant_ns, timeline->step_ns[window_of(timeline, instant_ns)]);
 }
 
 int64_t timeline_end(const struct timeline *timeline, int64_t instant_ns)
 {
     size_t window = window_of(timeline, instant_ns);
-    int64_t end_ns = timeline_start(timeline, instant_ns) + step_of(timeline, window);
+    int64_t end_ns = timeline_start(timeline, instant_ns) + timeline->step_ns[window];
     return window ? MIN(end_ns, timeline->from_ns[window - 1]) : end_ns;
 }
 

@@ -27,8 +27,8 @@ int windows_parse(const char *list, struct windows *windows, struct error *error
 /* The slices' boundaries at one instant. */
 struct timeline {
     size_t count;
-    int64_t from_ns[WINDOW_COUNT_MAX], step_ns[WINDOW_COUNT_MAX];
-    int64_t history_step_ns;
+    int64_t from_ns[WINDOW_COUNT_MAX];
+    int64_t step_ns[WINDOW_COUNT_MAX + 1]; /* of each window, and then of the history */
     int64_t now_ns;
 };
 
