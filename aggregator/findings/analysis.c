@@ -1,4 +1,4 @@
-#include "aggregator/findings/analysis.h"
+#include "aggregator/findings/findings.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,5 @@
 /* What the counters of a GPU's L2 cache say of its heaviest kernels. */
-#include "aggregator/findings/analysis.h"
+#include "aggregator/findings/findings.h"
 #include "aggregator/query/counter_table.h"
 #include "aggregator/query/sites.h"
 

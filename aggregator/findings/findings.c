@@ -1,4 +1,4 @@
-#include "aggregator/findings/analysis.h"
+#include "aggregator/findings/findings.h"
 
 #define NAME_OF(suffix, name, finder) name,
 #define FINDER_OF(suffix, name, finder) finder,

@@ -1,10 +1,14 @@
-/* What is wrong with a job, in sentences. docs/findings.md says when each is made. */
+/* What is wrong with a job, in sentences. docs/findings.md says when each is made. findings.c runs the finders, which
+ * call analysis.c to add a finding and to name its culprits. */
 #ifndef AGGREGATOR_FINDINGS_FINDINGS_H
 #define AGGREGATOR_FINDINGS_FINDINGS_H
 
 #include "aggregator/findings/finding_kinds.h"
 #include "aggregator/query/history.h"
 #include "aggregator/query/placement.h"
+
+#define SAVING_SHARE_MIN 0.02 /* of the wall time; less is not worth a reader's attention */
+#define UNEVEN_FROM 1.1       /* maximum over mean */
 
 struct finding {
     enum finding_kind kind;
@@ -28,5 +32,31 @@ struct analysis {
 /* Runs every finder, and sorts the findings by saving. */
 void findings_make(struct analysis *analysis);
 void findings_free(struct analysis *analysis);
+
+#define DECLARE_FINDER(suffix, name, finder) void finder(struct analysis *analysis);
+FINDING_KINDS(DECLARE_FINDER)
+
+/* Adds a finding, whose sentence the caller writes into the buffer. That is valid until the next call. */
+struct buffer *analysis_add(struct analysis *analysis, enum finding_kind kind, uint64_t subject);
+
+/* Gives the last finding its saving, and ends its sentence: "; evening it out saves up to 3.10 s (5%)". */
+void analysis_conclude(struct analysis *analysis, const char *remedy, enum processor processor, double saving);
+
+/* Whether a saving is large enough to report. False for NAN. */
+bool analysis_is_worth(const struct analysis *analysis, enum processor processor, double saving);
+
+enum { NAME_WIDTH = 40 };
+
+extern const char *const level_nouns[LEVEL_COUNT];
+
+/* A hash that is the same in every rollup of a job. */
+uint64_t member_identity(const struct rollup *rollup, enum level level, size_t member);
+
+/* "node07", "rank 3 on node07", "rank 3 thread 12", "node07 gpu 2". A job's only node is not named. */
+void say_member(struct buffer *text, const struct rollup *rollup, enum level level, size_t member);
+void say_site(struct buffer *text, const struct site_entry *site);
+
+/* ", as do 2 more ranks", or nothing for 0. `verb` is "do" or "are". */
+void say_others(struct buffer *text, const char *verb, size_t count, const char *noun);
 
 #endif

@@ -1,5 +1,5 @@
 /* Functions that the workers share unevenly, or not at all. */
-#include "aggregator/findings/analysis.h"
+#include "aggregator/findings/findings.h"
 #include "aggregator/query/sites.h"
 #include "proto/shorten.h"
 

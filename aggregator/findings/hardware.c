@@ -1,7 +1,7 @@
 /* Cores and GPUs that stand idle, and cores that workers have to share. */
 #include <inttypes.h>
 
-#include "aggregator/findings/analysis.h"
+#include "aggregator/findings/findings.h"
 #include "base/clock.h"
 
 #define CORES_IDLE_BELOW 0.6

@@ -1,5 +1,5 @@
 /* Hot loops that do their floating-point arithmetic one number at a time. */
-#include "aggregator/findings/analysis.h"
+#include "aggregator/findings/findings.h"
 #include "aggregator/query/sites.h"
 
 #define HOT_FROM_PCT 10.0   /* of the job's time */
@@ -20,12 +20,6 @@ static const struct site_entry *function_of(const struct rollup *rollup, const s
     return catalog->sites.items[catalog_function_of(catalog, loop->site, &depth)];
 }
 
-/* What the busiest thread would save if loops with this coverage ran twice as fast. */
-static double half_of(const struct rollup *rollup, double coverage_pct)
-{
-    return coverage_pct / 100 * wide_to_double(rollup->longest) / 2;
-}
-
 static void report_loops(struct analysis *analysis, const struct peers *coverages_pct)
 {
     const struct rollup *rollup = analysis->rollup;
@@ -39,7 +33,8 @@ static void report_loops(struct analysis *analysis, const struct peers *coverage
     struct instruction_mix mix = site_of(rollup_site(rollup, hottest)).mix;
     buffer_printf(text, ": it takes %.0f%% of the time, and %u of its %u floating-point instructions work on vectors",
                   coverages_pct->max, mix.vector, mix.floating);
-    analysis_conclude(analysis, "doing two numbers at a time", PROCESSOR_CPU, half_of(rollup, coverages_pct->sum));
+    double busiest_in_loops = coverages_pct->sum / 100 * wide_to_double(rollup->longest);
+    analysis_conclude(analysis, "doing two numbers at a time", PROCESSOR_CPU, busiest_in_loops / 2);
 }
 
 /* VTune's snapshot knows how the arithmetic was done, but not where. */

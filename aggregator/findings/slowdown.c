@@ -1,5 +1,5 @@
 /* A job that has become slower than it was: when its pace fell, and who and what changed then. */
-#include "aggregator/findings/analysis.h"
+#include "aggregator/findings/findings.h"
 #include "base/clock.h"
 
 #define SLOWER_BELOW 0.8

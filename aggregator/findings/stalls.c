@@ -1,5 +1,5 @@
 /* Ranks that have stopped working, and agents that have stopped reporting. Neither applies to a past stretch. */
-#include "aggregator/findings/analysis.h"
+#include "aggregator/findings/findings.h"
 #include "base/clock.h"
 
 #define STALLED_AFTER_NS (10 * SECOND_NS)

@@ -1,5 +1,5 @@
 /* Threads, ranks, nodes and GPUs that the others have to wait for. */
-#include "aggregator/findings/analysis.h"
+#include "aggregator/findings/findings.h"
 
 #define EXPLAINS_FROM (2.0 / 3) /* a rank or node with this much of a thread's excess is named instead */
 #define MOVING_SHARE_MIN 0.05

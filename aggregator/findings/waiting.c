@@ -1,5 +1,5 @@
 /* Time that workers spend waiting in a runtime, and GPUs in collectives. */
-#include "aggregator/findings/analysis.h"
+#include "aggregator/findings/findings.h"
 
 #define WAITING_SHARE_MIN 0.15
 enum { SAMPLES_MIN = 20 };

@@ -162,14 +162,6 @@ static void report_evicted_sites(struct eviction *eviction, struct job *job)
     job->unreported_sites = 0;
 }
 
-static void mark_stored_sites(struct node *node, uint8_t *marks)
-{
-    each_sorted_run (sorted_run, node)
-        for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);)
-            if (key_has_site(cursor.row.key))
-                marks[key_site(cursor.row.key)] = true;
-}
-
 /* Marks the sites that the ids stand for. With `drop_names`, it points the ids of unmarked functions and kernels at
  * (other) instead, and returns whether there were any. */
 static bool visit_site_ids(struct id_map *ids, uint8_t *marks, bool drop_names)
@@ -201,7 +193,10 @@ static void drop_unused_sites(struct eviction *eviction, struct job *job, bool d
         return;
     uint8_t *marks = budget_alloc(job->budget, job->catalog.sites.count + PROCESSOR_COUNT * CATEGORY_COUNT);
     array_each (node, &job->nodes)
-        mark_stored_sites(*node, marks);
+        each_sorted_run (sorted_run, *node)
+            for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);)
+                if (key_has_site(cursor.row.key))
+                    marks[key_site(cursor.row.key)] = true;
     struct stream_entry *entry;
     for (size_t i = 0; job->stream_count && (entry = stream_table_at(eviction->streams, i)); i++)
         array_each (ids, &entry->id_maps)

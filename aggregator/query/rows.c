@@ -133,14 +133,6 @@ static void add_job_counter(struct row_reader *reader, const struct row *row)
     counter_sums_add_row(&reader->rollup->counters[key_site(row->key)], row);
 }
 
-static void offer_pair(struct rollup *rollup, struct kernel_on_device pair)
-{
-    if (pair.time_ns + pair.calls <= rollup->heaviest_pairs.floor)
-        return;
-    ranking_offer(&rollup->heaviest_pairs, pair.time_ns + pair.calls, rollup->pairs.count);
-    *array_push(rollup->budget, &rollup->pairs) = pair;
-}
-
 static void add_kernel(struct row_reader *reader, const struct row *row)
 {
     struct rollup *rollup = reader->rollup;
@@ -160,8 +152,11 @@ static void add_kernel(struct row_reader *reader, const struct row *row)
     wide_add(&kernel->calls, row_at(row, KERNEL_CALLS));
     wide_add(&kernel->timed_calls, row_at(row, KERNEL_TIMED_CALLS));
     wide_add(&kernel->weight, time_ns);
-    offer_pair(rollup,
-               (struct kernel_on_device){number, (uint32_t)index, wide_to_double(work.calls), wide_to_double(time_ns)});
+    struct kernel_on_device pair = {number, (uint32_t)index, wide_to_double(work.calls), wide_to_double(time_ns)};
+    if (pair.time_ns + pair.calls > rollup->heaviest_pairs.floor) {
+        ranking_offer(&rollup->heaviest_pairs, pair.time_ns + pair.calls, rollup->pairs.count);
+        *array_push(rollup->budget, &rollup->pairs) = pair;
+    }
     work.usage.useful = time_ns;
     if (kernel->matches)
         device_work_add(&device->matched, &work);

@@ -140,7 +140,7 @@ struct wide site_error(const struct rollup *rollup, const struct site_figures *s
         return error;
     if (entry->was_merged)
         wide_add(&error, wide_difference(rollup->facts[evicted_fact(processor)], site->spared));
-    return wide_sum(error, rollup->facts[unseen_fact(processor)]);
+    return wide_sum(error, rollup->facts[processor == PROCESSOR_GPU ? FACT_UNSEEN_GPU : FACT_UNSEEN_CPU]);
 }
 
 struct site_spread site_spread_of(const struct rollup *rollup, const struct site_figures *site)

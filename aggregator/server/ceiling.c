@@ -1,7 +1,6 @@
 #include "aggregator/server/ceiling.h"
 
 #include <malloc.h>
-#include <unistd.h>
 
 #include "base/array.h"
 #include "base/descriptors.h"
@@ -43,12 +42,6 @@ void ceiling_init(struct ceiling *ceiling, size_t cap)
     size_t by_memory = (room - MAX(room / 3, MODEL_SIZE_MIN * 100 / MODEL_SHARE_PCT)) / PEER_SIZE;
     ceiling->peer_count_max = MIN(by_memory, descriptors - ceiling->pending_count_max);
     ceiling->is_short_of_descriptors = ceiling->peer_count_max < by_memory;
-}
-
-void ceiling_free(struct ceiling *ceiling)
-{
-    if (ceiling->gauge >= 0)
-        close(ceiling->gauge);
 }
 
 void ceiling_measure(struct ceiling *ceiling)

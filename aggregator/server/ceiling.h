@@ -17,7 +17,7 @@ struct ceiling {
     size_t pending_count_max, peer_count_max;
     bool is_short_of_descriptors; /* they set peer_count_max, and not memory */
 
-    int gauge;           /* a descriptor that gives the resident size */
+    int gauge;           /* a descriptor that gives the resident size; the owner closes it */
     size_t excess, room; /* of the resident size, over and under 7/8 of the cap, as last measured */
     bool is_reached;
     unsigned trim_countdown;
@@ -28,7 +28,6 @@ size_t ceiling_default(size_t node_count);
 
 /* Before any other thread starts. Also tunes malloc, and raises the limit on descriptors. */
 void ceiling_init(struct ceiling *ceiling, size_t cap);
-void ceiling_free(struct ceiling *ceiling);
 
 /* Measures the resident size. A few times a second. */
 void ceiling_measure(struct ceiling *ceiling);

@@ -242,7 +242,8 @@ static void close_server(struct server *server)
     uv_loop_close(&context->loop);
 
     checkpoint_close(&server->checkpoint);
-    ceiling_free(&context->ceiling);
+    if (context->ceiling.gauge >= 0)
+        close(context->ceiling.gauge);
     unpacker_free(&context->unpacker);
     buffer_free(&context->reply);
     finding_hook_destroy(server->hook);

@@ -1,13 +1,13 @@
 /* The lists of functions, with their loops, of regions and of kernels. */
 #include "aggregator/query/sites.h"
 
-#include "aggregator/findings/analysis.h"
+#include "aggregator/findings/findings.h"
 #include "aggregator/snapshot/writer.h"
 #include "base/keyed.h"
 
 /* A function or one of its loops, in the order of the list. */
 struct outline_row {
-    const struct site_figures *site;
+    uint32_t site;
     unsigned depth;
 };
 
@@ -52,8 +52,7 @@ static void gather_loops(struct outline *outline)
 
 static void add_rows(struct outline *outline, uint32_t site, unsigned depth)
 {
-    *array_push(outline->rollup->budget, &outline->rows) =
-        (struct outline_row){rollup_figures(outline->rollup, site), depth};
+    *array_push(outline->rollup->budget, &outline->rows) = (struct outline_row){site, depth};
     counter_table_add(&outline->counters, counter_owner(site, 0));
     for (size_t i = map_get(&outline->first_loops, site);
          i < outline->loops.count && outline->loops.items[i].parent == site; i++)
@@ -114,8 +113,8 @@ static void pack_function(struct job_writer *writer, struct outline *outline, si
     const struct rollup *rollup = writer->rollup;
     struct packer *packer = writer->packer;
     const struct outline_row *listed = &outline->rows.items[row];
-    const struct site_figures idle = {.site = (uint32_t)(outline->counters.owners.items[row] >> 32)};
-    const struct site_figures *figures = listed->site ? listed->site : &idle;
+    const struct site_figures idle = {.site = listed->site}, *figures = rollup_figures(rollup, listed->site);
+    figures = figures ? figures : &idle;
     struct site site = site_of(rollup_site(rollup, figures));
     double coverage_pct = percent_of(figures->weight, rollup->usage.weight), longest = wide_to_double(rollup->longest);
 

@@ -113,11 +113,6 @@ static inline enum fact evicted_fact(enum processor processor)
     return processor == PROCESSOR_GPU ? FACT_EVICTED_GPU : FACT_EVICTED_CPU;
 }
 
-static inline enum fact unseen_fact(enum processor processor)
-{
-    return processor == PROCESSOR_GPU ? FACT_UNSEEN_GPU : FACT_UNSEEN_CPU;
-}
-
 /* How the store treats a kind of row. The table is in row.c. */
 struct row_kind_rules {
     /* What the key's site field holds. With a kernel, the block holds the device. */

@@ -46,10 +46,7 @@ struct connection *connection_create(uv_loop_t *loop, const char *endpoint_path,
                                      const struct connection_handlers *handlers, void *context)
 {
     struct connection *connection = budget_alloc(NULL, sizeof *connection);
-    connection->loop = loop;
-    connection->endpoint_path = text_copy(NULL, text_of(endpoint_path));
-    connection->handlers = handlers;
-    connection->context = context;
+    *connection = (struct connection){loop, text_copy(NULL, text_of(endpoint_path)), handlers, context};
     return connection;
 }
 
