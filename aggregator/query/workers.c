@@ -56,6 +56,12 @@ static void processes_free(struct processes *processes)
     keyed_free(&processes->all);
 }
 
+static const struct process *process_of(const struct processes *processes, const struct node *node,
+                                        const struct thread_entry *thread)
+{
+    return &processes->all.items[processes->index_of[thread - node->threads.items]];
+}
+
 /* A program's own MPI progress thread spends about a tenth of its time in its polling loop, which looks like work. */
 static bool only_polls(const struct thread_entry *thread)
 {
@@ -86,8 +92,7 @@ void workers_promote(struct node *node, uint64_t sample_weight)
             continue;
         if (!processes.index_of)
             processes = list_processes(node, NEVER_NS, FOREVER_NS);
-        thread->promoted =
-            does_its_share(thread, &processes.all.items[processes.index_of[thread - node->threads.items]]);
+        thread->promoted = does_its_share(thread, process_of(&processes, node, thread));
     }
     processes_free(&processes);
 }
@@ -111,7 +116,7 @@ void workers_find(const struct node *node, bool job_has_ranks, int64_t from_ns, 
         is_worker[number] = thread->name && thread->role != ROLE_HELPER && thread_lives_in(thread, from_ns, to_ns);
         if (!is_worker[number] || thread->role == ROLE_WORKER)
             continue;
-        const struct process *process = &processes.all.items[processes.index_of[number]];
+        const struct process *process = process_of(&processes, node, thread);
         bool process_works = thread->has_rank ? map_get(&busiest_of_rank, thread->rank) == processes.index_of[number]
                                               : !job_has_ranks && process->time >= WORKER_SHARE * busiest_time;
         bool leads_rank = thread->has_rank && thread->tid == thread->pid;

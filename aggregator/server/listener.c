@@ -80,13 +80,9 @@ void listener_hang_up(struct listener *listener, int descriptor)
     forget(listener, connection);
 }
 
-void listener_limit_pending(struct listener *listener, size_t count_max)
+void listener_limit_pending(struct listener *listener, size_t count_max, int64_t age_ns)
 {
     listener->options.pending_count_max = count_max;
-}
-
-void listener_expire(struct listener *listener, int64_t age_ns)
-{
     int64_t latest_ns = clock_monotonic_ns() - age_ns;
     for (struct pending_queue *queue = listener->queues; queue < listener->queues + QUEUE_COUNT; queue++)
         for (struct accepted *oldest; (oldest = TAILQ_FIRST(&queue->entries)) && oldest->accepted_ns <= latest_ns;)

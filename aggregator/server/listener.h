@@ -36,10 +36,7 @@ int listener_claim(struct listener *listener, zmq_msg_t *frame, void *owner);
 /* Closes an owner's connection, unless on_closed has been called. on_closed will not be called for it. */
 void listener_hang_up(struct listener *listener, int descriptor);
 
-/* Applies to connections that are accepted from now on. */
-void listener_limit_pending(struct listener *listener, size_t count_max);
-
-/* Hangs up on pending connections that are older than this. */
-void listener_expire(struct listener *listener, int64_t age_ns);
+/* Hangs up on pending connections that are older than `age_ns`. The count applies to those accepted from now on. */
+void listener_limit_pending(struct listener *listener, size_t count_max, int64_t age_ns);
 
 #endif

@@ -77,9 +77,9 @@ static bool should_stop(const struct server *server)
 static void drop_expired(struct server_context *context, struct handlers *handlers)
 {
     size_t count = peers_count(handlers->peers);
-    listener_limit_pending(context->listener, ceiling_pending_limit(&context->ceiling, count));
     /* A pending connection can make ZeroMQ buffer a handshake as large as a frame, so at the cap all are closed. */
-    listener_expire(context->listener, context->ceiling.is_reached ? 0 : PENDING_LIMIT_NS);
+    listener_limit_pending(context->listener, ceiling_pending_limit(&context->ceiling, count),
+                           context->ceiling.is_reached ? 0 : PENDING_LIMIT_NS);
     while (count--)
         if (peer_has_expired(peers_at(handlers->peers, count)))
             handlers_drop_peer(handlers, peers_at(handlers->peers, count));
