@@ -102,7 +102,7 @@ static struct pace pace_of(const struct rollup *rollup)
 }
 
 struct fall {
-    size_t step;          /* the first that is slow */
+    int64_t from_ns;      /* of the first step that is slow */
     double before, after; /* rates */
     double after_ns, strength;
 };
@@ -118,8 +118,8 @@ static struct fall find_fall(const struct pace *pace)
     }
     array_each (step, &pace->steps) {
         double after_ns = covered_ns - before_ns;
-        struct fall fall = {(size_t)(step - pace->steps.items), amount_before / before_ns,
-                            (amount - amount_before) / after_ns, after_ns / pace->node_count};
+        struct fall fall = {step->from_ns, amount_before / before_ns, (amount - amount_before) / after_ns,
+                            after_ns / pace->node_count};
         double drop = fall.before - fall.after, earlier_ns = before_ns / pace->node_count;
         fall.strength = drop * drop * before_ns * after_ns / covered_ns;
         bool is_long = earlier_ns >= PHASE_MIN_NS &&
@@ -233,7 +233,7 @@ static void rollup_stretch(struct rollup *rollup, const struct analysis *analysi
 static void report_slowdown(struct analysis *analysis, const struct pace *pace, const struct fall *fall)
 {
     const struct job *job = analysis->rollup->job;
-    int64_t began_ns = pace->steps.items[fall->step].from_ns - job->first_ns;
+    int64_t began_ns = fall->from_ns - job->first_ns;
     double lost = 1 - fall->after / fall->before;
     struct buffer *text = analysis_add(analysis, FINDING_SLOWDOWN, 0);
     buffer_printf(text, "the job has slowed down since about %s after its start, to %.0f%% of its %s",

@@ -221,9 +221,7 @@ VECTORISED void sorted_run_absorb(struct budget *budget, struct sorted_run **sor
         return;
     }
     struct sorted_run_writer writer = {.out.budget = budget};
-    size_t larger = MAX((*sorted_run)->size, other->size), both = (*sorted_run)->size + other->size;
-    if (larger > 8 * KIB)
-        buffer_reserve(&writer.out, sizeof **sorted_run + both + HEADER_SIZE_MAX);
+    buffer_reserve(&writer.out, sizeof **sorted_run + (*sorted_run)->size + other->size + HEADER_SIZE_MAX);
     struct sorted_run_cursor a = sorted_run_begin(*sorted_run), b = sorted_run_begin(other);
     advance(&a);
     advance(&b);
