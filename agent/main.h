@@ -6,7 +6,7 @@
 #include "agent/live/processes.h"
 #include "proto/state.h"
 
-/* They name one task: paths, processes, or the programs of `perfweir run`. */
+/* Selects one mode: files, running processes, or the programs of `perfweir run`. */
 struct agent_settings {
     struct file_options files;
     struct process_choice processes;

@@ -20,7 +20,7 @@ struct runtime {
     } task;
 };
 
-/* Once the uplink is finished. The loop ends when the task has dropped its own handles too. */
+/* Logs the finished uplink's error, if any, and destroys it. The task must still close its own handles. */
 static inline void runtime_finish(struct runtime *runtime)
 {
     struct error error;

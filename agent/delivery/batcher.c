@@ -105,7 +105,6 @@ void batcher_describe_cpu(struct batcher *batcher, const struct cpu_place *cpu)
     }
 }
 
-/* A record as the tables take it. */
 struct entry {
     enum shape shape;
     uint32_t owner, site; /* the thread or device, and the site, kernel or CPU */
@@ -146,7 +145,7 @@ __attribute__((cold)) static bool merge_into_other(struct batcher *batcher, stru
     return !(note & NOTE_IS_DETAIL);
 }
 
-/* Returns the entry's row, or NULL if it was dropped. */
+/* Adds the entry to its table. Returns its row, or NULL if it was dropped. */
 static inline uint64_t *add(struct batcher *batcher, struct entry entry, bool is_record)
 {
     assert(batcher->scope);
@@ -256,7 +255,7 @@ void batcher_renew_names(struct batcher *batcher)
     batcher->renewal_wanted = true;
 }
 
-/* Also lets go of the jobs and nodes that have not come up since the last time. */
+/* Drops all name ids, and the scopes that have not been selected since the last call. */
 static void forget_names(struct batcher *batcher)
 {
     size_t count = batcher->scopes.count;

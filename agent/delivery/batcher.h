@@ -50,7 +50,7 @@ struct batcher;
 struct batcher *batcher_create(struct budget *budget);
 void batcher_destroy(struct batcher *batcher);
 
-/* Sites get their category from the first of these that matches them, if any does. The rules must outlast it. */
+/* Sets the category rules; the first that matches a site wins. They must outlast the batcher. */
 void batcher_set_rules(struct batcher *batcher, struct word_list rules);
 
 /* For batches that never leave the process: they are not compressed, and are full only at `size` bytes. */
@@ -59,24 +59,24 @@ void batcher_keep_local(struct batcher *batcher, size_t size);
 /* Selects the job and node for the following calls. Switching is cheap. Longer labels than the protocol's are cut. */
 void batcher_select(struct batcher *batcher, struct text job, struct text node);
 
-/* Replaces what was said of the selected job. A job whose weights are not nanoseconds says so before its records. */
+/* Sets the selected job's run facts. If its weights are not nanoseconds, call this before adding records. */
 void batcher_describe_run(struct batcher *batcher, const struct run_facts *facts);
 void batcher_describe_cpu(struct batcher *batcher, const struct cpu_place *cpu);
 
 /* Finds a site by its key alone, which saves working out its name. */
 bool batcher_find_site(const struct batcher *batcher, uint64_t key, uint32_t *id);
 
-/* A second call that adds a source sends the definition again. A loop takes its parent's category. */
+/* Returns the site's id. It is resent if a later call adds `source`. A loop gets its parent's category. */
 uint32_t batcher_site(struct batcher *batcher, const struct site *site);
 
-/* These two take names as a profiler wrote them, and demangle and classify them. A known name costs one hash. */
+/* Each returns the site id for a raw name, which it demangles and classifies. A known name costs one hash. */
 uint32_t batcher_function(struct batcher *batcher, struct text module, struct text symbol);
 uint32_t batcher_kernel(struct batcher *batcher, struct text raw_name);
 /* As naming_function, for a source that adds a key or a source line before it calls batcher_site. */
 struct site batcher_name_function(struct batcher *batcher, struct text module, struct text symbol);
-/* A second call with another name, rank, role or `ended` sends the definition again. */
+/* Returns the thread's id. The thread is resent if its name, rank, role or `ended` changes. */
 uint32_t batcher_thread(struct batcher *batcher, const struct thread *thread);
-/* `rank` is that of the device's user. It may be NULL, and counts only when the id is new. */
+/* Returns the device's id. `rank`, which may be NULL, is stored only for a new device. */
 uint32_t batcher_device(struct batcher *batcher, struct text name, const uint32_t *rank);
 
 /* `site` is a function, a loop or a region. */
@@ -88,8 +88,8 @@ void batcher_add_thread(struct batcher *batcher, const struct thread_record *rec
 void batcher_add_dispatch(struct batcher *batcher, const struct dispatch_record *record);
 void batcher_add_summary(struct batcher *batcher, const struct summary_record *record);
 
-/* For the ledger. Equal causes are added up, so a cause holds no line number. A loss belongs to the stream's job, if
- * it has exactly one. The first function counts records. */
+/* Counts lost records, or other units, in the ledger of the stream's job, if it has just one. Equal causes are summed,
+ * so put no line number in `cause`. */
 void batcher_add_loss(struct batcher *batcher, enum loss_kind kind, const char *cause, uint64_t count);
 void batcher_add_loss_of(struct batcher *batcher, enum loss_kind kind, enum loss_unit unit, const char *cause,
                          uint64_t count);
@@ -97,7 +97,7 @@ void batcher_add_loss_of(struct batcher *batcher, enum loss_kind kind, enum loss
 /* While muted, records and losses are dropped. A source replays what was already delivered this way. */
 void batcher_mute(struct batcher *batcher, bool muted);
 
-/* Since the last seal. */
+/* Records added since the last seal. */
 uint64_t batcher_record_count(const struct batcher *batcher);
 
 /* Whether to seal now. A source that can wait checks every few records. If a batch grows to three times this size,

@@ -1,4 +1,4 @@
-/* What batcher.c (records and sealing) and batcher_names.c (ids) share. */
+/* Private to batcher.c and batcher_names.c. */
 #ifndef AGENT_DELIVERY_BATCHER_STATE_H
 #define AGENT_DELIVERY_BATCHER_STATE_H
 
@@ -21,7 +21,7 @@ struct batcher {
     struct scope *scope;
 
     uint64_t generation;
-    bool forgotten; /* and no batch has said so yet */
+    bool forgotten; /* ids were dropped, and the next batch must say so */
     bool renewal_wanted;
 
     struct batch_size size;

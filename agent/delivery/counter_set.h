@@ -1,4 +1,3 @@
-/* The counters that a record can carry. */
 #ifndef AGENT_DELIVERY_COUNTER_SET_H
 #define AGENT_DELIVERY_COUNTER_SET_H
 

@@ -76,7 +76,7 @@ VECTORISED uint64_t *open_table_add(struct open_table *table, uint64_t key, uint
     return row;
 }
 
-/* Turns rows into columns. */
+/* State for packing a table's rows as columns. */
 struct writer {
     const struct open_table *table;
     struct packer *packer;

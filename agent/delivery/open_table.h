@@ -48,8 +48,8 @@ static inline uint64_t open_table_key(uint32_t first, uint32_t second)
     return (uint64_t)first << 32 | second;
 }
 
-/* Adds a weight or duration and the counts to the key's row, or to a new one where a sum would wrap. Returns the row,
- * for the cells that are the caller's. */
+/* Adds `amount` and `counts` to the key's row, or to a new row if a sum would overflow. Returns the row, so that the
+ * caller can set the other cells. */
 uint64_t *open_table_add(struct open_table *table, uint64_t key, uint64_t amount, const struct counter_values *counts);
 
 void open_table_pack(struct open_table *table, struct packer *packer, bool compress);

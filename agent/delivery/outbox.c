@@ -320,7 +320,7 @@ static void start_from(struct stream *stream, const struct opened *opened)
     keep_position(&stream->start_position, opened->position);
 }
 
-/* What is in the spool uses ids from the batches that were lost, so it goes with them. */
+/* Restarts a stream whose batches were lost. The spool refers to ids in them, so it is dropped too. */
 static void start_with_loss(struct stream *stream, const struct opened *opened)
 {
     struct batcher *batcher = stream->batcher ? stream->batcher : batcher_create(stream->outbox->budget);

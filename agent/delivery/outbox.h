@@ -26,24 +26,23 @@ void outbox_destroy(struct outbox *outbox);
 /* The user's category rules, for every stream opened from now on. They must outlast the outbox. */
 void outbox_set_rules(struct outbox *outbox, struct word_list rules);
 
-/* Every stream has been closed, and all that they held is safe. */
+/* Whether every stream is closed and all batches are checkpointed. */
 bool outbox_is_done(const struct outbox *outbox);
 
-/* Whether it came from outbox_create_direct, so that nothing remembers its streams. */
 bool outbox_is_direct(const struct outbox *outbox);
 
-/* A lookup asks the aggregator what it holds under a stream's key or alias, and takes the stream from nobody. */
+/* Asks the aggregator what it holds under a stream's key or alias, without taking the lease. */
 struct lookup *lookup_start(struct outbox *outbox, struct text key);
 
-/* False until the answer has come, whose texts last until lookup_end. A direct outbox finds nothing, and so does one
- * that has given up. */
+/* False until the answer has come. `found` is valid until lookup_end, and empty if the outbox is direct or has given
+ * up. */
 bool lookup_answer(const struct lookup *lookup, struct found *found);
 
 /* Takes NULL. */
 void lookup_end(struct lookup *lookup);
 
-/* A stream with a key carries on where any earlier agent's stream of that key ended, and is not ready until the
- * aggregator has said where that is. An empty key makes a new stream, which is ready at once. */
+/* With a key, resumes that stream, and is ready once the aggregator has sent its position. With an empty key, makes a
+ * new stream, which is ready at once. */
 struct stream *stream_open(struct outbox *outbox, struct text key);
 
 /* Has the next batch carry a note for later lookups, and an alias. An empty text changes nothing. */
@@ -56,7 +55,7 @@ struct batcher *stream_batcher(struct stream *stream);
  * aggregator has lost batches that the spool no longer has. The position lasts until the next call. */
 bool stream_poll_rewind(struct stream *stream, struct text *position);
 
-/* Another agent has taken the stream over. The source is to close it, and to look up what that agent has sent. */
+/* Whether another agent took the stream over. If so, close it and look up what that agent sent. */
 bool stream_is_superseded(const struct stream *stream);
 
 /* Whether stream_flush would take a batch now. A source that can wait reads nothing meanwhile. */

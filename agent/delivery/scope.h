@@ -6,7 +6,7 @@
 #include "base/keyed.h"
 #include "proto/batch.h"
 
-/* What a batch is measured in. Both are upper bounds. */
+/* Upper bounds on a batch's bytes and msgpack values. */
 struct batch_size {
     size_t bytes, values;
 };
@@ -23,10 +23,10 @@ enum site_note { NOTE_CATEGORY = 0xff, NOTE_IS_DETAIL = 0x100, NOTE_IS_OVERFLOW 
 
 struct scope {
     struct budget *budget;
-    struct batch_size *size; /* the batcher's, to which this adds */
+    struct batch_size *size; /* shared by the batcher's scopes */
     char *job, *node;
     bool selected; /* since the last seal */
-    bool in_use;   /* since the names were last forgotten */
+    bool in_use;   /* selected since the batcher last emptied its name tables */
 
     struct buffer run; /* packed facts */
     ARRAY(struct cpu_place) cpus;
@@ -35,10 +35,10 @@ struct scope {
 
     struct names names[NAME_KIND_COUNT];
     struct map spellings; /* a site's or kernel's id, by the hash of its name as a source wrote it */
-    size_t names_size;    /* about what the receiver spends on them */
+    size_t names_size;    /* estimated memory for the names in the aggregator */
 
     KEYED(struct open_table *) tables;
-    uint64_t unseen_weight, unseen_gpu_ns; /* went to (other) for want of room */
+    uint64_t unseen_weight, unseen_gpu_ns; /* merged into (other) in an overfull batch */
 };
 
 struct scope *scope_create(struct budget *budget, struct batch_size *size, struct text job, struct text node);
@@ -60,7 +60,7 @@ struct open_table *scope_add_table(struct scope *scope, enum shape shape, const 
 
 bool scope_has_news(const struct scope *scope);
 
-/* Packs its part of the batch, and empties it. */
+/* Packs and empties the scope's part of the batch. */
 void scope_seal(struct scope *scope, struct packer *packer, bool compress);
 
 /* Drops all ids and whatever is unsent. */

@@ -29,7 +29,6 @@ struct lookup {
     struct buffer texts; /* of `found` */
 };
 
-/* How far a stream has got on the present connection. */
 enum stream_phase { PHASE_UNANNOUNCED, PHASE_OPENING, PHASE_OPEN, PHASE_ENDING };
 
 struct stream {
@@ -54,7 +53,7 @@ struct stream {
     struct spooled *first, *last, *unsent;
     uint64_t released, applied, sealed; /* sequence numbers */
     uint64_t records;                   /* in batches 1 to `sealed` */
-    uint64_t loss_sequence, loss_count; /* the last batch that reported lost ones, which may be lost in turn */
+    uint64_t loss_sequence, loss_count; /* the latest loss report, kept in case it is lost too */
 
     enum stream_phase phase;
     uint64_t saving; /* the last batch for which a checkpoint was asked on this connection */
@@ -85,22 +84,20 @@ static inline void outbox_wake(const struct outbox *outbox)
 
 struct stream *outbox_find(struct outbox *outbox, struct text key);
 
-/* Gives the answer to the lookups that wait for it. */
 void outbox_answer(struct outbox *outbox, const struct found *found);
 
 /* Fails every stream, and those that are opened later. */
 void outbox_give_up(struct outbox *outbox, int status, const char *cause);
 
-/* Whether the source is done with the stream. */
 static inline bool stream_is_closed(const struct stream *stream)
 {
     return !stream->batcher;
 }
 
-/* Lines the stream up with what the aggregator holds: resends, rewinds, notes a loss or fails. */
+/* Handles the reply to `open`: resends, rewinds, records a loss or fails the stream. */
 void stream_resume(struct stream *stream, const struct opened *opened);
 
-/* Frees the batches up to this one. */
+/* Frees the spooled batches up to and including `sequence`. */
 void stream_release(struct stream *stream, uint64_t sequence);
 
 void stream_fail(struct stream *stream, int status, const char *cause);
@@ -108,7 +105,6 @@ void stream_fail(struct stream *stream, int status, const char *cause);
 /* Fails the stream with -EBUSY. The outbox fails too only if batches are lost that the source cannot make again. */
 void stream_supersede(struct stream *stream, const char *cause);
 
-/* Frees a closed stream. */
 void stream_destroy(struct stream *stream);
 
 #endif

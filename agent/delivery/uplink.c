@@ -16,8 +16,8 @@
 #define RETRY_MIN_NS (10 * MILLISECOND_NS)
 #define RETRY_MAX_NS (2 * SECOND_NS)
 
-/* Streams that wait to be opened, saved or ended. The replies come all at once, and the aggregator drops a peer whose
- * queue overflows. Those that wait for a checkpoint leave room for others to be opened meanwhile. */
+/* Limits on streams awaiting a reply to open, save or end: the aggregator drops a peer whose reply queue overflows.
+ * SAVING_MAX is lower, to leave room for opens. */
 enum { AWAITING_MAX = 256, SAVING_MAX = AWAITING_MAX / 2 };
 
 struct uplink {
@@ -37,8 +37,8 @@ struct uplink {
     bool awaits_credit;
     size_t awaiting_count;
     int64_t sent_ns, pinged_ns;
-    int64_t interval_ns; /* that the aggregator has asked for */
-    int silent_watches;  /* counted, not timed, so that a process that was stopped does not blame the aggregator */
+    int64_t interval_ns; /* batch interval asked for by the aggregator */
+    int silent_watches;  /* ticks without a reply; not timed, since this process may have been stopped */
 
     /* Of the present outage. */
     bool is_out, has_complained;
@@ -62,7 +62,6 @@ static void send_frame(struct uplink *uplink, struct text frame)
     uplink->sent_ns = clock_monotonic_ns();
 }
 
-/* A message with a stream, a number, or both. */
 static void send_message(struct uplink *uplink, enum message_type type, const struct stream *stream, const char *key,
                          uint64_t number)
 {
@@ -95,7 +94,7 @@ static void announce(struct uplink *uplink, struct stream *stream)
     stream->saving = 0;
 }
 
-/* As many of the unsent batches, in the order of sending, as one grant may cover. */
+/* The credit to ask for: the bytes of unsent batches, up to FRAME_SIZE_MAX. */
 static size_t wanted_size(struct outbox *outbox)
 {
     size_t size = 0;
@@ -213,7 +212,7 @@ static void on_down(void *context, int status, const struct error *error)
         log_say("%s; waiting for the aggregator ('perfweir serve')", error->text);
         uplink->has_complained = true;
     }
-    /* The longer it lasts the rarer the attempts, and never in step with other agents. */
+    /* Back off as the outage goes on, with jitter. */
     int64_t delay_ns = uplink->is_hurried ? 0 : (clock_monotonic_ns() - uplink->out_since_ns) / 4;
     delay_ns = MAX(RETRY_MIN_NS, MIN(delay_ns, RETRY_MAX_NS));
     timer_start(uplink->retry, on_retry, delay_ns / 2 + (int64_t)(random_number() % (uint64_t)delay_ns));

@@ -1,4 +1,4 @@
-/* Carries an outbox to the aggregator, on a libuv loop: finds it, reconnects, resends, and says when all is safe. */
+/* Carries an outbox to the aggregator, on a libuv loop: connects, reconnects and resends. */
 #ifndef AGENT_DELIVERY_UPLINK_H
 #define AGENT_DELIVERY_UPLINK_H
 
@@ -26,8 +26,7 @@ struct uplink;
 struct uplink *uplink_create(uv_loop_t *loop, struct budget *budget, struct outbox *outbox,
                              const struct uplink_options *options, struct error *error);
 
-/* Before the outbox is destroyed. It waits 50 ms at most. Run the loop afterwards, so that its handles close. Takes
- * NULL. */
+/* Call before outbox_destroy, then run the loop to close the handles. Blocks 50 ms at most. Takes NULL. */
 void uplink_destroy(struct uplink *uplink);
 
 /* After a signal: gives up 0.4 s from now, whatever remains. Flush and close the streams as well. */
@@ -40,17 +39,15 @@ void uplink_wind_down(struct uplink *uplink);
 /* An aggregator has answered on the present connection. */
 bool uplink_is_connected(const struct uplink *uplink);
 
-/* The patience or the hurry has run out. Every stream has then failed, so that its source stops. */
+/* Whether `patience_ns` or a shutdown deadline has expired, which fails every stream. */
 bool uplink_has_given_up(const struct uplink *uplink);
 
-/* It has given up, or outbox_is_done. */
 bool uplink_is_finished(const struct uplink *uplink);
 
-/* Once finished: 0 if the aggregator has everything, else the first cause why not. That includes streams which were
- * refused after their source had closed them. */
+/* Once finished: 0 if all was delivered, else the first error, even that of a closed stream. */
 int uplink_result(const struct uplink *uplink, struct error *error);
 
-/* What a busy aggregator has asked live sources to leave between batches; 0 if it has not. */
+/* The batch interval that a busy aggregator has asked live sources for, or 0. */
 int64_t uplink_interval_ns(const struct uplink *uplink);
 
 #endif

@@ -9,21 +9,21 @@
 /* All zeros is the beginning. */
 struct bookmark {
     uint64_t offset, hash; /* of the text that the parser has had */
-    uint64_t flush_offset; /* where it was last told to flush */
-    uint64_t flush_steps;  /* and how many calls it has had for that; 0 if never */
-    uint64_t turn;         /* the file's, in its group */
+    uint64_t flush_offset; /* where the reader was last flushed */
+    uint64_t flush_steps;  /* calls that the flush took; 0 if never flushed */
+    uint64_t turn;         /* in the file's group; see queue.h */
     uint64_t sender;       /* tells one agent's bookmarks from an earlier agent's */
     uint64_t is_flushed;   /* the reader held nothing back; the first release's bookmarks end before this */
 };
 
-/* Whether a reader is in the same state at both. */
+/* Whether both bookmarks stand for the same reader state. */
 static inline bool bookmarks_agree(struct bookmark a, struct bookmark b)
 {
     return a.offset == b.offset && a.hash == b.hash && a.is_flushed == b.is_flushed &&
            a.flush_offset == b.flush_offset && a.flush_steps == b.flush_steps;
 }
 
-/* For text whose rows were counted in another stream, with all that a reader held back at its end. */
+/* A bookmark for text that another stream has counted in full, up to `offset`. */
 static inline struct bookmark bookmark_flushed_at(uint64_t offset, uint64_t hash)
 {
     return (struct bookmark){

@@ -1,6 +1,6 @@
 /* file -> [packed -> inflate] -> [wide -> iconv] -> text
  *
- * Everything starts out being read into `text`. When its first bytes show a wrapping, they move a stage back. */
+ * Reads go into `text` at first. If they turn out to be gzip or UTF-16, they move to `packed` or `wide`. */
 #include "agent/files/byte_stream.h"
 
 #include <errno.h>
@@ -18,11 +18,11 @@ enum { MARK_SIZE = 2, TAIL_SIZE = 256, GZIP_WINDOW_BITS = 16 + MAX_WBITS };
 struct byte_stream {
     struct budget *budget;
     struct byte_stream_options options;
-    int descriptor; /* its own; -1 while it rests or uses the location's */
+    int descriptor; /* -1 while idle, or when using the location's */
     uint64_t raw_offset;
     enum byte_stream_state state; /* of the latest read */
 
-    char tail[TAIL_SIZE]; /* the last raw bytes, by which a growing file is known again */
+    char tail[TAIL_SIZE]; /* the last raw bytes, to detect a rewritten file */
     int64_t hole_since_ns;
 
     bool has_text, began_with_nuls;
@@ -124,7 +124,7 @@ static size_t count_leading_nuls(struct text text)
     return count;
 }
 
-/* How much of what was read from a growing file of plain text precedes a hole. */
+/* The length of `read` before its first NUL. A hole older than HOLE_PATIENCE_NS counts as data. */
 static size_t before_hole(struct byte_stream *stream, struct text read)
 {
     size_t start = stream->has_text ? 0 : count_leading_nuls(read);
@@ -252,7 +252,7 @@ static int sniff(struct byte_stream *stream, struct error *error)
     return 0;
 }
 
-/* Text that was copied from a web page has these wherever the page kept words together. */
+/* Text pasted from a web page often has no-break spaces. */
 static void replace_no_break_spaces(struct byte_stream *stream)
 {
     static const char mark[] = NO_BREAK_SPACE;

@@ -10,7 +10,7 @@
 #include "agent/readers/reader.h"
 #include "base/clock.h"
 
-#define HOLE_PATIENCE_NS (10 * SECOND_NS) /* then NULs in a growing file are taken to be its own */
+#define HOLE_PATIENCE_NS (10 * SECOND_NS) /* after this, NULs in a growing file count as data */
 
 /* Where to get the bytes. Its owner may change it between any two calls, as the file is renamed, opened or closed. */
 struct location {
@@ -20,7 +20,7 @@ struct location {
     bool is_pipe;
 };
 
-/* Tells a file from every other that exists, whatever its name. */
+/* A hash of the device and inode number. */
 static inline uint64_t inode_key(const struct stat *status)
 {
     return text_hash((struct text){(const char *)&status->st_ino, sizeof status->st_ino}, status->st_dev);
@@ -33,13 +33,12 @@ static inline int64_t modified_ns_of(const struct stat *status)
 
 struct byte_stream_options {
     const struct location *location; /* must outlast the stream */
-    bool may_grow;                   /* of a file: it has no end, only a part that is not written yet */
+    bool may_grow;                   /* end of file only means "no more yet" */
     bool is_hashed;
 };
 
 struct byte_stream;
 
-/* Returns a negative errno and no stream if it cannot be opened. */
 int byte_stream_open(struct budget *budget, const struct byte_stream_options *options, struct byte_stream **opened,
                      struct error *error);
 void byte_stream_close(struct byte_stream *stream);
@@ -59,11 +58,11 @@ int byte_stream_fill(struct byte_stream *stream, struct error *error);
 struct text byte_stream_pending(const struct byte_stream *stream);
 void byte_stream_consume(struct byte_stream *stream, size_t length);
 
-/* Of all that has been consumed. The digest is all zeros unless the stream is hashed. */
+/* The length and hash of the consumed text. The digest is all zeros without `is_hashed`. */
 uint64_t byte_stream_offset(const struct byte_stream *stream);
 const struct digest *byte_stream_digest(struct byte_stream *stream);
 
-/* How much of the file itself has been read, whether compressed or not. */
+/* Bytes read from the file, before decompression. */
 uint64_t byte_stream_raw_offset(const struct byte_stream *stream);
 
 bool byte_stream_began_with_nuls(const struct byte_stream *stream);

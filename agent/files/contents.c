@@ -173,7 +173,7 @@ void content_release(struct content *content)
         *array_push(contents->budget, &contents->orphans) = content;
         return;
     }
-    /* No aggregator will know of it in time, so this entry stays the record. */
+    /* Keep the entry, since no aggregator could answer a later lookup. */
     if (is_key(content->key) && content->has_sent && (contents->is_closing || outbox_is_direct(contents->outbox)))
         return;
     if (is_key(content->key))
@@ -235,7 +235,7 @@ static void read_answer(struct content *content, const struct found *found)
         read_note(content, found->note);
 }
 
-/* The pause doubles with each loss, so that one of two rival agents gets the time to replay a long file and go on. */
+/* Gives the stream up to a rival agent. The back-off doubles, so that one of them can finish a long replay. */
 static void yield_stream(struct content *content)
 {
     struct contents *contents = content->table;
@@ -313,7 +313,7 @@ int content_send(struct content *content, struct bookmark bookmark, const struct
                  !content->has_sent)) {
         size_t count = note->marks->count;
         content->marks.count = 0;
-        for (size_t i = 0; i < count; i++) /* they may be its own */
+        for (size_t i = 0; i < count; i++) /* `note->marks` may alias `content->marks` */
             *array_push(content->table->budget, &content->marks) = note->marks->items[i];
         set_origin(content, text_of(note->origin));
         content->header = note->header;

@@ -23,21 +23,21 @@ static inline bool content_keys_equal(struct content_key a, struct content_key b
     return a.high == b.high && a.low == b.low;
 }
 
-/* The entry of a content, or of a name. A name has a `target`, or else the bookmark of the first release, which had a
- * stream for each name. */
+/* The entry for a file's content or for a path. A path's entry has a content's key in `target`, or else a bookmark from
+ * the first release. */
 struct content {
     struct contents *table;
     struct content_key key, target;
     uint32_t user_count;
     uint32_t version;      /* changes whenever the next five fields do */
-    struct lookup *lookup; /* while they are unknown */
+    struct lookup *lookup; /* pending until the aggregator answers */
 
     struct bookmark bookmark;
     mark_list marks;
     char *origin;       /* the absolute path of the file that was counted last, or NULL */
     struct text header; /* lasts as long as the table */
-    bool is_leased;     /* to another agent */
-    bool is_abandoned;  /* by an agent that was killed */
+    bool is_leased;     /* another agent holds the lease */
+    bool is_abandoned;  /* a killed agent left the stream open */
 
     struct stream *stream;
     struct transfer *sender; /* the only one that may use the stream */
@@ -60,19 +60,19 @@ struct contents {
     size_t stream_count;
     int64_t yield_until_ns, yield_ns; /* after losing a stream to another agent, this one takes none from others */
     KEYED(struct text) headers;       /* by hash */
-    struct map headers_by_series;     /* indices into those */
+    struct map headers_by_series;     /* indices into `headers` */
 };
 
 void contents_free(struct contents *contents);
 
-/* One copy of each header, however many files have it. */
+/* Interns `header`, and returns the shared copy. */
 struct text contents_keep_header(struct contents *contents, struct text header);
 
-/* The latest header among the files whose paths had this hash before rotation; empty if there is none. */
+/* The latest header of a series of rotated files; empty if there is none. */
 struct text contents_header_of_series(const struct contents *contents, uint64_t series);
 void contents_set_header_of_series(struct contents *contents, uint64_t series, struct text kept_header);
 
-/* The caller is a user until content_release. With no key it is a new entry, which nobody will find again. */
+/* Finds or adds the entry, held until content_release. A zero key makes a private entry. */
 struct content *contents_get(struct contents *contents, struct content_key key);
 
 /* Takes NULL. */
@@ -87,7 +87,7 @@ bool content_is_ready(struct content *content);
 /* Ends a stream that a killed agent left open, or its job would show a lost agent for ever. */
 void content_end_if_abandoned(struct content *content);
 
-/* Has the name lead to this content, from the next batch on. */
+/* Makes `name` an alias of `content`, from the next batch on. */
 void content_add_name(struct content *content, struct content *name);
 
 /* What is known of the text up to a bookmark. */
@@ -104,8 +104,8 @@ int content_send(struct content *content, struct bookmark bookmark, const struct
 /* Closes the stream once all that was sent is safe, and says whether it has. */
 bool content_drain(struct content *content);
 
-/* Drains the orphans. Rows that the aggregator has lost are given up only with `is_quiet`, when no file waits to be
- * read, since any file may have them. */
+/* Calls content_drain on unused entries. Lost rows are given up only if `is_quiet` (no file is queued), since any file
+ * may hold them. */
 void contents_drain(struct contents *contents, bool is_quiet);
 
 #endif

@@ -22,7 +22,7 @@ struct digest {
 
 struct digest digest_make(struct budget *budget);
 
-/* Takes one that is all zeros too. */
+/* Accepts a zeroed digest. */
 void digest_free(struct digest *digest);
 
 /* Adds the text as far as the next mark, and returns how much that was. */

@@ -63,7 +63,7 @@ struct input file_input(const struct file *file)
     return input;
 }
 
-/* The keys that this makes of a path are those of the first release's streams. */
+/* For a path, the result must equal the first release's stream key. */
 static struct content_key key_within_job_and_node(const struct file *file, struct text text)
 {
     const struct input *input = &file->context->input;
@@ -168,7 +168,7 @@ static void begin_search(struct file *file)
         search->entries[i] = contents_get(&file->context->contents, keys[i]);
 }
 
-/* Exchanges each name for the content that it leads to. True once all are known. */
+/* Resolves each path entry to its content. True once all lookups are answered. */
 static bool has_answers(struct header_search *search)
 {
     bool has_all = true;
@@ -195,7 +195,7 @@ static int read_head_with_any_header(struct file *file, struct error *error)
     return status;
 }
 
-/* Whether a followed file had better be looked at again before anything is made of it. */
+/* Whether it is too early to identify a followed file. */
 static bool is_premature(const struct file *file, int status)
 {
     int64_t now_ns = clock_monotonic_ns();
@@ -208,8 +208,8 @@ static bool is_premature(const struct file *file, int status)
            now_ns - file->found_ns < HOLE_PATIENCE_NS;
 }
 
-/* With no aggregator all files are known from the start, and a hash of the first lines of each shows that most have no
- * copy. Only the others need a trial reading and a hash, and those that were rotated, whose header may be wanted. */
+/* Without an aggregator, all files are known at the start. A file whose first lines hash uniquely has no copy, and
+ * skips the full hash unless it was rotated. */
 static bool count_quick_hash(struct file *file)
 {
     struct map *quick_hashes = &file->context->quick_hashes;

@@ -9,7 +9,7 @@
 #include "agent/files/head.h"
 #include "agent/files/scheduler.h"
 
-#define QUIET_NS SECOND_NS /* for which a file must not change, to pass for complete */
+#define QUIET_NS SECOND_NS /* a file unchanged this long counts as complete */
 
 enum { FILE_NAME_COUNT = 3 };
 
@@ -42,14 +42,14 @@ struct file {
     struct file_context *context;
     char *path;               /* as the user would write it */
     struct location location; /* whose path is absolute, unless it is a pipe's */
-    uint32_t root;            /* which of the user's paths led to it */
-    bool is_named;            /* it is that path, and was not just found under it */
+    uint32_t root;            /* index into `options.paths` */
+    bool is_named;            /* given on the command line, not found in a directory */
 
     /* Set by listing.c. */
     uint64_t key;
-    bool has_name;       /* under the user's paths, at the latest look */
+    bool has_name;       /* the latest scan found it */
     bool is_changed;     /* since it was last read; or it must be read again for another reason */
-    bool has_only_grown; /* since then, as far as its size shows */
+    bool has_only_grown; /* since the last read, judging by size */
     bool is_renamed;     /* since the aggregator was told its name */
     uint64_t size;
     int64_t modified_ns;
@@ -57,12 +57,12 @@ struct file {
 
     /* Its identity. */
     struct head head;
-    struct text header;           /* the latest that it had */
-    struct header_search *search; /* while the aggregator is asked for one */
+    struct text header;           /* the file's latest header */
+    struct header_search *search; /* a pending lookup of a missing header */
     bool is_postponed;
     bool is_unique;       /* nothing can be a copy of it, so it needs no key and no hash */
     uint64_t matched_key; /* the high half of the content key for which match_report last ran */
-    uint64_t salt;        /* gives it a content of its own under that key, for --again */
+    uint64_t salt;        /* for --again: makes the content key unique */
 
     /* Set by queue.c and scheduler.c. */
     uint32_t order, group_order, turn;
@@ -93,7 +93,7 @@ static inline bool file_may_grow(const struct file *file)
     return file_is_followed(file) && file->head.format->grows;
 }
 
-/* The input for its reader, without a batcher. The paths last until the file is renamed. */
+/* Builds the reader's input, without a batcher. Its paths are valid until a rename. */
 struct input file_input(const struct file *file);
 
 enum identification {
@@ -103,22 +103,21 @@ enum identification {
     FILE_UNIDENTIFIED,  /* for now, if `is_changed` is set; else until it changes */
 };
 
-/* Sets `head`. Says why if it cannot, unless that is to be expected. */
+/* Finds the file's format and identity, and sets `head`. Logs unexpected failures. */
 enum identification file_identify(struct file *file);
 
-/* Stops waiting for the answer. */
+/* Cancels the lookup of a missing header. */
 void file_end_search(struct file *file);
 
-/* The key of the content that begins with the file's head. */
 struct content_key file_content_key(const struct file *file);
 
-/* Whether a file without stamps still holds `content`: where it was counted, or under this one's first rotated name. */
+/* Whether `content` is still on disk, at its origin or at this file's path plus ".1". */
 bool file_finds_original(const struct file *file, const struct content *content);
 
 bool file_is_compressed(const struct file *file);
 bool file_is_rotated(const struct file *file);
 
-/* Gives the keys of its name, of that before compression and, if wanted, of that before rotation. Returns how many. */
+/* Keys for the file's path as it is, before compression and, if asked, before rotation. Returns how many. */
 size_t file_name_keys(const struct file *file, bool with_rotation, struct content_key keys[FILE_NAME_COUNT]);
 
 #endif

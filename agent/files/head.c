@@ -17,7 +17,7 @@ static struct preview preview_of(const char *path, struct text head)
     return (struct preview){.path = path, .name = name, .head = head};
 }
 
-/* Files that are one step away from being readable, by how they start. */
+/* Magic numbers of formats that the user must convert first. */
 static const struct {
     const char *mark, *advice;
 } near_misses[] = {
@@ -79,11 +79,10 @@ int head_supply_header(const struct format *format, void *reader, struct budget 
     return status;
 }
 
-/* What a trial reading has found. */
 struct first_row {
     struct text line; /* empty if there is none */
     bool is_stamped;
-    bool has_fault; /* before it, which the real reading will report */
+    bool has_fault; /* an earlier line is bad; the real read reports it */
 };
 
 static struct first_row find_first_row(const struct input *model, const struct format *format, struct text header,
@@ -120,7 +119,7 @@ static void identify_by(struct head *head, struct text text, size_t length)
     head->hash = text_hash(text_head(text, length), 0);
 }
 
-/* Of a file that is being written, only whole lines with no hole before them are what they will stay. */
+/* The part of `text` that a writer can no longer change: whole lines before any NUL. */
 static struct text stable_part(const struct head_request *request, struct text text)
 {
     struct text part = request->may_have_holes ? text_head(text, strnlen(text.bytes, text.length)) : text;
@@ -175,8 +174,8 @@ static int identify_as_continuation(const struct head_request *request, struct h
     return row.line.length ? 0 : -ENOEXEC;
 }
 
-/* An inode's number is given to the next file as soon as it is free, so it is not enough. A file handle includes the
- * inode's generation; where there are none, the time of birth serves. */
+/* Inode numbers are reused, so hash the file handle, which includes the generation. Failing that, add the birth
+ * time. */
 static uint64_t storage_id_of(int descriptor)
 {
     union {
@@ -210,7 +209,7 @@ static int examine(const struct head_request *request, struct byte_stream *bytes
     struct text text = text_head(byte_stream_pending(bytes), HEAD_SIZE);
     head->has_hole = byte_stream_began_with_nuls(bytes);
 
-    /* What stands before damage is read, and the damage is reported when its turn comes. */
+    /* Text before any corruption is still read; the parser reports the error later. */
     struct error refusal;
     int status = head_find_format(head, request->input->absolute_path, text, true, &refusal);
     if (status < 0 && (state >= 0 || status != -ENOEXEC))

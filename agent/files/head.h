@@ -10,7 +10,7 @@ struct head {
     const struct format *format;
     struct membership membership;
 
-    /* The hash of the fewest lines that can hold a first row, which is cheaper to find, and the same in all copies. */
+    /* A hash of the first line or two: cheaper than `hash`, and equal in all copies. */
     uint64_t quick_hash;
 
     /* The text that identifies the file: to the end of its first row, or in a format that does not grow HEAD_SIZE. */
@@ -31,10 +31,10 @@ struct head_request {
     const struct location *location;
     bool may_have_holes, may_grow;
     bool wants_quick_hash_only; /* with the format and membership */
-    struct text header;         /* if it is not empty, the file's rows are tried under it should they have none */
+    struct text header;         /* assumed if the file lacks its own; may be empty */
 };
 
-/* `header` gets what stands above the first row, if the format needs that.
+/* Reads the file's start into `head`. `header` gets the text above the first row, if the format needs it.
  *
  * Fails with -EAGAIN if the file may grow and has no row yet, and with -ENOEXEC if no format is recognised. Then
  * `is_continuation` is set, with `hash` and `length`, if the first line could be a row whose header is gone. */

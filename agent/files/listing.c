@@ -163,7 +163,7 @@ static struct file *find_or_add(struct listing *listing, const char *path, uint6
     return file;
 }
 
-/* It opens the file each time, because on NFS only that brings its size up to date. */
+/* Opens the file on every scan, since on NFS only that refreshes its size. */
 static void visit_followed(struct listing *listing, const char *path, bool is_named)
 {
     struct stat status;
@@ -197,7 +197,7 @@ static void close_descriptor(struct listing *listing, struct file *file)
     listing->descriptor_count--;
 }
 
-/* A file that is being written is the likelier to get rows just before it goes, so it gets an idle one's descriptor. */
+/* Moves descriptors from idle files to changing ones, which may get rows just before removal. */
 static void share_descriptors(struct listing *listing)
 {
     int64_t idle_since_ns = clock_monotonic_ns() - 2 * QUIET_NS;

@@ -1,6 +1,6 @@
 /* Finds the files under the user's paths, and owns them.
  *
- * While following, each look notes which files have changed, and keeps as many of them open as the limit on descriptors
+ * While following, each scan notes which files have changed, and keeps as many of them open as the limit on descriptors
  * allows, so that their last rows can be read after they are removed or moved away. */
 #ifndef AGENT_FILES_LISTING_H
 #define AGENT_FILES_LISTING_H
@@ -11,10 +11,10 @@ struct listing {
     struct file_context *context;
     KEYED(struct file *) files; /* by inode while following, else by absolute path; a pipe by its path */
     struct map failed;          /* the hashes of paths that have been complained of */
-    bool *is_directory;         /* for each of the user's paths */
-    uint32_t root;              /* the one that is being walked */
+    bool *is_directory;         /* indexed like `options.paths` */
+    uint32_t root;              /* index of the path being walked */
     uint32_t found_count, pipe_count;
-    size_t used_size; /* by the files themselves */
+    size_t used_size; /* bytes used by `files` */
     bool is_full, has_looked;
 
     size_t descriptor_count, descriptor_limit;
@@ -30,7 +30,7 @@ void listing_look(struct listing *listing);
 /* Whether a followed file can get no more rows, or none that there is room to wait for. */
 bool listing_has_lost(const struct listing *listing, const struct file *file);
 
-/* Destroys the files that it has lost, once they have had their last look and are not busy. */
+/* Destroys idle files that are gone and have had their final read. */
 void listing_prune(struct listing *listing);
 
 #endif

@@ -48,7 +48,7 @@ void match_restart(struct match *match, struct file *file)
     *match = begun;
 }
 
-/* `version` is set when the comparison starts, which it does again if the content changes meanwhile. */
+/* Steps the comparison of file and content. It restarts if the content's version changes. */
 static int compare(struct match *match, const struct file *file, const struct content *content, uint32_t *version,
                    struct error *error)
 {

@@ -33,12 +33,12 @@ struct match {
 
     struct content *previous; /* what the name that is being tried leads to */
     uint32_t previous_version;
-    size_t tried_count;      /* of the content and then the names */
+    size_t tried_count;      /* candidates tried: the content, then each name */
     bool was_replaced;       /* its name had other rows before */
     bool is_own;             /* this agent has sent these rows under the same name */
     bool is_successor;       /* it has no stamps, and goes on from another file that had its name */
     bool is_tail_unproved;   /* it ends between two marks of a content whose origin could not be compared */
-    uint64_t doubt_offset;   /* unless it is 0: where the file parts from a content is unknown, but it is before this */
+    uint64_t doubt_offset;   /* if not 0, the file diverges somewhere before this offset */
     struct overlap *overlap; /* NULL between comparisons */
 };
 
@@ -49,16 +49,15 @@ enum match_state {
     MATCH_DONE,
 };
 
-/* Does a little work, and returns an enum match_state. Start it as all zeros. */
+/* Runs one step, and returns an enum match_state. `match` starts zeroed. */
 int match_advance(struct match *match, struct file *file, struct error *error);
 
-/* For a content that has changed since it was compared. */
+/* Starts matching again, as when the content has changed. */
 void match_restart(struct match *match, struct file *file);
 
 /* Tells the user and the ledger of rows that are passed over, once for each file and key. */
 void match_report(const struct match *match, struct file *file);
 
-/* Leaves all zeros. */
 void match_free(struct match *match, const struct file *file);
 
 #endif

@@ -1,4 +1,4 @@
-/* Finds how much of a file's text is a content that has been counted.
+/* Finds how much of a file's start matches text that was already counted.
  *
  * The content's bookmark and marks decide, unless the file ends or differs between two marks. Then the file is compared
  * byte by byte with the content's origin, provided that the marks show the origin to be unchanged. */
@@ -38,12 +38,12 @@ struct overlap {
     bool has_twin_ended, has_twin_differed;
 };
 
-/* It is to be closed even if this fails, and must not move. */
+/* Call overlap_close even on failure. `overlap` must not move. */
 int overlap_open(struct overlap *overlap, struct budget *budget, const struct location *location, bool may_grow,
                  bool wants_exact_offset, struct error *error);
 void overlap_close(struct overlap *overlap);
 
-/* Does a little work, and returns an enum overlap_state. The content must stay the same from call to call. */
+/* Runs one step, and returns an enum overlap_state. `content` must not change between calls. */
 int overlap_advance(struct overlap *overlap, const struct content *content, struct error *error);
 
 #endif

@@ -203,7 +203,7 @@ static int feed(struct parser *parser, struct text text, struct error *error)
     return status < 0 ? reader_failed(status) : PARSER_BUSY;
 }
 
-/* Hands over what can be, up to the offset `stop`, or else reads more. */
+/* Feeds buffered text to the reader, up to offset `stop`, or else reads more. */
 static int feed_or_fill(struct parser *parser, uint64_t stop, struct error *error)
 {
     uint64_t left = stop - byte_stream_offset(parser->bytes);

@@ -13,7 +13,7 @@ struct parser {
     struct input input;
     struct head head;     /* as it was found before; all zeros for a pipe, whose format the parser finds */
     struct text header;   /* for a continuation; must outlast the parser */
-    struct bookmark goal; /* of the replay */
+    struct bookmark goal; /* where the muted replay ends */
     struct byte_stream *bytes;
 
     void *reader;
@@ -39,30 +39,30 @@ enum parser_state {
     PARSER_ENDED,
 };
 
-/* Does a little work, less if the batcher fills, and returns an enum parser_state. Fails with -ESTALE if the file does
- * not fit its head or the goal, or has changed other than by growing. */
+/* Runs one step, and returns an enum parser_state. -ESTALE if the file does not match `head` or `goal`, or was
+ * rewritten. */
 int parser_advance(struct parser *parser, struct error *error);
 
 /* Has a growing file end where its bytes do now, and stops pacing. With `expects_more`, a last line that is unfinished
  * and malformed is not reported. */
 void parser_begin_last_look(struct parser *parser, bool expects_more);
 
-/* Has the reader of a growing format add what it holds back, as a pause would. */
+/* Makes the reader of a growing format emit its buffered records. */
 void parser_flush(struct parser *parser);
 
-/* The same for a file that can no longer be read as it was, after handing over its unfinished last line. */
+/* Feeds the unfinished last line and flushes, for a file that was rewritten or removed. */
 void parser_break_off(struct parser *parser);
 
-/* Whether, once starved, it has nothing more to do until the file changes. */
+/* Whether a starved parser has no work until the file changes. */
 bool parser_is_idle(const struct parser *parser);
 
-/* Whether, once starved, it has left an unfinished line or a hole. */
+/* Whether a starved parser stopped at an unfinished line or at NULs. */
 bool parser_has_leftovers(const struct parser *parser);
 
-/* Whether it has come to its goal, and so found the file to be the same. */
+/* Whether the replay has reached `goal`, so the file is unchanged. */
 bool parser_has_caught_up(const struct parser *parser);
 
-/* Without the turn and sender. */
+/* The current position, with `turn` and `sender` unset. */
 struct bookmark parser_bookmark(struct parser *parser);
 
 #endif

@@ -46,7 +46,7 @@ static bool comes_first(const struct file *file)
            !file->head.membership.group && file_is_rotated(file);
 }
 
-/* As the user named them, but a group together: what is arranged already, and then the rest by precedence. */
+/* Command-line order, with each group together: by turn if it has one, else by precedence. */
 static int compare_queued(const void *a, const void *b)
 {
     const struct file *one = *(struct file *const *)a, *other = *(struct file *const *)b;
@@ -119,8 +119,8 @@ static int compare_turns(const void *a, const void *b)
     return one->turn != other->turn ? ORDER(one->turn, other->turn) : strverscmp(one->path, other->path);
 }
 
-/* Members come in order of precedence and leave in order of turn. A file that an earlier agent sent keeps its turn,
- * even if a better one has appeared since. So all must have been matched, unless they have one precedence. */
+/* Assigns turns by precedence, and sorts `members` by turn. A file that an earlier agent sent keeps its turn, so
+ * members of mixed precedence must be matched first. */
 static void give_turns(struct group *group, struct file **members, size_t count)
 {
     for (size_t i = 0; i < count; i++)

@@ -11,9 +11,9 @@ struct queue {
     struct file_context *context;
     KEYED(struct group *) groups;
     file_list unknown, ready;
-    size_t examined, dequeued, matched; /* indices into those */
+    size_t examined, dequeued, matched; /* cursors: in `unknown`, `ready` and the next group */
     size_t identified_count;
-    bool *has_profile; /* for each of the user's paths */
+    bool *has_profile; /* whether `options.paths[i]` led to a readable profile */
 };
 
 struct queue queue_make(struct file_context *context);
@@ -28,9 +28,8 @@ static inline bool queue_is_empty(const struct queue *queue)
  * is left. */
 enum transfer_activity queue_identify(struct queue *queue, int64_t deadline_ns);
 
-/* The next file, with its turn, which stays in the queue until `dequeued` passes it. There is none while any is
- * unknown, since that may be the one to lead a group, or until its group's turns are known, which may take a call at
- * `due_ns`. */
+/* Peeks at the next file; increment `dequeued` to take it. NULL while any file is unidentified, or the next group has
+ * no turns yet: then call again at `due_ns`. */
 struct file *queue_next(struct queue *queue, int64_t deadline_ns, int64_t *due_ns);
 
 #endif

@@ -36,7 +36,7 @@ enum {
 
 /* A bar on standard error, for a file that takes more than a second. */
 struct progress {
-    uint64_t file; /* which one is being read */
+    uint64_t file; /* the file's `order` */
     int64_t due_ns;
     bool is_drawn;
 };
@@ -118,7 +118,7 @@ static bool is_finishing(const struct scheduler *scheduler)
     return scheduler->context.contents.is_closing;
 }
 
-/* Finds work for a file that is not busy. */
+/* Wakes an idle file's transfer, or queues the file if it has changed. */
 static void consider(struct scheduler *scheduler, struct file *file)
 {
     if (file->transfer && file->transfer->state == TRANSFER_DONE)

@@ -109,7 +109,7 @@ static void send_parsed(struct transfer *transfer)
         send_batch(transfer, bookmark, digest->state ? &note : NULL);
 }
 
-/* All that the reader has had goes out first, since the file may never be seen again as it was. */
+/* Sends everything parsed first, since the file may have changed for good. */
 static void flush_and_close_parser(struct transfer *transfer)
 {
     if (transfer->parser && is_sender(transfer) && is_up_to_date(transfer)) {
@@ -307,7 +307,7 @@ bool transfer_wake(struct transfer *transfer)
     return true;
 }
 
-/* For a transfer that has rested without its parser. */
+/* Resumes an idle transfer whose parser was freed. */
 static void reopen_parser(struct transfer *transfer)
 {
     const struct file *file = transfer->file;

@@ -28,7 +28,7 @@ struct transfer {
     struct match match;
     struct parser *parser;
     struct batcher *discard; /* in place of the stream's, for a replay that only claims the group's counters */
-    bool has_new_name;       /* that the aggregator has yet to hear of */
+    bool has_new_name;       /* not yet sent to the aggregator */
     bool is_yielding;        /* to another agent, until `due_ns` */
     bool must_make_room;
     int64_t sent_ns, due_ns;
@@ -38,10 +38,10 @@ struct transfer {
 enum transfer_activity {
     TRANSFER_BUSY,    /* to be stepped again at once */
     TRANSFER_BLOCKED, /* until the outbox changes */
-    TRANSFER_WAITING, /* until then, or `due_ns`, or its pipe is readable */
+    TRANSFER_WAITING, /* until the outbox changes, `due_ns` or pipe input */
 };
 
-/* The transfer of an identified file, which is made if need be. */
+/* Gets or creates an identified file's transfer. */
 struct transfer *transfer_of(struct file *file);
 
 /* Hands over what has been read, and frees the file's transfer if it has one. */
@@ -53,7 +53,7 @@ enum transfer_activity transfer_match(struct transfer *transfer, int64_t deadlin
 /* Works until about `deadline_ns`, or until it is RESTING or DONE. */
 enum transfer_activity transfer_step(struct transfer *transfer, int64_t deadline_ns);
 
-/* Makes a RESTING transfer go on if it has a reason to, such as a change in its file, and says whether it has. */
+/* Resumes a RESTING transfer if it has work. Returns whether it did. */
 bool transfer_wake(struct transfer *transfer);
 
 #endif

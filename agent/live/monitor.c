@@ -35,7 +35,7 @@ struct monitor {
     bool is_flush_due, is_finishing;
 };
 
-/* False if the aggregator will take no more of the job. */
+/* Seals the job's batch. False if the stream has failed for good. */
 static bool flush(struct job *job)
 {
     struct error error;
@@ -225,7 +225,7 @@ void monitor_run(struct runtime *runtime, const struct monitor_options *options,
 {
     struct monitor monitor = {runtime, options, ops, .tick = loop_timer(&runtime->loop, &monitor)};
     gethostname(monitor.host, sizeof monitor.host - 1);
-    descriptors_raise_limit(); /* there is one for each process and CPU */
+    descriptors_raise_limit(); /* sampling takes one per process and CPU */
     signal(SIGPIPE, SIG_IGN);
     runtime->task = (struct runtime_task){on_uplink_change, on_signal, &monitor};
     timer_start(monitor.tick, on_tick, SECOND_NS / 5);

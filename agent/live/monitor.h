@@ -27,7 +27,7 @@ struct monitor_ops {
 /* Returns after monitor_finish, once everything is safe with the aggregator or has been given up. */
 void monitor_run(struct runtime *runtime, const struct monitor_options *options, const struct monitor_ops *ops);
 
-/* The sampler of the job of that name, which is made if need be. NULL if there is no memory for another. */
+/* Gets or creates the named job's sampler. NULL if memory is short. */
 struct sampler *monitor_sampler(struct monitor *monitor, const char *name);
 
 /* Keeps reading what the target's processes write through libperfweir. For a monitor that has only one job. */
@@ -38,10 +38,10 @@ bool monitor_has_process(const struct monitor *monitor, uint32_t pid);
 /* Ends the jobs that have no targets, and returns how many others there are. */
 size_t monitor_end_idle_jobs(struct monitor *monitor);
 
-/* For when the agent may be killed at any moment. Calls that come close together share a flush. */
+/* Schedules an early flush, for when the agent may be killed soon. */
 void monitor_flush_soon(struct monitor *monitor);
 
-/* Ends every job. In a hurry, the aggregator gets less than half a second. */
+/* Ends every job. With `is_hurried`, delivery gets 0.4 s. */
 void monitor_finish(struct monitor *monitor, bool is_hurried);
 
 #endif

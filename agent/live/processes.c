@@ -148,7 +148,7 @@ static void on_tick(void *context)
         monitor_finish(scanner->monitor, false);
 }
 
-/* For a scheduler's job this is the usual end, and Slurm leaves time for it. */
+/* A signal is the normal end of a scheduler's job, and Slurm leaves time to deliver. */
 static void on_signal(void *context)
 {
     struct scanner *scanner = context;

@@ -16,18 +16,18 @@ struct process_choice {
     const char *job;       /* what to call the job; NULL to go by each process's environment or name */
 };
 
-/* For --pid: NULL for a good value, or else what one looks like. */
+/* Validates --pid: NULL if good, else what was expected. */
 static inline const char *check_pid(const char *value)
 {
     bool is_number = *value > '0' && strlen(value) < 10 && !value[strspn(value, "0123456789")];
     return is_number ? NULL : "a process id";
 }
 
-/* SIGTERM or SIGINT ends it early, and cleanly. */
+/* Samples the chosen processes. Stops cleanly on SIGTERM or SIGINT. */
 void agent_sample_processes(struct runtime *runtime, const struct monitor_options *options,
                             const struct process_choice *choice);
 
-/* Its supervisor says which programs they are. */
+/* Samples the programs that the supervisor names. */
 void agent_sample_programs(struct runtime *runtime, const struct monitor_options *options, const char *job);
 
 #endif

@@ -1,5 +1,5 @@
-/* What the supervisor of a node and its agent say to each other, as packets on the agent's descriptor 3. The end of the
- * supervisor's side tells the agent to deliver what it has, and exit. */
+/* Packets between a node's supervisor and its agent, on the agent's descriptor 3. On end of file the agent delivers
+ * what it has, and exits. */
 #ifndef AGENT_LIVE_SUPERVISION_H
 #define AGENT_LIVE_SUPERVISION_H
 

@@ -37,8 +37,7 @@ bool counters_describe_group(const struct counters *counters, size_t group, enum
     return is_hybrid && uses_processor ? unit != 0 : core_kind == CORE_ANY;
 }
 
-/* A set of the members of the groups from `first` up to `end`. With a `suffix`, each is listed again with that added.
- */
+/* A counter set of the groups from `first` up to `end`. With `suffix`, each name gets a suffixed copy. */
 static struct counter_set *create_set(const struct counter_group *first, const struct counter_group *end,
                                       struct budget *budget, const char *suffix)
 {

@@ -12,7 +12,7 @@
 
 enum { CLOCK_GROUP = 0, COUNTER_GROUPS_MAX = 1 + SAMPLED_COUNTERS_MAX };
 
-/* A hybrid processor counts with one unit for each kind of core. */
+/* A hybrid processor has one PMU for each kind of core. */
 enum core_kind { CORE_ANY, CORE_PERFORMANCE, CORE_EFFICIENCY, CORE_KIND_COUNT };
 
 struct counter_group {
@@ -44,10 +44,10 @@ void counters_close(struct counters *counters);
 bool counters_describe_group(const struct counters *counters, size_t group, enum core_kind core_kind,
                              struct perf_event_attr attributes[GROUP_SIZE_MAX]);
 
-/* What an amount stands for if its counter, taking turns with others, ran for only a part of the thread's time. */
+/* Scales a multiplexed counter's `amount` up to the thread's whole running time. */
 uint64_t counters_scale(uint64_t amount, uint64_t counting_ns, uint64_t running_ns);
 
-/* The caller sets the thread and site of `record`. */
+/* Adds `sample` to the batcher, under the thread and site of `record`. */
 void counters_record(const struct counters *counters, const struct counter_sample *sample, struct thread_record record,
                      struct batcher *batcher);
 

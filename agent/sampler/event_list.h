@@ -23,7 +23,7 @@ struct event_list {
 /* Appends to `counters`, with periods for about `hz` samples a second. False if the list is not good. */
 bool event_list_parse(const char *list, unsigned hz, struct event_list *counters);
 
-/* NULL for a good list, or else what one looks like. */
+/* Validates --events: NULL if good, else what was expected. */
 const char *event_list_check(const char *list);
 
 #endif

@@ -8,7 +8,6 @@
 #include "agent/sampler/rings.h"
 #include "base/error.h"
 
-/* What all of a sampler's clocks have in common. */
 struct clock_plan {
     struct rings *rings;
     uint64_t period_ns;
@@ -16,7 +15,7 @@ struct clock_plan {
 
 struct perf_clock;
 
-/* Covers the CPUs of `narrower` as well, unless that is NULL. Returns 0 or a negative errno. */
+/* Opens a clock on the thread's CPUs and those of `narrower`, if given. 0 or a negative errno. */
 int perf_clock_open(struct budget *budget, struct clock_plan *plan, uint32_t tid, const struct perf_clock *narrower,
                     struct perf_clock **clock);
 
@@ -27,7 +26,6 @@ void perf_clock_explain(int status, struct error *error);
 struct perf_clock *perf_clock_hold(struct perf_clock *clock);
 void perf_clock_release(struct perf_clock *clock);
 
-/* Whether the clock wrote this record. */
 bool perf_clock_wrote(const struct perf_clock *clock, const struct event *event);
 
 /* Whether the clock covers every CPU that a thread may now use. */

@@ -20,8 +20,8 @@
 enum { DELAY_DIVISOR = 8 };
 #define INTERVAL_MIN_NS (20 * MILLISECOND_NS)
 
-/* A poll costs some tens of microseconds. One is allowed for this much of the job's CPU time, and a few more
- * each second, so that an idle job's threads are polled too. */
+/* A procfs poll costs tens of microseconds. Allow one per this much of the job's CPU time, plus a few per second for
+ * idle jobs. */
 #define POLL_PRICE_NS (250 * MILLISECOND_NS)
 enum { FREE_POLLS_PER_SECOND = 8 };
 
@@ -133,7 +133,7 @@ static uint64_t add_time(struct proc_stats *stats, struct target *target, uint32
     return weight;
 }
 
-/* False if the thread is gone. If it has not run since the last read, one file is enough, and `status` is zeros. */
+/* Reads a thread's totals from procfs; false if it is gone. `status` is zeros if it has not run since. */
 static bool read_totals(const struct task *task, struct task_totals *totals, struct task_status *status)
 {
     uint32_t pid = task->process->pid;
@@ -326,7 +326,7 @@ static uint64_t spent_by_process(uint32_t pid)
     return procfs_read_status(pid, 0, &status) ? status.user_ns + status.system_ns + status.children_ns : 0;
 }
 
-/* Too low if processes have ended and were not, or not yet, waited for by one that is watched. */
+/* The target's CPU time from procfs. It misses ended processes that no watched parent has reaped. */
 static uint64_t spent_by_target(const struct tasks *tasks, const struct target *target)
 {
     uint64_t spent_ns = spent_by_process(target->pid);

@@ -30,11 +30,11 @@ struct proc_stats {
     int64_t changed_ns, due_ns; /* the latter is 0 if no such poll is due */
 };
 
-/* After the caller has set the first group of fields. */
+/* Set the first group of fields before this. */
 void proc_stats_open(struct proc_stats *stats);
 void proc_stats_close(struct proc_stats *stats);
 
-/* Leaves out what a new target's tasks have done so far. */
+/* Takes a new target's baseline, so that earlier CPU time is not counted. */
 void proc_stats_begin(struct proc_stats *stats, struct target *target);
 
 void proc_stats_select_job(const struct proc_stats *stats);
@@ -46,10 +46,10 @@ uint32_t proc_stats_announce(struct proc_stats *stats, struct task *task);
 bool proc_stats_note_polling(struct proc_stats *stats, struct task *task, struct code_kind kind, uint64_t weight,
                              uint32_t *site);
 
-/* Polls the busy tasks, and as many others as their CPU time pays for. */
+/* Reads procfs for the busy tasks, and for a rate-limited number of idle ones. */
 void proc_stats_poll(struct proc_stats *stats);
 
-/* Polls the tasks that are refused, and those just found behind them, and sets the timer for the next time. */
+/* Polls the tasks that the kernel refuses to sample, and their new children. Rearms the timer. */
 void proc_stats_poll_refused(struct proc_stats *stats);
 
 /* Puts new refusals in the ledger, and has the timer fire soon if there are any. */

@@ -259,7 +259,7 @@ static void peek(const struct rings *rings, struct ring *ring)
     copy_out(rings, ring, ring->tail + trailer_at, &ring->next, sizeof ring->next);
 }
 
-/* False for a record that is of no interest. */
+/* Converts a perf record to an event. False for types that we ignore. */
 static bool decode(struct ring *ring, const struct record *record, struct event *event)
 {
     *event = (struct event){.time_ns = (int64_t)ring->next.time_ns,

@@ -51,7 +51,7 @@ struct event_group {
     size_t count;
 };
 
-/* Returns 0 or a negative errno, as rings_open_event does. */
+/* Opens a group with its own ring. Returns 0 or a negative errno. */
 int rings_open_group(struct rings *rings, const struct perf_event_attr *attributes, size_t count, uint32_t tid,
                      struct event_group *group);
 
@@ -63,7 +63,7 @@ struct group_counts {
     uint64_t totals[GROUP_SIZE_MAX];
 };
 
-/* Leaves `counts` alone if the kernel does not tell. */
+/* Leaves `counts` unchanged on failure. */
 void rings_read_group(const struct event_group *group, struct group_counts *counts);
 
 /* Whether this process could still open what it needs besides perf events: connections, procfs and modules. */
@@ -74,7 +74,7 @@ size_t rings_cpu_count(const struct rings *rings);
 /* 0 if the user may open such an event here, or else a negative errno. */
 int rings_try_event(struct perf_event_attr attributes);
 
-/* Hands over what has happened so far, on all CPUs, in order of time. An event's texts last for the call. */
+/* rings_drain visits all CPUs' pending events in time order. An event's strings last for the visit. */
 typedef void event_visitor(void *context, const struct event *event);
 void rings_drain(struct rings *rings, event_visitor *visit, void *context);
 

@@ -183,7 +183,7 @@ static void record_hit(struct sampler *sampler, const struct hit *hit)
         module_release(hit->module);
 }
 
-/* Also removes every task of `ending`, which may be NULL. */
+/* Removes ended tasks, and all tasks of `ending` unless it is NULL. */
 static void remove_ended_tasks(struct sampler *sampler, const struct target *ending)
 {
     for (size_t index = sampler->tasks.all.count; index-- > 0;) {
@@ -286,7 +286,7 @@ void sampler_update(struct sampler *sampler)
     }
 }
 
-/* `status` is that of opening the target's clocks. */
+/* Tells the user what cannot be measured. `status` is from tasks_discover. */
 static void explain_shortfall(struct sampler *sampler, const struct target *target, int status, struct error *error)
 {
     if (status < 0) {

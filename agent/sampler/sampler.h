@@ -29,7 +29,7 @@ struct sampler *sampler_create(struct budget *budget, struct batcher *batcher, s
 /* Ends the targets that remain. Takes NULL. */
 void sampler_destroy(struct sampler *sampler);
 
-/* Says that the end, when it comes, must be quick. */
+/* Shortens sampler_destroy's wait for loop analysis. */
 void sampler_hurry(struct sampler *sampler);
 
 /* Starts sampling a process and its descendants. NULL if there is no such process, or it is not the user's. If less can
@@ -41,12 +41,12 @@ struct target *sampler_attach(struct sampler *sampler, uint32_t pid, struct erro
  * for. */
 void sampler_detach(struct sampler *sampler, uint32_t pid);
 
-/* Also reads what the target's processes write through libperfweir. Then sampler_read_segments is to be called at once,
- * and again after as long as it says. */
+/* Attaches the target's libperfweir shared memory. Then call sampler_read_segments at once, and again after the delay
+ * that it returns. */
 void sampler_open_segment(struct sampler *sampler, struct target *target, struct segment_address address);
 int64_t sampler_read_segments(struct sampler *sampler);
 
-/* Leaves it to the sampler to end the target, once all its processes have ended. */
+/* Lets the sampler end the target once all its processes have exited. */
 void sampler_release(struct target *target);
 
 bool sampler_has_process(const struct sampler *sampler, uint32_t pid);
@@ -56,7 +56,7 @@ bool sampler_has_targets(const struct sampler *sampler);
 void sampler_update(struct sampler *sampler);
 int64_t sampler_interval_ns(const struct sampler *sampler);
 
-/* To be called as soon as the descriptor is readable. */
+/* Reads the perf rings. Call when sampler_descriptor is readable. */
 void sampler_drain(struct sampler *sampler);
 int sampler_descriptor(const struct sampler *sampler);
 

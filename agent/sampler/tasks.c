@@ -68,7 +68,7 @@ static void remove_process(struct tasks *tasks, struct process *process)
     budget_free(tasks->budget, process);
 }
 
-/* NULL if there is no room. A new process starts as a copy of `parent`'s, which may be NULL. */
+/* NULL at TASK_COUNT_MAX. A new process copies the rank and mappings of `parent`, if any. */
 static struct task *add_task(struct tasks *tasks, struct target *target, uint32_t pid, uint32_t tid,
                              const struct task *parent, int64_t now_ns)
 {
@@ -185,7 +185,7 @@ static int discover_thread(struct tasks *tasks, struct target *target, uint32_t 
     return result == -ESRCH ? 0 : result;
 }
 
-/* Works through `pending`, to which the children of each process are added. */
+/* Adds the processes in `pending` and their descendants. Frees the list. */
 static int discover(struct tasks *tasks, struct target *target, struct id_list *pending)
 {
     struct id_list threads = {0};

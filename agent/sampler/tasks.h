@@ -39,7 +39,7 @@ struct process {
     bool is_mid_exec; /* its last record was that of an exec */
     bool was_refused; /* it, or the parent through which it was discovered */
     uint32_t rank;
-    uint64_t resident_bytes; /* the most that records have told of */
+    uint64_t resident_bytes; /* the peak recorded so far */
     struct address_space space;
     int64_t space_loaded_ns;
 };
@@ -79,7 +79,7 @@ struct task {
     struct perf_clock *clock; /* NULL if it is not sampled */
     uint32_t tid;
     char name[TASK_NAME_SIZE];
-    int64_t exited_ns; /* 0 unless a record has told of it */
+    int64_t exited_ns; /* from the perf exit record, or 0 */
     bool has_ended;
     bool is_refused;   /* it has no clock because the kernel does not allow one at present */
     bool is_hidden;    /* it is refused, and procfs does not show it either */
@@ -88,7 +88,7 @@ struct task {
     bool was_unseen;   /* it ran where no clock saw it, since the last poll */
 
     struct task_totals totals;
-    uint64_t sampled_ns;              /* since that read */
+    uint64_t sampled_ns;              /* since `totals` was read */
     uint64_t kernel_ns, unsampled_ns; /* the remainders, less than a period each, that are in no record yet */
     int64_t unexplained_ns;           /* CPU time that is neither sampled nor put down to the kernel */
 
@@ -96,10 +96,10 @@ struct task {
     struct counted_location counted_at;
     int64_t active_ns;         /* the time of its last sample */
     int64_t counters_retry_ns; /* counters are not opened again before this */
-    bool has_lacked_counters;  /* which the ledger has counted */
+    bool has_lacked_counters;  /* and the ledger has been told */
 
     enum category waits_in;   /* the waiting category that it was last seen in, if any */
-    const char *polling_call; /* likewise */
+    const char *polling_call; /* the last polling call seen */
     uint64_t polling_ns;      /* how much kernel time its samples in such calls account for */
 };
 
@@ -117,7 +117,7 @@ struct tasks {
     KEYED(struct process *) processes; /* by pid, likewise */
 };
 
-/* `sibling` is any other job of the agent, or NULL. The caller then opens `counters`. */
+/* Initialises all but `counters`, and joins the `next_job` list of `sibling`, which may be NULL. */
 void tasks_open(struct tasks *tasks, struct budget *budget, uint64_t period_ns, struct tasks *sibling);
 /* After every task has been removed. */
 void tasks_close(struct tasks *tasks);
@@ -126,7 +126,7 @@ void tasks_close(struct tasks *tasks);
  * 0, or the negative errno of the first clock that failed. */
 int tasks_discover(struct tasks *tasks, struct target *target, uint32_t pid);
 
-/* The same, for the children of one thread. */
+/* As tasks_discover, for one thread's children. */
 void tasks_discover_children(struct tasks *tasks, const struct task *task);
 
 /* Adds the children of refused processes that procfs hides, as it does when mounted with hidepid. */
@@ -138,14 +138,13 @@ void tasks_retry_refused(struct tasks *tasks, struct task *task);
 /* If a task may now run outside its clock, gives it a wider one and catches up on what it did there. */
 void tasks_follow_affinity(struct tasks *tasks, struct task *task);
 
-/* NULL for an unknown id. */
 struct task *tasks_find(const struct tasks *tasks, uint32_t tid);
 struct process *tasks_find_process(const struct tasks *tasks, uint32_t pid);
 
-/* Learns from an event, and returns the task that it counts for, or NULL. */
+/* Applies a perf event, and returns the task that it counts for, or NULL. */
 struct task *tasks_apply(struct tasks *tasks, const struct event *event);
 
-/* Looks in procfs for a mapping that no record told of. NULL if there is none. */
+/* The mapping of the sample's address, from procfs if need be, or NULL. */
 const struct mapping *tasks_find_mapping(struct tasks *tasks, struct process *process, const struct event *sample);
 
 /* Reads the rank from the process's environment. The old rank stays if that names none, or cannot be read. */

@@ -10,9 +10,9 @@ struct open_group {
     uint64_t period;
     struct event_group events;
     uint64_t sampled;                /* the leader's total at its last sample */
-    struct group_counts counts;      /* the latest that was asked of the kernel */
-    uint64_t scaled[GROUP_SIZE_MAX]; /* the totals at that read, each span between reads scaled by its own turns */
-    uint64_t handed[GROUP_SIZE_MAX]; /* how much of those has been handed out */
+    struct group_counts counts;      /* from the latest read */
+    uint64_t scaled[GROUP_SIZE_MAX]; /* `counts`, corrected for multiplexing */
+    uint64_t handed[GROUP_SIZE_MAX]; /* the part of `scaled` already reported */
 };
 
 /* Between a group's last two reads: the thread's CPU time, and how much of it was counted on any kind of core. */
@@ -84,7 +84,7 @@ static void read_groups(struct thread_counters *thread)
         struct open_group *group = &thread->groups.items[i];
         struct turns span = turns[group->group];
         if (!span.counting_ns)
-            continue; /* the group had no turn, so this span becomes part of the next */
+            continue; /* never scheduled on the PMU, so this span joins the next */
         for (size_t member = 0; member < group->events.count; member++)
             group->scaled[member] += counters_scale(latest[i].totals[member] - group->counts.totals[member],
                                                     span.counting_ns, span.running_ns);

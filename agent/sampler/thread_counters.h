@@ -20,7 +20,7 @@ void thread_counters_destroy(struct thread_counters *thread);
  * rings. */
 void thread_counters_stop(struct thread_counters *thread);
 
-/* False for NULL, and once they are stopped. */
+/* False if NULL or stopped. */
 bool thread_counters_are_open(const struct thread_counters *thread);
 
 /* For an EVENT_COUNTS: what its group has counted since its previous sample. */
@@ -32,7 +32,7 @@ enum sample_span {
 enum sample_span thread_counters_weigh(struct thread_counters *thread, const struct event *event,
                                        struct counter_sample *sample);
 
-/* Once they are stopped, hands out the remainder of one group with each call. False when there is no more. */
+/* After thread_counters_stop, yields one group's remainder per call. False at the end. */
 bool thread_counters_next_remainder(struct thread_counters *thread, struct counter_sample *sample);
 
 #endif

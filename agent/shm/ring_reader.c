@@ -20,7 +20,6 @@ void count_new_drops(const struct ring_context *shared, const char *cause, uint6
     *seen = dropped;
 }
 
-/* The state of one pass over a ring. */
 struct pass {
     struct ring_reader *reader;
     struct batcher *batcher;
@@ -46,7 +45,7 @@ static void announce_thread(struct pass *pass)
     pass->thread_id = host->announce(host->context, &pass->thread);
 }
 
-/* Comes before any id is looked up for a record, since sealing a full batch may invalidate all ids. */
+/* Call before looking up a record's ids: it may seal a full batch, which can invalidate ids. */
 static void begin_record(struct pass *pass)
 {
     const struct shm_host *host = &pass->reader->shared->host;

@@ -23,7 +23,7 @@ struct open_region {
     bool is_recursive; /* its time is that of an outer call */
 };
 
-/* The caller sets the first three, and the rest start as zeros. */
+/* The caller sets the first three fields, and zeroes the rest. */
 struct ring_reader {
     struct ring_context *shared;
     struct segment_view *view;
@@ -53,10 +53,10 @@ static inline uint32_t owner_tid(uint64_t owner)
     return (uint32_t)owner;
 }
 
-/* Stops at the first record that is from after `until_ns`. */
+/* Adds the ring's records up to `until_ns` to the batcher. */
 void ring_reader_read(struct ring_reader *reader, int64_t until_ns);
 
-/* The same, and records the time that open regions and the current step have taken until then. */
+/* As ring_reader_read, and records the time so far of open regions and the current step. */
 void ring_reader_catch_up(struct ring_reader *reader, int64_t until_ns);
 
 /* Reads all, and ends the open regions and the step. */

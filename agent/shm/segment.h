@@ -1,4 +1,4 @@
-/* Segments, as they are made for a program and as the agent has them attached. */
+/* libperfweir's shared-memory segments: creating and attaching them. */
 #ifndef AGENT_SHM_SEGMENT_H
 #define AGENT_SHM_SEGMENT_H
 

@@ -10,8 +10,7 @@
 #define INTERVAL_MAX_NS (20 * MILLISECOND_NS)
 #define UNUSED_INTERVAL_NS (100 * MILLISECOND_NS) /* while no process has loaded the library */
 
-/* A ring with fewer than DUE_WORDS unread waits for shm_reader_catch_up. More than HURRIED_WORDS shorten the interval.
- */
+/* Unread words at which a ring is read early, and at which polling speeds up. */
 enum { DUE_WORDS = RING_WORDS / 16, HURRIED_WORDS = RING_WORDS / 8 };
 
 static const char *const drop_causes[DROP_CAUSE_COUNT] = {
@@ -116,7 +115,7 @@ static bool has_gone(uint64_t owner)
            errno != EPERM;
 }
 
-/* Nobody knows when such a thread ended, so what it left open ends with its last record. */
+/* Frees the rings of dead threads. Their open regions end at their last record. */
 static void free_abandoned_rings(struct shm_segment *segment)
 {
     array_each (reader, &segment->readers) {
@@ -129,7 +128,7 @@ static void free_abandoned_rings(struct shm_segment *segment)
     segment->new_owners = 0;
 }
 
-/* The share of rings newly claimed, scaled to a ring's words, so that short-lived threads speed up polling too. */
+/* Newly claimed rings as a fill level, in words, so that polling speeds up before free rings run out. */
 static size_t crowding_of(const struct shm_segment *segment)
 {
     return segment->new_owners ? segment->new_owners * RING_WORDS / segment->view.ring_count : 0;

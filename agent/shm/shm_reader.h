@@ -8,7 +8,7 @@
 #include "agent/delivery/batcher.h"
 #include "emit/ring.h"
 
-/* Seals a full batch in the middle of a step. False if that cannot be done now. */
+/* A callback that seals a full batch early. False if it cannot now. */
 struct flusher {
     bool (*flush)(void *context);
     void *context;
@@ -47,7 +47,7 @@ void shm_reader_catch_up(struct shm_reader *shm, int64_t until_ns);
 /* If the thread was in a waiting region at `time_ns`, gives the site for its CPU time there. It may seal the batch. */
 bool shm_segment_waiting_site(struct shm_segment *segment, uint32_t tid, int64_t time_ns, uint32_t *site);
 
-/* Reads the last records of a thread while the host still knows it. */
+/* Reads an ended thread's last records. Call before the host forgets the thread. */
 void shm_segment_end_thread(struct shm_segment *segment, uint32_t tid, int64_t ended_ns);
 
 #endif
