@@ -56,7 +56,7 @@
 #define array_free(budget, array) \
     (budget_free(budget, (array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
 
-/* The one rule by which arrays and buffers grow. */
+/* Grows `items` to hold at least `wanted` elements. */
 static inline void *array_grow(struct budget *budget, void *items, size_t *capacity, size_t wanted, size_t item_size)
 {
     if (items && wanted <= *capacity)

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 
-/* What a block really takes, with the allocator's own header. */
+/* A block's real size, with malloc's header. */
 static size_t footprint(void *memory)
 {
     return memory ? malloc_usable_size(memory) + sizeof(size_t) : 0;

@@ -13,7 +13,7 @@
 #define KIB ((size_t)1024)
 #define MIB (1024 * KIB)
 
-/* Belongs to one thread. Wherever one is taken, NULL means that nobody counts. */
+/* Not thread-safe. Functions take a NULL budget to mean uncounted. */
 struct budget {
     struct budget *parent; /* is charged too */
     size_t limit;

@@ -25,7 +25,7 @@ static inline int64_t clock_unix_ns(void)
     return clock_read_ns(CLOCK_REALTIME);
 }
 
-/* To the microsecond, which a double holds. */
+/* Truncates to microseconds, which a double holds. */
 static inline double unix_seconds(int64_t unix_ns)
 {
     int64_t microseconds = unix_ns / 1000;

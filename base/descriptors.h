@@ -1,10 +1,9 @@
-/* The limit on open files. */
 #ifndef BASE_DESCRIPTORS_H
 #define BASE_DESCRIPTORS_H
 
 #include <sys/resource.h>
 
-/* As far as it may be, for this process and its children. Returns what it then is. */
+/* Raises the soft limit on open files to the hard limit. Returns the limit now in force. */
 static inline rlim_t descriptors_raise_limit(void)
 {
     struct rlimit limit = {0};

@@ -7,10 +7,10 @@ struct error {
     char text[1024];
 };
 
-/* The old text may be one of the arguments, so that a caller can add what it knows. */
+/* Sets the message. The old text may be an argument, so that a caller can add context. */
 void error_format(struct error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* Yields -code: `return error_set(error, ENOENT, ...)`. */
+/* Sets the message and yields -code: `return error_set(error, ENOENT, ...)`. */
 #define error_set(error, code, ...)        \
     __extension__({                        \
         int error_code = (code);           \

@@ -14,7 +14,7 @@
         struct map indices;     \
     }
 
-/* MAP_ABSENT if the key has no element. */
+/* The index of the key's element, or MAP_ABSENT. */
 #define keyed_index(keyed, key) map_get(&(keyed)->indices, key)
 
 /* Points at the key's element, or is NULL. */
@@ -28,8 +28,8 @@
 #define keyed_add(keyed, key) \
     (map_put(&(keyed)->indices, key, (uint32_t)(keyed)->count), array_push((keyed)->indices.budget, keyed))
 
-/* Removes the element at `index`, whose key is `key`, and moves the last, whose key is `last_key`, there. A key that a
- * newer element has taken over stays with that. */
+/* Removes the element at `index`, whose key is `key`, and moves the last, whose key is `last_key`, there. A key that
+ * now maps to a newer element is left alone. */
 #define keyed_remove(keyed, index, key, last_key)                                         \
     __extension__({                                                                       \
         size_t keyed_gap = (index);                                                       \
@@ -37,7 +37,7 @@
         (void)((keyed)->items[keyed_gap] = (keyed)->items[--(keyed)->count]);             \
     })
 
-/* Leaves an empty one. */
+/* The array stays usable. */
 #define keyed_free(keyed) (array_free((keyed)->indices.budget, keyed), map_free(&(keyed)->indices))
 
 static inline void keyed_move_keys(struct map *indices, uint64_t key, size_t index, uint64_t last_key, size_t last)

@@ -8,13 +8,13 @@
 
 void log_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* For messages that outsiders can cause. Start it as all zeros. */
+/* Rate limit for messages that outsiders can cause. Starts zeroed. */
 struct log_limit {
     int64_t period_start_ns;
     uint64_t said, held_back;
 };
 
-/* Says at most ten messages a minute, and with the next how many were held back. */
+/* Logs at most ten messages a minute, and later how many were suppressed. */
 void log_limited(struct log_limit *limit, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 #endif

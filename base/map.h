@@ -1,5 +1,5 @@
-/* A hash map from 64-bit keys to 32-bit values, usually places in an array. Keyed by text_hash, it interns names.
- * `{.budget = budget}` is an empty one. */
+/* A hash map from 64-bit keys to 32-bit values, usually array indices. Keyed by text_hash, it interns names. `{.budget
+ * = budget}` is an empty map. */
 #ifndef BASE_MAP_H
 #define BASE_MAP_H
 

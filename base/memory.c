@@ -6,9 +6,8 @@
 
 #include "base/array.h"
 
-/* One heap, so that what one thread frees is there for another. Fixed thresholds, so that frames come from the heap,
- * which is not given back and taken again for each of them, and large sorted runs do not, since their holes would stay.
- */
+/* One arena, so that threads reuse each other's freed memory. Fixed thresholds keep message frames on the heap, without
+ * a trim after each, and put large sorted runs in mmap, where they leave no holes. */
 void memory_tune_for(size_t cap)
 {
     mallopt(M_ARENA_MAX, 1);
@@ -25,7 +24,7 @@ size_t memory_resident_size(int gauge)
 {
 #ifdef __SANITIZE_ADDRESS__
     (void)gauge;
-    return 0; /* it would be the sanitizer's */
+    return 0; /* the size would be mostly the sanitizer's */
 #else
     char numbers[128] = "";
     const char *second = pread(gauge, numbers, sizeof numbers - 1, 0) > 0 ? strchr(numbers, ' ') : NULL;

@@ -10,7 +10,7 @@ void memory_tune_for(size_t cap);
 /* A descriptor for memory_resident_size, which the caller closes. */
 int memory_open_gauge(void);
 
-/* 0 if it is unknown. Unlike getrusage's peak, it owes nothing to the process that started this one. */
+/* Resident bytes, or 0 if unknown. Unlike getrusage's peak, this is not inherited from the parent. */
 size_t memory_resident_size(int gauge);
 
 #endif

@@ -1,10 +1,9 @@
-/* Integer arithmetic that C lacks. */
 #ifndef BASE_NUMBER_H
 #define BASE_NUMBER_H
 
 #include <stdint.h>
 
-/* Every number divides 0, so 0 is where to start. */
+/* gcd(0, n) is n, so a running gcd starts at 0. */
 static inline uint64_t greatest_common_divisor(uint64_t a, uint64_t b)
 {
     while (b && a != b) {

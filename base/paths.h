@@ -1,4 +1,4 @@
-/* Building paths. Each function is false if it cannot give the whole of one. */
+/* Each function builds a path, and returns false if it cannot build all of it. */
 #ifndef BASE_PATHS_H
 #define BASE_PATHS_H
 

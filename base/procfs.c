@@ -54,7 +54,7 @@ bool procfs_thread_exists(uint32_t pid, uint32_t tid)
     return syscall(SYS_tgkill, pid, tid, 0) == 0 || errno == EPERM;
 }
 
-/* The start of a file, in one system call. */
+/* Reads the start of a procfs file in one call. */
 static bool read_short(uint32_t pid, uint32_t tid, const char *file, char content[SHORT_FILE_SIZE])
 {
     int descriptor = open_file(pid, tid, file);
@@ -74,7 +74,7 @@ static void parse_numbers(char *text, uint64_t *numbers, size_t count)
 
 bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status)
 {
-    /* As proc(5) numbers them. */
+    /* Fields of /proc/PID/stat, numbered as in proc(5). */
     enum {
         PARENT = 4,
         MINOR_FAULTS = 10,
@@ -122,7 +122,7 @@ bool procfs_read_schedule(uint32_t pid, uint32_t tid, struct task_schedule *sche
     return schedule->turns > 0;
 }
 
-/* From a line such as "rchar: 6990". */
+/* Parses a line such as "rchar: 6990". */
 static void parse_labelled(const char *content, const char *label, uint64_t *number)
 {
     const char *line = strstr(content, label), *colon = line ? strchr(line, ':') : NULL;

@@ -14,7 +14,7 @@ bool procfs_read(uint32_t pid, uint32_t tid, const char *file, struct buffer *co
 /* Fails if the process has ended, or is another user's or privileged and this one lacks the capability to look. */
 int procfs_check_process(uint32_t pid, struct error *error);
 
-/* Also true of one that procfs hides, and of one that has ended but has not been waited for. */
+/* Also true of a thread that procfs hides, and of a zombie. */
 bool procfs_thread_exists(uint32_t pid, uint32_t tid);
 
 struct task_status {
@@ -23,18 +23,18 @@ struct task_status {
     uint32_t parent, thread_count;
     uint64_t user_ns, system_ns, page_faults;
     uint64_t resident_bytes; /* of the whole process */
-    uint64_t start_ticks;    /* tells apart the processes that have had one id */
-    uint64_t children_ns;    /* the CPU time of the processes that it has waited for */
+    uint64_t start_ticks;    /* tells apart processes that reuse a pid */
+    uint64_t children_ns;    /* CPU time of its reaped children */
 };
 bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status);
 
-/* The cheapest to read, and exact to the nanosecond. Some kernels are built without it. */
+/* From schedstat: cheap, and exact to the nanosecond. Some kernels lack that file. */
 struct task_schedule {
     uint64_t run_ns, runqueue_ns, turns;
 };
 bool procfs_read_schedule(uint32_t pid, uint32_t tid, struct task_schedule *schedule);
 
-/* These leave their results alone where the kernel does not tell. */
+/* Outputs stay unchanged if the kernel lacks the figure. */
 void procfs_read_migrations(uint32_t pid, uint32_t tid, uint64_t *migrations);
 void procfs_read_transfers(uint32_t pid, uint32_t tid, uint64_t *read_bytes, uint64_t *written_bytes);
 
@@ -45,7 +45,7 @@ struct id_list {
     ARRAY(uint32_t) ids;
 };
 
-/* These append. */
+/* These append to the list. */
 void procfs_list_processes(struct budget *budget, struct id_list *processes);
 void procfs_list_threads(struct budget *budget, uint32_t pid, struct id_list *threads);
 void procfs_list_children(struct budget *budget, uint32_t pid, uint32_t tid, struct id_list *children);

@@ -7,7 +7,7 @@
 
 #include "base/paths.h"
 
-/* Not every file system can, and the file is in place either way. */
+/* Errors are ignored: some file systems cannot sync a directory. */
 static void sync_directory_of(char *path)
 {
     int directory = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -17,7 +17,7 @@ static void sync_directory_of(char *path)
     close(directory);
 }
 
-/* Gives 0 or an errno. */
+/* Returns 0 or a positive errno. */
 static int write_draft(const char *draft, void (*fill)(FILE *file, const void *context), const void *context)
 {
     unlink(draft);

@@ -7,8 +7,8 @@
 #include "base/error.h"
 #include "base/text.h"
 
-/* Returns once the file is on disk, readable by its owner alone. `fill` need not check its writes. One writer at a time
- * for each path. */
+/* Replaces `path` with what `fill` writes, mode 0600, and syncs it. `fill` need not check its writes. One writer at a
+ * time for each path. */
 int file_replace(const char *path, void (*fill)(FILE *file, const void *context), const void *context,
                  struct error *error);
 

@@ -17,17 +17,17 @@ struct words {
 
 void words_add(struct words *words, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* Up to a NULL. */
+/* `list` ends with NULL. */
 void words_add_all(struct words *words, const char *const *list);
 
 /* Adds --NAME=VALUE, unless the value is NULL. */
 void words_add_option(struct words *words, const char *name, const char *value);
 
-/* Adds the path of one that is installed beside this one. */
+/* Adds the path of an executable installed beside ours. */
 void words_add_executable(struct words *words, const char *executable);
 void words_free(struct words *words);
 
-/* What a child gets as its descriptors 0 to 3. At -1, it gets what this process has there. */
+/* A child's descriptors 0 to 3; -1 inherits ours. */
 struct child_descriptors {
     int numbers[4];
 };

@@ -29,7 +29,7 @@ static inline uint64_t *tally_find(const struct tally *tally, uint64_t key)
     return row == MAP_ABSENT ? NULL : tally_at(tally, row);
 }
 
-/* A new row of zeros, which from now on is the one that `key` finds. */
+/* Appends a row of zeros and maps `key` to it. */
 uint64_t *tally_append(struct tally *tally, uint64_t key);
 
 /* Leaves an empty tally of the same width. */

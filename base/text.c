@@ -1,6 +1,6 @@
 #include "base/text.h"
 
-#define XXH_INLINE_ALL /* so that the wrapper needs no library for it */
+#define XXH_INLINE_ALL /* so the wrapper need not link libxxhash */
 #include <xxhash.h>
 
 bool text_contains(struct text text, struct text part)
@@ -54,7 +54,7 @@ bool text_is_utf8(struct text text)
     return true;
 }
 
-/* mbrtowc would do this only in a UTF-8 locale, which a cluster's nodes often lack. */
+/* mbrtowc needs a UTF-8 locale, which cluster nodes often lack. */
 size_t text_decode(struct text text, uint32_t *character)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};

@@ -68,13 +68,13 @@ bool text_contains(struct text text, struct text part);
 /* The same on every machine and in every release. Chain calls through `seed` to hash several fields. */
 uint64_t text_hash(struct text text, uint64_t seed);
 
-/* A NUL-terminated copy, to be given back to the same budget. */
+/* A NUL-terminated copy; free it with budget_free. */
 char *text_copy(struct budget *budget, struct text text);
 
-/* The same, with `?` for each NUL and each byte that is not part of valid UTF-8. */
+/* As text_copy, with `?` for each NUL and each byte of invalid UTF-8. */
 char *text_copy_valid(struct budget *budget, struct text text);
 
-/* The same, into `length` + 1 bytes of the caller's. */
+/* As text_copy_valid, into `text.length` + 1 bytes at `copy`. */
 void text_write_valid(char *copy, struct text text);
 
 bool text_is_utf8(struct text text);

@@ -53,7 +53,7 @@ bool size_parse(struct text text, size_t *bytes)
     return true;
 }
 
-/* Of a number that is not negative. llround would give the wrapper a library to load. */
+/* Rounds a non-negative number. llround would make the wrapper need libm. */
 static int64_t nearest(double number)
 {
     int64_t whole = (int64_t)number;

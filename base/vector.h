@@ -3,7 +3,7 @@
 #ifndef BASE_VECTOR_H
 #define BASE_VECTOR_H
 
-#include <limits.h> /* says which C library this is */
+#include <limits.h> /* defines __GLIBC__ */
 #include <stdint.h>
 
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
@@ -14,7 +14,7 @@
 
 typedef uint8_t sixteen_bytes __attribute__((vector_size(16)));
 
-/* The bytes at the places given, each of which is below 16. */
+/* Byte i of the result is bytes[places[i]]; each index is below 16. */
 static inline sixteen_bytes bytes_shuffle(sixteen_bytes bytes, sixteen_bytes places)
 {
 #ifdef __clang__
@@ -26,7 +26,7 @@ static inline sixteen_bytes bytes_shuffle(sixteen_bytes bytes, sixteen_bytes pla
 #endif
 }
 
-/* For sums, since the compiler may not reorder additions itself. It can be read from any array of doubles. */
+/* Four partial sums, since the compiler may not reorder additions. May alias any array of doubles. */
 typedef double four_doubles __attribute__((vector_size(4 * sizeof(double)), aligned(sizeof(double)), may_alias));
 
 static inline double four_doubles_sum(const four_doubles *four)

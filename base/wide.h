@@ -58,11 +58,11 @@ static inline bool wide_is_zero(struct wide value)
 static inline double wide_to_double(struct wide value)
 {
     if (!value.high && value.low <= INT64_MAX)
-        return (double)(int64_t)value.low; /* one instruction, unlike that for unsigned numbers */
+        return (double)(int64_t)value.low; /* one instruction, unlike the unsigned conversion */
     return (double)value.high * 0x1p64 + (double)value.low;
 }
 
-/* The nearest whole number; 0 for NAN and for what is negative. */
+/* Rounds to nearest; 0 for NAN or a negative value. */
 struct wide wide_from_double(double value);
 
 /* Divides in place and returns the remainder. */

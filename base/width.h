@@ -1,4 +1,4 @@
-/* How many columns of a terminal text takes. A character that the locale does not know takes one. */
+/* The width of text in terminal columns. A character unknown to the locale takes one. */
 #ifndef BASE_WIDTH_H
 #define BASE_WIDTH_H
 

@@ -79,7 +79,7 @@ static int supervise_node(const struct settings *settings, const struct state *s
     return supervisor_finish(supervisor, true) ? EXIT_DONE : EXIT_FAILED;
 }
 
-/* srun would take one node, unless it runs inside the job. */
+/* Asks squeue for the job's node count: outside the job, srun defaults to one node. */
 static long count_nodes(const char *job, struct error *error)
 {
     int output[2];
@@ -119,7 +119,7 @@ static pid_t start_step(const struct settings *settings, const struct state *sta
     return srun;
 }
 
-/* The first signal closes `lifeline`. Another ends srun, for a step that is stuck. */
+/* Waits for srun. The first signal closes `lifeline`; a second kills a stuck srun. */
 static void await_step(pid_t srun, const sigset_t *signals, int lifeline)
 {
     for (int number; waitpid(srun, NULL, WNOHANG) == 0 && sigwait(signals, &number) == 0;) {

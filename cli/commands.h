@@ -17,7 +17,6 @@ struct command {
 /* Ends with `{0}`. */
 extern const struct command commands[];
 
-/* NULL if there is none of that name. */
 const struct command *command_find(const char *name);
 
 /* Each gets argv from its own name on, and returns the exit status. */

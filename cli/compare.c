@@ -60,7 +60,6 @@ static struct source *open_job(const struct viewer_settings *settings, const cha
     return source_open_state(&settings->state, name, settings->input.memory, error);
 }
 
-/* Logs any error. */
 static enum exit_status read_input(const struct viewer_settings *settings, const char *operand,
                                    struct snapshot *snapshot)
 {

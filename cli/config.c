@@ -102,7 +102,7 @@ static int read_file(const char *path, struct buffer *content, struct error *err
         return error_set(error, EILSEQ, "%s has NUL bytes, as UTF-16 does; save it as UTF-8", path);
     if (memchr(content->bytes, '\r', content->length) && !memchr(content->bytes, '\n', content->length))
         return error_set(error, EILSEQ, "%s ends its lines in a carriage return alone; save it with line feeds", path);
-    buffer_printf(content, "\n"); /* a last comment needs its end */
+    buffer_printf(content, "\n"); /* libconfig needs a newline after a final comment */
     return status;
 }
 
@@ -135,6 +135,6 @@ int config_visit(const char *path, const char *command, config_visitor *visit, v
         status = parse_and_visit(&(struct visit){path ? path : usual, visit, context, error}, buffer_string(&content),
                                  command);
     buffer_free(&content);
-    /* A home that this user cannot enter, as under setpriv or in a container, has no file of theirs. */
+    /* An inaccessible home, as under setpriv or in a container, counts as no config file. */
     return !path && status < 0 && access(usual, F_OK) < 0 ? 0 : status;
 }

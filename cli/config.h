@@ -10,7 +10,7 @@
 struct config_entry {
     const char *key;
     const char *value; /* as it would be typed on the command line; an array gives an entry for each of its values */
-    bool is_shared;    /* it stands outside the groups, so the command may have no such option */
+    bool is_shared;    /* set outside any group, so the command may lack the option */
     bool is_number, is_in_array;
 };
 

@@ -22,7 +22,7 @@
 enum verdict { WORKS, LIMITED, BROKEN };
 static const char *const verdict_names[] = {[WORKS] = "ok", [LIMITED] = "limited", [BROKEN] = "BROKEN"};
 
-/* What the checks share, in their order. */
+/* State passed from check to check. */
 struct context {
     struct state_options state;
     size_t cpu_count, core_count;

@@ -7,7 +7,7 @@
 
 enum { HELP_WIDTH = 80, OPTION_WIDTH = 22, TOPIC_WIDTH = 8 };
 
-/* Each function may be NULL. */
+/* An output format of the help. Any callback may be NULL. */
 struct form {
     const char *name;
     void (*begin)(struct buffer *out, const struct command_spec *command);
@@ -29,7 +29,7 @@ static void write_usage(struct buffer *out, const struct command_spec *command)
                   command->operands ? " " : "", command->operands ? command->operands : "");
 }
 
-/* The first line goes on from `indent`, where the caller has left it. */
+/* Word-wraps `words`. The caller has already indented the first line. */
 static void write_wrapped(struct buffer *out, const char *words, size_t indent)
 {
     size_t column = indent;
@@ -78,7 +78,7 @@ static void text_example(struct buffer *out, const char *line, const char *comme
         write_wrapped(out, comment, 6);
 }
 
-/* One line of roff's text, in which what a user would type stays ASCII. */
+/* Appends a line escaped for roff, so that what a user would type stays ASCII. */
 static void write_roff(struct buffer *out, const char *before, struct text words, const char *after)
 {
     static const char special[] = "\\-'~\n";

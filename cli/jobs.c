@@ -45,8 +45,8 @@ static int list(const struct settings *settings)
     return view_finish(stdout) != EXIT_DONE ? EXIT_FAILED : unread ? EXIT_REJECTED_INPUT : EXIT_DONE;
 }
 
-/* Every checkpoint is renamed into place, so a directory is as young as its last one. Holding the lock shows that no
- * aggregator has it, and links are never followed. */
+/* Deletes a state directory older than `age_ns`, unless an aggregator holds its lock. Each checkpoint is renamed into
+ * place, which updates the mtime. Never follows symlinks. */
 static bool prune_directory(const char *dir, int64_t age_ns)
 {
     struct stat status;

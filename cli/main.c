@@ -20,7 +20,7 @@ static int start(const struct command *command, char **argv)
 {
     char path[PATH_MAX] = "";
     if (path_beside_executable(path, command->executable)) {
-        /* A daemon has one command, and takes no word for it. */
+        /* Drop the command's name for a daemon, which has only one. */
         argv += strcmp(command->executable, VIEWER_EXECUTABLE) != 0;
         argv[0] = path;
         execv(path, argv);

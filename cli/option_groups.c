@@ -48,7 +48,7 @@ const struct option_spec settle_option_table[] = {
     {0},
 };
 
-/* A ceiling is no reservation, so the default is high enough that ordinary files keep all their detail. */
+/* --memory reserves nothing, so the default is high enough for ordinary files to keep all their detail. */
 const struct option_spec input_option_table[] = {
     {"memory", OPTION_SIZE, offsetof(struct input_options, memory), "SIZE",
      "the most that this process may use; near it, detail goes and totals stay", .fallback = "2G", .min = 16 * MIB},

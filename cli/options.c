@@ -23,7 +23,7 @@ struct slot {
     const struct option_spec *option;
     void *field;
     bool is_set;
-    const char *config_key; /* of the setting in the configuration file that set it */
+    const char *config_key; /* the config file's key, if that set the option */
 };
 
 struct parser {
@@ -122,14 +122,14 @@ static int set_list(struct parser *parser, struct slot *slot, const char *value)
     return 0;
 }
 
-/* A setter that fails leaves in the error what the option takes. */
+/* On failure a setter puts the expected form of value in parser->error. */
 static int (*const setters[])(struct parser *, struct slot *, const char *) = {
     [OPTION_FLAG] = set_flag,     [OPTION_TEXT] = set_text, [OPTION_COUNT] = set_count,
     [OPTION_LIMIT] = set_count,   [OPTION_SIZE] = set_size, [OPTION_DURATION] = set_duration,
     [OPTION_CHOICE] = set_choice, [OPTION_LIST] = set_list,
 };
 
-/* The user knows the setting as `prefix` followed by `name`. */
+/* Checks and stores an option's value. Errors call the option `prefix` + `name`. */
 static int set(struct parser *parser, struct slot *slot, const char *value, const char *prefix, const char *name)
 {
     slot->is_set = true;

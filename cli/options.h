@@ -16,7 +16,7 @@
 #include "base/text.h"
 #include "proto/exit_status.h"
 
-/* Each with the type of its field. */
+/* Beside each is the C type of the field that it sets. */
 enum option_type {
     OPTION_FLAG,     /* bool */
     OPTION_TEXT,     /* const char * */
@@ -24,7 +24,7 @@ enum option_type {
     OPTION_LIMIT,    /* int64_t, a whole number from 1 to `max`, or "all", which gives 0 */
     OPTION_SIZE,     /* size_t, at least `min` */
     OPTION_DURATION, /* int64_t nanoseconds, at least `min` */
-    OPTION_CHOICE,   /* unsigned, the place in `choices`, up to `max` */
+    OPTION_CHOICE,   /* unsigned, an index into `choices`, up to `max` */
     OPTION_LIST,     /* struct word_list: one word for each time that the option is given */
 };
 
@@ -38,7 +38,7 @@ struct option_spec {
     const char *fallback;                    /* as a user would type it */
     const char *const *choices;              /* ends with NULL */
     int64_t min, max;                        /* a `max` of 0 is INT32_MAX */
-    const char *(*check)(const char *value); /* if given: NULL for a good value, or else what the option takes */
+    const char *(*check)(const char *value); /* optional; returns NULL if valid, else the expected form */
 };
 
 static inline bool option_has_choice(const struct option_spec *option, unsigned index)
@@ -46,7 +46,7 @@ static inline bool option_has_choice(const struct option_spec *option, unsigned 
     return option->choices[index] && (!option->max || index <= option->max);
 }
 
-/* Every command has it. */
+/* --config, which every command has. */
 extern const struct option_spec config_option;
 
 enum { OPTION_GROUPS_MAX = 6, COMMAND_EXAMPLES_MAX = 6 };
@@ -72,10 +72,10 @@ struct arguments {
     ARRAY(void *) owned;
 };
 
-/* Fills `settings`, for as long as the process lasts; argv[0] is skipped. Exits after the help or a usage error. */
+/* Parses options into `settings`, skipping argv[0]. Values last until exit. Exits after --help or a usage error. */
 struct arguments options_read(const struct command_spec *command, int argc, char **argv, void *settings);
 
-/* For what only the command can check: says it, points at --help, and returns EXIT_USAGE. */
+/* Logs a usage error, points at --help, and returns EXIT_USAGE. */
 int usage_error(const struct command_spec *command, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Prints the help in the form that follows `--help=`: NULL or "text", "man", or "words", which gives a line for each
@@ -83,7 +83,7 @@ int usage_error(const struct command_spec *command, const char *format, ...) __a
  * has a spec with no name, and lists the commands. */
 bool help_print(const char *form, const struct command_spec *command);
 
-/* "text|json|csv". */
+/* Appends the choices: "text|json|csv". */
 void help_write_choices(struct buffer *out, const struct option_spec *option);
 
 #endif

@@ -98,7 +98,7 @@ static bool has_fatal_findings(const msgpack_object *snapshot, struct word_list 
     return has_any;
 }
 
-/* Closes the source. 1 if there is a finding of one of `fatal_kinds`. */
+/* Prints the report and closes the source. Returns 1 if a finding is of `fatal_kinds`. */
 static int print_report(struct source *source, const struct query *query, const struct view *view,
                         struct word_list fatal_kinds, struct error *error)
 {

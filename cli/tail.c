@@ -68,8 +68,8 @@ static bool has_run_ended(const struct tail *tail)
            status.st_mtime >= tail->started - 1;
 }
 
-/* 1 with a snapshot, 0 while the aggregator is away. Its checkpoint is older than what has been printed, so that is
- * shown only as the first snapshot or the last. */
+/* Returns 1 with a snapshot, 0 while the aggregator is away. A checkpoint is older than the printed output, so it
+ * serves only as the first or last snapshot. */
 static int fetch(struct tail *tail, struct error *error)
 {
     bool may_use_checkpoint = tail->printed == 0 || has_run_ended(tail);
@@ -86,7 +86,7 @@ static int fetch(struct tail *tail, struct error *error)
     return status == 0;
 }
 
-/* False at once if the reader goes away meanwhile. */
+/* Returns false early if stdout's reader goes away. */
 static bool sleep_until(int64_t due_ns)
 {
     for (int64_t left_ns; (left_ns = due_ns - clock_monotonic_ns()) > 0;) {

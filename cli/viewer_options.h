@@ -5,7 +5,6 @@
 #include "cli/option_groups.h"
 #include "viewer/view.h"
 
-/* The options of a command that shows a job or files. */
 struct viewer_settings {
     struct viewer_options choices;
     struct input_options input;
@@ -21,7 +20,7 @@ struct viewer_settings {
 /* A lone operand that is a state directory stands for --dir. */
 void viewer_apply_state_operand(struct word_list *paths, struct state_options *state);
 
-/* The files, or with none the state directory. Logs any error, and gives the exit status for it. */
+/* Opens the files, or with none the state directory. Logs any error, and sets `status`. */
 struct source *viewer_open(struct word_list paths, const struct viewer_settings *settings, enum exit_status *status);
 
 /* Logs the error of a query, and returns the exit status. */

@@ -39,7 +39,7 @@ static const struct command_spec command = {
                  {"perfweir web --listen ib0:9947 --token-file ~/.perfweir-token", "for Prometheus"}},
 };
 
-/* Where the server listens, as literals. */
+/* In numeric form. */
 struct listen_address {
     char host[NI_MAXHOST], port[NI_MAXSERV];
 };
@@ -84,7 +84,7 @@ static bool is_loopback(const struct listen_address *local)
     return text_starts_with(text_of(local->host), "127.") || strcmp(local->host, "::1") == 0;
 }
 
-/* The name that the user gave, if it is one; the machine's, for all its addresses; else the literal. */
+/* Sets the URL's host: the machine's name for a wildcard address, else the name given, else the address. */
 static void name_server(struct access *access, const struct listen_address *local, const char *listen)
 {
     char *name = access->own_name;

@@ -8,7 +8,7 @@
 /* How big a run is on its CPUs or on its GPUs. NAN where that is unknown. */
 struct scale {
     double longest; /* the total of the busiest worker or device, in the run's unit */
-    double count;   /* of those */
+    double count;   /* of workers or devices */
     bool is_time, is_comparable;
 };
 
@@ -25,7 +25,7 @@ struct comparison {
     bool by_key;
     uint32_t top;
     const struct site_list *list;
-    struct scale *scales; /* of the list, for each run */
+    struct scale *scales; /* one for each run */
 };
 
 /* One site in all the runs. */
@@ -38,7 +38,7 @@ struct match {
 
 typedef KEYED(struct match) match_list;
 
-/* Whole runs do the same work. A window or a stretch lasts as long as the user chose, so it has no speed-up. */
+/* Whether both cover whole runs. Only those do the same work, and so have a speed-up. */
 static bool are_whole(const msgpack_object *job, const msgpack_object *reference)
 {
     return text_is(text_at(field(job, "window"), "name"), "total") &&
@@ -88,7 +88,7 @@ static uint64_t identity_of(const struct comparison *comparison, const msgpack_o
     return text_hash(text_at(site, "name"), text_hash(text_at(site, "module"), hash));
 }
 
-/* Sites of one run that print alike stay apart: the heaviest pairs with the heaviest, and so on. */
+/* Adds one run's sites to `matches`. Sites with the same name pair up in order of weight. */
 static void match_run(const struct comparison *comparison, match_list *matches, size_t run, const msgpack_object *sites)
 {
     struct map repeats = {0};
@@ -158,7 +158,7 @@ static void pack_match(struct comparison *comparison, const struct match *match)
     pack_end(packer);
 }
 
-/* Matches the lists that each run's owner has under `key`, and returns how many rows did not fit. */
+/* Packs the runs' lists under `key`, matched by site. Returns how many rows were cut. */
 static size_t pack_sites(struct comparison *comparison, const char *key, const msgpack_object *const *owners)
 {
     match_list matches = {0};

@@ -1,4 +1,4 @@
-/* Runs side by side: snapshots in, one msgpack document out. docs/commands.md describes it. */
+/* Compares runs' snapshots in one msgpack document, which docs/commands.md describes. */
 #ifndef VIEWER_COMPARISON_H
 #define VIEWER_COMPARISON_H
 

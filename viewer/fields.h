@@ -10,7 +10,7 @@ enum cell_kind {
     CELL_SITE, /* a function's or kernel's name; only the first column can be one */
     CELL_TEXT,
     CELL_PATH, /* a text that is shortened from the front */
-    CELL_ID,   /* up to here, a column is sorted in ascending order */
+    CELL_ID,   /* kinds up to here sort ascending */
     CELL_AMOUNT,
     CELL_BYTES,
     CELL_DECIMAL,
@@ -21,10 +21,10 @@ enum cell_kind {
     CELL_PERCENT,
     CELL_FRACTION,
     CELL_RATIO,
-    CELL_IMBALANCE, /* a ratio, marked if the row is `uneven` or within noise; empty for waiting */
-    CELL_SHARE,     /* a percentage, after a bar on which the largest is full */
-    CELL_LOAD,      /* a ratio, after such a bar; or that the row is a helper */
-    CELL_THREAD,    /* a map that names one */
+    CELL_IMBALANCE, /* a ratio, marked if the row is `uneven` or within noise; empty for waits */
+    CELL_SHARE,     /* a percentage, with a bar scaled to the largest */
+    CELL_LOAD,      /* a ratio with a bar, or a helper's mark */
+    CELL_THREAD,    /* a map that names a thread */
     CELL_VECTOR,    /* a loop's share of vector instructions, with their width */
     CELL_KIND_COUNT
 };
@@ -37,7 +37,7 @@ enum condition {
     SEVERAL_PROCESSES,
     SEVERAL_RANKS,
     SEVERAL_NODES,
-    UNTIMED,  /* its weights are counts */
+    UNTIMED,  /* the job's weights are counts */
     IN_SITES, /* the query is narrowed to some sites */
     LISTING,  /* the rows come from `perfweir jobs` */
     CONDITION_COUNT
@@ -52,13 +52,13 @@ struct field_spec {
     const char *lists;
     unsigned csv; /* its position among the CSV's keys, from 1, or 0 for none */
     enum condition needs;
-    bool hides_zeros;    /* the column is left out if it has nothing else */
-    const char *within;  /* the key of the map that holds it, unless the row itself does */
+    bool hides_zeros;    /* omit a column of only zeros */
+    const char *within;  /* key of the nested map with the value, or NULL */
     const char *meaning; /* for help, where the label is not enough */
 };
 extern const struct field_spec fields[]; /* in the order of the columns; ends with a NULL key */
 
-/* The number that `lists` gives this list, 0 if it gives none, and -1 if the list does not show the field. */
+/* The field's drop priority in `list`: 0 if never dropped, -1 if the list does not show it. */
 int field_spare_in(const struct field_spec *spec, const char *list);
 
 /* The first field from this one on that the list shows, or NULL. */
@@ -72,7 +72,7 @@ extern const struct name_unit {
     const char *suffix;
     enum cell_kind kind;
     const char *symbol;
-    bool is_of_metrics; /* a counter keeps the name that its hardware gives it */
+    bool is_of_metrics; /* the suffix applies to metrics, not hardware counters */
 } name_units[];
 
 /* The steps of a heat map. They are fixed, so that an even job looks flat. */
@@ -94,7 +94,6 @@ enum {
     STRETCHES_MIN = 3,         /* a shorter history is not drawn */
 };
 
-/* NAN if it is unknown. */
 static inline double number_at(const msgpack_object *map, const char *key)
 {
     return as_double(field(map, key));

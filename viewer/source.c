@@ -20,7 +20,7 @@ struct source {
     struct state state;
     struct client *client;
     struct checkpoint checkpoint;
-    struct stat checkpoint_file; /* the one that is loaded; all zeros for none */
+    struct stat checkpoint_file; /* of the loaded checkpoint; zeros if none */
 
     struct model *model; /* of files */
     ARRAY(struct model_stream *) streams;
@@ -41,8 +41,7 @@ void snapshot_free(struct snapshot *snapshot)
     *snapshot = (struct snapshot){0};
 }
 
-/* Its budget is the part of --memory that is left after the libraries, code that is not yet paged in, and the
- * allocator's waste. */
+/* The source's budget is --memory less the libraries, code not yet paged in, and malloc's waste. */
 static struct source *source_create(size_t memory)
 {
     struct source *source = budget_alloc(NULL, sizeof *source);

@@ -7,13 +7,12 @@
 #include "proto/query.h"
 #include "proto/state.h"
 
-/* How files are read. */
 struct input_options {
     size_t memory;          /* the limit for the whole process */
     struct word_list rules; /* for categories */
 };
 
-/* All zeros is an empty one, and each query reuses its memory. */
+/* A zeroed snapshot is empty. Queries reuse its memory. */
 struct snapshot {
     struct buffer bytes;
     struct unpacker unpacker;
@@ -21,19 +20,18 @@ struct snapshot {
     bool is_live;               /* an aggregator gave it */
 };
 
-/* The tree is several times the size of the bytes, so close the source first if it is no longer needed. */
+/* Parses `bytes` into `root`, which is several times larger, so close an unneeded source first. */
 int snapshot_unpack(struct snapshot *snapshot, struct error *error);
 void snapshot_free(struct snapshot *snapshot);
 
 struct source;
 
-/* The state directory that the options name; without them, the newest that has `job`, which may be NULL. `memory` is
- * the limit for the process should a checkpoint be loaded, or 0 for none. */
+/* Opens the state directory that the options name, or else the newest that has `job`, which may be NULL. `memory`
+ * limits the process if a checkpoint is loaded; 0 is no limit. */
 struct source *source_open_state(const struct state_options *options, const char *job, size_t memory,
                                  struct error *error);
 
-/* Reads the files, saying on standard error what is wrong with any of them, and gives the exit status that this calls
- * for. NULL if none could be read. */
+/* Reads the files, logs their errors and sets `status` to match. NULL if none could be read. */
 struct source *source_open_files(struct word_list paths, const struct input_options *input, enum exit_status *status);
 
 void source_close(struct source *source);
@@ -42,10 +40,10 @@ void source_close(struct source *source);
  * warning. -ENOTCONN if there is neither. */
 int source_query(struct source *source, const struct query *query, struct snapshot *snapshot, struct error *error);
 
-/* The same, but never from the checkpoint. */
+/* As source_query, but only from the aggregator. */
 int source_query_live(struct source *source, const struct query *query, struct snapshot *snapshot, struct error *error);
 
-/* The same, but never from the aggregator. The checkpoint stays loaded until it is replaced or the source closed. */
+/* As source_query, but only from the checkpoint, which stays loaded until replaced or the source closes. */
 int source_query_saved(struct source *source, const struct query *query, struct snapshot *snapshot,
                        struct error *error);
 
@@ -55,9 +53,8 @@ int source_read(struct source *source, const struct query *query, struct snapsho
 /* Empty for files, and for an aggregator that is known by its endpoint alone. */
 const char *source_directory(const struct source *source);
 
-/* Appends a document of the jobs in the directory that `state` names, or else in the `top` newest (0 is all), newest
- * first. Returns how many directories could not be read, and says why of each unless `is_quiet`; or an error if there
- * is no listing. */
+/* Appends a list of the jobs in the directory that `state` names, or else in the `top` newest (0 is all), newest first.
+ * Returns the count of unreadable directories, logging each unless `is_quiet`, or a negative errno. */
 int listing_pack(struct buffer *out, const struct state_options *state, size_t top, bool is_quiet, struct error *error);
 
 #endif

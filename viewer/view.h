@@ -9,7 +9,6 @@
 
 #define NOT_GIVEN INT64_C(-1)
 
-/* What the user has chosen to see. */
 struct viewer_options {
     const char *job, *window, *node, *device, *site;
     int64_t top, rank, tid;
@@ -17,7 +16,7 @@ struct viewer_options {
 
 #define VIEWER_OPTIONS_UNSET ((struct viewer_options){.top = NOT_GIVEN, .rank = NOT_GIVEN, .tid = NOT_GIVEN})
 
-/* `window` and `top` hold where the user chose none. */
+/* Builds the query. `window` and `top` are defaults. */
 struct query viewer_query(const struct viewer_options *options, const char *window, uint32_t top);
 
 /* `report` offers all, `tail` those up to CSV, and `compare` and `jobs` those up to JSON. */
@@ -33,7 +32,7 @@ struct view {
     void (*event)(FILE *file, const msgpack_object *event); /* a finding that begins or ends */
     /* In place of `report`, for a format that needs several snapshots. */
     int (*report_source)(FILE *file, struct source *source, const struct query *query, struct error *error);
-    uint32_t report_top, update_top; /* the rows of each list unless the user says; 0 is all */
+    uint32_t report_top, update_top; /* default rows per list; 0 is all */
 };
 extern const struct view views[VIEW_FORMAT_COUNT];
 

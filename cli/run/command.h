@@ -7,7 +7,7 @@
 /* Whether exec would find the program and, for a script, its interpreter. */
 bool command_exists(const char *name);
 
-/* Says why if it cannot, and returns the status that a shell would give. */
+/* Execs `words`. On failure, logs why and returns a shell's exit status. */
 int command_exec(char **words);
 
 #endif

@@ -17,7 +17,7 @@ struct daemon_options {
 };
 extern const struct option_spec daemon_option_table[];
 
-/* For a command whose settings have them at `offset`. */
+/* Option groups for a struct daemon_options at `offset` in the settings. */
 /* clang-format off */
 #define DAEMON_OPTION_GROUPS(offset)                                              \
     {sampler_option_table, (offset) + offsetof(struct daemon_options, sampling)}, \

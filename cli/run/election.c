@@ -8,7 +8,7 @@
 #include "aggregator/disk/lock.h"
 #include "base/random.h"
 
-#define HEAD_START_NS SECOND_NS /* of rank 0's node */
+#define HEAD_START_NS SECOND_NS /* for rank 0's node to take the lock */
 #define SPREAD_PER_NODE_NS (5 * MILLISECOND_NS)
 #define LOOK_INTERVAL_MIN_NS (100 * MILLISECOND_NS)
 #define UNRENEWED_NS (3 * LOCK_RENEWAL_NS)
@@ -35,7 +35,7 @@ void election_note_connection(struct election *election, bool is_connected)
         schedule(election, 0);
 }
 
-/* Opening the directory and the file makes NFS ask its server about each. */
+/* Opening the directory and the lock file makes NFS revalidate both. */
 bool election_is_open(struct election *election, const char *dir)
 {
     struct stat status;

@@ -10,7 +10,7 @@
 #include "viewer/source.h"
 #include "viewer/view.h"
 
-#define MISSING_NODE_WAIT_NS (2 * SECOND_NS) /* one that comes later takes the directory over */
+#define MISSING_NODE_WAIT_NS (2 * SECOND_NS) /* a later node takes the directory over */
 #define RETURN_WAIT_NS (3 * SECOND_NS)       /* agents look gone until they have found a new aggregator */
 #define LOOK_INTERVAL_MIN_NS (20 * MILLISECOND_NS)
 #define LOOK_INTERVAL_MAX_NS (2 * SECOND_NS)
@@ -84,7 +84,7 @@ static int64_t checkpoint_time_ns(const char *dir)
     return status.st_mtim.tv_sec * SECOND_NS + status.st_mtim.tv_nsec;
 }
 
-/* Another node may be saving a later report, so this is done again if the checkpoint has changed meanwhile. */
+/* Writes REPORT_FILE. Retries if the checkpoint changes meanwhile, since another node may save a later report. */
 static int save(struct source *source, struct report *report, struct error *error)
 {
     enum { ATTEMPTS = 3 };

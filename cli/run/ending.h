@@ -1,9 +1,8 @@
-/* The end of a run, as the state directory shows it. The wrapper and the supervisor need libc alone, so they leave this
- * to the viewer's executable:
+/* Saves or prints a run's final report. The wrapper and the supervisor link only libc, so they run:
  *
  *   perfweir-viewer ending ACTION DIRECTORY JOB NODES
  *
- * It first waits until the job has had NODES nodes and all have ended, unless that is 0. */
+ * Unless NODES is 0, the command first waits until that many nodes have joined the job and all have ended. */
 #ifndef CLI_RUN_ENDING_H
 #define CLI_RUN_ENDING_H
 
@@ -13,11 +12,11 @@
 #define ENDING_COMMAND "ending"
 
 #define ENDING_SAVE "save"             /* writes REPORT_FILE */
-#define ENDING_SAVE_WHOLE "save-whole" /* the same, unless the job is unfinished */
-#define ENDING_CLAIM "claim"           /* the same, unless another node has claimed it */
+#define ENDING_SAVE_WHOLE "save-whole" /* saves unless the job is unfinished */
+#define ENDING_CLAIM "claim"           /* save-whole, unless another node claimed the report */
 #define ENDING_PRINT "print"           /* on standard error */
 
-/* The bits of its exit status. It has said why there is no report, or none saved. */
+/* Bits of the `ending` command's exit status. The command logs its own errors. */
 enum {
     ENDING_NO_REPORT = 1,
     ENDING_UNSAVED = 2,

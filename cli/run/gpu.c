@@ -24,7 +24,7 @@ const struct option_spec gpu_option_table[] = {
     {0},
 };
 
-/* Where it is installed, or else in a build directory. */
+/* Finds a GPU support file, installed or in a build directory. */
 static bool find_file(char path[PATH_MAX], const char *name)
 {
     static const char *const directories[] = {"../lib/perfweir", "emit/gpu"};
@@ -105,7 +105,7 @@ struct gpu_adapters gpu_find_adapters(void)
     return (struct gpu_adapters){find_amd_adapter(path, sdk), find_nvidia_adapter(path)};
 }
 
-/* ROCm overlooks the last of several tools unless a colon follows. */
+/* Adds our adapter to ROCm's tools. ROCm skips the last of several unless a colon follows. */
 static bool name_amd_adapter(void)
 {
     static const char variable[] = "ROCP_TOOL_LIBRARIES";
@@ -123,7 +123,7 @@ static bool name_amd_adapter(void)
     return true;
 }
 
-/* The driver takes one library, and the user's choice stands. */
+/* Has CUDA load our adapter, unless the user has set another: the driver takes only one. */
 static bool name_nvidia_adapter(struct error *error)
 {
     static const char variable[] = "CUDA_INJECTION64_PATH";

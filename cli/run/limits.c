@@ -12,7 +12,7 @@ static const struct need {
     char letter;    /* of ulimit's option */
     rlim_t unit;    /* in which ulimit shows it */
     rlim_t least;   /* in that unit */
-    bool is_shared; /* it counts over all the user's processes, so ours would use up the program's soft limit */
+    bool is_shared; /* counted per user, so our processes would use up the program's soft limit */
 } needs[] = {
     {RLIMIT_NOFILE, 'n', 1, 48},
     {RLIMIT_NPROC, 'u', 1, 48, .is_shared = true},
@@ -41,7 +41,7 @@ void limits_widen(void)
             setrlimit(need->resource, &(struct rlimit){limit.rlim_max, limit.rlim_max});
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 
-    /* Each thread of a daemon takes this much address space, and Fortran's users set it to gigabytes. */
+    /* Each daemon thread reserves the stack limit, which Fortran users set to gigabytes. */
     if (getrlimit(RLIMIT_STACK, &limit) == 0)
         setrlimit(RLIMIT_STACK, &(struct rlimit){MIN(limit.rlim_max, 8 * MIB), limit.rlim_max});
 

@@ -4,11 +4,10 @@
 
 #include "base/error.h"
 
-/* Fails if one is so low that the daemons could not run, or would take from the program what it needs. */
+/* Fails if a ulimit is too low for the daemons, or for them and the program together. */
 int limits_check(struct error *error);
 
-/* For a process that is to start ours, which belong to no rank: they get the hard limits and any of the job's CPUs,
- * and leave no core file among the program's. */
+/* Call before starting our own processes: raises soft limits, unpins from the rank's CPUs, and disables core files. */
 void limits_widen(void);
 
 #endif

@@ -11,7 +11,7 @@
 
 #define FLAGS (SOCK_CLOEXEC | SOCK_NONBLOCK)
 
-/* Process and user ids mean something only within their namespaces, so containers do not share names. */
+/* The address includes the pid and user namespaces, so that containers do not collide. */
 static socklen_t fill_address(uint64_t name, struct sockaddr_un *address)
 {
     struct stat pids = {0}, users = {0};

@@ -9,12 +9,12 @@
 #include "base/clock.h"
 #include "cli/run/local_socket.h"
 
-/* For wrappers that are yet to come, counted from the last that did. One that comes later starts another supervisor. */
+/* How long to wait for more wrappers after the last joined. A later one starts another supervisor. */
 #define LINGERING_WAIT_NS (3 * SECOND_NS)
 #define BRIEF_WAIT_NS (200 * MILLISECOND_NS)
 #define PRINT_WAIT_NS (60 * SECOND_NS)
 
-enum { UNANSWERED_MAX = 32 }; /* so that the line to the agent is never full */
+enum { UNANSWERED_MAX = 32 }; /* so the socket to the agent never fills */
 
 struct wrapper {
     int connection; /* -1 once closed */
@@ -71,7 +71,7 @@ static const struct wrapper *first_that_may_linger(const struct node *node)
     return NULL;
 }
 
-/* A wrapper that must not linger is the reporter only while no other's program runs. `finished` may be NULL. */
+/* Picks the reporter. A wrapper that may not linger qualifies only while no program runs. `finished` may be NULL. */
 static void choose_reporter(struct node *node, struct wrapper *finished)
 {
     if (node->reporter && !node->reporter->joined.may_linger)
@@ -169,7 +169,7 @@ static void listen_to(const struct node *node, int descriptor, struct wrapper *w
 static void admit(struct node *node)
 {
     int connection = local_accept(node->listener);
-    if (connection < 0 && errno == EMFILE) { /* those who are left out start a supervisor of their own */
+    if (connection < 0 && errno == EMFILE) { /* wrappers left out start their own supervisor */
         close(node->listener);
         node->listener = -1;
     }

@@ -19,10 +19,10 @@ struct wrapper_message {
     uint32_t pid;
     struct segment_address segment;
     bool is_rank_0;
-    bool may_linger; /* a wrapper that leaves in a hurry takes this back */
+    bool may_linger; /* cleared when the wrapper must hurry */
 };
 
-/* Its text ends at the packet's end. */
+/* `text` ends where the packet does. */
 struct node_message {
     enum {
         NODE_WATCHING, /* with a warning, which may be empty, and which only rank 0 prints */
@@ -36,13 +36,13 @@ struct node_message {
 struct node_options {
     const struct daemon_options *daemons;
     const struct state *state; /* NULL if there is none */
-    const char *failure;       /* why not, or why it is a temporary one; else empty */
+    const char *failure;       /* why `state` is NULL or temporary; else empty */
     const char *job;
     uint32_t node_count, wrapper_count; /* 0 if unknown */
     bool has_scripts;
 };
 
-/* Returns when the wrappers that came have finished, and the supervisor has. It closes `listener`. */
+/* Serves the node's wrappers until they and the supervisor have finished. Closes `listener`. */
 void node_serve(const struct node_options *options, int listener);
 
 #endif

@@ -13,7 +13,7 @@
 #define LOOK_INTERVAL_NS SECOND_NS
 #define ANSWER_WAIT_NS (2 * SECOND_NS)
 
-/* 0 once the process has ended. */
+/* An id that survives pid reuse; 0 once the process has ended. */
 static uint64_t identify_process(uint32_t pid)
 {
     struct task_status status;
@@ -39,7 +39,7 @@ static _Noreturn void count_runs(int listener, uint32_t task, uint32_t next)
     _exit(0);
 }
 
-/* As a grandchild, so that a program which takes the wrapper's place does not find it among its children. */
+/* Forks twice, so that a program exec'd in the wrapper's place does not get the counter as a child. */
 static void start_counter(int listener, uint32_t task, uint32_t next)
 {
     pid_t child = fork();
@@ -51,7 +51,7 @@ static void start_counter(int listener, uint32_t task, uint32_t next)
         waitpid(child, NULL, 0);
 }
 
-/* One that is the launcher's task has taken the first number, and has left no counter. */
+/* Whether `pid` runs this executable. A wrapper that is the launcher's task is run 1, and leaves no counter. */
 static bool is_wrapper(uint32_t pid)
 {
     char link[PATH_MAX], its[PATH_MAX], own[PATH_MAX];

@@ -1,4 +1,4 @@
-/* Numbers the runs of a rank that is a script, so that the second of each rank belongs with the second of the others.
+/* Numbers the runs that a rank's script starts, so that the nth runs of all ranks belong together.
  *
  * The count must outlast a wrapper and vanish with the rank, and must not wait for a file system. So the first wrapper
  * leaves a process behind, which answers on an abstract socket until the rank has ended. */

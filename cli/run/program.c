@@ -37,7 +37,7 @@ static void let_through(int number)
     sigprocmask(SIG_BLOCK, &set, NULL);
 }
 
-/* As fork, and gives each side its end of a line. */
+/* As fork, with a socket pair between wrapper and proxy. */
 static pid_t fork_proxy(struct program *program, enum observer observer)
 {
     int line[2];
@@ -53,7 +53,7 @@ static pid_t fork_proxy(struct program *program, enum observer observer)
     return pid;
 }
 
-/* What the wrapper changes, and the program must have as it was. */
+/* Signal state that the wrapper changes, and restores for the program. */
 struct inherited {
     sigset_t blocked;
     sighandler_t on_child;
@@ -65,7 +65,7 @@ static void restore(const struct inherited *inherited)
     sigprocmask(SIG_SETMASK, &inherited->blocked, NULL);
 }
 
-/* Runs in the parent. */
+/* Runs in the parent proxy. */
 static _Noreturn void fork_program(const struct program *program, char **command, const struct inherited *inherited,
                                    const int gate[2])
 {
@@ -84,7 +84,7 @@ static _Noreturn void fork_program(const struct program *program, char **command
 bool program_start(struct program *program, char **command)
 {
     *program = (struct program){.routes.caller = getppid(), .lines = {-1, -1, -1}, .pids[BY_WRAPPER] = getpid()};
-    /* A standard stream that is closed must not become one of ours, and is closed again by exec. */
+    /* Fill closed standard streams, so that our descriptors do not land there. exec closes them again. */
     for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++)
         if (fcntl(descriptor, F_GETFD) < 0)
             open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -123,7 +123,7 @@ void program_release(struct program *program)
     program->gate = -1;
 }
 
-/* It matters only if the program, without the wrapper, would have led the group that it has left. */
+/* Puts a proxy in the program's new process group. Needed only if the wrapper leads the old group. */
 static void follow_into_group(struct program *program)
 {
     pid_t group = program->routes.program;
@@ -136,12 +136,12 @@ static void follow_into_group(struct program *program)
     if (member > 0)
         setpgid(member, group);
     if (terminal_hand_over(getpgrp(), group))
-        kill(-group, SIGCONT); /* it may have been stopped for reading already */
+        kill(-group, SIGCONT); /* a terminal read may have stopped the group */
 }
 
 static void queue_signal(struct program *program, enum observer observer, const struct proxy_event *signal)
 {
-    /* Ours have been routed already, and our own writes raise SIGPIPE. */
+    /* Skip signals that we sent: they are already routed, or SIGPIPE from our own writes. */
     if (signal->pid == program->pids[BY_WRAPPER] || signal->pid == program->pids[BY_PARENT])
         return;
     int number = signal->number;
@@ -192,7 +192,7 @@ static void read_proxy(struct program *program, enum observer observer)
     program->unanswered[observer] = 0;
 }
 
-/* Waits for anything to happen, and takes it in. True if `descriptor` is readable. */
+/* Waits for and handles signals and proxy events. True if `descriptor` is readable. */
 static bool listen_until(struct program *program, int descriptor, int64_t deadline_ns)
 {
     struct pollfd polls[OBSERVER_COUNT + 1] = {[OBSERVER_COUNT] = {descriptor, POLLIN, 0}};
@@ -211,7 +211,7 @@ static void ask(const struct program *program, enum observer proxy, unsigned cha
     send(program->lines[proxy], &request, 1, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-/* Afterwards all that the proxies had got is known here, however busy the machine is. */
+/* Waits until each proxy has reported all its signals so far, or times out. */
 static void catch_up(struct program *program)
 {
     for (enum observer proxy = BY_PARENT; proxy < OBSERVER_COUNT; proxy++)
@@ -229,8 +229,8 @@ static bool is_same_signal(const struct proxy_event *one, const struct proxy_eve
     return one->number == other->number && one->pid == other->pid;
 }
 
-/* Removes the oldest report with those of the same signal, and returns who made them. An ordinary signal that comes
- * twice to a group may be pending once in one process and twice in another, so all of those go together. */
+/* Dequeues the oldest signal and its duplicates, and returns a mask of their observers. A non-realtime signal sent
+ * twice to a group may be pending once in one process and twice in another, so all copies go together. */
 static unsigned remove_oldest(struct program *program)
 {
     struct unrouted_signal oldest = program->unrouted.items[0];
@@ -255,7 +255,7 @@ static void route_oldest(struct program *program)
     struct unrouted_signal oldest = program->unrouted.items[0];
     int number = oldest.signal.number;
     if (number == SIGCONT && oldest.observer == BY_WRAPPER && program->lines[BY_PARENT] >= 0)
-        kill(program->pids[BY_PARENT], SIGCONT); /* it may have been stopped with the group */
+        kill(program->pids[BY_PARENT], SIGCONT); /* the proxy may have stopped with its group */
     while (clock_monotonic_ns() < oldest.time_ns + SIGNAL_SPREAD_NS)
         listen_until(program, -1, oldest.time_ns + SIGNAL_SPREAD_NS);
     catch_up(program);
@@ -266,7 +266,7 @@ static void route_oldest(struct program *program)
         program->stop_signal = number;
 }
 
-/* The signal is raised before the last look, so that a SIGCONT from the parent is either seen or cancels it. */
+/* Stops the wrapper. Raising before the last read means that a SIGCONT from the parent is seen or cancels the stop. */
 static void stop_as_program_did(struct program *program)
 {
     catch_up(program);
@@ -281,7 +281,7 @@ static void stop_as_program_did(struct program *program)
     program->stop_signal = 0;
 }
 
-/* With its parent, the program's exit status is lost; the caller is at least not told of an end that has not come. */
+/* Polls for the program's end after its parent proxy was killed. The exit status is lost. */
 static void look_after_orphan(struct program *program)
 {
     struct task_status status;
@@ -313,7 +313,7 @@ bool program_wait(struct program *program, int descriptor, int64_t deadline_ns)
 
 void program_reap(struct program *program)
 {
-    catch_up(program); /* its last signal to its parent may not have been reported yet */
+    catch_up(program); /* the program's last signal to its parent may be unreported */
     while (program->unrouted.count)
         route_oldest(program);
     if (program->routes.has_two_groups)
@@ -334,7 +334,7 @@ int program_exit_status(struct program *program)
     array_free(NULL, &program->unrouted);
     if (program->end.kind == PROXY_EXITED)
         return number;
-    prctl(PR_SET_DUMPABLE, 0); /* the core file is the program's */
+    prctl(PR_SET_DUMPABLE, 0); /* only the program should dump core */
     signal(number, SIG_DFL);
     raise(number);
     let_through(number);

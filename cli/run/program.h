@@ -22,9 +22,9 @@ struct program {
     int gate;
     int lines[OBSERVER_COUNT]; /* the wrapper's signalfd and a socket to each proxy; -1 where there is none */
     pid_t pids[OBSERVER_COUNT];
-    unsigned unanswered[OBSERVER_COUNT]; /* how many REQUEST_CATCH_UP */
+    unsigned unanswered[OBSERVER_COUNT]; /* pending REQUEST_CATCH_UP counts */
     ARRAY(struct unrouted_signal) unrouted;
-    int stop_signal; /* that has stopped the program, until the wrapper has stopped too */
+    int stop_signal; /* what stopped the program, until the wrapper stops too */
 
     int64_t told_to_end_ns; /* when SIGTERM or its like last came; 0 if never */
     bool has_ended;
@@ -37,11 +37,11 @@ struct program {
 bool program_start(struct program *program, char **command);
 void program_release(struct program *program);
 
-/* Routes signals until `descriptor` is readable, which makes it true, or the deadline passes, or the program ends, or a
- * signal says to end after it has. The descriptor may be -1, and the deadline INT64_MAX. */
+/* Routes signals until `descriptor` is readable (returns true), the deadline passes, the program ends, or a termination
+ * signal comes after its end. The descriptor may be -1, and the deadline INT64_MAX. */
 bool program_wait(struct program *program, int descriptor, int64_t deadline_ns);
 
-/* Until this, what procfs says of a program that has ended can still be read. */
+/* Until this call, an ended program can still be read in procfs. */
 void program_reap(struct program *program);
 
 /* Dies of the program's signal, or returns its status. */

@@ -10,7 +10,7 @@
 #include "base/procfs.h"
 #include "base/subprocess.h"
 
-/* No event tells of a new process group, or of a stop of one's own parent, so the parent looks for them. */
+/* No event reports a new process group or a stopped wrapper, so the parent proxy polls. */
 #define LOOK_INTERVAL_MIN_NS (10 * MILLISECOND_NS)
 #define LOOK_INTERVAL_MAX_NS (250 * MILLISECOND_NS)
 
@@ -40,7 +40,7 @@ bool proxy_read_signal(int signals, struct proxy_event *event)
     return true;
 }
 
-/* The name keeps a proxy clear of `pkill perfweir`, which must count as a signal to the wrapper alone. */
+/* Renames the process, so that `pkill perfweir` signals the wrapper alone. */
 static void become_proxy(int line, int signals)
 {
     prctl(PR_SET_NAME, "signal-proxy");
@@ -69,8 +69,7 @@ static void report_group(struct parent *parent)
     send_event(parent->line, (struct proxy_event){.kind = PROXY_NEW_GROUP});
 }
 
-/* The caller sees the program's state in the wrapper. SIGSTOP and SIGCONT go from here, so that they keep their order.
- */
+/* Mirrors the program's state in the wrapper. SIGSTOP and SIGCONT are both sent from here, to stay in order. */
 static void report_state(struct parent *parent)
 {
     siginfo_t change = {0};
@@ -95,8 +94,8 @@ static void report_state(struct parent *parent)
         kill(parent->wrapper, SIGCONT);
 }
 
-/* SIGSTOP cannot be caught and passed on. It takes two looks, since a scheduler continues a job's processes one by one.
- */
+/* Stops and continues the program with the wrapper, by polling: SIGSTOP cannot be caught. A stop must be seen twice,
+ * since a scheduler continues processes one by one. */
 static void follow_wrapper(struct parent *parent)
 {
     struct task_status status;

@@ -27,19 +27,19 @@ struct proxy_event {
     } kind;
     int number;
     pid_t pid;      /* a signal's sender; 0 for the kernel */
-    int code;       /* its si_code */
-    uint64_t value; /* and what sigqueue sent with it */
+    int code;       /* the signal's si_code */
+    uint64_t value; /* sigqueue's value */
 };
 
-/* One byte to a proxy. A line that ends without REQUEST_EXIT means that the wrapper was killed, and the proxy then
+/* One-byte requests to a proxy. End of file without REQUEST_EXIT means that the wrapper was killed, and the proxy then
  * kills the program. */
 enum { REQUEST_CATCH_UP, REQUEST_EXIT };
 
 /* False if no signal is pending on the signalfd. */
 bool proxy_read_signal(int signals, struct proxy_event *event);
 
-/* The bodies of the two, for a child of the wrapper. `signals` is a signalfd for all signals, which are blocked. The
- * parent leaves the program a zombie until it is told to leave. */
+/* The proxies' main loops. `signals` is a signalfd for all signals, which are blocked. The parent proxy leaves the
+ * program a zombie until REQUEST_EXIT. */
 _Noreturn void proxy_run_parent(int line, int signals, pid_t program);
 _Noreturn void proxy_run_member(int line, int signals, pid_t program);
 

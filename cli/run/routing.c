@@ -25,8 +25,8 @@ static void send_to(pid_t target, const struct proxy_event *signal)
         kill(target, signal->number);
 }
 
-/* A scheduler that signals a job's processes one by one may reach the parent long before the wrapper, and must not have
- * its signal sent back. A sender that has gone already, as /bin/kill has, gets the benefit of the doubt. */
+/* Whether the sender is the program or a descendant; a scheduler's signal must not be sent back. A sender that has
+ * already exited, as /bin/kill has, counts as the program. */
 static bool is_from_program(pid_t sender, pid_t program)
 {
     struct task_status status;

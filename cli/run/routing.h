@@ -21,7 +21,7 @@ struct routes {
     bool has_two_groups;
 };
 
-/* `observers` has a bit for each that saw the signal. */
+/* `observers` is a bit mask of enum observer. */
 void route_signal(const struct routes *routes, const struct proxy_event *signal, unsigned observers);
 
 /* If the group `from` is in the terminal's foreground, puts `to` there. False if it is not. */

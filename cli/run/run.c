@@ -51,7 +51,7 @@ static int run(const struct settings *settings, char **words)
         return usage_error(&command, "%s", error.text);
     struct run_names names = run_names_next(&launch, settings->job, words[0]);
     if (!command_exists(words[0]))
-        return command_exec(words); /* which fails, and leaves no job behind */
+        return command_exec(words); /* fails, without creating a job */
     if (*error.text && may_warn)
         log_say("%s", error.text);
     return wrapper_run(words, &launch, &names, &settings->daemons);

@@ -5,7 +5,7 @@
 #include "cli/run/ordinal.h"
 #include "proto/records.h"
 
-/* Whether its ranks can have several supervisors, side by side or one after the other. */
+/* Whether the run can have several supervisors, at once or in turn. */
 static bool is_scattered(const struct launch *launch)
 {
     return launch->has_peers && (launch->node_count != 1 || !launch->may_linger);
@@ -19,7 +19,7 @@ struct run_names run_names_next(const struct launch *launch, const char *given, 
         state_name_lone_run(names.job, names.run);
         return names;
     }
-    /* Ranks can run different programs, so the command's name is no part of it. */
+    /* Ranks can run different programs, so the job is not named after the command. */
     if (!given && !*id && is_scattered(launch))
         names.job = "mpi";
     char suffix[16] = "";
@@ -32,7 +32,7 @@ struct run_names run_names_next(const struct launch *launch, const char *given, 
     return names;
 }
 
-/* Runs that share a directory must not add up, unless the user has named them alike. */
+/* Picks a job name. Runs that share a directory get different names, unless --job is given. */
 static const char *choose_job(const struct run_names *names, const struct launch *launch,
                               const struct state_options *location, const struct state *state, char unique[NAME_MAX])
 {

@@ -8,8 +8,8 @@
 struct run_names {
     const char *job;
     bool is_job_given;
-    char run[NAME_MAX]; /* what all its ranks share, and no other run */
-    bool is_first;      /* of a scheduler's job: the first run in its first step */
+    char run[NAME_MAX]; /* unique to the run, shared by its ranks */
+    bool is_first;      /* the first run in a scheduler job's first step */
 };
 
 /* `given` is --job, or NULL. The result points into the arguments. For a rank among others, each call is a new run. */

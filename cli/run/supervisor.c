@@ -26,9 +26,9 @@ struct supervisor {
     int signals;
     int messages[2]; /* the children's standard error */
     int agent_line;
-    int lifeline[2]; /* the aggregator's standard input: until that ends, it does not stop for lack of agents */
+    int lifeline[2]; /* the aggregator's stdin: while that is open, it runs even without agents */
     struct buffer unsaid;
-    struct error foreign_message; /* the last that a library or the loader wrote */
+    struct error foreign_message; /* the last stderr line from a library or the loader */
 
     pid_t agent, aggregator, ending;
     int ending_outcome;
@@ -36,7 +36,7 @@ struct supervisor {
 
     struct election election;
     bool has_bid;
-    bool has_served; /* an aggregator of ours has had the directory, and none has been turned away since */
+    bool has_served; /* our aggregator held the directory, and none was refused since */
     int64_t aggregator_started_ns;
     unsigned quick_ends;
 };
@@ -52,7 +52,7 @@ __attribute__((format(printf, 2, 3))) static void say(const struct supervisor *s
     buffer_free(&message);
 }
 
-/* Only our own sentences reach the user's standard error, and not a library's dying words. */
+/* Passes on the children's stderr lines that have our prefix, but not a library's. */
 static void relay_messages(struct supervisor *supervisor)
 {
     struct buffer *unsaid = &supervisor->unsaid;
@@ -69,7 +69,7 @@ static void relay_messages(struct supervisor *supervisor)
     }
 }
 
-/* Frees the words. Schedulers send the job's signals, such as SIGUSR1, to all its processes. */
+/* Spawns a daemon with signals blocked, since schedulers signal all of a job's processes. Frees `words`. */
 static pid_t start_child(const struct supervisor *supervisor, struct words *words, struct child_descriptors descriptors,
                          bool takes_sigterm, struct error *error)
 {
@@ -138,7 +138,7 @@ static void start_ending(struct supervisor *supervisor, const char *action, uint
         say(supervisor, "there is no report: %s", error.text);
 }
 
-/* A child that exits in the ordinary way has said why itself. */
+/* Logs, and returns true, if a child died of a signal or in the loader. The child logs other errors itself. */
 static bool explain_death(const struct supervisor *supervisor, const char *name, int status)
 {
     if (WIFSIGNALED(status))
@@ -205,7 +205,7 @@ static void read_agent(struct supervisor *supervisor)
     }
 }
 
-/* The agent would wait half a minute for an aggregator that nobody else will start. */
+/* Kills the agent if our aggregator keeps failing: it would wait half a minute in vain. */
 static void give_up_without_aggregator(struct supervisor *supervisor)
 {
     if (supervisor->quick_ends < QUICK_ENDS_MAX || supervisor->is_connected || !supervisor->agent ||
@@ -318,7 +318,7 @@ static void print_report(struct supervisor *supervisor, bool is_saved)
         say(supervisor, "the report is in %s/" REPORT_FILE, options->state->dir);
 }
 
-/* False if there is no report, or it was not saved. An unfinished job's is left to the node that ends it. */
+/* Prints the report, unless left to the node that ends the job. False if it is missing or unsaved. */
 static bool conclude(struct supervisor *supervisor, int outcome, bool must_be_whole)
 {
     if (!(outcome & ENDING_NO_REPORT) && !(must_be_whole && outcome & ENDING_UNFINISHED))
@@ -326,8 +326,8 @@ static bool conclude(struct supervisor *supervisor, int outcome, bool must_be_wh
     return !(outcome & (ENDING_NO_REPORT | ENDING_UNSAVED));
 }
 
-/* Scripts go from one run to the next at their own pace, so in a shared directory a run's aggregator may be another's,
- * and any node may have to make the report. */
+/* Scripts start runs at their own pace, so in a shared directory one run may use another's aggregator, and any node may
+ * have to make the report. */
 static bool must_claim_report(const struct supervisor *supervisor)
 {
     const struct supervisor_options *options = &supervisor->options;
@@ -343,8 +343,8 @@ static bool end_as_client(struct supervisor *supervisor)
     return !must_claim_report(supervisor) || conclude(supervisor, run_ending(supervisor, ENDING_CLAIM, 0), true);
 }
 
-/* The report is first taken while the aggregator runs, since that may have no room for a checkpoint. Other nodes can
- * deliver until it has stopped, so then it is taken again. */
+/* Saves the report while the aggregator runs, since a checkpoint may not fit on disk, and again after it stops, since
+ * other nodes can deliver until then. */
 static bool end_as_owner(struct supervisor *supervisor, bool may_linger)
 {
     uint32_t node_count = supervisor->options.node_count;

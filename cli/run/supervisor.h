@@ -1,18 +1,18 @@
-/* Looks after the daemons of a run on one node: its agent, and the aggregator if this node wins that. The node that has
- * the aggregator at the end makes the report. It needs libc alone. */
+/* Supervises a run's daemons on one node: the agent, and the aggregator if this node is elected. The node that has the
+ * aggregator at the end makes the report. Needs only libc. */
 #ifndef CLI_RUN_SUPERVISOR_H
 #define CLI_RUN_SUPERVISOR_H
 
 #include "agent/live/supervision.h"
 #include "cli/run/daemon_options.h"
 
-/* All that it points at must outlast the supervisor. */
+/* Pointers must outlive the supervisor. */
 struct supervisor_options {
     const struct daemon_options *daemons;
     const struct state *state;
     const char *job;
     uint32_t node_count;    /* 0 if unknown */
-    bool has_scripts;       /* as ranks, which may start further runs */
+    bool has_scripts;       /* ranks are scripts, which may start more runs */
     const char *agent_task; /* the option that tells the agent what to watch */
 
     void (*say)(void *context, const char *message);
@@ -23,7 +23,7 @@ struct supervisor_options {
 
 struct supervisor;
 
-/* Starts the agent, having blocked every signal. NULL if it cannot. */
+/* Blocks all signals and starts the agent. NULL on failure. */
 struct supervisor *supervisor_start(const struct supervisor_options *options, struct error *error);
 
 /* For rank 0's node: starts an aggregator now, which exits if the directory has one. */
@@ -34,15 +34,15 @@ bool supervisor_has_agent(const struct supervisor *supervisor);
 /* False if there is no agent to answer. */
 bool supervisor_ask(struct supervisor *supervisor, const struct agent_request *request);
 
-/* Does its work until the first event, which may be on `descriptor`: then it returns true. That may be -1. */
+/* Supervises until one event or the deadline. True if `descriptor`, which may be -1, is readable. */
 bool supervisor_wait(struct supervisor *supervisor, int descriptor, int64_t deadline_ns);
 
 /* Has the agent deliver its data, makes the report if that falls to this node, and frees the supervisor.
  *
- * A scheduler kills what is left on a node when its last rank has gone. So with `may_linger` an aggregator here serves
- * until the other nodes are done, and without it stops, for one of them to take over from its checkpoint.
+ * A scheduler kills what is left on a node when its last rank has gone. With `may_linger`, a local aggregator serves
+ * until the other nodes are done; otherwise it stops, and another node takes over from its checkpoint.
  *
- * False if data or the report was lost, which has been said. */
+ * False if data or the report was lost; the loss is logged. */
 bool supervisor_finish(struct supervisor *supervisor, bool may_linger);
 
 #endif

@@ -30,7 +30,7 @@ struct wrapper {
     struct segment_address segment;
     struct program program;
 
-    int node; /* the connection, or -1 */
+    int node; /* socket to the supervisor, or -1 */
     bool has_started_node, is_watched, is_released;
 };
 
@@ -43,7 +43,7 @@ static _Noreturn void run_supervisor(const struct wrapper *wrapper, int listener
 {
     setsid();
     close_all_but(&listener, 1);
-    dup2(STDOUT_FILENO, STDERR_FILENO); /* launchers wait until nobody holds that */
+    dup2(STDOUT_FILENO, STDERR_FILENO); /* launchers wait for stderr to close */
     const struct launch *launch = &wrapper->launch;
     struct state state;
     struct error failure;
@@ -61,7 +61,7 @@ static _Noreturn void run_supervisor(const struct wrapper *wrapper, int listener
     _exit(EXIT_DONE);
 }
 
-/* Connects to whoever listens on the run's socket, which is a new supervisor if nobody did. */
+/* Connects to the node's supervisor, starting one if none listens. */
 static void elect(struct wrapper *wrapper, uint64_t salt)
 {
     const struct state_options *location = &wrapper->daemons->state;
@@ -96,7 +96,7 @@ static int64_t find_deadline_ns(const struct wrapper *wrapper)
     return has_failed && wrapper->launch.has_peers && wrapper->launch.may_linger ? ended_ns + HURRY_NS : INT64_MAX;
 }
 
-/* After the program's end: waits until `deadline_ns` at the latest, and less if a signal comes meanwhile. */
+/* After the program's end: true if `descriptor` is readable in time. A signal can shorten the wait. */
 static bool await(struct wrapper *wrapper, int descriptor, int64_t deadline_ns)
 {
     do {
@@ -107,7 +107,7 @@ static bool await(struct wrapper *wrapper, int descriptor, int64_t deadline_ns)
     return false;
 }
 
-/* From here, since only this process has the standard error that the report is to fit. */
+/* The wrapper prints the report, since only it has the user's standard error. */
 static void print_report(struct wrapper *wrapper, const char *dir, const char *job)
 {
     int line[2];
@@ -147,8 +147,8 @@ static void read_node(struct wrapper *wrapper)
     tell_node(wrapper, (struct wrapper_message){.kind = WRAPPER_PRINTED});
 }
 
-/* A supervisor that is just ending hangs up, and the election is held again. If the name stays taken and unusable, as
- * it does when another user has it, this rank gets a supervisor of its own. */
+/* Joins the node's supervisor, retrying if it is just exiting. If the socket name stays unusable, as when another
+ * user has it, this rank gets its own supervisor. */
 static void join_node(struct wrapper *wrapper)
 {
     struct program *program = &wrapper->program;

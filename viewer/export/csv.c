@@ -6,7 +6,7 @@
 /* The first keys say which thing a row is about, and are repeated on the rows of its counters. */
 enum { NAMING_KEY_COUNT = 10, KEY_COUNT_MAX = 128 };
 
-/* The keys of the fields that have a CSV position, in that order. Ends with NULL. */
+/* The CSV's field keys, in column order. Ends with NULL. */
 struct keys {
     const char *all[KEY_COUNT_MAX];
 };
@@ -91,7 +91,7 @@ static void write_row(const struct row *row)
     write_cell(row->file, row->text, '\n');
 }
 
-/* A row for each entry of the map that is a single value. Words go under `text`, so that `value` is all numbers. */
+/* Writes a row for each scalar in the map. Strings go under `text`, so that `value` is all numbers. */
 static void write_measures(struct row row, const msgpack_object *map)
 {
     each_entry (entry, map) {

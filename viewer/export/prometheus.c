@@ -55,14 +55,13 @@ static const struct family {
     {"finding_saving_seconds", "Wall time that fixing the finding could save.", &findings, "saving_ns"},
 };
 
-/* The jobs that get series. */
 struct choice {
     const msgpack_object *jobs[JOBS_MAX];
     size_t job_count, omitted;
 };
 
-/* The running ones first, and the newest first. A rolling window would pass for the present, so it is given only for
- * jobs that run, and never from a checkpoint. */
+/* Picks the jobs to export: running first, then newest. A rolling window would look current, so it is exported only for
+ * running jobs, and never from a checkpoint. */
 static struct choice choose_jobs(const msgpack_object *snapshot, bool is_live)
 {
     struct choice choice = {.omitted = (size_t)as_uint(field(snapshot, "jobs_omitted"), 0)};
@@ -98,7 +97,7 @@ static void write_label(FILE *file, char before, const char *name, struct text v
     putc('"', file);
 }
 
-/* `job` is Prometheus's own label, for the scrape. */
+/* The label is `hpc_job`, since Prometheus reserves `job`. */
 static void begin_series(FILE *file, const char *name, const msgpack_object *job)
 {
     fprintf(file, "perfweir_%s", name);
@@ -153,7 +152,7 @@ static void write_family(FILE *file, const struct family *family, const struct c
     }
 }
 
-/* Gives how many counters were left out. A counter goes whole or not at all, since its skew needs every channel. */
+/* Writes per-channel series, and returns how many counters did not fit. Skew needs all of a counter's channels. */
 static size_t write_channels(FILE *file, const struct choice *choice)
 {
     size_t room = CHANNEL_SERIES_MAX, omitted = 0;

@@ -1,5 +1,4 @@
-/* Lines of text for a terminal. Views write UTF-8 and styles; the canvas gives the terminal what it can show, and
- * nothing that it would act on. */
+/* Draws lines of styled UTF-8, reduced to what the terminal can show, with control characters escaped. */
 #ifndef VIEWER_TEXT_CANVAS_H
 #define VIEWER_TEXT_CANVAS_H
 
@@ -26,7 +25,7 @@ struct pane {
     struct buffer text;
     ARRAY(struct pane_run) runs;
     ARRAY(struct pane_line) lines;
-    struct pane_line open; /* the one being drawn */
+    struct pane_line open; /* the line being drawn */
 };
 
 /* Leaves an empty pane. */
@@ -38,14 +37,14 @@ struct canvas {
     size_t width;
     bool has_colour, has_unicode;
     size_t column;
-    size_t owed_spaces; /* are written only if something follows them */
-    size_t margin;      /* where a line that is wrapped goes on */
+    size_t owed_spaces; /* written only if text follows */
+    size_t margin;      /* the indent of wrapped lines */
 };
 
 /* Sets the process's LC_CTYPE from the environment, to learn whether the terminal has UTF-8. */
 struct canvas canvas_of(FILE *file);
 
-/* The same, for a pane that a terminal of this width will show. Empties the pane. */
+/* As canvas_of, but draws into `pane`, which it empties. */
 struct canvas canvas_on_pane(struct pane *pane, size_t width);
 
 /* Says which row of the snapshot the current line shows, or with NULL that it holds a table's headings. */
@@ -56,19 +55,19 @@ canvas_writer canvas_put, canvas_put_flowing, canvas_put_item;
 void canvas_format(struct canvas *canvas, canvas_writer *put, enum style style, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
 
-/* Each of these takes a style, a format and its arguments. */
+/* These macros take a style, a format and its arguments. */
 #define canvas_printf(canvas, ...) canvas_format(canvas, canvas_put, __VA_ARGS__)
 
 /* Breaks between words where the line is full. */
 #define canvas_flow(canvas, ...) canvas_format(canvas, canvas_put_flowing, __VA_ARGS__)
 
-/* One of a series: after a dot if the line has any yet, and whole on the next line if it does not fit. */
+/* Prints a list item, after a dot if not first. Wraps before an item that does not fit. */
 #define canvas_item(canvas, ...) canvas_format(canvas, canvas_put_item, __VA_ARGS__)
 
 /* Moves right to the column, if it is not yet there. */
 void canvas_skip_to(struct canvas *canvas, size_t column);
 
-/* The same, and makes it the margin until the line ends. */
+/* Skips to the column, and makes it the margin for this line. */
 void canvas_indent(struct canvas *canvas, size_t column);
 
 void canvas_end_line(struct canvas *canvas);

@@ -11,7 +11,7 @@ enum {
 static const double NEARLY_HOTTEST = 0.95;
 
 struct counters {
-    ARRAY(const msgpack_object_kv *) skewed; /* those that had traffic */
+    ARRAY(const msgpack_object_kv *) skewed; /* the counters that had traffic */
     size_t traffic_count, channel_count;
 };
 
@@ -46,8 +46,8 @@ static struct counters sort_counters(const msgpack_object *owner)
     return counters;
 }
 
-/* Twins are counters whose channels all agree, as the requests and the misses of a stream do. Moves those of the
- * counter at this index up behind it, and returns their count, itself included. */
+/* Twins are counters with equal values on every channel. Moves the twins of counter `index` up behind it, and returns
+ * their count, itself included. */
 static size_t gather_twins(struct counters *counters, size_t index)
 {
     const msgpack_object_kv **first = counters->skewed.items + index, **end = first + counters->skewed.count - index;
@@ -115,7 +115,7 @@ static bool is_hot(const msgpack_object_kv *counter, size_t channel)
            as_double(item_at(totals, channel)) >= NEARLY_HOTTEST * as_double(item_at(totals, hottest));
 }
 
-/* Only the hottest get a full block, and only when they stand out. */
+/* Only a hot channel gets a full block. */
 static void draw_channel(struct canvas *canvas, const msgpack_object_kv *counter, size_t channel, size_t width)
 {
     const msgpack_object *totals = field(&counter->val, "totals");
@@ -218,7 +218,7 @@ void draw_channels(struct canvas *canvas, const msgpack_object *owner, size_t to
     bool has_xcds = counters.channel_count > ONE_DIE_CHANNELS_MAX;
     size_t drawn = 0;
     for (size_t maps = 0; maps < top && drawn < counters.skewed.count; maps++) {
-        /* Even maps all look alike, so a short report draws at most one. */
+        /* Balanced heat maps look alike, so a short report draws at most one. */
         if (maps && top != TOP_ALL && !is_skewed(counters.skewed.items[drawn]))
             break;
         size_t count = gather_twins(&counters, drawn);

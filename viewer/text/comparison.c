@@ -1,10 +1,9 @@
-/* Runs side by side. */
 #include "viewer/text/sections.h"
 #include "viewer/text/text.h"
 
 enum { FINDINGS_SHOWN = 4, HEADING_WIDTH_MAX = 10 };
 
-/* Stretches of a job last as long as the user chose, so their speed-up says nothing; whole runs do the same work. */
+/* Properties of the compared runs, which decide the columns shown. */
 enum trait {
     HAS_GPUS = 1,
     SEVERAL_GPUS = 2,
@@ -12,7 +11,7 @@ enum trait {
     IS_ONE_SIZE = 8,
     WHOLE_RUNS = 16,
     STRETCHES = 32,
-    LACKS_WALL = 64, /* as a table that sums over unknown threads does */
+    LACKS_WALL = 64, /* a run has CPU time but no wall time */
 };
 
 struct compared_column {
@@ -35,7 +34,7 @@ static const struct compared_column run_columns[] = {
     {SEVERAL_GPUS, {"GPU BALANCE", CELL_FRACTION, .key = "gpu_load_balance", .spare = 3}},
 };
 
-/* An index of 1 stands for the run that is set against the reference. */
+/* Index 0 is the reference run, and 1 the run compared with it. */
 static const struct compared_column function_columns[] = {
     {0, {"FUNCTION", CELL_SITE, .key = "name"}},
     {0, {"COVERAGE", CELL_SHARE, .key = "coverage_pct", .index = 1, .if_absent = "gone"}},
@@ -134,7 +133,7 @@ static void draw_every_run(struct canvas *canvas, const msgpack_object *comparis
     table_draw_list(table, canvas, field(comparison, list->key));
 }
 
-/* An item, unless the figure has stayed as it was. `whole` is its value for 100%. */
+/* Prints a figure's old and new values if they differ. `whole` is its value for 100%. */
 static void draw_change(struct canvas *canvas, const msgpack_object *runs, const char *key, const char *words,
                         double whole)
 {

@@ -50,7 +50,7 @@ static struct grid make_grid(const struct canvas *canvas, const msgpack_object *
     return grid;
 }
 
-/* Frees the grid, and returns how many entries did not fit. */
+/* Draws and frees the grid. Returns how many entries did not fit. */
 static size_t draw_grid(struct canvas *canvas, struct grid *grid, size_t lines)
 {
     size_t width = grid->name_width + grid->value_width, left_out = 0;

@@ -13,7 +13,7 @@ struct label percent_label(double percent);   /* "24.1%", "<0.1%" */
 struct label fraction_label(double fraction); /* "76%" for 0.76 */
 struct label ratio_label(double ratio);       /* "1.31×" */
 
-/* Any of these by its kind, which must be one of a single number. */
+/* Formats `value` by its kind, which must be numeric. */
 struct label value_label(enum cell_kind kind, double value);
 
 /* Local time: "14:03:59", or "2026-03-01 14:03". */

@@ -1,4 +1,4 @@
-/* What a view says in words. */
+/* The prose parts of the text views. */
 #include "viewer/text/sections.h"
 
 static const double TRACE_PCT = 0.05; /* a smaller category is not listed */
@@ -16,7 +16,7 @@ void draw_alert(struct canvas *canvas, enum style style, struct text sentence)
     canvas_end_line(canvas);
 }
 
-/* The ledger's line begins with the records that were counted, so that only other units need naming. */
+/* A loss's count, with its unit unless that is records. */
 static struct label loss_label(const msgpack_object *loss)
 {
     char unit[16];
@@ -155,7 +155,7 @@ static void draw_narrowing(struct canvas *canvas, const struct query *query)
         canvas_item(canvas, STYLE_WAIT, "only names with '%.*s'", TEXT_ARGS(query->site));
 }
 
-/* The entries of the job's verdict on its GPUs, or else the others. */
+/* Draws either the GPU entries of the job's verdict or the rest. */
 static void draw_judgements(struct canvas *canvas, const msgpack_object *job, bool of_gpus)
 {
     each_item (entry, field(job, "verdict")) {
@@ -250,7 +250,7 @@ void draw_categories(struct canvas *canvas, const msgpack_object *job)
     canvas_end_line(canvas);
 }
 
-/* Two of the figures add nothing where they are close to another. */
+/* Whether a balance figure is too close to its baseline to show. */
 static bool is_redundant(const msgpack_object *summary, const char *key)
 {
     double other = strcmp(key, "load_balance_even") == 0 ? 1
@@ -259,7 +259,7 @@ static bool is_redundant(const msgpack_object *summary, const char *key)
     return fabs(number_at(summary, key) - other) < 0.02;
 }
 
-/* The first figure is the load balance itself, which is repeated only if another explains it. */
+/* The first field, load balance, is in the headline, so it is drawn only with another. */
 void draw_balance(struct canvas *canvas, const msgpack_object *job)
 {
     const msgpack_object *summary = field(job, "summary");

@@ -15,7 +15,7 @@ static const struct shade {
 };
 
 struct unit {
-    const char *node; /* with a NUL after it, which comparing versions needs */
+    const char *node; /* NUL-terminated, for strverscmp */
     int64_t rank, number;
     size_t shade;
 };
@@ -23,7 +23,7 @@ struct unit {
 struct heat {
     ARRAY(struct unit) units;
     size_t label_width, cell_width, units_per_cell;
-    size_t group_size, groups_per_line; /* both 0 if lines take no notice of ranks and nodes */
+    size_t group_size, groups_per_line; /* both 0 unless grouped by rank or node */
 };
 
 static int compare_units(const void *left, const void *right)
@@ -59,7 +59,7 @@ static size_t group_size(const struct heat *heat, const struct unit *first)
     return (size_t)(unit - first);
 }
 
-/* Each rank or node gets a line, or else a part of one, if they fit so. */
+/* Gives each rank or node a line, or part of one, if all fit. */
 static void fit_groups(struct heat *heat, size_t width, size_t lines)
 {
     size_t widest = 0, count = 0;
@@ -77,7 +77,7 @@ static void fit_groups(struct heat *heat, size_t width, size_t lines)
     heat->cell_width = MIN((width - gaps) / (per_line * widest), CELL_WIDTH_MAX);
 }
 
-/* A cell that stands for several shows a straggler if it has one, and otherwise the least loaded. */
+/* The shade of a cell of several units: the highest if overloaded, else the lowest. */
 static const struct shade *worst_shade(const struct unit *units, size_t count)
 {
     size_t lowest = units->shade, highest = units->shade;
@@ -88,7 +88,7 @@ static const struct shade *worst_shade(const struct unit *units, size_t count)
     return &shades[highest > EVEN_STEP ? highest : lowest];
 }
 
-/* Names the first of the line, with an ellipsis if others follow. */
+/* Labels a line with its first rank or node, and an ellipsis if more follow. */
 static void draw_label(struct canvas *canvas, const struct heat *heat, const struct unit *first)
 {
     struct buffer label = {0};
@@ -113,7 +113,7 @@ static void draw_cells(struct canvas *canvas, const struct heat *heat, const str
     }
 }
 
-/* Returns the unit after the line's last. */
+/* Returns the first unit not drawn. */
 static const struct unit *draw_line(struct canvas *canvas, const struct heat *heat, const struct unit *unit,
                                     size_t cells_per_line)
 {

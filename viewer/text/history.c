@@ -7,7 +7,7 @@ static const double NEARLY_FULL = 15 / 16.0;
 
 static const struct series {
     const char *label, *key;
-    const char *busy_noun; /* for a time, which is drawn over the time that its stretch covers; NULL for a fraction */
+    const char *busy_noun; /* for a time, drawn as busy cores or GPUs; NULL for a fraction */
     enum style style;
 } all_series[] = {
     {"useful", "useful_ns", "core", STYLE_WORK},
@@ -22,7 +22,7 @@ struct axis {
     size_t columns;
 };
 
-/* The mean over a column's time of the stretches that reach into it; NAN in a gap. */
+/* The series' time-weighted mean over one chart column; NAN in a gap. */
 static double height_at(const struct axis *axis, const struct series *series, size_t column)
 {
     double from = axis->from + (double)column * axis->step_s, sum = 0, covered_s = 0;
@@ -39,7 +39,7 @@ static double height_at(const struct axis *axis, const struct series *series, si
     return covered_s > 0 ? sum / covered_s : NAN;
 }
 
-/* What a bar of this height, in lines, puts on one of them. */
+/* The glyph on `line` of a bar that is `height` lines high. */
 static const char *chart_glyph(double height, size_t line, size_t line_count)
 {
     double part = height - (double)line;

@@ -69,7 +69,7 @@ bool list_names_sites(const msgpack_object *sites)
            (item_count(sites) && !text_is(text_at(item_at(sites, 0), "name"), OTHER_SITE_NAME));
 }
 
-/* With the loops inside it, which follow it in the list. */
+/* The coverage of a loop plus its nested loops, which follow it. */
 static double nest_coverage_pct(const msgpack_object *loops, size_t index)
 {
     double depth = number_at(item_at(loops, index), "depth"), coverage_pct = 0;
@@ -181,7 +181,7 @@ void draw_peer_lists(struct canvas *canvas, const msgpack_object *job, bool is_s
     size_t even_count = 0;
     for (enum list list = LIST_DEVICES; list <= LIST_THREADS; list++) {
         double count = (double)item_count(list_rows(job, list)) + omitted_from(job, list);
-        if (count < 2) /* one says nothing that the headline has not */
+        if (count < 2) /* the headline covers a single row */
             continue;
         if (is_short && is_even(job, list))
             even[even_count++] = counted_label(count, list_specs[list].noun);

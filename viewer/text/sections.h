@@ -33,7 +33,7 @@ static inline const msgpack_object *list_rows(const msgpack_object *job, enum li
 /* Whether a field that needs this is worth showing for the job. */
 bool job_meets(const msgpack_object *job, enum condition condition);
 
-/* With the columns that suit the job, and no rows yet. */
+/* An empty table with the columns that suit the job. */
 struct text_table list_table(const msgpack_object *job, enum list list);
 
 /* False if there is only (other), as from a source that knows no functions. */
@@ -42,16 +42,16 @@ bool list_names_sites(const msgpack_object *sites);
 /* Adds the function's loops that hold at least this part of its time, and returns how many it left out. */
 size_t list_add_loops(struct text_table *table, const msgpack_object *function, double least_share);
 
-/* Under a table: the rows that the snapshot left out, with `also_omitted` more, and what the marks mean. */
+/* Draws a table's footnotes: the count of omitted rows, plus `also_omitted`, and what the marks mean. */
 void draw_list_notes(struct canvas *canvas, const msgpack_object *job, enum list list, size_t also_omitted);
 
-/* Wherever a section takes `top`, that is the most lines or things that it should show. */
+/* A section's `top` is the most lines or items to show; this is no limit. */
 #define TOP_ALL SIZE_MAX
 
-/* The warning, an unclean ledger and agents that are late or gone, and whether there was any. */
+/* Draws the snapshot's warning, losses, and late or gone agents. False if there are none. */
 bool draw_health(struct canvas *canvas, const msgpack_object *snapshot, size_t top);
 
-/* The same for one of several sources: with its name, and then an empty line. */
+/* As draw_health, with the source's name and then an empty line. */
 void draw_health_of(struct canvas *canvas, const msgpack_object *snapshot, struct text name, size_t top);
 
 /* Two lines: what the job is and what the query leaves out; and, after `indent`, how well it runs. */
@@ -68,7 +68,7 @@ void draw_balance(struct canvas *canvas, const msgpack_object *job);
 /* An empty line, the table of functions or kernels, and its notes. */
 void draw_site_list(struct canvas *canvas, const msgpack_object *job, enum list list, bool has_all_loops);
 
-/* The same for GPUs, nodes, ranks and threads. The short form lists only those that stand out. */
+/* Draws the tables of GPUs, nodes, ranks and threads. The short form lists only outliers. */
 void draw_peer_lists(struct canvas *canvas, const msgpack_object *job, bool is_short);
 
 /* The table alone, without loops. */
@@ -79,7 +79,7 @@ void draw_omitted(struct canvas *canvas, double count, const char *noun);
 
 void draw_note(struct canvas *canvas, const char *note);
 
-/* The `load` of each row in at most so many lines, and a legend. Where they do not fit, a cell stands for several. */
+/* Draws each row's `load` and a legend. To fit in `lines`, a cell may stand for several rows. */
 void draw_heat_map(struct canvas *canvas, const msgpack_object *rows, const char *noun, size_t lines);
 
 /* The `metrics` and `counters` of a job's summary, a site or a device. */

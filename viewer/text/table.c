@@ -11,7 +11,7 @@
 enum { GAP = 2, BAR_WIDTH = 10, SHORT_BAR_WIDTH = 6, TEXT_WIDTH_MAX = 24, PATH_WIDTH_MAX = 32, DEPTH_SHOWN_MAX = 6 };
 enum { SITE_WIDTH_MIN = 20, SHORT_SITE_WIDTH = 32, SITE_WIDTH = 44, SITE_WIDTH_MAX = 64 };
 
-/* Columns with at least this `spare` are dropped before names and bars are shortened. */
+/* Columns with at least this drop priority go before names and bars are shortened. */
 enum { MINOR_SPARE = 3 };
 
 struct cell {
@@ -117,7 +117,7 @@ static void write_vector(struct cell *cell)
         buffer_printf(&cell->text, "scalar");
 }
 
-/* A kind without a function is written by value_label, except that write_sites does the names of sites. */
+/* How each kind of cell is written. The default is value_label, or write_sites for site names. */
 static const struct {
     void (*write)(struct cell *);
     bool is_left_aligned;
@@ -276,7 +276,7 @@ static void fit(const struct text_table *table, struct strip *strips, size_t wid
     }
 }
 
-/* The row past the last is that of the headings. */
+/* A `row` equal to the row count draws the headings. */
 static void draw_line(const struct text_table *table, const struct strip *strips, size_t row, struct canvas *canvas)
 {
     bool is_heading = row == table->rows.count;

@@ -12,16 +12,16 @@ struct table_column {
     char heading[32];
     enum cell_kind kind;
     const char *key;
-    const char *within;    /* the key of the map that holds the value, unless the row does */
+    const char *within;    /* key of the nested map with the value, or NULL */
     size_t index;          /* if the value is an array */
-    unsigned spare;        /* the highest is dropped first; 0 always stays */
-    bool hides_zeros;      /* it is left out if it has nothing else */
-    const char *if_absent; /* for a row without a value, where others have one */
+    unsigned spare;        /* drop priority: highest first; 0 never */
+    bool hides_zeros;      /* omit a column of only zeros */
+    const char *if_absent; /* shown for a missing value */
 };
 
 struct table_row {
     const msgpack_object *map;
-    unsigned depth; /* 1 and more for a part of the row above */
+    unsigned depth; /* nesting level under the row above */
     char mark;      /* stands before the row, unless it is 0 */
 };
 
@@ -37,13 +37,13 @@ struct text_table {
 void table_add_column(struct text_table *table, struct table_column column);
 void table_add(struct text_table *table, const msgpack_object *map, unsigned depth);
 
-/* Texts from A and figures from the largest, or the other way round. What is unknown comes last. */
+/* Sorts text ascending and numbers descending, unless reversed. Unknown values come last. */
 void table_sort(struct text_table *table, size_t column, bool is_reversed);
 
 /* Draws the headings and the rows, if there are any, and frees them. */
 void table_draw(struct text_table *table, struct canvas *canvas);
 
-/* The same, with a row for each item of the list. */
+/* Adds a row for each item of `list`, then calls table_draw. */
 void table_draw_list(struct text_table table, struct canvas *canvas, const msgpack_object *list);
 
 #endif

@@ -41,7 +41,7 @@ static void draw_device_details(struct canvas *canvas, const msgpack_object *job
     }
 }
 
-/* For those who asked for sites by name: the whole name, and all that was counted for each. */
+/* Draws each site's full name and counters, for a query that selects sites. */
 static void draw_site_details(struct canvas *canvas, const msgpack_object *sites, const char *heading, size_t top)
 {
     for (size_t i = 0; i < MIN(item_count(sites), blocks_of(top)); i++) {

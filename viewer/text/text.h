@@ -1,22 +1,21 @@
-/* The views for people. */
 #ifndef VIEWER_TEXT_TEXT_H
 #define VIEWER_TEXT_TEXT_H
 
 #include "viewer/view.h"
 
-/* All there is to say, the answer first. */
+/* The full report. */
 view_function text_write_report;
 
-/* A few lines, to be read as they scroll past. */
+/* A few lines, for `perfweir tail`. */
 view_function text_write_update;
 
 /* A finding that begins or ends, on one line. */
 void text_write_event(FILE *file, const msgpack_object *event);
 
-/* The document of viewer/comparison.h. */
+/* Prints the output of comparison_pack. */
 void text_write_comparison(FILE *file, const msgpack_object *comparison);
 
-/* What `perfweir jobs` gathers. */
+/* Prints the output of listing_pack. */
 void text_write_jobs(FILE *file, const msgpack_object *listing);
 
 #endif

@@ -16,7 +16,7 @@ struct tree {
     struct canvas *canvas;
     size_t top;
     double largest_pct; /* of any core of the node */
-    const char *trunk;  /* what stands left of a core's branch */
+    const char *trunk;  /* the tree lines left of a core's branch */
 };
 
 static double share_of(const msgpack_object *row)
@@ -29,7 +29,7 @@ static int64_t id_of(const msgpack_object *row, const char *key)
     return as_int(field(row, key), -1);
 }
 
-/* Takes the cores that share the first one's node, and perhaps its package, off the front. */
+/* Splits off the leading cores that share a node and, if `by_package`, a package. */
 static struct cores split_run(struct cores *rest, bool by_package)
 {
     struct cores run = {rest->first, 0};
@@ -132,7 +132,7 @@ static void write_idle(struct buffer *out, struct cores cores, size_t idle_count
     }
 }
 
-/* In the machine's order if all fit; otherwise the busiest, one line for the middle, and the least busy. */
+/* Draws the cores in order if all fit; otherwise the busiest, one line for the middle, and the least busy. */
 static void draw_cores(const struct tree *tree, struct cores cores)
 {
     ARRAY(const msgpack_object *) busy = {0};

@@ -152,7 +152,7 @@ static void narrow(struct location *location, enum list list, const msgpack_obje
 
 void browser_open(struct browser *browser, const msgpack_object *row)
 {
-    /* A row of none of the lists is a node in the topology. */
+    /* The screen that a row of each list opens. LIST_JOBS stands for a node of the topology. */
     static const enum screen_id screens[LIST_JOBS + 1] = {
         [LIST_FUNCTIONS] = SCREEN_FUNCTION, [LIST_KERNELS] = SCREEN_KERNEL, [LIST_DEVICES] = SCREEN_KERNELS,
         [LIST_NODES] = SCREEN_THREADS,      [LIST_RANKS] = SCREEN_THREADS,  [LIST_THREADS] = SCREEN_HOTSPOTS,

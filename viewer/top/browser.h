@@ -1,7 +1,6 @@
-/* Where the user of `top` is, and what that asks of the aggregator. It knows no terminal and does no I/O.
+/* The navigation state of `top`, and the query that it needs. No terminal, no I/O.
  *
- *   keys.c -> struct browser -> browser_query -> fetcher -> snapshot -> screens.c -> panes -> terminal.c
- */
+ *   keys.c -> struct browser -> browser_query -> fetcher -> snapshot -> screens.c -> panes -> terminal.c */
 #ifndef VIEWER_TOP_BROWSER_H
 #define VIEWER_TOP_BROWSER_H
 
@@ -52,15 +51,15 @@ struct browser {
     char dir[PATH_MAX]; /* of a job that was chosen from the listing */
     const char *site;
     uint32_t top;
-    struct map open_functions; /* those that show their loops, by identity */
+    struct map open_functions; /* row identities of functions showing loops */
     bool is_of_files, is_paused, is_typing, is_done;
 
     const msgpack_object *snapshot; /* NULL until there is one for the location */
-    const char *trouble;            /* why there is none, or no newer one */
+    const char *trouble;            /* why the last fetch failed */
     bool is_live;
     size_t job_count;
 
-    /* Of the last drawing. */
+    /* From the last screens_draw. */
     struct pane head, body, foot;
     size_t body_height;
     struct text_table table; /* the one that can be sorted, without its rows */
@@ -80,7 +79,7 @@ static inline const msgpack_object *browser_job(const struct browser *browser)
 void browser_init(struct browser *browser, const struct query *query);
 void browser_free(struct browser *browser);
 
-/* Borrows from the browser. With no `job` it asks only which jobs there are. */
+/* The query for the current screen; it borrows from the browser. With no `job` it only lists jobs. */
 struct query browser_query(const struct browser *browser);
 
 /* The list that the location sorts and filters, or LIST_COUNT. */
@@ -93,12 +92,12 @@ size_t browser_selected_line(const struct browser *browser);
 
 void browser_push(struct browser *browser, enum screen_id screen);
 
-/* Goes into a row of the snapshot. */
+/* Opens the screen for a row. */
 void browser_open(struct browser *browser, const msgpack_object *row);
 
 void label_set(label_copy copy, struct text text);
 
-/* The keys that are no character. Text comes a byte at a time. */
+/* Codes of special keys. Text comes a byte at a time. */
 enum press {
     PRESS_TAB = '\t',
     PRESS_ENTER = '\n',
@@ -118,7 +117,7 @@ enum press {
     PRESS_NOTHING,
 };
 
-/* Acts on the body as it was last drawn. */
+/* Handles a key, against the screen as last drawn. */
 void keys_press(struct browser *browser, int key);
 void keys_draw_help(struct canvas *canvas);
 

@@ -6,17 +6,17 @@
 
 #include "viewer/source.h"
 
-/* Belongs to the thread from fetcher_start until fetcher_wait is true. */
+/* The fetch thread owns this from fetcher_start until fetcher_wait is true. */
 struct fetcher {
     struct source *source;
     struct state_options listed; /* where a listing looks for jobs */
 
-    /* What to get. */
+    /* The request. */
     char dir[PATH_MAX];      /* another state directory to turn to, or empty */
     struct buffer question;  /* a packed query; empty for a listing of jobs */
     bool may_use_checkpoint; /* if no aggregator answers */
 
-    /* What came of it. */
+    /* The result. */
     struct snapshot snapshot;
     int status;
     struct error error;
@@ -27,7 +27,7 @@ struct fetcher {
 
 void fetcher_start(struct fetcher *fetcher);
 
-/* Whether the fetch that was under way has ended, by now or within this time. */
+/* Waits up to `patience_ns`; true if the running fetch has ended. */
 bool fetcher_wait(struct fetcher *fetcher, int64_t patience_ns);
 
 /* Closes the source. A fetch that does not end soon is left to the end of the process. */

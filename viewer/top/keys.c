@@ -1,4 +1,3 @@
-/* What each key does. */
 #include "viewer/top/browser.h"
 
 static struct view_state *view_of(const struct browser *browser)
@@ -93,7 +92,7 @@ static void toggle_screen(struct browser *browser, int key)
         browser_push(browser, screen);
 }
 
-/* Through the columns that are drawn, and then back to the snapshot's own order. */
+/* Cycles the sort through the drawn columns, then back to the snapshot's order. */
 static void sort(struct browser *browser, int key)
 {
     struct view_state *view = view_of(browser);

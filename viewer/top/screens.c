@@ -252,7 +252,7 @@ static const struct screen_spec {
 
 static void draw_tabs(struct canvas *canvas, const struct browser *browser)
 {
-    /* By the summary, since the lists may be narrowed to one site. */
+    /* Judge by the summary, since the lists may be narrowed to one site. */
     const msgpack_object *job = browser_job(browser), *summary = field(job, "summary");
     const bool has_data[TAB_COUNT] = {
         [SCREEN_SUMMARY] = true,

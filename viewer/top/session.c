@@ -108,7 +108,7 @@ static bool is_due(const struct session *session)
     return (!is_still || browser->trouble) && clock_monotonic_ns() >= session->due_ns;
 }
 
-/* Asks until the answer is the one that the browser wants, or is slow to come. True if any came. */
+/* Fetches until the snapshot matches the browser's query, or a fetch is slow. True if any arrived. */
 static bool refresh_snapshot(struct session *session)
 {
     bool has_news = false;

@@ -8,7 +8,7 @@
 #include "base/array.h"
 #include "base/replace.h"
 
-/* These stand for themselves in a URL and in a header. */
+/* Characters that need no escaping in a URL or header. */
 static const char token_characters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_.";
 
 static int make_token(struct access *access, struct error *error)
@@ -49,7 +49,7 @@ int access_load_token(struct access *access, const char *path, struct error *err
     return status;
 }
 
-/* Without its port, which a tunnel changes, and its brackets. Empty if it is malformed. */
+/* The Host header without brackets or port, which a tunnel changes. Empty if malformed. */
 static struct text host_name(const char *header)
 {
     bool is_bracketed = *header == '[';
@@ -84,7 +84,7 @@ bool access_admits_token(const struct access *access, const char *token)
     size_t length = strlen(access->token);
     if (!token || strlen(token) != length)
         return false;
-    volatile unsigned difference = 0; /* so that the time taken does not tell how much was right */
+    volatile unsigned difference = 0; /* constant-time comparison */
     for (size_t i = 0; i < length; i++)
         difference |= (unsigned char)(token[i] ^ access->token[i]);
     return difference == 0;

@@ -1,5 +1,5 @@
-/* Who may read the page: whoever has the token, and asks by a name that is ours. Loopback is shared on a cluster, hence
- * the token; a foreign site can point its own name at loopback, hence the names. */
+/* Access control: a request needs the token, since loopback is shared on a cluster, and one of our host names, against
+ * DNS rebinding. */
 #ifndef VIEWER_WEB_ACCESS_H
 #define VIEWER_WEB_ACCESS_H
 
@@ -16,7 +16,7 @@ struct access {
     struct word_list other_names;
 };
 
-/* Makes a token; or, given a path, reads it from there, and leaves a new one there if there is no such file. */
+/* Reads the token from `path`, creating the file if missing. With no path, makes a token. */
 int access_load_token(struct access *access, const char *path, struct error *error);
 
 /* Both take NULL for what the request lacks. `header` is its Host, and `reached` the address that it came to. */

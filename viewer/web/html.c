@@ -20,7 +20,7 @@ static bool lists_sites(struct text key)
 
 static size_t write_list(FILE *file, const msgpack_object *list, size_t sites_max);
 
-/* Shares and loads, of which a list of nodes has tens of thousands, need no more digits than the page shows. */
+/* Shares and loads are numerous, so they get only the digits that the page shows. */
 static bool is_small_fraction(const msgpack_object *value)
 {
     return value->type == MSGPACK_OBJECT_FLOAT64 && fabs(value->via.f64) < 1000;
@@ -55,7 +55,7 @@ static void write_map(FILE *file, const msgpack_object *map, const struct buffer
     putc_unlocked('}', file);
 }
 
-/* `sites_max` is 0 for a list of anything else, which is not cut. Returns how many rows were left out. */
+/* Writes a JSON array, cut to `sites_max` (0 if not sites). Returns how many rows were cut. */
 static size_t write_list(FILE *file, const msgpack_object *list, size_t sites_max)
 {
     size_t name_count = MIN(item_count(list), sites_max), count = sites_max ? name_count : item_count(list);

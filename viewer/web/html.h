@@ -16,10 +16,10 @@ void html_write_snapshot(FILE *file, const struct snapshot *snapshot, const stru
  * A list of sites stops at `sites_max`. */
 void html_write_list(FILE *file, const struct snapshot *snapshot, const struct query *query, size_t sites_max);
 
-/* `answers` are such lines, which the page then carries. With none, it asks the server that it came from. */
+/* Writes the page with the JSON lines `answers` embedded. With none, the page asks its server. */
 void html_write_page(FILE *file, struct text answers);
 
-/* The page as one file, which carries its snapshot and the details that its heaviest rows open to. */
+/* Writes a self-contained page, with the snapshot and the details of its heaviest rows. */
 int html_write_report(FILE *file, struct source *source, const struct query *query, struct error *error);
 
 #endif

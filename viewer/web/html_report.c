@@ -75,7 +75,7 @@ static void add_member(struct report *report, const msgpack_object *member, stru
         add_list(report, query, sites, HTML_TOP);
 }
 
-/* The spread of each of the heaviest sites, and the sites of each of the heaviest members. */
+/* Embeds the details of the heaviest sites, threads, ranks, nodes and GPUs. */
 static void add_selections(struct report *report, const msgpack_object *job, struct query query)
 {
     static const char *const cpu_members[] = {"threads", "ranks", "nodes"};

@@ -7,8 +7,8 @@
 
 struct http;
 
-/* Takes the listening socket. From here to http_stop, a thread of the server's uses the other three. `choices` hold
- * where a request says nothing. */
+/* Takes over `listener`. Until http_stop, the server's thread uses `access`, `source` and `choices`, the defaults for
+ * requests. */
 struct http *http_start(int listener, const struct access *access, struct source *source,
                         const struct viewer_options *choices, struct error *error);
 void http_stop(struct http *http);

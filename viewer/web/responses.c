@@ -11,8 +11,8 @@
 
 enum { SNAPSHOT_TOP = 100, METRICS_TOP = 20, METRICS_TOP_MAX = 100 };
 
-/* A shared response is remade only after 20 times what all those in use took to make. So however many pages are open,
- * they get a twentieth of the aggregator's time, and a large job's are refreshed less often. */
+/* A cached response is rebuilt only after 20 times the cost of all those in use. So any number of open pages takes a
+ * twentieth of the aggregator's time. */
 static const struct rest REST = {20, 500 * MILLISECOND_NS, 30 * SECOND_NS};
 #define IN_USE_NS (3 * SECOND_NS)
 #define SHARED_SIZE_MAX (64 * MIB)
@@ -153,7 +153,7 @@ static struct MHD_Response *find_fresh(struct responses *responses, struct text 
     return found ? found->response : NULL;
 }
 
-/* A free slot, after forgetting those that were asked for longest ago until `size` more bytes fit. */
+/* Returns a free slot, evicting the least recently used responses until `size` more bytes fit. */
 static struct shared_response *make_room(struct responses *responses, size_t size)
 {
     for (;;) {

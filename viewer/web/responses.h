@@ -17,17 +17,16 @@ struct request {
 
 struct route {
     const char *path, *content_type;
-    uint32_t top;   /* unless the user says */
-    bool is_shared; /* pages ask for it again and again, so an answer may be given out for a while */
+    uint32_t top;                                       /* default rows per list */
+    bool is_shared;                                     /* pages poll this path, so responses are cached */
     void (*write)(FILE *file, struct request *request); /* leaves any failure in the request */
 };
 
-/* NULL if there is none. */
 const struct route *route_find(const char *path);
 
 enum { SHARED_RESPONSES_MAX = 32 };
 
-/* All zeros is an empty one. It belongs to one thread. */
+/* A cache of responses; zeroed is empty. Not thread-safe. */
 struct responses {
     struct shared_response {
         struct MHD_Response *response; /* NULL in a free slot */
@@ -41,7 +40,6 @@ enum MHD_Result responses_answer(struct responses *responses, struct MHD_Connect
                                  const struct route *route, struct request *request);
 void responses_free(struct responses *responses);
 
-/* Answers with one sentence. */
 enum MHD_Result respond_in_words(struct MHD_Connection *connection, unsigned status, const char *words);
 
 #endif
