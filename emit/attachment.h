@@ -1,4 +1,4 @@
-/* This process's hold on the segment. Private to libperfweir. */
+/* Attaching to the shared memory segment. Private to libperfweir. */
 #ifndef EMIT_ATTACHMENT_H
 #define EMIT_ATTACHMENT_H
 
@@ -8,13 +8,13 @@
 
 extern _Atomic bool perfweir_is_alone;
 
-/* The first call attaches it. NULL if there is none, and then `perfweir_is_alone` is set. */
+/* The segment, attached on first use. If there is none: NULL, and sets `perfweir_is_alone`. */
 struct segment *perfweir_attach(void);
 
 /* Takes a free ring for the calling thread, and returns its number; RING_COUNT_MAX if all are taken. */
 uint32_t perfweir_claim_ring(struct segment *segment);
 
-/* The name's slot, or 0. */
+/* Interns a name; returns its slot, or 0. */
 uint32_t perfweir_intern(enum name_use use, const char *name);
 
 #pragma GCC visibility pop
@@ -24,7 +24,7 @@ static inline struct segment *own_segment(void)
     return atomic_load_explicit(&perfweir_is_alone, memory_order_relaxed) ? NULL : perfweir_attach();
 }
 
-/* What an id holds besides its slot, so that writing a record needs no look at the name. */
+/* An id's bits above its slot, which spare records a name lookup. */
 enum { ID_IS_WAITING = 1 << SLOT_BITS, ID_WIDTH_SHIFT = SLOT_BITS + 1 };
 
 #endif

@@ -25,7 +25,7 @@ static bool is_stored_at(const char *stored, struct name name)
            memcmp(stored + sizeof name.head, name.bytes, name.head.length) == 0;
 }
 
-/* Returns what a slot should hold, or 0 if there is no room. */
+/* Copies the name into the segment; returns its offset + 1, or 0 if full. */
 static uint32_t store(struct segment *segment, struct name name)
 {
     if (segment->names_size >= NAME_SPACE)

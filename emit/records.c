@@ -5,15 +5,15 @@
 #include "base/clock.h"
 #include "emit/attachment.h"
 
-/* All that indexes the ring is kept here, where nothing in the shared memory can spoil it. */
+/* The ring's indices are kept here, safe from corrupt shared memory. */
 struct writer {
     struct ring *ring; /* NULL until the thread has one */
     uint64_t *words;
     uint64_t recorded; /* a bit for each open region whose begin was not dropped */
     uint32_t head, tail;
     uint32_t depth;
-    uint32_t freed_when_refused; /* and 1 */
-    bool is_busy;                /* so a call now comes from a signal handler that has interrupted another */
+    uint32_t freed_when_refused; /* rings_freed + 1 at the last failed claim */
+    bool is_busy;                /* in a call; detects re-entry from a signal handler */
 };
 
 static _Thread_local struct writer own;
@@ -44,7 +44,7 @@ static inline void set_busy(bool is_busy)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
-/* Begins a call that stands for `count` records. If this is true, set_busy(false) ends it. */
+/* Begins a call that writes `count` records. If true, end it with set_busy(false). */
 static inline bool enter(uint64_t count)
 {
     if (!own.ring && !own_segment())
@@ -79,7 +79,7 @@ static inline bool fits(uint32_t size)
     return own.head - own.tail <= RING_WORDS - REGION_DEPTH_MAX - size;
 }
 
-/* If there is no room for `size` words, counts `count` records as dropped. */
+/* Finds room for `size` words, or else counts `count` records as dropped. */
 static inline bool reserve(uint32_t size, uint64_t count)
 {
     if (!own.ring && !claim_ring()) {

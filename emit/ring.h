@@ -68,7 +68,7 @@ static inline uint32_t slot_of(uint64_t bits)
     return bits & (SLOT_COUNT - 1);
 }
 
-/* In an owner: its ids are those of another pid namespace, so the agent cannot tell when it has gone. */
+/* Set if the owner is in another pid namespace, where the agent cannot see it exit. */
 #define OWNER_IS_FOREIGN (UINT64_C(1) << 63)
 
 struct ring {
@@ -87,7 +87,7 @@ struct segment {
     _Atomic uint64_t dropped[DROP_CAUSE_COUNT];
     _Atomic uint32_t has_writers, has_waiting_regions;
     _Atomic uint32_t names_size;
-    _Atomic uint32_t rings_reached; /* none from here on has ever had an owner */
+    _Atomic uint32_t rings_reached; /* high-water mark of rings ever owned */
     _Atomic uint32_t rings_freed;
 
     struct ring rings[RING_COUNT_MAX];
@@ -101,7 +101,7 @@ struct segment {
 _Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "64-bit atomics must work between processes");
 _Static_assert(sizeof(struct segment) == 141 * 65536, "the layout must not depend on the machine");
 
-/* NULL if the slot is empty. */
+/* The slot's name, or NULL. */
 static inline const char *segment_name(struct segment *segment, uint32_t slot)
 {
     uint32_t entry = atomic_load_explicit(&segment->slots[slot], memory_order_acquire);
@@ -119,7 +119,7 @@ struct segment_address {
     uint64_t token;
 };
 
-/* NULL unless it exists, is this user's alone, and has the token. */
+/* Attaches the segment; NULL unless it is private to this user and has the token. */
 static inline struct segment *segment_attach(struct segment_address address, uint32_t *ring_count)
 {
     struct shmid_ds status;

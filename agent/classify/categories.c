@@ -15,7 +15,7 @@ struct category_rule {
     const char *const *modules, *const *symbols;
 };
 
-/* Modules come first, because runtimes are stripped. */
+/* Module rules come first, because runtimes are stripped. */
 static const struct category_rule module_rules[] = {
     {CATEGORY_OPENMP, .modules = ANY_OF("libgomp*", "libomp*", "libiomp5*", "libnvomp*", "libcraymp*", "vcomp*.dll")},
     {CATEGORY_MPI, .modules = ANY_OF("libmpi*", "libopen-pal*", "libopen-rte*", "mca_*", "libpmix*", "libuc[pst][._-]*",
@@ -36,7 +36,7 @@ static const struct category_rule c_library = {
     CATEGORY_SYSTEM, .modules = ANY_OF("libc.so*", "libc-[0-9]*", "libc.musl*", "libdl[.-]*", "librt[.-]*", "ntdll.dll",
                                        "kernel32.dll", "kernelbase.dll", "ucrtbase*.dll", "msvcrt.dll", "vcruntime*")};
 
-/* Symbols then tell the parts of the C library apart, and find what was linked statically. */
+/* Symbol rules tell the parts of libc apart, and find statically linked runtimes. */
 static const struct category_rule symbol_rules[] = {
     /* The body of a parallel region is the program's own work, whatever its function is called. */
     {CATEGORY_APP, .symbols = ANY_OF("*._omp_fn.*", "*.omp_outlined*")},
@@ -59,7 +59,7 @@ static const struct category_rule symbol_rules[] = {
                                       "[sdcz]gemm_*", "[sdcz]gemv_*", "_ZGV[a-e][NM][0-9]*")},
 };
 
-/* These hold only within the C library, where a name such as `open` or `strip` cannot be the program's. */
+/* Only for libc, where a name such as `open` or `strip` cannot be the program's. */
 static const struct category_rule c_library_rules[] = {
     {CATEGORY_PTHREAD, .symbols = ANY_OF("*pthread_spin_*", "*pthread_mutex_*", "*pthread_cond_*", "*pthread_rwlock_*",
                                          "*pthread_barrier_*", "*lll_lock*", "*futex_*", "*sem_wait*")},
@@ -73,7 +73,7 @@ static const struct category_rule c_library_rules[] = {
     {CATEGORY_STRING, .symbols = ANY_OF("str*", "*_str*", "stp*", "*_stp*", "wcs*", "*_wcs*", "*memchr*", "*memmem")},
 };
 
-/* A GPU waits for its peers by spinning in these. */
+/* Kernels in which a GPU spins, waiting for its peers. */
 static const struct category_rule kernel_rules[] = {
     {CATEGORY_GPU, .symbols = ANY_OF("[nr]ccl*", "msccl*", "void [nr]ccl*", "void msccl*")},
 };
@@ -89,7 +89,7 @@ static bool starts_alike(const char *pattern, const char *name)
     return true;
 }
 
-/* A quick look at the pattern's first letters, which spares nearly every call of fnmatch. */
+/* A cheap prefilter that spares nearly every call of fnmatch. */
 static bool may_match(const char *pattern, const char *name, int flags)
 {
     if (pattern[0] != '*')
@@ -118,11 +118,10 @@ static char *write_string(char *string, struct text text)
     return end;
 }
 
-/* The first of `rules` that matches, or NULL. */
 static const struct category_rule *first_match(const struct category_rule *rules, size_t count, struct text module,
                                                struct text symbol)
 {
-    /* Of a very long name, the start says what it is and the end which part of it the compiler split off. */
+    /* Keep both ends of a long name: the end has suffixes such as ._omp_fn.0. */
     enum { EDGE_LENGTH = 512 };
     struct text start = text_head(symbol, EDGE_LENGTH);
     struct text end = text_skip(symbol, MAX(symbol.length, 2 * (size_t)EDGE_LENGTH) - EDGE_LENGTH);

@@ -4,7 +4,7 @@
 
 #include "proto/records.h"
 
-/* The built-in rules. A module's rule, which may be NULL, is found once and passed in for each of its functions. */
+/* The built-in rules. A module's rule (or NULL) is found once and passed in for each of its functions. */
 const struct category_rule *category_rule_of_module(struct text module);
 enum category category_of_function(const struct category_rule *of_module, struct text symbol);
 enum category category_of_kernel(struct text name);
@@ -12,10 +12,10 @@ enum category category_of_kernel(struct text name);
 /* A static copy of the name if it is one of the C library's calls that only wait or poll; else NULL. */
 const char *polling_call_of(struct text module, struct text symbol);
 
-/* NULL for a good rule, such as "mpi=module:libmycomm*", or else what one looks like. */
+/* NULL for a valid rule, such as "mpi=module:libmycomm*"; else a hint at the syntax. */
 const char *rule_check(const char *words);
 
-/* By the first of the user's rules that matches; the site's own category if none does. */
+/* The category from the first matching user rule, or else the site's own. */
 enum category rules_category(struct word_list rules, const struct site *site);
 
 #endif

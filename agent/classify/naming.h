@@ -14,7 +14,7 @@ struct text module_short_name(struct text path);
 /* Appends the symbol, demangled if it is C++. A suffix such as "@plt" stays. */
 void demangle(struct text symbol, struct buffer *name);
 
-/* `{.name.budget = budget}` is a new one. Its owner frees `name`. */
+/* Initialise as `{.name.budget = budget}`. The owner frees `name`. */
 struct naming {
     struct buffer name;
     uint64_t module_hash; /* of the latest function's module */

@@ -9,16 +9,16 @@
 #include "base/paths.h"
 #include "base/procfs.h"
 
-/* The fields name variables. Of the steps, the first that is set counts. */
+/* A launcher's environment variables. The first of `steps` that is set counts. */
 struct launcher {
     const char *rank, *size, *local_size, *node_count;
     const char *steps[2];
-    bool needs_size; /* since the rank's variable alone says too little */
+    bool needs_size; /* the rank variable alone is ambiguous */
     bool is_slurm;
 };
 
-/* Innermost launcher first: mpirun under sbatch inherits SLURM_PROCID. Open MPI 4 has only 16 bits of its own in
- * PMIX_NAMESPACE, so that comes second. */
+/* Innermost launcher first: mpirun under sbatch inherits SLURM_PROCID. For Open MPI 4, PMIX_NAMESPACE comes second
+ * because it has only 16 unique bits. */
 static const struct launcher launchers[] = {
     {"RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "GROUP_WORLD_SIZE", {"TORCHELASTIC_RUN_ID"}, .needs_size = true},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "OMPI_MCA_orte_num_nodes",
@@ -33,10 +33,10 @@ static const struct launcher launchers[] = {
      .is_slurm = true},
 };
 
-/* The first that is set gives the job's id. The elements of an LSF array share one, and differ in their index. */
+/* The first variable that is set gives the job id. An LSF array's elements differ only in `index`. */
 static const struct job_variable {
     const char *id, *index;
-    bool is_launchers; /* and not a scheduler's */
+    bool is_launchers; /* not set by a scheduler */
 } job_variables[] = {
     {"FLUX_ENCLOSING_ID"},
     {"FLUX_JOB_ID"},
@@ -47,7 +47,7 @@ static const struct job_variable {
     {"PMIX_NAMESPACE", .is_launchers = true},
 };
 
-/* torchrun writes `none` for an id that it was not given. */
+/* A variable's value; empty if unset or `none`, torchrun's word for no id. */
 static struct text value_of(struct text environment, const char *name)
 {
     while (name && environment.length) {
@@ -73,7 +73,7 @@ static bool parse_number(struct text text, uint32_t *number)
     return text.length < 10 && id_parse(text, number);
 }
 
-/* 0 if it is not set. */
+/* 0 if the variable is unset. */
 static uint32_t count_of(struct text environment, const char *name)
 {
     uint32_t count = 0;
@@ -98,7 +98,7 @@ static void name_job(struct text environment, struct identity *identity)
     }
 }
 
-/* Returns the innermost launcher, or NULL. */
+/* Fills `identity`; returns the innermost launcher, or NULL. */
 static const struct launcher *identify(struct text environment, struct identity *identity)
 {
     *identity = (struct identity){0};
@@ -133,7 +133,7 @@ static const struct launcher *find_layout_source(struct text environment, const 
     return innermost;
 }
 
-/* From a list such as "4(x3),2". */
+/* Picks this node's count from a list such as "4(x3),2". */
 static uint32_t count_slurm_tasks_here(struct text environment)
 {
     char *list = text_copy(NULL, value_of(environment, "SLURM_STEP_TASKS_PER_NODE")), *at = list;
@@ -155,7 +155,7 @@ static uint32_t parent_of(uint32_t pid)
     return procfs_read_status(pid, 0, &status) ? status.parent : 0;
 }
 
-/* A process of our own user that cannot be read is a container's setuid starter, or the like, and no launcher. */
+/* An unreadable process of our own user counts as part: it is likely a container's setuid starter. */
 static bool is_part_of_rank(uint32_t pid, const struct launcher *launcher, uint32_t rank)
 {
     struct buffer environment = {0};
@@ -175,7 +175,7 @@ static uint32_t find_task(const struct launcher *launcher, uint32_t rank)
     return task;
 }
 
-/* A script that sets a rank's variables itself does not show them in its own environment. */
+/* Variables that a shell script exports do not show in its own /proc environ. */
 static bool is_shell(pid_t pid)
 {
     char link[PATH_MAX], executable[PATH_MAX];
@@ -183,8 +183,8 @@ static bool is_shell(pid_t pid)
            text_ends_with(text_of(executable), "sh");
 }
 
-/* For launchers that put no step in the environment; 0 if nothing else tells. Hydra gives each of its proxies the
- * address of mpiexec, and on one node any launcher is one process. */
+/* Identifies a launch that has no step variable: by the launcher's process on one node, else by the mpiexec address
+ * that Hydra gives its proxies. 0 if neither is known. */
 static uint64_t hash_launcher_process(const struct launch *launch)
 {
     static const char option[] = "--control-port";

@@ -6,7 +6,7 @@
 
 enum { IDENTITY_TEXT_SIZE = 128 };
 
-/* An empty text is unknown. */
+/* Unknown strings are empty. */
 struct identity {
     bool has_rank;
     uint32_t rank;
@@ -21,13 +21,13 @@ bool identity_of_process(uint32_t pid, struct identity *identity);
 struct launch {
     struct identity identity;
     bool has_peers;                /* a launcher started it as one of several */
-    char step[IDENTITY_TEXT_SIZE]; /* what its peers share and other launches of the job do not */
+    char step[IDENTITY_TEXT_SIZE]; /* an id of this launch within the job */
     uint32_t node_count, local_count;
     bool is_patient; /* its launcher leaves many seconds between SIGTERM and SIGKILL */
 
     /* These are set only for a process that has peers. */
     uint32_t task;   /* the process that the launcher started: this one, or a script above it */
-    bool may_linger; /* it is certain that nothing follows this process in its rank */
+    bool may_linger; /* certainly the last command of its rank */
 };
 
 struct launch identity_own_launch(void);

@@ -5,7 +5,7 @@
 
 void topology_walk(uint32_t pid, cpu_visitor *visit, void *context)
 {
-    /* The plug-ins find GPUs and PCI devices, for megabytes of libraries. */
+    /* hwloc's GPU and PCI plug-ins would load megabytes of libraries. */
     setenv("HWLOC_PLUGINS_PATH", "", true);
     hwloc_topology_t topology;
     if (hwloc_topology_init(&topology) < 0)

@@ -10,9 +10,9 @@ struct hot_function {
     struct code_range range;
     enum { HOT_QUEUED, HOT_ASKED, HOT_DONE } state; /* done once no more loops will come */
     bool is_in_use;                                 /* sampled in this period */
-    struct module_file file;                        /* a copy, until it has been asked about */
+    struct module_file file;                        /* a copy, open until sent to the helper */
 
-    struct site site; /* with copies of its texts, as have the loops */
+    struct site site; /* owns its strings, as do the loops */
     ARRAY(struct known_loop) loops;
     ARRAY(struct loop_span) spans;
     uint64_t generation; /* of the batcher, when `id` and the loops' ids were given */
@@ -25,7 +25,7 @@ struct hot_function *hot_function_create(struct budget *budget, const struct cod
 void hot_function_destroy(struct hot_function *function);
 void hot_function_close_file(struct hot_function *function);
 
-/* Applies an answer of agent/loops/loop_answer.h, and tells the batcher's selected job of texts that it changes. */
+/* Stores the loops of an answer (see loop_answer.h), and sends changed names and sources to the selected job. */
 void hot_function_learn(struct hot_function *function, const msgpack_object *answer, struct batcher *batcher);
 
 /* The id of the innermost loop around the code `offset` bytes into the function, or SITE_NONE. */

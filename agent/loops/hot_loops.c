@@ -19,12 +19,12 @@
 enum { BACKLOG_COUNT_MAX = 16384, HELPER_FUNCTIONS_MAX = 32 };
 enum { READ_SIZE = 16 * 1024, ANSWER_VALUES_MAX = 32 * LOOP_COUNT_MAX };
 
-/* Within a period, a function is hot with a few samples that are this part of all, or with a second of CPU time. */
+/* A function is hot if, in one period, it has 5 samples that are 1/200 of all, or a second of CPU time. */
 enum { HOT_SAMPLES_MIN = 5, HOT_SHARE_DIVISOR = 200 };
 
 /* The samples of one thread and kind at one instruction. */
 struct waiting {
-    uint64_t function; /* its identity */
+    uint64_t function; /* code_range.identity */
     uint32_t offset;
     struct loop_sample sample;
 };
@@ -46,7 +46,7 @@ struct hot_loops {
 
     pid_t helper; /* perfweir-loops; 0 unless it is running */
     int helper_output;
-    struct buffer answers; /* read from it, and not yet whole */
+    struct buffer answers; /* the helper's unparsed output */
     struct hot_function *asked[HELPER_FUNCTIONS_MAX];
     size_t asked_count;
     bool has_complained;
@@ -76,7 +76,7 @@ static void record_samples(struct hot_loops *loops, struct hot_function *functio
         loops->record(loops->context, loop, samples->sample);
 }
 
-/* False if there is no room. */
+/* Adds the samples to the backlog; false if it is full. */
 static bool defer(struct hot_loops *loops, const struct waiting *samples)
 {
     const struct loop_sample *sample = &samples->sample;
@@ -126,7 +126,7 @@ static struct hot_function *add_function(struct hot_loops *loops, const struct m
     struct site site = module_describe(module, range->from, loops->batcher);
     struct module_file file = module_file_of(module);
     struct hot_function *function = hot_function_create(&loops->function_budget, range, &site, &file);
-    if (category_is_waiting(site.category)) { /* where a runtime spins tells its user nothing */
+    if (category_is_waiting(site.category)) { /* a runtime's spin loops are of no interest */
         hot_function_close_file(function);
         function->state = HOT_DONE;
     }
@@ -175,7 +175,7 @@ static void apply_answer(struct hot_loops *loops, const msgpack_object *answer)
     }
 }
 
-/* False if the next answer is too long to be one. */
+/* Applies each complete answer; false if one is too long. */
 static bool apply_answers(struct hot_loops *loops)
 {
     struct unpacker unpacker = {0};
@@ -196,7 +196,7 @@ static bool apply_answers(struct hot_loops *loops)
     return length <= ANSWER_SIZE_MAX;
 }
 
-/* Never waits. False once the helper has no more to say. */
+/* Reads without blocking. False at end of output or on error. */
 static bool read_answers(struct hot_loops *loops)
 {
     ssize_t length;
@@ -208,7 +208,7 @@ static bool read_answers(struct hot_loops *loops)
     return length < 0 && errno == EAGAIN;
 }
 
-/* Functions that got no answer have no loops. */
+/* Stops the helper. Unanswered functions get no loops. */
 static void end_request(struct hot_loops *loops)
 {
     if (loops->helper) {
@@ -223,7 +223,7 @@ static void end_request(struct hot_loops *loops)
         loops->asked[--loops->asked_count]->state = HOT_DONE;
 }
 
-/* For the functions in `asked`. Returns 0 or a negative errno. */
+/* Starts the helper on `asked`. Returns 0 or a negative errno. */
 static int start_helper(struct hot_loops *loops)
 {
     const struct module_file *file = &loops->asked[0]->file;

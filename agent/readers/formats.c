@@ -11,7 +11,7 @@ static const struct format *first_to_recognise(const struct preview *preview)
     return *format;
 }
 
-/* Nearly every file shows its format in its first lines, which spares each wrong format a search of the whole head. */
+/* Tries the first lines alone first, so that wrong formats seldom search the whole head. */
 const struct format *format_find(const struct preview *preview)
 {
     enum { GLANCE_SIZE = 8192 };

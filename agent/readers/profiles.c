@@ -2,7 +2,7 @@
 
 #include "agent/readers/text/words.h"
 
-enum { SETS_MAX = 64 }; /* then they are dropped, and made again as they come */
+enum { SETS_MAX = 64 }; /* past this, the cache of sets is emptied */
 
 uint32_t profile_thread(struct input *input, uint32_t pid, uint32_t tid, struct text name)
 {
@@ -111,7 +111,7 @@ static const struct counter_set *noted_set(struct scalars *scalars)
                counter_set_create(scalars->budget, chosen, scalars->noted_count);
 }
 
-/* With a weight below 2^32, and a mean that is, this is exact. */
+/* value *= weight; exact if both are below 2^32. */
 static void multiply(uint64_t *value, uint32_t weight)
 {
     uint64_t billionths = value[1] * weight;

@@ -8,13 +8,13 @@
 enum { RUN_COUNT_MAX = 1024 }; /* in one file */
 #define TOO_MANY_RUNS "the file holds more than 1024 runs; split it"
 
-/* In a file, every thread that appears is a worker. */
+/* The thread's id. Every thread in a file is a worker. */
 uint32_t profile_thread(struct input *input, uint32_t pid, uint32_t tid, struct text name);
 
 /* "OMP #1" of "OMP #1 (TID 42)". */
 struct text profile_thread_name(struct text label);
 
-/* The site of time that no listed function has. */
+/* The id of the site (other), for unlisted time. */
 uint32_t profile_other_site(struct input *input);
 
 /* Functions and loops as a table lists them. Rows that print alike are kept apart by their keys. */
@@ -28,7 +28,7 @@ uint32_t profile_function(struct input *input, const struct listed_site *functio
 /* A loop has the module and the category of its function, which need not have been listed. */
 uint32_t profile_loop(struct input *input, const struct listed_site *function, const struct listed_site *loop);
 
-/* For a function that is in several runs. Its name lasts until the batcher names another function or kernel. */
+/* Builds a function's site once, for several runs. Its name lasts until the batcher names another. */
 struct site profile_describe(struct input *input, const struct listed_site *function);
 uint32_t profile_loop_of(struct input *input, const struct site *function, const struct listed_site *loop);
 
@@ -48,13 +48,12 @@ struct scalars {
 
 void scalars_init(struct scalars *scalars, struct budget *budget);
 
-/* Leaves it as it was after scalars_init. */
 void scalars_free(struct scalars *scalars);
 
-/* Returns NO_SCALAR for a name that is taken, or for one too many. */
+/* Returns the new counter's index; NO_SCALAR if the name is taken or the table full. */
 uint32_t scalars_define(struct scalars *scalars, struct text name, bool is_mean);
 
-/* At most once a record for each counter. NO_SCALAR is ignored. */
+/* Notes a value, at most once per record and counter. Ignores NO_SCALAR. */
 static inline void scalars_note(struct scalars *scalars, uint32_t counter, struct number value)
 {
     if (counter == NO_SCALAR)
@@ -66,7 +65,7 @@ static inline void scalars_note(struct scalars *scalars, uint32_t counter, struc
     scalars->noted[scalars->noted_count++] = counter;
 }
 
-/* What was noted since the last call, good until the next note. Means count `weight` times, from 1 to 2^32 - 1. */
+/* The values noted since the last call, valid until the next note. Means are weighted by `weight` (1 to 2^32 - 1). */
 struct counter_values scalars_collect(struct scalars *scalars, uint64_t weight);
 
 #endif

@@ -17,7 +17,7 @@ enum {
     LINE_PADDING = 64, /* this many bytes before and after a line can be read */
 };
 
-/* How far the recorded time has run ahead of the clock. */
+/* The state of --pace, which replays at the recorded speed. */
 struct pacer {
     bool enabled, started;
     uint64_t first_ns; /* the first recorded time */
@@ -25,8 +25,8 @@ struct pacer {
     int64_t due_ns;    /* of the record that is being held back; 0 if none is */
 };
 
-/* A file that ends within a line may be finished, or may be caught while that line is written. So the line counts as
- * it stands, and if the file grows, the whole line is handed over again to add what the first part lacked. */
+/* A last line with no line end may be final or half written. It is read as LINE_CUT; if the file grows, the whole line
+ * is read again as LINE_COMPLETED, to add what was missing. */
 enum line_part { LINE_WHOLE, LINE_CUT, LINE_COMPLETED };
 
 /* One file, as its reader sees it. */
@@ -45,11 +45,11 @@ struct input {
     bool job_is_chosen, node_is_chosen, among_others, muted;
     struct map *claims;      /* counter -> the `turn` of the files that supply it; NULL outside a group */
     uint32_t turn;           /* its order of precedence in its group; only turn 0 gives calls and times */
-    bool has_row, has_stamp; /* since they were last cleared */
-    bool has_bad_row;        /* likewise, and set even while muted */
-    bool forgives;           /* a bad row is not reported, since the rest of it is expected */
+    bool has_row, has_stamp; /* set by input_note_row */
+    bool has_bad_row;        /* a row was rejected, even if muted */
+    bool forgives;           /* do not report a bad row: more of it is expected */
     uint64_t rejected;
-    char *job_copy, *node_copy; /* what is selected instead, or NULL */
+    char *job_copy, *node_copy; /* override `job` and `node`, or NULL */
     uint32_t other_site;        /* the id of (other) in the selected job and node, */
     uint64_t other_generation;  /* valid in this generation of the batcher; 0 if there is none */
     struct log_limit *log_limit;
@@ -73,14 +73,14 @@ void input_reject(struct input *input, const char *cause, const char *detail_for
  * one run. Runs of different files never share a job. */
 void input_select_run(struct input *input, struct text run);
 
-/* The same for a run that is all the files of one directory. */
+/* Selects one job for all the files of a directory. */
 void input_select_folder(struct input *input, struct text directory);
 
 /* Selects, in the same job, a node that the file or its name gives, unless the user has chosen one. */
 void input_select_node(struct input *input, struct text node);
 
-/* For --pace: whether the time has come for a record made at `recorded_ns`, on any clock. If not, `line` and `flush`
- * return 0 having changed nothing, and get the same call again later. `chunk` carries on; the next chunk waits. */
+/* For --pace: whether a record made at `recorded_ns`, on any clock, is due. If not, `line` and `flush` must return 0
+ * with nothing changed, and are called again later. `chunk` carries on; the next chunk waits. */
 bool input_is_due(struct input *input, uint64_t recorded_ns);
 
 void input_free(struct input *input);
@@ -122,13 +122,13 @@ struct format {
      * work is cut into steps, and 0 when done. May be NULL. */
     int (*flush)(void *reader, struct error *error);
 
-    /* Whether it is written while the program runs. If so, `flush` is also called when the input pauses, and more
-     * lines may follow. If not, a followed file is read once it has stopped changing. */
+    /* Whether the file is written while the program runs. If so, `flush` is also called at pauses, and more lines may
+     * follow. If not, a followed file is read once it stops changing. */
     bool grows;
 
     bool needs_header;    /* its rows mean nothing without the text above the first */
-    bool completes_lines; /* it takes LINE_COMPLETED even after it has counted the LINE_CUT */
-    bool is_stamped;      /* it does not grow, and every file of it holds a process id */
+    bool completes_lines; /* accepts LINE_COMPLETED after counting the LINE_CUT */
+    bool is_stamped;      /* files do not grow, and each holds a process id */
 
     /* The library that this build was made without. The format is then recognised, and has no reader. */
     const char *lacks;
@@ -152,10 +152,10 @@ struct format {
 #define DECLARE_FORMAT(name) extern const struct format name##_format;
 FORMATS(DECLARE_FORMAT)
 
-/* The first format that recognises it, or NULL. */
+/* The first format that matches, or NULL. */
 const struct format *format_find(const struct preview *preview);
 
-/* Appends the titles, with commas between them. */
+/* Appends all formats' titles, comma-separated. */
 void format_list(struct buffer *list);
 
 #endif

@@ -84,7 +84,7 @@ static unsigned read_address_encoding(const struct elf_file *file, uint64_t cie_
     return cursor.failed ? ENCODING_UNKNOWN : encoding;
 }
 
-/* A file has a few CIEs, to which its FDEs refer in turn. */
+/* A cache entry: many FDEs refer to the same few CIEs. */
 struct known_cie {
     uint64_t at_plus_1;
     unsigned encoding;

@@ -129,7 +129,7 @@ bool elf_file_string(const struct elf_file *file, enum section section, uint64_t
     return string->length > 0;
 }
 
-/* An `inode` of 0 is any. Overlay file systems change the device and the high bits of the inode number. */
+/* Opens a regular file if its inode matches (0: any). Overlayfs changes the device and the inode's high bits. */
 static int open_regular(const char *path, uint64_t inode)
 {
     struct stat status;
@@ -184,7 +184,7 @@ static int open_same_build(uint32_t pid, const char *path, const struct elf_file
 int module_file_open_debug(uint32_t pid, const char *path, const struct elf_file *file, struct elf_file *debug)
 {
     static const struct {
-        const char *before, *after; /* the module's directory */
+        const char *before, *after; /* around the module's directory */
     } link_folders[] = {{"", ""}, {"", ".debug/"}, {DEBUG_ROOT, ""}};
 
     char candidate[PATH_MAX], link[NAME_MAX + 1] = "";

@@ -43,7 +43,7 @@ struct elf_file {
     uint64_t stub_slots;                      /* the address of the GOT's part for the PLT */
 };
 
-/* False unless it is an ELF file in this machine's byte order. There is nothing to close. */
+/* Reads the headers. False unless ELF in this machine's byte order. There is nothing to close. */
 bool elf_file_open(struct elf_file *file, int descriptor);
 
 /* The address that the file's own tables use for the code at `offset`. */
@@ -60,11 +60,11 @@ bool elf_file_string(const struct elf_file *file, enum section section, uint64_t
 typedef void frame_visitor(void *context, uint64_t start, uint64_t size);
 void eh_frame_walk(const struct elf_file *file, frame_visitor *visit, void *context);
 
-/* Opens the very file that a process has mapped, which may be in a container or deleted, and never another that has
- * taken its name. Returns a descriptor or -1, as does the next. */
+/* Opens the file that a process mapped, even if deleted or in a container, and never a replacement. Returns a
+ * descriptor or -1. */
 int module_file_open(uint32_t pid, const char *path, uint64_t inode);
 
-/* The file to which the symbols of `file` were moved, if it is of the same build. Fills `debug`. */
+/* Opens the separate debug file of the same build and fills `debug`. Returns a descriptor or -1. */
 int module_file_open_debug(uint32_t pid, const char *path, const struct elf_file *file, struct elf_file *debug);
 
 #endif

@@ -13,7 +13,7 @@
 #define UNKNOWN_SITE_NAME "(unknown)"
 #define ANONYMOUS_MODULE_NAME "[anonymous]"
 
-#define FUNCTIONS_SIZE_MAX (2 * MIB) /* then all are forgotten, and found again as they are sampled */
+#define FUNCTIONS_SIZE_MAX (2 * MIB) /* past this, the cache of functions is emptied */
 enum { IDLE_MODULES_MAX = 256 };     /* kept for programs that are started again and again */
 
 /* Only a JIT compiler reaches this limit. The address space is then emptied, and filled again from procfs. */
@@ -32,7 +32,7 @@ struct module {
     uint32_t pid; /* of a process that had it mapped lately */
     size_t references;
 
-    bool is_opened; /* or was tried */
+    bool is_opened; /* even if that failed */
     int descriptor;
     uint64_t version; /* of the file that `functions` came from */
 
@@ -115,7 +115,7 @@ void module_hold(struct module *module)
 
 void module_release(struct module *module)
 {
-    /* While nobody runs it, the file can be rebuilt in place. */
+    /* Close an unused file: it may be rebuilt in place. */
     if (--module->references == 0)
         close_file(module);
 }
@@ -193,7 +193,7 @@ static void remember(struct modules *modules, struct module *module, const struc
     *slot = function;
 }
 
-/* A library goes by the name that programs link to, which stays the same from one release to the next. */
+/* Names a library by its soname, which is stable across releases. */
 static void adopt_soname(struct modules *modules, struct module *module, const struct elf_file *file)
 {
     struct buffer soname = {.budget = modules->budget};
@@ -311,7 +311,7 @@ void address_space_map(struct budget *budget, struct address_space *space, struc
     while (after < end && after->start < mapping.end)
         after++;
 
-    /* Those from `first` up to `after` are overlapped. What sticks out on either side stays. */
+    /* Replace the overlapped mappings, `first` up to `after`, but keep their ends outside the new one. */
     struct mapping pieces[3];
     size_t count = 0;
     if (first < after && first->start < mapping.start) {

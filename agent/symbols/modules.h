@@ -12,7 +12,7 @@ struct module;
 
 struct modules *modules_create(struct budget *budget);
 
-/* After every module has been released. */
+/* Release every module first. */
 void modules_destroy(struct modules *modules);
 
 /* The module that process `pid` has mapped, as the kernel describes it. Code without a file has inode 0. The caller
@@ -21,7 +21,7 @@ struct module *modules_get(struct modules *modules, uint32_t pid, const char *pa
 void module_hold(struct module *module);
 void module_release(struct module *module);
 
-/* `offset` is from the start of the file. The module must be held until module_site. */
+/* Queues a file offset for modules_resolve. Hold the module until module_site. */
 void module_want(struct modules *modules, struct module *module, uint32_t pid, uint64_t offset);
 void modules_resolve(struct modules *modules);
 
@@ -37,11 +37,11 @@ uint32_t module_site(const struct module *module, uint64_t offset, struct batche
 
 /* The code of a function. */
 struct code_range {
-    uint64_t identity, file; /* of the function and of its file, as built */
+    uint64_t identity, file; /* hashes of the function and of its file's version */
     uint64_t from, to;       /* offsets in the file */
 };
 
-/* False where module_site would know of no function. */
+/* Fills `range` with the function at `offset`; false if unknown. */
 bool module_function(const struct module *module, uint64_t offset, struct code_range *range);
 
 /* The site of a function that module_function knows. Its texts last until the next call on `modules`. */
@@ -49,14 +49,14 @@ struct site module_describe(const struct module *module, uint64_t offset, struct
 
 struct module_file {
     int descriptor;
-    uint32_t pid; /* of a process for which it lies at `path` */
+    uint32_t pid; /* a process that sees the file at `path` */
     char *path;
 };
 
 /* Borrowed, while the module is held. */
 struct module_file module_file_of(const struct module *module);
 
-/* Between rounds: opens the files of new modules before they can be deleted, and lets go of those not in use. */
+/* Call between rounds: opens new modules' files before they can be deleted, and drops unused modules. */
 void modules_tidy(struct modules *modules);
 
 struct mapping {
@@ -71,13 +71,13 @@ struct address_space {
     ARRAY(struct mapping) mappings; /* sorted and disjoint */
 };
 
-/* Takes over the caller's hold on the module. */
+/* Adds a mapping, taking over its module reference. */
 void address_space_map(struct budget *budget, struct address_space *space, struct mapping mapping);
 
-/* Adds what procfs lists. */
+/* Adds the mappings in /proc/PID/maps. */
 void address_space_load(struct budget *budget, struct address_space *space, struct modules *modules, uint32_t pid);
 
-/* `copy` is empty. */
+/* `copy` must be empty. */
 void address_space_copy(struct budget *budget, struct address_space *copy, const struct address_space *space);
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address);

@@ -9,7 +9,7 @@
 
 struct symbol_query {
     uint64_t address; /* as the file's tables have it */
-    uint64_t offset;  /* the caller's own */
+    uint64_t offset;  /* for the caller's use */
 
     /* The answer, all zeros at first. A size of 0 says that no known function holds the address. */
     uint64_t start, size;

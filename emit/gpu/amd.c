@@ -126,7 +126,7 @@ static bool configure_counters(void *gpu, const struct hardware_counter *counter
                                uint64_t *configuration)
 {
     rocprofiler_counter_id_t ids[GROUP_SIZE_MAX];
-    rocprofiler_counter_config_id_t made = {0}; /* any other would be one to add to */
+    rocprofiler_counter_config_id_t made = {0}; /* nonzero would extend an existing config */
     for (size_t i = 0; i < count; i++)
         ids[i].handle = counters[i].id;
     bool works = SUCCEEDS(rocprofiler_create_counter_config(((struct gpu *)gpu)->agent, ids, count, &made));

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* The lines of a set, each ended by a semicolon. */
+/* Counter groups, each ended by a semicolon. */
 #define GROUPS_VARIABLE "PERFWEIR_GPU_GROUPS"
 #define PERIOD_VARIABLE "PERFWEIR_GPU_PERIOD"
 
@@ -18,7 +18,7 @@ struct group_names {
     char names[GROUP_SIZE_MAX][COUNTER_NAME_SIZE];
 };
 
-/* Reads "[optional] NAME...", which ends at a semicolon or a NUL. NULL, or else what is wrong with it. */
+/* Parses "[optional] NAME...", up to a semicolon or NUL. Returns NULL or an error message. */
 const char *group_parse(const char *line, struct group_names *group);
 
 #endif

@@ -9,7 +9,7 @@
 
 void kernel_names_add(uint64_t number, const char *name);
 
-/* The id of "(unnamed)" for a number that was never added. */
+/* The kernel's id; that of "(unnamed)" for an unknown number. */
 perfweir_id kernel_names_id(uint64_t number);
 
 #endif

@@ -11,7 +11,7 @@
 
 #include "emit/perfweir.h"
 
-/* CUPTI keeps a buffer while any of its kernels is running, so they are small: some 600 kernels each. */
+/* Buffers are small, some 600 kernels, since CUPTI keeps one while any of its kernels runs. */
 enum { BUFFER_SIZE = 128 << 10, BUFFER_COUNT_MAX = 512, DEVICE_COUNT_MAX = 256, FLUSH_INTERVAL_NS = 100000000 };
 enum { FLUSHES_PER_CHECK = 5 };
 
@@ -20,12 +20,12 @@ typedef CUpti_ActivityKernel9 kernel_record;
 
 static _Atomic perfweir_id devices[DEVICE_COUNT_MAX];
 static _Atomic int buffer_count;
-static _Atomic unsigned lent_count; /* ever */
+static _Atomic unsigned lent_count; /* never decreases */
 static pthread_mutex_t flushing = PTHREAD_MUTEX_INITIALIZER;
 static bool has_ended;
 static pid_t traced_process;
 
-/* The ordinal depends on CUDA_VISIBLE_DEVICES, so it is a name only where the driver will give no address. */
+/* Names a GPU by PCI address if possible, since ordinals depend on CUDA_VISIBLE_DEVICES. */
 static perfweir_id device_of(uint32_t ordinal)
 {
     perfweir_id id = ordinal < DEVICE_COUNT_MAX ? devices[ordinal] : 0;
@@ -79,8 +79,8 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
     count_dropped(context, stream);
 }
 
-/* CUPTI serves one profiler at a time. When another starts, such as PyTorch's, it drops this one without notice. With
- * no buffer out, a record of our own shows whom CUPTI asks for the next. */
+/* CUPTI serves one profiler, and silently drops us when another, such as PyTorch's, starts. To check, provoke a record
+ * while no buffer is lent, and see whether CUPTI asks us for one. */
 static bool is_cupti_ours(void)
 {
     unsigned before = lent_count;
@@ -90,7 +90,7 @@ static bool is_cupti_ours(void)
     return buffer_count || lent_count != before;
 }
 
-/* False once the last flush has been done. */
+/* Flushes CUPTI; false once tracing has ended. */
 static bool flush(bool is_last, bool checks_owner)
 {
     pthread_mutex_lock(&flushing);
@@ -125,7 +125,7 @@ static void end(void)
         flush(true, false);
 }
 
-/* The program's signals are not for this thread. */
+/* Starts the flush thread with all signals blocked. */
 static void start_flushing(void)
 {
     sigset_t all, before;

@@ -33,7 +33,7 @@ static uint32_t channels_of(const char *name, const struct hardware_counter *cou
     return count > 1 && (starts_with(name, "TCC_") || starts_with(name, "GL2C_")) ? count : 0;
 }
 
-/* NULL, or else the name of a counter at which it failed. */
+/* Fills `group`. Returns NULL, or the name of the counter that failed. */
 static const char *make_group(struct group *group, const struct group_names *names, const struct hardware *hardware)
 {
     struct perfweir_gpu_counter members[GROUP_SIZE_MAX];

@@ -1,7 +1,7 @@
 /* Which dispatches of one GPU are counted, with which group of counters, and how the values become channels.
  *
- * Of each `period` dispatches one is counted, and of each round of those every group gets one. Both are chosen by a
- * hash, so that every dispatch has the same chance of every group however regular the program is. */
+ * One dispatch in each `period` is counted, and each group gets one turn per round. A hash picks both, so that a
+ * regular program cannot bias the sample. */
 #ifndef EMIT_GPU_ROTATION_H
 #define EMIT_GPU_ROTATION_H
 
@@ -14,10 +14,10 @@
 struct hardware_counter {
     uint64_t id;
     uint32_t dies, instances;                   /* at least 1 */
-    uint64_t die_dimension, instance_dimension; /* what the vendor calls them */
+    uint64_t die_dimension, instance_dimension; /* the vendor's dimension ids */
 };
 
-/* What the vendor's library is asked about a GPU. Each is false if the GPU cannot. */
+/* Calls into the vendor's library. Each returns false if the GPU lacks support. */
 struct hardware {
     bool (*find)(void *gpu, const char *name, struct hardware_counter *counter);
     bool (*configure)(void *gpu, const struct hardware_counter *counters, size_t count, uint64_t *configuration);
@@ -39,30 +39,29 @@ struct rotation {
     struct group groups[GROUP_COUNT_MAX];
 };
 
-/* Whether the environment asks for counters. */
 bool rotation_is_wanted(void);
 
-/* From the environment. A group that the GPU cannot count is left out, and unless it is optional the ledger says so. */
+/* Reads the groups from the environment. One that the GPU cannot count is skipped, and reported unless optional. */
 void rotation_start(struct rotation *rotation, const struct hardware *hardware);
 
 /* The group for the GPU's next dispatch, or NULL if that is not counted. Any thread may call it. */
 const struct group *rotation_next(struct rotation *rotation);
 
-/* The values of one dispatch. `{group}` is an empty one. */
+/* One dispatch's values. Initialise as `{group}`. */
 struct measurement {
     const struct group *group;
     uint64_t values[GROUP_SIZE_MAX * PERFWEIR_CHANNELS_MAX];
     bool is_spoilt, has_values;
 };
 
-/* NULL if the group has none with this id. */
+/* The group's counter with this id, or NULL. */
 const struct hardware_counter *group_counter(const struct group *group, uint64_t id);
 
-/* `counter` is what group_counter gave. Values of one channel add up. */
+/* Adds `value` to its channel. `counter` comes from group_counter. */
 void measurement_add(struct measurement *measurement, const struct hardware_counter *counter, size_t die,
                      size_t instance, double value);
 
-/* Reports all of it, or counts it as lost if there was no value or one made no sense. */
+/* Reports the measurement, or counts it as lost if it is empty or spoilt. */
 void measurement_send(const struct measurement *measurement, perfweir_id device, perfweir_id kernel);
 
 #endif

@@ -1,5 +1,5 @@
-/* Capstone lacks SVE and other extensions. They hold no jumps but the authenticated ones, so a word that it does not
- * know is otherwise a plain instruction. */
+/* Capstone lacks SVE and other extensions. Their only jumps are the authenticated ones, so any other unknown word is a
+ * plain instruction. */
 #include <endian.h>
 #include <sys/prctl.h>
 
@@ -34,7 +34,7 @@ static uint16_t sve_bits(void)
     return length > 0 ? (uint16_t)(8 * (length & PR_SVE_VL_LEN_MASK)) : NEON_BITS;
 }
 
-/* Sums, products, quotients, roots, minima and maxima. Moves, comparisons and conversions are no arithmetic. */
+/* The width of floating-point arithmetic; 0 for moves, comparisons, conversions and the rest. */
 static uint16_t float_bits(const cs_insn *decoded)
 {
     static const char *const stems[] = {"fadd",  "fsub",  "fabd", "fmul", "fnm",  "fdiv",  "fsqrt",

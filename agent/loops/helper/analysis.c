@@ -1,7 +1,7 @@
 #include "agent/loops/helper/analysis.h"
 
-/* A compiler gives some of a loop's instructions the line where a variable was declared. Lines above the loop's test
- * count only if they call or compute, or have this part of its instructions, as those of a do-while do. */
+/* Compilers give some loop instructions the line of a variable's declaration. So lines above the loop's test count only
+ * if they call or compute, or hold 1/3 of its instructions, as in a do-while. */
 enum { BODY_ABOVE_DIVISOR = 3 };
 
 bool analysis_make(struct analysis *analysis, struct binary *binary, uint64_t address, uint64_t size)
@@ -26,7 +26,7 @@ static bool is_same_file(struct position a, struct position b)
     return a.file && b.file && strcmp(a.file, b.file) == 0;
 }
 
-/* The first position that is known decides the file. */
+/* Extends `lines` to cover `position`, if in the same file. */
 static void widen(struct lines *lines, struct position position)
 {
     if (!lines->first.file)
@@ -49,7 +49,7 @@ struct lines analysis_function_lines(const struct analysis *analysis, const stru
     return lines;
 }
 
-/* Whether it is a branch that can leave the loop. */
+/* Whether instruction `at` is a branch out of the loop. */
 static bool is_test(const struct analysis *analysis, uint32_t loop, uint32_t at)
 {
     const struct instruction *branch = &analysis->code.instructions.items[at];
@@ -69,8 +69,8 @@ static uint32_t common_scope(const struct origins *origins, uint32_t a, uint32_t
     return a;
 }
 
-/* The innermost scope that has the loop's tests and most of its body. All of the body is too much to ask, since a
- * compiler moves instructions of the caller into it. */
+/* The innermost scope with the loop's tests and most of its body. Not all, since compilers move a caller's instructions
+ * into the loop. */
 static uint32_t scope_of(const struct analysis *analysis, const struct origins *origins, uint32_t loop)
 {
     const struct loop *extent = &analysis->nest.loops.items[loop];

@@ -18,7 +18,7 @@ void analysis_free(struct analysis *analysis);
 struct lines {
     struct position first;
     unsigned last;
-    uint32_t scope; /* whose lines they are */
+    uint32_t scope; /* that the lines are in */
 };
 
 struct lines analysis_function_lines(const struct analysis *analysis, const struct origins *origins);

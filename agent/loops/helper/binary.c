@@ -104,7 +104,7 @@ uint32_t code_find(const struct code *code, uint64_t address)
 enum { CALLEE_SIZE_MAX = 2048 }; /* a function that only reports an error is short */
 enum { RELOCATIONS_AT_ONCE = 1024 };
 
-/* The runtimes' functions that never return. They are called through stubs. */
+/* Library functions that never return. */
 static const char *const final_functions[] = {
     "abort",
     "exit",
@@ -155,7 +155,7 @@ static bool has_no_way_out(struct binary *binary, const struct symbol_query *cal
     return !has_way_out;
 }
 
-/* Code that was built with -fno-plt calls through slots of the GOT. */
+/* Marks the GOT slots of functions that never return, for -fno-plt code. */
 static void mark_final_slots(const struct elf_file *file, struct map *is_final)
 {
     Elf64_Rela chunk[RELOCATIONS_AT_ONCE];

@@ -1,5 +1,5 @@
-/* An executable or library. Like the rest of this directory, it belongs in the short-lived
- * perfweir-loops, under that process's limits: nothing is counted against a budget. */
+/* An executable or library. This directory runs in the short-lived perfweir-loops, under that process's limits, so it
+ * uses no budgets. */
 #ifndef AGENT_LOOPS_HELPER_BINARY_H
 #define AGENT_LOOPS_HELPER_BINARY_H
 
@@ -27,18 +27,18 @@ struct code {
 int binary_open(struct binary *binary, int descriptor, uint32_t pid, const char *path, struct error *error);
 void binary_close(struct binary *binary);
 
-/* False unless all of it lies in the file. */
+/* False unless the whole range is in the file. */
 bool binary_read(const struct binary *binary, uint64_t address, void *bytes, size_t size);
 bool binary_has_code_at(const struct binary *binary, uint64_t address);
 
-/* False, with nothing to free, if it is not instructions from end to end. */
+/* Disassembles the range into `code`. False, with nothing to free, if any of it fails. */
 bool binary_decode(struct binary *binary, uint64_t address, uint64_t size, struct code *code);
 
 /* The index of the instruction that holds the address, or NOWHERE. */
 uint32_t code_find(const struct code *code, uint64_t address);
 
-/* Turns the calls that do not return into FLOW_STOP. A compiler puts unrelated code after one, and running on into that
- * would close loops that do not exist. */
+/* Marks calls that never return as FLOW_STOP. Falling through into the unrelated code after one would create false
+ * loops. */
 void dead_ends_mark(struct binary *binary, struct code *code);
 
 #endif

@@ -30,7 +30,7 @@ static void graph_connect(struct graph *graph, uint32_t from, uint32_t to)
     nodes[from].first_out = nodes[to].first_in = (uint32_t)graph->edges.count - 1;
 }
 
-/* The nearest instruction before `at` that sets the register, or else guards it if that is wanted. */
+/* Moves `at` back to the nearest instruction that sets the register or, with `wants_guard`, bounds it. */
 static const struct instruction *trace(struct tracer *tracer, uint32_t *at, uint8_t name, bool wants_guard)
 {
     const struct edge *edges = tracer->graph->edges.items;
@@ -117,7 +117,7 @@ static bool read_target(const struct tracer *tracer, const struct value *jump, u
     return binary_has_code_at(tracer->binary, *target);
 }
 
-/* Whether the code before it does not just run on into it. */
+/* Whether instruction `at` starts a basic block. */
 static bool begins_block(const struct tracer *tracer, uint32_t at)
 {
     const struct instruction *instructions = tracer->code->instructions.items;
@@ -127,7 +127,7 @@ static bool begins_block(const struct tracer *tracer, uint32_t at)
            instructions[edge->from].flow != FLOW_NEXT;
 }
 
-/* A table ends where the next begins, if not before. */
+/* The most entries that a jump table can have: it ends by the next table. */
 static uint64_t room_for_entries(const struct value *jump, const struct value *jumps, size_t count)
 {
     uint64_t room = jump->entry_count ? jump->entry_count : ENTRIES_MAX;

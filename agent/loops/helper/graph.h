@@ -19,8 +19,8 @@ struct graph {
     ARRAY(struct edge) edges;
 };
 
-/* With the edges that the instructions and their jump tables state. A jump out of the function makes none, and neither
- * does one with no table in sight, which is taken for a tail call. */
+/* Builds the control-flow graph, with jump tables. A jump out of the function adds no edge, nor does an indirect jump
+ * with no table, which is taken for a tail call. */
 struct graph graph_make(const struct binary *binary, const struct code *code);
 void graph_free(struct graph *graph);
 

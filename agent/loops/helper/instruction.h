@@ -16,8 +16,8 @@ enum flow {
     FLOW_STOP, /* a trap, or a call that does not return */
 };
 
-/* As much of the integer arithmetic as leads to a jump table. Registers count from 1, whatever part of them is used;
- * an operand of NO_REGISTER is 0. */
+/* The integer arithmetic needed to find jump tables. Registers count from 1, whatever their width; a NO_REGISTER
+ * operand is 0. */
 enum { NO_REGISTER };
 struct effect {
     enum {
@@ -36,7 +36,7 @@ enum { SCALAR_BITS = 1 };
 
 struct instruction {
     uint64_t address;
-    uint64_t target; /* 0 unless it is stated. Of a call through the GOT, the slot */
+    uint64_t target; /* 0 if indirect; for a call through the GOT, the slot */
     struct effect effect;
     enum flow flow;
     uint16_t float_bits; /* of floating-point arithmetic: SCALAR_BITS, or the width of its vectors */
@@ -50,18 +50,18 @@ struct decoder {
     struct effect comparison; /* the guard that the latest comparison would make */
 };
 
-/* Each fills in the instruction that starts `bytes`, of which only the address is set. False if there is none. */
+/* Decode the start of `bytes` into `instruction`, whose address the caller sets. False if invalid. */
 bool x86_decode(struct decoder *decoder, struct text bytes, struct instruction *instruction);
 bool aarch64_decode(struct decoder *decoder, struct text bytes, struct instruction *instruction);
 
-/* Capstone's part of that. */
+/* Decodes one instruction with Capstone. */
 static inline bool decoder_step(struct decoder *decoder, struct text bytes, uint64_t address)
 {
     const uint8_t *code = (const uint8_t *)bytes.bytes;
     return cs_disasm_iter(decoder->capstone, &code, &bytes.length, &address, decoder->decoded);
 }
 
-/* Makes a branch on an unsigned order into a guard. */
+/* Marks an unsigned conditional branch as a bounds check. */
 static inline void decoder_guard(const struct decoder *decoder, bool admits_equal, struct instruction *branch)
 {
     branch->effect = decoder->comparison;

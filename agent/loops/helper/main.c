@@ -18,8 +18,8 @@
 #define MEMORY_LIMIT (256 * MIB)
 enum { TIME_LIMIT_S = 30, FIRST_FUNCTION_ARGUMENT = 3, INLINED_NAME_WIDTH = 120 };
 
-/* Past a limit the process ends, and what it has answered stands. The limit on memory leaves out mapped files, which
- * the kernel can take back, so that debug information of any size can be searched. */
+/* Limits this process; answers sent before it is killed stay valid. RLIMIT_DATA leaves out mapped files, so debug
+ * information of any size can be searched. */
 static void limit_self(void)
 {
 #ifndef __SANITIZE_ADDRESS__
@@ -130,7 +130,7 @@ static void pack_function(struct packer *packer, const struct analysis *analysis
     buffer_free(&text);
 }
 
-/* False if nobody listens any more. `analysis` is NULL for code that could not be read. */
+/* Writes one answer to stdout; false if that fails. `analysis` is NULL for unreadable code. */
 static bool answer(size_t function, const struct analysis *analysis, const struct origins *origins)
 {
     struct buffer document = {0};

@@ -92,7 +92,7 @@ static void release_pages(Dwarf *dwarf)
     madvise(file, size, MADV_DONTNEED);
 }
 
-/* Clang writes no index of addresses, so each unit is asked. `split` is its part in a .dwo file, or itself. */
+/* Scans for the unit that holds `address`, as Clang writes no index. `split` is its .dwo part, or itself. */
 static bool find_unit(Dwarf *dwarf, uint64_t address, Dwarf_Die *unit, Dwarf_Die *split)
 {
     size_t count = 0;

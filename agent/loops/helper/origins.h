@@ -6,7 +6,7 @@
 
 #include "agent/loops/helper/binary.h"
 
-/* Texts last as long as the Dwarf. */
+/* A source line. `file` lasts as long as the Dwarf. */
 struct position {
     const char *file; /* without its directory; NULL if the position is unknown */
     unsigned line;
@@ -26,14 +26,14 @@ struct origin {
 
 struct origins {
     ARRAY(struct scope) scopes;
-    struct origin *of; /* each instruction */
+    struct origin *of; /* by instruction */
 };
 
-/* False, with nothing to free, if the function is not described. */
+/* Reads each instruction's line and scope. False, with nothing to free, if DWARF lacks them. */
 bool origins_read(Dwarf *dwarf, const struct code *code, struct origins *origins);
 void origins_free(struct origins *origins);
 
-/* The line of `scope` that an instruction carries out, perhaps by way of a call. Unknown if it lies outside. */
+/* An instruction's line in `scope`, or that of the inlined call that holds it. Unknown if outside `scope`. */
 struct position origins_within(const struct origins *origins, uint32_t instruction, uint32_t scope);
 
 #endif

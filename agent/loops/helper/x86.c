@@ -49,7 +49,7 @@ static struct encoding read_encoding(struct text bytes)
         const uint8_t *opcode = at + (*at == VEX_SHORT ? 2 : *at == VEX_LONG ? 3 : 4);
         uint8_t form = at[*at == VEX_SHORT ? 1 : 2];
         unsigned doublings = *at == EVEX ? at[3] >> 5 & 3 : form >> 2 & 1;
-        if (*at == EVEX && at[3] & 0x10 && opcode[1] >> 6 == 3) /* those bits give the rounding instead */
+        if (*at == EVEX && at[3] & 0x10 && opcode[1] >> 6 == 3) /* EVEX.b: rounding bits, not a width */
             doublings = 2;
         encoding = (struct encoding){*at == VEX_SHORT ? MAP_0F : at[1] & 7, *opcode, form & 2,
                                      (uint16_t)(SSE_BITS << doublings)};
@@ -58,7 +58,7 @@ static struct encoding read_encoding(struct text bytes)
     return encoding;
 }
 
-/* Sums, products, quotients, roots, minima and maxima. Moves, comparisons and conversions are no arithmetic. */
+/* The opcodes of floating-point arithmetic, without moves, comparisons and conversions. */
 static const struct arithmetic {
     enum opcode_map map;
     const char *by_prefix, *packed; /* opcodes that have a scalar form too, and those that have none */

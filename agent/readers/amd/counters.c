@@ -18,7 +18,7 @@ struct known_name {
 /* How a block's counter was reduced over the block's instances. */
 static const struct known_name reductions[] = {{"_sum", false}, {"_avr", true}, {"_min", true}, {"_max", true}};
 
-/* What the profilers derive. Most are percentages, or instructions per wave. */
+/* Derived counters, and whether each is a mean. */
 static const struct known_name derived[] = {
     {"FETCH_SIZE", false},      {"WRITE_SIZE", false},      {"FetchSize", false},      {"WriteSize", false},
     {"MemWrites32B", false},    {"Wavefronts", false},      {"ALUStalledByLDS", true}, {"FlatLDSInsts", true},
@@ -29,7 +29,7 @@ static const struct known_name derived[] = {
     {"VWriteInsts", true},      {"WriteUnitStalled", true},
 };
 
-/* In the name of any other derived counter, these show that it cannot be summed. */
+/* Any other derived counter with one of these in its name is a mean. */
 static const char *const words_of_means[] = {"avg",      "average", "bandwidth", "busy",      "hitrate",
                                              "hit_rate", "latency", "mean",      "occupancy", "pct",
                                              "percent",  "ratio_",  "_ratio",    "stall",     "util"};
@@ -173,7 +173,7 @@ static int compare_slots(const void *a, const void *b)
     return ORDER(((const struct listed_slot *)a)->slot, ((const struct listed_slot *)b)->slot);
 }
 
-/* A layout in the making. `channels` has a number for each value. */
+/* A layout being built. `channels` has each value's channel. */
 struct draft {
     struct counter_layout layout;
     ARRAY(struct counter) counters;

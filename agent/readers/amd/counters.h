@@ -28,13 +28,13 @@ static inline struct counter_names counter_names_make(struct input *input)
 
 void counter_names_free(struct counter_names *names);
 
-/* "tcc_ea0_rdreq[17]" is channel 17 of TCC_EA_RDREQ. Fails for what is past a limit. */
+/* Sets `slot` from a name: "tcc_ea0_rdreq[17]" is channel 17 of TCC_EA_RDREQ. Fails past a limit. */
 int counter_names_find(struct counter_names *names, struct text written, uint32_t *slot, struct error *error);
 
 /* Whether the hardware or the profilers have a counter of this name. */
 bool counter_is_known(struct text name);
 
-/* Whether it counts events of the hardware, as SQ_WAVES does, and so has no fractions. */
+/* Whether the counter is a raw event count, such as SQ_WAVES, and so an integer. */
 bool counter_is_whole(struct text name);
 
 /* Corrects the spelling of a name in place, and returns whether the counter is a mean. */

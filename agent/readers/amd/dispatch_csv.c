@@ -58,7 +58,7 @@ struct reader {
     struct dispatch_key key;
     uint64_t xcds; /* a bit for each XCD seen so far */
     struct id_ranges seen;
-    struct row_frame frame; /* around the counter of its latest long row */
+    struct row_frame frame; /* around the latest long row's counter */
 };
 
 static bool recognise(const struct preview *preview)
@@ -147,7 +147,7 @@ static bool is_cut_before_its_end(struct reader *reader, enum number_status star
     return true;
 }
 
-/* False if the row is rejected, or not due yet. */
+/* Fills `dispatch`. False if the row is rejected, or --pace delays it. */
 static bool read_dispatch(struct reader *reader, struct dispatch *dispatch)
 {
     *dispatch = (struct dispatch){.device = csv_field(&reader->csv, DEVICE), .kernel = csv_field(&reader->csv, KERNEL)};
@@ -166,7 +166,7 @@ static bool read_dispatch(struct reader *reader, struct dispatch *dispatch)
     return true;
 }
 
-/* Without a column for the process, the device tells ranks apart. */
+/* Reads the dispatch's id and process; the device stands in for a missing process. */
 static bool read_key(struct reader *reader, struct dispatch_key *key)
 {
     struct number id;
@@ -191,7 +191,7 @@ static void hold(struct reader *reader, struct dispatch_key key, const struct di
     reader->xcds = 0;
 }
 
-/* Where commas do not part the cells, "1.500" and "1,500" may be a spreadsheet's 1500. */
+/* Where the separator is no comma, "1.500" and "1,500" may be a spreadsheet's 1500. */
 static bool may_be_thousands(const struct reader *reader, struct text cell, struct number value)
 {
     const size_t group = strlen(".500");
@@ -236,7 +236,7 @@ static int read_long_row(struct reader *reader, struct text line, struct error *
     return 0;
 }
 
-/* Reads a long row that only adds a counter to the dispatch before it. Otherwise it returns false. */
+/* The fast path for a long row that only adds a counter to the held dispatch; else false. */
 static bool read_further_counter(struct reader *reader, struct text line)
 {
     struct text cells[2];
@@ -249,7 +249,7 @@ static bool read_further_counter(struct reader *reader, struct text line)
     return true;
 }
 
-/* Words in a column that is no known counter's are somebody's remarks. */
+/* Whether the cell is a note: words in a column that is no known counter. */
 static bool is_remark(const struct csv *csv, size_t column)
 {
     struct text cell = csv_cell(csv, column), name = csv->names.items[column];
@@ -258,7 +258,7 @@ static bool is_remark(const struct csv *csv, size_t column)
            number_parse(cell, true, &number) == NUMBER_INVALID;
 }
 
-/* Fills `row`. False if it is rejected. */
+/* Fills `reader->row`; false if rejected. */
 static bool read_counters(struct reader *reader)
 {
     for (size_t i = 0; i < reader->counters.columns.count; i++) {
@@ -274,7 +274,7 @@ static bool read_counters(struct reader *reader)
     return true;
 }
 
-/* Returns how many counters the row had. */
+/* Notes the row's counters; returns how many. */
 static size_t note_counters(struct reader *reader, uint32_t first_channel, bool with_scalars)
 {
     size_t count = 0;
@@ -325,8 +325,7 @@ static void open_fast_path(struct reader *reader)
         scan_learn_zeros(&reader->scan, csv_cell(&reader->csv, *column));
 }
 
-/* Some files have no ids at all. Below rows that had them, a row with words there, or with no id and no device, is
- * somebody's sums or notes. */
+/* Rejects hand-added sums and notes: below rows with ids, a row with words for an id, or with no id and no device. */
 static bool check_id(struct reader *reader)
 {
     struct number id;
@@ -388,7 +387,7 @@ static bool scan_counters(struct reader *reader, struct text line)
     return true;
 }
 
-/* Reads a wide row that has all its numbers. For any other line it changes nothing, and returns false. */
+/* The fast path for a wide row with all its numbers. Otherwise changes nothing and returns false. */
 static bool read_quickly(struct reader *reader, struct text line)
 {
     const size_t *columns = reader->csv.columns;

@@ -13,20 +13,20 @@ struct note {
     struct number value;
 };
 
-/* What a line gave while it was cut short. */
+/* What was counted from a partly written line. */
 struct cut_line {
     bool has_dispatch;
     uint64_t duration_ns;
     ARRAY(struct note) notes;
-    size_t compared_count; /* with the notes of the completed line */
-    bool is_corrected;     /* the present notes add to a value of it */
+    size_t compared_count; /* notes matched by the completed line */
+    bool is_corrected;     /* the completed line raised a value */
 };
 
 struct dispatches {
     struct input *input;
     struct counter_names names;
 
-    ARRAY(uint32_t) slots; /* what has been noted */
+    ARRAY(uint32_t) slots; /* of the counters noted */
     ARRAY(struct number) values;
 
     KEYED(struct counter_layout) layouts; /* by the hash of a list of slots */
@@ -74,7 +74,7 @@ struct counter_names *dispatches_counter_names(struct dispatches *dispatches)
     return &dispatches->names;
 }
 
-/* `value` must not be the smaller. */
+/* Requires value >= less. */
 static struct number difference(struct number value, struct number less)
 {
     bool borrow = value.billionths < less.billionths;
@@ -98,8 +98,8 @@ static inline bool add_note(struct dispatches *dispatches, uint32_t slot, struct
     return true;
 }
 
-/* Notes only what has not been counted yet. Further digits only make a number larger, and both parts of a line give
- * their counters in the same order. */
+/* Notes a counter of a cut or completed line, less what was already counted. More digits only make a number larger, and
+ * the counters keep their order. */
 __attribute__((cold, noinline)) static bool add_note_of_part(struct dispatches *dispatches, uint32_t slot,
                                                              struct number value)
 {

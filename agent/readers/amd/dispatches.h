@@ -24,8 +24,8 @@ void dispatches_destroy(struct dispatches *dispatches);
  */
 bool dispatches_note(struct dispatches *dispatches, struct text counter, struct number value);
 
-/* The same where a counter has a value for each instance of its block, one after another. rocprofiler-sdk lists them
- * XCC by XCC, so a TCC counter's values are its channels in order. */
+/* Like dispatches_note, for a counter with one value per block instance. rocprofiler-sdk lists them XCC by XCC, so a
+ * TCC counter's values are its channels in order. */
 bool dispatches_note_instance(struct dispatches *dispatches, struct text counter, struct number value);
 
 /* Adds a dispatch with the counters noted since the last. */
@@ -46,14 +46,14 @@ void dispatches_add_laid_out(struct dispatches *dispatches, const struct dispatc
 /* Sets the duration from two timestamps. False, and the row is rejected, if the end lies before the start. */
 bool dispatch_set_times(struct dispatch *dispatch, struct input *input, struct number start, struct number end);
 
-/* To be called with the dispatch of each line that has one, before it is added or held. If the line completes one that
- * was counted when it was cut short, this adds the time that was missing and makes the dispatch `counters_only`. */
+/* Call before adding or holding a line's dispatch. If the line completes a cut line that was already counted, this adds
+ * the missing time and sets `counters_only`. */
 void dispatches_reconcile(struct dispatches *dispatches, struct dispatch *dispatch);
 
 /* The `flush` of a reader whose first member points at its dispatches. */
 int dispatches_flush_reader(void *reader, struct error *error);
 
-/* In the format of such a reader, if the profiler writes its lines while the program runs. */
+/* `struct format` fields for such a reader, if its file grows during the run. */
 #define GROWING_DISPATCHES \
     .find_group = folder_membership, .flush = dispatches_flush_reader, .grows = true, .completes_lines = true
 

@@ -8,7 +8,7 @@
 
 enum { NO_PASS = -1, PASS_DEPTH_MAX = 2 };
 
-/* Which file gives the calls and times: the earliest here, and of those the first pass. */
+/* Precedence of a group's files: the first here gives the calls and times. */
 enum rank { RANK_JOINED, RANK_TRACE, RANK_TIMESTAMPS, RANK_DATABASE, RANK_JSON, RANK_PASS, RANK_OTHER };
 
 struct ranked_name {
@@ -83,7 +83,7 @@ static int32_t pass_of_folder(struct text name)
     return NO_PASS;
 }
 
-/* Takes the kind off a name, which leaves what the files of its process share. */
+/* Cuts a suffix in process_files off the name; returns its entry, or NULL. */
 static const struct ranked_name *take_process_kind(struct text *name)
 {
     for (size_t i = 0; i < COUNT_OF(process_files); i++)
@@ -118,7 +118,7 @@ static struct membership workload_membership(struct text folder, struct text nam
     return make_membership(text_hash(folder, 0), rank, order);
 }
 
-/* Passes are separate processes, so their files' names agree only apart from the numbers in them. */
+/* Passes are separate processes, so their file names differ only in digits. */
 static uint64_t hash_without_digits(struct text name, uint64_t hash)
 {
     for (size_t i = 0; i < name.length; i++)

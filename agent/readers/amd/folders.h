@@ -7,7 +7,7 @@
 /* A name or path without the ".gz" that gzip adds. */
 struct text name_before_compression(struct text name);
 
-/* And without the ".1" or "-20270102" that logrotate adds. */
+/* Also strips logrotate's ".1" or "-20270102". */
 struct text name_before_rotation(struct text name);
 
 /* The host in rocprofv3's <host>/<pid>_<kind>; empty for any other path. */

@@ -1,4 +1,4 @@
-/* The dispatches that a file has named so far. A process numbers them nearly in order, so few ranges hold them all. */
+/* The set of dispatch ids seen in a file. Ids come nearly in order, so a few ranges hold them. */
 #ifndef AGENT_READERS_AMD_ID_RANGES_H
 #define AGENT_READERS_AMD_ID_RANGES_H
 
@@ -18,8 +18,8 @@ struct id_ranges {
     ARRAY(struct id_range) ranges; /* in order */
 };
 
-/* 1 if the id is new, else 0. When there are too many ranges, the gaps far behind a process's highest id are closed:
- * ids that it skipped so long ago are not expected any more. If that makes too little room: -E2BIG. */
+/* Adds the id; returns 1 if it is new, else 0. With too many ranges, gaps far below a process's highest id are closed;
+ * -E2BIG if that frees too little. */
 int id_ranges_add(struct id_ranges *set, uint64_t process, uint64_t id);
 
 void id_ranges_free(struct id_ranges *set);

@@ -5,7 +5,7 @@
 
 #include "proto/records.h"
 
-#define LOADED_SIZE_MAX MIB /* then the loaded names are dropped, and loaded again as they come */
+#define LOADED_SIZE_MAX MIB /* past this, the cache of names is emptied */
 #define NOT_LOADED UINT32_MAX
 
 struct stored_name {

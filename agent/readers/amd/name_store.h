@@ -11,7 +11,7 @@
 
 enum { STORED_NAMES_MAX = 1 << 20 };
 
-/* Empty if all but its two budgets is zeros. */
+/* To initialise, zero it and set the two budgets. */
 struct name_store {
     FILE *file;
     off_t size;

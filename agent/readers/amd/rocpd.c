@@ -41,7 +41,7 @@ struct reader {
     sqlite3 *database;
     sqlite3_stmt *query;
     enum stage stage;
-    bool is_early;                     /* the query stands at a dispatch whose time has not come */
+    bool is_early;                     /* --pace is delaying the current row */
     uint64_t host_hash, dispatch_hash; /* of the latest row */
 };
 

@@ -19,7 +19,7 @@ static bool recognise(const struct preview *preview)
 #define DISPATCH_ID_MAX (UINT64_C(1) << 26) /* of a dispatch with counters, which is remembered by one bit */
 enum { LABELS_MAX = 65536 };                /* agents and counters together */
 
-/* Numbers first, since they are stored by path until their record ends. */
+/* Numeric paths come first, since they index `numbers`. */
 enum path {
     ROOT = JSON_ROOT,
     AGENT_HANDLE,
@@ -131,7 +131,7 @@ struct reader {
     ARRAY(char *) labels;
 
     ARRAY(uint8_t) counted_ids;
-    struct tally untimed; /* early versions give counters no times; these are calls only if nothing was traced */
+    struct tally untimed; /* dispatches without times; counted as calls only if nothing was traced */
     bool has_trace, has_dispatches;
 };
 
@@ -212,7 +212,7 @@ static int add_dispatch(struct reader *reader, uint64_t agent, uint64_t kernel, 
     return status;
 }
 
-/* False if the dispatch was rejected. */
+/* Sets the duration; false if rejected. */
 static bool read_times(struct reader *reader, enum path first, struct dispatch *dispatch)
 {
     enum number_status start = reader->statuses[first + OFFSET_START], end = reader->statuses[first + OFFSET_END];

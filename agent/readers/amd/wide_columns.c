@@ -1,6 +1,6 @@
 #include "agent/readers/amd/wide_columns.h"
 
-/* What describes a launch, apart from the fields that the reader looks for. */
+/* Columns that describe a launch, and so are not counters. */
 static const char *const descriptions[] = {
     "Accum_VGPR",
     "Accum_VGPR_Count",
@@ -41,7 +41,7 @@ static const char *const descriptions[] = {
     "Workgroup_Size",
 };
 
-/* Without what pandas adds to tell columns apart, "_3" or ".1", and without an axis, "_X". */
+/* Strips pandas' suffix for duplicate columns, "_3" or ".1", or an axis, "_X". */
 static struct text without_suffix(struct text name)
 {
     size_t length = name.length;

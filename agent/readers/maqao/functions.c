@@ -46,7 +46,7 @@ struct reader {
     struct input *input;
     struct csv csv;
     ARRAY(struct run) runs;
-    size_t last_column; /* that any run reads */
+    size_t last_column; /* the highest that any run uses */
     uint64_t row_count;
     struct site function; /* the latest, whose loops follow it; its key is 0 if there is none */
     struct buffer function_name, function_module, joined_name;
@@ -114,7 +114,7 @@ static void forget_columns(struct run *run)
         run->columns[figure] = run->loop_columns[figure] = NO_COLUMN;
 }
 
-/* Adds the run if it is new. */
+/* Finds or adds the run. */
 static struct run *find_run(struct reader *reader, struct text name, struct error *error)
 {
     name = text_head(name, LABEL_LENGTH_MAX);
@@ -197,8 +197,8 @@ static bool is_figure(struct text cell)
     return cell.length && number_parse(cell, true, &number) != NUMBER_INVALID;
 }
 
-/* A copy of the page lacks its empty cells, such as a loop's module, and a name such as operator| falls into several.
- * This moves the figures back under their headings. False if the row was rejected. */
+/* Moves figures back under their headings: a pasted page lacks empty cells, and a name such as operator| splits into
+ * several. False if the row was rejected. */
 static bool realign(struct reader *reader)
 {
     struct csv *csv = &reader->csv;
@@ -233,8 +233,8 @@ static bool realign(struct reader *reader)
     return false;
 }
 
-/* MAQAO cuts long names at "...", which leaves a mangled one that no demangler takes. Its start can still be read: of
- * "_ZN4grid4CellIiLi3E..." it makes "grid::Cell<iLi3E...>". */
+/* MAQAO truncates long names with "...", which no demangler accepts. This decodes the start: "_ZN4grid4CellIiLi3E..."
+ * becomes "grid::Cell<iLi3E...>". */
 static void append_name(struct buffer *out, struct text name)
 {
     struct text rest = name;

@@ -4,7 +4,7 @@
 #include "agent/readers/maqao/maqao.h"
 #include "base/paths.h"
 
-enum { NAMES_MAX = 65536 }; /* that one file's keys depend on; later ones are taken to be unique */
+enum { NAMES_MAX = 65536 }; /* tracked per file; later names are assumed unique */
 
 /* The figures come first, in the order of enum maqao_figure. */
 enum { FIELD_MODULE = MAQAO_FIGURE_COUNT, FIELD_NAME, FIELD_FUNCTION_ID, FIELD_LOOP_ID, FIELD_SOURCE, FIELD_COUNT };
@@ -40,7 +40,7 @@ static const struct field cpu_fields[] = {
     [FIELD_SAMPLES] = {{"sample_count"}, .required = true},
 };
 
-/* A header of loops has all that one of functions needs, so it is tried first. */
+/* Loops are tried first, since their header also matches the functions' layout. */
 enum content { CONTENT_LOOPS, CONTENT_FUNCTIONS, CONTENT_CPUS, CONTENT_COUNT };
 
 static const struct csv_layout layouts[CONTENT_COUNT] = {
@@ -61,13 +61,13 @@ struct reader {
     struct csv csv;
     enum content content; /* CONTENT_COUNT until the header is read */
     struct owner owner;
-    bool is_detail; /* its job has the same time from files of functions */
+    bool is_detail; /* function files already give this time */
     struct maqao_run run;
     struct map name_counts; /* how often each module and name has come */
     struct buffer loop_name;
 };
 
-/* The name of the file, and of its directory. */
+/* Returns the file name and sets `directory`. */
 static struct text split_path(struct text path, struct text *directory)
 {
     struct text name = path;
@@ -107,7 +107,7 @@ static bool recognise(const struct preview *preview)
     return content_of(preview->head) != CONTENT_COUNT;
 }
 
-/* Where the threads' files exist, the summary beside them says the same again. */
+/* Groups a directory's files so that per-thread files override the summary. */
 static struct membership find_group(const struct preview *preview)
 {
     bool is_thread = owner_of(preview->name).is_thread;
@@ -154,8 +154,8 @@ static bool has_functions(struct text directory)
     return found;
 }
 
-/* A run's files lie in one directory, under names that lprof gave them, and make one job. A renamed summary is a run of
- * its own. Threads go to the job that the user has named, unless theirs may be one run of several. */
+/* One directory of lprof files is one job; a renamed summary is its own. Per-thread files go to the job that the user
+ * named, unless their directory's name has "_run_". */
 static void select_job(struct reader *reader)
 {
     struct input *input = reader->input;
@@ -172,7 +172,7 @@ static void select_job(struct reader *reader)
         input_select_node(input, reader->owner.node);
 }
 
-/* How many rows of this key came before. */
+/* Counts a row; returns how many had this key before. */
 static uint32_t count_name(struct reader *reader, uint64_t key)
 {
     uint32_t count = map_get(&reader->name_counts, key);
@@ -183,8 +183,8 @@ static uint32_t count_name(struct reader *reader, uint64_t key)
     return count;
 }
 
-/* A function is its module and id, but each row with -1 stands alone. In the oldest layout loops give only the name of
- * their function, so there the first function of each name is keyed by its name. */
+/* Keys a function by module, name and id; each row with id -1 is distinct. In the oldest layout loops give only a
+ * function name, so the first function of each name is keyed by that. */
 static uint64_t function_key(struct reader *reader)
 {
     const struct csv *csv = &reader->csv;
@@ -246,7 +246,7 @@ static void read_site(struct reader *reader)
              &row);
 }
 
-/* The functions' files give this time already, so beside them it only says where the threads ran. */
+/* Reads a row of samples by CPU. Beside function files, it only says where a thread ran. */
 static void read_cpu(struct reader *reader)
 {
     struct input *input = reader->input;

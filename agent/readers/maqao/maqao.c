@@ -64,7 +64,7 @@ uint64_t maqao_run_weigh(struct maqao_run *run, const struct maqao_row *row, enu
 
 uint64_t maqao_run_rest_ns(const struct maqao_run *run)
 {
-    /* lprof computes in single precision, whose last digits are no time that went unlisted. */
+    /* Ignore a remainder within lprof's single-precision rounding. */
     double rest_s = run->total_s - run->listed_s;
     return rest_s > run->total_s * 1e-5 ? nanoseconds(rest_s) : 0;
 }

@@ -22,7 +22,7 @@ struct maqao_row {
     double figures[MAQAO_FIGURE_COUNT];
 };
 
-/* False if the row was rejected. */
+/* Fills `row`; false if rejected. */
 bool maqao_row_read(const struct csv *csv, struct input *input, const size_t columns[MAQAO_FIGURE_COUNT],
                     struct maqao_row *row);
 
@@ -34,18 +34,18 @@ struct maqao_run {
     double listed_s;
 };
 
-/* The row's time over all threads, in nanoseconds. A function's counts as listed. */
+/* The row's nanoseconds over all threads. A function's time is added to `listed_s`. */
 uint64_t maqao_run_weigh(struct maqao_run *run, const struct maqao_row *row, enum site_kind kind);
 
-/* What the functions so far leave of the total. */
+/* The total time less the listed functions'. */
 uint64_t maqao_run_rest_ns(const struct maqao_run *run);
 
 void maqao_add_summary(struct input *input, uint32_t site, uint64_t weight_ns, const struct maqao_row *row);
 
-/* Adds the rest as (other), and says what is known of the selected run. */
+/* Adds unlisted time as (other), and reports the run's workers and longest thread. */
 void maqao_end_summary(struct input *input, const struct maqao_run *run);
 
-/* Takes off the sign by which a report's tree shows whether a row has children, and the button that folds them. */
+/* Strips the tree's expand markers, such as "►", from a row's name. */
 struct text maqao_without_marker(struct text name, bool *is_marked);
 
 #endif

@@ -37,7 +37,7 @@ struct reader {
     double shares[LEVEL_THREAD]; /* of the whole run, along that branch */
     uint32_t numbers[LEVEL_THREAD];
 
-    /* Threads under 1% of the busiest are left out, but the OpenMP numbers of the others show some of them. */
+    /* The page omits threads under 1% of the busiest; the others' OpenMP numbers reveal some. */
     uint64_t workers_elsewhere, workers_on_node;
 };
 
@@ -72,7 +72,7 @@ static void destroy(void *state)
     budget_free(reader->input->budget, reader);
 }
 
-/* A copy of the page lacks the runs' names, so they get those that MAQAO gives by default. */
+/* A pasted page lacks the runs' names, so use MAQAO's defaults. */
 static void select_node(struct reader *reader, struct text node)
 {
     struct buffer run = {.budget = reader->input->budget};
@@ -130,7 +130,7 @@ static enum level level_of(struct text name, uint32_t *number)
     return id_after(name, "TID", number) ? LEVEL_THREAD : LEVEL_NODE;
 }
 
-/* False if the row was rejected. */
+/* Sets `share`; false if rejected. */
 static bool read_share(struct reader *reader, struct text name, enum level level, double *share)
 {
     struct number number;
@@ -181,7 +181,7 @@ static void read_share_row(struct reader *reader)
                              &(struct cpu_place){.cpu = number, .core = reader->numbers[LEVEL_CORE]});
 }
 
-/* The counts before a thread's time are empty, and a copy of the page may lack them. */
+/* The time is the first filled cell after the id: a pasted page may lack empty cells. */
 static void add_timed_thread(struct reader *reader, struct text name, uint32_t tid)
 {
     const struct csv *csv = &reader->csv;

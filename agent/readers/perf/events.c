@@ -14,7 +14,7 @@ static const struct {
     {"cpu-cycles", "cycles", PERF_EVENT_CYCLES},
 };
 
-/* Units that count a generic event on the processor's cores. */
+/* PMUs that count a generic event on CPU cores. */
 static const struct {
     const char *prefix, *suffix;
 } cores[] = {{"cpu_core/", "_p_core"}, {"cpu_atom/", "_e_core"}, {"cpu/", ""}};

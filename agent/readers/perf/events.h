@@ -12,7 +12,7 @@ enum perf_event_kind { PERF_EVENT_OTHER, PERF_EVENT_CYCLES, PERF_EVENT_CLOCK };
 struct perf_event {
     enum perf_event_kind kind;
     char *name;
-    uint32_t identity; /* the index of the first event that is this one, perhaps on another kind of core */
+    uint32_t identity; /* the index of the first entry for this event, on any kind of core */
     uint64_t spelling; /* a hash of the event with its modifiers, without its kind of core */
     struct counter_set *set;
 };
@@ -36,7 +36,7 @@ void perf_events_free(struct perf_events *events);
  * be numbers of samples and not of events, `are_samples` puts that in the counter's name. */
 int perf_events_find(struct perf_events *events, struct text written, bool are_samples, struct error *error);
 
-/* `values` must outlast the result. */
+/* `value` as the event's counter values, stored in `values`. */
 struct counter_values perf_event_counts(const struct perf_event *event, struct number value, uint64_t values[4]);
 
 #endif

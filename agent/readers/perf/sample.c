@@ -4,7 +4,7 @@
 #include "agent/readers/text/words.h"
 
 enum {
-    PERIOD_WIDTH = 11, /* perf pads a period to this, with the space before it; a tid has less and an address more */
+    PERIOD_WIDTH = 11, /* a period's padded width, with its leading space; a tid is narrower, an address wider */
     ADDRESS_DIGITS = 16,
     HEADING_WORDS_MAX = 16, /* before the time or the event, a comm's included */
 };
@@ -90,7 +90,7 @@ static void event_parse(struct text rest, struct perf_heading *heading)
     }
 }
 
-/* With no time between them, only its width tells a period from a tid after a comm that ends in a number. */
+/* Parses a heading with no time. Only width tells a period from a tid, as a comm may end in digits. */
 static bool untimed_parse(struct text before, struct perf_heading *heading)
 {
     struct text thread = before, word = take_last_word(&thread);
@@ -185,7 +185,7 @@ bool perf_frame_parse(struct text line, struct perf_frame *frame)
     if (!address_parse(take_word(&line), &frame->address))
         return false;
 
-    /* With -F +addr that was the data's address, and the code's follows it in a field as wide. */
+    /* With -F +addr the first address is the data's, and the code's follows. */
     struct text rest = line, word = take_word(&rest);
     uint64_t address;
     if (line.length - rest.length > ADDRESS_DIGITS && address_parse(word, &address)) {

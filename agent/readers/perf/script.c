@@ -9,7 +9,7 @@
 #define HELD_TIME_MAX_NS SECOND_NS
 enum { RELEASED_AT_ONCE = 128, NO_EVENT = -1 };
 
-/* A sample that outlasts its line. Its comm, module and symbol lie in a buffer, in that order. */
+/* A sample kept past its line. Its comm, module and symbol lie in a buffer, in that order. */
 struct sample {
     struct perf_sample heading;
     int event;
@@ -34,8 +34,8 @@ struct reader {
     struct buffer texts;
     bool started, has_chains, chain_is_due;
 
-    /* Two events are never added together: one gives the weights, and the others are counters. The first samples are
-     * held back until it is known which there are. */
+    /* One event gives the weights, and the others are counters. The first samples are held until the events are
+     * known. */
     int weighing_event;
     ARRAY(struct sample) held;
     size_t released_count;
@@ -135,7 +135,7 @@ static void add_sample(struct reader *reader, const struct sample *sample, const
         record.weight = amount;
         reader->weight_sum += (double)amount;
 
-        /* The usual period takes a while to converge when perf adapts it to a frequency. */
+        /* perf adapts the period to a frequency, so report it again at each power of two. */
         reader->weighed_count++;
         if (!(reader->weighed_count & (reader->weighed_count - 1)))
             describe_run(reader);
@@ -158,7 +158,7 @@ static void choose_event(struct reader *reader)
     describe_run(reader);
 }
 
-/* True while some are left. */
+/* Adds some held samples; true if more remain. */
 static bool release_held(struct reader *reader)
 {
     if (reader->weighing_event == NO_EVENT || !reader->held.count)
@@ -274,7 +274,7 @@ static void read_comment(struct reader *reader, struct text line)
 
 static void read_other_line(struct reader *reader, struct text line)
 {
-    /* -F +srccode and -F +srcline */
+    /* Lines from -F +srccode or +srcline. */
     bool is_detail =
         line.bytes[0] == '|' || (text_starts_with(line, "  ") && line.length > 2 && !is_blank(line.bytes[2]));
     if (!reader->started || (is_detail && reader->progress != BETWEEN_SAMPLES) ||

@@ -186,7 +186,7 @@ static void begin_interval(struct reader *reader, uint64_t time_ns)
     reader->interval++;
 }
 
-/* An event that is in several groups is printed for each, and every line is scaled to the whole time. */
+/* Whether the row is a duplicate: perf prints an event once for each of its groups, each fully scaled. */
 static bool is_repeated(struct reader *reader, const struct row *row, int event)
 {
     if (!row->has_time && !row->is_multiplexed)
@@ -218,8 +218,8 @@ static bool parse_thread(struct text id, struct thread *thread)
     return take_after_last(&thread->name, '-', &number) && id_parse(number, &thread->tid);
 }
 
-/* With -A a CPU is listed as one, for its counters; its clock runs when it idles too, so it is
- * no worker. False for any other id. */
+/* Sets the record's thread from "comm-tid" or, with -A, "CPUn"; else false. A CPU is no worker, since its clock also
+ * runs when idle. */
 static bool find_thread(struct reader *reader, struct text id, struct thread_record *record)
 {
     struct thread thread;
@@ -277,7 +277,7 @@ static bool has_row_up_to_percent(const struct csv *csv)
     return false;
 }
 
-/* Further metrics of an event have lines of their own, with no value; and the program may write in between. */
+/* Tells a malformed row from the program's output and from an event's extra metric lines. */
 static bool was_meant_as_row(const struct csv *csv)
 {
     if (has_row_up_to_percent(csv))

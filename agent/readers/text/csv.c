@@ -5,9 +5,8 @@
 
 enum { QUOTED_CELL_MAX = 40 }; /* how much of a cell a message shows */
 
-/* The quote that closes the cell which `open` starts, or NULL. Profilers escape nothing inside a name and RFC 4180
- * doubles its quotes, but either way they come in pairs; so it is the first even one that stands before a separator.
- * With `unpaired`, it is the first one there. */
+/* The quote that closes the cell at `open`, or NULL. Quotes inside a cell come in pairs, escaped or not, so it is the
+ * first even-numbered quote before a separator; with `unpaired`, the first of any. */
 static const char *closing_quote(const char *open, const char *end, char separator, bool unpaired)
 {
     bool even = false;
@@ -123,7 +122,7 @@ bool csv_has_header(const struct csv_layout *layout, struct text lines)
     return false;
 }
 
-/* How many cells there are up to the last that is not empty. */
+/* The number of cells, less trailing empty ones. */
 static size_t filled_count(const text_list *cells)
 {
     size_t count = cells->count;
@@ -153,7 +152,7 @@ static int adopt_header(struct csv *csv, struct text line, char separator, struc
     return CSV_HEADER;
 }
 
-/* A quick sign that a line is no header, whose names do not start with digits. */
+/* Whether a cell starts with a digit, which rules out a header. */
 static bool has_number(const text_list *cells)
 {
     for (size_t i = 0; i < cells->count; i++)
@@ -231,7 +230,7 @@ static bool split_pair(struct text pair, char separator, struct text cells[2])
            csv_unwrap(&cells[0]) && csv_unwrap(&cells[1]);
 }
 
-/* An unquoted cell is a copy, and so lies outside its line. */
+/* False for a cell that unquote copied out of its line. */
 static bool lies_in(struct text cell, struct text line)
 {
     return cell.length && (uintptr_t)cell.bytes - (uintptr_t)line.bytes < line.length;

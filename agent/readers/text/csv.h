@@ -42,7 +42,7 @@ static inline struct csv csv_make(struct budget *budget, const struct csv_layout
     return (struct csv){.layout = layout, .budget = budget, .header.budget = budget, .unquoted.budget = budget};
 }
 
-/* Leaves a table that waits for a header. */
+/* The table stays usable, awaiting a header. */
 static inline void csv_free(struct csv *csv)
 {
     array_free(csv->budget, &csv->names);
@@ -68,8 +68,7 @@ int csv_read_line(struct csv *csv, struct input *input, struct text line, struct
  * CSV_COLUMNS_MAX + 1 of them. */
 void csv_split(struct csv *csv, struct text line);
 
-/* For a cell that was cut out in another way: takes off its spaces and quotes. False if it has quotes other than one
- * pair around it. */
+/* Strips a cell's spaces and enclosing quotes. False if other quotes remain. */
 static inline bool csv_unwrap(struct text *cell)
 {
     if (cell->length >= 2 && cell->bytes[0] == '"' && cell->bytes[cell->length - 1] == '"')
@@ -116,10 +115,10 @@ struct row_frame {
     size_t head_length; /* how much of the text precedes the cells */
 };
 
-/* From the table's latest row, which is `line`, around `column` and the next. */
+/* Sets the frame from `line`, the latest row, around `column` and the next. */
 void row_frame_learn(struct row_frame *frame, const struct csv *csv, struct text line, size_t column);
 
-/* If true, the table would read the line as the row that was learnt, but for these two cells. */
+/* Whether the line equals the learnt row but for two cells, which go to `cells`. */
 bool row_frame_fits(const struct row_frame *frame, struct text line, struct text cells[2]);
 
 #endif

@@ -17,7 +17,7 @@ static inline uint64_t load_word(const char *bytes)
     return le64toh(word);
 }
 
-/* Returns `end` if the byte is absent. It is usually a few words away, where this is faster than calling memchr. */
+/* Like memchr, but returns `end` if absent, and is faster for nearby bytes. */
 static inline const char *find_byte(const char *at, const char *end, char byte)
 {
     enum { NEAR_WORDS = 3 };
@@ -36,7 +36,7 @@ static inline const char *find_byte(const char *at, const char *end, char byte)
     return at;
 }
 
-/* These two take a word of text ^ EVERY_BYTE('0'). */
+/* Here and in join_digits, `digits` is text ^ EVERY_BYTE('0'). */
 static inline bool are_digits(uint64_t digits)
 {
     return !(((digits + EVERY_BYTE(0x7f - 9)) | digits) & EVERY_BYTE(0x80));

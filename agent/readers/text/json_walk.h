@@ -27,7 +27,7 @@ struct json_walk;
 struct json_walk *json_walk_create(struct budget *budget, const struct json_visitor *visitor, void *context);
 void json_walk_destroy(struct json_walk *walk);
 
-/* Documents may follow one another. */
+/* Parses a chunk. Documents may follow one another. */
 int json_walk_feed(struct json_walk *walk, struct text chunk, struct error *error);
 
 /* Fails if the input stopped inside a document. */

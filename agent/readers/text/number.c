@@ -30,7 +30,7 @@ static bool take_either(struct text *rest, char one, char other)
     return true;
 }
 
-/* True for a minus. */
+/* Skips a sign; true if minus. */
 static bool take_sign(struct text *rest)
 {
     bool negative = text_starts_with(*rest, "-");
@@ -49,7 +49,7 @@ static bool take_exponent(struct text *rest, ptrdiff_t *exponent)
     return digits.length > 0;
 }
 
-/* Counted from the first digit that is written; beyond both ends there are zeros. */
+/* Digit 0 is the first written; digits out of range are 0. */
 static unsigned digit_at(const struct decimal *decimal, ptrdiff_t digit)
 {
     size_t at = (size_t)digit;
@@ -89,7 +89,7 @@ static bool is_absent(struct text text)
     return false;
 }
 
-/* Takes the digits from `at` on. The result is 10^9 if they round up to 1. */
+/* Parses a fraction from `at` on. Returns 10^9 if it rounds up to 1. */
 static uint32_t take_billionths(struct text text, size_t *at)
 {
     static const uint32_t scales[] = {1000000000, 100000000, 10000000, 1000000, 100000, 10000, 1000, 100, 10, 1};
@@ -103,8 +103,7 @@ static uint32_t take_billionths(struct text text, size_t *at)
     return value + (further.length && further.bytes[0] >= '5');
 }
 
-/* Nearly every cell is a number that cannot overflow, with no sign and no exponent. rocprofv3 writes 0 as
- * 0.00000000e+00. */
+/* The fast path: no sign, exponent or overflow. rocprofv3 writes 0 as 0.00000000e+00. */
 static bool parse_plain(struct text text, struct number *number)
 {
     size_t at = 0, safe_length = MIN(text.length, SAFE_DIGITS);

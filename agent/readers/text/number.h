@@ -16,7 +16,7 @@ enum number_status {
     NUMBER_INVALID,  /* no number, or too large */
 };
 
-/* "128", "128.0", ".5", "8.1097E+14", and with `decimal_comma` "12,5" too. An absent or invalid number is left 0. */
+/* Parses "128", "128.0", ".5", "8.1097E+14", and with `decimal_comma` "12,5". Absent or invalid gives 0. */
 enum number_status number_parse(struct text text, bool decimal_comma, struct number *number);
 
 static inline double number_to_double(struct number number)
@@ -24,7 +24,6 @@ static inline double number_to_double(struct number number)
     return (double)number.whole + number.billionths / (double)NANOS_PER_UNIT;
 }
 
-/* The nearest whole number. */
 static inline uint64_t number_round(struct number number)
 {
     return number.whole + (number.billionths >= NANOS_PER_UNIT / 2 && number.whole < UINT64_MAX);

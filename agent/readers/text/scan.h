@@ -18,21 +18,21 @@ struct scan {
     uint32_t *bounds;  /* cell i lies between bounds[i] and bounds[i + 1], without them; the first is -1 */
     uint64_t *values;  /* of each cell that is one to eight digits, perhaps with the zeros; else SCAN_NOT_PLAIN */
 
-    /* How the file ends whole numbers, as ".0" or ".000000": the last bytes of a little-endian word. */
+    /* The file's suffix on whole numbers, such as ".0", as the last bytes of a little-endian word. */
     uint64_t zeros;
-    uint32_t zeros_length; /* 0 if it does not */
+    uint32_t zeros_length; /* 0 if none */
 };
 
 /* Takes `zeros` from this cell, if it has some and none are known yet. */
 void scan_learn_zeros(struct scan *scan, struct text cell);
 
-/* False if the line has another number of cells, or an odd number of quotes. A separator between a pair of quotes is
- * none. The line must have LINE_PADDING readable bytes on both sides. */
+/* Fills `bounds` and `values`. False on a wrong cell count or an unpaired quote. Quoted separators do not split. The
+ * line needs LINE_PADDING readable bytes on both sides. */
 typedef bool scan_function(const struct scan *scan, struct text line);
 
 scan_function scan_portably;
 
-/* The fastest for this processor. All give the same result. */
+/* The fastest scanner for this processor. */
 scan_function *scan_choose(void);
 
 static inline struct text scan_cell(const struct scan *scan, struct text line, size_t column)

@@ -18,7 +18,6 @@ static inline bool is_blank(char byte)
     return byte == ' ' || byte == '\t';
 }
 
-/* Without the spaces and tabs around it. */
 static inline struct text text_trim(struct text text)
 {
     while (text.length && is_blank(text.bytes[text.length - 1]))
@@ -28,13 +27,12 @@ static inline struct text text_trim(struct text text)
     return text;
 }
 
-/* Equal but for the case of letters. */
 static inline bool text_is_like(struct text a, struct text b)
 {
     return a.length == b.length && (a.length == 0 || strncasecmp(a.bytes, b.bytes, a.length) == 0);
 }
 
-/* Up to and with the last line feed. */
+/* The text through its last line feed. */
 static inline struct text whole_lines(struct text text)
 {
     const char *last = text.length ? memrchr(text.bytes, '\n', text.length) : NULL;
@@ -67,7 +65,7 @@ static inline const char *text_end(struct text text)
     return text.bytes + text.length;
 }
 
-/* These two ignore the case of letters. */
+/* take_prefix and take_suffix ignore case. */
 static inline bool take_prefix(struct text *text, const char *prefix)
 {
     bool may_be = text->length && (text->bytes[0] | ' ') == (prefix[0] | ' ');

@@ -6,7 +6,7 @@
 static const char *const core_suffixes[VTUNE_CORE_COUNT] = {"", "_p_core", "_e_core"};
 const char *const vtune_cycles_names[VTUNE_CORE_COUNT] = {"cycles", "cycles_p_core", "cycles_e_core"};
 
-/* Found by the last part of a title. Any other title that ends in (%) is a node of the top-down tree. */
+/* Matched by a title's last part. Any other title ending in (%) is a node of the top-down tree. */
 static const struct known_figure {
     const char *title, *name;
     enum vtune_kind kind;
@@ -41,7 +41,7 @@ enum vtune_core vtune_core_of(struct text text)
     return VTUNE_ANY_CORE;
 }
 
-/* In lower case, with one underscore between words. */
+/* Appends the words in snake_case. */
 static void append_words(struct buffer *name, struct text words)
 {
     bool started = false, after_gap = false;

@@ -1,7 +1,7 @@
 #include "agent/readers/vtune/vtune.h"
 #include "base/clock.h"
 
-enum { NAMES_MAX = 65536 }; /* of functions that loops can find; a later loop makes a function of its own */
+enum { NAMES_MAX = 65536 }; /* functions tracked so that loops can find them */
 
 enum {
     FIELD_SUBJECT, /* the function, if the report has any */
@@ -86,7 +86,7 @@ struct vtune_rows *vtune_rows_create(struct input *input, const struct csv *csv)
     }
     buffer_free(&name);
 
-    /* A CPI is pooled from cycles and instructions wherever it can be, since a mean of ratios misleads. */
+    /* Derive CPI from cycles and instructions where possible: a mean of ratios misleads. */
     array_each (column, &rows->columns)
         if (column->figure.kind == VTUNE_CPI && has_instructions[column->figure.core])
             column->counter = NO_SCALAR;
@@ -146,7 +146,7 @@ bool vtune_rows_match(struct vtune_rows *rows)
     return parse_as_shown(rows, cell, weight_kind(rows), &number) || number_parse(cell, true, &number) == NUMBER_VALID;
 }
 
-/* Reads a time as nanoseconds. */
+/* Seconds become nanoseconds. */
 static enum number_status read_cell(struct vtune_rows *rows, size_t index, enum vtune_kind kind, struct number *number)
 {
     struct text cell = csv_cell(rows->csv, index);
@@ -169,7 +169,7 @@ static enum number_status read_cell(struct vtune_rows *rows, size_t index, enum 
     return status;
 }
 
-/* False if the row was rejected. `any` tells whether it counted anything. */
+/* Notes the row's counters; false if rejected. `any`: some were counted. */
 static bool note_counters(struct vtune_rows *rows, bool *any)
 {
     struct number cpi[VTUNE_CORE_COUNT] = {0}, instructions[VTUNE_CORE_COUNT] = {0};
@@ -270,7 +270,7 @@ uint64_t vtune_rows_add(struct vtune_rows *rows)
     bool valid = read_cell(rows, rows->csv->columns[FIELD_WEIGHT], weight_kind(rows), &weight) != NUMBER_INVALID &&
                  note_counters(rows, &any) && (!vtune_rows_have_threads(rows) || find_thread(rows, &thread));
 
-    /* Percentages are averaged by time, in steps that let 2^32 of them last for weeks. */
+    /* Percentages are weighted by milliseconds, so 32 bits last for weeks. */
     struct counter_values counts = scalars_collect(&rows->scalars, weight.whole / MILLISECOND_NS);
     bool only_calls = csv_has(rows->csv, FIELD_STACK) && !weight.whole && !any;
     if (!valid || only_calls)

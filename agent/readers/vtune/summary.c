@@ -14,8 +14,8 @@ static const struct field fields[] = {
 
 const struct csv_layout vtune_summary_layout = {fields, COUNT_OF(fields), .separators = ",\t;^|", .ragged = true};
 
-/* The percentages that are read, by the ends of their labels. Most others mean nothing without the lines above them,
- * and a log loses the indentation that would tell which those are. */
+/* The percentages that are read, by label suffix. Most others depend on their parent lines, and a log loses the
+ * indentation that shows those. */
 static const struct percentage {
     const char *ending;
     bool per_core; /* stands under a line "P-Core" or "E-Core", on a processor that has both */
@@ -41,7 +41,7 @@ bool vtune_summary_unfold(const struct csv *csv, struct buffer *line)
         csv_cell(csv, csv->names.count).length)
         return false;
 
-    /* Of the percentages, only a utilisation keeps its sign here. */
+    /* In CSV, only a utilisation keeps its % sign. */
     struct number number;
     bool lacks_sign = percentage_of(label) && !text_ends_with(label, " Utilization") &&
                       number_parse(value, true, &number) == NUMBER_VALID;
@@ -130,7 +130,7 @@ static bool write_title(struct vtune_summary *summary, struct text label, bool i
     return true;
 }
 
-/* Of two figures with one name, the first counts. */
+/* Stores a figure; the first of a name wins. */
 static bool keep_figure(struct vtune_summary *summary, struct number value)
 {
     summary->scratch.length = 0;

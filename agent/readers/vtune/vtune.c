@@ -20,7 +20,7 @@ struct reader {
 
     struct vtune_summary *summary;
     bool summary_has_job, summary_has_table;
-    uint64_t listed_ns; /* by the latest table */
+    uint64_t listed_ns; /* the latest table's total */
     struct csv figures; /* of a summary as CSV */
 
     struct csv csv;
@@ -29,7 +29,7 @@ struct reader {
     ARRAY(struct cell_extent) extents; /* none for a CSV table */
     struct buffer separated;           /* an aligned line, with tabs between its cells */
 
-    struct buffer previous; /* the latest line of other text, which a rule may show to be a header */
+    struct buffer previous; /* the latest other line; a header if dashes follow */
     uint64_t other_lines;
     bool interrupted; /* other text has come since the latest header or row */
     bool is_top_list; /* by its title, the next table is a summary's list of the heaviest functions */
@@ -110,7 +110,7 @@ static void destroy(void *state)
     budget_free(reader->input->budget, reader);
 }
 
-/* A first report of threads stays in the common job, where those of a run's other ranks join it. */
+/* Selects a job for a report. A first report with threads stays in the default job, with other ranks'. */
 static int begin_run(struct reader *reader, bool has_threads, struct error *error)
 {
     if (reader->run_count == RUN_COUNT_MAX)
@@ -145,7 +145,7 @@ static void end_table(struct reader *reader)
     csv_free(&reader->csv);
 }
 
-/* The same header with only rows above it, as after `cat`, goes on with the same report. */
+/* A repeated header with only rows between, as after `cat`, continues the report. */
 static int begin_table(struct reader *reader, struct error *error)
 {
     uint64_t header_hash = 0;
@@ -157,7 +157,7 @@ static int begin_table(struct reader *reader, struct error *error)
     if (continues)
         return 0;
 
-    /* A summary's further lists are other cuts of the same time. */
+    /* A summary's later tables repeat the same time. */
     bool is_of_summary = reader->is_top_list && reader->summary_has_job;
     if (is_of_summary && reader->summary_has_table) {
         end_table(reader);
@@ -204,7 +204,7 @@ static int read_rule(struct reader *reader, struct text line, struct error *erro
         size_t start = (size_t)(dashes.bytes - line.bytes);
         *array_push(reader->input->budget, &reader->extents) = (struct cell_extent){start, start + dashes.length};
     }
-    /* The header was kept without its indentation, which progress in front of it would have spoilt. */
+    /* The header was stored unindented, since progress text may precede it. */
     int kind = CSV_NOTHING;
     if (reader->extents.count && separate(reader, buffer_text(&reader->previous), reader->extents.items[0].start))
         kind = csv_read_line(&reader->csv, reader->input, buffer_text(&reader->separated), error);
@@ -256,7 +256,7 @@ static int read_other_text(struct reader *reader, struct text line, struct error
     return 0;
 }
 
-/* Whether a line that does not fit its table was meant as a row: it has a figure, and no label as a summary's have. */
+/* Whether a line that fits no table is a malformed row: it has a decimal number and no "label: ". */
 static bool looks_like_row(struct text line)
 {
     for (size_t i = 2; i + 1 < line.length; i++)

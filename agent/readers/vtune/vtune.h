@@ -5,7 +5,7 @@
 #include "agent/readers/profiles.h"
 #include "agent/readers/text/csv.h"
 
-/* figures.c: what VTune's figures are called here */
+/* figures.c: counter names for VTune's figures */
 
 enum vtune_core { VTUNE_ANY_CORE, VTUNE_P_CORE, VTUNE_E_CORE, VTUNE_CORE_COUNT };
 
@@ -36,7 +36,7 @@ extern const char *const vtune_cycles_names[VTUNE_CORE_COUNT];
 /* Appends a cell of a text report as a CSV report would have it: "1,200" as 1200, "5.5%" as 5.5, "3ms" as 3e-3. */
 void vtune_append_plain(struct buffer *out, struct text cell);
 
-/* For reports that have no cycles of their own. */
+/* cpi * instructions, for reports without cycles. */
 struct number vtune_cycles_from(struct number cpi, struct number instructions);
 
 /* hotspots.c: the rows of a hotspots or top-down report */
@@ -45,7 +45,7 @@ extern const struct csv_layout vtune_layout;
 
 struct vtune_rows;
 
-/* For the table's present header. The table outlasts the result. */
+/* A row reader for the current header. `csv` must outlast it. */
 struct vtune_rows *vtune_rows_create(struct input *input, const struct csv *csv);
 void vtune_rows_destroy(struct vtune_rows *rows);
 
@@ -66,16 +66,16 @@ struct vtune_summary;
 struct vtune_summary *vtune_summary_create(struct input *input, struct text line);
 void vtune_summary_destroy(struct vtune_summary *summary);
 
-/* Keeps what the line says. False if it holds no figure that is read. */
+/* Stores the line's figure; false if it has no known one. */
 bool vtune_summary_read(struct vtune_summary *summary, struct text line);
 
-/* Adds what was kept to the selected job, with the CPU time that its table has not listed. */
+/* Adds the stored figures to the selected job, with the CPU time beyond `listed_ns`. */
 void vtune_summary_add(struct vtune_summary *summary, uint64_t listed_ns);
 
 /* A summary as CSV: a depth, a label and a value in each row, with the rows of tables in between. */
 extern const struct csv_layout vtune_summary_layout;
 
-/* Writes the latest row as the text form has it. False for a row of one of those tables. */
+/* Rewrites the latest row as a line of the text summary. False for a table's row. */
 bool vtune_summary_unfold(const struct csv *csv, struct buffer *line);
 
 #endif
