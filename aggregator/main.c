@@ -15,7 +15,7 @@ static const struct scheduler {
     {"SLURM_JOB_NUM_NODES", false}, {"SLURM_NNODES", false},
 };
 
-/* A node's lines follow each other. */
+/* Counts a host file's nodes. A node's lines are adjacent. */
 static size_t count_listed_nodes(const char *path)
 {
     FILE *file = fopen(path, "re");
@@ -28,7 +28,7 @@ static size_t count_listed_nodes(const char *path)
     return count;
 }
 
-/* `known` is from a launcher, which may have no scheduler around it. */
+/* `known` is the launcher's node count; there may be no scheduler. */
 static size_t count_nodes(size_t known)
 {
     enum { NODE_COUNT_MAX = 100000 };

@@ -1,5 +1,5 @@
-/* Findings over time. One begins once it has stood for the settling time, and ends once it has been away for twice as
- * long, so that a figure near its threshold does not make it flap. */
+/* Debounces findings. An alert begins once its finding has lasted the settling time, and ends once it has
+ * been absent twice as long. */
 #ifndef PROTO_ALERTS_H
 #define PROTO_ALERTS_H
 

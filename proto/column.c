@@ -90,7 +90,7 @@ void column_pack(struct packer *packer, const char *key, const uint64_t *values,
 
 enum { SPREAD_OVERRUN = 64 };
 
-/* How the values of a group of two or four are spread, for one pattern of their bits in the mask. */
+/* The byte shuffle that expands two or four values, for one pattern of mask bits. */
 struct pattern {
     sixteen_bytes places, kept;
 };
@@ -120,7 +120,7 @@ static inline sixteen_bytes load_up_to_16(struct text bytes, size_t offset)
     return last;
 }
 
-/* Returns how many bytes of `nonzero` the mask calls for. */
+/* Expands a sparse column into `plain`, with 0 for each clear mask bit. Returns the bytes of `nonzero` needed. */
 __attribute__((always_inline)) static inline size_t spread_groups(struct text mask, struct text nonzero, size_t width,
                                                                   size_t plain_width, unsigned group_size, char *plain)
 {
@@ -141,7 +141,7 @@ __attribute__((always_inline)) static inline size_t spread_groups(struct text ma
     return offset;
 }
 
-/* It writes up to SPREAD_OVERRUN bytes past the last value. */
+/* Expands a sparse column; false if malformed. May write SPREAD_OVERRUN bytes past the end. */
 VECTORISED static bool spread_sparse(struct text mask, struct text nonzero, size_t count, size_t width,
                                      size_t plain_width, char *plain)
 {
@@ -155,7 +155,7 @@ static struct text decompress(struct buffer *space, struct checker *checker, con
 {
     size_t packed_width = (size_t)check_int(checker, value, "width", 1, 8, REQUIRED);
     size_t width = column_width_for(UINT64_MAX >> (64 - 8 * packed_width));
-    /* All at once, so that earlier columns stay where they are. Pages that are never written cost nothing. */
+    /* Reserve once, so that earlier columns never move. Untouched pages cost nothing. */
     if (!space->length)
         buffer_reserve(space, BATCH_UNPACKED_MAX + SPREAD_OVERRUN);
     if (count > (BATCH_UNPACKED_MAX - space->length) / width) {

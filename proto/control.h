@@ -5,11 +5,11 @@
 #include "base/clock.h"
 #include "proto/batch.h"
 
-/* An agent is never silent for longer, and gives up a connection on which it has heard nothing for longer. */
+/* An agent's longest silence, and how long it waits for a silent aggregator. */
 #define PING_INTERVAL_NS (2 * SECOND_NS)
 #define SILENCE_LIMIT_NS (10 * SECOND_NS)
 
-/* The longest that an aggregator asks a live agent to leave between batches, and to be silent for. */
+/* The longest batch interval that an aggregator asks for. */
 #define BATCH_INTERVAL_MAX_NS (3 * SECOND_NS)
 
 enum message_type {
@@ -96,7 +96,7 @@ void refusal_pack(struct buffer *frame, const struct refusal *refusal);
 int open_read(const msgpack_object *message, struct open *open, struct error *error);
 int64_t check_clock(struct checker *checker, const msgpack_object *message);
 
-/* The aggregator has proved its key, so these do not check what it says. */
+/* These skip validation: the aggregator is authenticated. */
 struct ack ack_read(const msgpack_object *message);
 struct opened opened_read(const msgpack_object *message);
 struct found found_read(const msgpack_object *message);

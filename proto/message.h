@@ -105,7 +105,7 @@ void pack_double(struct packer *packer, const char *key, double value);
 void pack_rounded(struct packer *packer, const char *key, double value);
 void pack_copy(struct packer *packer, const char *key, const msgpack_object *value);
 
-/* Holds the tree of one document at a time, and keeps its memory for the next. All zeros is a new one. */
+/* Holds one parsed document at a time, reusing its memory. Zero-initialize. */
 struct unpacker {
     msgpack_zone *zone;
     msgpack_object root;

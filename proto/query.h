@@ -4,7 +4,7 @@
 
 #include "proto/message.h"
 
-/* Asks for the window that the aggregator uses for the present. The snapshot gives that window's real name. */
+/* The aggregator's default live window. The snapshot gives its real name. */
 #define RECENT_WINDOW "recent"
 
 /* All zeros asks for everything, over the whole of every job. */
@@ -27,7 +27,7 @@ struct query {
 void query_pack(struct buffer *frame, const struct query *query);
 int query_read(const msgpack_object *message, struct query *query, struct error *error);
 
-/* For the names and states of jobs, or of one. It matches no node, so it is quick for jobs of any size. */
+/* A query for job names and states only. It matches no node, so it is always quick. */
 static inline struct query query_of_states(struct text job)
 {
     return (struct query){.job = job, .node = TEXT("\n"), .top = 1, .is_brief = true};

@@ -42,8 +42,7 @@ static inline bool category_is_waiting(enum category category)
 enum site_kind { SITE_FUNCTION, SITE_LOOP, SITE_REGION, SITE_KERNEL, SITE_KIND_COUNT };
 extern const char *const site_kind_names[SITE_KIND_COUNT];
 
-/* A record on such a site adds to no total. The source also gives a loop's time to its function, and a region's time is
- * that on the clock, in which the thread may have run any function or none. */
+/* Loops and regions add to no total: a loop's time is also in its function, and a region's is wall time. */
 static inline bool site_is_detail(enum site_kind kind)
 {
     return kind == SITE_LOOP || kind == SITE_REGION;
@@ -60,7 +59,7 @@ static inline bool site_is_detail(enum site_kind kind)
 /* The site of this name, with no module and no key, holds a category's time that is not listed by name. */
 #define OTHER_SITE_NAME "(other)"
 
-/* Of a loop's own code, without the loops inside it. All zeros is unknown. */
+/* A loop's instruction counts, without inner loops. All zeros is unknown. */
 struct instruction_mix {
     uint32_t all;
     uint32_t floating;    /* of those, floating-point arithmetic */
@@ -151,7 +150,7 @@ struct loss {
     struct text job; /* empty if it belongs to no one job */
 };
 
-/* Stands for all causes past the number that are kept apart. */
+/* The cause for losses past the limit on distinct causes. */
 #define OTHER_CAUSES "other causes"
 
 /* Each writes or reads its fields within a map, so that batches and checkpoints can add their own. Texts are cut to the

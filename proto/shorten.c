@@ -9,8 +9,8 @@
 enum {
     TEMPLATE_DEPTH_KEPT = 3,
     IDENTIFIER_LENGTH_MAX = 64, /* of those that people write */
-    PEERS_MAX = 16,             /* look-alikes that a name is told from */
-    WORDS_MAX = 256             /* words of a name that are tried for it */
+    PEERS_MAX = 16,             /* similar names to compare */
+    WORDS_MAX = 256             /* words to try per name */
 };
 
 static bool is_word_byte(char byte)
@@ -68,7 +68,7 @@ static void salvage_mangled(struct buffer *out, struct text rest, uint64_t templ
     }
 }
 
-/* Where a name turns into a mangled one that was cut short: at its start, or as MAQAO leaves it, at its arguments. */
+/* The truncated mangled part of a name: all of it or, from MAQAO, its template arguments. Empty if none. */
 static struct text mangled_part(struct text name)
 {
     const char *bracket = text_ends_with(name, "...>") ? memchr(name.bytes, '<', name.length) : NULL;
@@ -115,7 +115,7 @@ static int nesting_change(struct text token)
     return strchr("<({[", token.bytes[0]) ? 1 : strchr(">)}]", token.bytes[0]) ? -1 : 0;
 }
 
-/* What follows the bracket that starts `rest` and all up to its partner. */
+/* Skips the bracketed group that starts `rest`. */
 static struct text after_brackets(struct text rest)
 {
     int depth = 0;
@@ -127,8 +127,8 @@ static struct text after_brackets(struct text rest)
     return rest;
 }
 
-/* Without the return type, the parameters and the scopes of template arguments, and with `…` for arguments that lie
- * deeper than `depth_kept`. */
+/* Writes the name without return type, parameters or argument scopes; template arguments deeper than
+ * `depth_kept` become `…`. */
 static void write_outline(struct buffer *out, struct text name, int depth_kept)
 {
     size_t word_start = out->length = 0;
@@ -199,7 +199,7 @@ void name_shorten(struct buffer *out, struct text name, size_t width)
 {
     struct buffer readable = {.budget = out->budget};
     write_readable(&readable, name);
-    /* What is salvaged of template arguments is good for telling names apart, but is not the arguments. */
+    /* Salvaged template arguments are inexact, and only good for telling names apart. */
     if (mangled_part(name).length) {
         struct buffer outline = {.budget = out->budget};
         write_outline(&outline, buffer_text(&readable), 0);
@@ -241,8 +241,8 @@ static bool has_word(struct text name, struct text wanted)
     return word.length;
 }
 
-/* Of the words in which the name differs from a peer, the first that the fewest peers have anywhere. Empty if the peers
- * all have the very same name. */
+/* The word that best tells the name from its peers: the first that the fewest of them contain.
+ * Empty if all are identical. */
 static struct text telling_word(struct text name, const struct text *peers, size_t peer_count)
 {
     struct text best = TEXT(""), rest = name, peer_rests[PEERS_MAX];

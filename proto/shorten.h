@@ -9,8 +9,8 @@
  * name that was cut short, so that no demangler takes it, is read as far as it goes. */
 void name_shorten(struct buffer *out, struct text name, size_t width);
 
-/* The same for the names of one list, into as many buffers, so that no two come out alike: each gets a word that the
- * others lack, or failing that a number. */
+/* Shortens a list of names into `outs`, keeping them distinct: look-alikes get a distinguishing word,
+ * or else a number. */
 void names_shorten(struct buffer *outs, const struct text *names, size_t count, size_t width);
 
 #endif

@@ -61,7 +61,7 @@ static bool is_empty(const char *dir)
     return count <= 2;
 }
 
-/* A directory that holds other things, such as a home, keeps its mode: the files that we put there are private. */
+/* Refuses a directory that others own or can write to. Only an empty one is changed to mode 0700. */
 static int make_private(const char *dir, struct error *error)
 {
     struct stat status;
@@ -117,7 +117,7 @@ int state_for_daemon(const struct state_options *options, const char *scheduled_
     return state_for_run(options, *scheduled_job ? scheduled_job : "default", state, error);
 }
 
-/* Room for the lock, the keys and the endpoint file, each in a block of its own. Only a write finds a full quota. */
+/* Tests for room for the lock, keys and endpoint file. Only a write detects a full quota. */
 static int try_writing(const char *dir, struct error *error)
 {
     enum { PROBE_COUNT = 3 };
@@ -186,7 +186,7 @@ void state_name_lone_run(const char *job, char name[NAME_MAX])
     snprintf(name, NAME_MAX, "%.64s.%s-%d", job, when, (int)getpid());
 }
 
-/* The endpoint is written once a start, whereas the checkpoint changes as long as a job runs. */
+/* The start time: the endpoint file's mtime, or else the checkpoint's. */
 static bool find_start(const char *dir, int64_t *started_ns)
 {
     static const char *const markers[] = {ENDPOINT_FILE, CHECKPOINT_FILE};

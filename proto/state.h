@@ -45,13 +45,13 @@ int state_remove(const char *dir);
 /* A name for a run that has no launcher: `job` and a dot, then the time and the process. */
 void state_name_lone_run(const char *job, char name[NAME_MAX]);
 
-/* For a viewer, which without options takes the newest. */
+/* For a viewer; the default is the newest directory. */
 int state_for_viewer(const struct state_options *options, struct state *state, struct error *error);
 
 /* Whether an aggregator runs there or has left its checkpoint. */
 bool state_is_directory(const char *path);
 
-/* Of the processes that share a directory, false for all but the first to claim `what`, on whichever node. */
+/* True only for the first process, on any node, to claim `what` in `dir`. */
 bool state_claim(const char *dir, uint64_t what);
 
 struct state_entry {

@@ -75,7 +75,7 @@ static bool has_right_checksum(FILE *file, uint64_t size)
     return get_number(file, &checksum) && checksum == XXH3_64bits_digest(&hash);
 }
 
-/* Leaves the reader at the first entry. */
+/* Checks the header and checksum, and seeks to the first entry. */
 static int verify(struct reader *reader, struct error *error)
 {
     char magic[sizeof MAGIC] = "";

@@ -28,7 +28,7 @@ int checkpoint_write(const struct checkpoint *checkpoint, const struct image *im
 /* Removes from the archive what nothing refers to. Only right after the last model_save has been written. */
 void checkpoint_sweep(const struct checkpoint *checkpoint);
 
-/* Also after a failure to open. */
+/* Safe after a failed open. */
 void checkpoint_close(struct checkpoint *checkpoint);
 
 #endif

@@ -8,7 +8,7 @@ struct keys {
     struct key server_key, server_secret, client_key, client_secret;
 };
 
-/* From the directory's file `keys`, which is made if there is none, so that copies of the endpoint file stay good. */
+/* Reads the file `keys`, or creates it. Keys persist so that copied endpoint files stay valid. */
 int keys_load(const char *directory, struct keys *keys, struct error *error);
 
 #endif

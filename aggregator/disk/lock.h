@@ -27,7 +27,7 @@ int lock_take(struct lock *lock, const char *directory, struct error *error);
 /* Whether the directory's lock has a living owner. It writes nothing, so it judges age by this machine's clock. */
 bool lock_is_held(const char *directory);
 
-/* Shows that the owner lives. False if another has taken over, or the directory is gone. Any thread may call it. */
+/* Touches the lock file. False if the lock was lost, or the directory is gone. Thread-safe. */
 bool lock_renew(const struct lock *lock);
 
 void lock_release(struct lock *lock);

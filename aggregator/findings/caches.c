@@ -11,10 +11,10 @@
 #define BOTTLENECK_FROM 0.25   /* of the busiest channel's count under any counter */
 enum { KERNEL_COUNT_MAX = 2 }; /* for each kind of finding */
 
-/* For each dispatch. Its arguments and instructions cause a few reads, but every atomic is the program's own. */
+/* Minimums per dispatch. Its arguments and code cause a few reads, but every atomic is the program's own. */
 enum { REQUESTS_MIN = 1000, ATOMICS_MIN = 32 };
 
-/* Stall counters only follow these, so they are not checked. Of equally skewed counters, the first is named. */
+/* Request counters; stall counters only mirror them. Of equally skewed ones, the first is named. */
 static const struct request {
     const char *name, *noun;
     double count_min;
@@ -60,7 +60,7 @@ static struct buffer *add_finding(const struct candidate *candidate, enum findin
     return text;
 }
 
-/* The count of the hottest channel in a dispatch; 0 if the counter has no channels. */
+/* Fills `channels`, and returns the hottest one's count per dispatch; 0 if there are none. */
 static double read_channels(const struct candidate *candidate, const struct request *request, struct channels *channels)
 {
     uint32_t counter = catalog_find_counter(candidate->sums->catalog, request->name);
@@ -121,7 +121,7 @@ static void check_channels(const struct candidate *candidate)
         report_hot_channel(candidate, worst, &channels);
 }
 
-/* A ratio whose second input counts requests; NAN if they are too few to matter. */
+/* The named metric; NAN if its second input is under `count_min` per dispatch. */
 static double metric_named(const struct candidate *candidate, const char *name, double count_min)
 {
     struct subtotal inputs[METRIC_INPUT_COUNT_MAX];

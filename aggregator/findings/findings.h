@@ -36,7 +36,7 @@ void findings_free(struct analysis *analysis);
 #define DECLARE_FINDER(suffix, name, finder) void finder(struct analysis *analysis);
 FINDING_KINDS(DECLARE_FINDER)
 
-/* Adds a finding, whose sentence the caller writes into the buffer. That is valid until the next call. */
+/* Adds a finding. Returns the buffer for its sentence, valid until the next call. */
 struct buffer *analysis_add(struct analysis *analysis, enum finding_kind kind, uint64_t subject);
 
 /* Gives the last finding its saving, and ends its sentence: "; evening it out saves up to 3.10 s (5%)". */

@@ -30,7 +30,7 @@ static bool is_serial(const struct rollup *rollup, const struct site_spread *spr
     return spread->imbalance >= SERIAL_FROM * workers / (in_each_process ? processes : 1);
 }
 
-/* Bounds every saving by a worker's mean idle time, since opposite imbalances in two functions cancel out. */
+/* A worker's mean idle time. It caps every saving, since imbalances in two functions can cancel out. */
 static double mean_idle_time(const struct analysis *analysis)
 {
     const struct rollup *rollup = analysis->rollup;

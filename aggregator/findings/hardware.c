@@ -11,7 +11,7 @@
 #define STARVED_BELOW 0.75
 #define COVERED_MIN_NS (2 * SECOND_NS) /* anything shorter is mostly start-up */
 
-/* For how long threads were ready to run and had no CPU, over how long they ran. */
+/* Run-queue wait divided by running time. */
 static double queued_ratio(const struct rollup *rollup)
 {
     uint32_t counter = catalog_find_counter(&rollup->job->catalog, "runqueue_ns");

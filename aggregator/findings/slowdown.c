@@ -61,7 +61,7 @@ static struct pace_step *step_at(struct pace *pace, int64_t from_ns)
     return &pace->steps.items[index];
 }
 
-/* Returns the sum of the amounts. */
+/* Fills `pace->steps` with the progress in each time step, and returns the total. */
 static double read_steps(struct pace *pace, const struct rollup *rollup, const struct measure *measure)
 {
     double total = 0;

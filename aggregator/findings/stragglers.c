@@ -9,7 +9,7 @@ static enum processor processor_of(enum level level)
     return level == LEVEL_DEVICE ? PROCESSOR_GPU : PROCESSOR_CPU;
 }
 
-/* What the heaviest has above the mean; 0 if that is little, or may be noise. */
+/* The heaviest member's load above the mean; 0 if small, or possibly noise. */
 static double excess_at(const struct analysis *analysis, enum level level)
 {
     const struct rollup *rollup = analysis->rollup;

@@ -1,4 +1,4 @@
-/* Stored forms, the ended jobs that were moved to disk to make room, and the index of them that stays in memory. */
+/* Images (serialized models and jobs), and the archive: ended jobs on disk, indexed in memory. */
 #ifndef AGGREGATOR_MODEL_ARCHIVE_H
 #define AGGREGATOR_MODEL_ARCHIVE_H
 
@@ -28,7 +28,7 @@ struct loaded_job {
 };
 image_reader job_load;
 
-/* The ledger's cause for those. */
+/* The ledger's cause for skipped data. */
 #define SKIPPED_CAUSE "a newer perfweir stored data of a kind that this one leaves out"
 
 /* Numbered files. A number is written once, though a crash can leave a file behind that is then written again. */
@@ -46,7 +46,7 @@ struct archived_job {
     bool was_read; /* since the model was loaded */
 };
 
-/* `files` may be NULL; then nothing can be put. */
+/* With NULL `files`, no job can be archived. */
 struct archive;
 struct archive *archive_create(struct budget *budget, const struct archive_files *files);
 void archive_destroy(struct archive *archive);
@@ -61,7 +61,7 @@ int archive_get(const struct archive *archive, const struct archived_job *archiv
                 struct error *error);
 void archive_remove(struct archive *archive, struct archived_job *archived);
 
-/* For a loader. The archive owns the name from then on. */
+/* Adds a loaded index entry, and takes ownership of its name. */
 void archive_restore(struct archive *archive, struct archived_job archived);
 uint64_t *archive_next_number(struct archive *archive);
 

@@ -13,14 +13,14 @@
 #define LEEWAY_OF_SMALL_SORTED_RUNS 0.55
 #define RELAXED_BELOW 0.15
 
-/* For so long, what an absent agent may still send is worth more than the detail that is evicted to keep its ids. */
+/* How long an absent agent's ids are kept, even at the cost of evicting detail. */
 #define RETURN_AWAITED_NS (3600 * SECOND_NS)
 
 #define ALL SIZE_MAX
 
 enum { MANY_NODES = 64, VERY_MANY_NODES = 1024, SMALL_NODE_DIVISOR = 256, WEIGHED_NODES = 256 };
 
-/* Each gives up more than the one before. Checkpoints store a job's index here. downsample.h explains the limits. */
+/* Eviction levels, mildest first. Checkpoints store a job's index here. downsample.h explains the limits. */
 static const struct level {
     size_t hot_sites;       /* so many CPU sites, and so many kernels, keep their detail */
     unsigned error_divisor; /* 256 and up lists every site above 1% */
@@ -77,7 +77,7 @@ size_t model_thread_capacity(size_t limit, size_t node_count)
     return (size_t)(share * (double)limit) / BYTES_PER_THREAD;
 }
 
-/* Each sorted run counts equally, so that a site which has just turned hot ranks with one that was hot for a week. */
+/* Adds the sites' weights to `heats`. Sorted runs count equally, so a newly hot site ranks with an old one. */
 static void add_heat(const struct catalog *catalog, const struct sorted_run *sorted_run, double *heats)
 {
     struct site_entry **entries = catalog->sites.items;
@@ -93,7 +93,7 @@ static void add_heat(const struct catalog *catalog, const struct sorted_run *sor
     tally_free(&weights);
 }
 
-/* A large job is judged by a sample of its nodes, this far apart. */
+/* The stride at which a large job's nodes are sampled. */
 static size_t sampling_stride(const struct job *job)
 {
     return (job->nodes.count / WEIGHED_NODES) | 1;
@@ -360,8 +360,8 @@ static size_t size_of_small_sorted_runs(const struct eviction *eviction)
     return total;
 }
 
-/* Starts on the next level before it is pressing, since the sweep then has time. A checkpoint holds the level, but not
- * the rule that follows from it. */
+/* Raises the job's eviction level early, so the sweep has time, or resets it. Also rebuilds the rule,
+ * which checkpoints omit. */
 static void review_rule(struct eviction *eviction, struct job *job, bool has_image, int64_t now_ns)
 {
     job->evict_level = MIN(job->evict_level, COUNT_OF(levels));
@@ -448,7 +448,7 @@ bool eviction_run(struct eviction *eviction, bool has_image, int64_t now_ns)
     if (eviction_is_above(eviction, EVICT_DOWN_TO))
         eviction_give_up_on_agents(eviction, now_ns, RETURN_AWAITED_NS);
     archive_jobs(eviction);
-    /* Closing the slices is often enough to go on with, and detail once lost does not come back. */
+    /* Closing the slices often frees enough, and evicted detail never comes back. */
     if (eviction_is_above(eviction, EVICT_SOON_ABOVE))
         evict_largest_jobs(eviction, now_ns);
     if (hasten_sweep(eviction))

@@ -1,7 +1,7 @@
-/* Keeps the model within its budget, by giving up detail and never a total.
+/* Keeps the model within its budget by dropping detail, never a total.
  *
- * What the model stores may use EVICT_ABOVE of the budget. The rest is for temporary copies, each of which can be as
- * large as its original: a merged sorted run, an image, the rollup behind a snapshot. */
+ * Stored data may use EVICT_ABOVE of the budget. The rest is for temporary copies, each up to the size of
+ * its original: a merged sorted run, an image, a rollup. */
 #ifndef AGGREGATOR_MODEL_EVICTION_H
 #define AGGREGATOR_MODEL_EVICTION_H
 
@@ -22,17 +22,17 @@ struct eviction *eviction_create(struct budget *budget, job_list *jobs, struct s
 
 bool eviction_is_above(const struct eviction *eviction, double share);
 
-/* Evicts if it is time to, and returns whether it did. What can go without any loss goes first. */
+/* Evicts if over the threshold, lossless steps first. Returns whether it did. */
 bool eviction_run(struct eviction *eviction, bool has_image, int64_t now_ns);
 
-/* Ends the streams of agents that are disconnected and have been silent for that long, since a stream keeps its job and
- * its ids in memory. An agent that comes back afterwards starts afresh. Returns whether there were any. */
+/* Ends the streams of disconnected agents silent for `silent_ns`, since a stream pins its job and ids.
+ * Such an agent starts afresh if it returns. Returns whether any ended. */
 bool eviction_give_up_on_agents(struct eviction *eviction, int64_t now_ns, int64_t silent_ns);
 
 /* True if the last eviction left the model above REFUSE_ABOVE, so that new streams, jobs and nodes are refused. */
 bool eviction_has_failed(const struct eviction *eviction);
 
-/* Evicts from a job whose sites, or one of whose nodes' threads, use half of the `count_max` numbers that keys have. */
+/* Evicts from the job once its sites, or the node's threads, use half of the `count_max` numbers. */
 void eviction_free_numbers(struct eviction *eviction, struct job *job, const struct node *node, size_t count_max,
                            int64_t now_ns);
 

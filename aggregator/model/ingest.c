@@ -31,7 +31,7 @@ static struct site read_site(struct checker *checker, const msgpack_object *map,
     return site;
 }
 
-/* Returns how many ids there are after the list. Ids have no gaps, so a table need only check its largest. */
+/* Validates a list of names, and returns the new id count. Ids have no gaps. */
 static size_t check_names(struct checker *checker, const msgpack_object *list, enum name_kind kind, size_t count)
 {
     each_item (item, list) {
@@ -66,7 +66,7 @@ static void check_unit(struct batch *batch, const struct part *part)
                    TEXT_ARGS(part->job), TEXT_ARGS(unit), TEXT_ARGS(part->unit));
 }
 
-/* Brings the job back from the archive, and sees that there is room for what is new. */
+/* Restores the job if archived, and fails the batch if there is no room. */
 static void check_room(struct batch *batch, const struct part *part)
 {
     struct checker *checker = &batch->checker;
@@ -158,7 +158,7 @@ static uint32_t define_site(struct id_map *ids, struct site site)
     return site_ref(catalog, number, site.category == CATEGORY_OPENMP || is_openmp_body(site.name));
 }
 
-/* Returns the number, or the site ref, that the id stands for from now on. */
+/* Registers a name, and returns its number or site ref. */
 static uint32_t define(struct batch *batch, struct id_map *ids, enum name_kind kind, const msgpack_object *map)
 {
     struct job *job = ids->job;

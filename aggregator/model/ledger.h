@@ -4,7 +4,7 @@
 
 #include "proto/records.h"
 
-/* `{.budget = budget}` is a clean one. */
+/* Initialize as `{.budget = budget}`. */
 struct ledger {
     struct budget *budget;
     struct wide records;

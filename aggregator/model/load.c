@@ -341,7 +341,7 @@ static void load_stream(struct loader *loader, const msgpack_object *item)
         stream_table_add_alias(loader->model->streams, loader->stream, as_uint(alias, 0));
 }
 
-/* Also turns a stored site ref into the form that ingest uses. */
+/* Validates a stored id's number, and converts a site ref to ingest's form. */
 static bool accept_number(struct id_map *ids, enum name_kind kind, uint32_t *number)
 {
     const struct catalog *catalog = &ids->job->catalog;

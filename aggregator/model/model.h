@@ -31,7 +31,7 @@ struct model_stream {
     bool ended;
     bool wants_renewal; /* some of its ids stand for (other) now, so the agent should forget them all */
 
-    uint64_t session;  /* of the agent that sends it */
+    uint64_t session;  /* of the sending agent */
     bool resumable;    /* is remembered after its end, so that the same file adds nothing twice */
     int64_t heard_ns;  /* the agent is late after 5 s of silence, and gone after 60 s */
     bool disconnected; /* the agent is gone already; true of every stream of a loaded model */
@@ -40,7 +40,7 @@ struct model_stream {
 
 struct model_stream *model_find_stream(struct model *model, struct text key);
 
-/* The stream that last gave this key as an alias, or else the one whose own key it is. */
+/* Finds a stream by alias, or else by its own key. */
 struct model_stream *model_resolve_stream(struct model *model, struct text key);
 
 /* Finds or makes a stream, and reopens it if it had ended. NULL if there is no room for another. */
@@ -60,7 +60,7 @@ void model_drop_stream(struct model *model, struct model_stream *stream, int64_t
 int model_apply(struct model *model, struct model_stream *stream, const struct batch_header *header,
                 const msgpack_object *message, int64_t now_ns, struct error *error);
 
-/* For what the server itself turns away. */
+/* Records a loss in the ledger. */
 void model_note_loss(struct model *model, struct loss loss);
 
 /* Something that every viewer should know, such as that checkpoints fail. NULL clears it. Never saved. */
@@ -81,7 +81,7 @@ size_t model_thread_capacity(size_t limit, size_t node_count);
 
 struct image *model_save(struct model *model, int64_t now_ns);
 
-/* Whether the state that was saved or loaded last refers to this file of the archive, or the present state does. */
+/* Whether the model, or its last checkpoint, refers to this archive file. */
 bool model_needs_archived(const struct model *model, uint64_t number);
 
 /* Fills a new model, which keeps its own windows unless it was made with none, and gives the time of the save. After

@@ -1,4 +1,4 @@
-/* The records of a batch into rows. */
+/* Turns a batch's records into rows. */
 #include "aggregator/model/state.h"
 #include "aggregator/query/metrics.h"
 #include "base/vector.h"
@@ -12,7 +12,7 @@ struct class_sums {
     struct write_buffer *write_buffer;
     uint64_t scale;
     int64_t to_ns;
-    uint64_t trace_ns; /* so little is no sign of life, since even polling runs some code that counts as work */
+    uint64_t trace_ns; /* less time than this is ignored, since even polling does a little work */
     uint32_t threads[SLOT_COUNT];
     uint64_t sums[SLOT_COUNT][SLOT_SUM_COUNT];
 };
@@ -154,7 +154,7 @@ static void add_summaries(struct write_buffer *write_buffer, const struct resolv
         uint64_t total_key = row_key(ROW_SITE_TOTAL, site, 0, 0);
         write_buffer_add(write_buffer, total_key, TOTAL_WEIGHT, weight_at(table, row));
         bool is_stated = column_at_or(table->columns[COLUMN_THREADS], row, 0) > 0;
-        /* A spread is shown where this comes to exactly 1, so weight without one counts for two. */
+        /* A stated spread is shown only if this lane sums to 1, so weight without one adds 2. */
         if (is_stated || weight_at(table, row))
             write_buffer_add(write_buffer, total_key, TOTAL_STATED_SPREADS, is_stated ? 1 : 2);
         for (uint32_t lane = 0; is_stated && lane < STATED_LANE_COUNT; lane++)

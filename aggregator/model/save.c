@@ -7,7 +7,7 @@
 #define ENTRY_SIZE_USUAL (16 * KIB)
 
 struct image_entry {
-    struct sorted_run *sorted_run; /* or else: */
+    struct sorted_run *sorted_run; /* if NULL: */
     char *bytes;
     size_t size;
 };

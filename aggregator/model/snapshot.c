@@ -14,7 +14,7 @@ static const struct id_map *ids_to_show(const struct stream_entry *entry, const 
     return NULL;
 }
 
-/* Returns how many of the query's agents have gone that may have held data which exists nowhere else. */
+/* Updates agent states, and counts the query's gone agents that may have held unsent data. */
 static size_t note_agent_states(struct model *model, const struct query *query, int64_t now_ns)
 {
     size_t gone_count = 0;
@@ -73,7 +73,7 @@ static void pack_agents(struct packer *packer, const struct model *model, const 
     ranking_free(&ranking);
 }
 
-/* In memory or in the archive. */
+/* A job in memory or in the archive. */
 struct chosen_job {
     struct job *job;
     struct archived_job *archived;
@@ -100,7 +100,7 @@ static int most_wanted_first(const void *left, const void *right)
     return order ? order : oldest_first(right, left);
 }
 
-/* Live views repeat their query of a window, so that does not read archived jobs from disk unless it names one. */
+/* Picks the query's jobs. Window queries repeat often, so they skip archived jobs unless one is named. */
 static struct choice choose_jobs(const struct model *model, const struct query *query, size_t count_max)
 {
     struct choice choice = {0};

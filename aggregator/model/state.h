@@ -29,7 +29,7 @@ struct model {
     size_t image_count;
 
     size_t number_count_max; /* of a job's sites, and of a node's threads; tests lower it */
-    struct buffer columns;   /* what those of one batch unpack to */
+    struct buffer columns;   /* a batch's decompressed columns */
 };
 
 /* Evicts until the model is well within its budget. */

@@ -48,7 +48,7 @@ struct id_map *stream_find_ids(const struct stream_entry *entry, struct text job
 struct id_map *stream_add_ids(struct stream_entry *entry, struct job *job, struct node *node);
 void stream_forget_ids(struct stream_entry *entry);
 
-/* An empty note leaves the old one. */
+/* Stores the position and, unless empty, the note. */
 void stream_keep_position(struct stream_entry *entry, struct text position, struct text note);
 void stream_mark_ended(struct stream_entry *entry, int64_t now_ns);
 enum agent_state stream_state(const struct stream_entry *entry, int64_t now_ns);

@@ -1,4 +1,4 @@
-/* The counters of one thread, site, kernel, device or job over a span, and what follows from them. */
+/* The counters of one thread, site, kernel, device or job over a span, and derived metrics. */
 #ifndef AGGREGATOR_QUERY_COUNTER_SUMS_H
 #define AGGREGATOR_QUERY_COUNTER_SUMS_H
 
@@ -15,7 +15,6 @@ size_t counter_sums_size_max(const struct catalog *catalog);
 
 void counter_sums_add(struct counter_sums *sums, uint32_t column, enum counter_lane lane, struct wide value);
 
-/* A row of a site's, a kernel's or the job's counter. */
 void counter_sums_add_row(struct counter_sums *sums, const struct row *row);
 void counter_sums_free(struct counter_sums *sums);
 
@@ -37,7 +36,7 @@ static inline double subtotal_value(const struct subtotal *subtotal)
 /* `calls` is how many dispatches there were, or 0 on a CPU. */
 struct subtotal counter_total(const struct counter_sums *sums, uint32_t counter, double calls);
 
-/* Of the counter of this name that is averaged and not summed; NAN if there is none. */
+/* The value of an averaged (not summed) counter; NAN if absent. */
 double counter_mean(const struct counter_sums *sums, const char *name);
 
 struct channels {
@@ -48,7 +47,7 @@ struct channels {
     double sum, skew; /* the skew is NAN if all are 0 */
 };
 
-/* False if the subtotal has none. */
+/* Fills in the per-channel totals; false if there are none. */
 bool counter_channels(const struct counter_sums *sums, const struct subtotal *subtotal, struct channels *channels);
 
 /* Chooses a metric's inputs so that they come from the same dispatches. */

@@ -1,4 +1,4 @@
-/* The counters of the rows of one list. They are added up as they are asked for, as many rows at a time as fit. */
+/* Counter sums for the rows of one list, computed on demand, as many rows at a time as fit. */
 #ifndef AGGREGATOR_QUERY_COUNTER_TABLE_H
 #define AGGREGATOR_QUERY_COUNTER_TABLE_H
 
@@ -14,7 +14,7 @@ enum owner_kind {
     OWNER_ALL_GPUS
 };
 
-/* `{rollup, kind}` is an empty one. */
+/* Initialize as `{rollup, kind}`. */
 struct counter_table {
     const struct rollup *rollup;
     enum owner_kind kind;

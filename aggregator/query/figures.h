@@ -12,7 +12,7 @@
 #include "aggregator/query/spread.h"
 #include "base/keyed.h"
 
-/* The rest of the weight is waiting. */
+/* Weight that is not useful is waiting. */
 struct usage {
     struct wide weight, useful;
 };
@@ -154,7 +154,7 @@ static inline bool rollup_is_by_thread(const struct rollup *rollup)
     return rollup->query->has_rank || rollup->query->has_tid;
 }
 
-/* Analyses that need a second pass over a node read only an even sample of a large job's nodes, and its slowest. */
+/* Whether second-pass analyses read this node: in a large job, only an even sample and the slowest. */
 static inline bool rollup_examines(const struct rollup *rollup, size_t node)
 {
     enum { SAMPLE_SIZE = 128 };
@@ -178,7 +178,7 @@ static inline const struct device_entry *rollup_device(const struct rollup *roll
     return &node->node->devices.items[index - node->first_device];
 }
 
-/* NULL for a site that has none. */
+/* NULL if the site has no figures. */
 static inline const struct site_figures *rollup_figures(const struct rollup *rollup, uint32_t site)
 {
     uint32_t index = rollup->site_indices[site];

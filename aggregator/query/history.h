@@ -18,7 +18,7 @@ struct history {
     double balance, even_balance;     /* the sum of the steps' means over the sum of their maxima */
 };
 
-/* As rollup_build. For a brief query the history has no steps. The caller frees `steps`. */
+/* Runs rollup_build and returns the history, empty for a brief query. The caller frees `steps`. */
 struct history rollup_with_history(struct rollup *rollup, const struct job *job, const struct query *query,
                                    struct span span);
 

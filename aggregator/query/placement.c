@@ -60,7 +60,7 @@ const struct residency *placement_group_end(const struct placement *placement, c
     return residency;
 }
 
-/* A core's hardware threads are taken to be busy at different times, as far as they can. */
+/* Mean busy cores, assuming that a core's hardware threads overlap as little as possible. */
 static double busy_cores_of(const struct placement *placement, double covered_ns)
 {
     double busy = 0, weight;

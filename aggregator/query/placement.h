@@ -11,7 +11,7 @@ struct residency {
     double weight;
 };
 
-/* `{rollup}` is a new one, which serves for one node after another. */
+/* Initialize as `{rollup}`; reusable across nodes. */
 struct placement {
     const struct rollup *rollup;
     struct merge merge;
@@ -19,7 +19,7 @@ struct placement {
     double weight;
 };
 
-/* False if nothing is known, or if part of the span has lost it. */
+/* Loads the node's residencies. False if unknown or partly evicted. */
 bool placement_read(struct placement *placement, const struct node_figures *node);
 void placement_free(struct placement *placement);
 

@@ -11,7 +11,7 @@ struct ranked {
     uint64_t number; /* of equal scores, the lower comes first */
 };
 
-/* `{budget, limit}` is an empty one. */
+/* Initialize as `{budget, limit}`. */
 struct ranking {
     struct budget *budget;
     size_t limit;

@@ -30,7 +30,7 @@ static bool wants_node(const struct query *query, const struct node *node)
     return has_wanted;
 }
 
-/* The caller has reserved room for its threads. */
+/* The caller has reserved room for the node's threads. */
 static struct node_figures *add_node(struct rollup *rollup, const struct node *node)
 {
     uint32_t index = (uint32_t)rollup->nodes.count;

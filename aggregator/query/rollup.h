@@ -4,15 +4,15 @@
 
 #include "aggregator/query/figures.h"
 
-/* Is called for each node once its threads are counted, while its sorted runs are still in the cache. */
+/* Called per node once its threads are counted, while its sorted runs are in cache. */
 typedef void node_visitor(void *context, const struct node_figures *node);
 
 /* The job's slices must be closed, and stay unchanged until rollup_free. `visit` may be NULL. */
 void rollup_build(struct rollup *rollup, const struct job *job, const struct query *query, struct span span,
                   node_visitor *visit, void *context);
 
-/* If the query names sites, leaves threads, ranks, nodes and devices with their time in those alone, all of it counted
- * as useful. The figures of the job as a whole are invalid afterwards. */
+/* If the query names sites, restricts thread, rank, node and device times to those sites, all counted as
+ * useful. Job-wide figures are invalid afterwards. */
 void rollup_focus(struct rollup *rollup);
 void rollup_free(struct rollup *rollup);
 

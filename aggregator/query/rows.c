@@ -171,7 +171,7 @@ static void add_kernel_range(struct row_reader *reader, const struct row *row)
     kernel->inverted_min_ns = MAX(kernel->inverted_min_ns, row_at(row, RANGE_INVERTED_MIN_NS).low);
 }
 
-/* The rows that have no function here are read later, and only for what is listed. */
+/* Kinds with no adder are read later, only for listed items. */
 static void (*const adders[ROW_KIND_COUNT])(struct row_reader *reader, const struct row *row) = {
     [ROW_FACTS] = add_facts,
     [ROW_THREAD_TIME] = add_thread_time,

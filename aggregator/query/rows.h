@@ -4,7 +4,7 @@
 
 #include "aggregator/query/figures.h"
 
-/* `{rollup}` is a new one, which serves for one node after another. */
+/* Initialize as `{rollup}`; reusable across nodes. */
 struct row_reader {
     struct rollup *rollup;
     int64_t covered_until_ns; /* by any node of the job */

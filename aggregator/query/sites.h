@@ -1,4 +1,4 @@
-/* The sites of a rollup: their sums, and the figures that follow. docs/metrics.md has the formulas. */
+/* Per-site sums and derived figures. docs/metrics.md has the formulas. */
 #ifndef AGGREGATOR_QUERY_SITES_H
 #define AGGREGATOR_QUERY_SITES_H
 
@@ -11,7 +11,7 @@ void sites_prepare(struct rollup *rollup);
 /* The figures of a site that has a row in the span. NULL for one that was not chosen. */
 struct site_figures *sites_open(struct rollup *rollup, uint32_t site);
 
-/* `inverse_totals` holds 100 over the total of each of the row's threads, which begin at `first` in the rollup. */
+/* Adds a row to the site's spreads. Lane 0 is thread `first`; `inverse_totals` is 100 / each thread's total. */
 void site_add_threads(struct site_figures *site, const struct row *row, size_t first, const double *inverse_totals,
                       double scale);
 
@@ -21,10 +21,10 @@ bool site_matches(const struct site_entry *entry, const struct query *query);
 /* The functions, or the kernels, that the query wants, as indices into `sites`. */
 struct ranking sites_rank(const struct rollup *rollup, enum processor processor, size_t limit);
 
-/* What the site's true weight may exceed its figure by. */
+/* The most by which the site's weight is understated. */
 struct wide site_error(const struct rollup *rollup, const struct site_figures *site);
 
-/* NAN is unknown. */
+/* Unknown values are NAN. */
 struct site_spread {
     bool known, has_slowest;
     struct wide max;

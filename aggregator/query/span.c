@@ -7,7 +7,7 @@ static bool asks_for_window(const struct query *query)
     return !query->has_from && !query->has_to && query->window.length && !text_is(query->window, "total");
 }
 
-/* `count` for none. */
+/* The window's index, or `windows->count`. */
 static size_t find_window(const struct windows *windows, struct text name)
 {
     int64_t length_ns;

@@ -15,7 +15,7 @@ struct span {
     int64_t from_ns, to_ns;   /* the part of that in which the job ran */
 };
 
-/* Whether the query names a window that there is, or a stretch that runs forwards. */
+/* Fails on an unknown window or a reversed time range. */
 int span_check(const struct windows *windows, const struct query *query, struct error *error);
 
 /* For a query that has passed the check. `now_ns` is on the model's clock. */
@@ -27,7 +27,7 @@ static inline bool span_holds(const struct span *span, const struct slice *slice
     return slice->start_ns >= span->start_ns && slice->reach_ns < span->end_ns;
 }
 
-/* Whether a merged batch lies partly inside. */
+/* Whether a multi-interval batch straddles the span's edge. */
 bool span_cuts(const struct span *span, const struct node *node);
 
 /* Starts a merge of the node's sorted runs in the span, with all the detail that there is. False if there is none. */

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* All zeros has no values. */
+/* Zero-initialize. */
 struct spread {
     double count, mean;
     double squares; /* of the distances from the mean, which stay accurate where the values are large and close */
@@ -53,10 +53,10 @@ struct noise {
 
 struct noise noise_make(double peer_count, double sample_weight);
 
-/* The maximum that even peers would show. Each could have had the weight `possible`, and had `mean`. */
+/* The expected maximum from sampling noise alone. `possible` is the most weight that a peer could have. */
 double noise_usual_max(const struct noise *noise, double mean, double possible);
 
-/* Whether even peers reach such a maximum at least once in a thousand times. */
+/* Whether noise alone reaches `max` at least once in a thousand times. */
 bool noise_explains(const struct noise *noise, double max, double mean, double possible);
 
 #endif

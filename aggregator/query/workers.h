@@ -10,7 +10,7 @@ static inline double useful_share_of_system(double work, double wait)
     return wait > 0 ? work / (work + wait) : 1;
 }
 
-/* Marks the threads that qualify now as workers for good, so that they remain workers while they sleep. */
+/* Marks qualifying threads as workers permanently, even while they sleep. */
 void workers_promote(struct node *node, uint64_t sample_weight);
 
 /* Sets a flag for each thread that is a worker at some time in the span. */

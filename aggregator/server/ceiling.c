@@ -63,8 +63,8 @@ size_t ceiling_pending_limit(const struct ceiling *ceiling, size_t peer_count)
     return ceiling->pending_count_max + MIN(vacant, ceiling->room / PEER_SIZE);
 }
 
-/* Only part of what the model frees goes back to the system, so it gives up four times the excess. That correction does
- * not accumulate, so a fragmented heap cannot drive the limit to nothing. */
+/* The model's byte limit. Freed memory only partly returns to the system, so four times the excess comes off.
+ * This does not accumulate, so fragmentation cannot drive the limit to 0. */
 size_t ceiling_model_limit(const struct ceiling *ceiling, size_t peer_count)
 {
     size_t taken = ceiling->fixed_size + peer_count * PEER_SIZE + 4 * ceiling->excess;

@@ -12,10 +12,10 @@
 
 struct ceiling {
     size_t cap;
-    size_t fixed_size;  /* whatever the number of peers */
+    size_t fixed_size;  /* independent of peer count */
     size_t credit_size; /* that peers may hold without asking */
     size_t pending_count_max, peer_count_max;
-    bool is_short_of_descriptors; /* they set peer_count_max, and not memory */
+    bool is_short_of_descriptors; /* descriptors, not memory, limit the peers */
 
     int gauge;           /* a descriptor that gives the resident size; the owner closes it */
     size_t excess, room; /* of the resident size, over and under 7/8 of the cap, as last measured */
@@ -23,16 +23,16 @@ struct ceiling {
     unsigned trim_countdown;
 };
 
-/* Enough for a job of this many nodes. */
+/* The default --memory for this many nodes. */
 size_t ceiling_default(size_t node_count);
 
-/* Before any other thread starts. Also tunes malloc, and raises the limit on descriptors. */
+/* Call before any thread starts. Also tunes malloc and raises the descriptor limit. */
 void ceiling_init(struct ceiling *ceiling, size_t cap);
 
-/* Measures the resident size. A few times a second. */
+/* Measures the resident size. Call a few times a second. */
 void ceiling_measure(struct ceiling *ceiling);
 
-/* Pending connections may also use the room of peers that have yet to come, so that many agents can connect at once. */
+/* The most pending connections allowed. They may use unfilled peer slots, so many agents can connect at once. */
 size_t ceiling_pending_limit(const struct ceiling *ceiling, size_t peer_count);
 
 size_t ceiling_model_limit(const struct ceiling *ceiling, size_t peer_count);

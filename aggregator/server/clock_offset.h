@@ -10,7 +10,7 @@
 
 #include "base/clock.h"
 
-/* All zeros is a new one. */
+/* Zero-initialize. */
 struct clock_offset {
     int64_t value_ns;
     int64_t read_ns; /* when the last timestamp came; 0 if none has */

@@ -1,8 +1,8 @@
-/* Bounds the bytes of batches that are on their way, however many agents there are.
+/* Flow control: bounds the bytes of batches in flight, however many agents there are.
  *
- * Each agent may send up to a limit, which counts from the start of its connection. It is kept a little ahead while the
- * shared pool lasts. An agent that needs more gives up what it has and queues; for the queue there is always room for
- * one frame of the largest size, so nobody starves. */
+ * Each agent may send up to a limit, counted from the start of its connection and topped up from a shared pool.
+ * An agent that needs more returns its credit and queues. The queue always has room for one frame of the
+ * largest size, so nobody starves. */
 #ifndef AGGREGATOR_SERVER_CREDIT_H
 #define AGGREGATOR_SERVER_CREDIT_H
 
@@ -11,7 +11,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-/* All zeros is a new one. */
+/* One agent's credit. Zero-initialize. */
 struct account {
     uint64_t received, limit;
     uint64_t granted; /* the limit that it last queued for */
@@ -28,17 +28,17 @@ struct credit {
 
 void credit_init(struct credit *credit, size_t pool_size);
 
-/* What it may still send. */
+/* Bytes the agent may still send. */
 size_t credit_held(const struct account *account);
 
-/* A batch has arrived. */
+/* Charges for a received batch. */
 void credit_spend(struct credit *credit, struct account *account, size_t size);
 
 /* Returns the limit, raised if the shared pool has room: to an even share among `account_count`, or to less if its
  * demand is small. Credit cannot be taken back, so the first agents of a large job must not get it all. */
 uint64_t credit_top_up(struct credit *credit, struct account *account, size_t account_count);
 
-/* From 1 to FRAME_SIZE_MAX. */
+/* Returns the account's credit to the pool, and queues it for `size` bytes (1 to FRAME_SIZE_MAX). */
 void credit_want(struct credit *credit, struct account *account, size_t size);
 
 /* Serves the head of the queue and returns it; NULL if there is none, or no room yet. */

@@ -51,7 +51,7 @@ struct finding_hook *finding_hook_create(const char *command, int64_t settle_ns)
     return hook;
 }
 
-/* Its input is a file in memory, so that writing it cannot block on a command that does not read. */
+/* Runs the command for the next event. Its stdin is a memfd, so writing to it cannot block. */
 static void start_next(struct finding_hook *hook)
 {
     size_t length = strcspn(buffer_string(&hook->queue), "\n") + 1;

@@ -10,10 +10,10 @@ struct finding_hook;
 /* Findings are those of RECENT_WINDOW. */
 struct finding_hook *finding_hook_create(const char *command, int64_t settle_ns);
 
-/* On each tick. */
+/* Call each tick: checks findings, runs due commands. */
 void finding_hook_run(struct finding_hook *hook, struct model *model, int64_t now_ns);
 
-/* Gives the commands that are still due a few seconds. Takes NULL. */
+/* Waits a few seconds for pending commands. Accepts NULL. */
 void finding_hook_destroy(struct finding_hook *hook);
 
 #endif

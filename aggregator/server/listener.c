@@ -1,8 +1,8 @@
-/* ZeroMQ cannot be told to drop a connection, but it does tell their descriptors, and shutdown(2) does the rest. By the
- * time that an event is read its descriptor may belong to a newer connection; the worst that follows is a reconnect.
+/* ZeroMQ cannot drop a connection, but it reports the descriptor, so we call shutdown(2). When an event is read,
+ * its descriptor may belong to a newer connection; at worst that causes a reconnect.
  *
- * A message's descriptor can be stale too. So each connection gets the time of its handshake as its ZAP user id, which
- * all its messages carry: if that precedes the descriptor's last accept, the message is from an older connection. */
+ * A message's descriptor can be stale too. So a connection's ZAP user id, which its messages carry, is its
+ * handshake time: if that precedes the descriptor's last accept, the message is from an older connection. */
 #include "aggregator/server/listener.h"
 
 #include <errno.h>
@@ -133,7 +133,7 @@ int listener_claim(struct listener *listener, zmq_msg_t *frame, void *owner)
 
 static bool is_client_key(const struct listener *listener, struct text key)
 {
-    unsigned difference = key.length != KEY_SIZE; /* takes the same time wherever they differ */
+    unsigned difference = key.length != KEY_SIZE; /* constant-time comparison */
     for (size_t i = 0; i < MIN(key.length, KEY_SIZE); i++)
         difference |= (uint8_t)key.bytes[i] ^ listener->client_key[i];
     return difference == 0;

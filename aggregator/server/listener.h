@@ -25,7 +25,7 @@ struct listener;
 struct listener *listener_create(uv_loop_t *loop, const struct listener_options *options, char bound[ADDRESS_SIZE],
                                  struct error *error);
 
-/* Gives what was sent a moment to get out. Takes NULL. */
+/* Lingers briefly for unsent messages. Accepts NULL. */
 void listener_destroy(struct listener *listener);
 
 struct socket *listener_socket(struct listener *listener);
@@ -33,10 +33,10 @@ struct socket *listener_socket(struct listener *listener);
 /* Gives the connection that `frame` came by to an owner, and returns its descriptor; -1 if it has closed. */
 int listener_claim(struct listener *listener, zmq_msg_t *frame, void *owner);
 
-/* Closes an owner's connection, unless on_closed has been called. on_closed will not be called for it. */
+/* Closes an owner's connection, if still open, without calling on_closed. */
 void listener_hang_up(struct listener *listener, int descriptor);
 
-/* Hangs up on pending connections that are older than `age_ns`. The count applies to those accepted from now on. */
+/* Closes pending connections older than `age_ns`. `count_max` applies only to new ones. */
 void listener_limit_pending(struct listener *listener, size_t count_max, int64_t age_ns);
 
 #endif

@@ -1,4 +1,4 @@
-/* Two ways in which an aggregator slows its agents down when they are many. */
+/* Two ways to slow agents down under load. */
 #ifndef AGGREGATOR_SERVER_OVERLOAD_H
 #define AGGREGATOR_SERVER_OVERLOAD_H
 
@@ -21,7 +21,7 @@ struct connect_storm {
 /* `agent_count` includes the newcomer. */
 void connect_storm_note_arrival(struct connect_storm *storm, size_t agent_count, int64_t now_ns);
 
-/* True for at most half of the time, however agents come and go. */
+/* True at most half of the time. */
 bool connect_storm_is_on(const struct connect_storm *storm, int64_t now_ns);
 
 /* How often live agents should send. A batch costs nearly the same whatever time it covers, so an aggregator that many
@@ -32,10 +32,10 @@ struct batch_interval {
     int64_t reviewed_ns, cpu_ns;
 };
 
-/* A few times a second, with all the CPU time of the process so far. */
+/* Adapts the interval to the process's total CPU time. Call a few times a second. */
 void batch_interval_review(struct batch_interval *interval, size_t agent_count, int64_t cpu_ns, int64_t now_ns);
 
-/* 0 while agents may send as they please. */
+/* 0 means no minimum. */
 static inline int64_t batch_interval_ns(const struct batch_interval *interval)
 {
     return interval->extra_ns ? SECOND_NS + interval->extra_ns : 0;

@@ -8,7 +8,7 @@
 
 #define IDLE_LIMIT_NS (60 * SECOND_NS)
 
-/* A closed connection's last messages have been handled by then, however busy the socket is. */
+/* The longest wait for a closed connection's last messages. */
 enum { CLOSING_TICKS_MAX = 50 };
 
 struct peer_table {

@@ -33,7 +33,7 @@ void peers_destroy(struct peer_table *peers); /* once it is empty */
 size_t peers_count(const struct peer_table *peers);
 struct peer *peers_at(const struct peer_table *peers, size_t index);
 
-/* The sender of a message, added if it is new. NULL if it has been told that there is no room. */
+/* Finds or adds the sender. NULL if it was refused for lack of room. */
 struct peer *peers_admit(struct peer_table *peers, zmq_msg_t *frames, bool is_agent);
 
 /* On each tick: revises the limits that depend on the number of peers and on the load. */
@@ -42,14 +42,14 @@ void peers_review(struct peer_table *peers);
 /* Sends `credit` to the queued peers for which there is room now. */
 void peers_grant(struct peer_table *peers);
 
-/* Once a tick. True if it has closed, fallen silent, stopped reading or left a grant unused. */
+/* Call once a tick. True if the peer closed, fell silent, stopped reading or hoards credit. */
 bool peer_has_expired(struct peer *peer);
 void peer_on_closed(void *peer);
 
-/* Moves the last peer to its index. */
+/* The table's last peer takes its index. */
 void peer_destroy(struct peer *peer);
 
-/* Send the context's `reply`, a frame that may go to several peers, and an `error`. */
+/* These send the context's `reply`, a shared frame, and an `error`. */
 void peer_reply(struct peer *peer);
 void peer_share(struct peer *peer, zmq_msg_t *frame);
 void peer_refuse(struct peer *peer, enum refusal_code code, struct text stream, const char *text);

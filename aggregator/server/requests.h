@@ -21,7 +21,7 @@ void handlers_destroy(struct handlers *handlers);
 /* Hangs up, and removes the peer from every module. */
 void handlers_drop_peer(struct handlers *handlers, struct peer *peer);
 
-/* For the listener. Its context is a `struct handlers`. */
+/* The listener's callback; takes a `struct handlers`. */
 message_handler requests_handle;
 
 #endif

@@ -116,7 +116,7 @@ static void schedule(struct saver *saver)
     const struct server_context *context = saver->context;
     if (saver->image || saver->urgency == URGENCY_NONE || !saver->timer)
         return;
-    /* While a job is young the rest is half its age, so that a job which is killed early has most of its report. */
+    /* A young job is saved at intervals of half its age, so an early kill leaves most of its report. */
     int64_t age_ns = saver->throttle.finished_ns - model_newest_job_ns(context->model);
     struct rest rest = rests[saver->urgency];
     rest.least_ns = MIN(rest.least_ns, MAX(age_ns / 2, YOUNG_REST_MIN_NS));
@@ -152,7 +152,7 @@ static bool has_changed(const struct saver *saver)
 
 void saver_request(struct saver *saver, enum urgency urgency)
 {
-    /* A routine request is scheduled anew each time, since a new job shortens the rest. */
+    /* Routine requests are rescheduled, since a new job shortens the interval. */
     bool is_routine = urgency == URGENCY_ROUTINE;
     if (is_routine ? urgency < saver->urgency || saver->image || !has_changed(saver) : urgency <= saver->urgency)
         return;

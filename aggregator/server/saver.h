@@ -10,11 +10,11 @@ struct saver *saver_create(struct server_context *context, struct streams *strea
                            struct lock *lock);
 void saver_destroy(struct saver *saver); /* not while it is writing */
 
-/* A checkpoint that begins after this call will follow, sooner if it is more urgent. A routine request is dropped while
- * one is being written, or if the model is unchanged. */
+/* Schedules a checkpoint, sooner if more urgent. A routine request is dropped during a write, or if the
+ * model is unchanged. */
 void saver_request(struct saver *saver, enum urgency urgency);
 
-/* Pauses the socket while the copy that is being written keeps too much memory from being freed. */
+/* Pauses the socket while the image being written pins too much memory. */
 void saver_apply_backpressure(struct saver *saver);
 
 /* Waits for the worker, and saves what has changed since. No checkpoint follows. */

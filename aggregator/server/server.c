@@ -121,7 +121,7 @@ static void on_signal(uv_signal_t *handle, int number)
     timer_start(server->tick, on_tick, 0);
 }
 
-/* A signal that was ignored stays so, as under nohup. */
+/* Ignored signals stay ignored, as under nohup. */
 static void catch_signals(struct server *server)
 {
     signal(SIGPIPE, SIG_IGN);
@@ -189,7 +189,7 @@ static int listen_and_publish(struct server *server, struct error *error)
     return status;
 }
 
-/* Time goes on from the checkpoint's, even if this machine's clock is behind that of the one which wrote it. */
+/* Loads the checkpoint. Time continues from it, even if this machine's clock is behind the writer's. */
 static int resume(struct server *server, struct error *error)
 {
     struct server_context *context = &server->context;
@@ -230,7 +230,7 @@ static void close_server(struct server *server)
     listener_destroy(context->listener);
     lock_release(&server->lock);
 
-    /* Closing their handles would bring back the default action, and a second signal would spoil the exit status. */
+    /* Block the stop signals: closing their handles restores the default action, which would kill us. */
     sigset_t signals;
     sigemptyset(&signals);
     for (size_t i = 0; i < COUNT_OF(stop_signals); i++)

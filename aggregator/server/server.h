@@ -15,7 +15,6 @@ struct aggregator_settings {
     struct state_options state;
 };
 
-/* The settings, and what was worked out from them. */
 struct server_options {
     const struct aggregator_settings *settings;
     const char *directory;

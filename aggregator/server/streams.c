@@ -280,7 +280,7 @@ static void handle_end(struct server_context *context, struct request *request, 
     request->urgency = URGENCY_END;
 }
 
-/* Only now may an ended stream be forgotten: until the agent knows of the checkpoint, it may send it all again. */
+/* An ended stream is forgotten only on `leave`: until then, the agent may resend it. */
 static void handle_leave(struct streams *streams, struct lease *lease)
 {
     struct model_stream *stream = lease->stream;

@@ -32,7 +32,7 @@ int streams_handle(struct streams *streams, struct request *request, struct erro
 void streams_note_heard(struct streams *streams, struct peer *peer);
 void streams_drop_peer(struct streams *streams, struct peer *peer);
 
-/* When the model is copied for a checkpoint, and when writing that copy has succeeded or failed. */
+/* Call when a checkpoint's image is taken, and when its write has succeeded or failed. */
 void streams_begin_checkpoint(struct streams *streams);
 void streams_end_checkpoint(struct streams *streams, bool is_saved);
 

@@ -25,7 +25,7 @@ static const struct residency *pack_pu(struct job_writer *writer, const struct p
     return end;
 }
 
-/* Returns how many cores there was no room for. */
+/* Writes the node's cores; returns how many did not fit. */
 static size_t pack_cores_of(struct job_writer *writer, const struct node *node, const struct placement *placement)
 {
     struct packer *packer = writer->packer;

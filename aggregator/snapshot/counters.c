@@ -1,4 +1,4 @@
-/* Counters, the metrics that follow from them, and both by channel. */
+/* Writes counters and derived metrics, in total and by channel. */
 #include "aggregator/snapshot/writer.h"
 
 #define COUNTED_SHARE_MIN 0.8
@@ -89,7 +89,7 @@ static void pack_metrics(struct packer *packer, const struct counter_sums *sums,
     pack_end(packer);
 }
 
-/* A ratio of events that were counted for a small part of a row's time says little about the row. */
+/* Drops ratios whose counters cover too little of the row's time. */
 static void drop_uncovered_ratios(const struct counter_sums *sums, struct wide weight, struct derivations *derivations)
 {
     if (!derivations->count)

@@ -139,7 +139,7 @@ static void pack_judgement(struct packer *packer, const char *key, const char *l
     pack_end(packer);
 }
 
-/* The figures of the summary that every view leads with, worded and judged here so that the views cannot differ. */
+/* Writes the headline figures, worded and judged here so that all views agree. */
 static void pack_verdict(struct packer *packer, const struct rollup *rollup)
 {
     char text[32], remark[64];

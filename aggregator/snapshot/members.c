@@ -1,4 +1,4 @@
-/* The lists of threads, ranks, nodes and devices. */
+/* Writes the thread, rank, node and device lists. */
 #include "aggregator/snapshot/writer.h"
 
 static void pack_thread(struct job_writer *writer, size_t index, const struct counter_sums *counters)

@@ -1,4 +1,4 @@
-/* The lists of functions, with their loops, of regions and of kernels. */
+/* Writes the function, loop, region and kernel lists. */
 #include "aggregator/query/sites.h"
 
 #include "aggregator/findings/findings.h"

@@ -18,7 +18,7 @@ struct job_writer {
     } lists[LIST_COUNT_MAX];
 };
 
-/* Opens a list of at most half of the room that is left, so that those after it get their share. */
+/* Opens a list, limited to half of the remaining room so that later lists fit. */
 void writer_open_list(struct job_writer *writer, const char *name);
 
 /* How many rows the open list could take at most. */

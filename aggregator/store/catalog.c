@@ -69,7 +69,7 @@ static void put_site(struct catalog *catalog, uint32_t number, const struct site
     map_put(&catalog->site_numbers, identity(entry->key, entry->kind), number);
 }
 
-/* An agent learns the source only once a function is hot, and some nodes may never. */
+/* Adds a source location, which agents send only once a function is hot. */
 static void add_source(struct catalog *catalog, uint32_t number, struct site site)
 {
     struct site_entry *old = catalog->sites.items[number];

@@ -25,8 +25,8 @@ struct counter_entry {
     uint32_t first_column; /* MAP_ABSENT ends the list */
 };
 
-/* A counter is stored in a column for each way in which it came, so that a ratio can keep to values that were measured
- * together, and a sum over channels is never added to the same sum as a scalar. */
+/* A counter has one column per form in which it arrived, so that a ratio uses values measured together,
+ * and channel sums are never double-counted with scalars. */
 struct column_entry {
     uint32_t counter;
     uint32_t pairing;
@@ -56,7 +56,7 @@ uint32_t catalog_other(struct catalog *catalog, enum processor processor, enum c
 /* For a loader: false if the number or the key is in use. */
 bool catalog_restore_site(struct catalog *catalog, uint32_t number, const struct site *site);
 
-/* Frees the sites whose mark is not set, unless a loop that stays lies in them. Changes the marks. */
+/* Frees unmarked sites, except parents of kept loops. Changes `marks`. */
 void catalog_sweep(struct catalog *catalog, uint8_t *marks);
 
 struct site site_of(const struct site_entry *entry);
@@ -71,8 +71,7 @@ static inline enum time_class class_of(enum category category)
     return category_is_waiting(category) ? CLASS_WAIT : category == CATEGORY_SYSTEM ? CLASS_SYSTEM : CLASS_WORK;
 }
 
-/* A site ref is a site's number shifted left, over the flags that ingest needs for each record, which saves a look-up.
- */
+/* A site ref packs a site's number above the flags that ingest needs, to save a look-up per record. */
 enum site_ref {
     REF_CLASS = 3,            /* the mask of an enum time_class, or of: */
     REF_DETAIL = CLASS_COUNT, /* a loop or region, which is in no class */
@@ -92,13 +91,13 @@ static inline uint32_t site_ref(const struct catalog *catalog, uint32_t site, bo
            (site_is_detail(entry->kind) ? REF_DETAIL : class_of(entry->category) | (is_openmp ? REF_OPENMP : 0U));
 }
 
-/* How many loops lie around and at a site, and the function that holds them; MAP_ABSENT if they lead to none. */
+/* Returns the function that holds the site, or MAP_ABSENT, and sets the loop `depth`. */
 uint32_t catalog_function_of(const struct catalog *catalog, uint32_t site, unsigned *depth);
 
 /* Finds a counter that is not a mean; MAP_ABSENT if the job has none of this name. */
 uint32_t catalog_find_counter(const struct catalog *catalog, const char *name);
 
-/* MAP_ABSENT when the job has COLUMN_COUNT_MAX already. */
+/* These find or add; MAP_ABSENT past COLUMN_COUNT_MAX. */
 uint32_t catalog_counter(struct catalog *catalog, struct text name, bool is_mean);
 uint32_t catalog_column(struct catalog *catalog, uint32_t counter, uint32_t pairing, size_t channel_count);
 

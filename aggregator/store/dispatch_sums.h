@@ -25,7 +25,7 @@ struct dispatch_sums {
 void dispatch_sums_add(struct dispatch_sums *sums, struct write_buffer *write_buffer,
                        const struct resolved_table *resolved);
 
-/* Moves all into the write buffer, and leaves the sums empty. */
+/* Moves the sums into the write buffer. */
 void dispatch_sums_close(struct dispatch_sums *sums, struct write_buffer *write_buffer);
 
 #endif

@@ -187,7 +187,7 @@ static void downsample_row(struct pass *pass, const struct packed_row *row)
     }
     uint64_t *site = rules->subject != SUBJECT_INDEX ? tally_find(&pass->sites, key_site(row->key)) : NULL;
     enum fate fate = site ? (enum fate)site[SITE_FATE] : FATE_KEEP;
-    /* The lanes of (other) have nowhere to go. */
+    /* (other) keeps its lanes. */
     bool loses_detail =
         fate == FATE_DROP_DETAIL && rules->is_detail &&
         (rules->on_eviction != EVICT_MOVE_LANES || !pass->catalog->sites.items[key_site(row->key)]->is_other);

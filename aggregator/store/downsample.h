@@ -25,7 +25,7 @@ struct downsample_rule {
     bool is_history; /* drops the rows whose kind has a `history_fact` */
 };
 
-/* Returns how many sites lost detail or were merged. */
+/* Applies the rule; returns how many sites lost detail or were merged. */
 size_t downsample_sites(struct catalog *catalog, struct sorted_run **sorted_run, const struct downsample_rule *rule);
 
 /* Merges the threads in `evicted`, a mask for each block, into the thread `other`. Their time at a site stays the

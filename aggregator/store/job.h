@@ -26,7 +26,7 @@ struct job {
     int64_t history_step_ns;
     int64_t aged_ns; /* the step in which the slices were last aged */
 
-    /* How far it has been evicted. */
+    /* Eviction state. */
     unsigned evict_level;
     unsigned history_slices_max;
     bool history_lacks_detail;   /* has no site's time by thread */
@@ -55,13 +55,13 @@ void job_age(struct job *job, int64_t now_ns);
 /* Unless the job has these windows already, all that it holds becomes history, and they start empty. */
 void job_change_windows(struct job *job, const struct windows *windows, int64_t now_ns);
 
-/* Closes the slice, and applies the rule if it has been added to. */
+/* Closes the slice and, if it has new data, downsamples it. */
 void job_close_slice(struct job *job, struct slice *slice);
 
 /* The job owns the rule's `is_hot` from then on. All zeros is no rule. */
 void job_set_rule(struct job *job, struct downsample_rule rule);
 
-/* Applies the rule to up to so many of the unswept nodes. */
+/* Downsamples up to `node_count` unswept nodes. */
 void job_sweep(struct job *job, size_t node_count);
 
 void job_close_slices(struct job *job);

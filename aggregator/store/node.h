@@ -25,7 +25,7 @@ static inline bool thread_is_other(const struct thread_entry *thread)
     return thread->tid == OTHER_THREADS_TID && thread->pid == 0;
 }
 
-/* The same for the threads of one process and rank. */
+/* Equal for threads of one process and rank. */
 static inline uint64_t thread_process_key(const struct thread_entry *thread)
 {
     return (uint64_t)thread->pid << 32 | (thread->has_rank ? thread->rank : UINT32_MAX);
@@ -47,7 +47,7 @@ struct device_entry {
     uint32_t rank;
 };
 
-/* What is still being added to a slice. */
+/* A slice's unflushed data. */
 struct intake {
     struct write_buffer write_buffer;
     struct dispatch_sums dispatches;
@@ -96,7 +96,7 @@ uint32_t node_other_thread(struct node *node);            /* (other threads) */
 uint32_t node_find_other_thread(const struct node *node); /* MAP_ABSENT if no thread was ever evicted */
 void node_drop_thread(struct node *node, uint32_t number);
 
-/* Gives back the room of dropped threads, to which nothing may refer any more. */
+/* Frees dropped threads' slots, which must be unreferenced. */
 void node_trim_threads(struct node *node);
 
 struct thread thread_of(const struct thread_entry *entry);
@@ -127,7 +127,7 @@ void node_close_slices(struct node *node);
 /* NOLINTEND(bugprone-macro-parentheses) */
 struct sorted_run **node_sorted_run_at(struct node *node, size_t index);
 
-/* Bytes, near enough to tell the largest job. */
+/* Approximate bytes, for ranking jobs. */
 size_t node_size(const struct node *node);
 
 #endif

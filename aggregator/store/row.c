@@ -114,7 +114,7 @@ VECTORISED struct wide packed_row_total(const struct packed_row *packed)
     return wide_product(total, packed->scale);
 }
 
-/* Below 2^52, a number can stand in the mantissa of that power. Unlike a conversion, this is a vector operation. */
+/* Converts integers below 2^52 by placing them in the mantissa of 2^52, which vectorizes, unlike a cast. */
 VECTORISED void row_to_doubles(const struct row *row, double values[restrict LANE_COUNT])
 {
     enum { MANTISSA_BITS = 52 };

@@ -216,7 +216,7 @@ struct wide packed_row_at(const struct packed_row *packed, size_t lane);
 /* Fills all 64 values, whatever the mask says. */
 void row_to_doubles(const struct row *row, double values[LANE_COUNT]);
 
-/* The first, if several are equal. The row must have a lane. */
+/* The first lane with the largest value. The row must not be empty. */
 size_t row_heaviest_lane(const struct row *row);
 
 /* The sum of the lanes in `mask`. */

@@ -15,7 +15,7 @@
 
 enum { WINDOW_COUNT_MAX = 8 };
 
-/* Besides "total". Ascending. */
+/* Window lengths, ascending, without "total". */
 struct windows {
     size_t count;
     int64_t length_ns[WINDOW_COUNT_MAX];

@@ -63,7 +63,7 @@ VECTORISED static struct write_buffer_cell *sort_by_row(struct write_buffer_cell
     return cells;
 }
 
-/* Adds the cells of one row to it, which is empty, and returns the first of the next. */
+/* Fills the empty row from its cells, and returns the next row's first cell. */
 static inline const struct write_buffer_cell *fill_row(struct row *row, const struct write_buffer_cell *cell,
                                                        const struct write_buffer_cell *end)
 {
@@ -110,7 +110,7 @@ VECTORISED static void compact(struct write_buffer *write_buffer)
     sorted_run_absorb(write_buffer->budget, &write_buffer->sorted_run, sorted_run_finish(&writer));
 }
 
-/* In proportion to the sorted run, so that the cost of a cell does not grow with it. */
+/* The flush threshold. It grows with the sorted run, to keep the cost per cell constant. */
 static size_t cells_max(const struct write_buffer *write_buffer)
 {
     enum { CELLS_MIN = 32768 };

@@ -10,7 +10,7 @@ struct write_buffer_cell {
     uint64_t value;
 };
 
-/* `{.budget = budget, .sorted_run = run}` is a new one, which owns that sorted run. */
+/* Initialize as `{.budget = budget, .sorted_run = run}`; it owns the run. */
 struct write_buffer {
     struct budget *budget;
     struct sorted_run *sorted_run;
@@ -24,17 +24,17 @@ static inline uint64_t write_buffer_key(uint64_t row_key, uint32_t lane)
     return row_key | (uint64_t)lane << 1;
 }
 
-/* Spares a write buffer from growing step by step to about so many cells. */
+/* Reserves room for about `count` cells. */
 void write_buffer_expect(struct write_buffer *write_buffer, size_t count);
 
-/* Room for `count` cells, which the caller fills. For weights it also tells write_buffer_note_scale. */
+/* Appends `count` cells for the caller to fill. For weights, also call write_buffer_note_scale. */
 struct write_buffer_cell *write_buffer_extend(struct write_buffer *write_buffer, size_t count);
 void write_buffer_note_scale(struct write_buffer *write_buffer, uint64_t scale);
 
 void write_buffer_add(struct write_buffer *write_buffer, uint64_t row_key, uint32_t lane, uint64_t value);
 void write_buffer_add_wide(struct write_buffer *write_buffer, uint64_t row_key, uint32_t lane, struct wide value);
 
-/* Brings every cell into the sorted run, and gives the write buffer's own memory back. */
+/* Flushes all cells into the sorted run, and frees the buffer. */
 void write_buffer_close(struct write_buffer *write_buffer);
 
 #endif

@@ -93,7 +93,7 @@ static const struct {
     {"bxi", NETWORK_FABRIC},     /* BullSequana */
     {"tofu", NETWORK_FABRIC},    /* Fujitsu */
     {"roce", NETWORK_FABRIC},    /* RDMA over Ethernet */
-    {"rdma", NETWORK_FABRIC},    /* the same */
+    {"rdma", NETWORK_FABRIC},    /* likewise */
     {"docker", NETWORK_VIRTUAL}, /* these bridges have the same address on every node */
     {"podman", NETWORK_VIRTUAL}, {"virbr", NETWORK_VIRTUAL}, {"cni", NETWORK_VIRTUAL},
 };

@@ -13,8 +13,7 @@ int address_resolve(const char *listen, char address[ADDRESS_SIZE], struct error
  * first, and loopback last. */
 void addresses_list(const char *bound, struct endpoint *endpoint);
 
-/* A machine whose loopback interface is down reaches none of its own TCP addresses. Then this is true, and gives one
- * that it does reach. */
+/* True if loopback is down, so that local TCP fails. `address` gets an abstract Unix socket to use instead. */
 bool address_in_place_of_loopback(char address[ADDRESS_SIZE]);
 
 #endif

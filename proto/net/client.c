@@ -16,7 +16,7 @@ struct client {
     struct unpacker unpacker;
     struct buffer packed_query;
 
-    /* Of the query under way. */
+    /* The current query. */
     bool is_waiting;
     int status;
     struct buffer *snapshot;

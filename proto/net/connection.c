@@ -17,7 +17,7 @@ enum {
     LINGER_MS = 50,
 };
 
-/* To reach one of the endpoint's addresses. */
+/* An attempt to connect to one address. */
 struct attempt {
     struct connection *connection;
     const char *address;

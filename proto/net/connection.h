@@ -26,7 +26,7 @@ struct connection;
 struct connection *connection_create(uv_loop_t *loop, const char *endpoint_path,
                                      const struct connection_handlers *handlers, void *context);
 
-/* Gives what was sent a moment to get out. */
+/* Lingers briefly for unsent messages. */
 void connection_destroy(struct connection *connection);
 
 /* Reads the endpoint file and tries its addresses in order, without waiting for one that is silent. It ends in on_up or

@@ -52,7 +52,6 @@ static inline uv_poll_t *loop_poll(uv_loop_t *loop, int descriptor, uv_poll_cb o
     return poll;
 }
 
-/* Takes NULL. */
 static inline void handle_drop(void *handle)
 {
     if (handle)

@@ -7,7 +7,7 @@
 
 #include "base/array.h"
 
-/* After so many, timers and other sockets get their turn. */
+/* Then timers and other sockets get a turn. */
 enum { MESSAGES_PER_TURN = 64 };
 
 struct socket {

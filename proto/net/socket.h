@@ -11,7 +11,7 @@
 /* The most that a handler is given; the rest of a longer message is dropped. */
 enum { MESSAGE_FRAMES_MAX = 8 };
 
-/* Either may destroy the socket. The frames last until the handler returns. */
+/* Handlers may destroy the socket. Frames last until the handler returns. */
 typedef void message_handler(void *context, zmq_msg_t *frames, size_t count);
 typedef void event_handler(void *context, int event, int value);
 
@@ -31,10 +31,10 @@ void socket_set_bytes(struct socket *socket, int option, struct text value);
 int socket_connect(struct socket *socket, const char *address);
 int socket_bind(struct socket *socket, const char *address, char *bound, size_t bound_size);
 
-/* Reports the ZMQ_EVENT_* bits in `events`. Once, before connecting or binding. */
+/* Reports the ZMQ_EVENT_* bits in `events`. Call once, before connect or bind. */
 int socket_watch(struct socket *socket, int events, event_handler *on_event, void *context, struct error *error);
 
-/* Messages and events queue apart. These hand over, at once, all that waits of one kind. */
+/* These deliver all queued messages, or events, now. */
 void socket_take_messages(struct socket *socket);
 void socket_take_events(struct socket *socket);
 
@@ -42,10 +42,10 @@ void socket_take_events(struct socket *socket);
 void socket_pause(struct socket *socket, bool is_paused);
 bool socket_is_paused(const struct socket *socket);
 
-/* Whether it is certain that no message was waiting a moment ago. */
+/* True only if no message was waiting a moment ago. */
 bool socket_is_drained(const struct socket *socket);
 
-/* Never block: -EAGAIN if the queue is full, or there is no peer. The second shares the frame instead of copying it. */
+/* These never block: -EAGAIN if the queue is full or has no peer. The second does not copy the frame. */
 int socket_send(struct socket *socket, struct text frame, bool has_more);
 int socket_send_shared(struct socket *socket, zmq_msg_t *frame);
 
@@ -54,7 +54,7 @@ static inline struct text frame_text(zmq_msg_t *frame)
     return (struct text){zmq_msg_data(frame), zmq_msg_size(frame)};
 }
 
-/* After its sockets. Takes NULL. */
+/* Close its sockets first. Accepts NULL. */
 void zmq_context_destroy(void *zmq);
 
 #endif
