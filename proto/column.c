@@ -5,12 +5,31 @@
 #include "base/vector.h"
 #include "proto/batch.h"
 
+/* Compares at the column's own width, which fills the vectors. */
+#define LARGEST(type)                                \
+    do {                                             \
+        type largest = 0;                            \
+        for (size_t i = 0; i < count; i++) {         \
+            type value = (type)column_at(column, i); \
+            largest = MAX(largest, value);           \
+        }                                            \
+        return largest;                              \
+    } while (0)
+
 VECTORISED uint64_t column_max(struct column column, size_t count)
 {
-    uint64_t largest = 0;
-    if (column.width)
-        WITH_FIXED_WIDTH(column, for (size_t i = 0; i < count; i++) largest = MAX(largest, column_at(column, i)));
-    return largest;
+    switch (column.width) {
+    case 0:
+        return 0;
+    case 1:
+        LARGEST(uint8_t);
+    case 2:
+        LARGEST(uint16_t);
+    case 4:
+        LARGEST(uint32_t);
+    default:
+        LARGEST(uint64_t);
+    }
 }
 
 VECTORISED void column_add_to(struct column column, size_t count, uint64_t *restrict sums)

@@ -292,7 +292,7 @@ static void drop_unknown_rows(struct loader *loader, struct sorted_run **sorted_
 {
     if (!loader->has_unknown_rows)
         return;
-    struct sorted_run_writer writer = {.out.budget = loader->budget};
+    struct sorted_run_writer writer = {.spilled.budget = loader->budget};
     for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);) {
         if (key_kind(cursor.row.key) < ROW_KIND_COUNT)
             sorted_run_write_packed(&writer, &cursor.row);

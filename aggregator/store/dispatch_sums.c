@@ -156,7 +156,7 @@ static void empty_set(struct dispatch_set *set, struct write_buffer *write_buffe
     }
     qsort(sorted, count, sizeof *sorted, compare_sorted);
 
-    struct sorted_run_writer writer = {.out.budget = write_buffer->budget};
+    struct sorted_run_writer writer = {.spilled.budget = write_buffer->budget};
     for (const struct sorted_sums *from = sorted, *to = sorted; from < end; from = to) {
         while (to < end && to->kernel == from->kernel)
             to++;

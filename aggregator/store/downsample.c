@@ -202,7 +202,7 @@ static void downsample_row(struct pass *pass, const struct packed_row *row)
 size_t downsample_sites(struct catalog *catalog, struct sorted_run **sorted_run, const struct downsample_rule *rule)
 {
     struct pass pass = {catalog, rule, tally_make(catalog->budget, SITE_CELL_COUNT),
-                        .rewrite = {.kept.out.budget = catalog->budget, .moved.budget = catalog->budget}};
+                        .rewrite = {.kept.spilled.budget = catalog->budget, .moved.budget = catalog->budget}};
     weigh_sites(*sorted_run, &pass.sites);
     add_totals(&pass);
     decide_fates(&pass, *sorted_run);
@@ -223,7 +223,7 @@ size_t downsample_sites(struct catalog *catalog, struct sorted_run **sorted_run,
 
 void merge_threads(struct budget *budget, struct sorted_run **sorted_run, const uint64_t *evicted, uint32_t other)
 {
-    struct rewrite rewrite = {.kept.out.budget = budget, .moved.budget = budget};
+    struct rewrite rewrite = {.kept.spilled.budget = budget, .moved.budget = budget};
     for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);) {
         uint64_t key = cursor.row.key;
         uint64_t leaving = key_rules(key)->by_thread ? cursor.row.mask & evicted[key_block(key)] : 0;

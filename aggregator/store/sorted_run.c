@@ -90,16 +90,24 @@ VECTORISED bool sorted_run_next(struct sorted_run_cursor *cursor)
     return read_row(cursor);
 }
 
+static void spill(struct sorted_run_writer *writer)
+{
+    if (!writer->spilled.length)
+        buffer_append(&writer->spilled, &(struct sorted_run){0}, sizeof(struct sorted_run));
+    buffer_append(&writer->spilled, writer->recent, writer->recent_size);
+    writer->recent_size = 0;
+}
+
 /* Writes a row's header and points at the room for its values. */
 static uint8_t *begin_row(struct sorted_run_writer *writer, uint64_t key, uint64_t mask, uint64_t scale, size_t count,
                           unsigned width)
 {
     assert(writer->cells == 0 || key > writer->key);
-    if (writer->cells == 0) {
+    if (writer->cells == 0)
         writer->scale = 1;
-        buffer_append(&writer->out, &(struct sorted_run){0}, sizeof(struct sorted_run));
-    }
-    uint8_t *start = (uint8_t *)buffer_reserve(&writer->out, HEADER_SIZE_MAX + count * width);
+    if (writer->recent_size + HEADER_SIZE_MAX + count * width > sizeof writer->recent)
+        spill(writer);
+    uint8_t *start = writer->recent + writer->recent_size;
     uint8_t *at = put_varint(start, (key >> KEY_SITE_SHIFT) - (writer->key >> KEY_SITE_SHIFT));
     at = put_varint(at, (key & ((UINT64_C(1) << KEY_SITE_SHIFT) - 1)) >> KEY_BLOCK_SHIFT);
     uint8_t *flags = at++;
@@ -122,7 +130,7 @@ static uint8_t *begin_row(struct sorted_run_writer *writer, uint64_t key, uint64
     writer->key = key;
     writer->scale = scale;
     writer->cells += count;
-    writer->out.length += (size_t)(at - start) + count * width;
+    writer->recent_size += (size_t)(at - start) + count * width;
     return at;
 }
 
@@ -167,8 +175,12 @@ VECTORISED void sorted_run_write(struct sorted_run_writer *writer, const struct 
     uint64_t values[LANE_COUNT], bits = 0, inverse = writer->inverse;
     int shift = __builtin_ctzll(row->scale);
     size_t count = 0;
-    each_lane (lane, row->mask)
-        bits |= values[count++] = (row->low[lane] >> shift) * inverse;
+    if (row->mask == UINT64_MAX)
+        for (; count < LANE_COUNT; count++)
+            bits |= values[count] = (row->low[count] >> shift) * inverse;
+    else
+        each_lane (lane, row->mask)
+            bits |= values[count++] = (row->low[lane] >> shift) * inverse;
     unsigned width = column_width_for(bits);
     column_narrow(values, count, width, begin_row(writer, row->key, row->mask, row->scale, count, width));
 }
@@ -176,13 +188,15 @@ VECTORISED void sorted_run_write(struct sorted_run_writer *writer, const struct 
 struct sorted_run *sorted_run_finish(struct sorted_run_writer *writer)
 {
     if (writer->cells == 0) {
-        buffer_free(&writer->out);
+        buffer_free(&writer->spilled);
         return NULL;
     }
-    size_t size = writer->out.length - sizeof(struct sorted_run);
-    struct sorted_run *sorted_run =
-        budget_resize(writer->out.budget, writer->out.bytes, writer->out.length + HEADER_SIZE_MAX);
+    size_t spilled_size = writer->spilled.length ? writer->spilled.length - sizeof(struct sorted_run) : 0;
+    size_t size = spilled_size + writer->recent_size;
+    struct sorted_run *sorted_run = budget_resize(writer->spilled.budget, writer->spilled.bytes,
+                                                  sizeof(struct sorted_run) + size + HEADER_SIZE_MAX);
     *sorted_run = (struct sorted_run){.references = 1, .cells = writer->cells, .size = size};
+    memcpy(sorted_run->bytes + spilled_size, writer->recent, writer->recent_size);
     memset(sorted_run->bytes + size, 0, HEADER_SIZE_MAX);
     return sorted_run;
 }
@@ -214,22 +228,44 @@ __attribute__((always_inline)) static inline void advance(struct sorted_run_curs
         cursor->row.key = NO_KEY;
 }
 
+/* Writes the cursor's row, and those that follow it with keys below `limit`. Their bytes need no change. */
+__attribute__((always_inline)) static inline void copy_rows(struct sorted_run_writer *writer,
+                                                            struct sorted_run_cursor *cursor, uint64_t limit)
+{
+    sorted_run_write_packed(writer, &cursor->row);
+    const uint8_t *start = cursor->at, *end = start;
+    for (advance(cursor); cursor->row.key < limit; advance(cursor)) {
+        end = cursor->at;
+        writer->key = cursor->row.key;
+        writer->scale = cursor->row.scale;
+        writer->cells += cursor->row.count;
+    }
+    size_t size = (size_t)(end - start);
+    if (writer->recent_size + size > sizeof writer->recent) {
+        spill(writer);
+        buffer_append(&writer->spilled, start, size);
+    } else {
+        memcpy(writer->recent + writer->recent_size, start, size);
+        writer->recent_size += size;
+    }
+}
+
 VECTORISED void sorted_run_absorb(struct budget *budget, struct sorted_run **sorted_run, struct sorted_run *other)
 {
     if (!*sorted_run || !other) {
         *sorted_run = other ? other : *sorted_run;
         return;
     }
-    struct sorted_run_writer writer = {.out.budget = budget};
-    buffer_reserve(&writer.out, sizeof **sorted_run + (*sorted_run)->size + other->size + HEADER_SIZE_MAX);
+    struct sorted_run_writer writer = {.spilled.budget = budget};
+    size_t larger = MAX((*sorted_run)->size, other->size), both = (*sorted_run)->size + other->size;
+    if (larger > sizeof writer.recent)
+        buffer_reserve(&writer.spilled, sizeof **sorted_run + both + HEADER_SIZE_MAX);
     struct sorted_run_cursor a = sorted_run_begin(*sorted_run), b = sorted_run_begin(other);
     advance(&a);
     advance(&b);
     while (a.row.key != NO_KEY || b.row.key != NO_KEY) {
         if (a.row.key != b.row.key) {
-            struct sorted_run_cursor *lower = a.row.key < b.row.key ? &a : &b;
-            sorted_run_write_packed(&writer, &lower->row);
-            advance(lower);
+            copy_rows(&writer, a.row.key < b.row.key ? &a : &b, MAX(a.row.key, b.row.key));
             continue;
         }
         struct row row;
@@ -292,8 +328,7 @@ __attribute__((always_inline)) static inline void add_counts(uint32_t *restrict 
     }
 }
 
-/* Counts of samples are narrow and share a scale, so they are added as they are and scaled once. Without this, a
- * snapshot of many nodes takes 15% longer. */
+/* Counts of samples are narrow and share a scale, so they are added as they are and scaled once. */
 VECTORISED static void unpack_threads(const struct merge *merge, struct row *row)
 {
     uint32_t counts[LANE_COUNT] = {0};
@@ -323,9 +358,15 @@ void merge_unpack(const struct merge *merge, struct row *row)
         unpack_threads(merge, row);
         return;
     }
-    array_each (cursor, &merge->cursors)
-        if (cursor->row.key == merge->key)
-            row_add_packed(row, &cursor->row);
+    array_each (cursor, &merge->cursors) {
+        const struct packed_row *packed = &cursor->row;
+        if (packed->key != merge->key)
+            continue;
+        if (packed->count == 1 && packed->scale == 1 && !packed->high.width)
+            row_add(row, (size_t)__builtin_ctzll(packed->mask), column_at(packed->low, 0));
+        else
+            row_add_packed(row, packed);
+    }
 }
 
 void merge_free(struct merge *merge)

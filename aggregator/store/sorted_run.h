@@ -60,10 +60,11 @@ bool merge_next(struct merge *merge);
 void merge_unpack(const struct merge *merge, struct row *row);
 void merge_free(struct merge *merge);
 
-/* Takes rows in the order of their keys. `{.out.budget = budget}` is a new one. */
+/* Takes rows in the order of their keys. `{.spilled.budget = budget}` is a new one. */
 struct sorted_run_writer {
-    struct buffer out; /* room for a `struct sorted_run`, and the rows */
-    size_t cells;
+    struct buffer spilled; /* room for a `struct sorted_run`, and the rows that came before those in `recent` */
+    uint8_t recent[8192];  /* most sorted runs fit here, and so need one allocation only */
+    size_t recent_size, cells;
     uint64_t key, scale;
     uint64_t divisor, inverse; /* of the divisor's odd part, modulo 2^64 */
 };

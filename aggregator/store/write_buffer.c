@@ -32,6 +32,32 @@ static inline uint32_t digit_of(struct digit digit, uint64_t key)
     return (uint32_t)((key >> digit.shifts[0] & digit.masks[0]) | (key >> digit.shifts[1] & digit.masks[1]));
 }
 
+/* On many virtual machines no load may pass a store whose address is still unknown, so the loops that scatter work out
+ * the addresses for a run of cells first. */
+enum { RUN_LENGTH = 128 };
+
+static inline void count_digits(const struct write_buffer_cell *cells, size_t count, struct digit digit,
+                                uint32_t *counts)
+{
+    uint32_t digits[RUN_LENGTH];
+    for (size_t i = 0; i < count; i++)
+        digits[i] = digit_of(digit, cells[i].key);
+    for (size_t i = 0; i < count; i++)
+        counts[digits[i]]++;
+}
+
+static inline void scatter(const struct write_buffer_cell *cells, size_t count, struct digit digit, uint32_t *starts,
+                           struct write_buffer_cell *sorted)
+{
+    uint32_t indices[RUN_LENGTH];
+    for (size_t i = 0; i < count; i++)
+        indices[i] = digit_of(digit, cells[i].key);
+    for (size_t i = 0; i < count; i++)
+        indices[i] = starts[indices[i]]++;
+    for (size_t i = 0; i < count; i++)
+        sorted[indices[i]] = cells[i];
+}
+
 /* A radix sort by row that passes over the bits in which all keys agree, which is most of them. Returns whichever of
  * the two arrays holds the result. */
 VECTORISED static struct write_buffer_cell *sort_by_row(struct write_buffer_cell *cells,
@@ -48,14 +74,14 @@ VECTORISED static struct write_buffer_cell *sort_by_row(struct write_buffer_cell
         struct digit digit = next_digit(&differing, count < 512 ? SMALL_DIGIT : LARGE_DIGIT);
         size_t last = digit_of(digit, UINT64_MAX);
         memset(starts, 0, (last + 1) * sizeof *starts);
-        for (size_t i = 0; i < count; i++)
-            starts[digit_of(digit, cells[i].key)]++;
+        for (size_t i = 0; i < count; i += RUN_LENGTH)
+            count_digits(cells + i, MIN(count - i, RUN_LENGTH), digit, starts);
         for (uint32_t i = 0, sum = 0; i <= last; i++) {
             sum += starts[i];
             starts[i] = sum - starts[i];
         }
-        for (size_t i = 0; i < count; i++)
-            spare[starts[digit_of(digit, cells[i].key)]++] = cells[i];
+        for (size_t i = 0; i < count; i += RUN_LENGTH)
+            scatter(cells + i, MIN(count - i, RUN_LENGTH), digit, starts, spare);
         struct write_buffer_cell *sorted = spare;
         spare = cells;
         cells = sorted;
@@ -96,7 +122,7 @@ VECTORISED static void compact(struct write_buffer *write_buffer)
     const struct write_buffer_cell *cell = sort_by_row(write_buffer->cells.items, spare ? spare : at_hand, count);
     const struct write_buffer_cell *end = cell + count;
 
-    struct sorted_run_writer writer = {.out.budget = write_buffer->budget};
+    struct sorted_run_writer writer = {.spilled.budget = write_buffer->budget};
     while (cell < end) {
         struct row row;
         uint64_t key = cell->key & ~(uint64_t)LANE_BITS;
