@@ -100,7 +100,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as directory:
         scratch = Path(directory)
         actor = scratch / "actor"
-        subprocess.run([os.environ.get("CC", "cc"), "-O2", "-D_GNU_SOURCE", "-pthread", ROOT / "tests/helpers/programs/actor.c",
+        subprocess.run([os.environ.get("CC", "cc"), "-O2", "-D_GNU_SOURCE", "-pthread",
+                        ROOT / "tests/helpers/programs/actor.c",
                         "-o", actor], check=True)
         print(f"{'':28}  WALL s    JOB s  START ms   THEN ms  % OF JOB  PEAK MiB  PRIVATE")
         targets = compare(scratch, actor, 2) | compare(scratch, actor, 256)

@@ -46,8 +46,8 @@ def soak(directory: Path) -> bool:
 
 
 def main() -> None:
-    floods = subprocess.run([sys.executable, "-m", "pytest", "-qs", "--long", "tests/aggregator/test_bounds.py", "-k", "flood"],
-                            cwd=measure.ROOT)
+    floods = subprocess.run([sys.executable, "-m", "pytest", "-qs", "--long", "tests/aggregator/test_bounds.py",
+                             "-k", "flood"], cwd=measure.ROOT)
     with tempfile.TemporaryDirectory() as scratch:
         if not soak(Path(scratch) / "state") or floods.returncode:
             sys.exit("a total is wrong, or memory or cost has grown")

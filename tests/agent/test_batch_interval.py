@@ -1,4 +1,4 @@
-"""A live agent before an aggregator that asks for longer batches. tests/aggregator/unit_delivery.c has when a real one asks."""
+"""A live agent before an aggregator that asks for longer batches. unit_delivery.c has when a real one asks."""
 import subprocess
 
 import msgpack
