@@ -1,6 +1,5 @@
 /* The agent as a whole. It either sends files, or samples processes. */
-#ifndef AGENT_MAIN_H
-#define AGENT_MAIN_H
+#pragma once
 
 #include "agent/files/scheduler.h"
 #include "agent/live/processes.h"
@@ -19,5 +18,3 @@ struct agent_settings {
 };
 
 enum exit_status agent_main(struct agent_settings *settings, const struct state *state);
-
-#endif

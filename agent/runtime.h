@@ -1,7 +1,6 @@
 /* What every kind of agent runs on. agent_main sets it up and takes it down. In between, one task sets the callbacks,
  * adds its own handles, and runs the loop. */
-#ifndef AGENT_RUNTIME_H
-#define AGENT_RUNTIME_H
+#pragma once
 
 #include "agent/delivery/uplink.h"
 #include "base/log.h"
@@ -31,5 +30,3 @@ static inline void runtime_finish(struct runtime *runtime)
     uplink_destroy(runtime->uplink);
     runtime->uplink = NULL;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The aggregator as a whole: it fills in what the user left out, and serves until it is stopped. */
-#ifndef AGGREGATOR_MAIN_H
-#define AGGREGATOR_MAIN_H
+#pragma once
 
 #include "aggregator/server/server.h"
 #include "proto/exit_status.h"
@@ -8,5 +7,3 @@
 /* `scheduled_job` is as for state_for_daemon. */
 enum exit_status aggregator_main(const struct aggregator_settings *settings, const char *scheduled_job,
                                  struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Growable arrays of any type. All zeros is an empty array. The macros evaluate their arguments more than once. */
-#ifndef BASE_ARRAY_H
-#define BASE_ARRAY_H
+#pragma once
 
 #include <stdlib.h>
 #include <string.h>
@@ -72,5 +71,3 @@ static inline void array_zero(void *items, size_t *count, size_t wanted, size_t 
     memset((char *)items + *count * item_size, 0, (wanted - *count) * item_size);
     *count = wanted;
 }
-
-#endif

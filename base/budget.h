@@ -4,8 +4,7 @@
  * while there is still room, so no step can fail halfway. Should the system itself refuse memory, the process ends as
  * it would in a crash, which delivery is built to survive.
  */
-#ifndef BASE_BUDGET_H
-#define BASE_BUDGET_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -32,5 +31,3 @@ static inline size_t budget_room(const struct budget *budget)
 {
     return budget->used < budget->limit ? budget->limit - budget->used : 0;
 }
-
-#endif

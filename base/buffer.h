@@ -1,6 +1,5 @@
 /* A growable run of bytes. `{.budget = budget}` is an empty one; set `length` to 0 to use it again. */
-#ifndef BASE_BUFFER_H
-#define BASE_BUFFER_H
+#pragma once
 
 #include <stdarg.h>
 
@@ -42,5 +41,3 @@ void buffer_append_printable(struct buffer *buffer, struct text text);
 const char *buffer_string(struct buffer *buffer);
 
 void buffer_free(struct buffer *buffer);
-
-#endif

@@ -1,6 +1,5 @@
 /* Time, as signed nanoseconds. */
-#ifndef BASE_CLOCK_H
-#define BASE_CLOCK_H
+#pragma once
 
 #include <stdint.h>
 #include <time.h>
@@ -31,5 +30,3 @@ static inline double unix_seconds(int64_t unix_ns)
     int64_t microseconds = unix_ns / 1000;
     return (double)microseconds / 1e6;
 }
-
-#endif

@@ -1,5 +1,4 @@
-#ifndef BASE_DESCRIPTORS_H
-#define BASE_DESCRIPTORS_H
+#pragma once
 
 #include <sys/resource.h>
 
@@ -11,5 +10,3 @@ static inline rlim_t descriptors_raise_limit(void)
     return setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0 ? limit.rlim_max
                                                                                            : limit.rlim_cur;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* A function that can fail returns a negative errno, or NULL, and leaves a sentence for the user in the caller's
  * `struct error`: what happened, where, and what to do. */
-#ifndef BASE_ERROR_H
-#define BASE_ERROR_H
+#pragma once
 
 struct error {
     char text[1024];
@@ -17,5 +16,3 @@ void error_format(struct error *error, const char *format, ...) __attribute__((f
         error_format(error, __VA_ARGS__);  \
         error_code > 0 ? -error_code : -1; \
     })
-
-#endif

@@ -1,7 +1,6 @@
 /* Arrays whose elements are also found by a 64-bit key. `{.indices.budget = budget}` is an empty one. The macros of
  * array.h that only read work on them too. Those here evaluate their arguments more than once. */
-#ifndef BASE_KEYED_H
-#define BASE_KEYED_H
+#pragma once
 
 #include "base/array.h"
 #include "base/map.h"
@@ -47,5 +46,3 @@ static inline void keyed_move_keys(struct map *indices, uint64_t key, size_t ind
     if (map_get(indices, last_key) == last)
         map_put(indices, last_key, (uint32_t)index);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Messages on standard error: one line each, after "perfweir: ", with control characters made visible. */
-#ifndef BASE_LOG_H
-#define BASE_LOG_H
+#pragma once
 
 #include <stdint.h>
 
@@ -16,5 +15,3 @@ struct log_limit {
 
 /* Logs at most ten messages a minute, and later how many were suppressed. */
 void log_limited(struct log_limit *limit, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-#endif

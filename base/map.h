@@ -1,7 +1,6 @@
 /* A hash map from 64-bit keys to 32-bit values, usually array indices. Keyed by text_hash, it interns names. `{.budget
  * = budget}` is an empty map. */
-#ifndef BASE_MAP_H
-#define BASE_MAP_H
+#pragma once
 
 #include <stdint.h>
 
@@ -44,5 +43,3 @@ void map_remove(struct map *map, uint64_t key);
 
 /* Leaves an empty map. */
 void map_free(struct map *map);
-
-#endif

@@ -1,6 +1,5 @@
 /* The memory of the process as a whole, which a budget does not see. */
-#ifndef BASE_MEMORY_H
-#define BASE_MEMORY_H
+#pragma once
 
 #include <stddef.h>
 
@@ -12,5 +11,3 @@ int memory_open_gauge(void);
 
 /* Resident bytes, or 0 if unknown. Unlike getrusage's peak, this is not inherited from the parent. */
 size_t memory_resident_size(int gauge);
-
-#endif

@@ -1,5 +1,4 @@
-#ifndef BASE_NUMBER_H
-#define BASE_NUMBER_H
+#pragma once
 
 #include <stdint.h>
 
@@ -20,5 +19,3 @@ static inline int64_t round_down(int64_t value, int64_t step)
     int64_t rest = value % step;
     return value - rest - (rest < 0 ? step : 0);
 }
-
-#endif

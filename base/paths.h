@@ -1,6 +1,5 @@
 /* Each function builds a path, and returns false if it cannot build all of it. */
-#ifndef BASE_PATHS_H
-#define BASE_PATHS_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -12,5 +11,3 @@ bool path_of_user(char path[PATH_MAX], const char *variable, const char *under_h
 
 /* `name` in the directory of the running executable. */
 bool path_beside_executable(char path[PATH_MAX], const char *name);
-
-#endif

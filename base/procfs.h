@@ -1,7 +1,6 @@
 /* What procfs says of processes and threads. A `tid` of 0 stands for the whole process. Each function is false if
  * there is nothing to read, which mostly means that the thread is gone. */
-#ifndef BASE_PROCFS_H
-#define BASE_PROCFS_H
+#pragma once
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -49,5 +48,3 @@ struct id_list {
 void procfs_list_processes(struct budget *budget, struct id_list *processes);
 void procfs_list_threads(struct budget *budget, uint32_t pid, struct id_list *threads);
 void procfs_list_children(struct budget *budget, uint32_t pid, uint32_t tid, struct id_list *children);
-
-#endif

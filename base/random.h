@@ -1,6 +1,5 @@
 /* Numbers that differ between processes: for identities and jitter, not for keys. */
-#ifndef BASE_RANDOM_H
-#define BASE_RANDOM_H
+#pragma once
 
 #include <stdint.h>
 #include <sys/random.h>
@@ -12,5 +11,3 @@ static inline uint64_t random_number(void)
     uint64_t number = 0;
     return getrandom(&number, sizeof number, 0) == sizeof number ? number : (uint64_t)clock_unix_ns();
 }
-
-#endif

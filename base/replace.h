@@ -1,6 +1,5 @@
 /* Replacing a file so that a reader, or a crash, finds either the old one or the whole of the new one. */
-#ifndef BASE_REPLACE_H
-#define BASE_REPLACE_H
+#pragma once
 
 #include <stdio.h>
 
@@ -13,5 +12,3 @@ int file_replace(const char *path, void (*fill)(FILE *file, const void *context)
                  struct error *error);
 
 int file_replace_text(const char *path, struct text content, struct error *error);
-
-#endif

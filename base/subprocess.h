@@ -1,6 +1,5 @@
 /* Starting other programs, and waiting on descriptors. */
-#ifndef BASE_SUBPROCESS_H
-#define BASE_SUBPROCESS_H
+#pragma once
 
 #include <poll.h>
 #include <signal.h>
@@ -43,5 +42,3 @@ void close_all_but(const int *kept, size_t count);
 /* As poll, but to a time on the monotonic clock, or for ever if that is INT64_MAX. */
 int poll_until(struct pollfd *polls, size_t count, int64_t deadline_ns);
 bool wait_readable(int descriptor, int64_t deadline_ns);
-
-#endif

@@ -1,6 +1,5 @@
 /* Rows of `width` 64-bit numbers, found by key and kept in the order of their first use. */
-#ifndef BASE_TALLY_H
-#define BASE_TALLY_H
+#pragma once
 
 #include "base/array.h"
 #include "base/map.h"
@@ -34,5 +33,3 @@ uint64_t *tally_append(struct tally *tally, uint64_t key);
 
 /* Leaves an empty tally of the same width. */
 void tally_free(struct tally *tally);
-
-#endif

@@ -1,6 +1,5 @@
 /* Borrowed runs of bytes, which need not end in NUL. */
-#ifndef BASE_TEXT_H
-#define BASE_TEXT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -84,5 +83,3 @@ size_t text_decode(struct text text, uint32_t *character);
 
 /* Whether a terminal would act on the character, or reorder the line for it, instead of showing it. */
 bool character_is_control(uint32_t character);
-
-#endif

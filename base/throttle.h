@@ -1,6 +1,5 @@
 /* Holds recurring work to a share of the time, by resting after each round in proportion to what that cost. */
-#ifndef BASE_THROTTLE_H
-#define BASE_THROTTLE_H
+#pragma once
 
 #include <stdint.h>
 #include <sys/param.h>
@@ -20,5 +19,3 @@ static inline int64_t throttle_due_ns(struct throttle throttle, struct rest rest
     int64_t rest_ns = MAX(rest.factor * throttle.cost_ns, rest.least_ns);
     return throttle.finished_ns + (rest.most_ns ? MIN(rest_ns, rest.most_ns) : rest_ns);
 }
-
-#endif

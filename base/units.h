@@ -1,6 +1,5 @@
 /* Sizes and durations as people write them. */
-#ifndef BASE_UNITS_H
-#define BASE_UNITS_H
+#pragma once
 
 #include "base/text.h"
 
@@ -20,5 +19,3 @@ struct label size_label(size_t bytes);
 
 /* Three digits and a unit: "3.33 µs", "22.7 s", "1.25 h". */
 struct label duration_label(double duration_ns);
-
-#endif

@@ -1,7 +1,6 @@
 /* Marks a function whose loops gain from wide vectors. It is compiled twice and chosen when the program starts, so one
  * build runs on any x86-64; on AArch64 the baseline already has them. */
-#ifndef BASE_VECTOR_H
-#define BASE_VECTOR_H
+#pragma once
 
 #include <limits.h> /* defines __GLIBC__ */
 #include <stdint.h>
@@ -33,5 +32,3 @@ static inline double four_doubles_sum(const four_doubles *four)
 {
     return ((*four)[0] + (*four)[2]) + ((*four)[1] + (*four)[3]);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Unsigned 128-bit sums, also where the compiler has no such type. */
-#ifndef BASE_WIDE_H
-#define BASE_WIDE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -72,5 +71,3 @@ enum { WIDE_DIGITS_SIZE = 40 };
 
 /* Returns the decimal digits, which lie at the end of `digits`. */
 const char *wide_format(struct wide value, char digits[WIDE_DIGITS_SIZE]);
-
-#endif

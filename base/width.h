@@ -1,6 +1,5 @@
 /* The width of text in terminal columns. A character unknown to the locale takes one. */
-#ifndef BASE_WIDTH_H
-#define BASE_WIDTH_H
+#pragma once
 
 #include "base/buffer.h"
 
@@ -13,5 +12,3 @@ struct text text_within(struct text text, size_t width);
 
 /* Appends `text`, or as much as fits and an ellipsis. */
 void buffer_append_cut(struct buffer *buffer, struct text text, size_t width);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * `perfweir` itself needs libc alone, so that no library on the user's LD_LIBRARY_PATH can keep a program from
  * starting. It has `run`, and hands every other command to an executable beside it. */
-#ifndef CLI_COMMANDS_H
-#define CLI_COMMANDS_H
+#pragma once
 
 #define AGENT_EXECUTABLE "perfweir-agent"
 #define AGGREGATOR_EXECUTABLE "perfweir-aggregator"
@@ -30,5 +29,3 @@ int command_run(int argc, char **argv);
 int command_tail(int argc, char **argv);
 int command_top(int argc, char **argv);
 int command_web(int argc, char **argv);
-
-#endif

@@ -1,7 +1,6 @@
 /* The configuration file, in libconfig's syntax: a group of options for each command, and a few options that hold for
  * all of them. configs/perfweir.conf shows it. */
-#ifndef CLI_CONFIG_H
-#define CLI_CONFIG_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -19,5 +18,3 @@ typedef int config_visitor(void *context, const struct config_entry *entry, stru
 /* Visits the entries of the command's group, then the shared ones. An error gets the file and line put before it.
  * With a NULL path it reads the user's file, if there is one. */
 int config_visit(const char *path, const char *command, config_visitor *visit, void *context, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Options that several commands share. Beside each table is the type that it fills. */
-#ifndef CLI_OPTION_GROUPS_H
-#define CLI_OPTION_GROUPS_H
+#pragma once
 
 #include "cli/options.h"
 
@@ -11,5 +10,3 @@ extern const struct option_spec state_dir_option_table[]; /* state_options, no -
 extern const struct option_spec settle_option_table[];    /* int64_t */
 extern const struct option_spec input_option_table[];     /* struct input_options */
 extern const struct option_spec viewer_option_table[];    /* struct viewer_options */
-
-#endif

@@ -4,8 +4,7 @@
  * and its `fallback`. With none of these its field keeps what the caller put there, which is how to tell "not given".
  * cli/serve.c is a short example.
  */
-#ifndef CLI_OPTIONS_H
-#define CLI_OPTIONS_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -85,5 +84,3 @@ bool help_print(const char *form, const struct command_spec *command);
 
 /* Appends the choices: "text|json|csv". */
 void help_write_choices(struct buffer *out, const struct option_spec *option);
-
-#endif

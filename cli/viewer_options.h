@@ -1,6 +1,5 @@
 /* What the viewers' commands share: their options, their operands and their failures. */
-#ifndef CLI_VIEWER_OPTIONS_H
-#define CLI_VIEWER_OPTIONS_H
+#pragma once
 
 #include "cli/option_groups.h"
 #include "viewer/view.h"
@@ -28,5 +27,3 @@ int viewer_fail(int status, const struct error *error);
 
 /* Prints the text report of a state directory, from its aggregator or else its checkpoint. */
 int report_directory(const char *dir, struct error *error);
-
-#endif

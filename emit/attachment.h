@@ -1,6 +1,5 @@
 /* Attaching to the shared memory segment. Private to libperfweir. */
-#ifndef EMIT_ATTACHMENT_H
-#define EMIT_ATTACHMENT_H
+#pragma once
 
 #include "emit/ring.h"
 
@@ -26,5 +25,3 @@ static inline struct segment *own_segment(void)
 
 /* An id's bits above its slot, which spare records a name lookup. */
 enum { ID_IS_WAITING = 1 << SLOT_BITS, ID_WIDTH_SHIFT = SLOT_BITS + 1 };
-
-#endif

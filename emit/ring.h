@@ -8,8 +8,7 @@
  * A record exists once `head` has passed it, so a writer that dies leaves nothing half done. A thread takes a free ring
  * with its first record, and the agent frees it when the thread has gone. Neither side trusts what it reads here. The
  * layout is the same for 32-bit and 64-bit programs. */
-#ifndef EMIT_RING_H
-#define EMIT_RING_H
+#pragma once
 
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -137,5 +136,3 @@ static inline struct segment *segment_attach(struct segment_address address, uin
     *ring_count = (uint32_t)count;
     return segment;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Debounces findings. An alert begins once its finding has lasted the settling time, and ends once it has
  * been absent twice as long. */
-#ifndef PROTO_ALERTS_H
-#define PROTO_ALERTS_H
+#pragma once
 
 #include "base/keyed.h"
 #include "proto/message.h"
@@ -22,5 +21,3 @@ struct alerts {
 /* With `is_settled`, the snapshot's findings begin at once. */
 void alerts_update(struct alerts *alerts, const msgpack_object *snapshot, bool is_settled);
 void alerts_free(struct alerts *alerts);
-
-#endif

@@ -1,6 +1,5 @@
 /* A batch: what one stream saw in one interval. It is applied whole or not at all. docs/protocol.md has the format. */
-#ifndef PROTO_BATCH_H
-#define PROTO_BATCH_H
+#pragma once
 
 #include "proto/message.h"
 #include "proto/records.h"
@@ -25,5 +24,3 @@ struct batch_header {
 /* Opens the message and writes the header; the caller adds `parts` and ends it. */
 void batch_header_pack(struct packer *packer, const struct batch_header *header);
 int batch_header_read(const msgpack_object *message, struct batch_header *header, struct error *error);
-
-#endif

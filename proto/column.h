@@ -1,6 +1,5 @@
 /* Runs of unsigned little-endian integers, all of one width: 1, 2, 4 or 8 bytes. */
-#ifndef PROTO_COLUMN_H
-#define PROTO_COLUMN_H
+#pragma once
 
 #include <endian.h>
 
@@ -78,5 +77,3 @@ void column_pack(struct packer *packer, const char *key, const uint64_t *values,
  * unpack into `space`, and last until that is emptied. */
 struct column column_read(struct buffer *space, struct checker *checker, const msgpack_object *map, const char *key,
                           size_t count);
-
-#endif

@@ -1,6 +1,5 @@
 /* The messages around batches and queries. docs/protocol.md says what each means. */
-#ifndef PROTO_CONTROL_H
-#define PROTO_CONTROL_H
+#pragma once
 
 #include "base/clock.h"
 #include "proto/batch.h"
@@ -101,5 +100,3 @@ struct ack ack_read(const msgpack_object *message);
 struct opened opened_read(const msgpack_object *message);
 struct found found_read(const msgpack_object *message);
 struct refusal refusal_read(const msgpack_object *message);
-
-#endif

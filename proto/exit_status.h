@@ -1,6 +1,5 @@
 /* How each of perfweir's executables ends. docs/commands.md lists these. */
-#ifndef PROTO_EXIT_STATUS_H
-#define PROTO_EXIT_STATUS_H
+#pragma once
 
 enum exit_status {
     EXIT_DONE = 0,
@@ -9,5 +8,3 @@ enum exit_status {
     EXIT_REJECTED_INPUT = 3,
     EXIT_DIRECTORY_TAKEN = 4, /* of `serve`: another aggregator has the state directory */
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* msgpack as JSON, value for value. */
-#ifndef PROTO_JSON_H
-#define PROTO_JSON_H
+#pragma once
 
 #include <stdio.h>
 
@@ -15,5 +14,3 @@ bool json_write_number(FILE *file, const msgpack_object *value);
 
 void json_write_value(FILE *file, const msgpack_object *value);
 void json_write_string(FILE *file, struct text text);
-
-#endif

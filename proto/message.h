@@ -1,6 +1,5 @@
 /* Writing and reading msgpack documents: batches, replies, snapshots and checkpoints. */
-#ifndef PROTO_MESSAGE_H
-#define PROTO_MESSAGE_H
+#pragma once
 
 #include <msgpack.h>
 
@@ -164,5 +163,3 @@ const msgpack_object *check_array(struct checker *checker, const msgpack_object 
 /* The index in `names` of the field's text. */
 unsigned check_choice(struct checker *checker, const msgpack_object *map, const char *key, const char *const *names,
                       size_t name_count, int64_t fallback);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a viewer asks for. docs/snapshot.md describes the answer. */
-#ifndef PROTO_QUERY_H
-#define PROTO_QUERY_H
+#pragma once
 
 #include "proto/message.h"
 
@@ -32,5 +31,3 @@ static inline struct query query_of_states(struct text job)
 {
     return (struct query){.job = job, .node = TEXT("\n"), .top = 1, .is_brief = true};
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The sites, threads, CPUs and losses that records refer to. Agents describe each of these once, and name it by a small
  * number afterwards. */
-#ifndef PROTO_RECORDS_H
-#define PROTO_RECORDS_H
+#pragma once
 
 #include "proto/message.h"
 
@@ -167,5 +166,3 @@ struct run_facts run_facts_read(struct checker *checker, const msgpack_object *m
 /* These write and read a whole map. */
 void loss_pack(struct packer *packer, const struct loss *loss);
 struct loss loss_read(struct checker *checker, const msgpack_object *map);
-
-#endif

@@ -1,6 +1,5 @@
 /* Making the names of functions and kernels short enough to read. */
-#ifndef PROTO_SHORTEN_H
-#define PROTO_SHORTEN_H
+#pragma once
 
 #include "base/buffer.h"
 
@@ -12,5 +11,3 @@ void name_shorten(struct buffer *out, struct text name, size_t width);
 /* Shortens a list of names into `outs`, keeping them distinct: look-alikes get a distinguishing word,
  * or else a number. */
 void names_shorten(struct buffer *outs, const struct text *names, size_t count, size_t width);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * --dir names one outright. The others lie under $XDG_STATE_HOME/perfweir/, each named after a run (`81723.0`), a
  * scheduler's job (`81723`, for `serve` and `agent` inside one) or `default` (for them outside one). */
-#ifndef PROTO_STATE_H
-#define PROTO_STATE_H
+#pragma once
 
 #include <limits.h>
 
@@ -68,5 +67,3 @@ struct state_list {
 /* The user's default directories, newest first, and before all others those named after `job`, which may be NULL. */
 int state_list(const char *job, struct state_list *list, struct error *error);
 void state_list_free(struct state_list *list);
-
-#endif

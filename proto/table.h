@@ -1,6 +1,5 @@
 /* The records of a batch: tables of columns, each of one kind and with one set of counters. */
-#ifndef PROTO_TABLE_H
-#define PROTO_TABLE_H
+#pragma once
 
 #include "proto/column.h"
 
@@ -54,5 +53,3 @@ struct table {
  * `channel_counters`, on the budget of `space`, also on failure. */
 struct table table_read(struct buffer *space, struct checker *checker, const msgpack_object *map,
                         const size_t name_counts[NAME_KIND_COUNT]);
-
-#endif

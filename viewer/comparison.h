@@ -1,6 +1,5 @@
 /* Compares runs' snapshots in one msgpack document, which docs/commands.md describes. */
-#ifndef VIEWER_COMPARISON_H
-#define VIEWER_COMPARISON_H
+#pragma once
 
 #include "proto/message.h"
 
@@ -12,5 +11,3 @@ struct compared_run {
 /* The first run is the reference. Sites match `by_key`, which suits the runs of one file, or else by module and full
  * name, since addresses change between builds. Each list gets its `top` heaviest rows, or all for 0. */
 void comparison_pack(struct buffer *out, const struct compared_run *runs, size_t run_count, bool by_key, uint32_t top);
-
-#endif

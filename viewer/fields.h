@@ -1,7 +1,6 @@
 /* What the views know of a snapshot's keys: their labels, units and meanings, and where each is shown. The text views
  * and the CSV read these tables, and html.c hands them to the page. */
-#ifndef VIEWER_FIELDS_H
-#define VIEWER_FIELDS_H
+#pragma once
 
 #include "proto/records.h"
 
@@ -108,5 +107,3 @@ static inline bool job_is_running(const msgpack_object *job)
 {
     return text_is(text_at(job, "state"), "live") || text_is(text_at(job, "state"), "late");
 }
-
-#endif

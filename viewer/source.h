@@ -1,6 +1,5 @@
 /* Where a viewer's snapshots come from: an aggregator, its checkpoint, or profilers' files. */
-#ifndef VIEWER_SOURCE_H
-#define VIEWER_SOURCE_H
+#pragma once
 
 #include "agent/classify/categories.h"
 #include "proto/exit_status.h"
@@ -56,5 +55,3 @@ const char *source_directory(const struct source *source);
 /* Appends a list of the jobs in the directory that `state` names, or else in the `top` newest (0 is all), newest first.
  * Returns the count of unreadable directories, logging each unless `is_quiet`, or a negative errno. */
 int listing_pack(struct buffer *out, const struct state_options *state, size_t top, bool is_quiet, struct error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the user asks to see, and the forms in which a snapshot is printed. None computes a figure; docs/snapshot.md
  * says what there is to draw. */
-#ifndef VIEWER_VIEW_H
-#define VIEWER_VIEW_H
+#pragma once
 
 #include <stdio.h>
 
@@ -38,5 +37,3 @@ extern const struct view views[VIEW_FORMAT_COUNT];
 
 /* Flushes the file, and says why if not all was written. A reader that has gone is no failure. */
 enum exit_status view_finish(FILE *file);
-
-#endif

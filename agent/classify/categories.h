@@ -1,6 +1,5 @@
 /* The rules that tell what kind of work a function does. Sources reach them through agent/classify/naming.h. */
-#ifndef AGENT_CLASSIFY_CATEGORIES_H
-#define AGENT_CLASSIFY_CATEGORIES_H
+#pragma once
 
 #include "proto/records.h"
 
@@ -17,5 +16,3 @@ const char *rule_check(const char *words);
 
 /* The category from the first matching user rule, or else the site's own. */
 enum category rules_category(struct word_list rules, const struct site *site);
-
-#endif

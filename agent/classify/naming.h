@@ -1,7 +1,6 @@
 /* What functions and kernels are called, and what kind of work they do. Every source names its sites here, so that
  * they all agree. */
-#ifndef AGENT_CLASSIFY_NAMING_H
-#define AGENT_CLASSIFY_NAMING_H
+#pragma once
 
 #include "agent/classify/categories.h"
 #include "base/buffer.h"
@@ -25,5 +24,3 @@ struct naming {
  * `module`. */
 struct site naming_function(struct naming *naming, struct text module, struct text symbol);
 struct site naming_kernel(struct naming *naming, struct text raw_name);
-
-#endif

@@ -7,8 +7,7 @@
  * them: a source either looks its names up for every record, which is one hash, or keeps ids for as long as
  * batcher_generation stays the same.
  */
-#ifndef AGENT_DELIVERY_BATCHER_H
-#define AGENT_DELIVERY_BATCHER_H
+#pragma once
 
 #include "agent/classify/naming.h"
 #include "agent/delivery/counter_set.h"
@@ -113,5 +112,3 @@ void batcher_renew_names(struct batcher *batcher);
 
 /* Drops the open batch and all ids, for a receiver that has lost track. Jobs keep their facts. */
 void batcher_restart(struct batcher *batcher);
-
-#endif

@@ -1,6 +1,5 @@
 /* Private to batcher.c and batcher_names.c. */
-#ifndef AGENT_DELIVERY_BATCHER_STATE_H
-#define AGENT_DELIVERY_BATCHER_STATE_H
+#pragma once
 
 #include "agent/delivery/batcher.h"
 #include "agent/delivery/scope.h"
@@ -36,5 +35,3 @@ static inline bool exceeds(const struct batcher *batcher, size_t factor)
 
 /* A second id for (other), which tells records merged for lack of room from those that a source put there. */
 uint32_t overflow_site(struct batcher *batcher, enum site_kind kind, enum category category);
-
-#endif

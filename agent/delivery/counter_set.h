@@ -1,5 +1,4 @@
-#ifndef AGENT_DELIVERY_COUNTER_SET_H
-#define AGENT_DELIVERY_COUNTER_SET_H
+#pragma once
 
 #include "proto/records.h"
 
@@ -37,5 +36,3 @@ static inline size_t counter_width(const struct counter *counter)
 {
     return counter->channel_count ? counter->channel_count : 2;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A table of the open batch: records of one shape, summed by key until they are packed as columns. */
-#ifndef AGENT_DELIVERY_OPEN_TABLE_H
-#define AGENT_DELIVERY_OPEN_TABLE_H
+#pragma once
 
 #include "agent/delivery/counter_set.h"
 #include "base/tally.h"
@@ -53,5 +52,3 @@ static inline uint64_t open_table_key(uint32_t first, uint32_t second)
 uint64_t *open_table_add(struct open_table *table, uint64_t key, uint64_t amount, const struct counter_values *counts);
 
 void open_table_pack(struct open_table *table, struct packer *packer, bool compress);
-
-#endif

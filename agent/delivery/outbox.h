@@ -4,8 +4,7 @@
  *                                     -> deliver                (perfweir report FILE)
  *
  * Nothing here blocks or calls back into a source: sources ask. */
-#ifndef AGENT_DELIVERY_OUTBOX_H
-#define AGENT_DELIVERY_OUTBOX_H
+#pragma once
 
 #include "agent/delivery/batcher.h"
 #include "proto/control.h"
@@ -73,5 +72,3 @@ bool stream_drain(struct stream *stream);
 /* Ends the stream, which the source must not use again. A batch that a flush left open goes out however full the spool
  * is. Takes NULL. */
 void stream_close(struct stream *stream);
-
-#endif

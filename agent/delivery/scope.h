@@ -1,6 +1,5 @@
 /* What a batcher holds for one job and node: the names that it has sent, and its part of the open batch. */
-#ifndef AGENT_DELIVERY_SCOPE_H
-#define AGENT_DELIVERY_SCOPE_H
+#pragma once
 
 #include "agent/delivery/open_table.h"
 #include "base/keyed.h"
@@ -65,5 +64,3 @@ void scope_seal(struct scope *scope, struct packer *packer, bool compress);
 
 /* Drops all ids and whatever is unsent. */
 void scope_forget(struct scope *scope);
-
-#endif

@@ -3,8 +3,7 @@
  *   sequence   ... released | first ........ applied | ........ | unsent ........ sealed | the open batch
  *              safe, freed    in the aggregator's RAM  under way
  */
-#ifndef AGENT_DELIVERY_SPOOL_H
-#define AGENT_DELIVERY_SPOOL_H
+#pragma once
 
 #include "agent/delivery/outbox.h"
 
@@ -106,5 +105,3 @@ void stream_fail(struct stream *stream, int status, const char *cause);
 void stream_supersede(struct stream *stream, const char *cause);
 
 void stream_destroy(struct stream *stream);
-
-#endif

@@ -1,6 +1,5 @@
 /* Carries an outbox to the aggregator, on a libuv loop: connects, reconnects and resends. */
-#ifndef AGENT_DELIVERY_UPLINK_H
-#define AGENT_DELIVERY_UPLINK_H
+#pragma once
 
 #include <uv.h>
 
@@ -49,5 +48,3 @@ int uplink_result(const struct uplink *uplink, struct error *error);
 
 /* The batch interval that a busy aggregator has asked live sources for, or 0. */
 int64_t uplink_interval_ns(const struct uplink *uplink);
-
-#endif

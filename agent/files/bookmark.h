@@ -1,6 +1,5 @@
 /* How far a file has been read. It travels as a batch's position, and the aggregator keeps it. */
-#ifndef AGENT_FILES_BOOKMARK_H
-#define AGENT_FILES_BOOKMARK_H
+#pragma once
 
 #include <endian.h>
 
@@ -54,5 +53,3 @@ static inline struct bookmark bookmark_unpack(struct text position)
         packed.words[i] = le64toh(packed.words[i]);
     return packed.bookmark;
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* The bytes of a file or pipe as UTF-8, a piece at a time. gzip and UTF-16 are undone here, no-break spaces become
  * spaces, and nothing blocks. NUL bytes before the text are dropped: a program that goes on writing at its old offset
  * leaves them in a file that was truncated. */
-#ifndef AGENT_FILES_BYTE_STREAM_H
-#define AGENT_FILES_BYTE_STREAM_H
+#pragma once
 
 #include <sys/stat.h>
 
@@ -71,5 +70,3 @@ int byte_stream_descriptor(const struct byte_stream *stream);
 
 /* Gives back a file's buffers, and the descriptor if that is the stream's own, until the next fill. */
 void byte_stream_rest(struct byte_stream *stream);
-
-#endif

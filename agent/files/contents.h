@@ -3,8 +3,7 @@
  * The aggregator keeps the record: the stream's position is a bookmark, its note has the rest, and its aliases are the
  * names that its files had. This table holds the entries that are in use, which may be ahead of the aggregator's. With
  * a direct outbox there is no other record, so it holds them all. */
-#ifndef AGENT_FILES_CONTENTS_H
-#define AGENT_FILES_CONTENTS_H
+#pragma once
 
 #include "agent/delivery/outbox.h"
 #include "agent/files/bookmark.h"
@@ -107,5 +106,3 @@ bool content_drain(struct content *content);
 /* Calls content_drain on unused entries. Lost rows are given up only if `is_quiet` (no file is queued), since any file
  * may hold them. */
 void contents_drain(struct contents *contents, bool is_quiet);
-
-#endif

@@ -3,8 +3,7 @@
  * A mark is the hash of the text up to a line end. The first lines have one each, and after those there is one whenever
  * the text has grown by a sixteenth. Equal texts get their marks at equal offsets, so some 250 marks show how much of a
  * gigabyte another text shares, without the gigabyte. */
-#ifndef AGENT_FILES_DIGEST_H
-#define AGENT_FILES_DIGEST_H
+#pragma once
 
 #include "base/array.h"
 #include "base/text.h"
@@ -30,5 +29,3 @@ size_t digest_add_to_mark(struct digest *digest, struct text text);
 void digest_add(struct digest *digest, struct text text);
 
 uint64_t digest_hash(const struct digest *digest);
-
-#endif

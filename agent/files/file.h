@@ -2,8 +2,7 @@
  *
  * A followed file is the open file and not its name: it stays the same when it is renamed, linked or removed. What it
  * holds may change, and it is then identified anew. */
-#ifndef AGENT_FILES_FILE_H
-#define AGENT_FILES_FILE_H
+#pragma once
 
 #include "agent/files/contents.h"
 #include "agent/files/head.h"
@@ -119,5 +118,3 @@ bool file_is_rotated(const struct file *file);
 
 /* Keys for the file's path as it is, before compression and, if asked, before rotation. Returns how many. */
 size_t file_name_keys(const struct file *file, bool with_rotation, struct content_key keys[FILE_NAME_COUNT]);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the beginning of a file says: its format, and the first row, by which the file is known under any name. */
-#ifndef AGENT_FILES_HEAD_H
-#define AGENT_FILES_HEAD_H
+#pragma once
 
 #include "agent/files/byte_stream.h"
 
@@ -43,5 +42,3 @@ int head_read(const struct head_request *request, struct head *head, struct buff
 /* Hands a header that is not in the file to a new reader. The input must be muted. */
 int head_supply_header(const struct format *format, void *reader, struct budget *budget, struct text header,
                        struct error *error);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * While following, each scan notes which files have changed, and keeps as many of them open as the limit on descriptors
  * allows, so that their last rows can be read after they are removed or moved away. */
-#ifndef AGENT_FILES_LISTING_H
-#define AGENT_FILES_LISTING_H
+#pragma once
 
 #include "agent/files/file.h"
 
@@ -32,5 +31,3 @@ bool listing_has_lost(const struct listing *listing, const struct file *file);
 
 /* Destroys idle files that are gone and have had their final read. */
 void listing_prune(struct listing *listing);
-
-#endif

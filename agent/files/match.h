@@ -13,8 +13,7 @@
  * file on whose key has changed: one whose first row was unfinished, one that the first release sent, and one without
  * stamps that was compressed, replaced, or copied and truncated. But if the original of a file without stamps is still
  * there, as after rotation, they are two files and both count. */
-#ifndef AGENT_FILES_MATCH_H
-#define AGENT_FILES_MATCH_H
+#pragma once
 
 #include "agent/files/file.h"
 #include "agent/files/overlap.h"
@@ -59,5 +58,3 @@ void match_restart(struct match *match, struct file *file);
 void match_report(const struct match *match, struct file *file);
 
 void match_free(struct match *match, const struct file *file);
-
-#endif

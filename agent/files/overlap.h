@@ -2,8 +2,7 @@
  *
  * The content's bookmark and marks decide, unless the file ends or differs between two marks. Then the file is compared
  * byte by byte with the content's origin, provided that the marks show the origin to be unchanged. */
-#ifndef AGENT_FILES_OVERLAP_H
-#define AGENT_FILES_OVERLAP_H
+#pragma once
 
 #include "agent/files/byte_stream.h"
 #include "agent/files/contents.h"
@@ -45,5 +44,3 @@ void overlap_close(struct overlap *overlap);
 
 /* Runs one step, and returns an enum overlap_state. `content` must not change between calls. */
 int overlap_advance(struct overlap *overlap, const struct content *content, struct error *error);
-
-#endif

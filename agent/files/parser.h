@@ -2,8 +2,7 @@
  *
  * To carry on from a bookmark it reads from the start with the batcher muted, which brings any reader back to the state
  * that it was in, and shows on the way whether the file is still the same. */
-#ifndef AGENT_FILES_PARSER_H
-#define AGENT_FILES_PARSER_H
+#pragma once
 
 #include "agent/files/bookmark.h"
 #include "agent/files/head.h"
@@ -64,5 +63,3 @@ bool parser_has_caught_up(const struct parser *parser);
 
 /* The current position, with `turn` and `sender` unset. */
 struct bookmark parser_bookmark(struct parser *parser);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * A group is the files that describe one run. Its files of equal precedence share a turn. Turn 0 is read in full; a
  * later turn is passed over, or adds the counters that no earlier one has claimed. */
-#ifndef AGENT_FILES_QUEUE_H
-#define AGENT_FILES_QUEUE_H
+#pragma once
 
 #include "agent/files/transfer.h"
 
@@ -31,5 +30,3 @@ enum transfer_activity queue_identify(struct queue *queue, int64_t deadline_ns);
 /* Peeks at the next file; increment `dequeued` to take it. NULL while any file is unidentified, or the next group has
  * no turns yet: then call again at `due_ns`. */
 struct file *queue_next(struct queue *queue, int64_t deadline_ns, int64_t *due_ns);
-
-#endif

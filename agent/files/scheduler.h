@@ -1,8 +1,7 @@
 /* Sends files, directories and standard input into an outbox, so that every row counts once. match.h has the rule.
  *
  * What goes wrong with one file is said on standard error at once, and the others are still read. */
-#ifndef AGENT_FILES_SCHEDULER_H
-#define AGENT_FILES_SCHEDULER_H
+#pragma once
 
 #include "agent/delivery/outbox.h"
 #include "base/error.h"
@@ -56,5 +55,3 @@ struct file_outcome scheduler_run(struct budget *budget, struct outbox *outbox, 
 /* Reads everything on the runtime's loop. Returns once it is safe with the aggregator, or after SIGINT or SIGTERM. */
 struct runtime;
 enum exit_status agent_send_files(struct runtime *runtime, const struct file_options *options);
-
-#endif

@@ -7,8 +7,7 @@
  *
  * A file is read once in a transfer. If the file is rewritten, or the aggregator loses batches, it is DONE with the
  * file's `is_changed` set, and the next transfer starts from what the file and the aggregator then hold. */
-#ifndef AGENT_FILES_TRANSFER_H
-#define AGENT_FILES_TRANSFER_H
+#pragma once
 
 #include "agent/files/match.h"
 #include "agent/files/parser.h"
@@ -55,5 +54,3 @@ enum transfer_activity transfer_step(struct transfer *transfer, int64_t deadline
 
 /* Resumes a RESTING transfer if it has work. Returns whether it did. */
 bool transfer_wake(struct transfer *transfer);
-
-#endif

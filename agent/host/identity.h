@@ -1,6 +1,5 @@
 /* Which job a process belongs to and which rank it is, from what launchers put in its environment. */
-#ifndef AGENT_HOST_IDENTITY_H
-#define AGENT_HOST_IDENTITY_H
+#pragma once
 
 #include "base/text.h"
 
@@ -31,5 +30,3 @@ struct launch {
 };
 
 struct launch identity_own_launch(void);
-
-#endif

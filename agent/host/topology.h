@@ -1,11 +1,8 @@
 /* Where this node's CPUs lie, from hwloc. */
-#ifndef AGENT_HOST_TOPOLOGY_H
-#define AGENT_HOST_TOPOLOGY_H
+#pragma once
 
 #include "proto/records.h"
 
 /* Visits each CPU that a process's cgroup allows; none in a build without hwloc. */
 typedef void cpu_visitor(void *context, const struct cpu_place *cpu);
 void topology_walk(uint32_t pid, cpu_visitor *visit, void *context);
-
-#endif

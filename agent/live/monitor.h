@@ -1,7 +1,6 @@
 /* An agent that samples: one sampler and one stream for each job, and one uplink for all, on one loop. Its
  * `monitor_ops` choose the processes. */
-#ifndef AGENT_LIVE_MONITOR_H
-#define AGENT_LIVE_MONITOR_H
+#pragma once
 
 #include "agent/live/supervision.h"
 #include "agent/sampler/sampler.h"
@@ -43,5 +42,3 @@ void monitor_flush_soon(struct monitor *monitor);
 
 /* Ends every job. With `is_hurried`, delivery gets 0.4 s. */
 void monitor_finish(struct monitor *monitor, bool is_hurried);
-
-#endif

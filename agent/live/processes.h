@@ -1,6 +1,5 @@
 /* The agents that sample: processes that are already running, or the programs that `perfweir run` starts. */
-#ifndef AGENT_LIVE_PROCESSES_H
-#define AGENT_LIVE_PROCESSES_H
+#pragma once
 
 #include "agent/live/monitor.h"
 
@@ -29,5 +28,3 @@ void agent_sample_processes(struct runtime *runtime, const struct monitor_option
 
 /* Samples the programs that the supervisor names. */
 void agent_sample_programs(struct runtime *runtime, const struct monitor_options *options, const char *job);
-
-#endif

@@ -1,7 +1,6 @@
 /* Packets between a node's supervisor and its agent, on the agent's descriptor 3. On end of file the agent delivers
  * what it has, and exits. */
-#ifndef AGENT_LIVE_SUPERVISION_H
-#define AGENT_LIVE_SUPERVISION_H
+#pragma once
 
 #include "base/error.h"
 #include "emit/ring.h"
@@ -24,5 +23,3 @@ struct agent_news {
     struct agent_request request;
     struct error warning; /* may be empty */
 };
-
-#endif

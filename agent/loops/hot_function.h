@@ -1,6 +1,5 @@
 /* A function that has turned hot, and what is known of its loops. */
-#ifndef AGENT_LOOPS_HOT_FUNCTION_H
-#define AGENT_LOOPS_HOT_FUNCTION_H
+#pragma once
 
 #include "agent/loops/loop_answer.h"
 #include "agent/symbols/modules.h"
@@ -30,5 +29,3 @@ void hot_function_learn(struct hot_function *function, const msgpack_object *ans
 
 /* The id of the innermost loop around the code `offset` bytes into the function, or SITE_NONE. */
 uint32_t hot_function_loop(struct hot_function *function, uint32_t offset, struct batcher *batcher);
-
-#endif

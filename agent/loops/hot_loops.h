@@ -4,8 +4,7 @@
  *
  * The backlog holds the samples of one period, a few seconds. When the period ends, samples of cold functions are
  * dropped. Nothing here changes a function's own records. */
-#ifndef AGENT_LOOPS_HOT_LOOPS_H
-#define AGENT_LOOPS_HOT_LOOPS_H
+#pragma once
 
 #include "agent/symbols/modules.h"
 
@@ -35,5 +34,3 @@ void hot_loops_add(struct hot_loops *loops, const struct module *module, uint64_
 uint32_t hot_loops_find_common(struct hot_loops *loops, const struct module *module, uint64_t first, uint64_t second);
 
 void hot_loops_advance(struct hot_loops *loops);
-
-#endif

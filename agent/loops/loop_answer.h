@@ -8,8 +8,7 @@
  *
  * A function is answered at once from its machine code, and again if debug information has more to say. The second
  * answer differs only in its texts. One that cannot be analysed has no loops. */
-#ifndef AGENT_LOOPS_LOOP_ANSWER_H
-#define AGENT_LOOPS_LOOP_ANSWER_H
+#pragma once
 
 #include <stdint.h>
 
@@ -26,5 +25,3 @@ struct loop_span {
     uint32_t start; /* bytes into the function */
     uint32_t loop;
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* What the readers of CPU profiles share: threads, sites and counters. */
-#ifndef AGENT_READERS_PROFILES_H
-#define AGENT_READERS_PROFILES_H
+#pragma once
 
 #include "agent/readers/reader.h"
 #include "agent/readers/text/number.h"
@@ -67,5 +66,3 @@ static inline void scalars_note(struct scalars *scalars, uint32_t counter, struc
 
 /* The values noted since the last call, valid until the next note. Means are weighted by `weight` (1 to 2^32 - 1). */
 struct counter_values scalars_collect(struct scalars *scalars, uint64_t weight);
-
-#endif

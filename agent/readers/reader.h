@@ -5,8 +5,7 @@
  * A reader is a state machine that is handed its input. The same input must give the same calls to the batcher, since a
  * restarted agent finds its position by reading again from the start with the batcher muted. Batches are sealed between
  * any two calls, so ids last only as batcher.h says, and one call adds a few hundred records at most. */
-#ifndef AGENT_READERS_READER_H
-#define AGENT_READERS_READER_H
+#pragma once
 
 #include "agent/delivery/batcher.h"
 #include "base/keyed.h"
@@ -157,5 +156,3 @@ const struct format *format_find(const struct preview *preview);
 
 /* Appends all formats' titles, comma-separated. */
 void format_list(struct buffer *list);
-
-#endif

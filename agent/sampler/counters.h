@@ -3,8 +3,7 @@
  * The first group is a clock, with cycles and instructions if both are wanted and neither has a period of its own. They
  * are read together with each of its samples, so their ratio is exact. Every other counter is a group by itself, which
  * lets more of them take turns than the processor has room for, and is sampled after a fixed number of its events. */
-#ifndef AGENT_SAMPLER_COUNTERS_H
-#define AGENT_SAMPLER_COUNTERS_H
+#pragma once
 
 #include "agent/delivery/batcher.h"
 #include "agent/sampler/event_list.h"
@@ -50,5 +49,3 @@ uint64_t counters_scale(uint64_t amount, uint64_t counting_ns, uint64_t running_
 /* Adds `sample` to the batcher, under the thread and site of `record`. */
 void counters_record(const struct counters *counters, const struct counter_sample *sample, struct thread_record record,
                      struct batcher *batcher);
-
-#endif

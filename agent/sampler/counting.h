@@ -2,8 +2,7 @@
  *
  * A target's first thread has them from the start, and any other from when it is seen to be busy. The clock group's
  * COUNTED_COUNTER says how much CPU time they cover. */
-#ifndef AGENT_SAMPLER_COUNTING_H
-#define AGENT_SAMPLER_COUNTING_H
+#pragma once
 
 #include "agent/sampler/proc_stats.h"
 
@@ -15,5 +14,3 @@ void counting_finish(struct proc_stats *stats, struct task *task);
 
 /* After a drain: starts the counters of threads that have turned busy, and finishes those that can count no more. */
 void counting_update(struct proc_stats *stats);
-
-#endif

@@ -1,6 +1,5 @@
 /* The list that --events takes. */
-#ifndef AGENT_SAMPLER_EVENT_LIST_H
-#define AGENT_SAMPLER_EVENT_LIST_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -25,5 +24,3 @@ bool event_list_parse(const char *list, unsigned hz, struct event_list *counters
 
 /* Validates --events: NULL if good, else what was expected. */
 const char *event_list_check(const char *list);
-
-#endif

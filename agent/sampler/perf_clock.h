@@ -2,8 +2,7 @@
  *
  * There is one event for each CPU, and each is copied whenever the program starts a thread, so a clock
  * covers only the CPUs that its thread may use. A thread that later moves elsewhere needs a wider one. */
-#ifndef AGENT_SAMPLER_PERF_CLOCK_H
-#define AGENT_SAMPLER_PERF_CLOCK_H
+#pragma once
 
 #include "agent/sampler/rings.h"
 #include "base/error.h"
@@ -30,5 +29,3 @@ bool perf_clock_wrote(const struct perf_clock *clock, const struct event *event)
 
 /* Whether the clock covers every CPU that a thread may now use. */
 bool perf_clock_covers(const struct perf_clock *clock, uint32_t tid);
-
-#endif

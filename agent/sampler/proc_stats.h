@@ -6,8 +6,7 @@
  *                target, what threads spent between their last sample or poll and their end
  *
  * Every weight is a whole number of periods. */
-#ifndef AGENT_SAMPLER_PROC_STATS_H
-#define AGENT_SAMPLER_PROC_STATS_H
+#pragma once
 
 #include "agent/sampler/tasks.h"
 
@@ -61,5 +60,3 @@ void proc_stats_retire(struct proc_stats *stats, struct task *task);
 /* Records as (unsampled) the CPU time that the target's processes spent and no record has. The last time, every task is
  * polled. */
 void proc_stats_reconcile(struct proc_stats *stats, struct target *target, bool is_last_time);
-
-#endif

@@ -1,7 +1,6 @@
 /* The kernel's rings of perf records. There is one for each CPU in use, shared by the clocks of all that is watched
  * because a user may lock little memory, and one for each group of counters, since those are bound to no CPU. */
-#ifndef AGENT_SAMPLER_RINGS_H
-#define AGENT_SAMPLER_RINGS_H
+#pragma once
 
 #include <linux/perf_event.h>
 
@@ -77,5 +76,3 @@ int rings_try_event(struct perf_event_attr attributes);
 /* rings_drain visits all CPUs' pending events in time order. An event's strings last for the visit. */
 typedef void event_visitor(void *context, const struct event *event);
 void rings_drain(struct rings *rings, event_visitor *visit, void *context);
-
-#endif

@@ -4,8 +4,7 @@
  *   clocks -> rings -> tasks -> modules -> proc_stats -> batcher
  *                        ^--------procfs-------^
  */
-#ifndef AGENT_SAMPLER_SAMPLER_H
-#define AGENT_SAMPLER_SAMPLER_H
+#pragma once
 
 #include "agent/shm/shm_reader.h"
 
@@ -59,5 +58,3 @@ int64_t sampler_interval_ns(const struct sampler *sampler);
 /* Reads the perf rings. Call when sampler_descriptor is readable. */
 void sampler_drain(struct sampler *sampler);
 int sampler_descriptor(const struct sampler *sampler);
-
-#endif

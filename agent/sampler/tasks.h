@@ -8,8 +8,7 @@
  * executes an ordinary file. Such a refused task is followed through procfs, as are the children that it starts.
  *
  * A task that has ended stays until tasks_remove, so that its last samples can still be named. */
-#ifndef AGENT_SAMPLER_TASKS_H
-#define AGENT_SAMPLER_TASKS_H
+#pragma once
 
 #include "agent/sampler/perf_clock.h"
 #include "agent/sampler/thread_counters.h"
@@ -155,5 +154,3 @@ void tasks_end_process(struct tasks *tasks, uint32_t pid);
 
 /* Removes `all.items[index]`, which has no counters, and moves the last task there. */
 void tasks_remove(struct tasks *tasks, size_t index);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Each sample carries its group's totals. What the samples have not handed out when the counters stop is their
  * remainder, so that samples and remainder add up to exactly what the kernel counted. */
-#ifndef AGENT_SAMPLER_THREAD_COUNTERS_H
-#define AGENT_SAMPLER_THREAD_COUNTERS_H
+#pragma once
 
 #include "agent/sampler/counters.h"
 
@@ -34,5 +33,3 @@ enum sample_span thread_counters_weigh(struct thread_counters *thread, const str
 
 /* After thread_counters_stop, yields one group's remainder per call. False at the end. */
 bool thread_counters_next_remainder(struct thread_counters *thread, struct counter_sample *sample);
-
-#endif

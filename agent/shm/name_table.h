@@ -1,8 +1,7 @@
 /* Maps the name slots of segments to a batcher's ids.
  *
  * A lookup is false if the slot holds no name of that use. Its result lasts until the batcher is next sealed. */
-#ifndef AGENT_SHM_NAME_TABLE_H
-#define AGENT_SHM_NAME_TABLE_H
+#pragma once
 
 #include "agent/delivery/batcher.h"
 #include "agent/shm/segment.h"
@@ -41,5 +40,3 @@ bool name_table_device(struct name_table *names, struct segment_view *from, uint
 const struct named_set *name_table_set(struct name_table *names, struct segment_view *from, enum name_use use,
                                        uint32_t slot);
 const char *name_table_cause(struct name_table *names, struct segment_view *from, uint32_t slot);
-
-#endif

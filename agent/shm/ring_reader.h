@@ -1,6 +1,5 @@
 /* Turns the words of one ring into records. */
-#ifndef AGENT_SHM_RING_READER_H
-#define AGENT_SHM_RING_READER_H
+#pragma once
 
 #include "agent/shm/name_table.h"
 #include "agent/shm/shm_reader.h"
@@ -64,5 +63,3 @@ void ring_reader_finish(struct ring_reader *reader, int64_t ended_ns);
 
 /* The site for CPU time at the instant that has been read up to, if the thread was in a waiting region. */
 bool ring_reader_waiting_site(struct ring_reader *reader, uint32_t *site);
-
-#endif

@@ -1,6 +1,5 @@
 /* libperfweir's shared-memory segments: creating and attaching them. */
-#ifndef AGENT_SHM_SEGMENT_H
-#define AGENT_SHM_SEGMENT_H
+#pragma once
 
 #include "base/error.h"
 #include "emit/ring.h"
@@ -32,5 +31,3 @@ void segment_view_close(struct segment_view *view);
 
 /* `size` more bytes have been read of `part`, which is a ring or a name. */
 void segment_view_touch(struct segment_view *view, const void *part, size_t size);
-
-#endif

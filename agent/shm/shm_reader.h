@@ -2,8 +2,7 @@
  *
  * A ring is read only forwards. So calls of shm_segment_waiting_site must come in order of time, and before
  * the rings are read past their instant. */
-#ifndef AGENT_SHM_SHM_READER_H
-#define AGENT_SHM_SHM_READER_H
+#pragma once
 
 #include "agent/delivery/batcher.h"
 #include "emit/ring.h"
@@ -49,5 +48,3 @@ bool shm_segment_waiting_site(struct shm_segment *segment, uint32_t tid, int64_t
 
 /* Reads an ended thread's last records. Call before the host forgets the thread. */
 void shm_segment_end_thread(struct shm_segment *segment, uint32_t tid, int64_t ended_ns);
-
-#endif

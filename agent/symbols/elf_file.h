@@ -2,8 +2,7 @@
  * libelf would hold a whole one in memory, and a mapping would be fatal if the file were cut short.
  *
  * Nothing in the file is trusted. */
-#ifndef AGENT_SYMBOLS_ELF_FILE_H
-#define AGENT_SYMBOLS_ELF_FILE_H
+#pragma once
 
 #include <gelf.h>
 #include <limits.h>
@@ -66,5 +65,3 @@ int module_file_open(uint32_t pid, const char *path, uint64_t inode);
 
 /* Opens the separate debug file of the same build and fills `debug`. Returns a descriptor or -1. */
 int module_file_open_debug(uint32_t pid, const char *path, const struct elf_file *file, struct elf_file *debug);
-
-#endif

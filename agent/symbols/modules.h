@@ -2,8 +2,7 @@
  *
  * Naming takes three steps, so that a file is searched once for many samples: module_want for each sample, then
  * modules_resolve, then module_site for each. */
-#ifndef AGENT_SYMBOLS_MODULES_H
-#define AGENT_SYMBOLS_MODULES_H
+#pragma once
 
 #include "agent/delivery/batcher.h"
 
@@ -82,5 +81,3 @@ void address_space_copy(struct budget *budget, struct address_space *copy, const
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address);
 void address_space_clear(struct budget *budget, struct address_space *space);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * No table is kept, since one can be far larger than the agent: callers gather their addresses, and one pass over the
  * file answers all of them. */
-#ifndef AGENT_SYMBOLS_SYMBOLS_H
-#define AGENT_SYMBOLS_SYMBOLS_H
+#pragma once
 
 #include "agent/symbols/elf_file.h"
 
@@ -24,5 +23,3 @@ struct symbol_query {
 /* Sorts the queries by address and answers them. `debug` is the separate debug file, or NULL. */
 void symbols_find(struct budget *budget, const struct elf_file *file, const struct elf_file *debug,
                   struct symbol_query *queries, size_t count);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a state directory keeps of a model: the file `checkpoint`, and in `shelf/` the ended jobs that it refers to.
  * docs/reliability.md has the format. */
-#ifndef AGGREGATOR_DISK_CHECKPOINT_H
-#define AGGREGATOR_DISK_CHECKPOINT_H
+#pragma once
 
 #include "aggregator/model/model.h"
 #include "proto/state.h"
@@ -30,5 +29,3 @@ void checkpoint_sweep(const struct checkpoint *checkpoint);
 
 /* Safe after a failed open. */
 void checkpoint_close(struct checkpoint *checkpoint);
-
-#endif

@@ -1,6 +1,5 @@
 /* An aggregator's two CURVE key pairs: its own, and the one that all its clients share. */
-#ifndef AGGREGATOR_DISK_KEYS_H
-#define AGGREGATOR_DISK_KEYS_H
+#pragma once
 
 #include "proto/net/endpoint.h"
 
@@ -10,5 +9,3 @@ struct keys {
 
 /* Reads the file `keys`, or creates it. Keys persist so that copied endpoint files stay valid. */
 int keys_load(const char *directory, struct keys *keys, struct error *error);
-
-#endif

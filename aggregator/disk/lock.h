@@ -2,8 +2,7 @@
  *
  * The file names its owner. One on this machine is dead when its process is; one elsewhere, when it has not touched
  * the file for half a minute. */
-#ifndef AGGREGATOR_DISK_LOCK_H
-#define AGGREGATOR_DISK_LOCK_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -31,5 +30,3 @@ bool lock_is_held(const char *directory);
 bool lock_renew(const struct lock *lock);
 
 void lock_release(struct lock *lock);
-
-#endif

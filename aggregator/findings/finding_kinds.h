@@ -1,6 +1,5 @@
 /* The table of findings. A new kind is a row here and a function that calls analysis_add. */
-#ifndef AGGREGATOR_FINDINGS_FINDING_KINDS_H
-#define AGGREGATOR_FINDINGS_FINDING_KINDS_H
+#pragma once
 
 #include <stddef.h>
 
@@ -28,5 +27,3 @@ enum finding_kind { FINDING_KINDS(FINDING_ENUMERATOR) };
 
 extern const char *const finding_kinds[];
 extern const size_t finding_kind_count;
-
-#endif

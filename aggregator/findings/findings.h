@@ -1,7 +1,6 @@
 /* What is wrong with a job, in sentences. docs/findings.md says when each is made. findings.c runs the finders, which
  * call analysis.c to add a finding and to name its culprits. */
-#ifndef AGGREGATOR_FINDINGS_FINDINGS_H
-#define AGGREGATOR_FINDINGS_FINDINGS_H
+#pragma once
 
 #include "aggregator/findings/finding_kinds.h"
 #include "aggregator/query/history.h"
@@ -58,5 +57,3 @@ void say_site(struct buffer *text, const struct site_entry *site);
 
 /* ", as do 2 more ranks", or nothing for 0. `verb` is "do" or "are". */
 void say_others(struct buffer *text, const char *verb, size_t count, const char *noun);
-
-#endif

@@ -1,6 +1,5 @@
 /* Images (serialized models and jobs), and the archive: ended jobs on disk, indexed in memory. */
-#ifndef AGGREGATOR_MODEL_ARCHIVE_H
-#define AGGREGATOR_MODEL_ARCHIVE_H
+#pragma once
 
 #include "base/budget.h"
 #include "base/error.h"
@@ -68,5 +67,3 @@ uint64_t *archive_next_number(struct archive *archive);
 /* A file is needed while the index refers to it, or did so at the last archive_mark_saved. */
 void archive_mark_saved(struct archive *archive);
 bool archive_needs_file(const struct archive *archive, uint64_t number);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Stored data may use EVICT_ABOVE of the budget. The rest is for temporary copies, each up to the size of
  * its original: a merged sorted run, an image, a rollup. */
-#ifndef AGGREGATOR_MODEL_EVICTION_H
-#define AGGREGATOR_MODEL_EVICTION_H
+#pragma once
 
 #include "aggregator/model/ledger.h"
 #include "aggregator/model/stream_table.h"
@@ -35,5 +34,3 @@ bool eviction_has_failed(const struct eviction *eviction);
 /* Evicts from the job once its sites, or the node's threads, use half of the `count_max` numbers. */
 void eviction_free_numbers(struct eviction *eviction, struct job *job, const struct node *node, size_t count_max,
                            int64_t now_ns);
-
-#endif

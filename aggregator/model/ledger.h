@@ -1,6 +1,5 @@
 /* What was counted, and what could not be: how much of what, why, and in which job. */
-#ifndef AGGREGATOR_MODEL_LEDGER_H
-#define AGGREGATOR_MODEL_LEDGER_H
+#pragma once
 
 #include "proto/records.h"
 
@@ -19,5 +18,3 @@ void ledger_add(struct ledger *ledger, struct loss loss);
 void ledger_pack(const struct ledger *ledger, struct packer *packer, struct text job, const struct loss *pending);
 
 void ledger_free(struct ledger *ledger);
-
-#endif

@@ -1,6 +1,5 @@
 /* The model: batches in, snapshots out. It does no I/O and reads no clock; `now_ns` is Unix time that never steps. */
-#ifndef AGGREGATOR_MODEL_MODEL_H
-#define AGGREGATOR_MODEL_MODEL_H
+#pragma once
 
 #include "aggregator/model/archive.h"
 #include "aggregator/store/timeline.h"
@@ -87,5 +86,3 @@ bool model_needs_archived(const struct model *model, uint64_t number);
 /* Fills a new model, which keeps its own windows unless it was made with none, and gives the time of the save. After
  * a failure the model can only be destroyed. */
 int model_load(struct model *model, entry_source *next, void *source, int64_t *saved_ns, struct error *error);
-
-#endif

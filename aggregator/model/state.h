@@ -8,8 +8,7 @@
  *   stream_table.c, archive.c, ledger.c
  *   ../store/                     job -> node -> slice -> sorted run -> row
  */
-#ifndef AGGREGATOR_MODEL_STATE_H
-#define AGGREGATOR_MODEL_STATE_H
+#pragma once
 
 #include "aggregator/model/ledger.h"
 #include "aggregator/model/stream_table.h"
@@ -42,5 +41,3 @@ struct job *model_read_archived(struct model *model, struct archived_job *archiv
 /* Adds a table's records, which have been checked, to a slice. */
 void records_add(struct ledger *ledger, struct id_map *ids, struct intake *intake, const struct table *table,
                  int64_t from_ns, int64_t to_ns);
-
-#endif

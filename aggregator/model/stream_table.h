@@ -1,6 +1,5 @@
 /* The streams that the model knows, and what each one's ids stand for. */
-#ifndef AGGREGATOR_MODEL_STREAM_TABLE_H
-#define AGGREGATOR_MODEL_STREAM_TABLE_H
+#pragma once
 
 #include "aggregator/model/model.h"
 #include "aggregator/store/job.h"
@@ -52,5 +51,3 @@ void stream_forget_ids(struct stream_entry *entry);
 void stream_keep_position(struct stream_entry *entry, struct text position, struct text note);
 void stream_mark_ended(struct stream_entry *entry, int64_t now_ns);
 enum agent_state stream_state(const struct stream_entry *entry, int64_t now_ns);
-
-#endif

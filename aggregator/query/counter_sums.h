@@ -1,6 +1,5 @@
 /* The counters of one thread, site, kernel, device or job over a span, and derived metrics. */
-#ifndef AGGREGATOR_QUERY_COUNTER_SUMS_H
-#define AGGREGATOR_QUERY_COUNTER_SUMS_H
+#pragma once
 
 #include "aggregator/query/metrics.h"
 #include "aggregator/store/catalog.h"
@@ -55,5 +54,3 @@ enum metric_state { METRIC_LACKS_INPUTS, METRIC_UNPAIRED, METRIC_READY };
 enum metric_state metric_choose_inputs(const struct counter_sums *sums, size_t metric, double calls,
                                        struct subtotal inputs[METRIC_INPUT_COUNT_MAX]);
 double metric_value(size_t metric, const struct subtotal inputs[METRIC_INPUT_COUNT_MAX]);
-
-#endif

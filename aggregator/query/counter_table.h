@@ -1,6 +1,5 @@
 /* Counter sums for the rows of one list, computed on demand, as many rows at a time as fit. */
-#ifndef AGGREGATOR_QUERY_COUNTER_TABLE_H
-#define AGGREGATOR_QUERY_COUNTER_TABLE_H
+#pragma once
 
 #include "aggregator/query/figures.h"
 
@@ -29,5 +28,3 @@ void counter_table_add(struct counter_table *table, uint64_t owner);
  * its counters. */
 const struct counter_sums *counter_table_at(struct counter_table *table, size_t row);
 void counter_table_free(struct counter_table *table);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * Balance compares nodes that may have covered different parts of the span, so it is taken on `scaled` time: what a
  * node would have shown had it covered as much as the node that covered most. */
-#ifndef AGGREGATOR_QUERY_FIGURES_H
-#define AGGREGATOR_QUERY_FIGURES_H
+#pragma once
 
 #include "aggregator/query/counter_sums.h"
 #include "aggregator/query/ranking.h"
@@ -184,5 +183,3 @@ static inline const struct site_figures *rollup_figures(const struct rollup *rol
     uint32_t index = rollup->site_indices[site];
     return index && index != MAP_ABSENT ? &rollup->sites.items[index - 1] : NULL;
 }
-
-#endif

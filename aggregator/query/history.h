@@ -1,6 +1,5 @@
 /* A rollup's span, step by step of the timeline. */
-#ifndef AGGREGATOR_QUERY_HISTORY_H
-#define AGGREGATOR_QUERY_HISTORY_H
+#pragma once
 
 #include "aggregator/query/rollup.h"
 
@@ -21,5 +20,3 @@ struct history {
 /* Runs rollup_build and returns the history, empty for a brief query. The caller frees `steps`. */
 struct history rollup_with_history(struct rollup *rollup, const struct job *job, const struct query *query,
                                    struct span span);
-
-#endif

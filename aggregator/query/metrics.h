@@ -1,6 +1,5 @@
 /* Figures that are derived from counters. A new one is a row in metrics.c. */
-#ifndef AGGREGATOR_QUERY_METRICS_H
-#define AGGREGATOR_QUERY_METRICS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -29,5 +28,3 @@ uint16_t counter_pairing(uint64_t own_roles, uint64_t all_roles);
 
 /* False for clocks and levels, whose spread over the channels says nothing. */
 bool counter_is_traffic(const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where a node's threads ran, and how much of its CPUs a job keeps busy. */
-#ifndef AGGREGATOR_QUERY_PLACEMENT_H
-#define AGGREGATOR_QUERY_PLACEMENT_H
+#pragma once
 
 #include "aggregator/query/figures.h"
 
@@ -34,5 +33,3 @@ struct core_use {
 };
 
 struct core_use core_use_of(const struct rollup *rollup);
-
-#endif

@@ -1,6 +1,5 @@
 /* The heaviest few of many, without sorting them all. */
-#ifndef AGGREGATOR_QUERY_RANKING_H
-#define AGGREGATOR_QUERY_RANKING_H
+#pragma once
 
 #include <stdint.h>
 
@@ -26,5 +25,3 @@ void ranking_offer(struct ranking *ranking, double score, uint64_t number);
 /* Leaves at most `limit` in `best`, heaviest first. */
 void ranking_sort(struct ranking *ranking);
 void ranking_free(struct ranking *ranking);
-
-#endif

@@ -1,6 +1,5 @@
 /* Adds up one job over one span. */
-#ifndef AGGREGATOR_QUERY_ROLLUP_H
-#define AGGREGATOR_QUERY_ROLLUP_H
+#pragma once
 
 #include "aggregator/query/figures.h"
 
@@ -25,5 +24,3 @@ double member_relative_load(const struct rollup *rollup, enum level level, size_
 
 /* NAN if too few threads are known. */
 double rollup_load_balance(const struct rollup *rollup);
-
-#endif

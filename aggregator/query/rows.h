@@ -1,6 +1,5 @@
 /* Reads one node's rows into a rollup, in a single pass. */
-#ifndef AGGREGATOR_QUERY_ROWS_H
-#define AGGREGATOR_QUERY_ROWS_H
+#pragma once
 
 #include "aggregator/query/figures.h"
 
@@ -19,5 +18,3 @@ struct row_reader {
 /* The merge must have been started, and the node's threads and devices be in the rollup with `shown` set. */
 void rows_read(struct row_reader *reader, struct node_figures *node);
 void row_reader_free(struct row_reader *reader);
-
-#endif

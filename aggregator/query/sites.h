@@ -1,6 +1,5 @@
 /* Per-site sums and derived figures. docs/metrics.md has the formulas. */
-#ifndef AGGREGATOR_QUERY_SITES_H
-#define AGGREGATOR_QUERY_SITES_H
+#pragma once
 
 #include "aggregator/query/figures.h"
 #include "base/units.h"
@@ -34,5 +33,3 @@ struct site_spread {
 };
 
 struct site_spread site_spread_of(const struct rollup *rollup, const struct site_figures *site);
-
-#endif

@@ -1,6 +1,5 @@
 /* The stretch of a job's time that a query asks for, and the slices that make it up. */
-#ifndef AGGREGATOR_QUERY_SPAN_H
-#define AGGREGATOR_QUERY_SPAN_H
+#pragma once
 
 #include "aggregator/store/job.h"
 #include "proto/query.h"
@@ -32,5 +31,3 @@ bool span_cuts(const struct span *span, const struct node *node);
 
 /* Starts a merge of the node's sorted runs in the span, with all the detail that there is. False if there is none. */
 bool span_merge(const struct span *span, const struct node *node, struct merge *merge);
-
-#endif

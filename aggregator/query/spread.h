@@ -1,6 +1,5 @@
 /* How a quantity is spread over threads, ranks, nodes or devices, and how much of that may be noise. */
-#ifndef AGGREGATOR_QUERY_SPREAD_H
-#define AGGREGATOR_QUERY_SPREAD_H
+#pragma once
 
 #include <math.h>
 #include <stdbool.h>
@@ -58,5 +57,3 @@ double noise_usual_max(const struct noise *noise, double mean, double possible);
 
 /* Whether noise alone reaches `max` at least once in a thousand times. */
 bool noise_explains(const struct noise *noise, double max, double mean, double possible);
-
-#endif

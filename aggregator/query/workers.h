@@ -1,6 +1,5 @@
 /* Which of a node's threads share the work. docs/metrics.md states the rule. */
-#ifndef AGGREGATOR_QUERY_WORKERS_H
-#define AGGREGATOR_QUERY_WORKERS_H
+#pragma once
 
 #include "aggregator/store/node.h"
 
@@ -15,5 +14,3 @@ void workers_promote(struct node *node, uint64_t sample_weight);
 
 /* Sets a flag for each thread that is a worker at some time in the span. */
 void workers_find(const struct node *node, bool job_has_ranks, int64_t from_ns, int64_t to_ns, bool *is_worker);
-
-#endif

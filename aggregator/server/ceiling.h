@@ -3,8 +3,7 @@
  *   code and libraries | one message being decoded | pending connections | credit | peers | the model | slack
  *
  * All but the model are bounded by counting. The model gets what is left, and less when the measured size says so. */
-#ifndef AGGREGATOR_SERVER_CEILING_H
-#define AGGREGATOR_SERVER_CEILING_H
+#pragma once
 
 #include "base/budget.h"
 
@@ -36,5 +35,3 @@ void ceiling_measure(struct ceiling *ceiling);
 size_t ceiling_pending_limit(const struct ceiling *ceiling, size_t peer_count);
 
 size_t ceiling_model_limit(const struct ceiling *ceiling, size_t peer_count);
-
-#endif

@@ -3,8 +3,7 @@
  * A timestamp arrives late by an unknown time, never early, so the smallest difference seen is the best estimate. It
  * may rise as fast as clocks drift. A much larger one is a delay, unless a second agrees: then the clock has stepped.
  */
-#ifndef AGGREGATOR_SERVER_CLOCK_OFFSET_H
-#define AGGREGATOR_SERVER_CLOCK_OFFSET_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -19,5 +18,3 @@ struct clock_offset {
 };
 
 void clock_offset_update(struct clock_offset *offset, int64_t agent_ns, int64_t now_ns);
-
-#endif

@@ -3,8 +3,7 @@
  *   server.c -> requests.c -> saver.c -> streams.c -> peers.c -> listener.c
  *                          -> queries.c ------------> peers.c
  */
-#ifndef AGGREGATOR_SERVER_CONTEXT_H
-#define AGGREGATOR_SERVER_CONTEXT_H
+#pragma once
 
 #include "aggregator/model/model.h"
 #include "aggregator/server/ceiling.h"
@@ -34,5 +33,3 @@ static inline int64_t server_read_clock(struct server_context *context)
 {
     return context->now_ns = context->epoch_ns + clock_monotonic_ns();
 }
-
-#endif

@@ -3,8 +3,7 @@
  * Each agent may send up to a limit, counted from the start of its connection and topped up from a shared pool.
  * An agent that needs more returns its credit and queues. The queue always has room for one frame of the
  * largest size, so nobody starves. */
-#ifndef AGGREGATOR_SERVER_CREDIT_H
-#define AGGREGATOR_SERVER_CREDIT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -48,5 +47,3 @@ struct account *credit_grant(struct credit *credit);
 bool credit_is_hoarded(const struct credit *credit, const struct account *account);
 
 void credit_close(struct credit *credit, struct account *account);
-
-#endif

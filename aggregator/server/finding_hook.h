@@ -1,7 +1,6 @@
 /* `serve --on-finding`: the user's command, run for each finding that begins or ends, one at a time and in order. The
  * aggregator never waits for it. */
-#ifndef AGGREGATOR_SERVER_FINDING_HOOK_H
-#define AGGREGATOR_SERVER_FINDING_HOOK_H
+#pragma once
 
 #include "aggregator/model/model.h"
 
@@ -15,5 +14,3 @@ void finding_hook_run(struct finding_hook *hook, struct model *model, int64_t no
 
 /* Waits a few seconds for pending commands. Accepts NULL. */
 void finding_hook_destroy(struct finding_hook *hook);
-
-#endif

@@ -3,8 +3,7 @@
  * A connection is pending until an owner claims it. Pending connections cost memory and a descriptor, so their number
  * and age are limited. They wait in two queues. The protected one fills first and never evicts, so that a storm of slow
  * handshakes cannot evict itself. The other evicts its oldest, so that idle connections cannot keep an agent out. */
-#ifndef AGGREGATOR_SERVER_LISTENER_H
-#define AGGREGATOR_SERVER_LISTENER_H
+#pragma once
 
 #include "aggregator/disk/keys.h"
 #include "proto/net/socket.h"
@@ -38,5 +37,3 @@ void listener_hang_up(struct listener *listener, int descriptor);
 
 /* Closes pending connections older than `age_ns`. `count_max` applies only to new ones. */
 void listener_limit_pending(struct listener *listener, size_t count_max, int64_t age_ns);
-
-#endif

@@ -1,6 +1,5 @@
 /* Two ways to slow agents down under load. */
-#ifndef AGGREGATOR_SERVER_OVERLOAD_H
-#define AGGREGATOR_SERVER_OVERLOAD_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -40,5 +39,3 @@ static inline int64_t batch_interval_ns(const struct batch_interval *interval)
 {
     return interval->extra_ns ? SECOND_NS + interval->extra_ns : 0;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The connected agents and viewers: admission, replies, credit and liveness. */
-#ifndef AGGREGATOR_SERVER_PEERS_H
-#define AGGREGATOR_SERVER_PEERS_H
+#pragma once
 
 #include "aggregator/server/clock_offset.h"
 #include "aggregator/server/context.h"
@@ -62,5 +61,3 @@ void peer_fill_ack(struct peer *peer, struct ack *ack);
 /* These fail if the message is malformed. */
 int peer_handle_ping(struct peer *peer, const msgpack_object *message, struct error *error);
 int peer_handle_want(struct peer *peer, const msgpack_object *message, struct error *error);
-
-#endif

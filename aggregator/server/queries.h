@@ -1,8 +1,7 @@
 /* Answers viewers. Queries wait in a list, so that snapshots take at most half of the time, or a 25th while agents have
  * a backlog. Viewers with the same query share a snapshot. Unread replies cannot pile up: a viewer has at most one on
  * its way, and their total size is limited. */
-#ifndef AGGREGATOR_SERVER_QUERIES_H
-#define AGGREGATOR_SERVER_QUERIES_H
+#pragma once
 
 #include "aggregator/server/peers.h"
 
@@ -12,5 +11,3 @@ void queries_destroy(struct queries *queries);
 /* Fails if the message is malformed. */
 int queries_handle(struct queries *queries, struct peer *peer, const msgpack_object *message, struct error *error);
 void queries_drop_peer(struct queries *queries, struct peer *peer);
-
-#endif

@@ -1,6 +1,5 @@
 /* Routes each message to the module that handles it. */
-#ifndef AGGREGATOR_SERVER_REQUESTS_H
-#define AGGREGATOR_SERVER_REQUESTS_H
+#pragma once
 
 #include "aggregator/server/queries.h"
 #include "aggregator/server/saver.h"
@@ -23,5 +22,3 @@ void handlers_drop_peer(struct handlers *handlers, struct peer *peer);
 
 /* The listener's callback; takes a `struct handlers`. */
 message_handler requests_handle;
-
-#endif

@@ -1,6 +1,5 @@
 /* Writes checkpoints on a worker thread, one at a time. Each serves all requests that were made before it began. */
-#ifndef AGGREGATOR_SERVER_SAVER_H
-#define AGGREGATOR_SERVER_SAVER_H
+#pragma once
 
 #include "aggregator/disk/checkpoint.h"
 #include "aggregator/disk/lock.h"
@@ -19,5 +18,3 @@ void saver_apply_backpressure(struct saver *saver);
 
 /* Waits for the worker, and saves what has changed since. No checkpoint follows. */
 int saver_finish(struct saver *saver, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* ZeroMQ does not say when a frame has left, but the kernel says what a connection has yet to send. */
-#ifndef AGGREGATOR_SERVER_SEND_QUEUE_H
-#define AGGREGATOR_SERVER_SEND_QUEUE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -12,5 +11,3 @@ struct send_queue {
 
 /* All zeros for a connection that has closed. */
 struct send_queue send_queue_of(int descriptor);
-
-#endif

@@ -1,6 +1,5 @@
 /* The aggregator: one model on one libuv loop, fed by agents, asked by viewers and saved to a state directory. */
-#ifndef AGGREGATOR_SERVER_SERVER_H
-#define AGGREGATOR_SERVER_SERVER_H
+#pragma once
 
 #include "aggregator/model/model.h"
 #include "proto/state.h"
@@ -25,5 +24,3 @@ struct server_options {
 
 /* Serves until SIGTERM, SIGINT or SIGHUP, and leaves a checkpoint. -EBUSY if another aggregator has the directory. */
 int server_run(const struct server_options *options, struct error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* Applies each batch exactly once. A stream has at most one lease, and a lease takes only the batch after the last that
  * was applied. The sequence number is part of the model, so a checkpoint holds it and the totals of one instant. */
-#ifndef AGGREGATOR_SERVER_STREAMS_H
-#define AGGREGATOR_SERVER_STREAMS_H
+#pragma once
 
 #include "aggregator/server/peers.h"
 
@@ -35,5 +34,3 @@ void streams_drop_peer(struct streams *streams, struct peer *peer);
 /* Call when a checkpoint's image is taken, and when its write has succeeded or failed. */
 void streams_begin_checkpoint(struct streams *streams);
 void streams_end_checkpoint(struct streams *streams, bool is_saved);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writing one job into a snapshot. docs/snapshot.md names every key. */
-#ifndef AGGREGATOR_SNAPSHOT_WRITER_H
-#define AGGREGATOR_SNAPSHOT_WRITER_H
+#pragma once
 
 #include "aggregator/query/counter_table.h"
 #include "aggregator/query/history.h"
@@ -69,5 +68,3 @@ void cores_pack(struct job_writer *writer);
 void cpu_counters_pack(struct job_writer *writer, const struct counter_sums *sums, const struct counter_sums *stated,
                        struct wide weight);
 void gpu_counters_pack(struct job_writer *writer, const struct counter_sums *sums, const struct device_work *work);
-
-#endif

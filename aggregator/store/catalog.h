@@ -1,6 +1,5 @@
 /* A job's sites and counters, by the numbers that its rows use. */
-#ifndef AGGREGATOR_STORE_CATALOG_H
-#define AGGREGATOR_STORE_CATALOG_H
+#pragma once
 
 #include "aggregator/store/row.h"
 #include "base/keyed.h"
@@ -100,5 +99,3 @@ uint32_t catalog_find_counter(const struct catalog *catalog, const char *name);
 /* These find or add; MAP_ABSENT past COLUMN_COUNT_MAX. */
 uint32_t catalog_counter(struct catalog *catalog, struct text name, bool is_mean);
 uint32_t catalog_column(struct catalog *catalog, uint32_t counter, uint32_t pairing, size_t channel_count);
-
-#endif

@@ -1,7 +1,6 @@
 /* Dispatches of the newest slice, summed by kernel and device in plain arrays. A dispatch has hundreds of values, so
  * adding them in place is far cheaper than a write buffer cell for each. */
-#ifndef AGGREGATOR_STORE_DISPATCH_SUMS_H
-#define AGGREGATOR_STORE_DISPATCH_SUMS_H
+#pragma once
 
 #include "aggregator/store/catalog.h"
 #include "aggregator/store/write_buffer.h"
@@ -27,5 +26,3 @@ void dispatch_sums_add(struct dispatch_sums *sums, struct write_buffer *write_bu
 
 /* Moves the sums into the write buffer. */
 void dispatch_sums_close(struct dispatch_sums *sums, struct write_buffer *write_buffer);
-
-#endif

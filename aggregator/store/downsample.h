@@ -1,6 +1,5 @@
 /* Ways to make a sorted run smaller. Each keeps the totals of the job, the categories, the threads and the devices. */
-#ifndef AGGREGATOR_STORE_DOWNSAMPLE_H
-#define AGGREGATOR_STORE_DOWNSAMPLE_H
+#pragma once
 
 #include "aggregator/store/catalog.h"
 #include "aggregator/store/sorted_run.h"
@@ -37,5 +36,3 @@ struct wide row_weight(const struct packed_row *packed);
 
 /* Fills an empty tally, of any width, with each site of the sorted run and, in the first cell, its weight. */
 void weigh_sites(const struct sorted_run *sorted_run, struct tally *weights);
-
-#endif

@@ -1,6 +1,5 @@
 /* One job: its nodes, its catalog, and the ageing of its slices. */
-#ifndef AGGREGATOR_STORE_JOB_H
-#define AGGREGATOR_STORE_JOB_H
+#pragma once
 
 #include "aggregator/store/downsample.h"
 #include "aggregator/store/node.h"
@@ -73,5 +72,3 @@ typedef ARRAY(struct job *) job_list;
 struct job *jobs_find(const job_list *jobs, struct text name);
 void jobs_add(job_list *jobs, struct job *job);
 void jobs_remove(job_list *jobs, size_t index);
-
-#endif

@@ -1,6 +1,5 @@
 /* One node of a job: its threads, its devices and its slices of time. Times count from the job's origin. */
-#ifndef AGGREGATOR_STORE_NODE_H
-#define AGGREGATOR_STORE_NODE_H
+#pragma once
 
 #include "aggregator/store/dispatch_sums.h"
 #include "proto/records.h"
@@ -129,5 +128,3 @@ struct sorted_run **node_sorted_run_at(struct node *node, size_t index);
 
 /* Approximate bytes, for ranking jobs. */
 size_t node_size(const struct node *node);
-
-#endif

@@ -1,7 +1,6 @@
 /* The one shape in which the model stores numbers: a row is a key and up to 64 lanes, of which a mask says which exist.
  * Two rows with one key merge lane by lane, so time slices add up without knowing what they hold. */
-#ifndef AGGREGATOR_STORE_ROW_H
-#define AGGREGATOR_STORE_ROW_H
+#pragma once
 
 #include "proto/column.h"
 
@@ -221,5 +220,3 @@ size_t row_heaviest_lane(const struct row *row);
 
 /* The sum of the lanes in `mask`. */
 struct wide row_total(const struct row *row, uint64_t mask);
-
-#endif

@@ -8,8 +8,7 @@
  *   varint   the scale, where it differs from that of the row before
  *   values
  */
-#ifndef AGGREGATOR_STORE_SORTED_RUN_H
-#define AGGREGATOR_STORE_SORTED_RUN_H
+#pragma once
 
 #include "aggregator/store/row.h"
 
@@ -72,5 +71,3 @@ struct sorted_run_writer {
 void sorted_run_write(struct sorted_run_writer *writer, const struct row *row);
 void sorted_run_write_packed(struct sorted_run_writer *writer, const struct packed_row *row);
 struct sorted_run *sorted_run_finish(struct sorted_run_writer *writer);
-
-#endif

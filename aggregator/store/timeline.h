@@ -6,8 +6,7 @@
  *   | history step | history step | 100 s | 100 s | 10 s | 10 s | 1 s | 1 s | now
  *                                 ^ 10m           ^ 1m          ^ 10s
  */
-#ifndef AGGREGATOR_STORE_TIMELINE_H
-#define AGGREGATOR_STORE_TIMELINE_H
+#pragma once
 
 #include "base/array.h"
 #include "base/error.h"
@@ -50,5 +49,3 @@ int64_t windows_recent_ns(const struct windows *windows);
 
 /* A multiple of the step, chosen so that the steps come to quarter hours and whole hours. */
 int64_t next_history_step_ns(int64_t step_ns);
-
-#endif

@@ -1,7 +1,6 @@
 /* Cells in the order of their arrival, on their way into a sorted run. Appending costs a store; sorting and packing
  * wait until there are enough cells to pay for rewriting the sorted run. */
-#ifndef AGGREGATOR_STORE_WRITE_BUFFER_H
-#define AGGREGATOR_STORE_WRITE_BUFFER_H
+#pragma once
 
 #include "aggregator/store/sorted_run.h"
 
@@ -36,5 +35,3 @@ void write_buffer_add_wide(struct write_buffer *write_buffer, uint64_t row_key, 
 
 /* Flushes all cells into the sorted run, and frees the buffer. */
 void write_buffer_close(struct write_buffer *write_buffer);
-
-#endif

@@ -1,6 +1,5 @@
 /* The command line that `run` was given. */
-#ifndef CLI_RUN_COMMAND_H
-#define CLI_RUN_COMMAND_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -9,5 +8,3 @@ bool command_exists(const char *name);
 
 /* Execs `words`. On failure, logs why and returns a shell's exit status. */
 int command_exec(char **words);
-
-#endif

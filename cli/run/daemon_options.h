@@ -1,6 +1,5 @@
 /* What `run` and `attach` hand on to the daemons. */
-#ifndef CLI_RUN_DAEMON_OPTIONS_H
-#define CLI_RUN_DAEMON_OPTIONS_H
+#pragma once
 
 #include "agent/classify/categories.h"
 #include "agent/sampler/sampler.h"
@@ -29,5 +28,3 @@ extern const struct option_spec daemon_option_table[];
 /* Adds the options that an agent takes too. */
 void words_add_agent_options(struct words *words, const struct daemon_options *options, const struct state *state,
                              const char *job);
-
-#endif

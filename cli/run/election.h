@@ -3,8 +3,7 @@
  *
  * Rank 0's node bids at once. Any other checks the lock only while its agent has no aggregator, at random times that
  * spread with the number of nodes, and bids only if the lock is missing or is no longer renewed. */
-#ifndef CLI_RUN_ELECTION_H
-#define CLI_RUN_ELECTION_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -24,5 +23,3 @@ void election_note_connection(struct election *election, bool is_connected);
 
 /* Whether this node should start an aggregator. Call at `look_ns` or later. */
 bool election_is_open(struct election *election, const char *dir);
-
-#endif

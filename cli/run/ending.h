@@ -3,8 +3,7 @@
  *   perfweir-viewer ending ACTION DIRECTORY JOB NODES
  *
  * Unless NODES is 0, the command first waits until that many nodes have joined the job and all have ended. */
-#ifndef CLI_RUN_ENDING_H
-#define CLI_RUN_ENDING_H
+#pragma once
 
 #include "base/subprocess.h"
 #include "cli/commands.h"
@@ -32,5 +31,3 @@ static inline struct words ending_words(const char *action, const char *dir, con
     words_add(&words, "%u", node_count);
     return words;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Makes the program's GPU runtime load our adapter, if the user asks. */
-#ifndef CLI_RUN_GPU_H
-#define CLI_RUN_GPU_H
+#pragma once
 
 #include "cli/options.h"
 
@@ -19,5 +18,3 @@ struct gpu_adapters {
     bool has_amd, has_nvidia;
 };
 struct gpu_adapters gpu_find_adapters(void);
-
-#endif

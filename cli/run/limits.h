@@ -1,6 +1,5 @@
 /* The resource limits under which a run is monitored. */
-#ifndef CLI_RUN_LIMITS_H
-#define CLI_RUN_LIMITS_H
+#pragma once
 
 #include "base/error.h"
 
@@ -9,5 +8,3 @@ int limits_check(struct error *error);
 
 /* Call before starting our own processes: raises soft limits, unpins from the rank's CPUs, and disables core files. */
 void limits_widen(void);
-
-#endif

@@ -3,13 +3,10 @@
  * so each side checks the other's user.
  *
  * Each function returns a descriptor that does not block, or -1. */
-#ifndef CLI_RUN_LOCAL_SOCKET_H
-#define CLI_RUN_LOCAL_SOCKET_H
+#pragma once
 
 #include <stdint.h>
 
 int local_listen(uint64_t name);
 int local_connect(uint64_t name);
 int local_accept(int listener);
-
-#endif

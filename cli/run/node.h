@@ -9,8 +9,7 @@
  *
  * One wrapper, the reporter, is kept until the node's part is over, and may be asked to print the report: the first to
  * have come that may linger, or else the last to finish. */
-#ifndef CLI_RUN_NODE_H
-#define CLI_RUN_NODE_H
+#pragma once
 
 #include "cli/run/supervisor.h"
 
@@ -44,5 +43,3 @@ struct node_options {
 
 /* Serves the node's wrappers until they and the supervisor have finished. Closes `listener`. */
 void node_serve(const struct node_options *options, int listener);
-
-#endif

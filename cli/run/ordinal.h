@@ -2,12 +2,9 @@
  *
  * The count must outlast a wrapper and vanish with the rank, and must not wait for a file system. So the first wrapper
  * leaves a process behind, which answers on an abstract socket until the rank has ended. */
-#ifndef CLI_RUN_ORDINAL_H
-#define CLI_RUN_ORDINAL_H
+#pragma once
 
 #include "agent/host/identity.h"
 
 /* 1 for this rank's first run, and one more with each call in any of its processes. */
 uint32_t ordinal_next(const struct launch *launch);
-
-#endif

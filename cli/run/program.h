@@ -4,8 +4,7 @@
  *
  * The wrapper stands in for the program: it stops, continues and ends as that does. The parent stands in for the
  * caller. routing.h says where each signal goes. */
-#ifndef CLI_RUN_PROGRAM_H
-#define CLI_RUN_PROGRAM_H
+#pragma once
 
 #include "base/array.h"
 #include "cli/run/routing.h"
@@ -46,5 +45,3 @@ void program_reap(struct program *program);
 
 /* Dies of the program's signal, or returns its status. */
 int program_exit_status(struct program *program);
-
-#endif

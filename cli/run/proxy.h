@@ -6,8 +6,7 @@
  *   the parent     is the program's parent, in the wrapper's process group. It also reports the program's stops and end
  *   the member     exists only if the program has made a process group of its own, and sits in that
  */
-#ifndef CLI_RUN_PROXY_H
-#define CLI_RUN_PROXY_H
+#pragma once
 
 #include <signal.h>
 #include <stdbool.h>
@@ -42,5 +41,3 @@ bool proxy_read_signal(int signals, struct proxy_event *event);
  * program a zombie until REQUEST_EXIT. */
 _Noreturn void proxy_run_parent(int line, int signals, pid_t program);
 _Noreturn void proxy_run_member(int line, int signals, pid_t program);
-
-#endif

@@ -9,8 +9,7 @@
  * A shell makes the wrapper the leader of a job's group. A program such as `timeout` then makes a group of its own,
  * which without the wrapper would have changed nothing. So the two groups are kept as one: they share signals, and the
  * terminal goes to whichever wants it. */
-#ifndef CLI_RUN_ROUTING_H
-#define CLI_RUN_ROUTING_H
+#pragma once
 
 #include "cli/run/proxy.h"
 
@@ -26,5 +25,3 @@ void route_signal(const struct routes *routes, const struct proxy_event *signal,
 
 /* If the group `from` is in the terminal's foreground, puts `to` there. False if it is not. */
 bool terminal_hand_over(pid_t from, pid_t to);
-
-#endif

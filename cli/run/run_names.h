@@ -1,6 +1,5 @@
 /* What a run, its state directory and its job are called. Each node works that out alone, and all must agree. */
-#ifndef CLI_RUN_RUN_NAMES_H
-#define CLI_RUN_RUN_NAMES_H
+#pragma once
 
 #include "agent/host/identity.h"
 #include "proto/state.h"
@@ -18,5 +17,3 @@ struct run_names run_names_next(const struct launch *launch, const char *given, 
 /* The job's name in this state directory, as valid UTF-8. The caller frees it. */
 char *run_names_choose_job(const struct run_names *names, const struct launch *launch,
                            const struct state_options *location, const struct state *state);
-
-#endif

@@ -1,7 +1,6 @@
 /* Supervises a run's daemons on one node: the agent, and the aggregator if this node is elected. The node that has the
  * aggregator at the end makes the report. Needs only libc. */
-#ifndef CLI_RUN_SUPERVISOR_H
-#define CLI_RUN_SUPERVISOR_H
+#pragma once
 
 #include "agent/live/supervision.h"
 #include "cli/run/daemon_options.h"
@@ -44,5 +43,3 @@ bool supervisor_wait(struct supervisor *supervisor, int descriptor, int64_t dead
  *
  * False if data or the report was lost; the loss is logged. */
 bool supervisor_finish(struct supervisor *supervisor, bool may_linger);
-
-#endif

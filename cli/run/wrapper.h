@@ -7,8 +7,7 @@
  *
  * A wrapper never touches the state directory, which may hang. Its waits are bounded, but for one: a wrapper that is
  * itself the launcher's task may stay for the other ranks, since nothing follows it. */
-#ifndef CLI_RUN_WRAPPER_H
-#define CLI_RUN_WRAPPER_H
+#pragma once
 
 #include "cli/run/daemon_options.h"
 #include "cli/run/run_names.h"
@@ -16,5 +15,3 @@
 /* Returns the program's exit status, or dies of its signal. */
 int wrapper_run(char **command, const struct launch *launch, const struct run_names *names,
                 const struct daemon_options *daemons);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which counters `perfweir run --gpu-counters` wants, as it tells the AMD adapter through the environment. */
-#ifndef EMIT_GPU_GROUPS_H
-#define EMIT_GPU_GROUPS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -20,5 +19,3 @@ struct group_names {
 
 /* Parses "[optional] NAME...", up to a semicolon or NUL. Returns NULL or an error message. */
 const char *group_parse(const char *line, struct group_names *group);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * A BLAS library loads a hundred thousand kernels and runs a few, so a name goes to libperfweir only when it is used.
  */
-#ifndef EMIT_GPU_KERNEL_NAMES_H
-#define EMIT_GPU_KERNEL_NAMES_H
+#pragma once
 
 #include "emit/perfweir.h"
 
@@ -11,5 +10,3 @@ void kernel_names_add(uint64_t number, const char *name);
 
 /* The kernel's id; that of "(unnamed)" for an unknown number. */
 perfweir_id kernel_names_id(uint64_t number);
-
-#endif

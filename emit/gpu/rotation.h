@@ -2,8 +2,7 @@
  *
  * One dispatch in each `period` is counted, and each group gets one turn per round. A hash picks both, so that a
  * regular program cannot bias the sample. */
-#ifndef EMIT_GPU_ROTATION_H
-#define EMIT_GPU_ROTATION_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -63,5 +62,3 @@ void measurement_add(struct measurement *measurement, const struct hardware_coun
 
 /* Reports the measurement, or counts it as lost if it is empty or spoilt. */
 void measurement_send(const struct measurement *measurement, perfweir_id device, perfweir_id kernel);
-
-#endif

@@ -1,7 +1,6 @@
 /* From --listen to the addresses that others connect to. Those are literals, since a node's name can resolve to an
  * address that nobody else can use. */
-#ifndef PROTO_NET_ADDRESSES_H
-#define PROTO_NET_ADDRESSES_H
+#pragma once
 
 #include "proto/net/endpoint.h"
 
@@ -15,5 +14,3 @@ void addresses_list(const char *bound, struct endpoint *endpoint);
 
 /* True if loopback is down, so that local TCP fails. `address` gets an abstract Unix socket to use instead. */
 bool address_in_place_of_loopback(char address[ADDRESS_SIZE]);
-
-#endif

@@ -1,6 +1,5 @@
 /* Asks an aggregator for snapshots, and blocks until it answers. */
-#ifndef PROTO_NET_CLIENT_H
-#define PROTO_NET_CLIENT_H
+#pragma once
 
 #include "proto/query.h"
 
@@ -17,5 +16,3 @@ void client_destroy(struct client *client);
  *   -EINVAL     the aggregator refused the query, as for an unknown window
  *   others      a damaged endpoint file, a refused key, a full aggregator */
 int client_query(struct client *client, const struct query *query, struct buffer *snapshot, struct error *error);
-
-#endif

@@ -1,7 +1,6 @@
 /* An agent's or a viewer's connection to an aggregator. It never reconnects by itself, so that its owner knows which
  * messages went to whom. */
-#ifndef PROTO_NET_CONNECTION_H
-#define PROTO_NET_CONNECTION_H
+#pragma once
 
 #include "base/error.h"
 #include "base/text.h"
@@ -38,5 +37,3 @@ bool connection_is_up(const struct connection *connection);
 
 /* A frame that cannot be sent is dropped, and on_down follows. */
 void connection_send(struct connection *connection, struct text frame);
-
-#endif

@@ -1,6 +1,5 @@
 /* The endpoint file: where an aggregator listens, and the keys that it admits. docs/protocol.md has the format. */
-#ifndef PROTO_NET_ENDPOINT_H
-#define PROTO_NET_ENDPOINT_H
+#pragma once
 
 #include "base/buffer.h"
 #include "base/error.h"
@@ -30,5 +29,3 @@ struct endpoint {
 int endpoint_read(const char *path, struct endpoint *endpoint, struct error *error);
 
 void endpoint_format(const struct endpoint *endpoint, struct buffer *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* libuv handles that their owner can drop at any moment, even in their own callback: the loop frees them. */
-#ifndef PROTO_NET_LOOP_H
-#define PROTO_NET_LOOP_H
+#pragma once
 
 #include <uv.h>
 
@@ -57,5 +56,3 @@ static inline void handle_drop(void *handle)
     if (handle)
         uv_close(handle, handle_free);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A ZeroMQ socket on a libuv loop. */
-#ifndef PROTO_NET_SOCKET_H
-#define PROTO_NET_SOCKET_H
+#pragma once
 
 #include <zmq.h>
 
@@ -56,5 +55,3 @@ static inline struct text frame_text(zmq_msg_t *frame)
 
 /* Close its sockets first. Accepts NULL. */
 void zmq_context_destroy(void *zmq);
-
-#endif

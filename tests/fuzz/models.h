@@ -1,6 +1,5 @@
 /* What must hold of a model, whatever it was given. */
-#ifndef TESTS_FUZZ_MODELS_H
-#define TESTS_FUZZ_MODELS_H
+#pragma once
 
 #include "aggregator/model/model.h"
 
@@ -11,5 +10,3 @@
 
 /* Its snapshots are whole documents, and what it saves loads again, with the same totals. */
 void model_examine(struct model *model, struct budget *budget, int64_t now_ns);
-
-#endif

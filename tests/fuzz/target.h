@@ -4,8 +4,7 @@
  *
  * tests/fuzz/test_fuzz.py runs every target briefly through mutate.c, and `./dev bench fuzz` at length through
  * libFuzzer. */
-#ifndef TESTS_FUZZ_TARGET_H
-#define TESTS_FUZZ_TARGET_H
+#pragma once
 
 #include <stdint.h>
 #include <stdio.h>
@@ -16,5 +15,3 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 #define require(condition, ...) \
     ((condition) ? (void)0 : (fprintf(stderr, __VA_ARGS__), fprintf(stderr, " (%s:%d)\n", __FILE__, __LINE__), abort()))
-
-#endif

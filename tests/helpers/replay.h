@@ -1,6 +1,5 @@
 /* An image's entries as a loader takes them, with no file between. */
-#ifndef TESTS_HELPERS_REPLAY_H
-#define TESTS_HELPERS_REPLAY_H
+#pragma once
 
 #include "aggregator/model/model.h"
 
@@ -19,5 +18,3 @@ static inline int replay_next(void *context, struct text *entry, struct error *e
     *entry = image_entry(replay->image, replay->next++);
     return 1;
 }
-
-#endif

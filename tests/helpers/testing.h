@@ -1,6 +1,5 @@
 /* What every unit test needs: cmocka, and random numbers that are the same on every run. */
-#ifndef TESTS_HELPERS_TESTING_H
-#define TESTS_HELPERS_TESTING_H
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -24,5 +23,3 @@ static inline uint64_t random_below(uint64_t *seed, uint64_t bound)
 {
     return random_next(seed) % bound;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Snapshots for other programs to read. */
-#ifndef VIEWER_EXPORT_EXPORT_H
-#define VIEWER_EXPORT_EXPORT_H
+#pragma once
 
 #include <stdio.h>
 
@@ -13,5 +12,3 @@ void csv_write_event(FILE *file, const msgpack_object *event);
 
 /* A bounded number of series, which docs/web.md lists. `is_live` is false for a checkpoint or files. */
 void prometheus_write(FILE *file, const msgpack_object *snapshot, bool is_live);
-
-#endif

@@ -1,6 +1,5 @@
 /* Draws lines of styled UTF-8, reduced to what the terminal can show, with control characters escaped. */
-#ifndef VIEWER_TEXT_CANVAS_H
-#define VIEWER_TEXT_CANVAS_H
+#pragma once
 
 #include <stdio.h>
 
@@ -77,5 +76,3 @@ void canvas_wrap(struct canvas *canvas);
 
 /* Starts a section: an empty line, then its heading, with the margin after it. */
 void canvas_heading(struct canvas *canvas, const char *heading);
-
-#endif

@@ -1,6 +1,5 @@
 /* A snapshot's figures as people read them. What is unknown gives an empty label. */
-#ifndef VIEWER_TEXT_FIGURES_H
-#define VIEWER_TEXT_FIGURES_H
+#pragma once
 
 #include <math.h>
 
@@ -27,5 +26,3 @@ void write_bar(struct buffer *out, double fraction, size_t width, bool is_waitin
 
 /* One column whose height is the fraction: a dot for exactly 0, a space for NAN, and never a full block. */
 const char *height_glyph(double fraction);
-
-#endif

@@ -1,6 +1,5 @@
 /* The parts of which the text views are made. Each draws nothing where the snapshot has nothing for it. */
-#ifndef VIEWER_TEXT_SECTIONS_H
-#define VIEWER_TEXT_SECTIONS_H
+#pragma once
 
 #include "proto/query.h"
 #include "viewer/text/canvas.h"
@@ -102,5 +101,3 @@ bool has_history(const msgpack_object *job);
 
 /* Each chart is `height` lines high. */
 void draw_history(struct canvas *canvas, const msgpack_object *job, size_t height);
-
-#endif

@@ -1,7 +1,6 @@
 /* A list of a snapshot as aligned columns, fitted to the canvas: names are shortened, then the columns that matter
  * least are left out. A column in which no row has a value is never drawn. */
-#ifndef VIEWER_TEXT_TABLE_H
-#define VIEWER_TEXT_TABLE_H
+#pragma once
 
 #include "viewer/fields.h"
 #include "viewer/text/canvas.h"
@@ -45,5 +44,3 @@ void table_draw(struct text_table *table, struct canvas *canvas);
 
 /* Adds a row for each item of `list`, then calls table_draw. */
 void table_draw_list(struct text_table table, struct canvas *canvas, const msgpack_object *list);
-
-#endif

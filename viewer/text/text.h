@@ -1,5 +1,4 @@
-#ifndef VIEWER_TEXT_TEXT_H
-#define VIEWER_TEXT_TEXT_H
+#pragma once
 
 #include "viewer/view.h"
 
@@ -17,5 +16,3 @@ void text_write_comparison(FILE *file, const msgpack_object *comparison);
 
 /* Prints the output of listing_pack. */
 void text_write_jobs(FILE *file, const msgpack_object *listing);
-
-#endif

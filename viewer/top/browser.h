@@ -1,8 +1,7 @@
 /* The navigation state of `top`, and the query that it needs. No terminal, no I/O.
  *
  *   keys.c -> struct browser -> browser_query -> fetcher -> snapshot -> screens.c -> panes -> terminal.c */
-#ifndef VIEWER_TOP_BROWSER_H
-#define VIEWER_TOP_BROWSER_H
+#pragma once
 
 #include <limits.h>
 
@@ -123,5 +122,3 @@ void keys_draw_help(struct canvas *canvas);
 
 /* Fills the browser's head, body and foot for a terminal of this size. The body may be longer than its room. */
 void screens_draw(struct browser *browser, size_t width, size_t height);
-
-#endif

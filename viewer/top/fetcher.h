@@ -1,6 +1,5 @@
 /* Gets snapshots on a thread of its own, so that keys work while an aggregator is slow or away. */
-#ifndef VIEWER_TOP_FETCHER_H
-#define VIEWER_TOP_FETCHER_H
+#pragma once
 
 #include <pthread.h>
 
@@ -32,5 +31,3 @@ bool fetcher_wait(struct fetcher *fetcher, int64_t patience_ns);
 
 /* Closes the source. A fetch that does not end soon is left to the end of the process. */
 void fetcher_destroy(struct fetcher *fetcher);
-
-#endif

@@ -1,6 +1,5 @@
 /* The screen and the keyboard, on ncursesw. */
-#ifndef VIEWER_TOP_TERMINAL_H
-#define VIEWER_TOP_TERMINAL_H
+#pragma once
 
 #include "viewer/top/browser.h"
 
@@ -12,5 +11,3 @@ void terminal_show(struct browser *browser);
 
 /* A byte, or one of `enum press`. */
 int terminal_read_key(int64_t patience_ns);
-
-#endif

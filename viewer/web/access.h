@@ -1,7 +1,6 @@
 /* Access control: a request needs the token, since loopback is shared on a cluster, and one of our host names, against
  * DNS rebinding. */
-#ifndef VIEWER_WEB_ACCESS_H
-#define VIEWER_WEB_ACCESS_H
+#pragma once
 
 #include <netdb.h>
 
@@ -22,5 +21,3 @@ int access_load_token(struct access *access, const char *path, struct error *err
 /* Both take NULL for what the request lacks. `header` is its Host, and `reached` the address that it came to. */
 bool access_admits_host(const struct access *access, const char *header, const char *reached);
 bool access_admits_token(const struct access *access, const char *token);
-
-#endif

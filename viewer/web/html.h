@@ -1,6 +1,5 @@
 /* The page, and the JSON that it draws. Its own sources are in page/. */
-#ifndef VIEWER_WEB_HTML_H
-#define VIEWER_WEB_HTML_H
+#pragma once
 
 #include <stdio.h>
 
@@ -21,5 +20,3 @@ void html_write_page(FILE *file, struct text answers);
 
 /* Writes a self-contained page, with the snapshot and the details of its heaviest rows. */
 int html_write_report(FILE *file, struct source *source, const struct query *query, struct error *error);
-
-#endif

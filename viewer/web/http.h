@@ -1,6 +1,5 @@
 /* The web server: checks each request, reads its query, and has it answered. */
-#ifndef VIEWER_WEB_HTTP_H
-#define VIEWER_WEB_HTTP_H
+#pragma once
 
 #include "viewer/view.h"
 #include "viewer/web/access.h"
@@ -12,5 +11,3 @@ struct http;
 struct http *http_start(int listener, const struct access *access, struct source *source,
                         const struct viewer_options *choices, struct error *error);
 void http_stop(struct http *http);
-
-#endif

@@ -1,6 +1,5 @@
 /* What each path of the web server gives. A response is shared between the viewers who ask the same. */
-#ifndef VIEWER_WEB_RESPONSES_H
-#define VIEWER_WEB_RESPONSES_H
+#pragma once
 
 #include <microhttpd.h>
 #include <stdio.h>
@@ -41,5 +40,3 @@ enum MHD_Result responses_answer(struct responses *responses, struct MHD_Connect
 void responses_free(struct responses *responses);
 
 enum MHD_Result respond_in_words(struct MHD_Connection *connection, unsigned status, const char *words);
-
-#endif

@@ -1,6 +1,5 @@
 /* A function with its loops, and the source lines that they stand for. */
-#ifndef AGENT_LOOPS_HELPER_ANALYSIS_H
-#define AGENT_LOOPS_HELPER_ANALYSIS_H
+#pragma once
 
 #include "agent/loops/helper/nest.h"
 #include "agent/loops/helper/origins.h"
@@ -23,5 +22,3 @@ struct lines {
 
 struct lines analysis_function_lines(const struct analysis *analysis, const struct origins *origins);
 struct lines analysis_loop_lines(const struct analysis *analysis, const struct origins *origins, uint32_t loop);
-
-#endif

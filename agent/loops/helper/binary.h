@@ -1,7 +1,6 @@
 /* An executable or library. This directory runs in the short-lived perfweir-loops, under that process's limits, so it
  * uses no budgets. */
-#ifndef AGENT_LOOPS_HELPER_BINARY_H
-#define AGENT_LOOPS_HELPER_BINARY_H
+#pragma once
 
 #include "agent/loops/helper/instruction.h"
 #include "agent/symbols/elf_file.h"
@@ -40,5 +39,3 @@ uint32_t code_find(const struct code *code, uint64_t address);
 /* Marks calls that never return as FLOW_STOP. Falling through into the unrelated code after one would create false
  * loops. */
 void dead_ends_mark(struct binary *binary, struct code *code);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which instruction of a function can follow which. Nodes are indices in its code. */
-#ifndef AGENT_LOOPS_HELPER_GRAPH_H
-#define AGENT_LOOPS_HELPER_GRAPH_H
+#pragma once
 
 #include "agent/loops/helper/binary.h"
 
@@ -23,5 +22,3 @@ struct graph {
  * with no table, which is taken for a tail call. */
 struct graph graph_make(const struct binary *binary, const struct code *code);
 void graph_free(struct graph *graph);
-
-#endif

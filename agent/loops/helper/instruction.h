@@ -1,6 +1,5 @@
 /* What finding loops needs to know of an instruction, on any processor. */
-#ifndef AGENT_LOOPS_HELPER_INSTRUCTION_H
-#define AGENT_LOOPS_HELPER_INSTRUCTION_H
+#pragma once
 
 #include <capstone.h>
 
@@ -67,5 +66,3 @@ static inline void decoder_guard(const struct decoder *decoder, bool admits_equa
     branch->effect = decoder->comparison;
     branch->effect.constant += admits_equal;
 }
-
-#endif

@@ -3,8 +3,7 @@
  * A loop is a strongly connected part of the graph, and its header is where it is first entered. The loops inside it
  * are those that remain without the edges back to that header. So code with several ways into a loop needs no special
  * case. */
-#ifndef AGENT_LOOPS_HELPER_NEST_H
-#define AGENT_LOOPS_HELPER_NEST_H
+#pragma once
 
 #include "agent/loops/helper/graph.h"
 
@@ -25,5 +24,3 @@ void nest_free(struct nest *nest);
 
 /* Whether the instruction lies in the loop, or in one inside it. */
 bool nest_holds(const struct nest *nest, uint32_t loop, uint32_t instruction);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where a function's instructions came from, by its DWARF debug information. */
-#ifndef AGENT_LOOPS_HELPER_ORIGINS_H
-#define AGENT_LOOPS_HELPER_ORIGINS_H
+#pragma once
 
 #include <elfutils/libdw.h>
 
@@ -35,5 +34,3 @@ void origins_free(struct origins *origins);
 
 /* An instruction's line in `scope`, or that of the inlined call that holds it. Unknown if outside `scope`. */
 struct position origins_within(const struct origins *origins, uint32_t instruction, uint32_t scope);
-
-#endif

@@ -1,6 +1,5 @@
 /* The counters of one GPU file: what they are called, and where their values go in a record. */
-#ifndef AGENT_READERS_AMD_COUNTERS_H
-#define AGENT_READERS_AMD_COUNTERS_H
+#pragma once
 
 #include "agent/readers/reader.h"
 #include "agent/readers/text/number.h"
@@ -68,5 +67,3 @@ static inline void counter_layout_add(const struct counter_layout *layout, size_
     if (is_scalar)
         sum[1] += value.billionths;
 }
-
-#endif

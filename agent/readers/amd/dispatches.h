@@ -1,6 +1,5 @@
 /* What the readers of GPU dispatches share, so that they agree on names and count a folder's dispatches once. */
-#ifndef AGENT_READERS_AMD_DISPATCHES_H
-#define AGENT_READERS_AMD_DISPATCHES_H
+#pragma once
 
 #include "agent/readers/amd/counters.h"
 #include "agent/readers/amd/folders.h"
@@ -56,5 +55,3 @@ int dispatches_flush_reader(void *reader, struct error *error);
 /* `struct format` fields for such a reader, if its file grows during the run. */
 #define GROWING_DISPATCHES \
     .find_group = folder_membership, .flush = dispatches_flush_reader, .grows = true, .completes_lines = true
-
-#endif

@@ -1,6 +1,5 @@
 /* What the absolute path of a file of GPU dispatches says about it. */
-#ifndef AGENT_READERS_AMD_FOLDERS_H
-#define AGENT_READERS_AMD_FOLDERS_H
+#pragma once
 
 #include "agent/readers/reader.h"
 
@@ -16,5 +15,3 @@ struct text folder_host(struct text path);
 /* The files of an Omniperf workload are one group. So are the outputs of one rocprofv3 process, and the passes that a
  * profiler makes when it has more counters than it can count at once. */
 struct membership folder_membership(const struct preview *preview);
-
-#endif

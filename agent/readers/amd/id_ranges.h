@@ -1,6 +1,5 @@
 /* The set of dispatch ids seen in a file. Ids come nearly in order, so a few ranges hold them. */
-#ifndef AGENT_READERS_AMD_ID_RANGES_H
-#define AGENT_READERS_AMD_ID_RANGES_H
+#pragma once
 
 #include <stdint.h>
 
@@ -23,5 +22,3 @@ struct id_ranges {
 int id_ranges_add(struct id_ranges *set, uint64_t process, uint64_t id);
 
 void id_ranges_free(struct id_ranges *set);
-
-#endif

@@ -1,7 +1,6 @@
 /* Names by number, for input that lists many more than it goes on to use. They wait in an unnamed temporary file, and
  * only those in use are held in memory. */
-#ifndef AGENT_READERS_AMD_NAME_STORE_H
-#define AGENT_READERS_AMD_NAME_STORE_H
+#pragma once
 
 #include <stdio.h>
 
@@ -26,5 +25,3 @@ int name_store_put(struct name_store *store, uint64_t number, struct text name, 
 
 /* The name lasts until the next call, and is empty if the number has none. */
 int name_store_get(struct name_store *store, uint64_t number, struct text *name, struct error *error);
-
-#endif

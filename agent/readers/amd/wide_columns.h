@@ -1,6 +1,5 @@
 /* The counter columns of a table that has a row for each dispatch. */
-#ifndef AGENT_READERS_AMD_WIDE_COLUMNS_H
-#define AGENT_READERS_AMD_WIDE_COLUMNS_H
+#pragma once
 
 #include "agent/readers/amd/counters.h"
 #include "agent/readers/text/csv.h"
@@ -16,5 +15,3 @@ int wide_columns_find(struct wide_columns *found, const struct csv *csv, struct 
                       struct error *error);
 
 void wide_columns_free(struct budget *budget, struct wide_columns *found);
-
-#endif

@@ -1,7 +1,6 @@
 /* What MAQAO's tables share. They give rounded shares and rounded seconds but no totals, so the totals are worked out
  * from the row with the largest share, where rounding matters least. */
-#ifndef AGENT_READERS_MAQAO_MAQAO_H
-#define AGENT_READERS_MAQAO_MAQAO_H
+#pragma once
 
 #include "agent/readers/profiles.h"
 #include "agent/readers/text/csv.h"
@@ -47,5 +46,3 @@ void maqao_end_summary(struct input *input, const struct maqao_run *run);
 
 /* Strips the tree's expand markers, such as "►", from a row's name. */
 struct text maqao_without_marker(struct text name, bool *is_marked);
-
-#endif

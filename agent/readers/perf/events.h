@@ -1,6 +1,5 @@
 /* The events that `perf script` and `perf stat` name, as counters. */
-#ifndef AGENT_READERS_PERF_EVENTS_H
-#define AGENT_READERS_PERF_EVENTS_H
+#pragma once
 
 #include "agent/readers/profiles.h"
 
@@ -38,5 +37,3 @@ int perf_events_find(struct perf_events *events, struct text written, bool are_s
 
 /* `value` as the event's counter values, stored in `values`. */
 struct counter_values perf_event_counts(const struct perf_event *event, struct number value, uint64_t values[4]);
-
-#endif

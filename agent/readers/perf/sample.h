@@ -5,8 +5,7 @@
  *
  * where a frame is `address symbol[+0xoffset] [(module)]`. A comm can hold spaces and brackets and end in digits, so
  * the time or the event is found first, and what stands before it is read from the right. */
-#ifndef AGENT_READERS_PERF_SAMPLE_H
-#define AGENT_READERS_PERF_SAMPLE_H
+#pragma once
 
 #include "base/text.h"
 
@@ -32,5 +31,3 @@ struct perf_frame {
 };
 
 bool perf_frame_parse(struct text line, struct perf_frame *frame);
-
-#endif

@@ -1,7 +1,6 @@
 /* CSV and similar tables, as profilers write them and people save them. Titles above the header, blank and empty
  * rows, spaces around cells, either kind of quoting, the separator and repeated headers are all dealt with here. */
-#ifndef AGENT_READERS_TEXT_CSV_H
-#define AGENT_READERS_TEXT_CSV_H
+#pragma once
 
 #include "agent/readers/reader.h"
 #include "agent/readers/text/number.h"
@@ -120,5 +119,3 @@ void row_frame_learn(struct row_frame *frame, const struct csv *csv, struct text
 
 /* Whether the line equals the learnt row but for two cells, which go to `cells`. */
 bool row_frame_fits(const struct row_frame *frame, struct text line, struct text cells[2]);
-
-#endif

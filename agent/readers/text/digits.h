@@ -1,6 +1,5 @@
 /* Eight characters at a time, as the bytes of one word. */
-#ifndef AGENT_READERS_TEXT_DIGITS_H
-#define AGENT_READERS_TEXT_DIGITS_H
+#pragma once
 
 #include <endian.h>
 
@@ -49,5 +48,3 @@ static inline uint64_t join_digits(uint64_t digits)
     digits = (digits * (100 << 16 | 1)) >> 16 & UINT64_C(0x0000ffff0000ffff);
     return (digits * (UINT64_C(10000) << 32 | 1)) >> 32;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Picks values out of a stream of JSON by their paths, in bounded memory. */
-#ifndef AGENT_READERS_TEXT_JSON_WALK_H
-#define AGENT_READERS_TEXT_JSON_WALK_H
+#pragma once
 
 #include "base/error.h"
 #include "base/text.h"
@@ -32,5 +31,3 @@ int json_walk_feed(struct json_walk *walk, struct text chunk, struct error *erro
 
 /* Fails if the input stopped inside a document. */
 int json_walk_end(struct json_walk *walk, struct error *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Numbers as profilers and spreadsheets write them. Whole numbers are exact up to 2^64 - 1. */
-#ifndef AGENT_READERS_TEXT_NUMBER_H
-#define AGENT_READERS_TEXT_NUMBER_H
+#pragma once
 
 #include "proto/records.h"
 
@@ -35,5 +34,3 @@ static inline bool number_to_billionths(struct number number, uint64_t *billiont
     return !__builtin_mul_overflow(number.whole, NANOS_PER_UNIT, billionths) &&
            !__builtin_add_overflow(*billionths, number.billionths, billionths);
 }
-
-#endif

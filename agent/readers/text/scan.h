@@ -3,8 +3,7 @@
  *   7,"f(a, b)",120,,3.5        bounds: -1 1 11 15 16 20
  *                               values:   7 - 120 -  -
  */
-#ifndef AGENT_READERS_TEXT_SCAN_H
-#define AGENT_READERS_TEXT_SCAN_H
+#pragma once
 
 #include "base/text.h"
 
@@ -40,5 +39,3 @@ static inline struct text scan_cell(const struct scan *scan, struct text line, s
     uint32_t start = scan->bounds[column] + 1;
     return (struct text){line.bytes + start, scan->bounds[column + 1] - start};
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Lines and words of text. Each take_ function cuts a part off a text, or returns false and changes nothing. */
-#ifndef AGENT_READERS_TEXT_WORDS_H
-#define AGENT_READERS_TEXT_WORDS_H
+#pragma once
 
 #include <strings.h>
 
@@ -169,5 +168,3 @@ static inline bool id_after(struct text text, const char *label, uint32_t *id)
     text = text_trim(text);
     return take_id(&text, id);
 }
-
-#endif

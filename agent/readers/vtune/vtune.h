@@ -1,6 +1,5 @@
 /* The parts of the VTune reader. vtune.c finds the reports in a file and gives each its job; these read one report. */
-#ifndef AGENT_READERS_VTUNE_VTUNE_H
-#define AGENT_READERS_VTUNE_VTUNE_H
+#pragma once
 
 #include "agent/readers/profiles.h"
 #include "agent/readers/text/csv.h"
@@ -77,5 +76,3 @@ extern const struct csv_layout vtune_summary_layout;
 
 /* Rewrites the latest row as a line of the text summary. False for a table's row. */
 bool vtune_summary_unfold(const struct csv *csv, struct buffer *line);
-
-#endif

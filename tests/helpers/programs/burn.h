@@ -1,6 +1,5 @@
 /* Work that is measured in CPU time, so that it is the same on any machine, however loaded. */
-#ifndef TESTS_HELPERS_PROGRAMS_BURN_H
-#define TESTS_HELPERS_PROGRAMS_BURN_H
+#pragma once
 
 #include <time.h>
 
@@ -20,5 +19,3 @@ __attribute__((always_inline)) static inline void burn(double seconds)
             sum = sum + i;
     }
 }
-
-#endif
