@@ -3,8 +3,12 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/log.h"
+
+/* glibc's thread cache serves malloc up to this size, but not calloc or realloc. */
+enum { SMALL_SIZE = 1024 };
 
 /* A block's real size, with malloc's header. */
 static size_t footprint(void *memory)
@@ -26,13 +30,19 @@ static void *charge(struct budget *budget, void *memory, size_t size, size_t ref
 
 void *budget_alloc(struct budget *budget, size_t size)
 {
-    return charge(budget, calloc(1, size ? size : 1), size, 0);
+    if (size <= SMALL_SIZE)
+        return memset(budget_resize(budget, NULL, size), 0, size);
+    return charge(budget, calloc(1, size), size, 0);
 }
 
 void *budget_resize(struct budget *budget, void *memory, size_t size)
 {
     size_t refund = footprint(memory);
-    return charge(budget, realloc(memory, size ? size : 1), size, refund);
+    if (!memory || size > SMALL_SIZE || size < refund)
+        return charge(budget, realloc(memory, size ? size : 1), size, refund);
+    void *larger = memcpy(charge(budget, malloc(size), size, refund), memory, refund - sizeof(size_t));
+    free(memory);
+    return larger;
 }
 
 void budget_free(struct budget *budget, void *memory)

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <stdint.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/array.h"
@@ -13,6 +15,21 @@ void memory_tune_for(size_t cap)
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, (int)MIN(cap / 64, 2 * MIB));
     mallopt(M_TRIM_THRESHOLD, (int)MIN(cap / 16, 16 * MIB));
+}
+
+/* The whole pages of that size. */
+static void advise(void *memory, size_t size, size_t page_size, int advice)
+{
+    size_t skipped = -(uintptr_t)memory % page_size;
+    if (size >= skipped + 4 * page_size)
+        madvise((char *)memory + skipped, (size - skipped) / page_size * page_size, advice);
+}
+
+void memory_will_be_filled(void *memory, size_t size)
+{
+    enum { POPULATE_WRITE = 23 }; /* since Linux 5.14, and named only by newer C libraries */
+    advise(memory, size, 2 * MIB, MADV_HUGEPAGE);
+    advise(memory, size, 64 * KIB, POPULATE_WRITE);
 }
 
 int memory_open_gauge(void)

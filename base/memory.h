@@ -6,6 +6,9 @@
 /* Sets malloc up so that a process whose resident size is capped wastes little of it. */
 void memory_tune_for(size_t cap);
 
+/* Spares a large block a page fault for every 4 KiB. */
+void memory_will_be_filled(void *memory, size_t size);
+
 /* A descriptor for memory_resident_size, which the caller closes. */
 int memory_open_gauge(void);
 

@@ -242,6 +242,10 @@ static void apply_part(struct batch *batch, const struct part *part)
      * spares each node a write buffer of ten times the size. */
     bool is_last =
         node->slices.count > slice_count && 2 * (to_ns - from_ns) > timeline_end(&timeline, to_ns) - slice->reach_ns;
+    if (is_last) {
+        intake->write_buffer.cells = batch->model->spare_cells;
+        batch->model->spare_cells = (write_buffer_cells){0};
+    }
 
     /* Where several streams report on one node, each instant is covered once. */
     if (from_ns < to_ns && node->covered_until_ns < to_ns) {
@@ -260,8 +264,10 @@ static void apply_part(struct batch *batch, const struct part *part)
     if (part->has_weights)
         workers_promote(node, job->facts.sample_weight);
 
-    if (is_last)
+    if (is_last) {
+        write_buffer_close_into(&intake->write_buffer, &batch->model->spare_cells);
         job_close_slice(job, slice);
+    }
     eviction_free_numbers(batch->model->eviction, job, node, batch->model->number_count_max, batch->now_ns);
 }
 

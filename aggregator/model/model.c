@@ -28,6 +28,7 @@ void model_destroy(struct model *model)
     array_free(model->budget, &model->jobs);
     ledger_free(&model->ledger);
     buffer_free(&model->columns);
+    array_free(model->budget, &model->spare_cells);
     budget_free(model->budget, model->warning);
     budget_free(model->budget, model);
 }

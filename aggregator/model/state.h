@@ -29,6 +29,7 @@ struct model {
 
     size_t number_count_max; /* of a job's sites, and of a node's threads; tests lower it */
     struct buffer columns;   /* a batch's decompressed columns */
+    write_buffer_cells spare_cells; /* among many small sorted runs, malloc is slow to find a block of this size */
 };
 
 /* Evicts until the model is well within its budget. */

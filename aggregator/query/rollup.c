@@ -3,6 +3,7 @@
 #include "aggregator/query/rows.h"
 #include "aggregator/query/sites.h"
 #include "aggregator/query/workers.h"
+#include "base/memory.h"
 
 enum { PAIR_COUNT_MAX = 32 };
 
@@ -137,12 +138,15 @@ static void read_nodes(struct rollup *rollup, node_visitor *visit, void *context
     }
     rollup->is_weighed = rollup->job->unit || reader.covered_until_ns != NEVER_NS;
     array_reserve(rollup->budget, &rollup->threads, thread_count);
+    if (!rollup->query->node.length)
+        memory_will_be_filled(rollup->threads.items, thread_count * sizeof *rollup->threads.items);
     if (rollup->query->site.length || rollup->query->key.length)
         rollup->matched_weights = budget_alloc(rollup->budget, thread_count * sizeof *rollup->matched_weights);
 
     array_each (node, &rollup->job->nodes) {
         if (!wants_node(rollup->query, *node))
             continue;
+        span_prefetch(&rollup->span, node + 1, rollup->job->nodes.items + rollup->job->nodes.count);
         bool has_rows = span_merge(&rollup->span, *node, &reader.merge);
         if (!has_rows && rollup->span.kind != SPAN_TOTAL && !span_cuts(&rollup->span, *node) &&
             ((*node)->stream_count == 0 || rollup->span.kind == SPAN_STRETCH))

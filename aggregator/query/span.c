@@ -71,3 +71,27 @@ bool span_merge(const struct span *span, const struct node *node, struct merge *
             merge_add(merge, slice->sorted_run);
     return merge->cursors.count > 0;
 }
+
+static void prefetch_bytes(const void *bytes, size_t size)
+{
+    enum { LINE_SIZE = 64, SIZE_MAX_AHEAD = 8192 };
+    for (size_t offset = 0; offset < MIN(size, SIZE_MAX_AHEAD); offset += LINE_SIZE)
+        __builtin_prefetch((const char *)bytes + offset);
+}
+
+/* Each step needs what the one before has brought in. */
+void span_prefetch(const struct span *span, struct node *const *next, struct node *const *end)
+{
+    if (end - next > 2)
+        prefetch_bytes(next[2], sizeof **next);
+    if (end - next > 1)
+        prefetch_bytes(next[1]->slices.items, next[1]->slices.count * sizeof(struct slice));
+    if (end == next)
+        return;
+    prefetch_bytes(next[0]->threads.items, next[0]->threads.count * sizeof(struct thread_entry));
+    if (span->kind == SPAN_TOTAL)
+        sorted_run_prefetch(next[0]->older);
+    array_each (slice, &next[0]->slices)
+        if (span_holds(span, slice))
+            sorted_run_prefetch(slice->sorted_run);
+}

@@ -2,12 +2,18 @@
 
 #include <assert.h>
 
+#include "base/memory.h"
 #include "base/vector.h"
 
 enum { WIDTH_BITS = 7, WIDE_CODE = 4, MASK_FIRST = 1 << 3, MASK_SINGLE = 2 << 3, NEW_SCALE = 1 << 5 };
 
 /* A sorted run ends in this many zeros, so that a header can be read before it is known to fit. */
 enum { HEADER_SIZE_MAX = 48 };
+
+/* Sorted runs come in a few sizes: malloc is slow to search among the leftovers of many. */
+enum { SIZE_STEP = 64, MALLOC_HEADER_SIZE = 8 };
+
+enum { LINE_SIZE = 64, READ_AHEAD_SIZE = 4 * LINE_SIZE };
 
 #define NO_KEY UINT64_MAX
 
@@ -47,6 +53,18 @@ static inline uint8_t *put_varint(uint8_t *at, uint64_t value)
     return at;
 }
 
+/* The address may lie past the end of the block. */
+static inline void prefetch_at(const void *base, size_t offset)
+{
+    __builtin_prefetch((const void *)((uintptr_t)base + offset)); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+void sorted_run_prefetch(const struct sorted_run *sorted_run)
+{
+    for (size_t offset = 0; sorted_run && offset < READ_AHEAD_SIZE; offset += LINE_SIZE)
+        prefetch_at(sorted_run, offset);
+}
+
 struct sorted_run_cursor sorted_run_begin(const struct sorted_run *sorted_run)
 {
     return sorted_run
@@ -60,6 +78,8 @@ __attribute__((always_inline)) static inline bool read_row(struct sorted_run_cur
     struct packed_row *row = &cursor->row;
     if (at == cursor->end)
         return false;
+    prefetch_at(at, READ_AHEAD_SIZE);
+    prefetch_at(at, READ_AHEAD_SIZE + LINE_SIZE);
     uint64_t upper = (row->key >> KEY_SITE_SHIFT) + read_varint(&at);
     row->key = upper << KEY_SITE_SHIFT | read_varint(&at) << KEY_BLOCK_SHIFT;
     unsigned flags = *at++;
@@ -193,8 +213,10 @@ struct sorted_run *sorted_run_finish(struct sorted_run_writer *writer)
     }
     size_t spilled_size = writer->spilled.length ? writer->spilled.length - sizeof(struct sorted_run) : 0;
     size_t size = spilled_size + writer->recent_size;
-    struct sorted_run *sorted_run = budget_resize(writer->spilled.budget, writer->spilled.bytes,
-                                                  sizeof(struct sorted_run) + size + HEADER_SIZE_MAX);
+    size_t block_size =
+        ((sizeof(struct sorted_run) + size + HEADER_SIZE_MAX + MALLOC_HEADER_SIZE) | (SIZE_STEP - 1)) + 1;
+    struct sorted_run *sorted_run =
+        budget_resize(writer->spilled.budget, writer->spilled.bytes, block_size - MALLOC_HEADER_SIZE);
     *sorted_run = (struct sorted_run){.references = 1, .cells = writer->cells, .size = size};
     memcpy(sorted_run->bytes + spilled_size, writer->recent, writer->recent_size);
     memset(sorted_run->bytes + size, 0, HEADER_SIZE_MAX);
@@ -259,7 +281,7 @@ VECTORISED void sorted_run_absorb(struct budget *budget, struct sorted_run **sor
     struct sorted_run_writer writer = {.spilled.budget = budget};
     size_t larger = MAX((*sorted_run)->size, other->size), both = (*sorted_run)->size + other->size;
     if (larger > sizeof writer.recent)
-        buffer_reserve(&writer.spilled, sizeof **sorted_run + both + HEADER_SIZE_MAX);
+        memory_will_be_filled(buffer_reserve(&writer.spilled, sizeof **sorted_run + both + HEADER_SIZE_MAX), larger);
     struct sorted_run_cursor a = sorted_run_begin(*sorted_run), b = sorted_run_begin(other);
     advance(&a);
     advance(&b);

@@ -38,6 +38,9 @@ struct sorted_run_cursor {
     struct packed_row row;
 };
 
+/* Starts to bring its first rows into the cache. */
+void sorted_run_prefetch(const struct sorted_run *sorted_run);
+
 struct sorted_run_cursor sorted_run_begin(const struct sorted_run *sorted_run);
 
 /* Moves to the next row; false after the last. */

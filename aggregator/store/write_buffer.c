@@ -111,6 +111,12 @@ static inline const struct write_buffer_cell *fill_row(struct row *row, const st
     return cell;
 }
 
+/* Blocks of a few sizes are the ones that malloc has at hand. */
+static size_t usual_count(size_t count)
+{
+    return count < 256 ? count : (count | 1023) + 1;
+}
+
 VECTORISED static void compact(struct write_buffer *write_buffer)
 {
     size_t count = write_buffer->cells.count;
@@ -118,7 +124,8 @@ VECTORISED static void compact(struct write_buffer *write_buffer)
         return;
     struct write_buffer_cell at_hand[USUAL_COUNT_MAX];
     struct write_buffer_cell *spare =
-        count > COUNT_OF(at_hand) ? budget_resize(write_buffer->budget, NULL, count * sizeof *spare) : NULL;
+        count > COUNT_OF(at_hand) ? budget_resize(write_buffer->budget, NULL, usual_count(count) * sizeof *spare)
+                                  : NULL;
     const struct write_buffer_cell *cell = sort_by_row(write_buffer->cells.items, spare ? spare : at_hand, count);
     const struct write_buffer_cell *end = cell + count;
 
@@ -146,7 +153,7 @@ static size_t cells_max(const struct write_buffer *write_buffer)
 
 void write_buffer_expect(struct write_buffer *write_buffer, size_t count)
 {
-    array_reserve(write_buffer->budget, &write_buffer->cells, MIN(count, cells_max(write_buffer)));
+    array_reserve(write_buffer->budget, &write_buffer->cells, usual_count(MIN(count, cells_max(write_buffer))));
 }
 
 struct write_buffer_cell *write_buffer_extend(struct write_buffer *write_buffer, size_t count)
@@ -178,6 +185,16 @@ void write_buffer_add_wide(struct write_buffer *write_buffer, uint64_t row_key, 
         cells[1] = (struct write_buffer_cell){write_buffer_key(row_key, lane) | IS_HIGH_HALF, value.high};
     if (key_rules(row_key)->is_sampled)
         write_buffer_note_scale(write_buffer, 1);
+}
+
+void write_buffer_close_into(struct write_buffer *write_buffer, write_buffer_cells *spare)
+{
+    compact(write_buffer);
+    if (write_buffer->cells.capacity <= 2 * (size_t)USUAL_COUNT_MAX) {
+        *spare = write_buffer->cells;
+        write_buffer->cells = (write_buffer_cells){0};
+    }
+    write_buffer_close(write_buffer);
 }
 
 void write_buffer_close(struct write_buffer *write_buffer)

@@ -9,11 +9,13 @@ struct write_buffer_cell {
     uint64_t value;
 };
 
+typedef ARRAY(struct write_buffer_cell) write_buffer_cells;
+
 /* Initialize as `{.budget = budget, .sorted_run = run}`; it owns the run. */
 struct write_buffer {
     struct budget *budget;
     struct sorted_run *sorted_run;
-    ARRAY(struct write_buffer_cell) cells;
+    write_buffer_cells cells;
     uint64_t weight_scale; /* divides every cell whose kind `is_sampled`; 0 if there is none */
 };
 
@@ -35,3 +37,6 @@ void write_buffer_add_wide(struct write_buffer *write_buffer, uint64_t row_key, 
 
 /* Flushes all cells into the sorted run, and frees the buffer. */
 void write_buffer_close(struct write_buffer *write_buffer);
+
+/* As write_buffer_close, but a buffer of a usual size goes to `spare`, for the next write buffer to start with. */
+void write_buffer_close_into(struct write_buffer *write_buffer, write_buffer_cells *spare);
