@@ -44,7 +44,7 @@ def test_dense_rows_of_counts_equal_the_naive_reference(simulation):
 
 
 def test_a_job_of_many_nodes_keeps_the_spread_of_what_is_hot_also_if_it_turns_hot_later(perfweir):
-    node_count, thread_count, budget = 300, 16, 7 * MIB
+    node_count, thread_count, budget = 300, 16, 6 * MIB
     counts = {f"hot_{number}": 40 for number in range(12)} | {f"cold_{number}": 1 for number in range(30)}
     times = Counter()
     with Simulation(budget=budget, env=perfweir.env) as simulation:
