@@ -27,8 +27,8 @@ struct model {
     char *warning;
     size_t image_count;
 
-    size_t number_count_max; /* of a job's sites, and of a node's threads; tests lower it */
-    struct buffer columns;   /* a batch's decompressed columns */
+    size_t number_count_max;        /* of a job's sites, and of a node's threads; tests lower it */
+    struct buffer columns;          /* a batch's decompressed columns */
     write_buffer_cells spare_cells; /* among many small sorted runs, malloc is slow to find a block of this size */
 };
 
