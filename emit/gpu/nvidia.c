@@ -13,14 +13,12 @@
 
 /* Buffers are small, some 600 kernels, since CUPTI keeps one while any of its kernels runs. */
 enum { BUFFER_SIZE = 128 << 10, BUFFER_COUNT_MAX = 512, DEVICE_COUNT_MAX = 256, FLUSH_INTERVAL_NS = 100000000 };
-enum { FLUSHES_PER_CHECK = 5 };
 
 /* The later versions of this record begin as it does. */
 typedef CUpti_ActivityKernel9 kernel_record;
 
 static _Atomic perfweir_id devices[DEVICE_COUNT_MAX];
 static _Atomic int buffer_count;
-static _Atomic unsigned lent_count; /* never decreases */
 static pthread_mutex_t flushing = PTHREAD_MUTEX_INITIALIZER;
 static bool has_ended;
 static pid_t traced_process;
@@ -45,7 +43,6 @@ static perfweir_id device_of(uint32_t ordinal)
 /* Without a buffer, CUPTI drops records and counts them. */
 static void CUPTIAPI lend_buffer(uint8_t **buffer, size_t *size, size_t *record_limit)
 {
-    lent_count++;
     *buffer = ++buffer_count <= BUFFER_COUNT_MAX ? malloc(BUFFER_SIZE) : NULL;
     buffer_count -= *buffer == NULL;
     *size = *buffer ? BUFFER_SIZE : 0;
@@ -79,28 +76,13 @@ static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t *bu
     count_dropped(context, stream);
 }
 
-/* CUPTI serves one profiler, and silently drops us when another, such as PyTorch's, starts. To check, provoke a record
- * while no buffer is lent, and see whether CUPTI asks us for one. */
-static bool is_cupti_ours(void)
-{
-    unsigned before = lent_count;
-    if (buffer_count || cuptiActivityEnableAndDump(CUPTI_ACTIVITY_KIND_DEVICE) != CUPTI_SUCCESS)
-        return true;
-    cuptiActivityDisable(CUPTI_ACTIVITY_KIND_DEVICE);
-    return buffer_count || lent_count != before;
-}
-
-/* Flushes CUPTI; false once tracing has ended. */
-static bool flush(bool is_last, bool checks_owner)
+/* False once the last flush has been done. */
+static bool flush(bool is_last)
 {
     pthread_mutex_lock(&flushing);
     if (!has_ended) {
         cuptiActivityFlushAll(is_last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
         count_dropped(NULL, 0);
-        /* A forced flush returns every buffer, so one that is still out has gone to somebody else. */
-        has_ended = is_last ? buffer_count > 0 : checks_owner && !is_cupti_ours();
-        perfweir_lost("a process's later kernels, because another profiler took CUPTI over; leave out --gpu",
-                      has_ended);
     }
     bool goes_on = !(has_ended |= is_last);
     pthread_mutex_unlock(&flushing);
@@ -111,10 +93,9 @@ static bool flush(bool is_last, bool checks_owner)
 static void *keep_flushing(void *unused)
 {
     pthread_setname_np(pthread_self(), "perfweir-cupti");
-    unsigned count = 0;
     do
         nanosleep(&(struct timespec){.tv_nsec = FLUSH_INTERVAL_NS}, NULL);
-    while (flush(false, ++count % FLUSHES_PER_CHECK == 0));
+    while (flush(false));
     return unused;
 }
 
@@ -122,7 +103,7 @@ static void *keep_flushing(void *unused)
 static void end(void)
 {
     if (getpid() == traced_process)
-        flush(true, false);
+        flush(true);
 }
 
 /* Starts the flush thread with all signals blocked. */
