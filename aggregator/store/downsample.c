@@ -59,6 +59,7 @@ struct pass {
     double totals[PROCESSOR_COUNT];
     uint64_t evicted[PROCESSOR_COUNT];
     struct rewrite rewrite;
+    KEYED(struct row) other_rows; /* of the sites (other) */
 };
 
 static bool is_marked(const struct downsample_rule *rule, uint64_t site)
@@ -149,6 +150,29 @@ static void decide_fates(struct pass *pass, const struct sorted_run *sorted_run)
     }
 }
 
+static void flush_other_rows(struct pass *pass)
+{
+    array_each (row, &pass->other_rows)
+        each_lane (lane, row->mask)
+            write_buffer_add_wide(&pass->rewrite.moved, row->key, (uint32_t)lane, row_at(row, lane));
+    keyed_free(&pass->other_rows);
+}
+
+/* Thousands of rows go to a few, so they are added up whole rather than through the write buffer lane by lane,
+ * which makes a report on 20,000 kernels in 32M take 30% longer. */
+static void move_lanes(struct pass *pass, const struct packed_row *packed, uint32_t site)
+{
+    uint64_t key = row_key(key_kind(packed->key), site, key_column(packed->key), key_block(packed->key));
+    struct row *row = keyed_find(&pass->other_rows, key);
+    if (!row) {
+        if (pass->other_rows.count * sizeof *row > pass->catalog->budget->limit / 32)
+            flush_other_rows(pass);
+        row = keyed_add(&pass->other_rows, key);
+        row_begin(row, key, 1);
+    }
+    row_add_packed(row, packed);
+}
+
 /* Takes a row away from its site. The weight of a site that only loses detail stays with it, as a total. */
 static void move_row(struct pass *pass, const struct packed_row *packed, enum fate fate)
 {
@@ -167,9 +191,7 @@ static void move_row(struct pass *pass, const struct packed_row *packed, enum fa
     if (rules->on_eviction == EVICT_MOVE_WEIGHT)
         write_buffer_add_wide(write_buffer, total_key(target), TOTAL_WEIGHT, row_weight(packed));
     else
-        each_lane (lane, packed->mask)
-            write_buffer_add_wide(write_buffer, row_key(kind, target, key_column(packed->key), key_block(packed->key)),
-                                  (uint32_t)lane, packed_row_at(packed, lane));
+        move_lanes(pass, packed, target);
     if (kind == ROW_KERNEL_COUNTER && key_device_part(packed->key) == 0) {
         write_buffer_add(write_buffer, total_key(target), TOTAL_COUNTERS_MOVED, 1);
         if (fate == FATE_DROP_DETAIL)
@@ -202,12 +224,14 @@ static void downsample_row(struct pass *pass, const struct packed_row *row)
 size_t downsample_sites(struct catalog *catalog, struct sorted_run **sorted_run, const struct downsample_rule *rule)
 {
     struct pass pass = {catalog, rule, tally_make(catalog->budget, SITE_CELL_COUNT),
-                        .rewrite = {.kept.spilled.budget = catalog->budget, .moved.budget = catalog->budget}};
+                        .rewrite = {.kept.spilled.budget = catalog->budget, .moved.budget = catalog->budget},
+                        .other_rows.indices.budget = catalog->budget};
     weigh_sites(*sorted_run, &pass.sites);
     add_totals(&pass);
     decide_fates(&pass, *sorted_run);
     for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);)
         downsample_row(&pass, &cursor.row);
+    flush_other_rows(&pass);
     for (uint32_t processor = 0; processor < PROCESSOR_COUNT; processor++)
         if (pass.evicted[processor])
             write_buffer_add(&pass.rewrite.moved, row_key(ROW_FACTS, 0, 0, 0), evicted_fact(processor),
