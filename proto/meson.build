@@ -6,6 +6,7 @@ proto_sources = files(
   'json.c',
   'pack.c',
   'query.c',
+  'record_names.c',
   'records.c',
   'shorten.c',
   'state.c',

@@ -1,26 +1,5 @@
 #include "proto/records.h"
 
-const char *const category_names[] = {
-    [CATEGORY_APP] = "app", [CATEGORY_MATH] = "math",       [CATEGORY_MEMORY] = "memory", [CATEGORY_STRING] = "string",
-    [CATEGORY_IO] = "io",   [CATEGORY_SYSTEM] = "system",   [CATEGORY_OTHER] = "other",   [CATEGORY_OPENMP] = "openmp",
-    [CATEGORY_MPI] = "mpi", [CATEGORY_PTHREAD] = "pthread", [CATEGORY_GPU] = "gpu",
-};
-
-const char *const site_kind_names[] = {
-    [SITE_FUNCTION] = "function", [SITE_LOOP] = "loop", [SITE_REGION] = "region", [SITE_KERNEL] = "kernel"};
-
-const char *const thread_role_names[] = {
-    [ROLE_UNKNOWN] = "unknown", [ROLE_WORKER] = "worker", [ROLE_HELPER] = "helper"};
-
-const char *const loss_kind_names[] = {
-    [LOSS_LOST] = "lost", [LOSS_REJECTED] = "rejected", [LOSS_DUPLICATE] = "duplicates", [LOSS_FOLDED] = "folded"};
-
-const char *const loss_unit_names[] = {
-    [UNIT_RECORD] = "record", [UNIT_BATCH] = "batch", [UNIT_MESSAGE] = "message", [UNIT_CONNECTION] = "connection",
-    [UNIT_STREAM] = "stream", [UNIT_AGENT] = "agent", [UNIT_FILE] = "file",       [UNIT_PROCESS] = "process",
-    [UNIT_THREAD] = "thread", [UNIT_SITE] = "site",   [UNIT_ITEM] = "item",
-};
-
 uint64_t site_default_key(const struct site *site)
 {
     return text_hash(site->name, text_hash(site->module, (uint64_t)site->kind << 8 | site->category));
