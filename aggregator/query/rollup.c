@@ -1,5 +1,7 @@
 #include "aggregator/query/rollup.h"
 
+#include <assert.h>
+
 #include "aggregator/query/rows.h"
 #include "aggregator/query/sites.h"
 #include "aggregator/query/workers.h"
@@ -84,6 +86,7 @@ static void count_threads(struct rollup *rollup, struct node_figures *node)
             rollup->longest = wide_max(rollup->longest, thread->usage.weight);
         if (entry->has_rank) {
             rank = rank && rank->rank == entry->rank ? rank : rank_of(rollup, thread->node, entry->rank);
+            assert(rank);
             thread->rank = (uint32_t)(rank - rollup->ranks.items);
             usage_add(&rank->usage, thread->usage);
         }

@@ -8,7 +8,7 @@
 #include "proto/records.h"
 
 static const struct need {
-    int resource;
+    unsigned resource;
     char letter;    /* of ulimit's option */
     rlim_t unit;    /* in which ulimit shows it */
     rlim_t least;   /* in that unit */

@@ -264,7 +264,7 @@ uint64_t vtune_rows_add(struct vtune_rows *rows)
     /* In a report of call stacks, the rows below a function repeat its time for each caller. */
     if (csv_has(rows->csv, FIELD_STACK) && !csv_field(rows->csv, FIELD_SUBJECT).length)
         return 0;
-    struct number weight;
+    struct number weight = {0};
     bool any = false;
     uint32_t thread = 0;
     bool valid = read_cell(rows, rows->csv->columns[FIELD_WEIGHT], weight_kind(rows), &weight) != NUMBER_INVALID &&
