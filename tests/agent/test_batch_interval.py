@@ -2,20 +2,15 @@
 import subprocess
 
 import msgpack
-import zmq
 
 from harness import PATIENCE_S
+from mock_aggregator import mock_aggregator
 
 SECOND = 10**9
 
 
 def test_a_live_agent_lengthens_its_batches_while_it_is_asked_to(perfweir):
-    (server_key, server_secret), (client_key, client_secret) = zmq.curve_keypair(), zmq.curve_keypair()
-    with zmq.Context.instance().socket(zmq.ROUTER) as router:
-        router.linger, router.curve_server, router.curve_secretkey = 0, True, server_secret
-        port = router.bind_to_random_port("tcp://127.0.0.1")
-        endpoint = perfweir.write("endpoint", b"address tcp://127.0.0.1:%d\nserver-key %s\nclient-key %s\n"
-                                  b"client-secret %s\n" % (port, server_key, client_key, client_secret))
+    with mock_aggregator(perfweir) as (router, endpoint):
         perfweir.children.append(program := subprocess.Popen(["sleep", "300"]))
         agent = perfweir.start("agent", "--endpoint", endpoint, "--pid", program.pid)
 

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import msgpack
 import pytest
-import zmq
 
 from dispatch_files import HEADER, row, totals
 from file_agents import COPIES, append, await_dispatches, dispatches, numbered, stop
 from harness import PATIENCE_S, ROOT, SANITIZED, causes, peak_resident_bytes, wait_for
+from mock_aggregator import mock_aggregator
 
 COUNTERS = "Index,KernelName,SQ_WAVES\n"
 
@@ -572,12 +572,7 @@ def test_a_rotation_that_may_split_a_dispatch_is_named(perfweir):
 
 
 def test_an_aggregator_that_does_not_know_find_is_named_at_once(perfweir):
-    (server_key, server_secret), (client_key, client_secret) = zmq.curve_keypair(), zmq.curve_keypair()
-    with zmq.Context.instance().socket(zmq.ROUTER) as router:
-        router.linger, router.curve_server, router.curve_secretkey = 0, True, server_secret
-        port = router.bind_to_random_port("tcp://127.0.0.1")
-        endpoint = perfweir.write("endpoint", b"address tcp://127.0.0.1:%d\nserver-key %s\nclient-key %s\n"
-                                  b"client-secret %s\n" % (port, server_key, client_key, client_secret))
+    with mock_aggregator(perfweir) as (router, endpoint):
         path = perfweir.write("a.csv", HEADER + numbered(0, 1))
         agent = perfweir.start("agent", "--endpoint", endpoint, "--follow", path)
 
