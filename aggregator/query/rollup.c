@@ -1,7 +1,5 @@
 #include "aggregator/query/rollup.h"
 
-#include <assert.h>
-
 #include "aggregator/query/rows.h"
 #include "aggregator/query/sites.h"
 #include "aggregator/query/workers.h"
@@ -58,9 +56,12 @@ static struct node_figures *add_node(struct rollup *rollup, const struct node *n
 
 static struct rank_figures *rank_of(struct rollup *rollup, uint32_t node, uint32_t rank)
 {
-    if (keyed_index(&rollup->ranks, rank) == MAP_ABSENT)
-        *keyed_add(&rollup->ranks, rank) = (struct rank_figures){rank, .node = node};
-    return keyed_find(&rollup->ranks, rank);
+    struct rank_figures *figures = keyed_find(&rollup->ranks, rank);
+    if (!figures) {
+        figures = keyed_add(&rollup->ranks, rank);
+        *figures = (struct rank_figures){rank, .node = node};
+    }
+    return figures;
 }
 
 static void add_worker(struct workers *workers, const struct thread_figures *thread)
@@ -86,7 +87,6 @@ static void count_threads(struct rollup *rollup, struct node_figures *node)
             rollup->longest = wide_max(rollup->longest, thread->usage.weight);
         if (entry->has_rank) {
             rank = rank && rank->rank == entry->rank ? rank : rank_of(rollup, thread->node, entry->rank);
-            assert(rank);
             thread->rank = (uint32_t)(rank - rollup->ranks.items);
             usage_add(&rank->usage, thread->usage);
         }
