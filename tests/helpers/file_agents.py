@@ -1,10 +1,15 @@
 """For tests of `perfweir agent PATH...`."""
+import contextlib
+import os
+import signal
 import time
+from pathlib import Path
 
-from dispatch_files import row
+from dispatch_files import HEADER, row, totals
 from harness import PATIENCE_S, wait_for
 
 COPIES = "files that are copies of others"
+COUNTERS = "Index,KernelName,SQ_WAVES\n"
 
 
 def dispatches(perfweir):
@@ -31,3 +36,43 @@ def numbered(first, count):
     """Rows that have times of their own, as a profiler's have."""
     return "".join(row(index, f"k{index % 7}", waves=index, start=10 ** 15 + 1000 * index, duration=index + 1)
                    for index in range(first, first + count))
+
+
+def counters(first, count):
+    """Rows with no time and no process id, which two ranks could both write."""
+    return "".join(f"{index},k,{index + 100}\n" for index in range(first, first + count))
+
+
+def expect(perfweir, text):
+    """The aggregator has what one file with this text would give."""
+    assert totals(perfweir.job()) == totals(perfweir.job(perfweir.write("expected.csv", text)))
+
+
+def follow(perfweir, followed="out", text=HEADER + numbered(0, 10)):
+    """An agent that has sent the ten rows of out/a.csv."""
+    path = perfweir.write("out/a.csv", text)
+    perfweir.serve()
+    agent = perfweir.start("agent", "--follow", followed)
+    await_dispatches(perfweir, 10)
+    return agent, path
+
+
+@contextlib.contextmanager
+def between_two_looks(agent):
+    agent.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, agent.pid, os.WSTOPPED)
+    try:
+        yield
+    finally:
+        agent.send_signal(signal.SIGCONT)
+
+
+def await_all_and_stop(perfweir, agent, count):
+    await_dispatches(perfweir, count)
+    stop(agent)
+    expect(perfweir, HEADER + numbered(0, count))
+
+
+def has_open(process, name):
+    with contextlib.suppress(FileNotFoundError):
+        return any(name in os.readlink(link) for link in Path(f"/proc/{process.pid}/fd").iterdir())

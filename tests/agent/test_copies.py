@@ -1,0 +1,173 @@
+"""Which files are copies of others, and which of their rows then count."""
+import json
+import shutil
+
+import pytest
+
+from dispatch_files import HEADER, totals
+from file_agents import (COPIES, COUNTERS, append, await_all_and_stop, await_dispatches, between_two_looks, counters,
+                         dispatches, expect, follow, has_open, numbered, stop)
+from harness import PATIENCE_S, ROOT, causes, wait_for
+
+
+@pytest.mark.parametrize("text, is_copy", [
+    (HEADER + numbered(0, 3), True),
+    ("Index,KernelName,pid,SQ_WAVES\n0,k,4711,5\n1,k,4711,5\n2,k,4711,5\n", True),
+    (COUNTERS + counters(0, 3), False),
+], ids=["times", "a pid", "counters alone"])
+def test_equal_files_are_copies_only_if_their_rows_are_stamped(perfweir, text, is_copy):
+    original, copy = perfweir.write("a.csv", text), perfweir.write("b.csv", text)
+    perfweir.serve()
+    sent = perfweir.run("agent", original, copy)
+    reported = perfweir.run("report", "--format", "json", original, copy)
+    for done, snapshot in (sent, perfweir.snapshot()), (reported, json.loads(reported.stdout)):
+        assert (f"{copy}: is a copy of {original}" in done.stderr) == is_copy
+        assert causes(snapshot) == ({COPIES: 1} if is_copy else {})
+        assert snapshot["jobs"][0]["summary"]["dispatches"] == (3 if is_copy else 6)
+
+
+def test_a_header_alone_matches_nothing(perfweir):
+    paths = [perfweir.write(f"{index}.csv", HEADER + numbered(index, index // 2)) for index in range(4)]
+    perfweir.serve()
+    assert perfweir.run("agent", *paths).stderr == ""
+    expect(perfweir, HEADER + numbered(2, 2))
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_files_that_part_ways_count_their_shared_rows_once(perfweir, order):
+    paths = [perfweir.write("a.csv", HEADER + numbered(0, 10)),
+             perfweir.write("b.csv", HEADER + numbered(0, 4) + numbered(10, 2)),
+             perfweir.write("c.csv", HEADER + numbered(0, 3))][::order]
+    perfweir.serve()
+    for path in 2 * paths:
+        perfweir.run("agent", path)
+    expect(perfweir, HEADER + numbered(0, 12))
+    assert totals(perfweir.job(*paths)) == totals(perfweir.job())
+
+
+@pytest.mark.parametrize("shared, own", [(1, 0), (777, 0), (19999, 0), (10000, 2000), (10000, 1), (19990, 3)])
+def test_a_file_that_shares_part_of_a_long_one_adds_exactly_its_own_rows(perfweir, shared, own):
+    paths = [perfweir.write("a.csv", HEADER + numbered(0, 20000)),
+             perfweir.write("b.csv", HEADER + numbered(0, shared) + numbered(20000, own))]
+    perfweir.serve()
+    for path in 2 * paths:
+        assert "16th" not in perfweir.run("agent", path).stderr
+    expect(perfweir, HEADER + numbered(0, 20000 + own))
+    assert totals(perfweir.job(*paths)) == totals(perfweir.job())
+
+
+@pytest.mark.parametrize("own, said", [(2000, "may count twice"), (1, "are taken to be that file's too")])
+def test_an_overlap_with_a_file_that_is_gone_is_named_as_uncertain(perfweir, own, said):
+    perfweir.serve()
+    perfweir.run("agent", perfweir.write("a.csv", HEADER + numbered(0, 20000)))
+    perfweir.write("a.csv", HEADER + numbered(0, 10000) + numbered(20000, own))
+    assert said in perfweir.run("agent", "a.csv").stderr
+    assert abs(dispatches(perfweir) - 20000 - own) <= 10000 // 15
+    assert causes(perfweir.snapshot()) == {"files whose overlap with an earlier one is known only to a 16th": 1}
+
+
+@pytest.mark.parametrize("sent, rotated", [("out", "a.csv.1"), ("out", "a.csv-20270102"), ("out/a.csv", "a.csv.1")])
+def test_equal_counters_count_again_in_a_file_that_is_rotated_and_written_anew(perfweir, sent, rotated):
+    path = perfweir.write("out/a.csv", COUNTERS + counters(0, 3))
+    perfweir.serve()
+    perfweir.run("agent", sent)
+    shutil.copy(path.rename(path.with_name(rotated)), path)
+    for _ in range(2):
+        perfweir.run("agent", sent)
+        assert dispatches(perfweir) == 6
+
+
+def test_counters_alone_that_are_copied_and_truncated_count_once(perfweir):
+    agent, path = follow(perfweir, text=COUNTERS + counters(0, 10))
+    with between_two_looks(agent):
+        append(path, counters(10, 5))
+        shutil.copy(path, path.with_name("a.csv.1"))
+        path.write_text(counters(15, 5))
+    await_dispatches(perfweir, 20)
+    stop(agent)
+    perfweir.run("agent", "out")
+    expect(perfweir, COUNTERS + counters(0, 20))
+
+
+def test_two_ranks_whose_names_look_rotated_both_count(perfweir):
+    perfweir.serve()
+    for name in "a.csv", "a.csv.1":
+        perfweir.run("agent", perfweir.write(name, COUNTERS + counters(0, 3)))
+    assert dispatches(perfweir) == 6
+
+
+def test_counters_alone_that_replace_their_like_are_named(perfweir):
+    path = perfweir.write("a.csv", COUNTERS + counters(0, 3))
+    perfweir.serve()
+    perfweir.run("agent", path)
+    perfweir.write("a.tmp", COUNTERS + counters(0, 5)).rename(path)
+    assert "begins as the file that it replaced" in perfweir.run("agent", path).stderr
+    assert dispatches(perfweir) == 5 and perfweir.snapshot()["ledger"]["duplicates"] == 1
+
+
+def test_equal_counters_count_again_in_a_file_that_takes_the_inode_of_the_first(perfweir):
+    """Most file systems give a new file the inode that was freed last."""
+    perfweir.serve()
+    for rank in range(3):
+        path = perfweir.write(f"rank{rank}.csv", COUNTERS + counters(0, 3))
+        perfweir.run("agent", path)
+        path.unlink()
+    assert dispatches(perfweir) == 9
+
+
+@pytest.mark.parametrize("seed", ["rocprof_json", "rocpd", "perf_script"])
+def test_a_copy_is_passed_over_in_other_formats(perfweir, seed):
+    original = max((ROOT / f"tests/fuzz/seeds/reader-{seed}").iterdir(), key=lambda path: path.stat().st_size)
+    copy = perfweir.write("copy", original.read_bytes())
+    perfweir.serve()
+    for path in original, copy:
+        said = perfweir.run("agent", path, status=None).stderr
+    assert "is a copy of" in said
+    records = perfweir.snapshot(original, status=None)["ledger"]["records"]
+    assert 0 < records == perfweir.snapshot()["ledger"]["records"]
+    assert perfweir.snapshot(original, copy, status=None)["ledger"]["records"] == records
+
+
+def test_a_copy_counts_in_another_job_on_another_node_or_with_again(perfweir):
+    original, copy = (perfweir.write(name, HEADER + numbered(0, 3)) for name in ("a.csv", "b.csv"))
+    perfweir.serve()
+    perfweir.run("agent", original)
+    for index, options in enumerate([("--job", "other"), ("--node", "other"), ("--again",)], 2):
+        for each in options, ():
+            perfweir.run("agent", *each, copy)
+        assert dispatches(perfweir) == 3 * index
+    perfweir.run("agent", "--again", original, copy)
+    assert dispatches(perfweir) == 18
+
+
+def test_compare_never_merges_its_arguments(perfweir):
+    paths = [perfweir.write(name, HEADER + numbered(0, 3)) for name in ("a.csv", "b.csv")]
+    done = perfweir.run("compare", "--format", "json", *paths)
+    assert done.stderr == "" and len(json.loads(done.stdout)["runs"]) == 2
+
+
+def test_a_copy_takes_nothing_from_the_agent_that_follows_the_original(perfweir):
+    agent, path = follow(perfweir)
+    append(path, numbered(10, 5))
+    await_dispatches(perfweir, 15)
+    assert "is a copy of" in perfweir.run("agent", perfweir.write("backup.csv", HEADER + numbered(0, 10))).stderr
+    append(path, numbered(15, 5))
+    await_all_and_stop(perfweir, agent, 20)
+
+
+def test_agents_that_send_copies_at_the_same_moment_all_succeed(perfweir):
+    text = HEADER + numbered(0, 30000)
+    paths = [perfweir.write(f"{index}.csv", text) for index in range(4)]
+    server = perfweir.serve()
+    with between_two_looks(server):
+        agents = [perfweir.start("agent", path) for path in paths]
+        wait_for(lambda: all(has_open(agent, "socket:") for agent in agents), "the agents to connect")
+    assert [agent.wait(PATIENCE_S) for agent in agents] == [0] * 4, [agent.log.read_text() for agent in agents]
+    expect(perfweir, text)
+
+
+def test_a_following_agent_carries_on_after_another_has_sent_more_of_its_file(perfweir):
+    agent, path = follow(perfweir)
+    perfweir.run("agent", perfweir.write("longer.csv", HEADER + numbered(0, 15)))
+    append(path, numbered(10, 10))
+    await_all_and_stop(perfweir, agent, 20)

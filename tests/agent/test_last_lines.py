@@ -1,0 +1,90 @@
+"""A last line that has no newline yet."""
+import pytest
+
+from dispatch_files import HEADER, totals
+from file_agents import COUNTERS, append, await_dispatches, counters, dispatches, expect, follow, numbered, stop
+from harness import PATIENCE_S, causes
+
+LAST_LINES = {
+    "a counter": ("Index,KernelName,BeginNs,EndNs,SQ_WAVES\n0,k,100,110,7\n", "1,k,200,230,123456\n"),
+    "a mean": ("Index,KernelName,pid,L2CacheHit\n0,k,7,50\n", "1,k,7,75.25\n"),
+    "an end time": ("Index,KernelName,BeginNs,EndNs\n0,k,100,101\n", "1,k,200,234567\n"),
+    "a row for each counter": ("Dispatch_ID,Kernel_Name,Counter_Name,Counter_Value\n1,k,SQ_A,1\n", "1,k,SQ_B,123456\n"),
+    "a row for each XCD": ("Dispatch_ID,Kernel_Name,XCC_Index,TCC_HIT[0],SQ_A\n1,k,0,5,6\n", "2,k,0,7,123456\n"),
+    "the first row": ("Index,KernelName,BeginNs,EndNs,SQ_WAVES\n", "1,k,200,230,123456\n"),
+    "rocprof text": ('dispatch[0], gpu-id(2), kernel-name("k")\n', "  SQ_WAVES (123456)\n"),
+    "perf stat": ("1.0,5,,cycles,1000,100.00,,\n", "2.0,123456,,cycles,1000,100.00,,\n"),
+}
+
+
+def test_sigterm_counts_a_last_line_that_has_long_waited_for_its_newline(perfweir):
+    agent, _ = follow(perfweir, text=HEADER + numbered(0, 11).rstrip())
+    stop(agent)
+    expect(perfweir, HEADER + numbered(0, 11))
+
+
+@pytest.mark.parametrize("kind", LAST_LINES)
+def test_a_last_line_that_is_sent_half_written_ends_up_counted_as_a_whole(perfweir, kind):
+    """A file is sent with each beginning of the line, and again when it is complete."""
+    before, line = LAST_LINES[kind]
+    paths = [perfweir.write(f"{length}/a.csv", before + line[:length]) for length in range(1, len(line))]
+    perfweir.serve()
+    for rest in (False, True):
+        for length, path in enumerate(paths, 1):
+            append(path, line[length:] * rest)
+        agents = [perfweir.start("agent", "--job", path.parent.name, path) for path in paths]
+        assert {agent.wait(PATIENCE_S) for agent in agents} <= {0, 3}
+
+    def figures(job):
+        return totals(job), job.get("counters"), [kernel.get("metrics") for kernel in job["kernels"]]
+
+    whole = figures(perfweir.job(paths[0]))
+    assert {job["name"]: figures(job) for job in perfweir.snapshot()["jobs"]} == {
+        path.parent.name: whole for path in paths}
+
+
+def test_a_finished_file_without_a_final_newline_counts_whole_and_once(perfweir):
+    text = COUNTERS + counters(0, 3)
+    path = perfweir.write("a.csv", text.rstrip())
+    perfweir.serve()
+    for _ in range(2):
+        perfweir.run("agent", path)
+        expect(perfweir, text)
+
+
+def test_a_line_that_is_half_written_at_sigterm_is_no_fault(perfweir):
+    last = numbered(10, 1)
+    agent, path = follow(perfweir, text=HEADER + numbered(0, 10) + last[:9])
+    stop(agent)
+    append(path, last[9:])
+    perfweir.run("agent", "out")
+    expect(perfweir, HEADER + numbered(0, 11))
+    assert causes(perfweir.snapshot()) == {}
+
+
+@pytest.mark.parametrize("is_followed", [False, True])
+def test_a_last_line_waits_while_its_writer_has_the_file_open(perfweir, is_followed):
+    text, last, cut = "Index,BeginNs,EndNs,KernelName\n0,100,9100,kernel\n", "1,200,2345,kernel\n", -4
+    perfweir.serve()
+    with (perfweir.home / "a.csv").open("w") as file:
+        file.write(text + last[:cut])
+        file.flush()
+        agent = perfweir.start("agent", *["--follow"] * is_followed, "a.csv")
+        if is_followed:
+            await_dispatches(perfweir, 1)
+            agent.terminate()
+        assert agent.wait(PATIENCE_S) == 0 and "a.csv:3: is still being written" in agent.log.read_text()
+        assert perfweir.job("a.csv")["summary"]["dispatches"] == dispatches(perfweir) == 1
+        file.write(last[cut:])
+    perfweir.run("agent", "a.csv")
+    expect(perfweir, text + last)
+    assert causes(perfweir.snapshot()) == {}
+
+
+def test_a_row_that_looked_finished_and_then_grew_is_named(perfweir):
+    path = perfweir.write("a.csv", "Index,BeginNs,EndNs,KernelName\n0,100,110,k\n1,200,210,ker")
+    perfweir.serve()
+    perfweir.run("agent", path)
+    append(path, "nel\n")
+    assert "a.csv:3: was half written" in perfweir.run("agent", path).stderr
+    assert causes(perfweir.snapshot()) == {"rows that were first sent half written": 1}
