@@ -53,6 +53,8 @@ static void note(struct hits *hits, const struct hit *hit, const struct judged_s
     last->generation = batcher_generation(batcher);
     last->is_sent = last->has_read_status = false;
     last->is_in_blocking_call = call != SITE_NONE && hit->is_complete && call_blocks(&judged->call);
+    if (has_moved)
+        last->progress.repetition = (struct repetition){locations[MIN(first, depth - 1)]};
     last->is_at_mutex = call != SITE_NONE && call_takes_lock(judged->call.category, judged->call.name);
     last->has_communicated |= call != SITE_NONE && hit->task->process->has_rank &&
                               (judged->call.category == CATEGORY_MPI || judged->call.category == CATEGORY_GPU);

@@ -12,6 +12,9 @@ enum { ENDED_TASKS_MIN = 10 };
 /* An agent that has been suspended for longer was so with its job. */
 #define SUSPENDED_FROM_NS (5 * SECOND_NS)
 
+/* Positions are up to an update old, so one that is younger than this may be that of a thread on the move. */
+#define STANDING_FROM_NS (5 * SECOND_NS / 4)
+
 /* A thread that wakes more seldom, and moves no data, only tries again after a timeout. A rank that wakes more often
  * polls for its peers. */
 #define WAKE_INTERVAL_MAX_NS (5 * SECOND_NS / 2)
@@ -42,6 +45,15 @@ bool progress_weigh_sample(struct thread_progress *own, bool moves_data)
     own->message_credit = moves_data ? MIN(own->message_credit + CREDIT_FOR_MOVING, CREDIT_ENOUGH)
                                      : own->message_credit - (own->message_credit > 0);
     return own->message_credit == CREDIT_ENOUGH;
+}
+
+void progress_note_stack(struct hits *hits, const struct task *task, const struct unwound_stack *stack,
+                         const struct event *sample)
+{
+    struct last_position *last = task->position;
+    if (last && last->is_in_blocking_call && sample->time_ns - last->position.since_ns > STANDING_FROM_NS &&
+        !task_is_service(task) && repetition_note_sample(&last->progress.repetition, hits->unwinder, stack, sample))
+        progress_note(hits, sample->time_ns);
 }
 
 void progress_note_sample(struct hits *hits, const struct hit *hit, enum category category)
@@ -164,6 +176,12 @@ void progress_update(struct hits *hits, int64_t now_ns)
     array_each (task, &tasks->all)
         if ((*task)->position && !(*task)->has_ended)
             update_task(hits, &cast, *task, now_ns);
+    array_each (task, &tasks->all) {
+        struct last_position *last = (*task)->position;
+        int64_t repeated_ns = last ? repetition_confirm(&last->progress.repetition, tasks, *task) : 0;
+        if (repeated_ns)
+            progress_note(hits, repeated_ns);
+    }
 
     /* A program that has only ever stirred is idle when it stops, unless a peer or a lock holds it up. */
     if (hits->stirred_ns && (hits->progressed_ns || cast.has_communicators || cast.locked.count)) {

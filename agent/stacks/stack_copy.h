@@ -1,7 +1,7 @@
 /* What the kernel copies into a sample: a thread's registers, and its stack from the stack pointer on.
  *
- * Both are a program's data. They are read where they lie in the ring, which no core file holds, and nothing but code
- * locations is derived from them. */
+ * Both are a program's data. They are read where they lie in the ring, which no core file holds, and of what is
+ * derived from them only code locations leave the agent. */
 #pragma once
 
 #include <stdint.h>

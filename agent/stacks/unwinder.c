@@ -384,3 +384,32 @@ void unwinder_frame_values(const struct unwinder *unwinder, const struct stack_c
         values->words[FRAME_REGISTER_COUNT + slot] =
             stack_copy_word(copy, copy->stack_at + (size_t)at + slot * WORD_SIZE);
 }
+
+uint64_t unwinder_frame_bottom(const struct unwinder *unwinder, size_t index)
+{
+    return unwinder->frames[index].registers[unwinder->machine->sp];
+}
+
+uint64_t unwinder_hash_registers(const struct unwinder *unwinder, size_t index)
+{
+    uint64_t hash = 0;
+    for (const struct frame *frame = &unwinder->frames[index]; frame + 1 < &unwinder->frames[unwinder->depth]; frame++)
+        for (uint64_t left = frame->known & unwinder->machine->preserved; left; left &= left - 1) {
+            const uint64_t *value = &frame->registers[__builtin_ctzll(left)];
+            hash = text_hash((struct text){(const char *)value, sizeof *value}, hash);
+        }
+    return hash;
+}
+
+struct hashed_slots unwinder_hash_slots(const struct unwinder *unwinder, const struct stack_copy *copy,
+                                        struct address_range range)
+{
+    uint64_t slots[HASHED_SIZE_MAX / WORD_SIZE], at = range.from - unwinder_frame_bottom(unwinder, 0);
+    if (at % WORD_SIZE || at >= copy->stack_size || range.to <= range.from)
+        return (struct hashed_slots){0};
+    size_t count = (size_t)MIN(MIN(range.to - range.from, copy->stack_size - at), sizeof slots) / WORD_SIZE;
+    for (size_t i = 0; i < count; i++)
+        slots[i] = stack_copy_word(copy, copy->stack_at + (size_t)at + i * WORD_SIZE);
+    size_t size = count * WORD_SIZE;
+    return (struct hashed_slots){range.from, size, text_hash((struct text){(const char *)slots, size}, 0)};
+}

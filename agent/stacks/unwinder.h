@@ -53,3 +53,19 @@ struct frame_values {
 uint64_t unwinder_frame_address(const struct unwinder *unwinder, size_t index);
 void unwinder_frame_values(const struct unwinder *unwinder, const struct stack_copy *copy,
                            const struct unwound_stack *stack, size_t index, struct frame_values *values);
+uint64_t unwinder_frame_bottom(const struct unwinder *unwinder, size_t index); /* its stack pointer */
+
+/* Of the registers that callees preserve, as the frame and each of its callers has them. */
+uint64_t unwinder_hash_registers(const struct unwinder *unwinder, size_t index);
+
+enum { HASHED_SIZE_MAX = 8192 };
+
+struct hashed_slots {
+    uint64_t address;
+    size_t size;
+    uint64_t hash; /* their text_hash, with a seed of 0 */
+};
+
+/* Takes as much of the range's start as the copy has. */
+struct hashed_slots unwinder_hash_slots(const struct unwinder *unwinder, const struct stack_copy *copy,
+                                        struct address_range range);

@@ -174,6 +174,19 @@ def test_a_leak_has_its_rate_and_its_limit_and_memory_that_has_levelled_off_is_n
     assert jobs["phase"].ended["processes"][0]["peak_resident_bytes"] == approx(200 * 2**20 + 10e6, abs=10e6)
 
 
+def test_ranks_that_are_never_seen_outside_one_call_do_not_hang_while_they_repeat_it(user, installed):
+    program = installed.compile("broadcasts", "broadcasts.c", "-O2", compiler="mpicc.mpich")
+    runs = {counter: user.launch(*MPIRUN["mpich"], *RUN, "--dir", counter, "--", program, counter)
+            for counter in ("register", "stack")}
+    for counter, run in runs.items():
+        until = int(run.stdout.readline()) + 14
+        job = await_job(user, lambda job: job["window"]["to"] > until, "--dir", counter)
+        assert (finding(job, "stalled"), [event for event in job["events"] if event["kind"] == "stalled"]) == (None, [])
+    for run in runs.values():
+        run.terminate()
+        finish(run, None)
+
+
 def test_mpichs_launcher_does_not_kill_the_wrapper_before_it_has_told_of_the_crash(user, installed):
     user.execute(*MPIRUN["mpich"], *RUN, "--", troubles.build(installed, "mpich"), "crash", status=None)
     job = await_job(user, lambda job: job["state"] == "ended")

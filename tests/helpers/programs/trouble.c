@@ -99,12 +99,12 @@ NAMED static void reduce(void)
         MPI_Allreduce(own, sums, sizeof own / sizeof *own, MPI_DOUBLE, MPI_SUM, MPI_COMM_SELF);
 }
 
-/* It must hide no hang. */
-static void *beat(void *unused)
+/* It must hide no hang, though it counts on the main thread's stack. */
+static void *beat(void *count)
 {
     while (usleep(300000) == 0 || errno == EINTR)
-        continue;
-    return unused;
+        ++*(volatile long *)count;
+    return NULL;
 }
 
 /* As a program does that has been given notice. */
@@ -124,7 +124,8 @@ int main(int argc, char **argv)
                     {"crash", crash},       {"checkpoint", checkpoint}, {"serial", serial},       {"reduce", reduce}};
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    pthread_create(&(pthread_t){0}, NULL, beat, NULL);
+    long beat_count = 0;
+    pthread_create(&(pthread_t){0}, NULL, beat, &beat_count);
     if (argc > 2)
         signal(SIGTERM, save_work);
     for (int step = 0; step < 4; step++) {
