@@ -4,7 +4,6 @@ Each tool samples the same PyTorch training loop at the same rate. No tool's sta
 """
 import contextlib
 import json
-import re
 import shutil
 import signal
 import subprocess
@@ -136,12 +135,7 @@ def show_pairing() -> None:
                             "two_libraries", str(PAIRING_S), str(call_us)], stderr=subprocess.DEVNULL, check=True)
             folded = subprocess.check_output([PERFWEIR, "report", f"--dir={scratch}/state", "--format=folded"],
                                              text=True)
-        weights = {"right": 0, "wrong": 0, "none": 0}
-        for line in folded.splitlines():
-            if re.search("deflate|(?i:md5)", line):
-                is_right = ("deflate" in line) == ("by_zlib" in line)
-                outcome = "none" if not re.search("by_zlib|by_hash", line) else "right" if is_right else "wrong"
-                weights[outcome] += int(line.rpartition(" ")[2])
+        weights = pythons.pairing_weights(folded)
         total = sum(weights.values())
         print(f"{call_us:9}{weights['wrong'] / total:15.1%}{weights['none'] / total:12.1%}", flush=True)
 

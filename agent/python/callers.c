@@ -127,9 +127,9 @@ static bool is_ambiguous(const struct callers *callers, const struct tops *tops)
            fits(callers, last->other, tops) && fits(callers, last->any, tops);
 }
 
-static uint64_t native_key(const struct tops *tops)
+static uint64_t native_key(const struct tops *tops, uint64_t hash)
 {
-    return sample_key(tops, line_of(tops->frames)) + tops->native;
+    return sample_key(tops, line_of(tops->frames)) + hash;
 }
 
 static void remember(struct callers *callers, uint64_t key, uint32_t link, uint32_t number, bool is_claimed)
@@ -152,21 +152,23 @@ static void remember(struct callers *callers, uint64_t key, uint32_t link, uint3
 }
 
 uint32_t callers_add_walk(struct callers *callers, const struct python_walk *walk, const struct tops *tops,
-                          bool is_prompt, enum own_walk *own)
+                          enum walk_timing timing, enum own_walk *own)
 {
     uint32_t link = add_chain(callers, walk), line = line_of(walk->frames);
     *own = !tops->frames                   ? OWN_NONE
            : !fits(callers, link, tops)    ? OWN_MISSED
-           : line == line_of(tops->frames) ? is_prompt ? OWN_PROMPT : OWN_FITS
-           : is_prompt                     ? OWN_FITS
+           : line == line_of(tops->frames) ? timing == WALK_IN_SAME_CALL ? OWN_SAME_CALL : OWN_FITS
+           : timing != WALK_LATE           ? OWN_FITS
                                            : OWN_OTHER_LINE;
     const struct code *outer = NULL;
     for (size_t i = 0; !outer && i + 1 < walk->depth; i++)
         outer = walk->frames[i].is_entry ? walk->frames[i + 1].code : NULL;
     remember(callers, position_key(walk->frames, line, outer, tops->tid), link, tops->number, *own >= OWN_FITS);
     remember(callers, position_key(walk->frames, ANY_LINE, outer, tops->tid), link, tops->number, *own >= OWN_FITS);
-    if (*own == OWN_PROMPT && is_ambiguous(callers, tops))
-        remember(callers, native_key(tops), link, tops->number, true);
+    if (*own == OWN_SAME_CALL && is_ambiguous(callers, tops)) {
+        remember(callers, native_key(tops, tops->native), link, tops->number, true);
+        remember(callers, native_key(tops, tops->entry), link, tops->number, true);
+    }
     return link;
 }
 
@@ -228,12 +230,17 @@ static uint32_t choose_walk(const struct callers *callers, const struct tops *to
                                    : borrow(callers, tops, sample_key(tops, ANY_LINE), own);
 }
 
+static uint32_t borrow_from_like_call(const struct callers *callers, const struct tops *tops, enum own_walk own)
+{
+    uint32_t link = tops->entry ? borrow(callers, tops, native_key(tops, tops->entry), own) : NO_LINK;
+    return link != NO_LINK ? link : borrow(callers, tops, native_key(tops, tops->native), own);
+}
+
 bool callers_find(const struct callers *callers, const struct tops *tops, enum own_walk own, uint32_t own_link,
                   struct python_walk *stack)
 {
-    bool must_borrow = own != OWN_PROMPT && is_ambiguous(callers, tops);
-    uint32_t link =
-        must_borrow ? borrow(callers, tops, native_key(tops), own) : choose_walk(callers, tops, own, own_link);
+    bool must_borrow = own != OWN_SAME_CALL && is_ambiguous(callers, tops);
+    uint32_t link = must_borrow ? borrow_from_like_call(callers, tops, own) : choose_walk(callers, tops, own, own_link);
     stack->frames[0] = tops->frames[0];
     stack->depth = 1;
     if (link == NO_LINK)

@@ -10,7 +10,7 @@
  *   3. as far as each frame has only ever been seen with one caller, that caller
  *
  * Where one frame and line has had different callers, they may lead to different native code. A sample in native code
- * then takes only a walk that came at once after a sample in that same code.
+ * then takes only a walk that was made during a sample's call into that same code.
  */
 #pragma once
 
@@ -24,6 +24,7 @@ struct tops {
     uint32_t tid;
     uint32_t number; /* among the thread's samples */
     uint64_t native; /* a hash of the native calls that the innermost loop has made; 0 if none */
+    uint64_t entry;  /* a hash of the first of them, with its arguments */
 };
 
 /* A frame with all its callers. */
@@ -55,11 +56,12 @@ struct callers {
 void callers_open(struct callers *callers, struct budget *budget);
 void callers_clear(struct callers *callers);
 
-enum own_walk { OWN_NONE, OWN_MISSED, OWN_OTHER_LINE, OWN_FITS, OWN_PROMPT };
+enum own_walk { OWN_NONE, OWN_MISSED, OWN_OTHER_LINE, OWN_FITS, OWN_SAME_CALL };
+enum walk_timing { WALK_LATE, WALK_PROMPT, WALK_IN_SAME_CALL };
 
 /* Adds the walk that followed a sample, and returns its link. `tops->frames` is NULL if they are not known yet. */
 uint32_t callers_add_walk(struct callers *callers, const struct python_walk *walk, const struct tops *tops,
-                          bool is_prompt, enum own_walk *own);
+                          enum walk_timing timing, enum own_walk *own);
 
 /* Adds a walk that belongs to no sample. It only tells which callers a frame has. */
 void callers_add_chain(struct callers *callers, const struct python_walk *walk);

@@ -10,6 +10,7 @@
 enum { SAMPLES_PER_LAZY_WAKE = 8, NEED_PER_NEWS = 8, NEED_MAX = 64 };
 /* A further walk on the same wake is cheap, and finds the callers of functions that run rarely. */
 enum { WALKS_PER_CUT = 8, OWED_WALKS_MAX = 256, EXTRA_WALKS_MAX = 6 };
+enum { SAVED_REGISTERS_SIZE = 56, ENTRY_SIZE_MAX = 4096 };
 enum { WAITING_LOOPS_MAX = 1024, FRUITLESS_SAMPLES_MAX = 500 };
 
 struct python *python_create(struct tasks *tasks, struct batcher *batcher)
@@ -70,6 +71,21 @@ static uint64_t hash_native_calls(const struct unwound_stack *stack, size_t firs
     return hash;
 }
 
+/* The frames from the loop to the first that is not the interpreter's. They hold what was called and with which
+ * arguments, and they rest while it runs. Of a function that is itself running, only the registers that it saved do. */
+static struct hashed_slots hash_native_entry(const struct unwinder *unwinder, const struct event *event,
+                                             const struct unwound_stack *stack, size_t first_loop)
+{
+    size_t entry = first_loop - 1;
+    while (entry > 0 && stack->frames[entry].module == stack->frames[first_loop].module)
+        entry--;
+    struct address_range range = {unwinder_frame_bottom(unwinder, entry), unwinder_frame_bottom(unwinder, first_loop)};
+    if (entry == 0)
+        range.from = MAX(range.from, unwinder_frame_bottom(unwinder, 1) - SAVED_REGISTERS_SIZE);
+    range.from = MAX(range.from, range.to - ENTRY_SIZE_MAX);
+    return unwinder_hash_slots(unwinder, &event->stack, range);
+}
+
 uint32_t python_capture(struct python *python, const struct task *task, const struct event *event,
                         const struct unwinder *unwinder, const struct unwound_stack *stack)
 {
@@ -95,6 +111,8 @@ uint32_t python_capture(struct python *python, const struct task *task, const st
                                    stack->is_complete,
                                    (uint32_t)python->loops.count};
     sample.native = hash_native_calls(stack, first);
+    if (sample.native)
+        sample.entry = hash_native_entry(unwinder, event, stack, first);
     for (size_t i = first; i < stack->depth; i++)
         if (stack->frames[i].module == loop.module &&
             interpreter_is_in_loop(&build->interpreter, stack->frames[i].offset)) {
@@ -126,7 +144,8 @@ static struct tops tops_of(const struct python *python, const struct python_samp
                          sample->is_native_complete,
                          sample->tid,
                          sample->number_in_thread,
-                         sample->native};
+                         sample->native,
+                         sample->entry.hash};
 }
 
 static bool inlines_calls(const struct python_sample *sample)
@@ -208,6 +227,7 @@ static void find_frames(struct python *python, struct python_sample *sample)
         sample->depth = (uint32_t)stack.depth;
         sample->is_cut = stack.is_cut;
     }
+    sample->change_count = sample->process->callers.change_count;
     keep_frames(python, sample, frames);
 }
 
@@ -219,6 +239,15 @@ static void make_owed_walks(struct python_process *process, const struct python_
             callers_add_chain(&process->callers, &walk);
 }
 
+/* Whether the thread's stack still shows the sample's call into native code, or one just like it. */
+static bool is_in_same_call(const struct python_sample *sample)
+{
+    char slots[ENTRY_SIZE_MAX];
+    const struct hashed_slots *entry = &sample->entry;
+    return entry->size && memory_read(&sample->process->codes.memory, entry->address, slots, entry->size) &&
+           text_hash((struct text){slots, entry->size}, 0) == entry->hash;
+}
+
 static void walk_after(struct python *python, struct python_sample *sample)
 {
     struct python_process *process = sample->process;
@@ -227,8 +256,10 @@ static void walk_after(struct python *python, struct python_sample *sample)
     int64_t now_ns = clock_monotonic_ns();
     struct python_walk walk;
     memory_refresh(&process->codes.memory, now_ns);
+    bool is_same_call = process->callers.change_count && is_in_same_call(sample);
     if (!find_state(sample, loop, now_ns) || !walk_thread(&process->codes, sample->thread->state, &walk))
         return;
+    is_same_call = is_same_call && is_in_same_call(sample);
     bool is_prompt = walk.time_ns - sample->time_ns < PROMPT_NS;
     places_vote(&build->places, &process->codes, loop, &sample->thread->previous, &walk, is_prompt);
     if (sample->loop_count > 1)
@@ -236,8 +267,9 @@ static void walk_after(struct python *python, struct python_sample *sample)
     if (places_are_settled(&build->places))
         read_tops(python, sample, walk.time_ns);
     struct tops tops = tops_of(python, sample);
+    enum walk_timing timing = is_same_call ? WALK_IN_SAME_CALL : is_prompt ? WALK_PROMPT : WALK_LATE;
     if (inlines_calls(sample))
-        sample->own_link = callers_add_walk(&process->callers, &walk, &tops, is_prompt, &sample->own);
+        sample->own_link = callers_add_walk(&process->callers, &walk, &tops, timing, &sample->own);
     make_owed_walks(process, sample->thread);
     if (!sample->has_tops)
         return;
@@ -329,8 +361,10 @@ bool python_confirmed_frames(struct python *python, struct python_sample *sample
         return false;
     }
     struct codes *codes = &sample->process->codes;
-    if (sample->is_cut && !codes_have_churn(codes, sample->time_ns))
-        find_frames(python, sample); /* a later walk may have found its callers */
+    /* A later walk may have found its callers, or a rival to them. */
+    bool may_have_rival = sample->native && sample->process->callers.change_count != sample->change_count;
+    if ((sample->is_cut || may_have_rival) && !codes_have_churn(codes, sample->time_ns))
+        find_frames(python, sample);
     copy_frames(python, sample, stack);
     memory_refresh(&codes->memory, sample->time_ns);
     for (struct python_frame *frame = stack->frames; frame < stack->frames + stack->depth; frame++) {

@@ -33,12 +33,14 @@ struct python_sample {
     uint32_t first_loop, loop_count; /* in `loops`; and in `tops`, once it has them */
     uint32_t first_top;
     bool has_tops;
-    uint64_t native; /* as in struct tops */
-    bool is_asleep;  /* its frames are those of its own walk */
+    uint64_t native;           /* as in struct tops */
+    struct hashed_slots entry; /* its call into that code */
+    bool is_asleep;            /* its frames are those of its own walk */
 
     enum own_walk own;
     uint32_t own_link;
     uint32_t first_frame, depth; /* in `frames` */
+    uint64_t change_count;       /* that of the callers when they were found */
     bool is_cut;
 };
 

@@ -113,6 +113,12 @@ def test_calls_of_a_few_instructions_get_no_caller_that_they_did_not_have(user, 
         assert set(callers(user, job, f"{side}_leaf")) - {INCOMPLETE, UNKNOWN} == {side}
 
 
+def test_short_calls_into_two_libraries_through_one_line_keep_their_own_callers(user, scripts):
+    profile(user, executable(DEBIAN), scripts / "scenes.py", "two_libraries", 2, 100)
+    weights = pythons.pairing_weights(user.run("report", "--format", "folded").stdout)
+    assert weights["wrong"] < 0.03 * sum(weights.values()) and weights["right"] > 0.2 * sum(weights.values())
+
+
 def test_a_caller_gets_no_time_from_before_or_after_its_phase(user, python, scripts):
     job, _ = profile(user, python, scripts / "scenes.py", "phases", 1.2)
     assert (inclusive_s(job, "early"), inclusive_s(job, "late")) == pytest.approx((0.9, 0.3), abs=0.1)

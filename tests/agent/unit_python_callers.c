@@ -12,8 +12,8 @@ static void walk_under(size_t caller, struct python_walk *walk)
     *walk = (struct python_walk){{{&shared, SHARED_AT}, {&roots[caller], ROOT_AT, .is_entry = true}}, .depth = 2};
 }
 
-/* A late walk finds either caller, and a prompt one the sample's. Returns how many samples got a caller. */
-static size_t count_right_callers(size_t samples_per_prompt_walk)
+/* Only a walk within the sample's call is sure to find its caller. Returns how many samples got one. */
+static size_t count_right_callers(size_t samples_per_sure_walk)
 {
     struct budget budget = {0};
     struct callers callers;
@@ -23,16 +23,16 @@ static size_t count_right_callers(size_t samples_per_prompt_walk)
     enum own_walk own;
     for (size_t caller = 0; caller < CALLER_COUNT; caller++) {
         walk_under(caller, &walk);
-        callers_add_walk(&callers, &walk, &(struct tops){0}, false, &own);
+        callers_add_walk(&callers, &walk, &(struct tops){0}, WALK_LATE, &own);
     }
     size_t count = 0;
     for (uint32_t number = 1; number <= SAMPLE_COUNT; number++) {
         uint64_t chance = text_hash(TEXT(""), number);
         size_t caller = chance % CALLER_COUNT;
-        bool is_prompt = number % samples_per_prompt_walk == 0;
-        struct tops tops = {&top, 1, true, .number = number, .native = 1 + caller};
-        walk_under(is_prompt ? caller : (chance >> 8) % CALLER_COUNT, &walk);
-        uint32_t link = callers_add_walk(&callers, &walk, &tops, is_prompt, &own);
+        enum walk_timing timing = number % samples_per_sure_walk ? (chance >> 16) % 2 : WALK_IN_SAME_CALL;
+        struct tops tops = {&top, 1, true, .number = number, .native = 1 + caller, .entry = 3 + caller};
+        walk_under(timing == WALK_IN_SAME_CALL ? caller : (chance >> 8) % CALLER_COUNT, &walk);
+        uint32_t link = callers_add_walk(&callers, &walk, &tops, timing, &own);
         bool is_decided = callers_find(&callers, &tops, own, link, &stack);
         assert_int_equal(is_decided, !stack.is_cut);
         assert_int_equal(stack.depth, stack.is_cut ? 1 : 2);

@@ -96,7 +96,7 @@ static size_t read_as_agent(struct codes *codes, struct callers *callers, const 
         return 0;
     struct tops tops = {walk.frames, 1, walk.depth % 2};
     enum own_walk own;
-    uint32_t link = callers_add_walk(callers, &walk, &tops, false, &own);
+    uint32_t link = callers_add_walk(callers, &walk, &tops, WALK_LATE, &own);
     callers_find(callers, &tops, own, link, stack);
     for (size_t i = 0; i < stack->depth; i++) {
         struct code *code = stack->frames[i].code;

@@ -1,6 +1,7 @@
 """The builds of CPython that tests and benchmarks sample, and what the scripts in python/ must show on each."""
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -46,3 +47,14 @@ def share_errors(job: dict[str, Any], truth: dict[str, float]) -> dict[str, floa
         errors[f"{name}, inclusive"] = 100 * (rows[name]["inclusive_ns"] / whole_ns - true)
         errors[f"{name}, own"] = 100 * (rows[name]["time_ns"] / whole_ns - (true if name in leaves else 0))
     return errors
+
+
+def pairing_weights(folded: str) -> dict[str, int]:
+    """Of the scene `two_libraries`: the libraries' time under the right caller, the wrong one and none."""
+    weights = {"right": 0, "wrong": 0, "none": 0}
+    for line in folded.splitlines():
+        if re.search("deflate|(?i:md5)", line):
+            is_right = ("deflate" in line) == ("by_zlib" in line)
+            outcome = "none" if not re.search("by_zlib|by_hash", line) else "right" if is_right else "wrong"
+            weights[outcome] += int(line.rpartition(" ")[2])
+    return weights
