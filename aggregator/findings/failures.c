@@ -10,11 +10,11 @@ static const struct position_entry *last_position(const struct node *node, const
     const struct position_entry *last = NULL;
     int64_t best = NEVER_NS;
     array_each (thread, &node->threads) {
-        const struct position_entry *position = thread->position;
-        if (!thread->name || thread->pid != process->pid || !position || thread->role == ROLE_HELPER ||
+        const struct position_entry *position = &node_positions(node, thread)->latest;
+        if (!thread->name || thread->pid != process->pid || !position->place || thread->role == ROLE_HELPER ||
             thread->ended_ns < process->end.time_ns - FELLOW_END_NS)
             continue;
-        int64_t score = 4 * (position->run_state == RUN_RUNNING && position->state != STATE_WAIT) +
+        int64_t score = 4 * (position->place->run_state == RUN_RUNNING && position->place->state != STATE_WAIT) +
                         2 * (thread->tid == thread->pid) + thread->promoted;
         last = score > best ? position : last;
         best = MAX(score, best);

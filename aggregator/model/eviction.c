@@ -223,8 +223,8 @@ static void drop_unused_sites(struct job *job, bool drop_names)
                     marks[key_site(cursor.row.key)] = true;
     job_mark_frame_sites(job, marks);
     array_each (node, &job->nodes)
-        array_each (thread, &(*node)->threads)
-            position_mark_sites(thread->position, marks);
+        array_each (positions, &(*node)->positions)
+            positions_mark_sites(positions, marks);
     array_each (stream, &job->streams)
         stream->entry->stream.wants_renewal |= visit_site_ids(job_stream_ids(stream), marks, drop_names);
     catalog_sweep(&job->catalog, marks);

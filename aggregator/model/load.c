@@ -209,7 +209,10 @@ static void load_thread(struct loader *loader, const msgpack_object *item)
     entry->lifetime_off_cpu = wide_to_double(as_wide(field(item, "off_cpu")));
     entry->lifetime_runqueue = wide_to_double(as_wide(field(item, "runqueue")));
     entry->lifetime_blocked = wide_to_double(as_wide(field(item, "blocked")));
-    entry->position = position_load(&loader->job->catalog, &loader->checker, field(item, "position"), JOB_TIME_MAX_NS);
+    const msgpack_object *position = field(item, "position");
+    if (position)
+        *node_open_positions(loader->node, number) =
+            positions_load(loader->node->pool, &loader->job->catalog, &loader->checker, position, JOB_TIME_MAX_NS);
 }
 
 static void load_device(struct loader *loader, const msgpack_object *item)
@@ -227,7 +230,8 @@ static void load_process(struct loader *loader, const msgpack_object *item)
     facts.end.time_ns = read_job_time(loader, item, "ended", 0);
     facts.end.told_ns = read_job_time(loader, item, "told", 0);
     map_remove(&loader->node->processes.indices, facts.pid); /* a failed process may share its pid with a later one */
-    processes_put(&loader->node->processes, &loader->node->gauges, &facts, read_job_time(loader, item, "from", 0));
+    processes_put(&loader->node->processes, loader->node->pool, &loader->node->gauges, &facts,
+                  read_job_time(loader, item, "from", 0));
 }
 
 static void load_gauge(struct loader *loader, const msgpack_object *item)

@@ -127,8 +127,9 @@ static void save_catalog(struct image *image, const struct catalog *catalog)
     }
 }
 
-static void save_thread(struct image *image, const struct thread_entry *entry, size_t number)
+static void save_thread(struct image *image, const struct node *node, size_t number)
 {
+    const struct thread_entry *entry = &node->threads.items[number];
     struct packer *packer = begin_item(image, "thread");
     struct thread thread = thread_of(entry);
     pack_uint(packer, "id", number);
@@ -148,7 +149,7 @@ static void save_thread(struct image *image, const struct thread_entry *entry, s
         pack_rounded(packer, "runqueue", entry->lifetime_runqueue);
         pack_rounded(packer, "blocked", entry->lifetime_blocked);
     }
-    position_pack(packer, "position", entry->position);
+    positions_pack(packer, "position", node_positions(node, entry));
 }
 
 static void add_sorted_run(struct image *image, struct sorted_run *sorted_run)
@@ -194,7 +195,7 @@ static void save_node(struct image *image, struct node *node)
     pack_time(packer, "stood_to", node->stood_to_ns);
     for (size_t number = 0; number < node->threads.count; number++)
         if (node->threads.items[number].name)
-            save_thread(image, &node->threads.items[number], number);
+            save_thread(image, node, number);
     array_each (device, &node->devices) {
         pack_string(begin_item(image, "device"), "name", device->name);
         if (device->has_rank)

@@ -37,12 +37,12 @@ static void add_processes(struct ledger *ledger, const struct id_map *ids, const
         struct process_facts facts = process_facts_read(&(struct checker){&(struct error){{0}}}, item);
         facts.end.time_ns = facts.end.kind ? job_time(ids->job, times, facts.end.time_ns) : 0;
         facts.end.told_ns = end_was_requested(&facts.end) ? job_time(ids->job, times, facts.end.told_ns) : 0;
-        processes_put(&node->processes, &node->gauges, &facts, times.from_ns);
+        processes_put(&node->processes, node->pool, &node->gauges, &facts, times.from_ns);
     }
     if (node->processes.count > PROCESS_COUNT_MAX)
-        note_dropped_processes(
-            ledger, ids->job,
-            processes_trim(&node->processes, &node->gauges, ENDED_PROCESSES_MAX, PROCESS_COUNT_MAX * 3 / 4));
+        note_dropped_processes(ledger, ids->job,
+                               processes_trim(&node->processes, node->pool, &node->gauges, ENDED_PROCESSES_MAX,
+                                              PROCESS_COUNT_MAX * 3 / 4));
 }
 
 /* A peak between two readings shows only in the process that had it. */
@@ -83,17 +83,11 @@ static void add_readings(const struct id_map *ids, const struct reading_table *t
         raise_node_peak(node, highest, times, &rule);
 }
 
-static struct thread_entry *thread_in_row(const struct id_map *ids, const struct position_table *table, size_t row)
-{
-    return &ids->node->threads.items[ids->numbers[NAME_THREAD].items[column_at(table->columns[POSITION_THREAD], row)]];
-}
-
 static void add_positions(const struct id_map *ids, const struct position_table *table, struct batch_times times)
 {
     const uint32_t *sites = ids->numbers[NAME_SITE].items;
     const struct column *columns = table->columns;
-    for (size_t row = 0; row < table->rows; row++)
-        position_prefetch(thread_in_row(ids, table, row)->position);
+    struct node *node = ids->node;
     for (size_t row = 0, first = 0, channel_count = 0; row < table->rows; row++) {
         uint32_t frames[STACK_DEPTH_MAX];
         uint64_t call = column_at(columns[POSITION_CALL], row);
@@ -110,9 +104,9 @@ static void add_positions(const struct id_map *ids, const struct position_table 
             frames[i] = sites[column_at(table->frames, first++)] >> REF_SHIFT;
         if (position.run_state == RUN_UNINTERRUPTIBLE)
             position.wait_channel = as_text(item_at(table->wait_channels, channel_count++));
-        struct thread_entry *thread = thread_in_row(ids, table, row);
-        if (!thread_is_other(thread))
-            position_set(ids->job->budget, &thread->position, &position);
+        uint32_t thread = ids->numbers[NAME_THREAD].items[column_at(columns[POSITION_THREAD], row)];
+        if (!thread_is_other(&node->threads.items[thread]))
+            positions_set(node->pool, node_open_positions(node, thread), &position);
     }
 }
 

@@ -66,9 +66,9 @@ void evict_threads(struct ledger *ledger, struct node_streams streams, struct th
     struct node *node = streams.node;
     struct timeline timeline = job_timeline(job, now_ns);
     struct step_rule rule = job_step_rule(job, &timeline);
-    note_dropped_processes(
-        ledger, job,
-        processes_trim(&node->processes, &node->gauges, node->stream_count ? limits.ended : SIZE_MAX, limits.all));
+    note_dropped_processes(ledger, job,
+                           processes_trim(&node->processes, node->pool, &node->gauges,
+                                          node->stream_count ? limits.ended : SIZE_MAX, limits.all));
     gauges_merge_steps(&node->gauges, &rule);
 
     struct renumbering renumbering = {0};

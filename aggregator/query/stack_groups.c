@@ -85,11 +85,12 @@ static const struct site_note *note_of(const struct gatherer *gatherer, uint32_t
 static struct thread_position position_at(const struct gatherer *gatherer, const struct node *node,
                                           const struct thread_entry *thread)
 {
-    const struct position_entry *entry = thread->position;
+    const struct thread_positions *positions = node_positions(node, thread);
+    const struct position_entry *entry = &positions->latest;
     const struct hang *hang = gatherer->hang;
-    if (entry && entry->earlier && hang->is_found && hang->is_over && entry->since_ns > hang->to_ns - END_SPREAD_NS)
-        entry = entry->earlier;
-    if (entry)
+    if (positions->earlier.place && hang->is_found && hang->is_over && entry->since_ns > hang->to_ns - END_SPREAD_NS)
+        entry = &positions->earlier;
+    if (entry->place)
         return position_of(entry);
     int64_t recent_ns = node->covered_until_ns - HUNG_AFTER_NS / 2;
     enum thread_state state = thread->worked_until_ns > recent_ns ? STATE_COMPUTE

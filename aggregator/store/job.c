@@ -13,6 +13,7 @@ struct job *job_create(struct budget *budget, struct text name, const struct win
         .budget = budget,
         .name = text_copy_valid(budget, name),
         .catalog = {.budget = budget, .site_numbers.budget = budget, .counters.indices.budget = budget},
+        .pool.values.indices.budget = budget,
         .nodes.indices.budget = budget,
         .streams.indices.budget = budget,
         .tree.frames.indices.budget = budget,
@@ -62,7 +63,7 @@ struct node *job_node(struct job *job, struct text name)
 {
     struct node *node = job_find_node(job, name);
     if (!node)
-        node = *keyed_add(&job->nodes, shown_name_key(name)) = node_create(job->budget, name);
+        node = *keyed_add(&job->nodes, shown_name_key(name)) = node_create(job->budget, &job->pool, name);
     return node;
 }
 
@@ -256,7 +257,7 @@ size_t job_size(const struct job *job)
     enum { COUNTER_SIZE = 112 };
     size_t size = sizeof *job + job->catalog.sites_size + job->catalog.site_numbers.count * (size_t)SITE_OVERHEAD +
                   job->catalog.counters.count * COUNTER_SIZE + event_log_size(&job->log);
-    return size + job_nodes_size(job, SIZE_MAX);
+    return size + job->pool.size + job_nodes_size(job, SIZE_MAX);
 }
 
 struct job *jobs_find(const job_list *jobs, struct text name)

@@ -13,6 +13,7 @@ struct job {
     struct budget *budget;
     char *name;
     struct catalog catalog;
+    struct intern_pool pool; /* of its nodes */
     KEYED(struct node *) nodes;
 
     struct call_tree tree;       /* its frames name sites of the catalog */

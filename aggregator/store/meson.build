@@ -5,6 +5,7 @@ aggregator_sources += files(
   'event_log.c',
   'frame_rows.c',
   'gauges.c',
+  'intern_pool.c',
   'job.c',
   'job_stacks.c',
   'node.c',

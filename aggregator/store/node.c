@@ -2,11 +2,12 @@
 
 const char *const agent_state_names[AGENT_STATE_COUNT] = {"live", "unknown", "late", "gone", "ended"};
 
-struct node *node_create(struct budget *budget, struct text name)
+struct node *node_create(struct budget *budget, struct intern_pool *pool, struct text name)
 {
     struct node *node = budget_alloc(budget, sizeof *node);
     *node = (struct node){
         .budget = budget,
+        .pool = pool,
         .name = text_copy_valid(budget, name),
         .thread_numbers.budget = budget,
         .devices.indices.budget = budget,
@@ -26,15 +27,16 @@ void node_destroy(struct node *node)
     struct budget *budget = node->budget;
     series_free(budget, &node->rows);
     series_free(budget, &node->stacks);
-    process_table_free(&node->processes);
+    process_table_free(&node->processes, node->pool);
     gauges_free(&node->gauges);
     array_each (thread, &node->threads) {
-        budget_free(budget, thread->name);
-        position_free(budget, thread->position);
+        intern_release(node->pool, thread->name);
+        positions_release(node->pool, node_positions(node, thread));
     }
     array_each (device, &node->devices)
         budget_free(budget, device->name);
     array_free(budget, &node->threads);
+    array_free(budget, &node->positions);
     keyed_free(&node->devices);
     array_free(budget, &node->places);
     map_free(&node->thread_numbers);
@@ -61,8 +63,8 @@ static struct thread_entry *put_thread(struct node *node, uint32_t number, const
         map_put(&node->thread_numbers, thread_key(thread->pid, thread->tid), number);
     }
     if (!entry->name || (thread->name.length && !text_is(thread->name, entry->name))) {
-        budget_free(node->budget, entry->name);
-        entry->name = text_copy_valid(node->budget, thread->name);
+        intern_release(node->pool, entry->name);
+        entry->name = intern_label(node->pool, thread->name);
     }
     entry->has_rank = thread->has_rank;
     entry->rank = thread->rank;
@@ -103,9 +105,15 @@ bool node_restore_thread(struct node *node, uint32_t number, const struct thread
     return true;
 }
 
+struct thread_positions *node_open_positions(struct node *node, uint32_t number)
+{
+    array_extend(node->budget, &node->positions, node->threads.count);
+    return &node->positions.items[number];
+}
+
 void node_pool_threads(struct node *node, struct renumbering *renumbering)
 {
-    size_t count = node->threads.count;
+    size_t count = node->threads.count, position_count = 0;
     node->threads.count = 0;
     map_free(&node->thread_numbers);
     for (size_t number = 0; number < count; number++) {
@@ -114,11 +122,14 @@ void node_pool_threads(struct node *node, struct renumbering *renumbering)
             renumbering->numbers.items[number] = (uint32_t)node->threads.count;
             map_put(&node->thread_numbers, thread_key(thread->pid, thread->tid), (uint32_t)node->threads.count);
             node->threads.items[node->threads.count++] = *thread;
+            if (number < node->positions.count)
+                node->positions.items[position_count++] = node->positions.items[number];
         } else {
-            budget_free(node->budget, thread->name);
-            position_free(node->budget, thread->position);
+            intern_release(node->pool, thread->name);
+            positions_release(node->pool, node_positions(node, thread));
         }
     }
+    node->positions.count = position_count;
     renumbering->other = node_other_thread(node);
     node_trim(node);
 }
@@ -126,6 +137,7 @@ void node_pool_threads(struct node *node, struct renumbering *renumbering)
 void node_trim(struct node *node)
 {
     array_trim(node->budget, &node->threads);
+    array_trim(node->budget, &node->positions);
     array_trim(node->budget, &node->places);
     array_trim(node->budget, &node->processes);
     array_trim(node->budget, &node->gauges);
@@ -284,12 +296,11 @@ size_t series_size(const struct series *series)
 size_t node_size(const struct node *node)
 {
     enum { NAME_AND_SLOT = 56 };
-    size_t size = processes_size(&node->processes) + gauges_size(&node->gauges);
-    array_each (thread, &node->threads)
-        size += position_size(thread->position);
-    return size + sizeof *node + series_size(&node->rows) + node->threads.capacity * sizeof(struct thread_entry) +
-           node->devices.capacity * sizeof(struct device_entry) +
-           (node->thread_numbers.count + node->devices.count) * (size_t)NAME_AND_SLOT;
+    return sizeof *node + processes_size(&node->processes) + gauges_size(&node->gauges) + series_size(&node->rows) +
+           node->threads.capacity * sizeof *node->threads.items +
+           node->thread_numbers.capacity * sizeof *node->thread_numbers.slots +
+           node->positions.capacity * sizeof *node->positions.items +
+           node->devices.capacity * sizeof *node->devices.items + node->devices.count * (size_t)NAME_AND_SLOT;
 }
 
 struct sorted_run **series_sorted_run_at(struct series *series, size_t index)

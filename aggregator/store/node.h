@@ -13,7 +13,7 @@
 #define UNPLACED_CPU UINT32_MAX
 
 struct thread_entry {
-    char *name; /* NULL where an older release left a number free */
+    const char *name; /* NULL where an older release left a number free */
     uint32_t pid, tid, rank;
     bool has_rank;
     uint8_t role;
@@ -24,7 +24,6 @@ struct thread_entry {
     double lifetime[USAGE_CLASS_COUNT], lifetime_off_cpu;
     double lifetime_runqueue, lifetime_blocked; /* parts of that; the latter has only sleep with a known stack */
     struct lineage lineage;
-    struct position_entry *position; /* NULL if none has come */
 };
 
 static inline bool thread_is_other(const struct thread_entry *thread)
@@ -98,8 +97,10 @@ extern const char *const agent_state_names[AGENT_STATE_COUNT];
 
 struct node {
     struct budget *budget;
+    struct intern_pool *pool; /* the job's, for positions and the names of threads and processes */
     char *name;
     ARRAY(struct thread_entry) threads;
+    ARRAY(struct thread_positions) positions; /* by thread; shorter where the last threads have none */
     struct map thread_numbers;
     bool has_lineages;                  /* of any thread, ever */
     KEYED(struct device_entry) devices; /* by the hash of a name */
@@ -121,13 +122,23 @@ struct node {
     int64_t heard_ns;       /* when one of them was last heard, on the model's clock */
 };
 
-struct node *node_create(struct budget *budget, struct text name);
+struct node *node_create(struct budget *budget, struct intern_pool *pool, struct text name);
 void node_destroy(struct node *node);
 
 /* Finds or adds a thread, and updates all that is said of it. */
 uint32_t node_thread(struct node *node, const struct thread *thread, int64_t from_ns, int64_t to_ns);
 uint32_t node_other_thread(struct node *node);            /* (other threads) */
 uint32_t node_find_other_thread(const struct node *node); /* MAP_ABSENT if no thread was ever evicted */
+
+static inline const struct thread_positions *node_positions(const struct node *node, const struct thread_entry *thread)
+{
+    static const struct thread_positions none;
+    size_t number = (size_t)(thread - node->threads.items);
+    return number < node->positions.count ? &node->positions.items[number] : &none;
+}
+
+/* The same, to be changed. */
+struct thread_positions *node_open_positions(struct node *node, uint32_t number);
 
 /* Drops the threads that `numbers` has as POOLED, moves the rest together, and fills in the renumbering. The caller
  * applies that to all that refers to them. */

@@ -1,91 +1,95 @@
 #include "aggregator/store/positions.h"
 
 #include "base/clock.h"
-#include "base/memory.h"
 
 #define LONG_STAY_NS (5 * SECOND_NS)
 
-static size_t size_for(size_t depth, struct text wait_channel)
+static struct position_entry intern_position(struct intern_pool *pool, const struct thread_position *position)
 {
-    return sizeof(struct position_entry) + depth * sizeof(uint32_t) + wait_channel.length + 1;
-}
-
-void position_prefetch(const struct position_entry *entry)
-{
-    enum { USUAL_SIZE = 128 };
-    memory_prefetch(entry, -(ptrdiff_t)sizeof(size_t), USUAL_SIZE); /* with malloc's headers on both sides */
-}
-
-void position_set(struct budget *budget, struct position_entry **entry, const struct thread_position *position)
-{
-    struct position_entry *old = *entry, *earlier = old ? old->earlier : NULL;
-    if (old && position->since_ns - old->since_ns >= LONG_STAY_NS) {
-        budget_free(budget, earlier);
-        earlier = old;
-        earlier->earlier = old = NULL;
-    }
+    union {
+        struct code_place place;
+        char bytes[sizeof(struct code_place) + STACK_DEPTH_MAX * sizeof(uint32_t) + WAIT_CHANNEL_SIZE];
+    } room;
+    room.place = (struct code_place){position->call, (uint16_t)position->depth, (uint8_t)position->state,
+                                     (uint8_t)position->run_state};
+    size_t frames_size = position->depth * sizeof *position->frames, size = sizeof room.place + frames_size;
+    memcpy(room.bytes + sizeof room.place, position->frames, frames_size);
     struct text wait_channel = text_head(position->wait_channel, WAIT_CHANNEL_SIZE - 1);
-    struct position_entry *new = *entry = budget_resize(budget, old, size_for(position->depth, wait_channel));
-    *new = (struct position_entry){earlier,
-                                   position->since_ns,
-                                   position->call,
-                                   (uint16_t)position->depth,
-                                   (uint8_t)position->state,
-                                   (uint8_t)position->run_state};
-    memcpy(new->frames, position->frames, position->depth * sizeof *new->frames);
-    text_write_valid((char *)(new->frames + new->depth), wait_channel);
+    text_write_valid(room.bytes + size, wait_channel);
+    return (struct position_entry){intern(pool, (struct text){room.bytes, size + wait_channel.length}),
+                                   position->since_ns};
 }
 
-void position_free(struct budget *budget, struct position_entry *entry)
+void positions_set(struct intern_pool *pool, struct thread_positions *positions, const struct thread_position *position)
 {
-    if (entry)
-        budget_free(budget, entry->earlier);
-    budget_free(budget, entry);
+    struct position_entry old = positions->latest;
+    positions->latest = intern_position(pool, position);
+    bool stood_long = old.place && position->since_ns - old.since_ns >= LONG_STAY_NS;
+    intern_release(pool, stood_long ? positions->earlier.place : old.place);
+    if (stood_long)
+        positions->earlier = old;
+}
+
+void positions_release(struct intern_pool *pool, const struct thread_positions *positions)
+{
+    intern_release(pool, positions->latest.place);
+    intern_release(pool, positions->earlier.place);
 }
 
 struct thread_position position_of(const struct position_entry *entry)
 {
-    return (struct thread_position){entry->state,
-                                    entry->run_state,
+    const struct code_place *place = entry->place;
+    return (struct thread_position){place->state,
+                                    place->run_state,
                                     entry->since_ns,
-                                    entry->call,
-                                    entry->frames,
-                                    entry->depth,
-                                    text_of((const char *)(entry->frames + entry->depth))};
+                                    place->call,
+                                    place->frames,
+                                    place->depth,
+                                    text_of((const char *)(place->frames + place->depth))};
 }
 
-void position_mark_sites(const struct position_entry *entry, uint8_t *marks)
+static void mark_sites(const struct code_place *place, uint8_t *marks)
 {
-    for (; entry; entry = entry->earlier) {
-        if (entry->call != NO_CALL)
-            marks[entry->call] = true;
-        for (size_t i = 0; i < entry->depth; i++)
-            marks[entry->frames[i]] = true;
-    }
-}
-
-size_t position_size(const struct position_entry *entry)
-{
-    enum { OVERHEAD = 16 };
-    return entry ? OVERHEAD + size_for(entry->depth, TEXT("")) + position_size(entry->earlier) : 0;
-}
-
-void position_pack(struct packer *packer, const char *key, const struct position_entry *entry)
-{
-    if (!entry)
+    if (!place)
         return;
+    if (place->call != NO_CALL)
+        marks[place->call] = true;
+    for (size_t i = 0; i < place->depth; i++)
+        marks[place->frames[i]] = true;
+}
+
+void positions_mark_sites(const struct thread_positions *positions, uint8_t *marks)
+{
+    mark_sites(positions->latest.place, marks);
+    mark_sites(positions->earlier.place, marks);
+}
+
+/* Leaves its map open. */
+static void pack_entry(struct packer *packer, const char *key, const struct position_entry *entry)
+{
+    struct thread_position position = position_of(entry);
     pack_map(packer, key);
-    pack_int(packer, "since", entry->since_ns);
-    pack_uint(packer, "state", entry->state);
-    pack_uint(packer, "run_state", entry->run_state);
-    if (entry->call != NO_CALL)
-        pack_uint(packer, "call", entry->call);
+    pack_int(packer, "since", position.since_ns);
+    pack_uint(packer, "state", position.state);
+    pack_uint(packer, "run_state", position.run_state);
+    if (position.call != NO_CALL)
+        pack_uint(packer, "call", position.call);
     pack_array(packer, "frames");
-    for (size_t i = 0; i < entry->depth; i++)
-        pack_uint(packer, NULL, entry->frames[i]);
+    for (size_t i = 0; i < position.depth; i++)
+        pack_uint(packer, NULL, position.frames[i]);
     pack_end(packer);
-    pack_if_given(packer, "wait_channel", position_of(entry).wait_channel);
-    position_pack(packer, "earlier", entry->earlier);
+    pack_if_given(packer, "wait_channel", position.wait_channel);
+}
+
+void positions_pack(struct packer *packer, const char *key, const struct thread_positions *positions)
+{
+    if (!positions->latest.place)
+        return;
+    pack_entry(packer, key, &positions->latest);
+    if (positions->earlier.place) {
+        pack_entry(packer, "earlier", &positions->earlier);
+        pack_end(packer);
+    }
     pack_end(packer);
 }
 
@@ -97,11 +101,11 @@ static uint32_t check_site(const struct catalog *catalog, struct checker *checke
     return (uint32_t)number;
 }
 
-static struct position_entry *load_one(const struct catalog *catalog, struct checker *checker,
-                                       const msgpack_object *map, int64_t time_max_ns)
+static struct position_entry load_entry(struct intern_pool *pool, const struct catalog *catalog,
+                                        struct checker *checker, const msgpack_object *map, int64_t time_max_ns)
 {
     if (!map)
-        return NULL;
+        return (struct position_entry){0};
     uint32_t frames[STACK_DEPTH_MAX];
     const msgpack_object *numbers = check_array(checker, map, "frames");
     struct thread_position position = {
@@ -115,17 +119,12 @@ static struct position_entry *load_one(const struct catalog *catalog, struct che
     };
     for (size_t i = 0; i < position.depth; i++)
         frames[i] = check_site(catalog, checker, item_at(numbers, i));
-    struct position_entry *entry = NULL;
-    if (!checker->status)
-        position_set(catalog->budget, &entry, &position);
-    return entry;
+    return checker->status ? (struct position_entry){0} : intern_position(pool, &position);
 }
 
-struct position_entry *position_load(const struct catalog *catalog, struct checker *checker, const msgpack_object *map,
-                                     int64_t time_max_ns)
+struct thread_positions positions_load(struct intern_pool *pool, const struct catalog *catalog, struct checker *checker,
+                                       const msgpack_object *map, int64_t time_max_ns)
 {
-    struct position_entry *entry = load_one(catalog, checker, map, time_max_ns);
-    if (entry)
-        entry->earlier = load_one(catalog, checker, field(map, "earlier"), time_max_ns);
-    return entry;
+    struct position_entry latest = load_entry(pool, catalog, checker, map, time_max_ns);
+    return (struct thread_positions){latest, load_entry(pool, catalog, checker, field(map, "earlier"), time_max_ns)};
 }

@@ -12,9 +12,9 @@ static bool decides_outcome(const struct process_entry *process)
     return process->is_main && end_is_failure(&process->end);
 }
 
-void processes_put(process_table *processes, gauge_table *gauges, const struct process_facts *facts, int64_t began_ns)
+void processes_put(process_table *processes, struct intern_pool *pool, gauge_table *gauges,
+                   const struct process_facts *facts, int64_t began_ns)
 {
-    struct budget *budget = processes->indices.budget;
     struct process_entry *process = keyed_find(processes, facts->pid);
     if (process && process->end.kind > END_UNKNOWN && !facts->end.kind) {
         remove_gauges(gauges, facts->pid);
@@ -25,8 +25,8 @@ void processes_put(process_table *processes, gauge_table *gauges, const struct p
     }
     if (!process)
         *(process = keyed_add(processes, facts->pid)) = (struct process_entry){.began_ns = began_ns};
-    budget_free(budget, process->name);
-    *process = (struct process_entry){text_copy_valid(budget, facts->name),
+    intern_release(pool, process->name);
+    *process = (struct process_entry){intern_label(pool, facts->name),
                                       facts->pid,
                                       facts->rank,
                                       facts->has_rank,
@@ -47,7 +47,8 @@ static int most_needed_first(const void *left, const void *right, void *gauges)
                                     : ORDER(of_b ? of_b->peak : 0, of_a ? of_a->peak : 0);
 }
 
-size_t processes_trim(process_table *processes, gauge_table *gauges, size_t ended_max, size_t count_max)
+size_t processes_trim(process_table *processes, struct intern_pool *pool, gauge_table *gauges, size_t ended_max,
+                      size_t count_max)
 {
     size_t count = processes->count, ended_count = 0;
     array_each (process, processes)
@@ -65,7 +66,7 @@ size_t processes_trim(process_table *processes, gauge_table *gauges, size_t ende
         *keyed_add(&kept, process->pid) = *process;
         process->name = NULL;
     }
-    process_table_free(processes);
+    process_table_free(processes, pool);
     *processes = kept;
     return count - kept.count;
 }
@@ -76,15 +77,14 @@ struct process_facts process_facts_of(const struct process_entry *process)
                                   process->rank, process->is_main,       process->end};
 }
 
-void process_table_free(process_table *processes)
+void process_table_free(process_table *processes, struct intern_pool *pool)
 {
     array_each (process, processes)
-        budget_free(processes->indices.budget, process->name);
+        intern_release(pool, process->name);
     keyed_free(processes);
 }
 
 size_t processes_size(const process_table *processes)
 {
-    enum { NAME_AND_SLOT = 56 };
-    return processes->capacity * sizeof *processes->items + processes->count * NAME_AND_SLOT;
+    return processes->capacity * sizeof *processes->items + processes->indices.capacity * sizeof(struct map_slot);
 }
