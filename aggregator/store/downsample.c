@@ -189,7 +189,7 @@ static void move_row(struct pass *pass, const struct packed_row *packed, enum fa
                           : catalog_other(pass->catalog, site_processor(site), site->category);
 
     if (rules->on_eviction == EVICT_MOVE_WEIGHT)
-        write_buffer_add_wide(write_buffer, total_key(target), TOTAL_WEIGHT, row_weight(packed));
+        write_buffer_add_sampled(write_buffer, total_key(target), TOTAL_WEIGHT, row_weight(packed), packed->scale);
     else
         move_lanes(pass, packed, target);
     if (kind == ROW_KERNEL_COUNTER && key_device_part(packed->key) == 0) {
@@ -272,7 +272,8 @@ void renumber_threads(struct budget *budget, struct sorted_run **sorted_run, con
         each_lane (lane, leaving) {
             uint32_t thread = first + (uint32_t)lane;
             if (renumbering->numbers.items[thread] == POOLED && key_rules(key)->on_eviction == EVICT_MOVE_WEIGHT)
-                write_buffer_add_wide(&rewrite.moved, total_key(key_site(key)), TOTAL_WEIGHT, row_at(&row, lane));
+                write_buffer_add_sampled(&rewrite.moved, total_key(key_site(key)), TOTAL_WEIGHT, row_at(&row, lane),
+                                         row.scale);
             else
                 write_buffer_add_sampled(&rewrite.moved, row_key(key_kind(key), key_site(key), key_variant(key), 0),
                                          renumbered(renumbering, thread), row_at(&row, lane),

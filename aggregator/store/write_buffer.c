@@ -111,6 +111,15 @@ static inline const struct write_buffer_cell *fill_row(struct row *row, const st
     return cell;
 }
 
+/* A site's total is mostly a sum of samples too, and then takes a quarter of the bytes with their scale. */
+static void try_scale(struct row *row, uint64_t scale)
+{
+    each_lane (lane, row->mask)
+        if (row->low[lane] % scale)
+            return;
+    row->scale = scale;
+}
+
 /* Blocks of a few sizes are the ones that malloc has at hand. Without this, 64 nodes of 2,000 functions cost about 6%
  * more to ingest. */
 static size_t usual_count(size_t count)
@@ -136,6 +145,8 @@ VECTORISED void write_buffer_flush(struct write_buffer *write_buffer)
         uint64_t key = cell->key & ~(uint64_t)LANE_BITS;
         row_begin(&row, key, key_rules(key)->is_sampled ? MAX(write_buffer->weight_scale, 1) : 1);
         cell = fill_row(&row, cell, end);
+        if (key_kind(key) == ROW_SITE_TOTAL && write_buffer->weight_scale > 1 && !row.is_wide)
+            try_scale(&row, write_buffer->weight_scale);
         sorted_run_write(&writer, &row);
     }
     budget_free(write_buffer->budget, spare);

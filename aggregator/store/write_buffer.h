@@ -35,7 +35,7 @@ void write_buffer_note_scale(struct write_buffer *write_buffer, uint64_t scale);
 void write_buffer_add(struct write_buffer *write_buffer, uint64_t row_key, uint32_t lane, uint64_t value);
 void write_buffer_add_wide(struct write_buffer *write_buffer, uint64_t row_key, uint32_t lane, struct wide value);
 
-/* For a kind that `is_sampled`; `scale` divides the value. */
+/* For a kind that `is_sampled`, or a site's total; `scale` divides the value. */
 static inline void write_buffer_add_sampled(struct write_buffer *write_buffer, uint64_t row_key, uint32_t lane,
                                             struct wide value, uint64_t scale)
 {
