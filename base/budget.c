@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 
-/* glibc's thread cache serves malloc up to this size, but not realloc. Growing small blocks with realloc makes the
+/* glibc's thread cache serves malloc up to this size, but not calloc or realloc. Growing small blocks with realloc makes the
  * ingest of 10,000 nodes about 8% slower. */
 enum { SMALL_SIZE = 1024 };
 
@@ -29,7 +29,9 @@ static void *charge(struct budget *budget, void *memory, size_t size, size_t ref
 
 void *budget_alloc(struct budget *budget, size_t size)
 {
-    return charge(budget, calloc(1, size ? size : 1), size, 0);
+    if (size <= SMALL_SIZE)
+        return memset(charge(budget, malloc(size ? size : 1), size, 0), 0, size);
+    return charge(budget, calloc(1, size), size, 0);
 }
 
 void *budget_resize(struct budget *budget, void *memory, size_t size)
