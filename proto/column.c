@@ -44,6 +44,31 @@ VECTORISED void column_add_to(struct column column, size_t count, uint64_t *rest
         memcpy(bytes + i * sizeof value, &value, sizeof value); \
     }
 
+/* On many virtual machines no load may pass a store whose address is still unknown, so a few keys are read at a time.
+ */
+static inline void sum_by(struct column keys, struct column values, size_t count, uint64_t scale,
+                          uint64_t *restrict sums)
+{
+    enum { GROUP = 4 };
+    size_t at = 0;
+    for (; at + GROUP <= count; at += GROUP) {
+        uint64_t indices[GROUP], addends[GROUP];
+        for (size_t i = 0; i < GROUP; i++) {
+            indices[i] = column_at(keys, at + i);
+            addends[i] = column_at(values, at + i) * scale;
+        }
+        for (size_t i = 0; i < GROUP; i++)
+            sums[indices[i]] += addends[i];
+    }
+    for (; at < count; at++)
+        sums[column_at(keys, at)] += column_at(values, at) * scale;
+}
+
+void column_sum_by(struct column keys, struct column values, size_t count, uint64_t scale, uint64_t *restrict sums)
+{
+    WITH_FIXED_WIDTH(keys, WITH_FIXED_WIDTH(values, sum_by(keys, values, count, scale, sums)));
+}
+
 VECTORISED void column_narrow(const uint64_t *restrict values, size_t count, unsigned width, uint8_t *restrict bytes)
 {
     if (width == 1)

@@ -66,6 +66,10 @@ static inline unsigned column_width_for(uint64_t value)
 
 uint64_t column_max(struct column column, size_t count);
 void column_add_to(struct column column, size_t count, uint64_t *restrict sums);
+
+/* Adds each value, times `scale`, to the sum that its key indexes. */
+void column_sum_by(struct column keys, struct column values, size_t count, uint64_t scale, uint64_t *restrict sums);
+
 void column_narrow(const uint64_t *restrict values, size_t count, unsigned width, uint8_t *restrict bytes);
 
 /* Writes the values at their narrowest width and, with `compress`, through LZ4 or without the zeros if that makes them

@@ -60,6 +60,17 @@ struct table {
     ARRAY(struct channel_counter) channel_counters;
 };
 
+/* Whether its weights could pass 64 bits together. */
+static inline bool table_sum_could_wrap(const struct table *table)
+{
+    return table->rows && table->heaviest > UINT64_MAX / table->rows;
+}
+
+/* The tables of one part. */
+struct part_tables {
+    const struct table *first, *end;
+};
+
 /* Checks all of a table, its ids included, against how many names of each kind are defined. The caller frees
  * `channel_counters`, on the budget of `space`, also on failure. */
 struct table table_read(struct buffer *space, struct checker *checker, const msgpack_object *map,

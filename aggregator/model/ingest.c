@@ -1,7 +1,9 @@
 /* A batch is read twice: first to find any fault, with nothing changed, and then to be applied, which cannot fail. */
 #include <errno.h>
 
+#include "aggregator/model/cold_sites.h"
 #include "aggregator/model/eviction.h"
+#include "aggregator/model/stack_checks.h"
 #include "aggregator/model/stack_records.h"
 #include "aggregator/model/state.h"
 #include "aggregator/model/status_records.h"
@@ -122,6 +124,12 @@ static void check_merges(struct checker *checker, const msgpack_object *map, siz
             check_fail(checker, "`merges` names a site that is not defined");
 }
 
+static struct part_tables tables_of(const struct batch *batch, const struct part *part)
+{
+    const struct table *first = part->table_count ? batch->tables.items + part->first_table : NULL;
+    return (struct part_tables){first, first ? first + part->table_count : NULL};
+}
+
 static void check_part(struct batch *batch, const msgpack_object *map)
 {
     struct checker *checker = &batch->checker;
@@ -166,11 +174,9 @@ static void check_part(struct batch *batch, const msgpack_object *map)
     }
     if (batch->frame_count > BATCH_FRAME_COUNT_MAX)
         check_fail(checker, "it has more than %d frames", BATCH_FRAME_COUNT_MAX);
-    if (has_stacks && !checker->status) {
-        const struct table *first = batch->tables.items + part.first_table;
-        stack_records_check(batch->model->budget, checker, map, batch->header->forget ? NULL : ids,
-                            (struct part_tables){first, first + part.table_count, counts});
-    }
+    if (has_stacks && !checker->status)
+        stacks_check(batch->model->budget, checker, map, batch->header->forget ? NULL : ids, tables_of(batch, &part),
+                     counts);
     if (part.has_weights)
         check_unit(batch, &part);
     *array_push(batch->model->budget, &batch->parts) = part;
@@ -314,15 +320,17 @@ static void apply_part(struct batch *batch, const struct part *part)
         batch->model->spare_cells = (write_buffer_cells){0};
     }
 
-    for (size_t i = 0; i < part->table_count; i++) {
-        const struct table *table = &batch->tables.items[part->first_table + i];
+    struct part_tables tables = tables_of(batch, part);
+    struct cold_sites cold = is_last ? cold_sites_add(ids, tables, &intake->write_buffer) : (struct cold_sites){0};
+    for (const struct table *table = tables.first; table < tables.end; table++) {
         if (table->kind == TABLE_STACKS)
             stack_records_add(ids, slice, table, is_last);
         else
-            records_add(&batch->model->ledger, ids, intake, table, from_ns, to_ns, is_last);
+            records_add(&batch->model->ledger, ids, intake, table, from_ns, to_ns, is_last, cold.is_cold);
         wide_add(&batch->model->ledger.records, wide_of(table->records));
         batch->entry->stream.records += table->records;
     }
+    budget_free(job->budget, cold.is_cold);
 
     /* Where several streams report on one node, each instant is covered once. */
     if (from_ns < to_ns && node->covered_until_ns < to_ns) {
@@ -339,7 +347,10 @@ static void apply_part(struct batch *batch, const struct part *part)
 
     if (is_last) {
         write_buffer_close_into(&intake->write_buffer, &batch->model->spare_cells);
+        /* The cold sites that go on to be merged count once. */
+        uint64_t unreported_sites = job->unreported_sites + cold.count;
         job_close_slice(job, slice);
+        job->unreported_sites = MAX(job->unreported_sites, unreported_sites);
     }
     apply_merges(part, ids);
     eviction_hold_node(batch->model->eviction, ids, field(part->map, name_list_keys[NAME_THREAD]), batch->now_ns);

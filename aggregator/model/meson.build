@@ -1,5 +1,6 @@
 aggregator_sources += files(
   'archive.c',
+  'cold_sites.c',
   'eviction.c',
   'ingest.c',
   'ledger.c',
@@ -8,6 +9,7 @@ aggregator_sources += files(
   'records.c',
   'save.c',
   'snapshot.c',
+  'stack_checks.c',
   'stack_eviction.c',
   'stack_records.c',
   'status_records.c',

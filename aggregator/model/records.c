@@ -74,6 +74,15 @@ static inline void read_chunk(struct chunk *chunk, const struct resolved_table *
 
 static inline void add_classes(struct class_sums *classes, const struct chunk *chunk, bool sums_could_wrap)
 {
+    if (classes->node->threads.count <= SLOT_COUNT && !sums_could_wrap) {
+        uint64_t *sums = (uint64_t *)classes->sums;
+        uint16_t indices[CHUNK_ROWS];
+        for (size_t i = 0; i < chunk->count; i++)
+            indices[i] = (uint16_t)(chunk->threads[i] * SLOT_SUM_COUNT + chunk->sites[i] % SLOT_SUM_COUNT);
+        for (size_t i = 0; i < chunk->count; i++)
+            sums[indices[i]] += chunk->weights[i];
+        return;
+    }
     for (size_t i = 0; i < chunk->count; i++) {
         size_t slot = chunk->threads[i] % SLOT_COUNT;
         if (classes->threads[slot] != chunk->threads[i] || sums_could_wrap) {
@@ -84,9 +93,32 @@ static inline void add_classes(struct class_sums *classes, const struct chunk *c
     }
 }
 
+static inline struct write_buffer_cell site_cell(const struct chunk *chunk, size_t row)
+{
+    uint64_t key = row_key(ROW_SITE, (uint32_t)chunk->sites[row] >> REF_SHIFT, 0, 0);
+    return (struct write_buffer_cell){write_buffer_key(key, (uint32_t)chunk->threads[row]), chunk->weights[row]};
+}
+
+/* Lists the rows of a chunk whose sites are not cold, and returns how many. A mask for each 64 spares a branch, or a
+ * store that depends on a load, for each row. */
+static inline size_t list_hot_rows(const struct table *table, size_t first, size_t count, const bool *is_cold,
+                                   uint8_t rows[CHUNK_ROWS])
+{
+    size_t found = 0;
+    for (size_t start = 0; start < count; start += LANE_COUNT) {
+        struct column ids = column_from(table->columns[COLUMN_SITE], first + start);
+        size_t length = MIN(count - start, LANE_COUNT);
+        uint64_t cold = 0;
+        WITH_FIXED_WIDTH(ids, for (size_t i = length; i--;) cold = 2 * cold + is_cold[column_at(ids, i)]);
+        each_lane (lane, ~cold & first_lanes(length))
+            rows[found++] = (uint8_t)(start + lane);
+    }
+    return found;
+}
+
 /* The hot loop: a thread record becomes one write buffer cell. */
 VECTORISED static void add_weights(struct node *node, struct write_buffer *write_buffer,
-                                   const struct resolved_table *resolved)
+                                   const struct resolved_table *resolved, const bool *is_cold)
 {
     const struct table *table = resolved->table;
     struct class_sums classes; /* a small node uses few of its slots, so they are not all cleared */
@@ -99,21 +131,21 @@ VECTORISED static void add_weights(struct node *node, struct write_buffer *write
     memset(classes.sums, 0, slot_count * sizeof *classes.sums);
     for (uint32_t slot = 0; slot < slot_count; slot++)
         classes.threads[slot] = slot;
-    bool sums_could_wrap = table->heaviest > UINT64_MAX / table->rows;
+    bool sums_could_wrap = table_sum_could_wrap(table);
     write_buffer_expect(write_buffer, table->rows + 2 * MIN(node->threads.count, table->rows) + FACT_COUNT);
 
     for (size_t first = 0; first < table->rows; first += CHUNK_ROWS) {
         struct chunk chunk;
         read_chunk(&chunk, resolved, first);
-        struct write_buffer_cell *cells = write_buffer_extend(write_buffer, chunk.count);
+        uint8_t kept[CHUNK_ROWS];
+        size_t count = is_cold ? list_hot_rows(table, first, chunk.count, is_cold, kept) : chunk.count;
+        struct write_buffer_cell *cells = write_buffer_extend(write_buffer, count);
         write_buffer_note_scale(write_buffer, table->scale);
-        for (size_t i = 0, count = chunk.count; i < count; i++) {
-            uint64_t key = row_key(ROW_SITE, (uint32_t)chunk.sites[i] >> REF_SHIFT, 0, 0);
-            cells[i] = (struct write_buffer_cell){write_buffer_key(key, (uint32_t)chunk.threads[i]), chunk.weights[i]};
-        }
+        for (size_t i = 0; i < count; i++)
+            cells[i] = site_cell(&chunk, is_cold ? kept[i] : i);
         add_classes(&classes, &chunk, sums_could_wrap);
     }
-    if (resolved->is_last && table->rows >= SORTED_APART_MIN)
+    if (resolved->is_last && !is_cold && table->rows >= SORTED_APART_MIN)
         write_buffer_flush(write_buffer);
     for (size_t slot = 0; slot < slot_count; slot++)
         flush_slot(&classes, slot);
@@ -330,7 +362,7 @@ static uint32_t *resolve_variants(struct ledger *ledger, struct id_map *ids, con
 }
 
 static void add_cpu_records(struct id_map *ids, struct write_buffer *write_buffer,
-                            const struct resolved_table *resolved)
+                            const struct resolved_table *resolved, const bool *is_cold)
 {
     const struct table *table = resolved->table;
     const struct catalog *catalog = &ids->job->catalog;
@@ -343,7 +375,7 @@ static void add_cpu_records(struct id_map *ids, struct write_buffer *write_buffe
     if (table->kind == TABLE_SUMMARIES && has_sites(table))
         add_summaries(write_buffer, resolved);
     if (table->kind == TABLE_THREADS && has_weights && has_sites(table))
-        add_weights(ids->node, write_buffer, resolved);
+        add_weights(ids->node, write_buffer, resolved, is_cold);
     if (table->kind == TABLE_THREADS && has_weights && table->columns[COLUMN_CPU].width)
         add_placement(ids->job, write_buffer, resolved);
     for (size_t i = 0; i < table->scalar_count; i++)
@@ -352,7 +384,7 @@ static void add_cpu_records(struct id_map *ids, struct write_buffer *write_buffe
 }
 
 void records_add(struct ledger *ledger, struct id_map *ids, struct intake *intake, const struct table *table,
-                 int64_t from_ns, int64_t to_ns, bool is_last)
+                 int64_t from_ns, int64_t to_ns, bool is_last, const bool *is_cold)
 {
     if (table->rows == 0)
         return;
@@ -372,7 +404,7 @@ void records_add(struct ledger *ledger, struct id_map *ids, struct intake *intak
     if (gpu)
         dispatch_sums_add(&intake->dispatches, &intake->write_buffer, &resolved);
     else
-        add_cpu_records(ids, &intake->write_buffer, &resolved);
+        add_cpu_records(ids, &intake->write_buffer, &resolved, is_cold);
     if (ids->has_nameless_sites && table->kind != TABLE_OFF_CPU)
         add_unseen(&intake->write_buffer, &resolved);
     budget_free(ledger->budget, variants);

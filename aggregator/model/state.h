@@ -42,6 +42,6 @@ void model_make_room(struct model *model, int64_t now_ns);
 struct job *model_read_archived(struct model *model, struct archived_job *archived, int64_t now_ns,
                                 struct error *error);
 
-/* Adds a table's records, which have been checked, to a slice. */
+/* Adds a table's records, which have been checked, to a slice. `is_cold` is that of cold_sites_add. */
 void records_add(struct ledger *ledger, struct id_map *ids, struct intake *intake, const struct table *table,
-                 int64_t from_ns, int64_t to_ns, bool is_last);
+                 int64_t from_ns, int64_t to_ns, bool is_last, const bool *is_cold);

@@ -67,11 +67,14 @@ static bool is_marked(const struct downsample_rule *rule, uint64_t site)
     return rule->is_hot && site < rule->site_count && rule->is_hot[site];
 }
 
+bool rule_finds_hot(const struct downsample_rule *rule, uint64_t site, uint64_t weight, double total)
+{
+    return is_marked(rule, site) || (rule->is_standing && (double)weight > RISING_SHARE * total);
+}
+
 static bool is_hot(const struct pass *pass, uint64_t site, uint64_t weight)
 {
-    const struct downsample_rule *rule = pass->rule;
-    double total = pass->totals[site_processor(pass->catalog->sites.items[site])];
-    return is_marked(rule, site) || (rule->is_standing && (double)weight > RISING_SHARE * total);
+    return rule_finds_hot(pass->rule, site, weight, pass->totals[site_processor(pass->catalog->sites.items[site])]);
 }
 
 static void add_totals(struct pass *pass)

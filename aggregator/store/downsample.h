@@ -24,6 +24,9 @@ struct downsample_rule {
     bool is_history; /* drops the rows whose kind has a `history_fact` */
 };
 
+/* `total` is the weight of all functions, or of all kernels, among which the site has `weight`. */
+bool rule_finds_hot(const struct downsample_rule *rule, uint64_t site, uint64_t weight, double total);
+
 /* Applies the rule; returns how many sites lost detail or were merged. */
 size_t downsample_sites(struct catalog *catalog, struct sorted_run **sorted_run, const struct downsample_rule *rule);
 
