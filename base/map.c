@@ -4,6 +4,37 @@
 #include <string.h>
 #include <sys/param.h>
 
+/* Reads the value at some distance from the key's home, and returns whether it is another key's. */
+static inline bool collides(const struct map *map, uint64_t key, uint32_t distance, uint32_t *value)
+{
+    const struct map_slot *slot = &map->slots[(map_home(map, key) + distance) & (map->capacity - 1)];
+    return ((*value = slot->value) != MAP_ABSENT) & (slot->key != key);
+}
+
+void map_get_many(const struct map *map, const uint64_t *keys, size_t count, uint32_t *values)
+{
+    assert(count <= MAP_MANY_MAX);
+    const struct map copy = *map; /* which no value can alias */
+    if (!copy.count) {
+        memset(values, 0xff, count * sizeof *values);
+        return;
+    }
+    /* Each round tries one more slot for the keys that have met only other keys. */
+    uint32_t pending[MAP_MANY_MAX];
+    size_t left = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        pending[left] = i;
+        left += collides(&copy, keys[i], 0, &values[i]);
+    }
+    for (uint32_t distance = 1; (count = left); distance++) {
+        left = 0;
+        for (size_t at = 0; at < count; at++) {
+            uint32_t i = pending[left] = pending[at];
+            left += collides(&copy, keys[i], distance, &values[i]);
+        }
+    }
+}
+
 void map_expect(struct map *map, size_t count)
 {
     struct map old = *map;

@@ -38,6 +38,11 @@ static inline uint32_t map_get(const struct map *map, uint64_t key)
     return map->count ? map_probe(map, key)->value : MAP_ABSENT;
 }
 
+enum { MAP_MANY_MAX = 128 };
+
+/* map_get for up to MAP_MANY_MAX keys. Their cache misses overlap, and a collision costs no mispredicted branch. */
+void map_get_many(const struct map *map, const uint64_t *keys, size_t count, uint32_t *values);
+
 /* Makes room for so many keys in all. */
 void map_expect(struct map *map, size_t count);
 

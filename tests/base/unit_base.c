@@ -22,6 +22,15 @@ TEST(map_agrees_with_an_array_and_gives_its_memory_back)
             map_put(&map, key << 40, step);
         assert_int_equal(map_get(&map, other << 40), expected[other]);
     }
+    uint64_t keys[MAP_MANY_MAX];
+    uint32_t values[MAP_MANY_MAX];
+    for (size_t count = 0; count <= MAP_MANY_MAX; count++) {
+        for (size_t i = 0; i < count; i++)
+            keys[i] = random_below(&seed, KEYS) << 40;
+        map_get_many(&map, keys, count, values);
+        for (size_t i = 0; i < count; i++)
+            assert_int_equal(values[i], expected[keys[i] >> 40]);
+    }
     assert_true(parent.used >= map.count * sizeof *map.slots);
     map_free(&map);
     assert_int_equal(parent.used, 0);
