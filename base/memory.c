@@ -32,6 +32,19 @@ void memory_will_be_filled(void *memory, size_t size)
     advise(memory, size, 64 * KIB, POPULATE_WRITE);
 }
 
+void memory_prefer_huge_pages(size_t cap)
+{
+    const size_t size = 64 * MIB, start_size = 2 * MIB;
+    if (cap / 16 < size || !mallopt(M_TOP_PAD, (int)size))
+        return;
+    char *old_end = sbrk(0);
+    void *volatile block = malloc(MIB); /* which makes the heap grow */
+    free(block);
+    ptrdiff_t grown = (char *)sbrk(0) - old_end;
+    if (grown > (ptrdiff_t)start_size)
+        advise(old_end + start_size, (size_t)grown - start_size, 2 * MIB, MADV_HUGEPAGE);
+}
+
 int memory_open_gauge(void)
 {
     return open("/proc/self/statm", O_RDONLY | O_CLOEXEC);

@@ -7,6 +7,10 @@
 /* Sets malloc up so that a process whose resident size is capped wastes little of it. */
 void memory_tune_for(size_t cap);
 
+/* Gives the next 64 MiB of the heap huge pages, but for a start that is enough for a small task. Call it after
+ * memory_tune_for. It does nothing under a cap that cannot spare so much. */
+void memory_prefer_huge_pages(size_t cap);
+
 /* Spares a large block a page fault for every 4 KiB. Without its huge pages a snapshot of 10,000 nodes takes up to 13%
  * longer, and without its early faults a file of 20,000 kernels takes about 12% longer. */
 void memory_will_be_filled(void *memory, size_t size);

@@ -143,6 +143,7 @@ static int apply_batch(void *context, struct text frame, struct error *error)
 struct source *source_open_files(struct word_list paths, const struct input_options *input, enum exit_status *status)
 {
     struct source *source = source_create(input->memory);
+    memory_prefer_huge_pages(input->memory);
     struct windows windows;
     windows_parse(DEFAULT_WINDOWS, &windows, &(struct error){{0}});
     source->model = model_create(&source->budget, &windows, NULL);
