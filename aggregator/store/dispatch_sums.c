@@ -3,9 +3,10 @@
 #include "base/memory.h"
 #include "base/vector.h"
 
-enum { SET_COUNT_MAX = 32, CHANNEL_BLOCK_COUNT = CHANNEL_COUNT_MAX / LANE_COUNT };
+enum { SET_COUNT_MAX = 32, GROUP_SIZE = 8, CHANNEL_BLOCK_COUNT = CHANNEL_COUNT_MAX / LANE_COUNT };
 
-/* An entry's sums: these, then the scalars' whole parts, their fractions, and each channel counter. */
+/* The sums of one kernel on one device: these, then the scalars' whole parts, their fractions, and each channel
+ * counter. */
 enum {
     SUM_BOUND,
     SUM_KERNEL,
@@ -17,13 +18,14 @@ enum {
 struct set_variant {
     uint32_t variant;
     uint32_t first_sum;
+    uint32_t block_count;          /* up to the last that has channels */
     const uint64_t *channel_masks; /* NULL for a scalar */
 };
 
-/* Where a sum would have wrapped, a key has several entries. */
-struct entry {
-    uint64_t key; /* the kernel, and in the low half the device */
-    uint64_t *sums;
+/* One kernel on neighbouring devices. They share a key, so that there are fewer to look up and to sort. */
+struct group {
+    uint64_t key;               /* the kernel, and in the low half the first device */
+    uint64_t *sums[GROUP_SIZE]; /* NULL where the kernel has not run */
 };
 
 struct dispatch_set {
@@ -32,9 +34,14 @@ struct dispatch_set {
     ARRAY(struct set_variant) variants; /* in the order of their rows */
     uint64_t *masks;
 
-    KEYED(struct entry) entries;
+    KEYED(struct group) groups;
+    bool is_unsorted;
+    struct wide calls, time_ns;
+    bool has_times;
+
     ARRAY(uint64_t *) blocks; /* of sums, which never move: tens of thousands of kernels have 100 MB of them */
-    size_t spare_count;       /* of entries for which the last block has room */
+    uint64_t *spare, *spare_end;
+    size_t size; /* in bytes, of the groups and sums in use */
 };
 
 static uint64_t hash_layout(const struct resolved_table *resolved)
@@ -65,15 +72,17 @@ static struct dispatch_set *create_set(struct budget *budget, const struct resol
 
     const uint32_t *variant = resolved->variants;
     for (uint32_t i = 0; i < table->scalar_count; i++)
-        *array_push(budget, &set->variants) = (struct set_variant){*variant++, SUM_VALUES + i, NULL};
+        *array_push(budget, &set->variants) = (struct set_variant){*variant++, SUM_VALUES + i};
     size_t width = SUM_VALUES + 2 * table->scalar_count;
     uint64_t *masks = set->masks;
     array_each (counter, &table->channel_counters) {
+        uint64_t channel = 0;
         for (size_t i = 0; i < counter->count; i++) {
-            uint64_t channel = column_at_or(counter->channels, i, i);
+            channel = column_at_or(counter->channels, i, i);
             masks[channel / LANE_COUNT] |= UINT64_C(1) << channel % LANE_COUNT;
         }
-        *array_push(budget, &set->variants) = (struct set_variant){*variant++, (uint32_t)width, masks};
+        *array_push(budget, &set->variants) =
+            (struct set_variant){*variant++, (uint32_t)width, (uint32_t)channel / LANE_COUNT + 1, masks};
         width += counter->count;
         masks += CHANNEL_BLOCK_COUNT;
     }
@@ -81,47 +90,56 @@ static struct dispatch_set *create_set(struct budget *budget, const struct resol
     while (set->variants.count && set->variants.items[set->variants.count - 1].variant == MAP_ABSENT)
         set->variants.count--;
     set->width = width;
-    set->entries.indices.budget = budget;
+    set->groups.indices.budget = budget;
     return set;
 }
 
-static uint64_t *add_entry(struct dispatch_set *set, uint64_t key)
+static uint64_t *add_sums(struct dispatch_set *set)
 {
     const size_t block_size_max = 24 * MIB;
-    struct budget *budget = set->entries.indices.budget;
-    size_t count = set->entries.count, size = set->width * sizeof(uint64_t);
-    uint64_t *sums;
-    if (set->spare_count) {
-        sums = set->entries.items[count - 1].sums + set->width;
-    } else {
-        set->spare_count = MIN(count, MIN(block_size_max, budget->limit / 48) / size) + 1;
-        sums = *array_push(budget, &set->blocks) = budget_alloc(budget, set->spare_count * size);
-        memory_will_be_filled(sums, set->spare_count * size);
+    struct budget *budget = set->groups.indices.budget;
+    size_t size = set->width * sizeof(uint64_t);
+    if (set->spare == set->spare_end) {
+        size_t count = MIN(set->size, MIN(block_size_max, budget->limit / 48)) / size + 1;
+        set->spare = *array_push(budget, &set->blocks) = budget_alloc(budget, count * size);
+        set->spare_end = set->spare + count * set->width;
+        memory_will_be_filled(set->spare, count * size);
     }
-    set->spare_count--;
-    *keyed_add(&set->entries, key) = (struct entry){key, sums};
-    return sums;
+    set->size += size;
+    set->spare += set->width;
+    return set->spare - set->width;
+}
+
+static uint32_t open_group(struct dispatch_set *set, uint64_t key)
+{
+    uint32_t index = keyed_index(&set->groups, key);
+    if (index != MAP_ABSENT)
+        return index;
+    size_t count = set->groups.count;
+    set->is_unsorted |= count && key < set->groups.items[count - 1].key;
+    set->size += sizeof(struct group);
+    *keyed_add(&set->groups, key) = (struct group){key};
+    return (uint32_t)count;
 }
 
 static void prefetch_sums(const uint64_t *sums, size_t count)
 {
-    enum { SUMS_IN_A_LINE = 8, SUMS_MAX = 192 };
-    for (size_t i = 0; i < MIN(count, SUMS_MAX); i += SUMS_IN_A_LINE)
-        __builtin_prefetch(sums + i, 1);
+    enum { SUMS_MAX = 192 };
+    memory_prefetch(sums, 0, (ptrdiff_t)(MIN(count, SUMS_MAX) * sizeof *sums + CACHE_LINE_SIZE - sizeof *sums));
 }
 
-static int compare_entries(const void *left, const void *right)
+static int compare_groups(const void *left, const void *right)
 {
-    return ORDER(((const struct entry *)left)->key, ((const struct entry *)right)->key);
+    return ORDER(((const struct group *)left)->key, ((const struct group *)right)->key);
 }
 
 /* Rows go straight into a sorted run, together with those of the slice's earlier one. Those of far devices, whose keys
- * are in another order, go through the write buffer. */
+ * are in another order, go through the write buffer. Without `sorted`, all do. */
 struct row_writer {
-    struct sorted_run_writer near;
+    struct write_buffer *unsorted;
+    struct sorted_run_writer *sorted;
     struct sorted_run_cursor earlier;
     bool has_earlier;
-    struct write_buffer *far;
 };
 
 /* Copies the earlier rows before `key`, and returns whether the next has that key. */
@@ -129,168 +147,182 @@ static bool reach_key(struct row_writer *writer, uint64_t key)
 {
     for (; writer->has_earlier && writer->earlier.row.key < key;
          writer->has_earlier = sorted_run_next(&writer->earlier))
-        sorted_run_write_packed(&writer->near, &writer->earlier.row);
+        sorted_run_write_packed(writer->sorted, &writer->earlier.row);
     return writer->has_earlier && writer->earlier.row.key == key;
 }
 
 static void write_row(struct row_writer *writer, struct row *row)
 {
-    if (key_device_bank(row->key)) {
+    if (!writer->sorted || key_device_bank(row->key)) {
         each_lane (lane, row->mask)
-            write_buffer_add_wide(writer->far, row->key, (uint32_t)lane, row_at(row, lane));
+            write_buffer_add_wide(writer->unsorted, row->key, (uint32_t)lane, row_at(row, lane));
         return;
     }
     if (reach_key(writer, row->key)) {
         row_add_packed(row, &writer->earlier.row);
         writer->has_earlier = sorted_run_next(&writer->earlier);
     }
-    sorted_run_write(&writer->near, row);
+    sorted_run_write(writer->sorted, row);
 }
 
-/* Entries that follow one another. */
-struct entry_range {
-    const struct entry *first, *end;
-};
-
-/* Moves `range` on to the next entries before `end` whose keys agree in the bits of `mask`. */
-static bool next_range(struct entry_range *range, const struct entry *end, uint64_t mask)
+__attribute__((noinline)) static void write_as_row(struct row_writer *writer, uint64_t key, uint64_t mask,
+                                                   const uint64_t *values)
 {
-    range->first = range->end;
-    while (range->end < end && !((range->end->key ^ range->first->key) & mask))
-        range->end++;
-    return range->first < end;
-}
-
-static uint64_t key_of(struct entry_range pair, enum row_kind kind, uint32_t variant, uint32_t part)
-{
-    return kernel_row_key(kind, (uint32_t)(pair.first->key >> 32), variant, (uint32_t)pair.first->key, part);
-}
-
-/* Writes the row of one kernel and device whose lanes in `mask` are the sums from `first_sum` on. */
-VECTORISED static void write_sums(struct row_writer *writer, struct entry_range pair, uint64_t key, uint64_t mask,
-                                  size_t first_sum)
-{
-    if (pair.end == pair.first + 1 && !key_device_bank(key) && !reach_key(writer, key)) {
-        sorted_run_write_values(&writer->near, key, mask, pair.first->sums + first_sum);
-        return;
-    }
     struct row row;
     row_begin(&row, key, 1);
-    for (const struct entry *entry = pair.first; entry < pair.end; entry++) {
-        const uint64_t *value = entry->sums + first_sum;
-        each_lane (lane, mask)
-            row_add(&row, lane, *value++);
-    }
+    each_lane (lane, mask)
+        row_add(&row, lane, *values++);
     write_row(writer, &row);
 }
 
-static void write_scalar(struct row_writer *writer, const struct dispatch_set *set, const struct set_variant *variant,
-                         struct entry_range pair)
+/* One kernel on one device. */
+struct pair {
+    uint32_t kernel, device;
+    const uint64_t *sums;
+};
+
+/* Takes a value for each lane of the mask. */
+static inline void write_values(struct row_writer *writer, struct pair pair, enum row_kind kind, uint32_t variant,
+                                uint32_t part, uint64_t mask, const uint64_t *values)
 {
-    struct row row;
-    row_begin(&row, key_of(pair, ROW_KERNEL_COUNTER, variant->variant, 0), 1);
-    for (const struct entry *entry = pair.first; entry < pair.end; entry++) {
-        row_add(&row, COUNTER_MEASURED, entry->sums[SUM_MEASURED]);
-        row_add(&row, COUNTER_WHOLE, entry->sums[variant->first_sum]);
-        row_add(&row, COUNTER_NANOS, entry->sums[variant->first_sum + set->scalar_count]);
-    }
-    write_row(writer, &row);
+    uint64_t key = kernel_row_key(kind, pair.kernel, variant, pair.device, part);
+    if (writer->sorted && pair.device < NEAR_DEVICE_COUNT && !(writer->has_earlier && reach_key(writer, key)))
+        sorted_run_write_values(writer->sorted, key, mask, values);
+    else
+        write_as_row(writer, key, mask, values);
 }
 
-static void write_channels(struct row_writer *writer, const struct set_variant *variant, struct entry_range pair)
+static void write_counter(struct row_writer *writer, const struct dispatch_set *set, const struct set_variant *variant,
+                          struct pair pair)
 {
-    write_sums(writer, pair, key_of(pair, ROW_KERNEL_COUNTER, variant->variant, 0), 1U << COUNTER_MEASURED,
-               SUM_MEASURED);
-    size_t first_sum = variant->first_sum;
-    for (uint32_t block = 0; block < CHANNEL_BLOCK_COUNT; block++) {
+    const uint64_t *values = pair.sums + variant->first_sum;
+    if (!variant->channel_masks) {
+        const uint64_t lanes[COUNTER_LANE_COUNT] = {[COUNTER_WHOLE] = values[0],
+                                                    [COUNTER_NANOS] = values[set->scalar_count],
+                                                    [COUNTER_MEASURED] = pair.sums[SUM_MEASURED]};
+        write_values(writer, pair, ROW_KERNEL_COUNTER, variant->variant, 0, first_lanes(COUNTER_LANE_COUNT), lanes);
+        return;
+    }
+    write_values(writer, pair, ROW_KERNEL_COUNTER, variant->variant, 0, 1U << COUNTER_MEASURED,
+                 pair.sums + SUM_MEASURED);
+    for (uint32_t block = 0; block < variant->block_count; block++) {
         uint64_t mask = variant->channel_masks[block];
-        if (!mask)
-            continue;
-        write_sums(writer, pair, key_of(pair, ROW_KERNEL_COUNTER, variant->variant, 1 + block), mask, first_sum);
-        first_sum += (size_t)__builtin_popcountll(mask);
+        if (mask)
+            write_values(writer, pair, ROW_KERNEL_COUNTER, variant->variant, 1 + block, mask, values);
+        if (block + 1 < variant->block_count)
+            values += __builtin_popcountll(mask);
     }
 }
 
-static void write_counters(struct row_writer *writer, const struct dispatch_set *set, struct entry_range all)
+static struct pair pair_at(const struct group *group, uint32_t member)
 {
-    enum { PREFETCHED_COUNT = 8 };
-    for (struct entry_range kernel = {.end = all.first}; next_range(&kernel, all.end, UINT64_MAX << 32);) {
-        for (ptrdiff_t i = 0; i < MIN(MIN(kernel.end - kernel.first, all.end - kernel.end), PREFETCHED_COUNT); i++)
-            prefetch_sums(kernel.end[i].sums, set->width);
-        array_each (variant, &set->variants) {
-            for (struct entry_range pair = {.end = kernel.first}; next_range(&pair, kernel.end, UINT64_MAX);) {
-                if (variant->channel_masks)
-                    write_channels(writer, variant, pair);
-                else
-                    write_scalar(writer, set, variant, pair);
-            }
+    return (struct pair){(uint32_t)(group->key >> 32), (uint32_t)group->key + member, group->sums[member]};
+}
+
+/* A bit for each member that has sums. A test of each in turn would be mispredicted. */
+static uint64_t members_of(const struct group *group)
+{
+    uint64_t members = 0;
+    for (unsigned member = 0; member < GROUP_SIZE; member++)
+        members |= (uint64_t)(group->sums[member] != NULL) << member;
+    return members;
+}
+
+static void prefetch_group(const struct group *group, size_t first_sum, size_t count)
+{
+    each_lane (member, members_of(group))
+        prefetch_sums(group->sums[member] + first_sum, count);
+}
+
+static void write_counters(struct row_writer *writer, const struct dispatch_set *set, const struct group *first,
+                           const struct group *end)
+{
+    for (const struct group *next = first; first < end && set->variants.count; first = next) {
+        while (next < end && next->key >> 32 == first->key >> 32)
+            next++;
+        if (next < end)
+            prefetch_group(next, 0, set->width);
+        array_each (variant, &set->variants)
+            for (const struct group *group = first; group < next; group++)
+                each_lane (member, members_of(group))
+                    write_counter(writer, set, variant, pair_at(group, (uint32_t)member));
+    }
+}
+
+/* Writes the rows of ROW_KERNEL, or of ROW_KERNEL_RANGE. */
+static void write_calls(struct row_writer *writer, enum row_kind kind, const struct group *group,
+                        const struct group *end)
+{
+    enum { AHEAD = 4 };
+    for (; group < end; group++) {
+        if (end - group > AHEAD)
+            prefetch_group(group + AHEAD, SUM_KERNEL, KERNEL_LANE_COUNT + RANGE_LANE_COUNT);
+        each_lane (member, members_of(group)) {
+            struct pair pair = pair_at(group, (uint32_t)member);
+            if (kind == ROW_KERNEL)
+                write_values(writer, pair, kind, 0, 0, first_lanes(KERNEL_LANE_COUNT), pair.sums + SUM_KERNEL);
+            else if (pair.sums[SUM_KERNEL + KERNEL_TIMED_CALLS])
+                write_values(writer, pair, kind, 0, 0, first_lanes(RANGE_LANE_COUNT), pair.sums + SUM_RANGE);
         }
     }
 }
 
-static bool is_timed(struct entry_range range)
+static void write_groups(struct row_writer *writer, const struct dispatch_set *set, const struct group *first,
+                         const struct group *end)
 {
-    for (const struct entry *entry = range.first; entry < range.end; entry++)
-        if (entry->sums[SUM_KERNEL + KERNEL_TIMED_CALLS] || entry->sums[SUM_KERNEL + KERNEL_TIME_NS])
-            return true;
-    return false;
+    write_calls(writer, ROW_KERNEL, first, end);
+    write_counters(writer, set, first, end);
+    write_calls(writer, ROW_KERNEL_RANGE, first, end);
 }
 
-static void write_facts(struct row_writer *writer, struct entry_range all)
+static void write_facts(struct row_writer *writer, const struct dispatch_set *set)
 {
     struct row row;
     row_begin(&row, row_key(ROW_FACTS, 0, 0, 0), 1);
-    for (const struct entry *entry = all.first; entry < all.end; entry++) {
-        row_add(&row, FACT_DISPATCHES, entry->sums[SUM_KERNEL + KERNEL_CALLS]);
-        if (is_timed((struct entry_range){entry, entry + 1}))
-            row_add(&row, FACT_GPU_NS, entry->sums[SUM_KERNEL + KERNEL_TIME_NS]);
-    }
+    row_add_wide(&row, FACT_DISPATCHES, set->calls);
+    if (set->has_times)
+        row_add_wide(&row, FACT_GPU_NS, set->time_ns);
     write_row(writer, &row);
-}
-
-/* Writes all rows of ROW_KERNEL, or of ROW_KERNEL_RANGE. */
-static void write_calls(struct row_writer *writer, struct entry_range all, enum row_kind kind)
-{
-    enum { AHEAD = 8 };
-    for (struct entry_range pair = {.end = all.first}; next_range(&pair, all.end, UINT64_MAX);) {
-        if (all.end - pair.first > AHEAD)
-            prefetch_sums(pair.first[AHEAD].sums + SUM_KERNEL, 1);
-        if (kind == ROW_KERNEL)
-            write_sums(writer, pair, key_of(pair, kind, 0, 0), first_lanes(KERNEL_LANE_COUNT), SUM_KERNEL);
-        else if (is_timed(pair))
-            write_sums(writer, pair, key_of(pair, kind, 0, 0), first_lanes(RANGE_LANE_COUNT), SUM_RANGE);
-    }
 }
 
 static void empty_set(struct dispatch_set *set, struct write_buffer *write_buffer)
 {
     struct budget *budget = write_buffer->budget;
-    if (!set->entries.count)
+    if (!set->groups.count)
         return;
     write_buffer_close(write_buffer);
     struct sorted_run *earlier = write_buffer->sorted_run;
     write_buffer->sorted_run = NULL;
-    struct row_writer writer = {
-        .near.spilled.budget = budget, .earlier = sorted_run_begin(earlier), .far = write_buffer};
+    struct sorted_run_writer sorted = {.spilled.budget = budget};
+    struct row_writer writer = {write_buffer, &sorted, sorted_run_begin(earlier)};
     writer.has_earlier = sorted_run_next(&writer.earlier);
-    size_t size = set->entries.count * set->width * sizeof(uint32_t); /* most sums have this width */
-    sorted_run_expect(&writer.near, MAX(size, sorted_run_size(earlier)), size + size / 4 + sorted_run_size(earlier));
+    size_t size = (set->size - set->groups.count * sizeof(struct group)) / 2; /* most sums fit in 32 bits */
+    sorted_run_expect(&sorted, MAX(size, sorted_run_size(earlier)), size + size / 4 + sorted_run_size(earlier));
 
-    struct entry_range all = {set->entries.items, set->entries.items + set->entries.count};
-    write_facts(&writer, all);
-    array_sort(&set->entries, compare_entries);
-    write_calls(&writer, all, ROW_KERNEL);
-    write_counters(&writer, set, all);
-    write_calls(&writer, all, ROW_KERNEL_RANGE);
+    if (set->is_unsorted)
+        array_sort(&set->groups, compare_groups);
+    write_facts(&writer, set);
+    write_groups(&writer, set, set->groups.items, set->groups.items + set->groups.count);
     reach_key(&writer, UINT64_MAX);
 
     array_each (block, &set->blocks)
         budget_free(budget, *block);
     array_free(budget, &set->blocks);
-    keyed_free(&set->entries);
-    set->spare_count = 0;
+    keyed_free(&set->groups);
+    *set = (struct dispatch_set){set->hash,     set->scalar_count, set->width,
+                                 set->variants, set->masks,        .groups.indices.budget = budget};
     sorted_run_release(budget, earlier);
-    sorted_run_absorb(budget, &write_buffer->sorted_run, sorted_run_finish(&writer.near));
+    sorted_run_absorb(budget, &write_buffer->sorted_run, sorted_run_finish(&sorted));
+}
+
+/* Moves one member's sums to the write buffer, whose rows do not wrap. */
+__attribute__((cold)) static void empty_member(const struct dispatch_set *set, struct write_buffer *write_buffer,
+                                               const struct group *group, uint32_t member)
+{
+    struct group alone = {group->key};
+    alone.sums[member] = group->sums[member];
+    write_groups(&(struct row_writer){write_buffer}, set, &alone, &alone + 1);
+    memset(group->sums[member], 0, set->width * sizeof(uint64_t));
 }
 
 void dispatch_sums_close(struct dispatch_sums *sums, struct write_buffer *write_buffer)
@@ -336,17 +368,20 @@ static uint64_t largest_value(const struct table *table)
     return largest | 1;
 }
 
-static void add_calls(uint64_t *sums, const struct table *table, size_t row)
+static inline void add_calls(struct dispatch_set *set, uint64_t *sums, const struct table *table, size_t row)
 {
     uint64_t calls = column_at_or(table->columns[COLUMN_CALLS], row, 1);
     sums[SUM_KERNEL + KERNEL_CALLS] += calls;
+    wide_add(&set->calls, wide_of(calls));
     sums[SUM_MEASURED] += column_at_or(table->columns[COLUMN_MEASURED], row, MAX(calls, 1));
     if (!table->columns[COLUMN_DURATION].width || calls == 0)
         return;
     uint64_t duration_ns = column_at(table->columns[COLUMN_DURATION], row);
-    uint64_t mean_ns = calls == 1 ? duration_ns : duration_ns / calls;
+    uint64_t mean_ns = table->columns[COLUMN_CALLS].width ? duration_ns / calls : duration_ns;
     uint64_t max_ns = column_at_or(table->columns[COLUMN_MAX], row, mean_ns);
     uint64_t inverted_min_ns = ~column_at_or(table->columns[COLUMN_MIN], row, mean_ns);
+    set->has_times = true;
+    wide_add(&set->time_ns, wide_of(duration_ns));
     sums[SUM_KERNEL + KERNEL_TIMED_CALLS] += calls;
     sums[SUM_KERNEL + KERNEL_TIME_NS] += duration_ns;
     sums[SUM_RANGE + RANGE_MAX_NS] = MAX(sums[SUM_RANGE + RANGE_MAX_NS], max_ns);
@@ -367,35 +402,67 @@ static void add_counters(uint64_t *sums, const struct table *table, size_t row)
     }
 }
 
-static uint64_t key_at(const struct resolved_table *resolved, size_t row)
+enum { STEP_ROWS_MAX = MAP_MANY_MAX, STEP_SUMS_MAX = 8192 };
+
+/* Where the rows of one step are added. */
+struct targets {
+    uint32_t groups[STEP_ROWS_MAX], members[STEP_ROWS_MAX];
+    uint64_t *sums[STEP_ROWS_MAX];
+};
+
+/* Each loop prefetches what the next one reads, so that the cache misses of all rows overlap. */
+static void find_targets(struct dispatch_set *set, const struct resolved_table *resolved, size_t first, size_t count,
+                         struct targets *targets)
 {
-    const struct table *table = resolved->table;
-    uint64_t kernel = resolved->sites[column_at(table->columns[COLUMN_KERNEL], row)] >> REF_SHIFT;
-    return kernel << 32 | resolved->owners[column_at(table->columns[COLUMN_DEVICE], row)];
+    const struct column kernels = resolved->table->columns[COLUMN_KERNEL];
+    const struct column devices = resolved->table->columns[COLUMN_DEVICE];
+    uint64_t keys[STEP_ROWS_MAX];
+    for (size_t i = 0; i < count; i++) {
+        uint64_t kernel = resolved->sites[column_at(kernels, first + i)] >> REF_SHIFT;
+        uint32_t device = resolved->owners[column_at(devices, first + i)];
+        targets->members[i] = device % GROUP_SIZE;
+        keys[i] = kernel << 32 | (device - device % GROUP_SIZE);
+    }
+    map_get_many(&set->groups.indices, keys, count, targets->groups);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t group = targets->groups[i];
+        if (group == MAP_ABSENT)
+            group = targets->groups[i] = open_group(set, keys[i]);
+        __builtin_prefetch(&set->groups.items[group].sums[targets->members[i]]);
+    }
+    for (size_t i = 0; i < count; i++) {
+        uint64_t **sums = &set->groups.items[targets->groups[i]].sums[targets->members[i]];
+        targets->sums[i] = *sums ? *sums : (*sums = add_sums(set));
+        prefetch_sums(targets->sums[i], SUM_VALUES);
+    }
 }
 
 void dispatch_sums_add(struct dispatch_sums *sums, struct write_buffer *write_buffer,
                        const struct resolved_table *resolved)
 {
-    const struct table *table = resolved->table;
+    const struct table table = *resolved->table; /* a copy, which no sum can alias */
     struct dispatch_set *set = find_set(sums, write_buffer, resolved);
-    uint64_t largest = largest_value(table);
-    size_t count_max = write_buffer->budget->limit / 12 / sizeof(uint64_t) / set->width;
-    for (size_t row = 0; row < table->rows; row++) {
-        /* The sums of a few hundred kernels on eight devices outgrow a core's cache. This saves about 5% of ingest. */
-        const struct entry *entry = row + 2 < table->rows ? keyed_find(&set->entries, key_at(resolved, row + 2)) : NULL;
-        if (entry)
-            prefetch_sums(entry->sums, set->width);
-        uint64_t key = key_at(resolved, row);
-        entry = keyed_find(&set->entries, key);
-        uint64_t *cells = entry ? entry->sums : NULL;
-        if (!cells || cells[SUM_BOUND] + largest < largest) {
-            if (set->entries.count > count_max)
-                empty_set(set, write_buffer);
-            cells = add_entry(set, key);
+    uint64_t largest = largest_value(&table);
+    size_t step = MIN(STEP_SUMS_MAX / set->width + 1, STEP_ROWS_MAX);
+    bool has_counters = set->width > SUM_VALUES;
+    for (size_t first = 0; first < table.rows; first += step) {
+        struct targets targets;
+        size_t count = MIN(step, table.rows - first);
+        if (set->size > write_buffer->budget->limit / 12)
+            empty_set(set, write_buffer);
+        find_targets(set, resolved, first, count, &targets);
+        for (size_t i = 0; i < count; i++) {
+            uint64_t *cells = targets.sums[i];
+            /* The sums of a few hundred kernels on eight devices outgrow a core's cache. This saves about 5% of ingest.
+             */
+            if (has_counters && i + 2 < count)
+                prefetch_sums(targets.sums[i + 2], set->width);
+            if (cells[SUM_BOUND] + largest < largest)
+                empty_member(set, write_buffer, &set->groups.items[targets.groups[i]], targets.members[i]);
+            cells[SUM_BOUND] += largest;
+            add_calls(set, cells, &table, first + i);
+            if (has_counters)
+                add_counters(cells + SUM_VALUES, &table, first + i);
         }
-        cells[SUM_BOUND] += largest;
-        add_calls(cells, table, row);
-        add_counters(cells + SUM_VALUES, table, row);
     }
 }
