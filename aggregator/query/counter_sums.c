@@ -3,11 +3,19 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/vector.h"
+
 struct variant_sums {
     struct wide lanes[COUNTER_LANE_COUNT];
     uint64_t masks[CHANNEL_COUNT_MAX / LANE_COUNT];
-    struct wide channels[];
+    size_t channel_count;
+    uint64_t halves[]; /* the low half of each channel's sum, and then the high ones, so that vectors can add them */
 };
+
+static struct wide channel_sum(const struct variant_sums *variant, size_t channel)
+{
+    return (struct wide){variant->halves[channel], variant->halves[variant->channel_count + channel]};
+}
 
 static size_t variant_size(const struct variant_entry *variant)
 {
@@ -22,13 +30,19 @@ size_t counter_sums_size_max(const struct catalog *catalog)
     return size;
 }
 
-static struct variant_sums *open_variant(struct counter_sums *sums, uint32_t variant)
+static struct variant_sums *add_variant(struct counter_sums *sums, uint32_t variant)
 {
     const struct catalog *catalog = sums->catalog;
+    struct variant_sums *added = budget_alloc(catalog->budget, variant_size(&catalog->variants.items[variant]));
+    added->channel_count = catalog->variants.items[variant].channel_count;
     array_extend(catalog->budget, &sums->variants, catalog->variants.count);
-    if (!sums->variants.items[variant])
-        sums->variants.items[variant] = budget_alloc(catalog->budget, variant_size(&catalog->variants.items[variant]));
-    return sums->variants.items[variant];
+    return sums->variants.items[variant] = added;
+}
+
+static inline struct variant_sums *open_variant(struct counter_sums *sums, uint32_t variant)
+{
+    struct variant_sums *found = variant < sums->variants.count ? sums->variants.items[variant] : NULL;
+    return found ? found : add_variant(sums, variant);
 }
 
 void counter_sums_add(struct counter_sums *sums, uint32_t variant, enum counter_lane lane, struct wide value)
@@ -39,12 +53,39 @@ void counter_sums_add(struct counter_sums *sums, uint32_t variant, enum counter_
 void counter_sums_add_row(struct counter_sums *sums, const struct row *row)
 {
     struct variant_sums *variant = open_variant(sums, key_counter_variant(row->key));
-    uint32_t part = key_kind(row->key) == ROW_KERNEL_COUNTER ? key_device_part(row->key) : 0;
-    struct wide *cells = part ? variant->channels + (part - 1) * LANE_COUNT : variant->lanes;
-    if (part)
-        variant->masks[part - 1] |= row->mask;
     each_lane (lane, row->mask)
-        wide_add(&cells[lane], row_at(row, lane));
+        wide_add(&variant->lanes[lane], row_at(row, lane));
+}
+
+static inline void add_with_carry(uint64_t *restrict low, uint64_t *restrict high, uint64_t value)
+{
+    *low += value;
+    *high += *low < value;
+}
+
+VECTORISED void counter_sums_add_packed(struct counter_sums *sums, const struct packed_row *row)
+{
+    struct variant_sums *variant = open_variant(sums, key_counter_variant(row->key));
+    uint32_t part = key_kind(row->key) == ROW_KERNEL_COUNTER ? key_device_part(row->key) : 0;
+    struct column values = row->low;
+    size_t at = 0, count = row->count;
+    bool is_plain = row->scale == 1 && !row->high.width;
+    if (!part) {
+        each_lane (lane, row->mask)
+            wide_add(&variant->lanes[lane], is_plain ? wide_of(column_at(values, at++)) : packed_row_at(row, lane));
+        return;
+    }
+    uint64_t *low = variant->halves + (part - 1) * LANE_COUNT, *high = low + variant->channel_count;
+    variant->masks[part - 1] |= row->mask;
+    if (is_plain && row->mask == first_lanes(count)) {
+        WITH_FIXED_WIDTH(values, for (; at < count; at++) add_with_carry(low + at, high + at, column_at(values, at)));
+        return;
+    }
+    each_lane (lane, row->mask) {
+        struct wide value = is_plain ? wide_of(column_at(values, at++)) : packed_row_at(row, lane);
+        add_with_carry(low + lane, high + lane, value.low);
+        high[lane] += value.high;
+    }
 }
 
 void counter_sums_free(struct counter_sums *sums)
@@ -80,8 +121,8 @@ static struct subtotal read_counter(const struct counter_sums *sums, uint32_t co
         subtotal.measured += wide_to_double(variant->lanes[COUNTER_MEASURED]);
         wide_add(&subtotal.whole, variant->lanes[COUNTER_WHOLE]);
         wide_add(&billionths, variant->lanes[COUNTER_NANOS]);
-        for (size_t channel = 0; channel < sums->catalog->variants.items[number].channel_count; channel++)
-            wide_add(&subtotal.whole, variant->channels[channel]);
+        for (size_t channel = 0; channel < variant->channel_count; channel++)
+            wide_add(&subtotal.whole, channel_sum(variant, channel));
     }
     subtotal.billionths = wide_divide(&billionths, NANOS_PER_UNIT);
     wide_add(&subtotal.whole, billionths);
@@ -129,7 +170,7 @@ bool counter_channels(const struct counter_sums *sums, const struct subtotal *su
                     channels->totals[channels->count] = wide_of(0);
                 }
                 channels->exists[channel] = true;
-                wide_add(&channels->totals[channel], variant->channels[channel]);
+                wide_add(&channels->totals[channel], channel_sum(variant, channel));
             }
         }
     }

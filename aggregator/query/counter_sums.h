@@ -14,7 +14,11 @@ size_t counter_sums_size_max(const struct catalog *catalog);
 
 void counter_sums_add(struct counter_sums *sums, uint32_t variant, enum counter_lane lane, struct wide value);
 
+/* For a row whose lanes are an enum counter_lane. */
 void counter_sums_add_row(struct counter_sums *sums, const struct row *row);
+
+/* Likewise, or for a row of channels. */
+void counter_sums_add_packed(struct counter_sums *sums, const struct packed_row *row);
 void counter_sums_free(struct counter_sums *sums);
 
 /* Some of a counter's variants, added up. */

@@ -9,31 +9,59 @@ void counter_table_add(struct counter_table *table, uint64_t owner)
 
 static void collect_threads(struct counter_table *table, struct merge *merge, const struct node_figures *node)
 {
-    struct row row;
-    merge_unpack(merge, &row);
-    each_lane (lane, row.mask) {
-        struct counter_sums *sums =
-            keyed_find(&table->sums, node->first_thread + (size_t)key_block(row.key) * LANE_COUNT + lane);
-        if (sums)
-            counter_sums_add(sums, key_variant(row.key), key_site(row.key), row_at(&row, lane));
+    while (merge_next(merge) && key_kind(merge->key) <= ROW_THREAD_COUNTER) {
+        if (key_kind(merge->key) < ROW_THREAD_COUNTER)
+            continue;
+        struct row row;
+        merge_unpack(merge, &row);
+        each_lane (lane, row.mask) {
+            struct counter_sums *sums =
+                keyed_find(&table->sums, node->first_thread + (size_t)key_block(row.key) * LANE_COUNT + lane);
+            if (sums)
+                counter_sums_add(sums, key_variant(row.key), key_site(row.key), row_at(&row, lane));
+        }
     }
 }
 
-static struct counter_sums *sums_for_row(struct counter_table *table, struct merge *merge,
-                                         const struct node_figures *node)
+static struct counter_sums *sums_for_row(struct counter_table *table, uint64_t key, const struct node_figures *node)
 {
     const struct rollup *rollup = table->rollup;
     enum owner_kind kind = table->kind;
-    uint32_t site = key_site(merge->key);
+    uint32_t site = key_site(key);
     if (kind == OWNER_FUNCTION)
         return keyed_find(&table->sums, counter_owner(site, 0));
-    size_t device = node->first_device + key_device(merge->key);
-    if (!rollup->devices.items[device].shown ||
-        (kind == OWNER_DEVICE && !site_matches(rollup->job->catalog.sites.items[site], rollup->query)))
+    size_t device = node->first_device + key_device(key);
+    if (!rollup->devices.items[device].shown)
         return NULL;
     if (kind == OWNER_ALL_GPUS)
         return keyed_find(&table->sums, 0);
     return keyed_find(&table->sums, counter_owner(kind == OWNER_DEVICE ? 0 : site, kind == OWNER_KERNEL ? 0 : device));
+}
+
+/* Whether any row of the site may have an owner in the table. */
+static bool wants_site(const struct counter_table *table, uint32_t site)
+{
+    if (table->kind == OWNER_DEVICE)
+        return site_matches(table->rollup->job->catalog.sites.items[site], table->rollup->query);
+    return table->kind != OWNER_KERNEL || keyed_find(&table->sums, counter_owner(site, 0));
+}
+
+/* Sums need no order, so each sorted run is read alone, and its rows stay packed. */
+static void collect_sites(struct counter_table *table, struct sorted_run_cursor *cursor, enum row_kind kind,
+                          const struct node_figures *node)
+{
+    uint32_t site = MAP_ABSENT;
+    bool is_wanted = false;
+    do {
+        uint64_t key = cursor->row.key;
+        if (key_kind(key) != kind)
+            continue;
+        if (key_site(key) != site)
+            is_wanted = wants_site(table, site = key_site(key));
+        struct counter_sums *sums = is_wanted ? sums_for_row(table, key, node) : NULL;
+        if (sums)
+            counter_sums_add_packed(sums, &cursor->row);
+    } while (key_kind(cursor->row.key) <= kind && sorted_run_next(cursor));
 }
 
 static void collect_node(struct counter_table *table, struct merge *merge, const struct node_figures *node)
@@ -45,20 +73,11 @@ static void collect_node(struct counter_table *table, struct merge *merge, const
     if (!(node->row_kinds & 1U << kind))
         return;
     span_merge(&table->rollup->span, &node->node->rows, merge);
-    while (merge_next(merge) && key_kind(merge->key) <= kind) {
-        if (key_kind(merge->key) < kind)
-            continue;
-        if (owner == OWNER_THREAD) {
-            collect_threads(table, merge, node);
-            continue;
-        }
-        struct counter_sums *sums = sums_for_row(table, merge, node);
-        if (sums) {
-            struct row row;
-            merge_unpack(merge, &row);
-            counter_sums_add_row(sums, &row);
-        }
-    }
+    if (owner == OWNER_THREAD)
+        collect_threads(table, merge, node);
+    else
+        array_each (cursor, &merge->cursors)
+            collect_sites(table, cursor, kind, node);
 }
 
 static void empty_sums(struct counter_table *table)
