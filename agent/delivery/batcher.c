@@ -59,7 +59,8 @@ void batcher_keep_local(struct batcher *batcher, size_t memory)
 
 bool batcher_is_full(const struct batcher *batcher)
 {
-    return !batcher->muted && (exceeds(batcher, 1) || batcher->size.stack_entries >= FULL_STACK_ENTRIES);
+    return !batcher->muted && (exceeds(batcher, 1) || batcher->size.stack_entries >= FULL_STACK_ENTRIES ||
+                               batcher->size.listed_bytes >= FULL_BYTES);
 }
 
 static struct open_table *open_table_for(struct batcher *batcher, enum shape shape, const struct counter_set *set)
@@ -68,15 +69,47 @@ static struct open_table *open_table_for(struct batcher *batcher, enum shape sha
     return table ? table : scope_add_table(batcher->scope, shape, set);
 }
 
-static void flush_calls(struct batcher *batcher)
+/* Sums of many kernels and devices outgrow the cache and hardly shrink a batch. If it stays in the process, dispatches
+ * are then listed one by one, in batches that do fit the cache, and only the model sums them. */
+static bool lists_dispatches(const struct batcher *batcher)
 {
-    if (!batcher->calls.count)
-        return;
+    enum { SUMMED_PAIRS_MAX = 4096 };
+    const struct names *names = batcher->scope->names;
+    return batcher->local && names[NAME_KERNEL].notes.count * names[NAME_DEVICE].notes.count > SUMMED_PAIRS_MAX;
+}
+
+static void list_calls(struct batcher *batcher, const struct timed_call *calls, size_t count,
+                       const struct counter_values *counts)
+{
+    struct open_table *table = open_table_for(batcher, SHAPE_LISTED_DISPATCH, counts->set);
+    size_t size = count * (1 + table->rows.width) * sizeof(uint64_t);
+    open_table_list_calls(table, calls, count, counts->values);
+    batcher->size.bytes += size;
+    batcher->size.listed_bytes += size;
+    table->records += count;
+}
+
+static void sum_calls(struct batcher *batcher, const struct timed_call *calls, size_t count)
+{
     struct open_table *table = open_table_for(batcher, SHAPE_TIMED_DISPATCH, NULL);
     size_t cells_before = table->rows.numbers.count;
-    open_table_add_calls(table, batcher->calls.items, batcher->calls.count);
+    open_table_add_calls(table, calls, count);
     batcher->size.bytes += (table->rows.numbers.count - cells_before) * sizeof(uint64_t);
-    table->records += batcher->calls.count;
+    table->records += count;
+}
+
+static void add_calls(struct batcher *batcher, const struct timed_call *calls, size_t count)
+{
+    if (lists_dispatches(batcher))
+        list_calls(batcher, calls, count, &(struct counter_values){0});
+    else
+        sum_calls(batcher, calls, count);
+}
+
+static void flush_calls(struct batcher *batcher)
+{
+    if (batcher->calls.count)
+        add_calls(batcher, batcher->calls.items, batcher->calls.count);
     batcher->calls.count = 0;
 }
 
@@ -247,16 +280,37 @@ __attribute__((noinline)) static void add_any_dispatch(struct batcher *batcher, 
 
 void batcher_add_dispatch(struct batcher *batcher, const struct dispatch_record *record)
 {
-    if (!record->has_duration || record->counters_only || record->counts.set || record->calls || batcher->muted ||
-        exceeds(batcher, 1)) {
+    if (!record->has_duration || record->counters_only || record->calls || batcher->muted || exceeds(batcher, 1) ||
+        (record->counts.set && (record->counts.measured || !lists_dispatches(batcher)))) {
         add_any_dispatch(batcher, record);
         return;
     }
-    *array_push(batcher->budget, &batcher->calls) =
-        (struct timed_call){open_table_key(record->device, record->kernel), record->duration_ns};
+    uint64_t key = open_table_key(record->device, record->kernel);
     batcher->record_count++;
+    if (record->counts.set) {
+        list_calls(batcher, &(struct timed_call){key, record->duration_ns}, 1, &record->counts);
+        return;
+    }
+    struct timed_call *call = array_push(batcher->budget, &batcher->calls);
+    *call = (struct timed_call){key, record->duration_ns};
     if (batcher->calls.count == TIMED_CALLS_MAX)
         flush_calls(batcher);
+}
+
+void batcher_add_calls(struct batcher *batcher, const struct timed_calls *calls)
+{
+    if (!calls->count || batcher->muted || exceeds(batcher, 1)) {
+        for (size_t i = 0; i < calls->count; i++)
+            add_any_dispatch(batcher,
+                             &(struct dispatch_record){calls->devices[i], calls->kernels[i], .has_duration = true,
+                                                       .duration_ns = calls->durations_ns[i]});
+        return;
+    }
+    struct timed_call keyed[TIMED_CALLS_MAX];
+    for (size_t i = 0; i < calls->count; i++)
+        keyed[i] = (struct timed_call){open_table_key(calls->devices[i], calls->kernels[i]), calls->durations_ns[i]};
+    add_calls(batcher, keyed, calls->count);
+    batcher->record_count += calls->count;
 }
 
 void batcher_add_summary(struct batcher *batcher, const struct summary_record *record)

@@ -46,6 +46,13 @@ struct dispatch_record {
     uint64_t calls, min_ns, max_ns; /* if the record is the sum of several dispatches; else 0 */
 };
 
+/* Up to MAP_MANY_MAX dispatches with a duration and nothing else. */
+struct timed_calls {
+    const uint32_t *devices, *kernels;
+    const uint64_t *durations_ns;
+    size_t count;
+};
+
 /* A site's weight on threads that are not known one by one. */
 struct summary_record {
     uint32_t site;
@@ -90,6 +97,9 @@ uint32_t batcher_caller_site(struct batcher *batcher, const struct site *site);
 /* Each returns the site id for a raw name, which it demangles and classifies. A known name costs one hash. */
 uint32_t batcher_function(struct batcher *batcher, struct text module, struct text symbol);
 uint32_t batcher_kernel(struct batcher *batcher, struct text raw_name);
+/* batcher_kernel for 1 to MAP_MANY_MAX names, faster. It stops once a new name has filled the batch, and returns how
+ * many ids it has set. */
+size_t batcher_kernels(struct batcher *batcher, const struct text *raw_names, size_t count, uint32_t *ids);
 /* As naming_function, for a source that adds a key or a source line before it calls batcher_site. */
 struct site batcher_name_function(struct batcher *batcher, struct text module, struct text symbol);
 /* Says that the function which was sent with `key` on the selected node has turned out to be the function `site`. The
@@ -108,6 +118,7 @@ uint64_t batcher_generation(const struct batcher *batcher);
 
 void batcher_add_thread(struct batcher *batcher, const struct thread_record *record);
 void batcher_add_dispatch(struct batcher *batcher, const struct dispatch_record *record);
+void batcher_add_calls(struct batcher *batcher, const struct timed_calls *calls);
 void batcher_add_summary(struct batcher *batcher, const struct summary_record *record);
 
 /* A thread's time off the CPU. The category of the call site gives the state; without one it is `blocked`. `stack` may

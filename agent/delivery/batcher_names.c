@@ -1,3 +1,5 @@
+#include <assert.h>
+
 #include "agent/delivery/batcher_state.h"
 
 bool batcher_find_site(const struct batcher *batcher, uint64_t key, uint32_t *id)
@@ -84,11 +86,33 @@ uint32_t batcher_function(struct batcher *batcher, struct text module, struct te
     return id != MAP_ABSENT ? id : learn_spelling(batcher, spelling, naming_function(&batcher->naming, module, symbol));
 }
 
+static uint64_t kernel_spelling(struct text raw_name)
+{
+    return text_hash(raw_name, SITE_KERNEL);
+}
+
 uint32_t batcher_kernel(struct batcher *batcher, struct text raw_name)
 {
-    uint64_t spelling = text_hash(raw_name, SITE_KERNEL);
+    uint64_t spelling = kernel_spelling(raw_name);
     uint32_t id = map_get(&batcher->scope->spellings, spelling);
     return id != MAP_ABSENT ? id : learn_spelling(batcher, spelling, naming_kernel(&batcher->naming, raw_name));
+}
+
+size_t batcher_kernels(struct batcher *batcher, const struct text *raw_names, size_t count, uint32_t *ids)
+{
+    assert(count > 0);
+    uint64_t spellings[MAP_MANY_MAX];
+    for (size_t i = 0; i < count; i++)
+        spellings[i] = kernel_spelling(raw_names[i]);
+    map_get_many(&batcher->scope->spellings, spellings, count, ids);
+    for (size_t i = 0; i < count; i++) {
+        if (ids[i] != MAP_ABSENT)
+            continue;
+        ids[i] = batcher_kernel(batcher, raw_names[i]);
+        if (batcher_is_full(batcher))
+            return i + 1;
+    }
+    return count;
 }
 
 void batcher_merge_site(struct batcher *batcher, uint64_t key, uint32_t site)

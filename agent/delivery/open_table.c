@@ -1,5 +1,7 @@
 #include "agent/delivery/open_table.h"
 
+#include <assert.h>
+
 #include "agent/delivery/downgrade.h"
 #include "base/vector.h"
 
@@ -21,6 +23,7 @@ static const struct layout {
                               {NOT_SENT, COLUMN_DURATION, COLUMN_MEASURED, COLUMN_CALLS, COLUMN_MIN, COLUMN_MAX}},
     [SHAPE_UNTIMED_DISPATCH] =
         {4, TABLE_DISPATCHES, COLUMN_DEVICE, COLUMN_KERNEL, {NOT_SENT, NOT_SENT, COLUMN_MEASURED, COLUMN_CALLS}},
+    [SHAPE_LISTED_DISPATCH] = {1, TABLE_DISPATCHES, COLUMN_DEVICE, COLUMN_KERNEL, {COLUMN_DURATION}},
     [SHAPE_SITE_SUMMARY] = {3, TABLE_SUMMARIES, NOT_SENT, COLUMN_SITE, {NOT_SENT, COLUMN_WEIGHT, COLUMN_MEASURED}},
     [SHAPE_SITE_SPREAD] = {7,
                            TABLE_SUMMARIES,
@@ -90,13 +93,34 @@ VECTORISED uint64_t *open_table_add(struct open_table *table, uint64_t key, uint
 
 void open_table_add_calls(struct open_table *table, const struct timed_call *calls, size_t count)
 {
+    assert(count > 0);
     uint32_t indices[TIMED_CALLS_MAX];
+    uint64_t keys[TIMED_CALLS_MAX];
     for (size_t i = 0; i < count; i++)
-        indices[i] = map_get(&table->rows.rows, calls[i].key);
+        keys[i] = calls[i].key;
+    map_get_many(&table->rows.rows, keys, count, indices);
     for (size_t i = 0; i < count; i++) {
         uint64_t key = calls[i].key, duration_ns = calls[i].duration_ns;
         uint64_t *row = indices[i] == MAP_ABSENT ? tally_find(&table->rows, key) : tally_at(&table->rows, indices[i]);
         open_row_add_timed(add_amount(table, row, key, duration_ns, duration_ns | 1), 1, duration_ns, duration_ns);
+    }
+}
+
+void open_table_list_calls(struct open_table *table, const struct timed_call *calls, size_t count,
+                           const uint64_t *values)
+{
+    struct tally *rows = &table->rows;
+    size_t first = rows->keys.count, width = rows->width;
+    uint64_t *keys = (uint64_t *)array_reserve(rows->rows.budget, &rows->keys, first + count) + first;
+    uint64_t *row =
+        (uint64_t *)array_reserve(rows->rows.budget, &rows->numbers, (first + count) * width) + first * width;
+    rows->keys.count += count;
+    rows->numbers.count += count * width;
+    for (size_t i = 0; i < count; i++, row += width) {
+        keys[i] = calls[i].key;
+        row[0] = calls[i].duration_ns;
+        if (width > 1)
+            memcpy(row + 1, values + i * (width - 1), (width - 1) * sizeof *row);
     }
 }
 

@@ -11,6 +11,7 @@ enum shape {
     SHAPE_THREAD_ALONE,
     SHAPE_TIMED_DISPATCH,
     SHAPE_UNTIMED_DISPATCH,
+    SHAPE_LISTED_DISPATCH, /* a row for each timed dispatch, whose one cell is its duration */
     SHAPE_SITE_SUMMARY,
     SHAPE_SITE_SPREAD,
     SHAPE_JOB_SUMMARY,
@@ -69,9 +70,13 @@ struct timed_call {
     uint64_t key, duration_ns;
 };
 
-enum { TIMED_CALLS_MAX = 64 };
+enum { TIMED_CALLS_MAX = MAP_MANY_MAX };
 
 /* For SHAPE_TIMED_DISPATCH without counters. It finds all the rows first, so that the look-ups overlap. */
 void open_table_add_calls(struct open_table *table, const struct timed_call *calls, size_t count);
+
+/* For SHAPE_LISTED_DISPATCH. `values` are those of the table's counters, for each call in turn. */
+void open_table_list_calls(struct open_table *table, const struct timed_call *calls, size_t count,
+                           const uint64_t *values);
 
 void open_table_pack(struct open_table *table, struct packer *packer, bool compress);

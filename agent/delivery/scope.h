@@ -10,6 +10,7 @@
 /* Upper bounds on a batch's bytes and msgpack values. */
 struct batch_size {
     size_t bytes, values;
+    size_t listed_bytes;  /* those of `bytes` that are in SHAPE_LISTED_DISPATCH */
     size_t stack_entries; /* see open_stacks_count; their bytes are not among `bytes` */
 };
 
