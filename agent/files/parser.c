@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "agent/readers/text/lines.h"
 #include "agent/readers/text/words.h"
 
 #define CHUNK_SIZE (32 * KIB)
@@ -348,34 +349,58 @@ struct seam parser_tail(const struct parser *parser)
 
 /* Feeding. */
 
-static int feed_lines(struct parser *parser, struct text text, struct error *error)
+/* Gives the reader one line or more. Returns how many it took, which is 0 if --pace holds the first back. */
+static int feed_some(struct parser *parser, const struct text *lines, size_t count, struct error *error)
+{
+    const struct format *format = parser->head.format;
+    struct input *input = &parser->input;
+    size_t taken = format->lines && !input->pacer.enabled ? format->lines(parser->reader, lines, count) : 0;
+    input->line += MAX(taken, 1);
+    if (taken)
+        return (int)taken;
+    int status = format->line(parser->reader, lines[0], error);
+    if (status < 0)
+        return status;
+    input->line -= input->pacer.due_ns != 0;
+    return !input->pacer.due_ns;
+}
+
+/* Feeds the first lines of `text`, and takes them off it. Returns 1 if the reader can take more. */
+static int feed_list(struct parser *parser, struct text *text, struct text *row, struct error *error)
 {
     struct input *input = &parser->input;
+    struct line_list list;
+    line_list_fill(&list, *text);
+    uint64_t lines_before = input->line;
+    size_t fed = 0;
+    int taken = 1;
+    while (fed < list.count && !batcher_is_full(input->batcher) &&
+           (taken = feed_some(parser, list.lines + fed, list.count - fed, error)) > 0) {
+        *row = input->opens_record ? list.lines[fed] : *row;
+        input->opens_record = false;
+        fed += (size_t)taken;
+    }
+    for (size_t i = 0; takes_fingerprints(parser) && i < fed; i++)
+        fingerprints_add(&parser->fingerprints, lines_before + i,
+                         (struct text){text->bytes + list.starts[i], list.starts[i + 1] - list.starts[i] - 1});
+    byte_stream_consume(parser->bytes, list.starts[fed]);
+    *text = text_skip(*text, list.starts[fed]);
+    return taken < 0 ? taken : fed == list.count;
+}
+
+static int feed_lines(struct parser *parser, struct text text, struct error *error)
+{
     if (parser->head.format->grows && (parser->cut.length || !whole_lines(text).length))
         return complete_cut_line(parser, text, error);
     if (parser->head.format->grows)
         text = whole_lines(text);
-    bool has_fingerprints = takes_fingerprints(parser);
-    struct text rest = text, row = {0};
-    size_t length = text.length;
-    int status = 0;
-    for (struct text line; !batcher_is_full(input->batcher) && line_next(&rest, &line); text = rest) {
-        input->line++;
-        if ((status = parser->head.format->line(parser->reader, line, error)) < 0)
-            break;
-        if (input->pacer.due_ns) {
-            input->line--;
-            break;
-        }
-        if (has_fingerprints)
-            fingerprints_add(&parser->fingerprints, input->line - 1, text_head(text, text.length - rest.length - 1));
-        row = input->opens_record ? line : row;
-        input->opens_record = false;
-    }
+    struct text row = {0};
+    int status = 1;
+    while (status > 0 && text.length)
+        status = feed_list(parser, &text, &row, error);
     if (row.length)
         keep_row(parser, row);
-    byte_stream_consume(parser->bytes, length - text.length);
-    return status;
+    return MIN(status, 0);
 }
 
 static int feed_chunk(struct parser *parser, struct text text, struct error *error)

@@ -13,6 +13,7 @@
 
 enum {
     LINE_LENGTH_MAX = 1024 * 1024,
+    LINES_AT_ONCE_MAX = MAP_MANY_MAX,
     LINE_PADDING = 64, /* this many bytes before and after a line can be read */
 };
 
@@ -171,6 +172,10 @@ struct format {
      * on; line ends and byte-order marks are not. Chunks have at most 32 KiB. Neither outlasts the call. */
     int (*line)(void *reader, struct text line, struct error *error);
     int (*chunk)(void *reader, struct text chunk, struct error *error);
+
+    /* A faster `line` for 1 to LINES_AT_ONCE_MAX lines. It takes the first few that are whole records and need no
+     * message, and returns how many; `line` gets the next. It is not called under --pace. May be NULL. */
+    size_t (*lines)(void *reader, const struct text *lines, size_t count);
 
     /* The input has ended: adds the records that are still pending. Returns 1 to be called again, which is how long
      * work is cut into steps, and 0 when done. May be NULL. */

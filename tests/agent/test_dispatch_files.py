@@ -90,6 +90,40 @@ def test_the_quick_way_through_rows_agrees_with_the_tokenizer(perfweir):
     assert totals(job_of(perfweir, text)) == totals(job_of(perfweir, text.replace("\n", ",\n")))
 
 
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_the_quick_way_through_a_trace_agrees_with_the_tokenizer(perfweir, has_ids):
+    chance = random.Random(3)
+    odd_rows = ['1,"Agent 1","k",0,0', '1,"Agent 1","k",0,7', '1,"Agent 1","k",9,8', '1,"Agent 1","k",5.0,8.0',
+                '1,"Agent 1","k",5,', '1,"Agent 1","a""b",5,8', '1,"Agent 1",k,5,8,9', "Total,,,5,8"]
+    lines = ["Dispatch_Id,Agent_Id,Kernel_Name,Start_Timestamp,End_Timestamp"] + [
+        chance.choice(odd_rows) if chance.random() < 0.01 else
+        f'{index},"Agent {chance.randrange(12)}","k{chance.randrange(30)}(int, int)",{10**15},{10**15 + index}'
+        for index in range(8000)]
+    lines = lines if has_ids else [line.partition(",")[2] for line in lines]
+    quick, slow = (perfweir.snapshot(perfweir.write("a.csv", end.join(lines) + end), status=3) for end in ("\n", ",\n"))
+    assert (totals(quick["jobs"][0]), quick["ledger"]) == (totals(slow["jobs"][0]), slow["ledger"])
+
+
+@pytest.mark.parametrize("has_counters", [True, False])
+@pytest.mark.parametrize("largest", [10**6, 2**63])
+def test_thousands_of_kernels_on_many_gpus_add_up_exactly(perfweir, has_counters, largest):
+    chance = random.Random(4)
+    text = [HEADER if has_counters else "Index,KernelName,gpu-id,BeginNs,EndNs\n"]
+    durations, hits = {}, {}
+    for index in range(30000):
+        kernel, gpu = f"k{chance.randrange(1500)}", chance.randrange(11)
+        duration, hit = chance.randrange(largest), chance.randrange(largest)
+        text.append(row(index, kernel, gpu, (hit, 1), duration=duration) if has_counters
+                    else f"{index},{kernel},{gpu},100,{100 + duration}\n")
+        durations.setdefault(kernel, []).append(duration)
+        hits.setdefault(str(gpu), []).append(hit)
+    found = totals(job_of(perfweir, "".join(text)))
+    assert {name: figures[:4] for name, figures in found["kernels"].items()} == {
+        name: [len(each), sum(each), min(each), max(each)] for name, each in durations.items()}
+    assert found["devices"] == {gpu: (len(each), {"TCC_HIT": [sum(each), len(each)]} if has_counters else {})
+                                for gpu, each in hits.items()}
+
+
 @pytest.mark.parametrize("written, name", [
     ('apply<op<"sum", 2>>(int*, int)', 'apply<op<"sum", 2>>(int*, int)'),
     ('apply<op<""sum"", 2>>(int*, int)', 'apply<op<"sum", 2>>(int*, int)'),
@@ -277,7 +311,7 @@ def test_whole_numbers_may_have_a_point_and_zeros(perfweir, zeros):
 def test_the_quick_way_through_long_rows_agrees_with_the_tokenizer(perfweir):
     chance = random.Random(6)
     names = ['"SQ_A"', "SQ_B", ' "TCC_HIT[1]" ', '"x,y"', '"x""y"', '""']
-    values = ["7", '"8.0"', " 9 ", "", "nan", "-1", "1,2", "2.5"]
+    values = ["7", '"8.0"', " 9 ", "", "nan", "-1", "1,2", "2.5", "0.00000000e+00", "10.00000000e+00"]
     lines = [f'{index // 9},"Agent 2",7,"k",{chance.choice(names)},{chance.choice(values)},100,110'
              for index in range(900)]
     alike, unlike = (perfweir.snapshot(perfweir.write("a.csv", LONG_HEADER + "".join(

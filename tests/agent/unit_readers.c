@@ -2,8 +2,10 @@
 
 #include "agent/readers/amd/id_ranges.h"
 #include "agent/readers/reader.h"
+#include "agent/readers/text/lines.h"
 #include "agent/readers/text/number.h"
 #include "agent/readers/text/scan.h"
+#include "agent/readers/text/words.h"
 #include "tests/helpers/testing.h"
 
 enum { LINE_SIZE = 700 };
@@ -143,6 +145,62 @@ TEST(every_scan_agrees_with_a_bytewise_one)
     }
 }
 
+/* Short rows of three cells, of which a few have a fault. */
+static struct text make_row(uint64_t *seed, char *bytes)
+{
+    static const char *const names[] = {"k", "\"f(a, b)\"", "", "\"open", "in\"n\"er", "one,more"};
+    const char *name = names[random_below(seed, random_below(seed, 100) ? 3 : COUNT_OF(names))];
+    unsigned long long number = random_next(seed) >> random_below(seed, 64);
+    return (struct text){bytes,
+                         (size_t)sprintf(bytes, "%llu,%s,%*d", number, name, (int)random_below(seed, 3) * 40, 7)};
+}
+
+TEST(a_scan_of_many_lines_agrees_with_one_of_each)
+{
+    enum { ROW_SIZE = 128, CELL_COUNT = 3 };
+    scan_list_function *const functions[] = {scan_list_portably, scan_list_choose()};
+    static char rows[SCAN_LINES_MAX + 2][ROW_SIZE];
+    static struct scanned_list list;
+    uint32_t bounds[CELL_COUNT + SCAN_SLACK];
+    struct scan scan = {',', CELL_COUNT, CELL_COUNT, .bounds = bounds, .stamp_cells = {2, 0, 1}};
+    uint64_t seed = 3;
+    for (size_t round = 0; round < 2000; round++) {
+        struct text lines[SCAN_LINES_MAX];
+        size_t count = 1 + random_below(&seed, SCAN_LINES_MAX), at = 0;
+        for (size_t i = 0; i < count; i++)
+            lines[i] = make_row(&seed, rows[1 + i]);
+        size_t done = functions[round % COUNT_OF(functions)](&scan, lines, count, &list);
+        for (; at < count && scan_portably(&scan, lines[at]) && !scan.has_inner_quotes; at++) {
+            assert_memory_equal(list.bounds + at * (CELL_COUNT + 1), bounds, (CELL_COUNT + 1) * sizeof *bounds);
+            for (size_t stamp = 0; stamp < SCAN_STAMP_COUNT; stamp++)
+                assert_int_equal(list.stamps[stamp][at], scan.stamps[stamp]);
+        }
+        assert_int_equal(done, at);
+    }
+}
+
+TEST(lists_of_lines_agree_with_line_next)
+{
+    uint64_t seed = 4;
+    for (int round = 0; round < 1000; round++) {
+        size_t length = random_below(&seed, 5000), spacing = 1 + random_below(&seed, 1U << round % 10);
+        char *bytes = budget_alloc(NULL, length + LINE_PADDING);
+        for (size_t i = 0; i < length + LINE_PADDING; i++)
+            bytes[i] = "\n\rx"[random_below(&seed, spacing) ? 1 + random_below(&seed, 2) : 0];
+        for (struct text rest = {bytes, length}, line; rest.length;) {
+            struct line_list list;
+            size_t left = rest.length;
+            line_list_fill(&list, rest);
+            assert_true(list.count > 0);
+            for (size_t i = 0; i < list.count; i++) {
+                assert_true(line_next(&rest, &line) && text_equals(line, list.lines[i]));
+                assert_int_equal(list.starts[i + 1], left - rest.length);
+            }
+        }
+        budget_free(NULL, bytes);
+    }
+}
+
 TEST(an_id_is_new_exactly_once)
 {
     enum { PROCESSES = 3, IDS = 500 };
@@ -178,6 +236,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(numbers_are_read_exactly),
         cmocka_unit_test(every_scan_agrees_with_a_bytewise_one),
+        cmocka_unit_test(a_scan_of_many_lines_agrees_with_one_of_each),
+        cmocka_unit_test(lists_of_lines_agree_with_line_next),
         cmocka_unit_test(an_id_is_new_exactly_once),
         cmocka_unit_test(sparse_ids_stay_known_in_bounded_memory),
     };

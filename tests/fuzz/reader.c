@@ -64,7 +64,9 @@ static int take_piece(const struct variant *variant, void *reader, struct text p
 {
     char *copy = budget_alloc(NULL, piece.length + 2 * variant->padding);
     piece.bytes = memcpy(copy + variant->padding, piece.bytes, piece.length);
-    int status = (variant->format->line ? variant->format->line : variant->format->chunk)(reader, piece, error);
+    const struct format *format = variant->format;
+    bool is_taken = format->lines && format->lines(reader, &piece, 1);
+    int status = is_taken ? 0 : (format->line ? format->line : format->chunk)(reader, piece, error);
     budget_free(NULL, copy);
     return status;
 }

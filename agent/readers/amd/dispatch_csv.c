@@ -55,7 +55,9 @@ struct reader {
     struct counter_layout full_row;
     struct scan scan;
     scan_function *scan_line;
-    bool is_scanned; /* the cells of the latest row are from `scan` */
+    scan_list_function *scan_list;
+    size_t run_length; /* how many plain rows with a duration have come one after the other */
+    bool is_scanned;   /* the cells of the latest row are from `scan` */
 
     /* The dispatch that is held, when it takes several rows. */
     bool has_key;
@@ -79,6 +81,7 @@ static void *create(struct input *input)
     reader->csv = csv_make(input->budget, &layout);
     reader->seen.budget = reader->frame.text.budget = input->budget;
     reader->scan_line = scan_choose();
+    reader->scan_list = scan_list_choose();
     input->dispatch_ids = &reader->seen;
     return reader;
 }
@@ -90,6 +93,7 @@ static void close_fast_path(struct reader *reader)
     budget_free(budget, reader->scan.bounds);
     budget_free(budget, reader->scan.values);
     reader->scan = (struct scan){0};
+    reader->run_length = 0;
 }
 
 static void destroy(void *context)
@@ -286,6 +290,27 @@ static void open_scan(struct reader *reader)
         scan->read_count = MAX(scan->read_count, csv_has(csv, field) ? csv->columns[field] + 1 : 0);
 }
 
+static enum number_status read_long_value(struct reader *reader, struct text name, struct number *value)
+{
+    *value = (struct number){
+        reader->is_scanned ? scan_short_count(&reader->scan, csv_field(&reader->csv, COUNTER_VALUE)) : SCAN_NOT_PLAIN};
+    return value->whole != SCAN_NOT_PLAIN ? NUMBER_VALID
+                                          : read_counter(reader, reader->csv.columns[COUNTER_VALUE], name, value);
+}
+
+static void learn_frame(struct reader *reader, struct text line)
+{
+    const struct scan *scan = &reader->scan;
+    size_t column = reader->csv.columns[COUNTER_NAME];
+    if (reader->csv.columns[COUNTER_VALUE] != column + 1)
+        return;
+    if (reader->is_scanned)
+        row_frame_set(&reader->frame, scan->separator, line,
+                      text_between(scan_cell(scan, line, column).bytes, text_end(scan_cell(scan, line, column + 1))));
+    else
+        row_frame_learn(&reader->frame, &reader->csv, line, column);
+}
+
 static int read_long_row(struct reader *reader, struct text line, struct error *error)
 {
     struct dispatch dispatch;
@@ -295,7 +320,7 @@ static int read_long_row(struct reader *reader, struct text line, struct error *
     if (!read_dispatch(reader, &dispatch) || !read_key(reader, &key))
         return 0;
     struct text name = csv_field(&reader->csv, COUNTER_NAME);
-    enum number_status status = read_counter(reader, reader->csv.columns[COUNTER_VALUE], name, &value);
+    enum number_status status = read_long_value(reader, name, &value);
     if (status == NUMBER_INVALID)
         return 0;
     if (!is_held(reader, key)) {
@@ -311,8 +336,7 @@ static int read_long_row(struct reader *reader, struct text line, struct error *
     }
     if (status == NUMBER_VALID)
         dispatches_note(reader->dispatches, name, value);
-    if (reader->csv.columns[COUNTER_VALUE] == reader->csv.columns[COUNTER_NAME] + 1)
-        row_frame_learn(&reader->frame, &reader->csv, line, reader->csv.columns[COUNTER_NAME]);
+    learn_frame(reader, line);
     if (!reader->scan.cell_count && reader->csv.cells.count == reader->csv.names.count)
         open_scan(reader);
     if (value.whole && !reader->scan.zeros_length)
@@ -323,15 +347,16 @@ static int read_long_row(struct reader *reader, struct text line, struct error *
 /* The fast path for a long row that only adds a counter to the held dispatch; else false. */
 static bool read_further_counter(struct reader *reader, struct text line)
 {
-    struct text cells[2];
-    if (!row_frame_fits(&reader->frame, line, cells))
+    struct text name, cell;
+    if (!row_frame_fits(&reader->frame, line, &name, &cell))
         return false;
-    struct number value = {scan_short_number(&reader->scan, cells[1])};
+    char separator = reader->frame.separator;
+    struct number value = {scan_short_count(&reader->scan, cell)};
     if (value.whole == SCAN_NOT_PLAIN &&
-        (number_parse(cells[1], reader->frame.separator != ',', &value) != NUMBER_VALID ||
-         may_be_thousands(reader, cells[1], value)))
+        (!csv_take_whole_cell(&cell, separator) || number_parse(cell, separator != ',', &value) != NUMBER_VALID ||
+         may_be_thousands(reader, cell, value)))
         return false;
-    dispatches_note(reader->dispatches, cells[0], value);
+    dispatches_note(reader->dispatches, name, value);
     return true;
 }
 
@@ -440,13 +465,17 @@ static void read_wide_row(struct reader *reader)
         open_fast_path(reader);
 }
 
+/* For a cell of a line without inner quotes. False if its quotes need more care. */
+static inline bool strip_cell(struct text *cell)
+{
+    *cell = csv_strip(*cell);
+    return !cell->length || cell->bytes[0] != '"';
+}
+
 static inline bool scanned_text(const struct reader *reader, struct text line, size_t column, struct text *text)
 {
     *text = column == NO_COLUMN ? TEXT("") : scan_cell(&reader->scan, line, column);
-    if (reader->scan.has_inner_quotes)
-        return csv_unwrap(text);
-    *text = csv_strip(*text);
-    return !text->length || text->bytes[0] != '"';
+    return reader->scan.has_inner_quotes ? csv_unwrap(text) : strip_cell(text);
 }
 
 static bool scanned_number(const struct reader *reader, struct text line, size_t column, struct number *number)
@@ -487,6 +516,12 @@ static bool scan_counters(struct reader *reader, struct text line)
     return true;
 }
 
+/* Without ids, this tells a dispatch's device from the text of a header or a sum. */
+static bool ends_in_digit(struct text device)
+{
+    return device.length && is_digit(device.bytes[device.length - 1]);
+}
+
 /* The fast path for a wide row with all its numbers. Otherwise changes nothing and returns false. */
 static bool read_quickly(struct reader *reader, struct text line)
 {
@@ -496,11 +531,7 @@ static bool read_quickly(struct reader *reader, struct text line)
         !scanned_text(reader, line, columns[DEVICE], &dispatch.device) || !scan_counters(reader, line))
         return false;
     struct number id = {0};
-    bool is_surely_dispatch =
-        columns[DISPATCH] == NO_COLUMN
-            ? dispatch.device.length && is_digit(dispatch.device.bytes[dispatch.device.length - 1])
-            : scanned_stamp(reader, line, STAMP_ID, &id);
-    if (!is_surely_dispatch)
+    if (columns[DISPATCH] == NO_COLUMN ? !ends_in_digit(dispatch.device) : !scanned_stamp(reader, line, STAMP_ID, &id))
         return false;
     id_sequence_add(&reader->input->sequence, id.whole);
     if (columns[START] != NO_COLUMN || columns[END] != NO_COLUMN) {
@@ -510,11 +541,70 @@ static bool read_quickly(struct reader *reader, struct text line)
         if (!dispatch_set_times(&dispatch, reader->input, start, end) || !input_is_due(reader->input, end.whole))
             return true;
     }
+    reader->run_length =
+        dispatch.has_duration && reader->scan.stamps[STAMP_END] != SCAN_NOT_PLAIN && !reader->scan.has_inner_quotes;
     dispatches_add_laid_out(reader->dispatches, &dispatch, &reader->full_row);
     return true;
 }
 
-/* Stands in for csv_read_line on a long row with an id, but sets only the cells of the fields. */
+/* Fills `calls` from the first rows that have plain times and a plain id. */
+static void list_calls(const struct reader *reader, const struct scanned_list *scanned, const struct text *lines,
+                       size_t count, struct call_list *calls)
+{
+    const struct scan scan = reader->scan;
+    const size_t kernel_column = reader->csv.columns[KERNEL], device_column = reader->csv.columns[DEVICE];
+    bool has_ids = csv_has(&reader->csv, DISPATCH);
+    size_t at = 0;
+    for (; at < count; at++) {
+        struct text kernel = scan_list_cell(&scan, scanned, lines, at, kernel_column);
+        struct text device =
+            device_column == NO_COLUMN ? TEXT("") : scan_list_cell(&scan, scanned, lines, at, device_column);
+        uint64_t start_ns = scanned->stamps[STAMP_START][at], end_ns = scanned->stamps[STAMP_END][at];
+        if (!start_ns || end_ns < start_ns || end_ns == SCAN_NOT_PLAIN || !strip_cell(&kernel) ||
+            !strip_cell(&device) ||
+            (has_ids ? scanned->stamps[STAMP_ID][at] == SCAN_NOT_PLAIN : !ends_in_digit(device)))
+            break;
+        calls->kernels[at] = kernel;
+        calls->devices[at] = device;
+        calls->durations_ns[at] = end_ns - start_ns;
+    }
+    calls->count = at;
+}
+
+/* The fast path for a kernel trace. It scans only as far ahead as the rows before were plain, so that a file of other
+ * rows is scanned twice at most. */
+static size_t read_lines(void *context, const struct text *lines, size_t count)
+{
+    _Static_assert((int)LINES_AT_ONCE_MAX <= SCAN_LINES_MAX, "a list is scanned at once");
+    struct reader *reader = context;
+    if (!reader->run_length || reader->counters.columns.count || reader->scan.cell_count > SCAN_LIST_CELLS_MAX ||
+        reader->input->is_after_header)
+        return 0;
+    struct scanned_list scanned;
+    struct call_list calls;
+    count = MIN(count, reader->run_length);
+    list_calls(reader, &scanned, lines, reader->scan_list(&reader->scan, lines, count, &scanned), &calls);
+    reader->run_length = calls.count == count ? reader->run_length + count : 0;
+    size_t added = dispatches_add_calls(reader->dispatches, &calls);
+    struct id_sequence sequence = reader->input->sequence;
+    for (size_t i = 0; i < added; i++)
+        id_sequence_add(&sequence, csv_has(&reader->csv, DISPATCH) ? scanned.stamps[STAMP_ID][i] : 0);
+    reader->input->sequence = sequence;
+    return added;
+}
+
+static inline bool set_cell(struct reader *reader, struct text line, size_t field)
+{
+    size_t column = reader->csv.columns[field];
+    if (column == NO_COLUMN)
+        return true;
+    struct text cell = scan_cell(&reader->scan, line, column);
+    bool is_plain = strip_cell(&cell);
+    reader->csv.cells.items[column] = cell;
+    return is_plain;
+}
+
+/* Stands in for csv_read_line on a long row with an id, but sets only the cells that read_long_row will read. */
 static bool split_quickly(struct reader *reader, struct text line)
 {
     struct csv *csv = &reader->csv;
@@ -522,11 +612,11 @@ static bool split_quickly(struct reader *reader, struct text line)
         reader->scan.has_inner_quotes || reader->scan.stamps[STAMP_ID] == SCAN_NOT_PLAIN)
         return false;
     csv->cells.count = reader->scan.cell_count;
-    for (size_t field = 0; field < FIELD_COUNT; field++)
-        if (csv_has(csv, field) &&
-            !scanned_text(reader, line, csv->columns[field], &csv->cells.items[csv->columns[field]]))
-            return false;
-    return true;
+    const uint64_t *stamps = reader->scan.stamps;
+    return set_cell(reader, line, KERNEL) && set_cell(reader, line, PROCESS) && set_cell(reader, line, DEVICE) &&
+           set_cell(reader, line, COUNTER_NAME) && set_cell(reader, line, COUNTER_VALUE) &&
+           (stamps[STAMP_START] != SCAN_NOT_PLAIN || set_cell(reader, line, START)) &&
+           (stamps[STAMP_END] != SCAN_NOT_PLAIN || set_cell(reader, line, END));
 }
 
 static int read_line(void *context, struct text line, struct error *error)
@@ -555,6 +645,7 @@ const struct format dispatch_csv_format = {
     .create = create,
     .destroy = destroy,
     .line = read_line,
+    .lines = read_lines,
     .needs_header = true,
     GROWING_DISPATCHES,
 };

@@ -165,10 +165,10 @@ static struct text device_label(struct text label)
 }
 
 /* A file has few devices, and their labels are short. */
-static inline uint32_t device_id(struct dispatches *dispatches, struct text label)
+static inline uint32_t device_id(struct dispatches *dispatches, struct text label, uint64_t id_epoch)
 {
     struct input *input = dispatches->input;
-    uint64_t bytes = 1, id_epoch = input_id_epoch(input);
+    uint64_t bytes = 1;
     struct text rest = text_starts_with(label, AGENT_PREFIX) ? text_skip(label, strlen(AGENT_PREFIX)) : label;
     bytes += rest.length < label.length;
     for (size_t at = 0; at < MIN(rest.length, WORD_SIZE); at++)
@@ -195,9 +195,23 @@ void dispatches_add_laid_out(struct dispatches *dispatches, const struct dispatc
         .duration_ns = counters_only ? 0 : dispatch->duration_ns,
         .counts = {.set = layout->set, .values = layout->values},
     };
-    record.device = device_id(dispatches, dispatch->device);
+    record.device = device_id(dispatches, dispatch->device, input_id_epoch(input));
     record.kernel = batcher_kernel(input->batcher, dispatch->kernel);
     batcher_add_dispatch(input->batcher, &record);
+}
+
+size_t dispatches_add_calls(struct dispatches *dispatches, const struct call_list *list)
+{
+    struct input *input = dispatches->input;
+    if (!list->count || input->muted || input->turn > 0)
+        return list->count;
+    uint32_t devices[LINES_AT_ONCE_MAX], kernels[LINES_AT_ONCE_MAX];
+    size_t count = batcher_kernels(input->batcher, list->kernels, list->count, kernels);
+    uint64_t id_epoch = input_id_epoch(input);
+    for (size_t i = 0; i < count; i++)
+        devices[i] = device_id(dispatches, list->devices[i], id_epoch);
+    batcher_add_calls(input->batcher, &(struct timed_calls){devices, kernels, list->durations_ns, count});
+    return count;
 }
 
 void dispatches_add(struct dispatches *dispatches, const struct dispatch *dispatch)

@@ -46,6 +46,16 @@ bool dispatches_note_slot(struct dispatches *dispatches, uint32_t slot, struct n
 void dispatches_add_laid_out(struct dispatches *dispatches, const struct dispatch *dispatch,
                              const struct counter_layout *layout);
 
+/* Dispatches with a duration and no counters. */
+struct call_list {
+    struct text devices[LINES_AT_ONCE_MAX], kernels[LINES_AT_ONCE_MAX];
+    uint64_t durations_ns[LINES_AT_ONCE_MAX];
+    size_t count;
+};
+
+/* Returns how many it has added, which is fewer than all if the batch has filled. */
+size_t dispatches_add_calls(struct dispatches *dispatches, const struct call_list *list);
+
 /* Sets the duration from two timestamps, unless the start is missing. False, and the row is rejected, if the end lies
  * before the start. */
 bool dispatch_set_times(struct dispatch *dispatch, struct input *input, struct number start, struct number end);

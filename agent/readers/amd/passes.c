@@ -8,6 +8,7 @@
 enum { GROUPS_MAX = 64, SLOTS_MAX = 32768, GROUP_RANGES_MAX = 4096 };
 
 struct slot_history {
+    uint32_t slot;
     uint64_t groups; /* a bit for each that has the slot */
     uint64_t latest_pass;
 };
@@ -36,6 +37,7 @@ static void end_pass(struct passes *passes)
     }
     if (group && id_ranges_add(group, passes->process, passes->id, false) < 0)
         id_ranges_free(group);
+    passes->earlier_count = passes->noted.count;
     passes->noted.count = 0;
 }
 
@@ -52,15 +54,25 @@ void passes_begin(struct passes *passes, uint64_t process, uint64_t id, bool is_
         passes->earlier_groups |= (uint64_t)!id_ranges_add(&passes->groups.items[i], process, id, true) << i;
 }
 
+/* NULL if there are too many. Most passes repeat the one before, whose list is still in `noted`, past its end. */
+static struct slot_history *find_history(struct passes *passes, uint32_t slot)
+{
+    size_t at = passes->noted.count;
+    if (at < passes->earlier_count && passes->slots.items[passes->noted.items[at]].slot == slot)
+        return &passes->slots.items[passes->noted.items[at]];
+    struct slot_history *history = keyed_find(&passes->slots, slot);
+    if (!history && passes->slots.count < SLOTS_MAX)
+        *(history = keyed_add(&passes->slots, slot)) = (struct slot_history){slot};
+    return history;
+}
+
 bool passes_note(struct passes *passes, uint32_t slot, bool is_total)
 {
     if (!passes->number)
         return false;
     if (slot == passes->last_slot)
         return passes->last_is_repeat || is_total;
-    struct slot_history *history = keyed_find(&passes->slots, slot);
-    if (!history && passes->slots.count < SLOTS_MAX)
-        *(history = keyed_add(&passes->slots, slot)) = (struct slot_history){0};
+    struct slot_history *history = find_history(passes, slot);
     passes->last_slot = slot;
     passes->last_is_repeat =
         history && (history->latest_pass == passes->number || (history->groups & passes->earlier_groups));

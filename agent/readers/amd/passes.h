@@ -14,6 +14,7 @@ struct passes {
     uint64_t process, id;
     uint64_t earlier_groups; /* a bit for each that its dispatch has had */
     ARRAY(uint32_t) noted;   /* indices into `slots` */
+    size_t earlier_count;    /* how many the pass before had */
     uint32_t last_slot;
     bool last_is_repeat;
 };

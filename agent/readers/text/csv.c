@@ -262,11 +262,19 @@ static inline const char *take_plain_cell(const char *at, const char *end, char 
     return is_quoted == (stop < end && *stop == '"') ? stop + is_quoted : NULL;
 }
 
-static inline bool split_pair(struct text pair, char separator, struct text cells[2])
+bool csv_take_whole_cell(struct text *cell, char separator)
 {
-    const char *end = text_end(pair), *middle = take_plain_cell(pair.bytes, end, separator, &cells[0]);
-    return middle && middle < end && *middle == separator &&
-           take_plain_cell(middle + 1, end, separator, &cells[1]) == end;
+    const char *end = text_end(*cell);
+    return take_plain_cell(cell->bytes, end, separator, cell) == end;
+}
+
+static inline bool split_pair(struct text pair, char separator, struct text *first, struct text *rest)
+{
+    const char *end = text_end(pair), *middle = take_plain_cell(pair.bytes, end, separator, first);
+    if (!middle || middle >= end || *middle != separator)
+        return false;
+    *rest = text_between(middle + 1, end);
+    return true;
 }
 
 /* False for a cell that unquote copied out of its line. */
@@ -275,9 +283,18 @@ static bool lies_in(struct text cell, struct text line)
     return cell.length && (uintptr_t)cell.bytes - (uintptr_t)line.bytes < line.length;
 }
 
+void row_frame_set(struct row_frame *frame, char separator, struct text line, struct text pair)
+{
+    frame->separator = separator;
+    frame->head_length = (size_t)(pair.bytes - line.bytes);
+    frame->tail_length = (size_t)(text_end(line) - text_end(pair));
+    frame->text.length = 0;
+    buffer_append(&frame->text, line.bytes, line.length);
+}
+
 void row_frame_learn(struct row_frame *frame, const struct csv *csv, struct text line, size_t column)
 {
-    struct text first = csv_cell(csv, column), second = csv_cell(csv, column + 1), cells[2];
+    struct text first = csv_cell(csv, column), second = csv_cell(csv, column + 1);
     frame->separator = 0;
     if (!lies_in(first, line) || !lies_in(second, line))
         return;
@@ -286,22 +303,16 @@ void row_frame_learn(struct row_frame *frame, const struct csv *csv, struct text
         start--;
     while (end < text_end(line) && *end != csv->separator)
         end++;
-    if (!split_pair(text_between(start, end), csv->separator, cells))
-        return;
-    frame->separator = csv->separator;
-    frame->head_length = (size_t)(start - line.bytes);
-    frame->text.length = 0;
-    buffer_append(&frame->text, line.bytes, frame->head_length);
-    buffer_append(&frame->text, end, (size_t)(text_end(line) - end));
+    struct text pair = text_between(start, end);
+    if (split_pair(pair, csv->separator, &first, &second) && csv_take_whole_cell(&second, csv->separator))
+        row_frame_set(frame, csv->separator, line, pair);
 }
 
-bool row_frame_fits(const struct row_frame *frame, struct text line, struct text cells[2])
+bool row_frame_fits(const struct row_frame *frame, struct text line, struct text *first, struct text *rest)
 {
-    if (!frame->separator || line.length <= frame->text.length)
-        return false;
-    struct text around = buffer_text(&frame->text), rest = text_skip(line, frame->head_length);
-    size_t pair_length = line.length - around.length;
-    return text_equals(text_head(line, frame->head_length), text_head(around, frame->head_length)) &&
-           text_equals(text_skip(rest, pair_length), text_skip(around, frame->head_length)) &&
-           split_pair(text_head(rest, pair_length), frame->separator, cells);
+    size_t head = frame->head_length, tail = frame->tail_length;
+    const char *learnt = frame->text.bytes;
+    return frame->separator && line.length > head + tail && memcmp(line.bytes, learnt, head) == 0 &&
+           memcmp(text_end(line) - tail, learnt + frame->text.length - tail, tail) == 0 &&
+           split_pair(text_between(line.bytes + head, text_end(line) - tail), frame->separator, first, rest);
 }

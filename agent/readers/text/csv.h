@@ -118,14 +118,20 @@ static inline enum number_status csv_number(const struct csv *csv, struct input 
  * one dispatch's counters do, comparing them with a frame is much quicker than taking them apart.
  * `{.text.budget = budget}` fits no row. */
 struct row_frame {
-    char separator; /* 0 to fit no row */
-    struct buffer text;
-    size_t head_length; /* how much of the text precedes the cells */
+    char separator;                  /* 0 to fit no row */
+    struct buffer text;              /* the learnt row */
+    size_t head_length, tail_length; /* how much of it precedes and follows the cells */
 };
+
+/* Sets the frame around `pair`, which is two cells of the line as they are written. */
+void row_frame_set(struct row_frame *frame, char separator, struct text line, struct text pair);
 
 /* Sets the frame from `line`, the latest row, around `column` and the next. */
 void row_frame_learn(struct row_frame *frame, const struct csv *csv, struct text line, size_t column);
 
-/* Whether the line equals the learnt row but for two cells, which go to `cells`. Here and above, the line needs
- * LINE_PADDING. */
-bool row_frame_fits(const struct row_frame *frame, struct text line, struct text cells[2]);
+/* Whether the line equals the learnt row but for the cell `first`, and for `rest`, which should be the second cell as
+ * it is written. Here, above and below, the line needs LINE_PADDING. */
+bool row_frame_fits(const struct row_frame *frame, struct text line, struct text *first, struct text *rest);
+
+/* Strips the quotes and spaces of a part of a line. False unless it is one cell without other quotes. */
+bool csv_take_whole_cell(struct text *cell, char separator);

@@ -103,10 +103,10 @@ static uint32_t take_billionths(struct text text, size_t *at)
     return value + (further.length && further.bytes[0] >= '5');
 }
 
-/* The fast path: no sign, exponent or overflow. rocprofv3 writes 0 as 0.00000000e+00. */
+/* The fast path: no sign, exponent or overflow. */
 static bool parse_plain(struct text text, struct number *number)
 {
-    if (text_equals(text, TEXT("0.00000000e+00"))) {
+    if (text_equals(text, TEXT(ROCPROF_ZERO))) {
         *number = (struct number){0};
         return true;
     }

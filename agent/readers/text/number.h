@@ -3,6 +3,8 @@
 
 #include "proto/records.h"
 
+#define ROCPROF_ZERO "0.00000000e+00" /* as rocprofv3 writes it */
+
 struct number {
     uint64_t whole;
     uint32_t billionths; /* further digits are rounded */

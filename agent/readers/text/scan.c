@@ -66,11 +66,26 @@ INLINE bool find_bounds_in_steps(struct scan *scan, struct text line, int step, 
 }
 
 /* A narrow row is mostly names and times, so its blocks have few separators. */
+enum { NARROW_CELLS_MAX = 32, NARROW_STEP = 5, WIDE_STEP = 16 };
+
 INLINE bool find_bounds(struct scan *scan, struct text line, struct bit_functions functions)
 {
-    enum { NARROW_CELLS_MAX = 32 };
-    return scan->read_count <= NARROW_CELLS_MAX ? find_bounds_in_steps(scan, line, 5, functions)
-                                                : find_bounds_in_steps(scan, line, 16, functions);
+    return scan->read_count <= NARROW_CELLS_MAX ? find_bounds_in_steps(scan, line, NARROW_STEP, functions)
+                                                : find_bounds_in_steps(scan, line, WIDE_STEP, functions);
+}
+
+INLINE size_t scan_list(const struct scan *scan, const struct text *lines, size_t count, struct scanned_list *list,
+                        struct bit_functions functions, uint64_t (*stamp_of)(struct text cell))
+{
+    struct scan one = *scan;
+    size_t done = 0;
+    for (one.bounds = list->bounds; done < count; done++, one.bounds += one.cell_count + 1)
+        if (!find_bounds_in_steps(&one, lines[done], NARROW_STEP, functions) || one.has_inner_quotes)
+            break;
+    for (size_t stamp = 0; stamp < SCAN_STAMP_COUNT; stamp++)
+        for (size_t i = 0, column = scan->stamp_cells[stamp]; i < done; i++)
+            list->stamps[stamp][i] = stamp_of(scan_list_cell(&one, list, lines, i, column));
+    return done;
 }
 
 void scan_learn_zeros(struct scan *scan, struct text cell)
@@ -115,6 +130,12 @@ bool scan_portably(struct scan *scan, struct text line)
     for (size_t i = 0; i < SCAN_STAMP_COUNT; i++)
         scan->stamps[i] = read_stamp(scan_cell(scan, line, scan->stamp_cells[i]));
     return true;
+}
+
+size_t scan_list_portably(const struct scan *scan, const struct text *lines, size_t count, struct scanned_list *list)
+{
+    return scan_list(scan, lines, count, list, (struct bit_functions){match_portably, between_quotes, lowest_bit},
+                     read_stamp);
 }
 
 #ifdef __x86_64__
@@ -201,6 +222,14 @@ AVX2 static bool scan_with_avx2(struct scan *scan, struct text line)
         scan->stamps[i] = read_stamp_with_avx2(scan_cell(scan, line, scan->stamp_cells[i]));
     return true;
 }
+
+AVX2 static size_t scan_list_with_avx2(const struct scan *scan, const struct text *lines, size_t count,
+                                       struct scanned_list *list)
+{
+    return scan_list(scan, lines, count, list,
+                     (struct bit_functions){match_with_avx2, between_quotes_with_avx2, lowest_bit_with_avx2},
+                     read_stamp_with_avx2);
+}
 #endif
 
 scan_function *scan_choose(void)
@@ -210,4 +239,13 @@ scan_function *scan_choose(void)
         return scan_with_avx2;
 #endif
     return scan_portably;
+}
+
+scan_list_function *scan_list_choose(void)
+{
+#ifdef __x86_64__
+    if (has_avx2())
+        return scan_list_with_avx2;
+#endif
+    return scan_list_portably;
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "agent/readers/text/digits.h"
+#include "agent/readers/text/number.h"
 
 #define SCAN_NOT_PLAIN UINT64_MAX
 
@@ -42,21 +43,59 @@ scan_function scan_portably;
 /* The fastest scanner for this processor. */
 scan_function *scan_choose(void);
 
+enum { SCAN_LINES_MAX = 128, SCAN_LIST_CELLS_MAX = 32 };
+
+/* What a scan gives for each of several narrow lines. */
+struct scanned_list {
+    uint32_t bounds[SCAN_LINES_MAX * (SCAN_LIST_CELLS_MAX + 1) + SCAN_SLACK]; /* `cell_count` + 1 for each line */
+    uint64_t stamps[SCAN_STAMP_COUNT][SCAN_LINES_MAX];
+};
+
+/* Scans up to SCAN_LINES_MAX lines of up to SCAN_LIST_CELLS_MAX cells, without `values`. Each step is done for all of
+ * them in turn, so that the lines' work overlaps. It stops before one that scan_function refuses or that has inner
+ * quotes, and returns how many it has done. */
+typedef size_t scan_list_function(const struct scan *scan, const struct text *lines, size_t count,
+                                  struct scanned_list *list);
+
+scan_list_function scan_list_portably;
+scan_list_function *scan_list_choose(void);
+
+static inline struct text cell_between(const uint32_t *bounds, struct text line)
+{
+    uint32_t start = bounds[0] + 1;
+    return (struct text){line.bytes + start, bounds[1] - start};
+}
+
 static inline struct text scan_cell(const struct scan *scan, struct text line, size_t column)
 {
-    uint32_t start = scan->bounds[column] + 1;
-    return (struct text){line.bytes + start, scan->bounds[column + 1] - start};
+    return cell_between(scan->bounds + column, line);
+}
+
+static inline struct text scan_list_cell(const struct scan *scan, const struct scanned_list *list,
+                                         const struct text *lines, size_t index, size_t column)
+{
+    return cell_between(list->bounds + index * (scan->cell_count + 1) + column, lines[index]);
 }
 
 /* What `values` would have for the cell, which needs LINE_PADDING readable bytes before it. */
 static inline uint64_t scan_short_number(const struct scan *scan, struct text cell)
 {
     size_t zeros = scan->zeros_length;
-    if (zeros && cell.length > zeros &&
-        (load_word(cell.bytes + cell.length - WORD_SIZE) & last_bytes(zeros)) == scan->zeros)
-        cell.length -= zeros;
-    if (cell.length - 1 >= WORD_SIZE)
-        return SCAN_NOT_PLAIN;
-    uint64_t digits = digits_before(cell.bytes + cell.length, cell.length);
-    return are_digits(digits) ? join_digits(digits) : SCAN_NOT_PLAIN;
+    if (zeros) {
+        bool has_zeros = (load_word(cell.bytes + cell.length - WORD_SIZE) & last_bytes(zeros)) == scan->zeros;
+        cell.length -= zeros * (has_zeros & (cell.length > zeros));
+    }
+    uint64_t digits = digits_before(cell.bytes + cell.length, (cell.length - 1) % WORD_SIZE + 1);
+    return join_digits(digits) | -(uint64_t)((cell.length - 1 >= WORD_SIZE) | !are_digits(digits));
+}
+
+/* Likewise, and 0 for ROCPROF_ZERO. Zeros come at random, so neither function branches on the cell. */
+static inline uint64_t scan_short_count(const struct scan *scan, struct text cell)
+{
+    const struct text zero = TEXT(ROCPROF_ZERO);
+    const char *end = cell.bytes + cell.length;
+    uint64_t differences = (load_word(end - zero.length) ^ load_word(zero.bytes)) |
+                           (load_word(end - WORD_SIZE) ^ load_word(zero.bytes + zero.length - WORD_SIZE)) |
+                           (cell.length ^ zero.length);
+    return scan_short_number(scan, cell) & -(uint64_t)(differences != 0);
 }

@@ -38,8 +38,17 @@ static inline struct text whole_lines(struct text text)
     return text_head(text, last ? (size_t)(last + 1 - text.bytes) : 0);
 }
 
-/* Takes the first line off `rest`; false if nothing is left. The line has no line end, and no byte-order mark, which
- * `cat` leaves in the middle of a file. */
+/* Drops carriage returns, and a byte-order mark, which `cat` leaves in the middle of a file. */
+static inline struct text line_strip(struct text line)
+{
+    while (line.length && line.bytes[line.length - 1] == '\r')
+        line.length--;
+    if (text_starts_with(line, BYTE_ORDER_MARK))
+        line = (struct text){line.bytes + strlen(BYTE_ORDER_MARK), line.length - strlen(BYTE_ORDER_MARK)};
+    return line;
+}
+
+/* Takes the first line off `rest`; false if nothing is left. The line is stripped, and has no line feed. */
 static inline bool line_next(struct text *rest, struct text *line)
 {
     if (!rest->length)
@@ -47,10 +56,7 @@ static inline bool line_next(struct text *rest, struct text *line)
     const char *end = memchr(rest->bytes, '\n', rest->length);
     *line = end ? text_head(*rest, (size_t)(end - rest->bytes)) : *rest;
     *rest = text_skip(*rest, line->length + 1);
-    while (line->length && line->bytes[line->length - 1] == '\r')
-        line->length--;
-    if (text_starts_with(*line, BYTE_ORDER_MARK))
-        *line = (struct text){line->bytes + strlen(BYTE_ORDER_MARK), line->length - strlen(BYTE_ORDER_MARK)};
+    *line = line_strip(*line);
     return true;
 }
 
