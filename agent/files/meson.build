@@ -12,6 +12,7 @@ agent_sources += files(
   'notices.c',
   'overlap.c',
   'parser.c',
+  'parser_cut_lines.c',
   'queue.c',
   'rotated_copies.c',
   'scheduler.c',
