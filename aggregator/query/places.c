@@ -50,9 +50,22 @@ static struct life *find_free(const life_list *places, const struct life *life)
     return NULL;
 }
 
+/* Whether all workers are ranks that still live, as in most jobs. Each then has a place of its own. */
+static bool are_lasting_ranks(const struct node *node, const enum thread_part *parts)
+{
+    for (size_t number = 0; number < node->threads.count; number++) {
+        const struct thread_entry *thread = &node->threads.items[number];
+        if (parts[number] && (parts[number] == PART_STARTER || thread->lineage.died_ns || !thread->has_rank))
+            return false;
+    }
+    return true;
+}
+
 struct places places_assign(const struct node *node, const enum thread_part *parts, uint32_t *first)
 {
     struct places found = {0};
+    if (are_lasting_ranks(node, parts))
+        return found;
     life_list lives = list_lives(node, parts), places = {0};
     const struct life *longest = NULL;
     int64_t earliest_end_ns = FOREVER_NS; /* no later than any place's */

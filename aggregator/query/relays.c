@@ -72,6 +72,14 @@ static bool only_starts(const struct thread_entry *thread, const struct offsprin
             thread_lifetime(thread) < STARTER_BUSY_MAX * thread_life_ns(thread));
 }
 
+static bool may_have_starter(const struct node *node, const enum thread_part *parts)
+{
+    array_each (thread, &node->threads)
+        if (parts[thread - node->threads.items] && may_be_starter(thread))
+            return true;
+    return false;
+}
+
 static void find_starters(const struct node *node, const struct thread_entry *first, enum thread_part *parts)
 {
     life_list lives = {0};
@@ -138,7 +146,8 @@ static void find_pauses(const struct node *node, int64_t from_ns, int64_t to_ns,
 
 void relays_find(const struct node *node, bool job_has_ranks, int64_t from_ns, int64_t to_ns, enum thread_part *parts)
 {
-    find_starters(node, job_has_ranks ? NULL : first_worker(node, parts), parts);
+    if (may_have_starter(node, parts))
+        find_starters(node, job_has_ranks ? NULL : first_worker(node, parts), parts);
     if (!job_has_ranks)
         find_pauses(node, from_ns, to_ns, parts);
 }

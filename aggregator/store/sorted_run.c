@@ -348,42 +348,85 @@ __attribute__((always_inline)) static inline void add_counts(uint32_t *restrict 
             counts[lane] += (uint32_t)column_at(values, at++);
 }
 
-/* Counts of samples are narrow and share a scale, so they are added as they are and scaled once. */
+/* Adds a row's values as they lie, without regard to its mask. It reads up to 30 bytes past the last, as the end of a
+ * sorted run allows, and so leaves nonsense in the sums after that. */
+__attribute__((always_inline)) static inline void add_unexpanded(uint32_t *restrict sums,
+                                                                 const struct packed_row *packed)
+{
+    enum { STRIDE = 16 };
+    for (size_t first = 0; first < packed->count; first += STRIDE) {
+        struct column values = column_from(packed->low, first);
+        uint32_t *restrict some = sums + first;
+        if (values.width == 1)
+            for (size_t at = 0; at < STRIDE; at++)
+                some[at] += values.bytes[at];
+        else
+            for (size_t at = 0; at < STRIDE; at++)
+                some[at] += (uint32_t)column_at((struct column){values.bytes, 2}, at);
+    }
+}
+
+/* Counts of samples are narrow and share a scale, so they are added as they are and scaled once. Most slices have the
+ * same threads in a row, and those are spread over the lanes once too. */
 VECTORISED static void unpack_threads(const struct merge *merge, struct row *row)
 {
-    uint32_t counts[LANE_COUNT] = {0};
-    uint64_t scale = 0, mask = 0;
+    uint32_t counts[LANE_COUNT] = {0}, alike[LANE_COUNT + LANE_GROUP] = {0};
+    const struct packed_row *first = NULL;
+    uint64_t mask = 0;
     array_each (cursor, &merge->cursors) {
         const struct packed_row *packed = &cursor->row;
         if (packed->key != merge->key)
             continue;
-        if (packed->low.width > 2 || packed->scale > UINT32_MAX || (scale && packed->scale != scale)) {
+        if (packed->low.width > 2 || packed->scale > UINT32_MAX || (first && packed->scale != first->scale)) {
             row_add_packed(row, packed);
             continue;
         }
-        scale = packed->scale;
+        first = first ? first : packed;
         mask |= packed->mask;
-        add_counts(counts, packed);
+        if (packed->mask == first->mask)
+            add_unexpanded(alike, packed);
+        else
+            add_counts(counts, packed);
     }
-    row_add_counts(row, counts, mask, (uint32_t)scale);
+    if (!first)
+        return;
+    for (size_t at = 0; at < LANE_COUNT; at++)
+        alike[at] = htole32(alike[at]);
+    add_counts(counts, &(struct packed_row){
+                           .mask = first->mask, .count = first->count, .low = {(const uint8_t *)alike, sizeof *alike}});
+    row_add_counts(row, counts, mask, (uint32_t)first->scale);
 }
 
-void merge_unpack(const struct merge *merge, struct row *row)
+/* Adds a row of a few lanes to one that has the scale 1 and adds up. False, with nothing added, if that is not easy. */
+static inline bool add_few_lanes(struct row *row, const struct packed_row *packed)
 {
+    enum { FEW = 4, SMALL_BITS = 60 };
+    uint64_t values[FEW], bits = 0;
+    if (packed->count > FEW || packed->high.width || row->is_wide || row->bound >> SMALL_BITS)
+        return false;
+    for (size_t at = 0; at < packed->count; at++)
+        bits |= values[at] = column_at(packed->low, at);
+    if (__builtin_mul_overflow(bits, packed->scale, &bits) || bits >> SMALL_BITS)
+        return false;
+    uint64_t mask = packed->mask;
+    for (size_t at = 0; at < packed->count; at++, mask &= mask - 1)
+        row->low[__builtin_ctzll(mask)] += values[at] * packed->scale;
+    row->bound += bits;
+    row->mask |= packed->mask;
+    return true;
+}
+
+VECTORISED void merge_unpack(const struct merge *merge, struct row *row)
+{
+    const struct row_kind_rules *rules = key_rules(merge->key);
     row_begin(row, merge->key, 1);
-    if (key_rules(merge->key)->by_thread && merge->cursors.count <= UINT16_MAX) {
+    if (rules->by_thread && merge->cursors.count <= UINT16_MAX) {
         unpack_threads(merge, row);
         return;
     }
-    array_each (cursor, &merge->cursors) {
-        const struct packed_row *packed = &cursor->row;
-        if (packed->key != merge->key)
-            continue;
-        if (packed->count == 1 && packed->scale == 1 && !packed->high.width)
-            row_add(row, (size_t)__builtin_ctzll(packed->mask), column_at(packed->low, 0));
-        else
-            row_add_packed(row, packed);
-    }
+    array_each (cursor, &merge->cursors)
+        if (cursor->row.key == merge->key && (rules->merges_by_max || !add_few_lanes(row, &cursor->row)))
+            row_add_packed(row, &cursor->row);
 }
 
 void merge_free(struct merge *merge)
