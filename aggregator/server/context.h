@@ -19,6 +19,7 @@ struct server_context {
     struct listener *listener;
     struct socket *socket;
     int64_t backlog_ns; /* when an agent last had more to send than the aggregator could accept */
+    int64_t queued_ns;  /* when an agent last had to queue for credit behind another */
 
     /* Only saver.c writes these. */
     int64_t saved_ns;          /* when the model was copied for the last checkpoint that succeeded */

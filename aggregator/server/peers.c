@@ -203,8 +203,10 @@ int peer_handle_want(struct peer *peer, const msgpack_object *message, struct er
     size_t size = (size_t)check_int(&checker, message, "size", 1, FRAME_SIZE_MAX, REQUIRED);
     if (checker.status)
         return checker.status;
-    if (size > FRAME_SIZE_MAX / 2 || !TAILQ_EMPTY(&peers->credit.queue))
+    if (size > FRAME_SIZE_MAX / 2)
         peers->context->backlog_ns = peers->context->now_ns;
+    if (!TAILQ_EMPTY(&peers->credit.queue))
+        peers->context->queued_ns = peers->context->now_ns;
     credit_want(&peers->credit, &peer->account, size);
     return 0;
 }

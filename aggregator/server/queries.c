@@ -11,6 +11,7 @@
 #define FRESH_NS (100 * MILLISECOND_NS)
 #define STALL_LIMIT_NS (2 * SECOND_NS)
 #define BACKLOG_MEMORY_NS SECOND_NS
+#define QUEUE_MEMORY_NS (100 * MILLISECOND_NS)
 
 static const struct rest usual_rest = {.factor = 1}, backlog_rest = {.factor = 24, .most_ns = 5 * SECOND_NS};
 
@@ -108,12 +109,21 @@ static int make_snapshot(struct queries *queries, struct text packed, struct err
     return 0;
 }
 
-/* A snapshot makes a backlog of its own, so the long rest ends once that has been worked off. */
-static bool is_resting(const struct server_context *context, struct throttle last)
+/* Among many agents, any pause makes some queue for credit. A lone viewer waits only while they still do. */
+static bool has_backlog(const struct queries *queries)
 {
-    bool has_backlog = context->backlog_ns > context->now_ns - last.cost_ns - BACKLOG_MEMORY_NS;
-    return context->now_ns < throttle_due_ns(last, usual_rest) ||
-           (has_backlog && context->now_ns < throttle_due_ns(last, backlog_rest));
+    const struct server_context *context = queries->context;
+    int64_t recent_ns = context->now_ns - queries->throttle.cost_ns - BACKLOG_MEMORY_NS;
+    return context->backlog_ns > recent_ns ||
+           context->queued_ns > (queries->viewers.count > 1 ? recent_ns : context->now_ns - QUEUE_MEMORY_NS);
+}
+
+/* A snapshot makes a backlog of its own, so the long rest ends once that has been worked off. */
+static bool is_resting(const struct queries *queries)
+{
+    int64_t now_ns = queries->context->now_ns;
+    return now_ns < throttle_due_ns(queries->throttle, usual_rest) ||
+           (has_backlog(queries) && now_ns < throttle_due_ns(queries->throttle, backlog_rest));
 }
 
 static void try_answer(struct queries *queries, struct viewer *viewer)
@@ -122,7 +132,7 @@ static void try_answer(struct queries *queries, struct viewer *viewer)
     struct error error;
     bool is_cached = text_equals(buffer_text(&queries->query), buffer_text(&viewer->query)) &&
                      (queries->made_ns >= viewer->asked_ns || queries->revision == model_revision(context->model));
-    if (queries->unsent_size > context->budget.limit / 16 || (!is_cached && is_resting(context, queries->throttle)))
+    if (queries->unsent_size > context->budget.limit / 16 || (!is_cached && is_resting(queries)))
         return;
     if (is_cached || make_snapshot(queries, buffer_text(&viewer->query), &error) == 0) {
         peer_share(viewer->peer, &queries->snapshot);
