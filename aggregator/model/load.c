@@ -21,10 +21,11 @@ struct loader {
     struct node *node;
     bool lacks_progress; /* the node is of the first release, which kept that for each thread */
     struct stream_entry *stream;
-    struct series *series;  /* whose sorted runs come next */
-    ARRAY(uint16_t) depths; /* of the job's frames */
+    struct series *series;        /* whose sorted runs come next */
+    ARRAY(uint16_t) depths;       /* of the job's frames */
+    ARRAY(uint64_t) thread_masks; /* by block, the lanes of the threads that the node has */
     size_t sorted_runs_to_come;
-    bool older_to_come, has_unknown_rows;
+    bool older_to_come, has_unknown_rows, has_unknown_threads;
     uint64_t entries_to_skip, skipped;
 };
 
@@ -275,6 +276,12 @@ static void load_series(struct loader *loader, const msgpack_object *item, struc
 
 static void load_slices(struct loader *loader, const msgpack_object *item)
 {
+    const struct node *node = loader->node;
+    loader->thread_masks.count = 0;
+    array_extend(loader->budget, &loader->thread_masks, howmany(node->threads.count, LANE_COUNT));
+    for (size_t number = 0; number < node->threads.count; number++)
+        if (node->threads.items[number].name)
+            loader->thread_masks.items[number / LANE_COUNT] |= UINT64_C(1) << number % LANE_COUNT;
     load_series(loader, item, &loader->node->rows);
 }
 
@@ -365,6 +372,9 @@ static bool accept_row(void *context, const struct packed_row *row)
         return false;
     if (on_gpu && key_device(row->key) >= loader->node->devices.count)
         return false;
+    uint32_t block = key_block(row->key);
+    loader->has_unknown_threads |=
+        rules->by_thread && (block >= loader->thread_masks.count || row->mask & ~loader->thread_masks.items[block]);
     return !rules->is_counter || accept_counter_row(catalog, row, rules);
 }
 
@@ -374,31 +384,26 @@ static void merge_unknown_threads(struct loader *loader, struct sorted_run **sor
 {
     struct node *node = loader->node;
     struct renumbering renumbering = {0};
-    bool has_unknown = false;
     for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);) {
         if (!key_rules(cursor.row.key)->by_thread)
             continue;
         uint32_t first = key_block(cursor.row.key) * LANE_COUNT;
         array_extend(loader->budget, &renumbering.numbers, first + LANE_COUNT);
-        each_lane (lane, cursor.row.mask) {
-            bool is_known = thread_exists(node, first + lane);
-            renumbering.numbers.items[first + lane] = is_known ? first + (uint32_t)lane : POOLED;
-            has_unknown |= !is_known;
-        }
+        each_lane (lane, cursor.row.mask)
+            renumbering.numbers.items[first + lane] =
+                thread_exists(node, first + lane) ? first + (uint32_t)lane : POOLED;
     }
-    if (has_unknown) {
-        renumbering.other = node_find_other_thread(node);
-        expect(loader, renumbering.other != MAP_ABSENT, "sorted run");
-        if (renumbering.other != MAP_ABSENT)
-            renumber_threads(loader->budget, sorted_run, &renumbering);
-        if (loader->model)
-            ledger_add(
-                &loader->model->ledger,
-                (struct loss){
-                    LOSS_FOLDED, UNIT_ITEM,
-                    TEXT("an earlier release pooled threads in part; some of their time may show under later threads"),
-                    1, text_of(loader->job->name)});
-    }
+    renumbering.other = node_find_other_thread(node);
+    expect(loader, renumbering.other != MAP_ABSENT, "sorted run");
+    if (renumbering.other != MAP_ABSENT)
+        renumber_threads(loader->budget, sorted_run, &renumbering);
+    if (loader->model)
+        ledger_add(
+            &loader->model->ledger,
+            (struct loss){
+                LOSS_FOLDED, UNIT_ITEM,
+                TEXT("an earlier release pooled threads in part; some of their time may show under later threads"), 1,
+                text_of(loader->job->name)});
     array_free(loader->budget, &renumbering.numbers);
 }
 
@@ -423,7 +428,9 @@ static void load_sorted_run(struct loader *loader, struct text bytes)
     struct sorted_run *sorted_run = sorted_run_load(loader->budget, bytes, accept_row, loader);
     expect(loader, sorted_run != NULL, "sorted run");
     drop_unknown_rows(loader, &sorted_run);
-    merge_unknown_threads(loader, &sorted_run);
+    if (sorted_run && loader->has_unknown_threads)
+        merge_unknown_threads(loader, &sorted_run);
+    loader->has_unknown_threads = false;
     if (loader->older_to_come)
         series->older = sorted_run;
     else
@@ -568,6 +575,7 @@ static int load_entries(struct loader *loader)
     }
     unpacker_free(&unpacker);
     array_free(loader->budget, &loader->depths);
+    array_free(loader->budget, &loader->thread_masks);
     if (more < 0)
         return more;
     check_loops(loader);
