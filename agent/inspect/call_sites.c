@@ -8,7 +8,7 @@
 #define CALLS_SIZE_MAX (512 * KIB) /* past it, new calls get no line until the known ones can be forgotten */
 
 /* Starting the helper costs as much as thousands of samples, so new calls gather until they have this much CPU time, or
- * have waited. The wait doubles each time, since the calls that a job shows late are rare ones. */
+ * have waited. The wait grows fourfold each time, since the calls that a job shows late are rare ones. */
 #define GATHERED_WEIGHT_NS (SECOND_NS / 2)
 #define GATHERING_MIN_NS (4 * SECOND_NS)
 #define GATHERING_MAX_NS (300 * SECOND_NS)
@@ -93,7 +93,7 @@ static struct known_call *learn_call(struct call_sites *calls, const struct call
     module_hold(module);
     if (calls->queued_count++ == 0) {
         calls->queued_weight = 0;
-        calls->gathering_ns = MIN(MAX(2 * calls->gathering_ns, GATHERING_MIN_NS), GATHERING_MAX_NS);
+        calls->gathering_ns = MIN(MAX(4 * calls->gathering_ns, GATHERING_MIN_NS), GATHERING_MAX_NS);
         calls->due_ns = clock_monotonic_ns() + calls->gathering_ns;
     }
     return known;

@@ -11,7 +11,7 @@ enum { QUESTIONS_MAX = 32 }; /* for one run */
 struct question {
     struct code_range function;
     bool is_call;
-    uint64_t call; /* an offset in the file */
+    uint64_t call; /* the offset of its last byte in the file */
 };
 
 struct helper_process {

@@ -4,6 +4,7 @@
 #include "proto/records.h"
 
 enum { JUMPS_MAX = 32, JUMP_DEPTH_MAX = 3, STUB_SIZE = 8, WIDE_STUB_SIZE = 16 };
+enum { CALL_SIZE_MIN = 4, CALL_SIZE_MAX = 6 };
 
 struct search {
     struct packer *packer;
@@ -124,16 +125,31 @@ static void pack_jumps(struct search *search, const struct symbol_query *functio
     free_body(&body);
 }
 
-void calls_pack(struct packer *packer, struct binary *binary, Dwarf *dwarf, uint64_t function, uint64_t size,
-                uint64_t call)
+/* Decoding its whole function would take milliseconds. A call that shows its callee has one of few sizes, and of any
+ * other only the address matters. */
+static struct code decode_call(struct binary *binary, uint64_t last_byte)
+{
+    struct code code;
+    for (uint64_t size = CALL_SIZE_MIN; size <= CALL_SIZE_MAX; size++) {
+        if (!binary_decode(binary, last_byte + 1 - size, size, &code))
+            continue;
+        const struct instruction *call = code.instructions.items;
+        if (call->size == size && call->flow == FLOW_CALL && target_of(call))
+            return code;
+        array_free(NULL, &code.instructions);
+    }
+    code = (struct code){0};
+    *array_push(NULL, &code.instructions) = (struct instruction){.address = last_byte, .size = 1};
+    return code;
+}
+
+void calls_pack(struct packer *packer, struct binary *binary, Dwarf *dwarf, uint64_t call)
 {
     struct search search = {packer, binary, dwarf};
-    struct body body = {0};
-    if (!binary_decode(binary, function, size, &body.code))
-        return;
+    struct body body = {.code = decode_call(binary, call)};
     read_origins(&search, &body);
     pack_array(packer, "calls");
-    pack_call(&search, &body, code_find(&body.code, call), 0);
+    pack_call(&search, &body, 0, 0);
     pack_end(packer);
     free_body(&body);
 }

@@ -193,7 +193,7 @@ static bool answer_with_lines(struct packer *packer, struct binary *binary, Dwar
     if (request->is_call) {
         begin_answer(packer, index);
         if (request->is_valid)
-            calls_pack(packer, binary, dwarf, request->address, request->size, request->call);
+            calls_pack(packer, binary, dwarf, request->call);
         return send_answer(packer);
     }
     if (!request->is_analysed || !dwarf || !origins_read(dwarf, &request->analysis.code, &origins))

@@ -59,7 +59,7 @@ static uint32_t add_scope(struct reader *reader, Dwarf_Die *entry, uint32_t pare
     const struct code *code = reader->code;
     Dwarf_Addr base, from, to;
     for (ptrdiff_t next = 0; (next = dwarf_ranges(entry, next, &base, &from, &to)) > 0;)
-        for (size_t at = code_find(code, from);
+        for (size_t at = code_find(code, MAX(from, code->instructions.items->address));
              at < code->instructions.count && code->instructions.items[at].address < to; at++)
             origins->of[at].scope = scope;
     return scope;
