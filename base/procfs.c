@@ -88,17 +88,54 @@ bool procfs_thread_exists(uint32_t pid, uint32_t tid)
 }
 
 /* Reads the start of a procfs file in one call. Sets errno on failure. */
+static bool read_start(int descriptor, char content[SHORT_FILE_SIZE])
+{
+    ssize_t length = pread(descriptor, content, SHORT_FILE_SIZE - 1, 0);
+    errno = length ? errno : ENODATA;
+    content[MAX(length, 0)] = '\0';
+    return length > 0;
+}
+
 static bool read_short(uint32_t pid, uint32_t tid, const char *file, char content[SHORT_FILE_SIZE])
 {
     int descriptor = open_file(pid, tid, file);
     if (descriptor < 0)
         return false;
-    ssize_t length = read(descriptor, content, SHORT_FILE_SIZE - 1);
-    int failure = length < 0 ? errno : ENODATA;
+    bool is_read = read_start(descriptor, content);
+    int failure = errno;
     close(descriptor);
     errno = failure;
-    content[MAX(length, 0)] = '\0';
-    return length > 0;
+    return is_read;
+}
+
+/* Opening a file costs three times as much as reading it. */
+static struct kept_file {
+    uint32_t pid, tid;
+    const char *name; /* NULL if the slot is free */
+    int descriptor;
+} kept_files[PROCFS_KEPT_COUNT];
+static bool keeps_files;
+
+void procfs_keep_files(void)
+{
+    keeps_files = true;
+}
+
+/* As read_short, for a file that is polled. Reading one of a thread that has gone fails, whoever has its id by now. */
+static bool read_polled(uint32_t pid, uint32_t tid, const char *file, char content[SHORT_FILE_SIZE])
+{
+    if (!keeps_files)
+        return read_short(pid, tid, file, content);
+    struct kept_file *kept = &kept_files[text_hash(text_of(file), tid ? tid : pid) % PROCFS_KEPT_COUNT];
+    if (kept->name == file && kept->pid == pid && kept->tid == tid && read_start(kept->descriptor, content))
+        return true;
+    int descriptor = open_file(pid, tid, file);
+    if (descriptor < 0)
+        return false;
+    if (kept->name)
+        close(kept->descriptor);
+    *kept = (struct kept_file){pid, tid, file, descriptor};
+    return read_start(descriptor, content);
 }
 
 static void parse_numbers(char *text, uint64_t *numbers, size_t count)
@@ -182,7 +219,7 @@ bool procfs_read_schedule(uint32_t pid, uint32_t tid, struct task_schedule *sche
 {
     char content[SHORT_FILE_SIZE];
     uint64_t fields[3];
-    if (!read_short(pid, tid, "schedstat", content))
+    if (!read_polled(pid, tid, "schedstat", content))
         return false;
     parse_numbers(content, fields, COUNT_OF(fields));
     *schedule = (struct task_schedule){fields[0], fields[1], fields[2]};
@@ -199,7 +236,7 @@ static uint64_t parse_labelled(const char *content, const char *label)
 bool procfs_read_switches(uint32_t pid, uint32_t tid, struct task_switches *switches)
 {
     char content[SHORT_FILE_SIZE];
-    if (!read_short(pid, tid, "sched", content))
+    if (!read_polled(pid, tid, "sched", content))
         return false;
     *switches = (struct task_switches){parse_labelled(content, "\nse.nr_migrations"),
                                        parse_labelled(content, "\nnr_voluntary_switches")};
@@ -216,9 +253,20 @@ static struct task_transfers parse_transfers(const char *content)
 bool procfs_read_transfers(uint32_t pid, uint32_t tid, struct task_transfers *transfers)
 {
     char content[SHORT_FILE_SIZE];
-    if (!read_short(pid, tid, "io", content))
+    if (!read_polled(pid, tid, "io", content))
         return false;
     *transfers = parse_transfers(content);
+    return true;
+}
+
+bool procfs_read_sizes(uint32_t pid, uint64_t sizes[PROCESS_SIZE_COUNT])
+{
+    char content[SHORT_FILE_SIZE];
+    if (!read_polled(pid, 0, "statm", content))
+        return false;
+    parse_numbers(content, sizes, PROCESS_SIZE_COUNT);
+    for (size_t i = 0; i < PROCESS_SIZE_COUNT; i++)
+        sizes[i] *= (uint64_t)sysconf(_SC_PAGESIZE);
     return true;
 }
 
@@ -229,8 +277,8 @@ int procfs_open_transfers(uint32_t pid)
 
 bool procfs_reread_transfers(int descriptor, struct task_transfers *transfers)
 {
-    char content[SHORT_FILE_SIZE] = "";
-    if (descriptor < 0 || pread(descriptor, content, sizeof content - 1, 0) <= 0)
+    char content[SHORT_FILE_SIZE];
+    if (descriptor < 0 || !read_start(descriptor, content))
         return false;
     *transfers = parse_transfers(content);
     return true;
@@ -241,7 +289,7 @@ bool procfs_reread_transfers(int descriptor, struct task_transfers *transfers)
 int procfs_read_syscall(uint32_t pid, uint32_t tid, struct task_syscall *call)
 {
     char content[SHORT_FILE_SIZE], *next;
-    if (!read_short(pid, tid, "syscall", content))
+    if (!read_polled(pid, tid, "syscall", content))
         return -errno;
     if (content[0] == 'r')
         return -EAGAIN;

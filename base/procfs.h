@@ -7,6 +7,10 @@
 
 enum { TASK_NAME_SIZE = 16 };
 
+/* From now on, up to so many of the files that are polled stay open. Only one thread may then read procfs. */
+enum { PROCFS_KEPT_COUNT = 256 };
+void procfs_keep_files(void);
+
 /* Replaces `content` with up to a few MiB of the file. */
 bool procfs_read(uint32_t pid, uint32_t tid, const char *file, struct buffer *content);
 
@@ -73,6 +77,10 @@ bool procfs_read_transfers(uint32_t pid, uint32_t tid, struct task_transfers *tr
 /* Once a process has ended, only a descriptor that was opened before can read them. It is -1 on failure. */
 int procfs_open_transfers(uint32_t pid);
 bool procfs_reread_transfers(int descriptor, struct task_transfers *transfers);
+
+/* The fields of statm, in bytes. */
+enum { PROCESS_MAPPED, PROCESS_RESIDENT, PROCESS_SHARED, PROCESS_DATA = 5, PROCESS_SIZE_COUNT };
+bool procfs_read_sizes(uint32_t pid, uint64_t sizes[PROCESS_SIZE_COUNT]);
 
 /* Where a thread sleeps. The argument is a program's data. */
 struct task_syscall {

@@ -57,15 +57,11 @@ static uint64_t size_after(const struct file *file, const char *label, uint64_t 
 
 static bool read_use(uint32_t id, struct memory_use *use)
 {
-    enum { MAPPED, RESIDENT, SHARED, DATA = 5, FIELD_COUNT };
-    struct file file;
-    read_of_process(&file, id, "statm");
-    uint64_t sizes[FIELD_COUNT];
-    char *next = file.text;
-    for (size_t i = 0; i < FIELD_COUNT; i++)
-        sizes[i] = strtoull(next, &next, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
-    *use = (struct memory_use){sizes[MAPPED], sizes[RESIDENT], sizes[DATA],
-                               sizes[RESIDENT] - MIN(sizes[SHARED], sizes[RESIDENT])};
+    uint64_t sizes[PROCESS_SIZE_COUNT] = {0};
+    procfs_read_sizes(id, sizes);
+    uint64_t resident = sizes[PROCESS_RESIDENT];
+    *use = (struct memory_use){sizes[PROCESS_MAPPED], resident, sizes[PROCESS_DATA],
+                               resident - MIN(sizes[PROCESS_SHARED], resident)};
     return use->mapped > 0;
 }
 

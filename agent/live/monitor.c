@@ -286,7 +286,8 @@ void monitor_run(struct runtime *runtime, const struct monitor_options *options,
 {
     struct monitor monitor = {runtime, options, ops, .tick = loop_timer(&runtime->loop, &monitor)};
     gethostname(monitor.host, sizeof monitor.host - 1);
-    descriptors_raise_limit(); /* sampling takes one per process and CPU */
+    if (descriptors_raise_limit() >= 16 * PROCFS_KEPT_COUNT) /* sampling takes one per process and CPU */
+        procfs_keep_files();
     if (sampler_takes_stacks(&options->sampling))
         forbid_core_dumps();
     signal(SIGPIPE, SIG_IGN);

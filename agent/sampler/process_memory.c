@@ -5,6 +5,7 @@
 #include "agent/sampler/process_watch.h"
 
 #define REFRESH_NS (2 * GAUGE_HOLD_NS / 3)
+#define SETTLED_SHARES_NS (120 * SECOND_NS)
 #define SHARE_READING_MAX_NS (5 * MILLISECOND_NS) /* in one update, or else one process */
 
 enum { POLLS_MAX = 256, SENT_CHANGE_DIVISOR = 512, SHARED_CHANGE_DIVISOR = 32 };
@@ -78,12 +79,27 @@ static bool has_outdated_shares(const struct process_watch *watch)
     return change > all / SHARED_CHANGE_DIVISOR;
 }
 
+/* Shares also drift, as pages are copied after a fork, or as those who had a part in them end. */
+static bool may_have_drifted(const struct process_watch *watch)
+{
+    size_t alive_count = 0;
+    bool has_fork = false;
+    array_each (process, &watch->all) {
+        const struct process *tracked = tasks_find_process(watch->stats->tasks, process->facts.pid);
+        alive_count += is_alive(process) && process->share.size;
+        has_fork |= is_alive(process) && (!tracked || tracked->is_forked || !process->share.size);
+    }
+    return has_fork || alive_count != watch->shared_count;
+}
+
 /* A round may take many updates. Its shares count only once it is whole, since they add up only if read together. */
 static void read_shares(struct process_watch *watch, int64_t now_ns)
 {
     if (now_ns < throttle_due_ns(watch->share_throttle, share_rest))
         return;
-    if (!watch->next_shared && !has_outdated_shares(watch) && now_ns - watch->shares_read_ns < REFRESH_NS)
+    int64_t age_ns = now_ns - watch->shares_read_ns;
+    if (!watch->next_shared && !has_outdated_shares(watch) &&
+        (age_ns < REFRESH_NS || (age_ns < SETTLED_SHARES_NS && !may_have_drifted(watch))))
         return;
     int64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID), cost_ns = 0;
     for (; watch->next_shared < watch->all.count && cost_ns < SHARE_READING_MAX_NS; watch->next_shared++) {
@@ -95,8 +111,11 @@ static void read_shares(struct process_watch *watch, int64_t now_ns)
     watch->share_throttle = (struct throttle){now_ns, cost_ns};
     if (watch->next_shared < watch->all.count)
         return;
-    array_each (process, &watch->all)
+    watch->shared_count = 0;
+    array_each (process, &watch->all) {
         process->share = process->next_share;
+        watch->shared_count += is_alive(process) && process->share.size;
+    }
     watch->next_shared = 0;
     watch->shares_read_ns = now_ns;
 }

@@ -40,7 +40,8 @@ struct process_watch {
     size_t next_turn;
 
     struct sent_gauge sent_of_node;
-    size_t next_shared; /* the index of the process whose share is read next */
+    size_t next_shared;  /* the index of the process whose share is read next */
+    size_t shared_count; /* of the processes in the last whole round */
     int64_t shares_read_ns;
     struct throttle share_throttle;
 
