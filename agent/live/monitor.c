@@ -78,6 +78,7 @@ static bool is_due(const struct job *job)
 }
 
 static void on_rings_due(uv_timer_t *rings_timer);
+static void on_segments_due(uv_timer_t *shm_timer);
 
 static void on_looks_due(uv_timer_t *looks_timer)
 {
@@ -135,6 +136,8 @@ static void on_rings_due(uv_timer_t *rings_timer)
         uv_poll_start(job->rings, UV_READABLE, on_rings_filling);
     }
     look(job);
+    if (job->shm_timer)
+        on_segments_due(job->shm_timer); /* which saves it a wake of its own */
     if (batcher_is_full(stream_batcher(job->stream)) && stream_is_ready(job->stream))
         monitor_flush_soon(job->monitor);
 }

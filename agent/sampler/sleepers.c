@@ -4,10 +4,10 @@
 
 #include "base/clock.h"
 
-/* A young job is looked at more often, since few looks must do for it. */
+/* A young job is looked at more often, since few looks must do for it, unless they keep finding the same. */
 #define LOOK_INTERVAL_MIN_NS (20 * MILLISECOND_NS)
 #define LOOK_INTERVAL_MAX_NS (100 * MILLISECOND_NS)
-enum { AGE_PER_LOOK_INTERVAL = 250 };
+enum { AGE_PER_LOOK_INTERVAL = 250, CALM_PER_LOOK_INTERVAL = 8 };
 
 /* While a job is this young, the timer also watches for busy threads that fall asleep and, if the threads are few, for
  * those that go from one sleep to the next. */
@@ -43,22 +43,24 @@ static bool can_look_at(const struct tasks *tasks, const struct task *task, int6
            is_followed(tasks, task, now_ns);
 }
 
-static void look_at(struct sleepers *sleepers, struct task *task, int64_t now_ns)
+/* True if it was found asleep. */
+static bool look_at(struct sleepers *sleepers, struct task *task, int64_t now_ns)
 {
     const struct tasks *tasks = sleepers->stats->tasks;
     struct process *process = task->process;
     struct off_cpu *off = &task->off_cpu;
     struct task_schedule schedule;
     if (!HAVE_STACKS || !procfs_read_schedule(process->pid, task->tid, &schedule))
-        return;
+        return false;
     off->seen_runqueue_ns = schedule.runqueue_ns;
     if (off->seen_ns && schedule.run_ns == off->seen_run_ns && schedule.turns == off->seen_turns) {
         hits_repeat_sleep(sleepers->hits, task);
-        return;
+        return true;
     }
+    off->changed_ns = off->seen_ns || !off->changed_ns ? now_ns : off->changed_ns;
     off->seen_ns = 0;
     if (!tasks_may_read(tasks, process, now_ns))
-        return;
+        return false;
     if (!sleepers->stack)
         sleepers->stack = budget_resize(tasks->budget, NULL, sizeof *sleepers->stack);
     int status = sleeping_stack_read((struct sleeper){process->pid, task->tid, process->target->lender, schedule.run_ns,
@@ -67,12 +69,14 @@ static void look_at(struct sleepers *sleepers, struct task *task, int64_t now_ns
     if (status == -EPERM || status == -EACCES || status == -ETIMEDOUT)
         process->unreadable_until_ns = now_ns + REFUSED_PAUSE_NS;
     if (status < 0)
-        return;
+        return false;
+    off->changed_ns = now_ns;
     off->seen_ns = hits_note_sleep(sleepers->hits, task, sleepers->stack) ? now_ns : 0;
     sleeping_stack_erase(sleepers->stack);
     off->seen_run_ns = schedule.run_ns;
     off->seen_turns = schedule.turns;
     off->was_seen_asleep = true;
+    return off->seen_ns != 0;
 }
 
 /* A thread that is busy, or too new to have been polled, may have fallen asleep if its samples have stopped. */
@@ -84,6 +88,16 @@ static bool needs_looks(const struct sleepers *sleepers, const struct task *task
     bool is_silent =
         now_ns - MAX(task->active_ns, task->born_ns) >= SILENT_PERIODS_MIN * (int64_t)tasks->plan.period_ns;
     return (now_ns < task->off_cpu.sleepy_until_ns || (is_silent && is_watched)) && can_look_at(tasks, task, now_ns);
+}
+
+/* For how long each thread that needs looks has been found in one sleep, or running. */
+static int64_t calm_time_ns(const struct sleepers *sleepers, int64_t now_ns)
+{
+    int64_t changed_ns = 0;
+    array_each (task, &sleepers->stats->tasks->all)
+        if (needs_looks(sleepers, *task, now_ns))
+            changed_ns = MAX(changed_ns, (*task)->off_cpu.changed_ns ? (*task)->off_cpu.changed_ns : now_ns);
+    return now_ns - changed_ns;
 }
 
 int64_t sleepers_look(struct sleepers *sleepers)
@@ -101,16 +115,21 @@ int64_t sleepers_look(struct sleepers *sleepers)
     for (size_t turns = 0; left && turns < tasks->all.count; turns++) {
         struct task *task = tasks->all.items[++sleepers->next_turn % tasks->all.count];
         if (needs_looks(sleepers, task, now_ns)) {
-            look_at(sleepers, task, now_ns);
+            bool is_asleep = look_at(sleepers, task, now_ns);
+            for (int64_t i = 0; is_asleep && i < sleepers->skipped_count; i++)
+                hits_repeat_sleep(sleepers->hits, task);
             left--;
         }
     }
     if (!count && age_ns >= WATCHED_AGE_NS)
         return 0;
 
+    int64_t usual_ns = MIN(MAX(age_ns / AGE_PER_LOOK_INTERVAL, LOOK_INTERVAL_MIN_NS), LOOK_INTERVAL_MAX_NS);
+    int64_t calm_ns = count ? calm_time_ns(sleepers, now_ns) : INT64_MAX;
+    int64_t interval_ns = MIN(MAX(calm_ns / CALM_PER_LOOK_INTERVAL, usual_ns), LOOK_INTERVAL_MAX_NS);
+    sleepers->skipped_count = (interval_ns - usual_ns / 2) / usual_ns;
+
     /* The interval varies, so that it cannot fall into step with the program. */
-    int64_t interval_ns = MIN(MAX(age_ns / AGE_PER_LOOK_INTERVAL, LOOK_INTERVAL_MIN_NS), LOOK_INTERVAL_MAX_NS);
-    interval_ns = count ? interval_ns : LOOK_INTERVAL_MAX_NS;
     interval_ns = interval_ns / 2 + (int64_t)(text_hash(TEXT(""), (uint64_t)now_ns) % (uint64_t)interval_ns);
     sleepers->due_ns = now_ns + interval_ns;
     return interval_ns;

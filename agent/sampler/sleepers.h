@@ -14,6 +14,7 @@ struct sleepers {
 
     int64_t began_ns;             /* of the latest target */
     int64_t due_ns;               /* of the next looks */
+    int64_t skipped_count;        /* of looks at the usual interval, for which those stand too */
     size_t next_turn;             /* the index of the next task to look at */
     struct sleeping_stack *stack; /* NULL until it is needed */
 };

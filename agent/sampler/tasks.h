@@ -84,6 +84,7 @@ struct off_cpu {
     int64_t slept_ns;               /* when it last both ran and slept much between two polls */
     int64_t sleepy_until_ns;        /* up to then it is expected to do so again */
     int64_t seen_ns;                /* when its last stack was read; 0 if it has run since */
+    int64_t changed_ns;             /* when a look last found it otherwise than the one before */
     uint64_t seen_run_ns, seen_turns;
     uint64_t seen_runqueue_ns; /* its total at the last look */
     bool was_seen_asleep;

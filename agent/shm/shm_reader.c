@@ -155,7 +155,8 @@ bool shm_reader_poll(struct shm_reader *shm, int64_t *interval_ns)
     if (fullest > HURRIED_WORDS)
         shm->interval_ns = MAX(shm->interval_ns / (int64_t)(2 * fullest / HURRIED_WORDS), INTERVAL_MIN_NS);
     else
-        shm->interval_ns = MIN(shm->interval_ns + MILLISECOND_NS, is_used ? INTERVAL_MAX_NS : UNUSED_INTERVAL_NS);
+        shm->interval_ns = MIN(shm->interval_ns + MAX(is_used ? 0 : shm->interval_ns / 8, MILLISECOND_NS),
+                               is_used ? INTERVAL_MAX_NS : UNUSED_INTERVAL_NS);
     *interval_ns = shm->interval_ns;
     return fullest >= DUE_WORDS;
 }
