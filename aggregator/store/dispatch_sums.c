@@ -12,8 +12,9 @@ enum {
     SUM_KERNEL,
     SUM_RANGE = SUM_KERNEL + KERNEL_LANE_COUNT,
     SUM_MEASURED = SUM_RANGE + RANGE_LANE_COUNT,
-    SUM_VALUES
+    SUM_VALUES = CACHE_LINE_SIZE / sizeof(uint64_t) /* so that without counters they are one cache line */
 };
+_Static_assert(SUM_MEASURED < SUM_VALUES, "the sums must not overlap");
 
 struct set_variant {
     uint32_t variant;
@@ -100,8 +101,9 @@ static uint64_t *add_sums(struct dispatch_set *set)
     struct budget *budget = set->groups.indices.budget;
     size_t size = set->width * sizeof(uint64_t);
     if (set->spare == set->spare_end) {
-        size_t count = MIN(set->size, MIN(block_size_max, budget->limit / 48)) / size + 1;
-        set->spare = *array_push(budget, &set->blocks) = budget_alloc(budget, count * size);
+        size_t count = MIN(set->size / 4 + KIB, MIN(block_size_max, budget->limit / 48)) / size + 1;
+        uint64_t *block = *array_push(budget, &set->blocks) = budget_alloc(budget, count * size + CACHE_LINE_SIZE);
+        set->spare = block + -(uintptr_t)block % CACHE_LINE_SIZE / sizeof *block;
         set->spare_end = set->spare + count * set->width;
         memory_will_be_filled(set->spare, count * size);
     }
@@ -125,7 +127,7 @@ static uint32_t open_group(struct dispatch_set *set, uint64_t key)
 static void prefetch_sums(const uint64_t *sums, size_t count)
 {
     enum { SUMS_MAX = 192 };
-    memory_prefetch(sums, 0, (ptrdiff_t)(MIN(count, SUMS_MAX) * sizeof *sums + CACHE_LINE_SIZE - sizeof *sums));
+    memory_prefetch(sums, 0, (ptrdiff_t)(MIN(count, SUMS_MAX) * sizeof *sums));
 }
 
 static int compare_groups(const void *left, const void *right)
@@ -228,10 +230,10 @@ static uint64_t members_of(const struct group *group)
     return members;
 }
 
-static void prefetch_group(const struct group *group, size_t first_sum, size_t count)
+static void prefetch_group(const struct group *group, size_t count)
 {
     each_lane (member, members_of(group))
-        prefetch_sums(group->sums[member] + first_sum, count);
+        prefetch_sums(group->sums[member], count);
 }
 
 static void write_counters(struct row_writer *writer, const struct dispatch_set *set, const struct group *first,
@@ -241,7 +243,7 @@ static void write_counters(struct row_writer *writer, const struct dispatch_set 
         while (next < end && next->key >> 32 == first->key >> 32)
             next++;
         if (next < end)
-            prefetch_group(next, 0, set->width);
+            prefetch_group(next, set->width);
         array_each (variant, &set->variants)
             for (const struct group *group = first; group < next; group++)
                 each_lane (member, members_of(group))
@@ -250,13 +252,13 @@ static void write_counters(struct row_writer *writer, const struct dispatch_set 
 }
 
 /* Writes the rows of ROW_KERNEL, or of ROW_KERNEL_RANGE. */
-static void write_calls(struct row_writer *writer, enum row_kind kind, const struct group *group,
-                        const struct group *end)
+static void write_calls(struct row_writer *writer, enum row_kind kind, const struct group *groups, size_t count)
 {
     enum { AHEAD = 4 };
-    for (; group < end; group++) {
-        if (end - group > AHEAD)
-            prefetch_group(group + AHEAD, SUM_KERNEL, KERNEL_LANE_COUNT + RANGE_LANE_COUNT);
+    for (size_t i = 0; i < count; i++) {
+        const struct group *group = &groups[i];
+        if (i + AHEAD < count)
+            prefetch_group(group + AHEAD, SUM_VALUES);
         each_lane (member, members_of(group)) {
             struct pair pair = pair_at(group, (uint32_t)member);
             if (kind == ROW_KERNEL)
@@ -267,12 +269,12 @@ static void write_calls(struct row_writer *writer, enum row_kind kind, const str
     }
 }
 
-static void write_groups(struct row_writer *writer, const struct dispatch_set *set, const struct group *first,
-                         const struct group *end)
+static void write_groups(struct row_writer *writer, const struct dispatch_set *set, const struct group *groups,
+                         size_t count)
 {
-    write_calls(writer, ROW_KERNEL, first, end);
-    write_counters(writer, set, first, end);
-    write_calls(writer, ROW_KERNEL_RANGE, first, end);
+    write_calls(writer, ROW_KERNEL, groups, count);
+    write_counters(writer, set, groups, groups + count);
+    write_calls(writer, ROW_KERNEL_RANGE, groups, count);
 }
 
 static void write_facts(struct row_writer *writer, const struct dispatch_set *set)
@@ -302,7 +304,7 @@ static void empty_set(struct dispatch_set *set, struct write_buffer *write_buffe
     if (set->is_unsorted)
         array_sort(&set->groups, compare_groups);
     write_facts(&writer, set);
-    write_groups(&writer, set, set->groups.items, set->groups.items + set->groups.count);
+    write_groups(&writer, set, set->groups.items, set->groups.count);
     reach_key(&writer, UINT64_MAX);
 
     array_each (block, &set->blocks)
@@ -321,7 +323,7 @@ __attribute__((cold)) static void empty_member(const struct dispatch_set *set, s
 {
     struct group alone = {group->key};
     alone.sums[member] = group->sums[member];
-    write_groups(&(struct row_writer){write_buffer}, set, &alone, &alone + 1);
+    write_groups(&(struct row_writer){write_buffer}, set, &alone, 1);
     memset(group->sums[member], 0, set->width * sizeof(uint64_t));
 }
 
