@@ -178,37 +178,41 @@ static void add_job_counter(struct row_reader *reader, const struct row *row)
     counter_sums_add_row(&reader->rollup->counters[key_site(row->key)], row);
 }
 
-static void add_kernel(struct row_reader *reader, const struct row *row)
+static void add_kernel(struct row_reader *reader, uint64_t key)
 {
     struct rollup *rollup = reader->rollup;
-    uint32_t number = key_site(row->key);
-    size_t index = reader->node->first_device + key_device(row->key);
+    uint32_t number = key_site(key);
+    size_t index = reader->node->first_device + key_device(key);
     struct device_figures *device = &rollup->devices.items[index];
-    struct wide time_ns = row_at(row, KERNEL_TIME_NS);
+    struct wide lanes[KERNEL_LANE_COUNT];
+    merge_read_lanes(&reader->merge, lanes, KERNEL_LANE_COUNT);
+    struct wide time_ns = lanes[KERNEL_TIME_NS];
     bool is_waiting = category_is_waiting(rollup->job->catalog.sites.items[number]->category);
     struct device_work work = {
-        row_at(row, KERNEL_CALLS), row_at(row, KERNEL_TIMED_CALLS), {time_ns, is_waiting ? wide_of(0) : time_ns}};
+        lanes[KERNEL_CALLS], lanes[KERNEL_TIMED_CALLS], {time_ns, is_waiting ? wide_of(0) : time_ns}};
     device_work_add(&device->work, &work);
 
     struct site_figures *kernel = sites_open(rollup, number);
     if (!kernel)
         return;
     kernel->has_records = true;
-    wide_add(&kernel->calls, row_at(row, KERNEL_CALLS));
-    wide_add(&kernel->timed_calls, row_at(row, KERNEL_TIMED_CALLS));
+    wide_add(&kernel->calls, lanes[KERNEL_CALLS]);
+    wide_add(&kernel->timed_calls, lanes[KERNEL_TIMED_CALLS]);
     wide_add(&kernel->weight, time_ns);
     work.usage.useful = time_ns;
     if (kernel->matches)
         device_work_add(&device->matched, &work);
 }
 
-static void add_kernel_range(struct row_reader *reader, const struct row *row)
+static void add_kernel_range(struct row_reader *reader, uint64_t key)
 {
-    struct site_figures *kernel = sites_open(reader->rollup, key_site(row->key));
+    struct site_figures *kernel = sites_open(reader->rollup, key_site(key));
     if (!kernel)
         return;
-    kernel->max = wide_max(kernel->max, row_at(row, RANGE_MAX_NS));
-    kernel->inverted_min_ns = MAX(kernel->inverted_min_ns, row_at(row, RANGE_INVERTED_MIN_NS).low);
+    struct wide lanes[RANGE_LANE_COUNT];
+    merge_read_lanes(&reader->merge, lanes, RANGE_LANE_COUNT);
+    kernel->max = wide_max(kernel->max, lanes[RANGE_MAX_NS]);
+    kernel->inverted_min_ns = MAX(kernel->inverted_min_ns, lanes[RANGE_INVERTED_MIN_NS].low);
 }
 
 static void add_stacked_time(struct row_reader *reader, const struct row *row)
@@ -216,7 +220,7 @@ static void add_stacked_time(struct row_reader *reader, const struct row *row)
     wide_add(&reader->rollup->stacked[key_site(row->key)], row_total(row, UINT64_MAX));
 }
 
-/* Kinds with no adder are read later, only for listed items. */
+/* Other kinds, but for kernels' calls and ranges, are read later, only for listed items. */
 static void (*const adders[ROW_KIND_COUNT])(struct row_reader *reader, const struct row *row) = {
     [ROW_FACTS] = add_facts,
     [ROW_THREAD_TIME] = add_thread_time,
@@ -224,8 +228,6 @@ static void (*const adders[ROW_KIND_COUNT])(struct row_reader *reader, const str
     [ROW_SITE_TOTAL] = add_site_total,
     [ROW_THREAD_COUNTER] = add_thread_counter,
     [ROW_JOB_COUNTER] = add_job_counter,
-    [ROW_KERNEL] = add_kernel,
-    [ROW_KERNEL_RANGE] = add_kernel_range,
     [ROW_STATED_SPREAD] = add_stated_spread,
     [ROW_STACKED_TIME] = add_stacked_time,
 };
@@ -286,11 +288,11 @@ static void read_row(struct row_reader *reader)
         if (site)
             site->has_records = true;
     }
+    if ((kind == ROW_KERNEL || kind == ROW_KERNEL_RANGE) &&
+        rollup->devices.items[reader->node->first_device + key_device(key)].shown)
+        (kind == ROW_KERNEL ? add_kernel : add_kernel_range)(reader, key);
     void (*add)(struct row_reader *, const struct row *) = adders[kind];
     if ((!add && kind != ROW_ASLEEP) || kind == (rollup_is_by_thread(rollup) ? ROW_JOB_COUNTER : ROW_THREAD_COUNTER))
-        return;
-    if ((kind == ROW_KERNEL || kind == ROW_KERNEL_RANGE) &&
-        !rollup->devices.items[reader->node->first_device + key_device(key)].shown)
         return;
     struct row row;
     merge_unpack(&reader->merge, &row);

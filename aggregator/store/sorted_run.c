@@ -429,6 +429,25 @@ VECTORISED void merge_unpack(const struct merge *merge, struct row *row)
             row_add_packed(row, &cursor->row);
 }
 
+void merge_read_lanes(const struct merge *merge, struct wide *lanes, size_t count)
+{
+    assert(count > 0 && count <= LANE_COUNT);
+    bool is_first = true, merges_by_max = key_rules(merge->key)->merges_by_max;
+    array_each (cursor, &merge->cursors) {
+        const struct packed_row *packed = &cursor->row;
+        if (packed->key != merge->key)
+            continue;
+        bool is_plain = packed->mask == first_lanes(count) && packed->scale == 1 && !packed->high.width;
+        for (size_t lane = 0; lane < count; lane++) {
+            struct wide value = is_plain ? wide_of(column_at(packed->low, lane)) : packed_row_at(packed, lane);
+            lanes[lane] = is_first        ? value
+                          : merges_by_max ? wide_max(lanes[lane], value)
+                                          : wide_sum(lanes[lane], value);
+        }
+        is_first = false;
+    }
+}
+
 void merge_free(struct merge *merge)
 {
     array_free(merge->budget, &merge->cursors);

@@ -60,6 +60,9 @@ void merge_add(struct merge *merge, const struct sorted_run *sorted_run);
 /* Moves `key` on; false after the last. A row that is not asked for is not unpacked. */
 bool merge_next(struct merge *merge);
 void merge_unpack(const struct merge *merge, struct row *row);
+
+/* Only the first `count` lanes, which is cheaper for a row that has few. Those that do not exist are 0. */
+void merge_read_lanes(const struct merge *merge, struct wide *lanes, size_t count);
 void merge_free(struct merge *merge);
 
 /* Takes rows in the order of their keys. `{.spilled.budget = budget}` is a new one. */
