@@ -196,7 +196,8 @@ static uint32_t define_site(struct id_map *ids, struct site site)
         site.parent = ids->numbers[NAME_SITE].items[site.parent] >> REF_SHIFT;
     uint32_t number = catalog_site(catalog, &site);
     site = site_of(catalog->sites.items[number]);
-    return site_ref(catalog, number, site.category == CATEGORY_OPENMP || is_openmp_body(site.name));
+    return site_ref(catalog, number,
+                    site.category == CATEGORY_OPENMP || (site.kind != SITE_KERNEL && is_openmp_body(site.name)));
 }
 
 static uint32_t define_device(struct batch *batch, struct node *node, const msgpack_object *map)
