@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,15 @@ def test_several_agents_give_exactly_the_totals_of_report(perfweir):
     assert [agent.wait(PATIENCE_S) for agent in agents] == [0, 0]
     assert dispatches(perfweir) == 24000
     assert totals(perfweir.job()) == totals(perfweir.job(*paths))
+
+
+def test_a_trace_whose_names_fill_several_batches_keeps_every_kernel(perfweir):
+    names = ["k"] * 1000 + [f"k{number % 500}" + "x" * 3000 for number in range(700)]
+    path = perfweir.write("trace.csv", "Index,KernelName,gpu-id,BeginNs,EndNs\n" + "".join(
+        f"{index},{name},0,100,110\n" for index, name in enumerate(names)))
+    perfweir.serve()
+    perfweir.run("agent", path)
+    assert {kernel["name"]: kernel["calls"] for kernel in perfweir.job()["kernels"]} == Counter(names)
 
 
 def test_a_file_counts_once_however_often_it_is_sent(perfweir):

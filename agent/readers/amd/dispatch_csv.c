@@ -4,6 +4,7 @@
 
 #include "agent/readers/amd/dispatches.h"
 #include "agent/readers/amd/id_ranges.h"
+#include "agent/readers/amd/trace_rows.h"
 #include "agent/readers/amd/wide_columns.h"
 #include "agent/readers/text/scan.h"
 
@@ -28,8 +29,6 @@ static const struct csv_layout layout = {.fields = fields, .field_count = FIELD_
 
 enum form { FORM_WIDE, FORM_XCD_ROWS, FORM_LONG };
 
-/* The fields that are a scan's stamps. */
-enum stamp { STAMP_ID, STAMP_START, STAMP_END };
 static const size_t stamp_fields[SCAN_STAMP_COUNT] = {DISPATCH, START, END};
 
 struct dispatch_key {
@@ -55,9 +54,8 @@ struct reader {
     struct counter_layout full_row;
     struct scan scan;
     scan_function *scan_line;
-    scan_list_function *scan_list;
-    size_t run_length; /* how many plain rows with a duration have come one after the other */
-    bool is_scanned;   /* the cells of the latest row are from `scan` */
+    bool is_scanned; /* the cells of the latest row are from `scan` */
+    struct trace_rows trace;
 
     /* The dispatch that is held, when it takes several rows. */
     bool has_key;
@@ -81,7 +79,6 @@ static void *create(struct input *input)
     reader->csv = csv_make(input->budget, &layout);
     reader->seen.budget = reader->frame.text.budget = input->budget;
     reader->scan_line = scan_choose();
-    reader->scan_list = scan_list_choose();
     input->dispatch_ids = &reader->seen;
     return reader;
 }
@@ -93,7 +90,7 @@ static void close_fast_path(struct reader *reader)
     budget_free(budget, reader->scan.bounds);
     budget_free(budget, reader->scan.values);
     reader->scan = (struct scan){0};
-    reader->run_length = 0;
+    reader->trace = (struct trace_rows){0};
 }
 
 static void destroy(void *context)
@@ -433,6 +430,14 @@ static void open_fast_path(struct reader *reader)
         scan->numbers_end = *column + 1;
     }
     scan->read_count = MAX(scan->read_count, scan->numbers_end);
+    if (!reader->counters.columns.count && scan->cell_count <= SCAN_LIST_CELLS_MAX)
+        reader->trace = (struct trace_rows){reader->input,
+                                            reader->dispatches,
+                                            scan,
+                                            scan_list_choose(),
+                                            reader->csv.columns[KERNEL],
+                                            reader->csv.columns[DEVICE],
+                                            csv_has(&reader->csv, DISPATCH)};
 }
 
 /* Rejects hand-added sums and notes: below rows with ids, a row with words for an id, or with no id and no device. */
@@ -465,17 +470,10 @@ static void read_wide_row(struct reader *reader)
         open_fast_path(reader);
 }
 
-/* For a cell of a line without inner quotes. False if its quotes need more care. */
-static inline bool strip_cell(struct text *cell)
-{
-    *cell = csv_strip(*cell);
-    return !cell->length || cell->bytes[0] != '"';
-}
-
 static inline bool scanned_text(const struct reader *reader, struct text line, size_t column, struct text *text)
 {
     *text = column == NO_COLUMN ? TEXT("") : scan_cell(&reader->scan, line, column);
-    return reader->scan.has_inner_quotes ? csv_unwrap(text) : strip_cell(text);
+    return reader->scan.has_inner_quotes ? csv_unwrap(text) : csv_strip_outer(text);
 }
 
 static bool scanned_number(const struct reader *reader, struct text line, size_t column, struct number *number)
@@ -516,12 +514,6 @@ static bool scan_counters(struct reader *reader, struct text line)
     return true;
 }
 
-/* Without ids, this tells a dispatch's device from the text of a header or a sum. */
-static bool ends_in_digit(struct text device)
-{
-    return device.length && is_digit(device.bytes[device.length - 1]);
-}
-
 /* The fast path for a wide row with all its numbers. Otherwise changes nothing and returns false. */
 static bool read_quickly(struct reader *reader, struct text line)
 {
@@ -531,7 +523,8 @@ static bool read_quickly(struct reader *reader, struct text line)
         !scanned_text(reader, line, columns[DEVICE], &dispatch.device) || !scan_counters(reader, line))
         return false;
     struct number id = {0};
-    if (columns[DISPATCH] == NO_COLUMN ? !ends_in_digit(dispatch.device) : !scanned_stamp(reader, line, STAMP_ID, &id))
+    if (columns[DISPATCH] == NO_COLUMN ? !looks_like_device(dispatch.device)
+                                       : !scanned_stamp(reader, line, STAMP_ID, &id))
         return false;
     id_sequence_add(&reader->input->sequence, id.whole);
     if (columns[START] != NO_COLUMN || columns[END] != NO_COLUMN) {
@@ -541,56 +534,16 @@ static bool read_quickly(struct reader *reader, struct text line)
         if (!dispatch_set_times(&dispatch, reader->input, start, end) || !input_is_due(reader->input, end.whole))
             return true;
     }
-    reader->run_length =
-        dispatch.has_duration && reader->scan.stamps[STAMP_END] != SCAN_NOT_PLAIN && !reader->scan.has_inner_quotes;
+    trace_rows_note(&reader->trace, &dispatch);
     dispatches_add_laid_out(reader->dispatches, &dispatch, &reader->full_row);
     return true;
 }
 
-/* Fills `calls` from the first rows that have plain times and a plain id. */
-static void list_calls(const struct reader *reader, const struct scanned_list *scanned, const struct text *lines,
-                       size_t count, struct call_list *calls)
-{
-    const struct scan scan = reader->scan;
-    const size_t kernel_column = reader->csv.columns[KERNEL], device_column = reader->csv.columns[DEVICE];
-    bool has_ids = csv_has(&reader->csv, DISPATCH);
-    size_t at = 0;
-    for (; at < count; at++) {
-        struct text kernel = scan_list_cell(&scan, scanned, lines, at, kernel_column);
-        struct text device =
-            device_column == NO_COLUMN ? TEXT("") : scan_list_cell(&scan, scanned, lines, at, device_column);
-        uint64_t start_ns = scanned->stamps[STAMP_START][at], end_ns = scanned->stamps[STAMP_END][at];
-        if (!start_ns || end_ns < start_ns || end_ns == SCAN_NOT_PLAIN || !strip_cell(&kernel) ||
-            !strip_cell(&device) ||
-            (has_ids ? scanned->stamps[STAMP_ID][at] == SCAN_NOT_PLAIN : !ends_in_digit(device)))
-            break;
-        calls->kernels[at] = kernel;
-        calls->devices[at] = device;
-        calls->durations_ns[at] = end_ns - start_ns;
-    }
-    calls->count = at;
-}
-
-/* The fast path for a kernel trace. It scans only as far ahead as the rows before were plain, so that a file of other
- * rows is scanned twice at most. */
 static size_t read_lines(void *context, const struct text *lines, size_t count)
 {
-    _Static_assert((int)LINES_AT_ONCE_MAX <= SCAN_LINES_MAX, "a list is scanned at once");
     struct reader *reader = context;
-    if (!reader->run_length || reader->counters.columns.count || reader->scan.cell_count > SCAN_LIST_CELLS_MAX ||
-        reader->input->is_after_header)
-        return 0;
-    struct scanned_list scanned;
-    struct call_list calls;
-    count = MIN(count, reader->run_length);
-    list_calls(reader, &scanned, lines, reader->scan_list(&reader->scan, lines, count, &scanned), &calls);
-    reader->run_length = calls.count == count ? reader->run_length + count : 0;
-    size_t added = dispatches_add_calls(reader->dispatches, &calls);
-    struct id_sequence sequence = reader->input->sequence;
-    for (size_t i = 0; i < added; i++)
-        id_sequence_add(&sequence, csv_has(&reader->csv, DISPATCH) ? scanned.stamps[STAMP_ID][i] : 0);
-    reader->input->sequence = sequence;
-    return added;
+    return reader->trace.run_length && !reader->input->is_after_header ? trace_rows_read(&reader->trace, lines, count)
+                                                                       : 0;
 }
 
 static inline bool set_cell(struct reader *reader, struct text line, size_t field)
@@ -599,7 +552,7 @@ static inline bool set_cell(struct reader *reader, struct text line, size_t fiel
     if (column == NO_COLUMN)
         return true;
     struct text cell = scan_cell(&reader->scan, line, column);
-    bool is_plain = strip_cell(&cell);
+    bool is_plain = csv_strip_outer(&cell);
     reader->csv.cells.items[column] = cell;
     return is_plain;
 }

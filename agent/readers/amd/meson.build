@@ -10,5 +10,6 @@ agent_sources += files(
   'rocpd.c',
   'rocprof_json.c',
   'rocprof_text.c',
+  'trace_rows.c',
   'wide_columns.c',
 )

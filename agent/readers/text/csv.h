@@ -85,6 +85,13 @@ static inline bool csv_unwrap(struct text *cell)
     return !cell->length || !memchr(cell->bytes, '"', cell->length);
 }
 
+/* The same, faster, where quotes open only at the start of a cell. */
+static inline bool csv_strip_outer(struct text *cell)
+{
+    *cell = csv_strip(*cell);
+    return !cell->length || cell->bytes[0] != '"';
+}
+
 /* Empty if there is no such column. */
 static inline struct text csv_cell(const struct csv *csv, size_t column)
 {
