@@ -83,21 +83,14 @@ inline struct text as_text(const msgpack_object *value)
     return TEXT("");
 }
 
-/* Most keys differ in their first byte, which is seen before strlen and memcmp could be called. */
-static inline bool is_key(const msgpack_object *name, const char *key)
-{
-    struct text text = as_text(name);
-    size_t at = 0;
-    while (at < text.length && key[at] && key[at] == text.bytes[at])
-        at++;
-    return at == text.length && !key[at];
-}
-
+/* Most keys differ in their length or their first byte, which are seen before memcmp is called. */
 const msgpack_object *field(const msgpack_object *map, const char *key)
 {
+    size_t length = strlen(key);
     for (size_t i = 0, count = entry_count(map); i < count; i++) {
         const msgpack_object_kv *entry = &map->via.map.ptr[i];
-        if (is_key(&entry->key, key))
+        struct text name = as_text(&entry->key);
+        if (name.length == length && (!length || (*name.bytes == *key && memcmp(name.bytes, key, length) == 0)))
             return entry->val.type == MSGPACK_OBJECT_NIL ? NULL : &entry->val;
     }
     return NULL;

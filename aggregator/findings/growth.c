@@ -76,7 +76,7 @@ static double lowest_since(const struct gauge_track *track, int64_t from_ns)
 {
     double lowest = INFINITY;
     for (size_t i = track->steps.count; i-- > 0 && track->steps.items[i].to_ns >= from_ns;)
-        lowest = fmin(lowest, 2.0 * track->steps.items[i].mean - track->steps.items[i].max);
+        lowest = fmin(lowest, step_least(&track->steps.items[i]));
     return lowest;
 }
 
@@ -96,8 +96,8 @@ static int64_t end_of_trend(const struct node *node, const struct gauge_track *t
 static bool find_trend(const struct span *span, const struct node *node, struct growth *growth)
 {
     const struct gauge_track *track = growth->track;
-    double least = fmin(GROWTH_MIN, GROWTH_SHARE_MIN * (double)track->limit.size);
-    if (!track->limit.kind || (double)track->peak - lowest_since(track, NEVER_NS) < least)
+    double least = MIN(GROWTH_MIN, GROWTH_SHARE_MIN * (double)track->limit.size);
+    if (!track->limit.kind || (double)track->peak - track->least < least)
         return false;
     growth->until_ns = MIN(end_of_trend(node, track), span->to_ns);
     for (int64_t length_ns = growth->until_ns - track->steps.items[0].from_ns;
@@ -140,9 +140,10 @@ static bool search_node(const struct rollup *rollup, size_t index, const struct 
     ARRAY(struct growth) found = {0};
     double shared_per_ns = 0;
     array_each (track, &node->node->gauges) {
+        if (track->gauge != kind->gauge)
+            continue;
         struct growth growth = {kind, index, track};
-        if (track->gauge != kind->gauge || !find_trend(&rollup->span, node->node, &growth) ||
-            !is_wanted(rollup, node, track))
+        if (!find_trend(&rollup->span, node->node, &growth) || !is_wanted(rollup, node, track))
             continue;
         *array_push(rollup->budget, &found) = growth;
         shared_per_ns += is_shared(track->limit) ? growth.per_ns : 0;
@@ -212,6 +213,8 @@ void find_growth(struct analysis *analysis)
             next++;
         struct search search = {0};
         for (size_t node = 0; node < rollup->nodes.count; node++) {
+            if (gauge_subjects[first->gauge] == OF_A_DEVICE && !rollup->devices.count)
+                break;
             bool has_grown = false;
             for (const struct growing_gauge *kind = first; kind < next && !(kind->is_whole && has_grown); kind++)
                 has_grown |= search_node(rollup, node, kind, &search);

@@ -8,7 +8,7 @@ struct block {
     double is_shown[LANE_COUNT], is_worker[LANE_COUNT];
     int64_t all_began_ns, all_live_until_ns; /* of its workers */
     bool has_helpers;
-    uint64_t starters; /* a bit for each lane */
+    uint64_t workers, starters; /* a bit for each lane */
 
     /* In the slice at hand. */
     unsigned class_mask;
@@ -55,6 +55,7 @@ static void lay_out_threads(struct builder *builder, const struct node_figures *
         if (!thread->shown || !thread->worker)
             continue;
         block->is_worker[number % LANE_COUNT] = 1;
+        block->workers |= UINT64_C(1) << number % LANE_COUNT;
         block->starters |= (uint64_t)thread->is_starter << number % LANE_COUNT;
         block->all_began_ns = MAX(block->all_began_ns, node->node->threads.items[number].began_ns);
         block->all_live_until_ns = MIN(block->all_live_until_ns, node->node->threads.items[number].ended_ns);
@@ -87,13 +88,19 @@ static inline double sum_flagged(const double *values, const double *flags)
     return four_doubles_sum(&sums);
 }
 
+/* Unlike the search for a maximum, this becomes vector code. */
+static inline bool any_above(const double *values, const double *flags, double per_ns, double rate)
+{
+    int64_t above = 0;
+    for (size_t lane = 0; lane < LANE_COUNT; lane++)
+        above += values[lane] * per_ns * flags[lane] > rate;
+    return above;
+}
+
 static inline void add_rates(struct peers *rates, const double *loads, const double *flags, double per_ns, size_t first)
 {
     struct peers sums = *rates;
-    int64_t above = 0;
-    for (size_t lane = 0; lane < LANE_COUNT; lane++)
-        above += loads[lane] * per_ns * flags[lane] > sums.max;
-    if (above || sums.count == 0) {
+    if (sums.count == 0 || any_above(loads, flags, per_ns, sums.max)) {
         for (size_t lane = 0; lane < LANE_COUNT; lane++)
             if (flags[lane] > 0)
                 peers_add(&sums, loads[lane] * per_ns, first + lane);
@@ -167,8 +174,11 @@ VECTORISED static void rate_block(struct history_step *step, struct block *block
     add_class(block->loads, block, CLASS_BLOCKED);
     add_rates(&step->blocked_rates, block->loads, flags, per_ns, first);
     const double *spinning = class_times(block, CLASS_WAIT), *asleep = class_times(block, CLASS_WAIT_ASLEEP);
+    double waits[LANE_COUNT];
     for (size_t lane = 0; lane < LANE_COUNT; lane++)
-        step->wait_rate = MAX(step->wait_rate, (spinning[lane] + asleep[lane]) * flags[lane] * per_ns);
+        waits[lane] = spinning[lane] + asleep[lane];
+    for (size_t lane = any_above(waits, flags, per_ns, step->wait_rate) ? 0 : LANE_COUNT; lane < LANE_COUNT; lane++)
+        step->wait_rate = MAX(step->wait_rate, waits[lane] * flags[lane] * per_ns);
 }
 
 static void add_threads(struct builder *builder, const struct node_figures *node, struct history_step *step,
@@ -187,6 +197,23 @@ static void add_threads(struct builder *builder, const struct node_figures *node
     }
     step->covered_ns = MAX(step->covered_ns, covered_ns);
     step->all_covered_ns += covered_ns;
+}
+
+/* Time off the CPU counts only for workers, and some of it only as a sum, so not every row is spread over the lanes. */
+static void add_class_row(struct history_step *step, struct block *block, const struct packed_row *row)
+{
+    enum time_class class = key_site(row->key);
+    uint64_t lent = class_is_lent(class) ? block->starters : 0, counted = row->mask & block->workers & ~lent;
+    if ((size_t) class >= CPU_CLASS_COUNT && !counted)
+        return;
+    if ((class == CLASS_RUNQUEUE || class == CLASS_ASLEEP_UNSEEN) && counted == row->mask) {
+        states_add_class(&step->states, class, wide_to_double(packed_row_total(row)));
+        return;
+    }
+    packed_row_to_doubles(row, block->classes[class]);
+    each_lane (lane, lent)
+        block->classes[class][lane] = 0;
+    block->class_mask |= 1U << class;
 }
 
 static void add_slice(struct builder *builder, const struct node_figures *node, const struct slice *slice)
@@ -210,11 +237,7 @@ static void add_slice(struct builder *builder, const struct node_figures *node, 
         } else if (kind == ROW_KERNEL) {
             step->gpu_ns += wide_to_double(packed_row_at(&cursor.row, KERNEL_TIME_NS));
         } else {
-            struct block *block = &builder->blocks.items[key_block(key)];
-            packed_row_to_doubles(&cursor.row, block->classes[key_site(key)]);
-            each_lane (lane, class_is_lent(key_site(key)) ? block->starters : 0)
-                block->classes[key_site(key)][lane] = 0;
-            block->class_mask |= 1U << key_site(key);
+            add_class_row(step, &builder->blocks.items[key_block(key)], &cursor.row);
         }
     }
     /* A merged batch counts where it ends, but says nothing of the balance there. */

@@ -9,6 +9,8 @@
 #include "aggregator/query/workers.h"
 #include "base/memory.h"
 
+enum { PREFETCHED_THREADS_MAX = 256 };
+
 static bool wants_thread(const struct query *query, const struct thread_entry *thread)
 {
     return thread->name && (!query->has_rank || (thread->has_rank && thread->rank == query->rank)) &&
@@ -58,6 +60,9 @@ static struct node_figures *add_node(struct rollup *rollup, const struct node *n
     enum thread_part *parts = budget_alloc(rollup->budget, node->threads.count * sizeof *parts);
     workers_find(node, rollup->job->has_ranks, rollup->span.start_ns, rollup->span.end_ns, parts);
     struct thread_figures *threads = rollup->threads.items + rollup->threads.count;
+    if (rollup->times)
+        memory_prefetch(rollup->times + rollup->threads.count, 0,
+                        (ptrdiff_t)(MIN(node->threads.count, PREFETCHED_THREADS_MAX) * sizeof *rollup->times));
     rollup->threads.count += node->threads.count;
     for (size_t number = 0; number < node->threads.count; number++) {
         bool shown = wants_thread(rollup->query, &node->threads.items[number]);

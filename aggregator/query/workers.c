@@ -126,13 +126,11 @@ static bool only_monitors(const struct thread_entry *thread, const struct proces
            thread_lifetime(thread) < MONITOR_SHARE_MAX * (thread_lifetime(thread) + thread->lifetime_blocked);
 }
 
-/* Whether the thread's part is known without weighing it against others. Ranks that ascend have one process each. */
-static bool is_settled(const struct thread_entry *thread, const struct thread_entry *previous)
+/* Ranks that ascend have one process each. */
+static bool keeps_rank_order(const struct thread_entry *thread, const struct thread_entry *previous)
 {
-    bool is_alone_in_rank =
-        !previous || previous->rank < thread->rank || (previous->rank == thread->rank && previous->pid == thread->pid);
-    return thread->has_rank && is_alone_in_rank &&
-           (thread->role != ROLE_UNKNOWN || (thread->promoted && thread->lifetime_blocked <= thread_lifetime(thread)));
+    return thread->has_rank && (!previous || previous->rank < thread->rank ||
+                                (previous->rank == thread->rank && previous->pid == thread->pid));
 }
 
 static enum thread_part stated_part(const struct thread_entry *thread, int64_t from_ns, int64_t to_ns)
@@ -175,15 +173,34 @@ static void weigh_threads(const struct node *node, bool job_has_ranks, int64_t f
     processes_free(&processes);
 }
 
-void workers_find(const struct node *node, bool job_has_ranks, int64_t from_ns, int64_t to_ns, enum thread_part *parts)
+/* Sets the parts in one pass, if each thread's follows from itself and those before it. */
+static bool find_plain_parts(const struct node *node, int64_t from_ns, int64_t to_ns, enum thread_part *parts)
 {
     const struct thread_entry *previous = NULL;
-    size_t number = 0;
-    for (; number < node->threads.count && is_settled(&node->threads.items[number], previous); number++) {
-        previous = &node->threads.items[number];
-        parts[number] = stated_part(previous, from_ns, to_ns);
+    double busiest_useful = 0; /* of the process, so far */
+    array_each (thread, &node->threads) {
+        if (!keeps_rank_order(thread, previous))
+            return false;
+        if (previous && previous->rank != thread->rank)
+            busiest_useful = 0;
+        previous = thread;
+        enum thread_part *part = &parts[thread - node->threads.items];
+        if (thread->role != ROLE_UNKNOWN || (thread->promoted && thread->lifetime_blocked <= thread_lifetime(thread)))
+            *part = stated_part(thread, from_ns, to_ns);
+        else if (!thread->promoted && thread->tid != thread->pid &&
+                 lifetime_useful(thread) < WORKER_SHARE * busiest_useful)
+            *part = PART_HELPER;
+        else
+            return false;
+        if (thread->role != ROLE_HELPER)
+            busiest_useful = MAX(busiest_useful, thread->lifetime[CLASS_WORK]);
     }
-    if (number < node->threads.count)
+    return true;
+}
+
+void workers_find(const struct node *node, bool job_has_ranks, int64_t from_ns, int64_t to_ns, enum thread_part *parts)
+{
+    if (!find_plain_parts(node, from_ns, to_ns, parts))
         weigh_threads(node, job_has_ranks, from_ns, to_ns, parts);
     if (node->has_lineages)
         relays_find(node, job_has_ranks, from_ns, to_ns, parts);

@@ -6,7 +6,8 @@
 /* The part of a thread's system time that is useful: a polling runtime spends time there too. */
 static inline double useful_share_of_system(double work, double wait)
 {
-    return wait > 0 ? work / (work + wait) : 1;
+    double none = wait > 0 ? 0 : 1; /* gives 1 without a branch around the division, so that loops vectorize */
+    return (work + none) / (work + wait + none);
 }
 
 /* Marks qualifying threads as workers permanently, even while they sleep. */

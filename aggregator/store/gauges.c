@@ -19,11 +19,11 @@ static struct gauge_step joined(const struct gauge_step *first, const struct gau
                                fmaxf(first->max, second->max)};
 }
 
-/* Whether two steps lie so close that no trend is lost with them. A step's least is taken to mirror its maximum. */
+/* Whether two steps lie so close that no trend is lost with them. */
 static bool are_level(const struct gauge_step *first, const struct gauge_step *second)
 {
     float high = fmaxf(first->max, second->max);
-    float low = fminf(2 * first->mean - first->max, 2 * second->mean - second->max);
+    float low = (float)fmin(step_least(first), step_least(second));
     return first->to_ns == second->from_ns && high - low <= fminf(LEVEL_SHARE * high, LEVEL_BYTES);
 }
 
@@ -40,6 +40,13 @@ static void join_shortest(struct gauge_track *track)
     *best = joined(best, best + 1);
     memmove(best + 1, best + 2, (size_t)(last - best - 1) * sizeof *best);
     track->steps.count--;
+}
+
+static void find_least(struct gauge_track *track)
+{
+    track->least = INFINITY;
+    array_each (step, &track->steps)
+        track->least = MIN(track->least, step_least(step));
 }
 
 /* A step that reaches past the end of a slice is cut there. Also leaves room for a few more. */
@@ -62,6 +69,7 @@ static void merge_steps(struct budget *budget, struct gauge_track *track, const 
     track->steps.count = (size_t)(last + 1 - track->steps.items);
     while (track->steps.count > (is_of_many ? rule->process_steps_max : STEP_COUNT_MAX - SPARE_STEPS))
         join_shortest(track);
+    find_least(track);
     track->steps.capacity = track->steps.count + MIN(track->steps.count / 4 + 2, SPARE_STEPS);
     track->steps.items = budget_resize(budget, track->steps.items, track->steps.capacity * sizeof *last);
 }
@@ -77,6 +85,7 @@ static void add_step(struct budget *budget, struct gauge_track *track, struct ga
     if (track->steps.count == track->steps.capacity)
         merge_steps(budget, track, rule);
     track->steps.items[track->steps.count++] = step;
+    track->least = MIN(track->least, step_least(&step));
 }
 
 void gauges_add(gauge_table *gauges, const struct reading *reading, struct gauge_step step,
@@ -95,7 +104,8 @@ void gauges_add(gauge_table *gauges, const struct reading *reading, struct gauge
         step.to_ns = MAX(step.to_ns, read_ns);
         add_step(budget, track, step, rule);
     } else if (gauges->count < TRACK_COUNT_MAX) {
-        *(track = keyed_add(gauges, key)) = (struct gauge_track){reading->gauge, reading->subject};
+        *(track = keyed_add(gauges, key)) =
+            (struct gauge_track){reading->gauge, reading->subject, .least = step_least(&step)};
         *array_push(budget, &track->steps) = step;
     } else {
         return;
@@ -183,6 +193,7 @@ void gauges_load(gauge_table *gauges, struct checker *checker, const msgpack_obj
             (float)wide_to_double(as_wide(item_at(numbers, i + 3)))};
     }
     if (is_good) {
+        find_least(&track);
         *keyed_add(gauges, gauge_key(track.gauge, track.subject)) = track;
         return;
     }

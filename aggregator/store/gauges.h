@@ -13,10 +13,17 @@ struct gauge_step {
     float mean, max;
 };
 
+/* A step's least is taken to mirror its maximum. */
+static inline double step_least(const struct gauge_step *step)
+{
+    return 2.0 * step->mean - step->max;
+}
+
 struct gauge_track {
     enum gauge gauge;
     uint32_t subject; /* for a device, its number on the node */
     uint64_t value, peak;
+    double least; /* of all its steps, which spares reading them where a gauge is level */
     struct limit limit;
     ARRAY(struct gauge_step) steps; /* oldest first, and never empty; the last ends with the latest reading */
 };

@@ -348,22 +348,15 @@ __attribute__((always_inline)) static inline void add_counts(uint32_t *restrict 
             counts[lane] += (uint32_t)column_at(values, at++);
 }
 
-/* Adds a row's values as they lie, without regard to its mask. It reads up to 30 bytes past the last, as the end of a
- * sorted run allows, and so leaves nonsense in the sums after that. */
+/* Adds a row's values, of 1 or 2 bytes, as they lie and without regard to its mask. It reads up to 30 bytes past the
+ * last, as the end of a sorted run allows, and so leaves nonsense in the sums after that. */
 __attribute__((always_inline)) static inline void add_unexpanded(uint32_t *restrict sums,
                                                                  const struct packed_row *packed)
 {
     enum { STRIDE = 16 };
-    for (size_t first = 0; first < packed->count; first += STRIDE) {
-        struct column values = column_from(packed->low, first);
-        uint32_t *restrict some = sums + first;
-        if (values.width == 1)
-            for (size_t at = 0; at < STRIDE; at++)
-                some[at] += values.bytes[at];
-        else
-            for (size_t at = 0; at < STRIDE; at++)
-                some[at] += (uint32_t)column_at((struct column){values.bytes, 2}, at);
-    }
+    struct column values = packed->low;
+    size_t count = (packed->count + STRIDE - 1) / STRIDE * STRIDE;
+    WITH_FIXED_WIDTH(values, for (size_t at = 0; at < count; at++) sums[at] += (uint32_t)column_at(values, at));
 }
 
 /* Counts of samples are narrow and share a scale, so they are added as they are and scaled once. Most slices have the
