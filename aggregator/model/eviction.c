@@ -254,9 +254,12 @@ void eviction_hold_node(struct eviction *eviction, struct id_map *ids, bool has_
     if (!has_many_agents(job) || !job->evict_level || node->stream_count != 1 ||
         (node->evict_level == job->evict_level && !has_new_threads))
         return;
+    bool is_new_level = node->evict_level != job->evict_level;
     node->evict_level = job->evict_level;
     struct thread_limits limits = thread_limits_of(job, &levels[MIN(job->evict_level, COUNT_OF(levels)) - 1]);
     evict_threads(eviction->ledger, (struct node_streams){job, node, ids}, limits, now_ns);
+    if (is_new_level)
+        node_trim(node);
 }
 
 static size_t numbers_in_use(const struct job *job, const struct node *node)

@@ -276,7 +276,8 @@ static void load_series(struct loader *loader, const msgpack_object *item, struc
 
 static void load_slices(struct loader *loader, const msgpack_object *item)
 {
-    const struct node *node = loader->node;
+    struct node *node = loader->node;
+    node_trim(node); /* its slices come last */
     loader->thread_masks.count = 0;
     array_extend(loader->budget, &loader->thread_masks, howmany(node->threads.count, LANE_COUNT));
     for (size_t number = 0; number < node->threads.count; number++)
@@ -495,6 +496,8 @@ static void load_ids(struct loader *loader, const msgpack_object *item)
     ids->unit = text_copy_valid(loader->budget, read_label(loader, item, "unit"));
     for (enum name_kind kind = 0; kind < NAME_KIND_COUNT; kind++) {
         struct text bytes = check_text(&loader->checker, item, name_list_keys[kind], NAME_ID_COUNT * sizeof(uint32_t));
+        if (bytes.length)
+            array_reserve(loader->budget, &ids->numbers[kind], bytes.length / sizeof(uint32_t));
         for (size_t id = 0; id < bytes.length / sizeof(uint32_t); id++) {
             uint32_t number = (uint32_t)column_at((struct column){(const uint8_t *)bytes.bytes, sizeof number}, id);
             expect(loader, accept_number(ids, kind, &number), "id");

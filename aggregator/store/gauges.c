@@ -194,6 +194,7 @@ void gauges_load(gauge_table *gauges, struct checker *checker, const msgpack_obj
     }
     if (is_good) {
         find_least(&track);
+        array_trim(gauges->indices.budget, &track.steps);
         *keyed_add(gauges, gauge_key(track.gauge, track.subject)) = track;
         return;
     }

@@ -49,6 +49,17 @@ static uint64_t thread_key(uint32_t pid, uint32_t tid)
     return (uint64_t)pid << 32 | tid;
 }
 
+static uint32_t find_thread(struct node *node, uint32_t pid, uint32_t tid)
+{
+    bool is_dropped = node->thread_numbers.count == 0;
+    for (uint32_t number = 0; is_dropped && number < node->threads.count; number++) {
+        const struct thread_entry *thread = &node->threads.items[number];
+        if (thread->name)
+            map_put(&node->thread_numbers, thread_key(thread->pid, thread->tid), number);
+    }
+    return map_get(&node->thread_numbers, thread_key(pid, tid));
+}
+
 static struct thread_entry *put_thread(struct node *node, uint32_t number, const struct thread *thread)
 {
     array_extend(node->budget, &node->threads, number + 1);
@@ -77,7 +88,7 @@ static struct thread_entry *put_thread(struct node *node, uint32_t number, const
 
 uint32_t node_thread(struct node *node, const struct thread *thread, int64_t from_ns, int64_t to_ns)
 {
-    uint32_t number = map_get(&node->thread_numbers, thread_key(thread->pid, thread->tid));
+    uint32_t number = find_thread(node, thread->pid, thread->tid);
     number = number == MAP_ABSENT ? (uint32_t)node->threads.count : number;
     struct thread_entry *entry = put_thread(node, number, thread);
     entry->began_ns = MIN(entry->began_ns, from_ns);
@@ -91,15 +102,15 @@ uint32_t node_other_thread(struct node *node)
         node, &(struct thread){.tid = OTHER_THREADS_TID, .name = TEXT(OTHER_THREADS_NAME), .role = ROLE_HELPER}, 0, 0);
 }
 
-uint32_t node_find_other_thread(const struct node *node)
+uint32_t node_find_other_thread(struct node *node)
 {
-    return map_get(&node->thread_numbers, thread_key(0, OTHER_THREADS_TID));
+    return find_thread(node, 0, OTHER_THREADS_TID);
 }
 
 bool node_restore_thread(struct node *node, uint32_t number, const struct thread *thread)
 {
     if ((number < node->threads.count && node->threads.items[number].name) ||
-        map_get(&node->thread_numbers, thread_key(thread->pid, thread->tid)) != MAP_ABSENT)
+        find_thread(node, thread->pid, thread->tid) != MAP_ABSENT)
         return false;
     put_thread(node, number, thread);
     return true;
@@ -120,7 +131,6 @@ void node_pool_threads(struct node *node, struct renumbering *renumbering)
         struct thread_entry *thread = &node->threads.items[number];
         if (thread->name && renumbering->numbers.items[number] != POOLED) {
             renumbering->numbers.items[number] = (uint32_t)node->threads.count;
-            map_put(&node->thread_numbers, thread_key(thread->pid, thread->tid), (uint32_t)node->threads.count);
             node->threads.items[node->threads.count++] = *thread;
             if (number < node->positions.count)
                 node->positions.items[position_count++] = node->positions.items[number];
@@ -136,6 +146,7 @@ void node_pool_threads(struct node *node, struct renumbering *renumbering)
 
 void node_trim(struct node *node)
 {
+    map_free(&node->thread_numbers);
     array_trim(node->budget, &node->threads);
     array_trim(node->budget, &node->positions);
     array_trim(node->budget, &node->places);

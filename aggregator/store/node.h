@@ -101,11 +101,11 @@ struct node {
     char *name;
     ARRAY(struct thread_entry) threads;
     ARRAY(struct thread_positions) positions; /* by thread; shorter where the last threads have none */
-    struct map thread_numbers;
-    bool has_lineages;                  /* of any thread, ever */
-    KEYED(struct device_entry) devices; /* by the hash of a name */
-    ARRAY(struct cpu_place) places;     /* by CPU */
-    size_t cpu_count, core_count;       /* among those */
+    struct map thread_numbers;                /* empty from node_trim until a thread is next looked for */
+    bool has_lineages;                        /* of any thread, ever */
+    KEYED(struct device_entry) devices;       /* by the hash of a name */
+    ARRAY(struct cpu_place) places;           /* by CPU */
+    size_t cpu_count, core_count;             /* among those */
 
     struct series rows;
     struct series stacks;               /* see frame_rows.h */
@@ -127,8 +127,8 @@ void node_destroy(struct node *node);
 
 /* Finds or adds a thread, and updates all that is said of it. */
 uint32_t node_thread(struct node *node, const struct thread *thread, int64_t from_ns, int64_t to_ns);
-uint32_t node_other_thread(struct node *node);            /* (other threads) */
-uint32_t node_find_other_thread(const struct node *node); /* MAP_ABSENT if no thread was ever evicted */
+uint32_t node_other_thread(struct node *node);      /* (other threads) */
+uint32_t node_find_other_thread(struct node *node); /* MAP_ABSENT if no thread was ever evicted */
 
 static inline const struct thread_positions *node_positions(const struct node *node, const struct thread_entry *thread)
 {
@@ -144,7 +144,7 @@ struct thread_positions *node_open_positions(struct node *node, uint32_t number)
  * applies that to all that refers to them. */
 void node_pool_threads(struct node *node, struct renumbering *renumbering);
 
-/* Frees the room that its arrays have to grow. */
+/* Frees what only further definitions would need: the room that its arrays have to grow, and `thread_numbers`. */
 void node_trim(struct node *node);
 
 struct thread thread_of(const struct thread_entry *entry);
