@@ -107,14 +107,12 @@ def built(target: str) -> Path:
 
 
 def conda_environment(name: str, *packages: str) -> Path | None:
-    """The directory of executables of these packages from conda-forge, or None without micromamba."""
+    """The directory of executables of these packages from conda-forge, or None unless micromamba installs them."""
     prefix = BUILD / name
-    if not (prefix / "bin").exists():
-        if not shutil.which("micromamba"):
-            return None
+    if not (prefix / "bin").exists() and shutil.which("micromamba"):
         subprocess.run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *packages],
-                       stdout=subprocess.DEVNULL, check=True)
-    return prefix / "bin"
+                       stdout=subprocess.DEVNULL, check=False)
+    return prefix / "bin" if (prefix / "bin").exists() else None
 
 
 def debian_root(name: str, *packages: str) -> Path:

@@ -135,7 +135,7 @@ def main() -> None:
     for label, prepare in PROGRAMS.items():
         with tempfile.TemporaryDirectory() as directory:
             if not (program := prepare(Path(directory), LENGTH)):
-                missed.append(f"{label}, which needs micromamba")
+                missed.append(f"{label}, which micromamba has not installed")
                 continue
             our, their = ours(program, Path(directory)), theirs(program, Path(directory))
             copy_size = mean_copy_size(Path(directory) / "perf.data")

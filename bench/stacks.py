@@ -117,7 +117,7 @@ def misses(label: str) -> list[str]:
     with tempfile.TemporaryDirectory() as directory:
         scratch = Path(directory)
         if not (program := PROGRAMS[label](scratch, 1)):
-            return [f"{label}, which needs micromamba"]
+            return [f"{label}, which micromamba has not installed"]
         job, log = run(program, scratch)
         rows = functions_of_program(scratch, job)
         complete_pct = job["summary"]["stacks_complete_pct"]
