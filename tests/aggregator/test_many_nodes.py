@@ -72,6 +72,31 @@ def test_a_job_of_many_nodes_keeps_the_spread_of_what_is_hot_also_if_it_turns_ho
         assert (row["threads"], row["max_ns"]) == (node_count * thread_count, times[site] / node_count / thread_count)
 
 
+def test_cold_loops_of_many_nodes_keep_their_time_and_add_none_to_the_job(perfweir):
+    node_count, thread_count, rounds = 300, 16, 60
+    counts = {"hot": 500} | {f"cold_{number}": 10 for number in range(30)}
+    with Simulation(budget=16 * MIB, env=perfweir.env) as simulation:
+        nodes = [simulation.node(f"n{number}") for number in range(node_count)]
+        for node in nodes:
+            for tid in range(1, thread_count + 1):
+                thread = node.thread(tid, role="worker")
+                for site, count in counts.items():
+                    node.add(thread, site, count)
+                    loop = node.define("sites", f"in {site}",
+                                       {"name": f"in {site}", "kind": "loop", "parent": node.ids["sites"][site][0]})
+                    node.rows["threads", "details"].append(
+                        {"thread": thread, "site": loop, "weight": count * SAMPLE * 9 // 10})
+        send_counts(simulation, nodes, 20 * SECOND, rounds)
+        job = simulation.job(top=50)
+    each_ns = node_count * thread_count * rounds * SAMPLE
+    assert job["summary"]["cpu_ns"] == sum(counts.values()) * each_ns
+    for site, count in counts.items():
+        function = named(job["functions"], site)
+        assert (function["time_ns"], function["loops"][0]["time_ns"]) == (count * each_ns, count * each_ns * 9 // 10)
+    assert named(job["functions"], "hot")["loops"][0]["threads"] == node_count * thread_count
+    assert not all(function["threads"] for function in job["functions"])
+
+
 def run_wide_nodes(simulation, node_count, worker_count, rounds):
     """Each worker has a helper beside it, and all have a counter. Returns the peak of memory."""
     nodes = [simulation.node(f"n{number}", sample_weight=SAMPLE) for number in range(node_count)]

@@ -2,6 +2,7 @@
 #include "aggregator/query/metrics.h"
 #include "aggregator/store/catalog.h"
 #include "aggregator/store/frame_rows.h"
+#include "aggregator/store/node.h"
 #include "tests/helpers/testing.h"
 
 static void assert_numbered(const int *members, size_t count, int enum_count)
@@ -84,6 +85,42 @@ TEST(every_row_kind_has_rules_that_fit_together)
     }
 }
 
+TEST(threads_in_one_place_share_it_until_the_last_has_left)
+{
+    struct budget budget = {0};
+    struct intern_pool pool = {.values.indices.budget = &budget};
+    struct thread_positions one = {0}, other = {0};
+    struct thread_position here = {.call = NO_CALL, .frames = (uint32_t[]){1, 2}, .depth = 2}, there = here;
+    there.wait_channel = TEXT("nfs_wait");
+    positions_set(&pool, &one, &here);
+    positions_set(&pool, &other, &here);
+    assert_ptr_equal(one.latest.place, other.latest.place);
+
+    positions_set(&pool, &one, &there);
+    assert_true(text_is(position_of(&one.latest).wait_channel, "nfs_wait"));
+    assert_int_equal(position_of(&other.latest).frames[1], 2);
+    positions_set(&pool, &other, &there);
+    assert_int_equal(pool.values.count, 1);
+    positions_release(&pool, &one);
+    positions_release(&pool, &other);
+    assert_int_equal(budget.used, 0);
+}
+
+TEST(a_trimmed_node_still_finds_its_threads)
+{
+    struct budget budget = {0};
+    struct intern_pool pool = {.values.indices.budget = &budget};
+    struct node *node = node_create(&budget, &pool, TEXT("node"));
+    for (int round = 0; round < 2; round++) {
+        for (uint32_t number = 0; number < 100; number++)
+            assert_int_equal(node_thread(node, &(struct thread){1, number + 1, TEXT("solver")}, 0, 0), number);
+        node_trim(node);
+    }
+    assert_int_equal(pool.values.count, 1);
+    node_destroy(node);
+    assert_int_equal(budget.used, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -92,6 +129,8 @@ int main(void)
         cmocka_unit_test(keys_and_site_refs_keep_their_layout),
         cmocka_unit_test(metrics_keep_their_bits_in_a_pairing),
         cmocka_unit_test(every_row_kind_has_rules_that_fit_together),
+        cmocka_unit_test(threads_in_one_place_share_it_until_the_last_has_left),
+        cmocka_unit_test(a_trimmed_node_still_finds_its_threads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
