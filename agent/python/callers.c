@@ -7,6 +7,7 @@
 #define ANY_LINE UINT32_MAX
 enum { FRESH_SAMPLES = 256 };                /* a walk stands for so many of its thread's samples at most */
 enum { RIVAL_SAMPLES = 16 * FRESH_SAMPLES }; /* for so many, another caller is still to be reckoned with */
+enum { DOUBT_PER_CONTRADICTION = 8, DOUBT_MAX = 64 };
 enum { CALLER_VARIES = 1 << 30, LINE_VARIES = 1 << 29, LINK_MASK = LINE_VARIES - 1 };
 
 void callers_open(struct callers *callers, struct budget *budget)
@@ -151,13 +152,30 @@ static void remember(struct callers *callers, uint64_t key, uint32_t link, uint3
     last->unclaimed_number = number;
 }
 
+static void weigh_doubt(struct callers *callers, const struct tops *tops, enum walk_timing timing)
+{
+    struct last_walks *last = keyed_find(&callers->last, sample_key(tops, ANY_LINE));
+    if (last && timing == WALK_CONTRADICTED) {
+        callers->change_count += !last->doubt;
+        last->doubt = MIN(last->doubt + DOUBT_PER_CONTRADICTION, DOUBT_MAX);
+    } else if (last && timing == WALK_REPEATED) {
+        last->doubt -= last->doubt > 0;
+    }
+}
+
+static bool is_doubted(const struct callers *callers, const struct tops *tops)
+{
+    const struct last_walks *last = keyed_find(&callers->last, sample_key(tops, ANY_LINE));
+    return last && last->doubt;
+}
+
 uint32_t callers_add_walk(struct callers *callers, const struct python_walk *walk, const struct tops *tops,
                           enum walk_timing timing, enum own_walk *own)
 {
     uint32_t link = add_chain(callers, walk), line = line_of(walk->frames);
     *own = !tops->frames                   ? OWN_NONE
            : !fits(callers, link, tops)    ? OWN_MISSED
-           : line == line_of(tops->frames) ? timing == WALK_IN_SAME_CALL ? OWN_SAME_CALL : OWN_FITS
+           : line == line_of(tops->frames) ? timing >= WALK_IN_SAME_CALL ? OWN_SAME_CALL : OWN_FITS
            : timing != WALK_LATE           ? OWN_FITS
                                            : OWN_OTHER_LINE;
     const struct code *outer = NULL;
@@ -165,7 +183,9 @@ uint32_t callers_add_walk(struct callers *callers, const struct python_walk *wal
         outer = walk->frames[i].is_entry ? walk->frames[i + 1].code : NULL;
     remember(callers, position_key(walk->frames, line, outer, tops->tid), link, tops->number, *own >= OWN_FITS);
     remember(callers, position_key(walk->frames, ANY_LINE, outer, tops->tid), link, tops->number, *own >= OWN_FITS);
-    if (*own == OWN_SAME_CALL && is_ambiguous(callers, tops)) {
+    if (tops->frames)
+        weigh_doubt(callers, tops, timing);
+    if (*own == OWN_SAME_CALL && is_ambiguous(callers, tops) && !is_doubted(callers, tops)) {
         remember(callers, native_key(tops, tops->native), link, tops->number, true);
         remember(callers, native_key(tops, tops->entry), link, tops->number, true);
     }
@@ -239,13 +259,16 @@ static uint32_t borrow_from_like_call(const struct callers *callers, const struc
 bool callers_find(const struct callers *callers, const struct tops *tops, enum own_walk own, uint32_t own_link,
                   struct python_walk *stack)
 {
-    bool must_borrow = own != OWN_SAME_CALL && is_ambiguous(callers, tops);
-    uint32_t link = must_borrow ? borrow_from_like_call(callers, tops, own) : choose_walk(callers, tops, own, own_link);
+    bool has_rivals = is_ambiguous(callers, tops), must_borrow = has_rivals && own != OWN_SAME_CALL;
+    bool is_unknowable = has_rivals && is_doubted(callers, tops);
+    uint32_t link = is_unknowable ? NO_LINK
+                    : must_borrow ? borrow_from_like_call(callers, tops, own)
+                                  : choose_walk(callers, tops, own, own_link);
     stack->frames[0] = tops->frames[0];
     stack->depth = 1;
     if (link == NO_LINK)
         follow_only_callers(callers, tops, stack);
     else
         copy_chain(callers, link_at(callers, link), stack);
-    return !must_borrow || link != NO_LINK;
+    return link != NO_LINK || !has_rivals;
 }

@@ -10,7 +10,8 @@
  *   3. as far as each frame has only ever been seen with one caller, that caller
  *
  * Where one frame and line has had different callers, they may lead to different native code. A sample in native code
- * then takes only a walk that was made during a sample's call into that same code.
+ * then takes only a walk that was made during a sample's call into that same code, and none where
+ * such walks contradict each other.
  */
 #pragma once
 
@@ -41,6 +42,7 @@ struct chain_link {
 struct last_walks {
     uint32_t any, any_number, unclaimed, unclaimed_number;
     uint32_t other, other_number; /* the last that had another path than `any`, and when that changed */
+    uint32_t doubt;               /* not 0 while its callers take turns faster than a walk */
 };
 
 /* Of one process. */
@@ -57,7 +59,14 @@ void callers_open(struct callers *callers, struct budget *budget);
 void callers_clear(struct callers *callers);
 
 enum own_walk { OWN_NONE, OWN_MISSED, OWN_OTHER_LINE, OWN_FITS, OWN_SAME_CALL };
-enum walk_timing { WALK_LATE, WALK_PROMPT, WALK_IN_SAME_CALL };
+enum walk_timing {
+    WALK_LATE,
+    WALK_PROMPT,
+    WALK_CONTRADICTED, /* it seemed to be within the sample's call into native code, but so did one with other callers
+                        */
+    WALK_IN_SAME_CALL,
+    WALK_REPEATED, /* further ones found the same */
+};
 
 /* Adds the walk that followed a sample, and returns its link. `tops->frames` is NULL if they are not known yet. */
 uint32_t callers_add_walk(struct callers *callers, const struct python_walk *walk, const struct tops *tops,

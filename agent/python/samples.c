@@ -11,6 +11,7 @@ enum { SAMPLES_PER_LAZY_WAKE = 8, NEED_PER_NEWS = 8, NEED_MAX = 64 };
 /* A further walk on the same wake is cheap, and finds the callers of functions that run rarely. */
 enum { WALKS_PER_CUT = 8, OWED_WALKS_MAX = 256, EXTRA_WALKS_MAX = 6 };
 enum { SAVED_REGISTERS_SIZE = 56, ENTRY_SIZE_MAX = 4096 };
+enum { FURTHER_WALKS = 3, CHECKS_PER_WALK = 6 }; /* so many checks take about as long as a walk */
 enum { WAITING_LOOPS_MAX = 1024, FRUITLESS_SAMPLES_MAX = 500 };
 
 struct python *python_create(struct tasks *tasks, struct batcher *batcher)
@@ -248,6 +249,39 @@ static bool is_in_same_call(const struct python_sample *sample)
            text_hash((struct text){slots, entry->size}, 0) == entry->hash;
 }
 
+static bool has_other_callers(const struct python_walk *one, const struct python_walk *other)
+{
+    for (size_t i = 1; one->frames->code == other->frames->code && i < MIN(one->depth, other->depth); i++)
+        if (one->frames[i].code != other->frames[i].code)
+            return true;
+    return false;
+}
+
+static bool is_soon_in_same_call(const struct python_sample *sample)
+{
+    for (size_t i = 0; i < CHECKS_PER_WALK; i++)
+        if (is_in_same_call(sample))
+            return true;
+    return false;
+}
+
+/* For a walk that began in the sample's call. A loop of a few microseconds can leave that and be back by the walk's
+ * end. Further walks then find other callers, and yet the call is there again. */
+static enum walk_timing time_walk(const struct python_sample *sample, const struct python_walk *walk,
+                                  enum walk_timing otherwise)
+{
+    if (!is_in_same_call(sample))
+        return otherwise;
+    for (size_t i = 0; i < FURTHER_WALKS; i++) {
+        struct python_walk further;
+        if (!walk_thread(&sample->process->codes, sample->thread->state, &further) || !is_soon_in_same_call(sample))
+            return WALK_IN_SAME_CALL;
+        if (has_other_callers(walk, &further))
+            return WALK_CONTRADICTED;
+    }
+    return WALK_REPEATED;
+}
+
 static void walk_after(struct python *python, struct python_sample *sample)
 {
     struct python_process *process = sample->process;
@@ -256,18 +290,18 @@ static void walk_after(struct python *python, struct python_sample *sample)
     int64_t now_ns = clock_monotonic_ns();
     struct python_walk walk;
     memory_refresh(&process->codes.memory, now_ns);
-    bool is_same_call = process->callers.change_count && is_in_same_call(sample);
+    bool was_in_call = process->callers.change_count && is_in_same_call(sample);
     if (!find_state(sample, loop, now_ns) || !walk_thread(&process->codes, sample->thread->state, &walk))
         return;
-    is_same_call = is_same_call && is_in_same_call(sample);
     bool is_prompt = walk.time_ns - sample->time_ns < PROMPT_NS;
+    enum walk_timing timing = is_prompt ? WALK_PROMPT : WALK_LATE;
+    timing = was_in_call ? time_walk(sample, &walk, timing) : timing;
     places_vote(&build->places, &process->codes, loop, &sample->thread->previous, &walk, is_prompt);
     if (sample->loop_count > 1)
         places_vote_outer(&build->places, &process->codes, loop + 1, &walk);
     if (places_are_settled(&build->places))
         read_tops(python, sample, walk.time_ns);
     struct tops tops = tops_of(python, sample);
-    enum walk_timing timing = is_same_call ? WALK_IN_SAME_CALL : is_prompt ? WALK_PROMPT : WALK_LATE;
     if (inlines_calls(sample))
         sample->own_link = callers_add_walk(&process->callers, &walk, &tops, timing, &sample->own);
     make_owed_walks(process, sample->thread);

@@ -51,8 +51,38 @@ static void native_code_keeps_its_own_caller_or_gets_none(void **state)
     assert_int_equal(count_right_callers(SAMPLE_COUNT + 1), 0);
 }
 
+static size_t depth_after(struct callers *callers, size_t caller, enum walk_timing timing)
+{
+    struct python_frame top = {&shared, SHARED_AT, .is_entry = true};
+    struct tops tops = {&top, 1, true, .native = 1, .entry = 2};
+    struct python_walk walk, stack;
+    enum own_walk own;
+    walk_under(caller, &walk);
+    uint32_t link = callers_add_walk(callers, &walk, &tops, timing, &own);
+    callers_find(callers, &tops, own, link, &stack);
+    return stack.depth;
+}
+
+static void no_walk_counts_after_a_contradiction_until_many_have_held(void **state)
+{
+    (void)state;
+    struct callers callers;
+    callers_open(&callers, &(struct budget){0});
+    depth_after(&callers, 0, WALK_LATE);
+    assert_int_equal(depth_after(&callers, 1, WALK_IN_SAME_CALL), 2);
+    assert_int_equal(depth_after(&callers, 0, WALK_CONTRADICTED), 1);
+    for (size_t i = 0; i < 100; i++)
+        assert_int_equal(depth_after(&callers, i % CALLER_COUNT, WALK_IN_SAME_CALL), 1);
+    size_t count = 1;
+    while (count < 100 && depth_after(&callers, 1, WALK_REPEATED) == 1)
+        count++;
+    assert_in_range(count, 4, 16);
+    callers_clear(&callers);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(native_code_keeps_its_own_caller_or_gets_none)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(native_code_keeps_its_own_caller_or_gets_none),
+                                       cmocka_unit_test(no_walk_counts_after_a_contradiction_until_many_have_held)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
