@@ -245,7 +245,7 @@ static void record_hit(struct hits *hits, const struct hit *hit)
     uint32_t call = judged.has_call ? hits_record_call(hits, hit, &judged, &record) : SITE_NONE;
     if (!hit->shared_ns)
         position_note_sample(hits, hit, &judged, call);
-    if (loops && is_python)
+    if (HAVE_STACKS && loops && is_python)
         python_record_line(hits->python, *frames, &record);
     else if (loops)
         hot_loops_add(loops, frames->module, frames->offset,
