@@ -8,23 +8,32 @@
 /* A hash counts as changed once several samples in a row have had another. */
 struct watched_hash {
     uint64_t value;
-    int64_t seen_ns; /* of the last sample that had it */
+    bool is_known;
     unsigned differing_count;
+};
+
+struct slot_changes {
+    uint64_t count;
+    int64_t last_ns;
 };
 
 struct repetition {
     struct code_location caller; /* of the call; its module is not held */
-    struct watched_hash registers, slots;
-    int64_t slots_from_ns, slots_to_ns; /* a time in which they changed, by whichever thread; 0 if none */
+    struct watched_hash registers;
+
+    /* Other threads and signal handlers can write to the callers' slots too. */
+    uint64_t slots;                       /* the last sample's hash */
+    struct slot_changes seen, confirming; /* the latter wait for the other threads to be polled */
+    uint64_t wake_count;                  /* of those threads, when the changes were last judged */
 };
 
 /* Takes a sample's hash. True if it has now changed. */
-bool watched_hash_changes(struct watched_hash *watched, uint64_t value, int64_t time_ns);
+bool watched_hash_changes(struct watched_hash *watched, uint64_t value);
 
 /* Call while `stack` is the unwinder's last. True if the thread must have left the call since an earlier sample. */
 bool repetition_note_sample(struct repetition *own, const struct unwinder *unwinder, const struct unwound_stack *stack,
                             const struct event *sample);
 
-/* Call once the threads have been polled. The time of a change in the callers' slots that no other thread can have
- * made, or else 0. */
+/* Call once the threads have been polled. The time up to which the callers' slots have changed more often than anything
+ * but a loop explains, or else 0. */
 int64_t repetition_confirm(struct repetition *own, const struct tasks *tasks, const struct task *task);

@@ -107,8 +107,8 @@ static void a_hash_changes_for_good_but_not_by_an_odd_sample(void **state)
     struct watched_hash stuck = {0}, counting = {0};
     size_t change_count = 0;
     for (int64_t number = 1; number <= 1000; number++) {
-        assert_false(watched_hash_changes(&stuck, number % 5 < 2 ? 0 : (uint64_t)number, number));
-        change_count += watched_hash_changes(&counting, (uint64_t)number / 100, number);
+        assert_false(watched_hash_changes(&stuck, number % 5 < 2 ? 0 : (uint64_t)number));
+        change_count += watched_hash_changes(&counting, (uint64_t)number / 100);
     }
     assert_int_equal(change_count, 9);
 }

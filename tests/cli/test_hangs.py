@@ -174,12 +174,14 @@ def test_a_leak_has_its_rate_and_its_limit_and_memory_that_has_levelled_off_is_n
     assert jobs["phase"].ended["processes"][0]["peak_resident_bytes"] == approx(200 * 2**20 + 10e6, abs=10e6)
 
 
-def test_ranks_that_are_never_seen_outside_one_call_do_not_hang_while_they_repeat_it(user, installed):
+def test_ranks_that_are_never_seen_outside_one_call_hang_unless_they_repeat_it(user, installed):
     program = installed.compile("broadcasts", "broadcasts.c", "-O2", compiler="mpicc.mpich")
     runs = {counter: user.launch(*MPIRUN["mpich"], *RUN, "--dir", counter, "--", program, counter)
-            for counter in ("register", "stack")}
-    for counter, run in runs.items():
-        until = int(run.stdout.readline()) + 14
+            for counter in ("register", "stack", "alarm")}
+    began = {counter: int(run.stdout.readline()) for counter, run in runs.items()}
+    assert await_hang(user, "--dir", "alarm")["findings"][0]["since"] == approx(began["alarm"] + 0.5, abs=2.5)
+    for counter in "register", "stack":
+        until = began[counter] + 14
         job = await_job(user, lambda job: job["window"]["to"] > until, "--dir", counter)
         assert (finding(job, "stalled"), [event for event in job["events"] if event["kind"] == "stalled"]) == (None, [])
     for run in runs.values():
