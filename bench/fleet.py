@@ -146,6 +146,7 @@ def time_views(trial: Trial) -> None:
 
 def restart(trial: Trial) -> None:
     trial.keep_batches(True)
+    time.sleep(3)  # a busy fleet reads that late, and must not drop what the checkpoint lacks
     trial.await_checkpoint()
     time.sleep(STRETCH_S)
     trial.peak_mib = memory_mib(trial.server.pid)
