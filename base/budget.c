@@ -7,8 +7,8 @@
 
 #include "base/log.h"
 
-/* glibc's thread cache serves malloc up to this size, but not calloc or realloc. Growing small blocks with realloc makes the
- * ingest of 10,000 nodes about 8% slower. */
+/* glibc's thread cache serves malloc up to this size, but not calloc or realloc. Growing small blocks with realloc
+ * makes the ingest of 10,000 nodes about 8% slower. */
 enum { SMALL_SIZE = 1024 };
 
 /* A block's real size, with malloc's header. */
