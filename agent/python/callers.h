@@ -62,8 +62,7 @@ enum own_walk { OWN_NONE, OWN_MISSED, OWN_OTHER_LINE, OWN_FITS, OWN_SAME_CALL };
 enum walk_timing {
     WALK_LATE,
     WALK_PROMPT,
-    WALK_CONTRADICTED, /* it seemed to be within the sample's call into native code, but so did one with other callers
-                        */
+    WALK_CONTRADICTED, /* it seemed to be within the sample's native call, but so did one with other callers */
     WALK_IN_SAME_CALL,
     WALK_REPEATED, /* further ones found the same */
 };

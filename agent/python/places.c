@@ -105,9 +105,11 @@ static int32_t best_code_score(const struct places *places)
     return score_of(places, VARIABLE_CODE, places->best[VARIABLE_CODE]);
 }
 
-static bool is_nearly_best(const struct places *places, size_t place)
+/* On a rare path the best place may hold something else. One that has been nearly as good then stands in. */
+static bool may_stand_in(const struct places *places, enum variable variable, size_t place)
 {
-    return score_of(places, VARIABLE_CODE, place) > best_code_score(places) / 8 * 7;
+    size_t best = places->best[variable];
+    return place != best && score_of(places, variable, place) > score_of(places, variable, best) / 8 * 7;
 }
 
 bool places_are_known(const struct places *places)
@@ -140,15 +142,23 @@ static struct code *code_in(struct codes *codes, uint64_t value, bool may_search
                                 : codes_at(codes, value, now_ns);
 }
 
-/* On a rare path the best place may hold something else. One that has been nearly as good then stands in. */
 static struct code *find_code(const struct places *places, struct codes *codes, const struct frame_values *loop,
                               bool may_search, int64_t now_ns)
 {
     struct code *code = code_in(codes, loop->words[places->best[VARIABLE_CODE]], may_search, now_ns);
     for (size_t i = 0; !code && i < FRAME_VALUE_COUNT; i++)
-        if (i != places->best[VARIABLE_CODE] && is_nearly_best(places, i))
+        if (may_stand_in(places, VARIABLE_CODE, i))
             code = code_in(codes, loop->words[i], false, now_ns);
     return code;
+}
+
+static uint64_t find_frame(const struct places *places, const struct frame_values *loop)
+{
+    uint64_t address = loop->words[places->best[VARIABLE_FRAME]];
+    for (size_t i = 0; !address && i < FRAME_VALUE_COUNT; i++)
+        if (may_stand_in(places, VARIABLE_FRAME, i))
+            address = loop->words[i];
+    return address;
 }
 
 struct python_frame places_read(const struct places *places, struct codes *codes, const struct frame_values *loop,
@@ -157,7 +167,7 @@ struct python_frame places_read(const struct places *places, struct codes *codes
     struct code *code = find_code(places, codes, loop, may_search, now_ns);
     struct python_frame frame = {code, .offset = code ? find_offset(places, code, loop) : -1, .is_entry = true};
     if (code && !code->function->facts.is_resumable)
-        frame.address = loop->words[places->best[VARIABLE_FRAME]];
+        frame.address = find_frame(places, loop);
     /* A loop that has only just begun still has the code object of an earlier one in its slot. */
     if (!inlines_calls(codes) && loop->is_interrupted && frame.offset < 0)
         frame.code = NULL;

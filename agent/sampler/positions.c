@@ -1,5 +1,7 @@
 #include "agent/sampler/positions.h"
 
+#define WHOLE_STACK_LASTS_NS SECOND_NS
+
 static struct last_position *position_of_task(const struct hits *hits, struct task *task)
 {
     if (!task->position) {
@@ -23,6 +25,14 @@ static bool call_blocks(const struct call *call)
     return call->category == CATEGORY_MPI || text_contains(call->name, TEXT("barrier"));
 }
 
+/* A cut stack that agrees with the last whole one, as far as it goes, does not show that the thread has moved. */
+static bool is_part_of_last(const struct last_position *last, const struct hit *hit, uint32_t call,
+                            const uint32_t *sites, size_t count)
+{
+    return !hit->is_complete && hit->time_ns - last->whole_ns < WHOLE_STACK_LASTS_NS && call == last->position.call &&
+           count <= last->frames.count && memcmp(sites, last->frames.items, count * sizeof *sites) == 0;
+}
+
 static void note(struct hits *hits, const struct hit *hit, const struct judged_stack *judged, uint32_t call,
                  enum thread_state state)
 {
@@ -36,10 +46,13 @@ static void note(struct hits *hits, const struct hit *hit, const struct judged_s
     uint64_t key = call == SITE_NONE ? judged->sites[0] : text_hash(judged->call.name, 1);
     for (size_t i = MAX(first, 1); i < depth; i++)
         key = (key ^ ((uintptr_t)locations[i].module + locations[i].offset)) * 0x9e3779b97f4a7c15U;
-    bool has_moved = key != last->key;
+    bool has_moved = key != last->key, has_current_ids = last->generation == batcher_generation(batcher);
+    if (has_current_ids && last->key && is_part_of_last(last, hit, call, judged->sites + first, depth - first))
+        return;
+    last->whole_ns = hit->is_complete ? hit->time_ns : 0;
     if (has_moved && last->is_in_blocking_call && hit->is_complete && !task_is_service(hit->task))
         progress_note(hits, hit->time_ns);
-    if (!has_moved && last->generation == batcher_generation(batcher))
+    if (!has_moved && has_current_ids)
         return;
     if (has_moved && call != SITE_NONE && !hit->is_complete && first == depth && last->is_in_blocking_call)
         return; /* a stack that is cut within the runtime does not show that it has left */

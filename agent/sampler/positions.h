@@ -10,6 +10,7 @@ struct last_position {
     char wait_channel[WAIT_CHANNEL_SIZE];
     uint64_t key;        /* of the place in the code */
     uint64_t generation; /* of the batcher, which gave the ids */
+    int64_t whole_ns;    /* when a whole stack last showed it, or 0 */
     bool is_sent;
     bool is_in_blocking_call, is_at_mutex;
     bool has_communicated;  /* it is a rank's, and has ever been seen in MPI or waiting for a GPU */

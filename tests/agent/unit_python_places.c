@@ -29,8 +29,25 @@ static void outer_loops_overturn_an_early_lead(void **state)
     assert_int_equal(places.best[VARIABLE_FRAME], TRUE_FRAME);
 }
 
+static void a_place_that_is_as_good_stands_in_for_an_empty_one(void **state)
+{
+    (void)state;
+    struct python_function function = {0};
+    struct code leaf = {&function, .bytecode = 0x10000, .bytecode_size = 64, .last_read_ns = INT64_MAX};
+    struct interpreter interpreter = {.layout.minor = PYTHON_INLINES_CALLS};
+    struct codes codes = {.interpreter = &interpreter, .live = {(struct code *[]){&leaf}, 1}};
+    struct python_walk walk = {{{&leaf, LEAF_AT, .is_entry = true}}, .depth = 1, .top_address = LEAF_AT};
+    struct places places = {0};
+    struct frame_values previous = {0}, loop = {{leaf.bytecode + CODE_UNIT_SIZE, LEAF_AT, ROOT_AT, LEAF_AT}};
+    for (size_t i = 0; i < WALK_COUNT; i++)
+        places_vote(&places, &codes, &loop, &previous, &walk, true);
+    loop.words[places.best[VARIABLE_FRAME]] = 0;
+    assert_int_equal(places_read(&places, &codes, &loop, false, 0).address, LEAF_AT);
+}
+
 int main(void)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(outer_loops_overturn_an_early_lead)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(outer_loops_overturn_an_early_lead),
+                                       cmocka_unit_test(a_place_that_is_as_good_stands_in_for_an_empty_one)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
