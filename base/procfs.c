@@ -215,15 +215,6 @@ bool procfs_read_origin(uint32_t pid, struct process_origin *origin)
     return is_read;
 }
 
-uint64_t procfs_read_caught_signals(uint32_t pid)
-{
-    struct buffer content = {0};
-    const char *line = procfs_read(pid, 0, "status", &content) ? strstr(buffer_string(&content), "\nSigCgt:") : NULL;
-    uint64_t signals = line ? strtoull(strchr(line, ':') + 1, NULL, 16) : 0;
-    buffer_free(&content);
-    return signals;
-}
-
 bool procfs_read_schedule(uint32_t pid, uint32_t tid, struct task_schedule *schedule)
 {
     char content[SHORT_FILE_SIZE];

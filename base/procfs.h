@@ -55,9 +55,6 @@ struct process_origin {
 };
 bool procfs_read_origin(uint32_t pid, struct process_origin *origin);
 
-/* A bit for each signal that the process has a handler for, from signal 1 on. */
-uint64_t procfs_read_caught_signals(uint32_t pid);
-
 /* From schedstat: cheap, and exact to the nanosecond. Some kernels lack that file. */
 struct task_schedule {
     uint64_t run_ns, runqueue_ns, turns;

@@ -81,7 +81,6 @@ static void add_callers(struct hits *hits, struct hit *hit, const struct event *
     hits_prepare_for_stacks(hits);
     struct unwound_stack stack;
     unwinder_run(hits->unwinder, process->pid, &process->space, &event->stack, &stack);
-    progress_note_stack(hits, hit->task, &stack, event);
     hit->python_sample = python_capture(hits->python, hit->task, event, hits->unwinder, &stack);
     for (size_t i = 1; i < stack.depth; i++)
         add_frame(hits, hit, stack.frames[i]);

@@ -12,7 +12,7 @@ agent_sources += files(
   'progress.c',
   'recent_stacks.c',
   'reconcile.c',
-  'repetition.c',
+  'return_watch.c',
   'ring_records.c',
   'ring_sizes.c',
   'rings.c',

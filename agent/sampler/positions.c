@@ -66,8 +66,9 @@ static void note(struct hits *hits, const struct hit *hit, const struct judged_s
     last->generation = batcher_generation(batcher);
     last->is_sent = last->has_read_status = false;
     last->is_in_blocking_call = call != SITE_NONE && hit->is_complete && call_blocks(&judged->call);
+    last->caller = first < depth ? locations[first] : (struct code_location){0};
     if (has_moved)
-        last->progress.repetition = (struct repetition){locations[MIN(first, depth - 1)]};
+        return_watch_close(&last->progress.watch);
     last->is_at_mutex = call != SITE_NONE && call_takes_lock(judged->call.category, judged->call.name);
     last->has_communicated |= call != SITE_NONE && hit->task->process->has_rank &&
                               (judged->call.category == CATEGORY_MPI || judged->call.category == CATEGORY_GPU);
@@ -207,6 +208,7 @@ void position_retire(struct hits *hits, struct task *task)
         return;
     if (last->key && (last->updated_ns > task->born_ns || task->process->pid == task->process->target->pid))
         send_position(hits, task);
+    return_watch_close(&last->progress.watch);
     array_free(hits->budget, &last->frames);
     budget_free(hits->budget, last);
     task->position = NULL;

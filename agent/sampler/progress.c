@@ -47,15 +47,6 @@ bool progress_weigh_sample(struct thread_progress *own, bool moves_data)
     return own->message_credit == CREDIT_ENOUGH;
 }
 
-void progress_note_stack(struct hits *hits, const struct task *task, const struct unwound_stack *stack,
-                         const struct event *sample)
-{
-    struct last_position *last = task->position;
-    if (last && last->is_in_blocking_call && sample->time_ns - last->position.since_ns > STANDING_FROM_NS &&
-        !task_is_service(task) && repetition_note_sample(&last->progress.repetition, hits->unwinder, stack, sample))
-        progress_note(hits, sample->time_ns);
-}
-
 void progress_note_sample(struct hits *hits, const struct hit *hit, enum category category)
 {
     struct thread_progress *own = &hit->task->position->progress;
@@ -145,6 +136,22 @@ static bool leads(const struct tasks *tasks, const struct cast *cast, const stru
     return first == task || !first || !first->position || first->position->cause == SLEEP_FUTEX;
 }
 
+/* A watch costs the thread one trap, so it is opened only where nothing else shows progress. */
+static void watch_call(struct hits *hits, const struct task *task, int64_t now_ns)
+{
+    struct last_position *last = task->position;
+    struct return_watch *watch = &last->progress.watch;
+    if (return_watch_has_seen(watch)) {
+        progress_note(hits, now_ns);
+        return_watch_close(watch);
+        return_watch_open(watch, task, last->caller);
+    } else if (!watch->is_open && last->is_in_blocking_call && (last->progress.wait_ns || has_run(task)) &&
+               now_ns - MAX(last->position.since_ns, hits->progressed_ns) > STANDING_FROM_NS &&
+               !task_is_service(task) && rings_has_spare_descriptors(hits->stats->tasks->plan.rings)) {
+        return_watch_open(watch, task, last->caller);
+    }
+}
+
 static void update_task(struct hits *hits, const struct cast *cast, const struct task *task, int64_t now_ns)
 {
     struct thread_progress *own = &task->position->progress;
@@ -158,6 +165,7 @@ static void update_task(struct hits *hits, const struct cast *cast, const struct
         progress_note(hits, own->worked_ns);
     else if (is_telling && stirs(task, now_ns) && leads(hits->stats->tasks, cast, task))
         hits->stirred_ns = now_ns;
+    watch_call(hits, task, now_ns);
     if (has_run(task))
         own->ran_ns = now_ns;
     memcpy(own->counters, task->totals.counters, sizeof own->counters);
@@ -176,12 +184,6 @@ void progress_update(struct hits *hits, int64_t now_ns)
     array_each (task, &tasks->all)
         if ((*task)->position && !(*task)->has_ended)
             update_task(hits, &cast, *task, now_ns);
-    array_each (task, &tasks->all) {
-        struct last_position *last = (*task)->position;
-        int64_t repeated_ns = last ? repetition_confirm(&last->progress.repetition, tasks, *task) : 0;
-        if (repeated_ns)
-            progress_note(hits, repeated_ns);
-    }
 
     /* A program that has only ever stirred is idle when it stops, unless a peer or a lock holds it up. */
     if (hits->stirred_ns && (hits->progressed_ns || cast.has_communicators || cast.locked.count)) {

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "agent/sampler/hits_state.h"
-#include "agent/sampler/repetition.h"
+#include "agent/sampler/return_watch.h"
 
 struct thread_progress {
     uint64_t counters[TASK_COUNTER_COUNT]; /* as of the last update */
     int64_t ran_ns;                        /* the last update by which they had changed */
 
-    unsigned message_credit; /* from its recent samples that moved a message's data */
-    struct repetition repetition;
+    unsigned message_credit;   /* from its recent samples that moved a message's data */
+    struct return_watch watch; /* on the blocking call in which it stands */
 
     /* Of its samples since the last update. */
     uint64_t work_ns, wait_ns;
@@ -18,10 +18,6 @@ struct thread_progress {
 
 /* Takes a thread's next sample. True if so many lately have moved a message's data that it must be getting on. */
 bool progress_weigh_sample(struct thread_progress *own, bool moves_data);
-
-/* For each sample, while `stack` is the unwinder's last. */
-void progress_note_stack(struct hits *hits, const struct task *task, const struct unwound_stack *stack,
-                         const struct event *sample);
 
 /* For each sample, once it has a position. `category` is that of its call, or else of its function. */
 void progress_note_sample(struct hits *hits, const struct hit *hit, enum category category);

@@ -260,9 +260,14 @@ void rings_read_group(const struct event_group *group, struct group_counts *coun
         *counts = values.counts;
 }
 
-int rings_try_event(struct perf_event_attr attributes)
+int rings_open_unwritten(struct perf_event_attr attributes, uint32_t tid)
 {
     attributes.disabled = true;
-    int descriptor = open_event(attributes, 0, ANY_CPU, -1);
+    return open_event(attributes, tid, ANY_CPU, -1);
+}
+
+int rings_try_event(struct perf_event_attr attributes)
+{
+    int descriptor = rings_open_unwritten(attributes, 0);
     return descriptor < 0 ? descriptor : close(descriptor);
 }

@@ -95,6 +95,9 @@ bool rings_has_spare_descriptors(const struct rings *rings);
 
 size_t rings_cpu_count(const struct rings *rings);
 
+/* Opens a disabled event on one thread that writes to no ring, and returns its descriptor or a negative errno. */
+int rings_open_unwritten(struct perf_event_attr attributes, uint32_t tid);
+
 /* 0 if the user may open such an event here, or else a negative errno. */
 int rings_try_event(struct perf_event_attr attributes);
 

@@ -390,17 +390,6 @@ uint64_t unwinder_frame_bottom(const struct unwinder *unwinder, size_t index)
     return unwinder->frames[index].registers[unwinder->machine->sp];
 }
 
-uint64_t unwinder_hash_registers(const struct unwinder *unwinder, size_t index)
-{
-    uint64_t hash = 0;
-    for (const struct frame *frame = &unwinder->frames[index]; frame + 1 < &unwinder->frames[unwinder->depth]; frame++)
-        for (uint64_t left = frame->known & unwinder->machine->preserved; left; left &= left - 1) {
-            const uint64_t *value = &frame->registers[__builtin_ctzll(left)];
-            hash = text_hash((struct text){(const char *)value, sizeof *value}, hash);
-        }
-    return hash;
-}
-
 struct hashed_slots unwinder_hash_slots(const struct unwinder *unwinder, const struct stack_copy *copy,
                                         struct address_range range)
 {

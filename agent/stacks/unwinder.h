@@ -55,9 +55,6 @@ void unwinder_frame_values(const struct unwinder *unwinder, const struct stack_c
                            const struct unwound_stack *stack, size_t index, struct frame_values *values);
 uint64_t unwinder_frame_bottom(const struct unwinder *unwinder, size_t index); /* its stack pointer */
 
-/* Of the registers that callees preserve, as the frame and each of its callers has them. */
-uint64_t unwinder_hash_registers(const struct unwinder *unwinder, size_t index);
-
 enum { HASHED_SIZE_MAX = 8192 };
 
 struct hashed_slots {

@@ -139,6 +139,14 @@ const struct mapping *address_space_find(const struct address_space *space, uint
     return is_found ? &space->mappings.items[index] : NULL;
 }
 
+uint64_t address_space_address_of(const struct address_space *space, const struct module *module, uint64_t offset)
+{
+    array_each (mapping, &space->mappings)
+        if (mapping->module == module && offset - mapping->offset < mapping->end - mapping->start)
+            return mapping->start + offset - mapping->offset;
+    return 0;
+}
+
 void address_space_clear(struct budget *budget, struct address_space *space)
 {
     array_each (mapping, &space->mappings)

@@ -33,4 +33,8 @@ void address_space_load(struct budget *budget, struct address_space *space, stru
 void address_space_copy(struct budget *budget, struct address_space *copy, const struct address_space *space);
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address);
+
+/* Where the process has that code; 0 if nowhere. */
+uint64_t address_space_address_of(const struct address_space *space, const struct module *module, uint64_t offset);
+
 void address_space_clear(struct budget *budget, struct address_space *space);

@@ -101,22 +101,9 @@ static void the_copies_of_polling_are_no_progress_but_those_of_messages_are(void
     assert_in_range(longest_standstill(50, DAY), 1, SECOND / 2);
 }
 
-static void a_hash_changes_for_good_but_not_by_an_odd_sample(void **state)
-{
-    (void)state;
-    struct watched_hash stuck = {0}, counting = {0};
-    size_t change_count = 0;
-    for (int64_t number = 1; number <= 1000; number++) {
-        assert_false(watched_hash_changes(&stuck, number % 5 < 2 ? 0 : (uint64_t)number));
-        change_count += watched_hash_changes(&counting, (uint64_t)number / 100);
-    }
-    assert_int_equal(change_count, 9);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_hash_changes_for_good_but_not_by_an_odd_sample),
         cmocka_unit_test(a_counter_that_takes_turns_is_scaled_by_its_share_of_the_time),
         cmocka_unit_test(a_new_mapping_replaces_exactly_what_it_overlaps),
         cmocka_unit_test(the_rings_of_several_agents_fit_the_default_limits_on_any_number_of_cpus),

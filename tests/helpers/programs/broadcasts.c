@@ -1,7 +1,6 @@
-/* Ranks that do nothing but one broadcast after another, whose data the kernel moves. The loop counts in a `register`
- * or on the `stack`, beside a heartbeat. With `alarm` they are in a deadlock, and only a timer's handler counts. It
- * prints the Unix time at which it begins, and runs until it is killed. */
-#include <limits.h>
+/* Ranks that do nothing but one broadcast after another, whose data the kernel moves, and keep no count of them. With
+ * `forever` they go on until they are killed. With `awhile`, after five seconds the root leaves the others waiting in
+ * that same call. A timer's handler and a heartbeat run all along. It prints the Unix time at which it begins. */
 #include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
@@ -11,13 +10,15 @@
 #include <time.h>
 #include <unistd.h>
 
-static char message[8 << 20];
+enum { TICK_US = 20000 };
 
-static volatile long *ticks;
+static char message[8 << 20];
+static volatile sig_atomic_t ticks;
 
 static void tick(int number)
 {
-    *ticks += number;
+    (void)number;
+    ticks++;
 }
 
 static void *beat(void *unused)
@@ -29,21 +30,16 @@ static void *beat(void *unused)
 
 int main(int argc, char **argv)
 {
+    int rank;
     MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     printf("%ld\n", (long)time(NULL));
     fflush(stdout);
     pthread_create(&(pthread_t){0}, NULL, beat, NULL);
-    if (strcmp(argv[1], "alarm") == 0) {
-        ticks = &(volatile long){0};
-        signal(SIGALRM, tick);
-        setitimer(ITIMER_REAL, &(struct itimerval){{0, 20000}, {0, 20000}}, NULL);
-        MPI_Recv(message, 1, MPI_CHAR, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    }
-    if (strcmp(argv[1], "register") == 0)
-        for (long step = 0; step < LONG_MAX; step++)
-            MPI_Bcast(message, sizeof message, MPI_CHAR, 0, MPI_COMM_WORLD);
-    else
-        for (volatile long step = 0; step < LONG_MAX; step++)
-            MPI_Bcast(message, sizeof message, MPI_CHAR, 0, MPI_COMM_WORLD);
-    return MPI_Finalize();
+    signal(SIGALRM, tick);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, TICK_US}, {0, TICK_US}}, NULL);
+    int leaves = rank == 0 && strcmp(argv[1], "awhile") == 0;
+    for (time_t until = time(NULL) + 5; !leaves || time(NULL) < until;)
+        MPI_Bcast(message, sizeof message, MPI_CHAR, 0, MPI_COMM_WORLD);
+    return MPI_Recv(message, 1, MPI_CHAR, MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
