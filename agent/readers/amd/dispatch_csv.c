@@ -1,16 +1,10 @@
 /* The CSV files of rocprof v1 to v3, Omniperf and rocprof-compute. The wide form has a row for each dispatch, or for
- * each XCD of one; the long form has a row for each dispatch and counter. */
+ * each XCD of one; the long form, whose rows dispatch_csv_long.c reads, has a row for each dispatch and counter. */
+#include "agent/readers/amd/dispatch_csv.h"
+
 #include <errno.h>
 
-#include "agent/readers/amd/dispatches.h"
-#include "agent/readers/amd/id_ranges.h"
-#include "agent/readers/amd/trace_rows.h"
-#include "agent/readers/amd/wide_columns.h"
-#include "agent/readers/text/scan.h"
-
 enum { CHANNELS_PER_XCD = 16, XCD_COUNT_MAX = CHANNEL_COUNT_MAX / CHANNELS_PER_XCD };
-
-enum { KERNEL, DISPATCH, PROCESS, DEVICE, START, END, XCD, COUNTER_NAME, COUNTER_VALUE, NOT_A_SUMMARY, FIELD_COUNT };
 
 static const struct field fields[FIELD_COUNT] = {
     [KERNEL] = {{"Kernel_Name"}, .required = true},
@@ -26,45 +20,6 @@ static const struct field fields[FIELD_COUNT] = {
 };
 
 static const struct csv_layout layout = {.fields = fields, .field_count = FIELD_COUNT};
-
-enum form { FORM_WIDE, FORM_XCD_ROWS, FORM_LONG };
-
-static const size_t stamp_fields[SCAN_STAMP_COUNT] = {DISPATCH, START, END};
-
-struct dispatch_key {
-    uint64_t process, id;
-};
-
-struct counter_cell {
-    struct number value;
-    bool is_present;
-};
-
-struct reader {
-    struct dispatches *dispatches; /* first, for GROWING_DISPATCHES */
-    struct input *input;
-    struct csv csv;
-    enum form form;
-    bool has_had_id; /* in a wide row under this header */
-
-    struct wide_columns counters;
-    ARRAY(struct counter_cell) row;
-
-    /* The fast paths. That for wide rows is used once a row has had every counter. */
-    struct counter_layout full_row;
-    struct scan scan;
-    scan_function *scan_line;
-    bool is_scanned; /* the cells of the latest row are from `scan` */
-    struct trace_rows trace;
-
-    /* The dispatch that is held, when it takes several rows. */
-    bool has_key;
-    bool is_counted; /* by another piece of the file */
-    struct dispatch_key key;
-    uint64_t xcds; /* a bit for each XCD seen so far */
-    struct id_ranges seen;
-    struct row_frame frame; /* around the latest long row's counter */
-};
 
 static bool recognise(const struct preview *preview)
 {
@@ -107,19 +62,6 @@ static void destroy(void *context)
     budget_free(budget, reader);
 }
 
-static enum number_status read_field(struct reader *reader, size_t field, struct number *number)
-{
-    return csv_number(&reader->csv, reader->input, reader->csv.columns[field], number);
-}
-
-static inline enum number_status read_stamp(struct reader *reader, enum stamp stamp, struct number *number)
-{
-    *number = (struct number){reader->scan.stamps[stamp]};
-    return reader->is_scanned && number->whole != SCAN_NOT_PLAIN && csv_has(&reader->csv, stamp_fields[stamp])
-               ? NUMBER_VALID
-               : read_field(reader, stamp_fields[stamp], number);
-}
-
 static void forget_ids(struct reader *reader)
 {
     id_ranges_free(&reader->seen);
@@ -144,7 +86,7 @@ static void warn_of_unread_device(const struct reader *reader)
                                 reader->input->path, TEXT_ARGS(*name));
 }
 
-static int read_header(struct reader *reader, struct error *error)
+int dispatch_csv_read_header(struct reader *reader, struct error *error)
 {
     dispatches_flush(reader->dispatches);
     close_fast_path(reader);
@@ -185,8 +127,7 @@ static bool is_cut_before_its_end(struct reader *reader, enum number_status star
     return true;
 }
 
-/* Fills `dispatch`. False if the row is rejected, or --pace delays it. */
-static bool read_dispatch(struct reader *reader, struct dispatch *dispatch)
+bool dispatch_csv_read_dispatch(struct reader *reader, struct dispatch *dispatch)
 {
     *dispatch = (struct dispatch){.device = csv_field(&reader->csv, DEVICE), .kernel = csv_field(&reader->csv, KERNEL)};
     struct number start, end;
@@ -208,8 +149,7 @@ static bool read_dispatch(struct reader *reader, struct dispatch *dispatch)
     return true;
 }
 
-/* Reads the dispatch's id and process; the device stands in for a missing process. */
-static bool read_key(struct reader *reader, struct dispatch_key *key)
+bool dispatch_csv_read_key(struct reader *reader, struct dispatch_key *key)
 {
     struct number id;
     enum number_status status = read_stamp(reader, STAMP_ID, &id);
@@ -218,11 +158,6 @@ static bool read_key(struct reader *reader, struct dispatch_key *key)
     struct text process = csv_field(&reader->csv, csv_has(&reader->csv, PROCESS) ? PROCESS : DEVICE);
     *key = (struct dispatch_key){text_hash(process, 0), id.whole};
     return status == NUMBER_VALID;
-}
-
-static bool is_held(const struct reader *reader, struct dispatch_key key)
-{
-    return reader->has_key && key.process == reader->key.process && key.id == reader->key.id;
 }
 
 static bool is_counted_by_other_piece(const struct input *input, struct dispatch_key key)
@@ -237,7 +172,7 @@ static bool is_counted_by_other_piece(const struct input *input, struct dispatch
     return false;
 }
 
-static void hold(struct reader *reader, struct dispatch_key key, struct dispatch *dispatch)
+void dispatch_csv_hold(struct reader *reader, struct dispatch_key key, struct dispatch *dispatch)
 {
     struct input *input = reader->input;
     input->record = (struct record_mark){
@@ -252,27 +187,7 @@ static void hold(struct reader *reader, struct dispatch_key key, struct dispatch
     reader->xcds = 0;
 }
 
-/* Where the separator is no comma, "1.500" and "1,500" may be a spreadsheet's 1500. */
-static bool may_be_thousands(const struct reader *reader, struct text cell, struct number value)
-{
-    const size_t group = strlen(".500");
-    return value.billionths && value.whole && value.whole < 1000 && reader->csv.separator != ',' &&
-           cell.length > group && strchr(".,", cell.bytes[cell.length - group]);
-}
-
-static enum number_status read_counter(struct reader *reader, size_t column, struct text name, struct number *value)
-{
-    enum number_status status = csv_number(&reader->csv, reader->input, column, value);
-    struct text cell = csv_cell(&reader->csv, column);
-    if (status != NUMBER_VALID || !may_be_thousands(reader, cell, *value) || !counter_is_whole(name))
-        return status;
-    input_reject(reader->input, "malformed number", "%.*s is \"%.*s\"; save counts without thousands separators",
-                 TEXT_ARGS(name), TEXT_ARGS(cell));
-    return NUMBER_INVALID;
-}
-
-/* For the rows that follow one like the latest. */
-static void open_scan(struct reader *reader)
+void dispatch_csv_open_scan(struct reader *reader)
 {
     struct budget *budget = reader->input->budget;
     const struct csv *csv = &reader->csv;
@@ -285,76 +200,6 @@ static void open_scan(struct reader *reader)
         scan->stamp_cells[i] = csv_has(csv, stamp_fields[i]) ? csv->columns[stamp_fields[i]] : 0;
     for (size_t field = 0; field < FIELD_COUNT; field++)
         scan->read_count = MAX(scan->read_count, csv_has(csv, field) ? csv->columns[field] + 1 : 0);
-}
-
-static enum number_status read_long_value(struct reader *reader, struct text name, struct number *value)
-{
-    *value = (struct number){
-        reader->is_scanned ? scan_short_count(&reader->scan, csv_field(&reader->csv, COUNTER_VALUE)) : SCAN_NOT_PLAIN};
-    return value->whole != SCAN_NOT_PLAIN ? NUMBER_VALID
-                                          : read_counter(reader, reader->csv.columns[COUNTER_VALUE], name, value);
-}
-
-static void learn_frame(struct reader *reader, struct text line)
-{
-    const struct scan *scan = &reader->scan;
-    size_t column = reader->csv.columns[COUNTER_NAME];
-    if (reader->csv.columns[COUNTER_VALUE] != column + 1)
-        return;
-    if (reader->is_scanned)
-        row_frame_set(&reader->frame, scan->separator, line,
-                      text_between(scan_cell(scan, line, column).bytes, text_end(scan_cell(scan, line, column + 1))));
-    else
-        row_frame_learn(&reader->frame, &reader->csv, line, column);
-}
-
-static int read_long_row(struct reader *reader, struct text line, struct error *error)
-{
-    struct dispatch dispatch;
-    struct dispatch_key key;
-    struct number value;
-    uint64_t earlier_start_ns = reader->input->start_ns;
-    if (!read_dispatch(reader, &dispatch) || !read_key(reader, &key))
-        return 0;
-    struct text name = csv_field(&reader->csv, COUNTER_NAME);
-    enum number_status status = read_long_value(reader, name, &value);
-    if (status == NUMBER_INVALID)
-        return 0;
-    if (!is_held(reader, key)) {
-        int is_new = id_ranges_add(&reader->seen, key.process, key.id, reader->input->is_cut); /* it may be withdrawn */
-        if (is_new < 0)
-            return error_set(error, E2BIG, "the dispatch ids fall into more than %d ranges; split the file by process",
-                             ID_RANGES_MAX / 2);
-        dispatch.counters_only = !is_new;
-        hold(reader, key, &dispatch);
-        passes_begin(dispatches_passes(reader->dispatches), key.process, key.id, !is_new);
-    } else if (reader->input->start_ns != earlier_start_ns) { /* kernel replay */
-        passes_begin(dispatches_passes(reader->dispatches), key.process, key.id, true);
-    }
-    if (status == NUMBER_VALID)
-        dispatches_note(reader->dispatches, name, value);
-    learn_frame(reader, line);
-    if (!reader->scan.cell_count && reader->csv.cells.count == reader->csv.names.count)
-        open_scan(reader);
-    if (value.whole && !reader->scan.zeros_length)
-        scan_learn_zeros(&reader->scan, csv_field(&reader->csv, COUNTER_VALUE));
-    return 0;
-}
-
-/* The fast path for a long row that only adds a counter to the held dispatch; else false. */
-static bool read_further_counter(struct reader *reader, struct text line)
-{
-    struct text name, cell;
-    if (!row_frame_fits(&reader->frame, line, &name, &cell))
-        return false;
-    char separator = reader->frame.separator;
-    struct number value = {scan_short_count(&reader->scan, cell)};
-    if (value.whole == SCAN_NOT_PLAIN &&
-        (!csv_take_whole_cell(&cell, separator) || number_parse(cell, separator != ',', &value) != NUMBER_VALID ||
-         may_be_thousands(reader, cell, value)))
-        return false;
-    dispatches_note(reader->dispatches, name, value);
-    return true;
 }
 
 /* Whether the cell is a note: words in a column that is no known counter. */
@@ -405,7 +250,7 @@ static void read_xcd_row(struct reader *reader)
     struct dispatch dispatch;
     struct dispatch_key key;
     struct number xcd;
-    if (!read_dispatch(reader, &dispatch) || !read_key(reader, &key) ||
+    if (!dispatch_csv_read_dispatch(reader, &dispatch) || !dispatch_csv_read_key(reader, &key) ||
         read_field(reader, XCD, &xcd) == NUMBER_INVALID || !read_counters(reader))
         return;
     if (xcd.whole >= XCD_COUNT_MAX) {
@@ -413,7 +258,7 @@ static void read_xcd_row(struct reader *reader)
         return;
     }
     if (!is_held(reader, key) || reader->xcds >> xcd.whole & 1)
-        hold(reader, key, &dispatch);
+        dispatch_csv_hold(reader, key, &dispatch);
     note_counters(reader, (uint32_t)xcd.whole * CHANNELS_PER_XCD, !reader->xcds && !reader->is_counted);
     reader->xcds |= UINT64_C(1) << xcd.whole;
 }
@@ -423,7 +268,7 @@ static void open_fast_path(struct reader *reader)
     struct scan *scan = &reader->scan;
     reader->full_row = counter_layout_make(dispatches_counter_names(reader->dispatches), reader->counters.slots.items,
                                            reader->counters.slots.count);
-    open_scan(reader);
+    dispatch_csv_open_scan(reader);
     array_each (column, &reader->counters.columns) {
         scan_learn_zeros(scan, csv_cell(&reader->csv, *column));
         scan->first_number = reader->counters.columns.items[0];
@@ -458,7 +303,7 @@ static bool check_id(struct reader *reader)
 static void read_wide_row(struct reader *reader)
 {
     struct dispatch dispatch;
-    if (!check_id(reader) || !read_dispatch(reader, &dispatch) || !read_counters(reader))
+    if (!check_id(reader) || !dispatch_csv_read_dispatch(reader, &dispatch) || !read_counters(reader))
         return;
     size_t count = note_counters(reader, 0, true);
     dispatches_add(reader->dispatches, &dispatch);
@@ -546,44 +391,16 @@ static size_t read_lines(void *context, const struct text *lines, size_t count)
                                                                        : 0;
 }
 
-static inline bool set_cell(struct reader *reader, struct text line, size_t field)
-{
-    size_t column = reader->csv.columns[field];
-    if (column == NO_COLUMN)
-        return true;
-    struct text cell = scan_cell(&reader->scan, line, column);
-    bool is_plain = csv_strip_outer(&cell);
-    reader->csv.cells.items[column] = cell;
-    return is_plain;
-}
-
-/* Stands in for csv_read_line on a long row with an id, but sets only the cells that read_long_row will read. */
-static bool split_quickly(struct reader *reader, struct text line)
-{
-    struct csv *csv = &reader->csv;
-    if (reader->form != FORM_LONG || !reader->scan.cell_count || !reader->scan_line(&reader->scan, line) ||
-        reader->scan.has_inner_quotes || reader->scan.stamps[STAMP_ID] == SCAN_NOT_PLAIN)
-        return false;
-    csv->cells.count = reader->scan.cell_count;
-    const uint64_t *stamps = reader->scan.stamps;
-    return set_cell(reader, line, KERNEL) && set_cell(reader, line, PROCESS) && set_cell(reader, line, DEVICE) &&
-           set_cell(reader, line, COUNTER_NAME) && set_cell(reader, line, COUNTER_VALUE) &&
-           (stamps[STAMP_START] != SCAN_NOT_PLAIN || set_cell(reader, line, START)) &&
-           (stamps[STAMP_END] != SCAN_NOT_PLAIN || set_cell(reader, line, END));
-}
-
 static int read_line(void *context, struct text line, struct error *error)
 {
     struct reader *reader = context;
-    if (!reader->input->is_after_header &&
-        (reader->full_row.values ? read_quickly(reader, line) : read_further_counter(reader, line)))
-        return 0;
-    reader->is_scanned = split_quickly(reader, line);
-    int kind = reader->is_scanned ? CSV_ROW : csv_read_line(&reader->csv, reader->input, line, error);
-    if (kind != CSV_ROW)
-        return kind == CSV_HEADER ? read_header(reader, error) : MIN(kind, 0);
     if (reader->form == FORM_LONG)
-        return read_long_row(reader, line, error);
+        return dispatch_csv_read_long_line(reader, line, error);
+    if (!reader->input->is_after_header && reader->full_row.values && read_quickly(reader, line))
+        return 0;
+    int kind = csv_read_line(&reader->csv, reader->input, line, error);
+    if (kind != CSV_ROW)
+        return kind == CSV_HEADER ? dispatch_csv_read_header(reader, error) : MIN(kind, 0);
     if (reader->form == FORM_XCD_ROWS)
         read_xcd_row(reader);
     else

@@ -1,6 +1,7 @@
 agent_sources += files(
   'counters.c',
   'dispatch_csv.c',
+  'dispatch_csv_long.c',
   'dispatches.c',
   'folders.c',
   'id_ranges.c',
