@@ -1,6 +1,7 @@
 /* Reads what save.c writes. Every number that will be used as an index is checked here, and nowhere later. */
 #include <errno.h>
 
+#include "aggregator/model/first_release.h"
 #include "aggregator/model/state.h"
 #include "aggregator/store/frame_rows.h"
 
@@ -328,11 +329,6 @@ static void load_frames(struct loader *loader, const msgpack_object *item)
     buffer_free(&space);
 }
 
-static bool thread_exists(const struct node *node, uint64_t number)
-{
-    return number < node->threads.count && node->threads.items[number].name;
-}
-
 static bool accept_counter_row(const struct catalog *catalog, const struct packed_row *row,
                                const struct row_kind_rules *rules)
 {
@@ -352,7 +348,7 @@ static bool accept_frame_row(const struct loader *loader, const struct packed_ro
     return key_variant(row->key) <= (FRAMES_EVICTED | FRAMES_ASLEEP) &&
            frame_row_first(row->key) + last_lane < loader->job->tree.frames.count &&
            (thread == NO_THREAD ||
-            (loader->node && loader->series == &loader->node->stacks && thread_exists(loader->node, thread)));
+            (loader->node && loader->series == &loader->node->stacks && node_has_thread(loader->node, thread)));
 }
 
 static bool accept_row(void *context, const struct packed_row *row)
@@ -379,35 +375,6 @@ static bool accept_row(void *context, const struct packed_row *row)
     return !rules->is_counter || accept_counter_row(catalog, row, rules);
 }
 
-/* The first release could evict threads and leave their rows in a slice that was open. This merges those rows into
- * (other threads), which the node must have. */
-static void merge_unknown_threads(struct loader *loader, struct sorted_run **sorted_run)
-{
-    struct node *node = loader->node;
-    struct renumbering renumbering = {0};
-    for (struct sorted_run_cursor cursor = sorted_run_begin(*sorted_run); sorted_run_next(&cursor);) {
-        if (!key_rules(cursor.row.key)->by_thread)
-            continue;
-        uint32_t first = key_block(cursor.row.key) * LANE_COUNT;
-        array_extend(loader->budget, &renumbering.numbers, first + LANE_COUNT);
-        each_lane (lane, cursor.row.mask)
-            renumbering.numbers.items[first + lane] =
-                thread_exists(node, first + lane) ? first + (uint32_t)lane : POOLED;
-    }
-    renumbering.other = node_find_other_thread(node);
-    expect(loader, renumbering.other != MAP_ABSENT, "sorted run");
-    if (renumbering.other != MAP_ABSENT)
-        renumber_threads(loader->budget, sorted_run, &renumbering);
-    if (loader->model)
-        ledger_add(
-            &loader->model->ledger,
-            (struct loss){
-                LOSS_FOLDED, UNIT_ITEM,
-                TEXT("an earlier release pooled threads in part; some of their time may show under later threads"), 1,
-                text_of(loader->job->name)});
-    array_free(loader->budget, &renumbering.numbers);
-}
-
 static void drop_unknown_rows(struct loader *loader, struct sorted_run **sorted_run)
 {
     if (!loader->has_unknown_rows)
@@ -429,8 +396,10 @@ static void load_sorted_run(struct loader *loader, struct text bytes)
     struct sorted_run *sorted_run = sorted_run_load(loader->budget, bytes, accept_row, loader);
     expect(loader, sorted_run != NULL, "sorted run");
     drop_unknown_rows(loader, &sorted_run);
-    if (sorted_run && loader->has_unknown_threads)
-        merge_unknown_threads(loader, &sorted_run);
+    if (sorted_run && loader->has_unknown_threads) {
+        struct ledger *ledger = loader->model ? &loader->model->ledger : NULL;
+        expect(loader, first_release_merge_threads(loader->job, loader->node, &sorted_run, ledger), "sorted run");
+    }
     loader->has_unknown_threads = false;
     if (loader->older_to_come)
         series->older = sorted_run;
@@ -469,7 +438,7 @@ static bool accept_number(struct id_map *ids, enum name_kind kind, uint32_t *num
 {
     const struct catalog *catalog = &ids->job->catalog;
     if (kind == NAME_THREAD)
-        return thread_exists(ids->node, *number);
+        return node_has_thread(ids->node, *number);
     if (kind == NAME_DEVICE)
         return *number < ids->node->devices.count;
     if (kind == NAME_COUNTER)

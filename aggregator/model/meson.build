@@ -2,6 +2,7 @@ aggregator_sources += files(
   'archive.c',
   'cold_sites.c',
   'eviction.c',
+  'first_release.c',
   'ingest.c',
   'ledger.c',
   'load.c',

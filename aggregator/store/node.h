@@ -130,6 +130,11 @@ uint32_t node_thread(struct node *node, const struct thread *thread, int64_t fro
 uint32_t node_other_thread(struct node *node);      /* (other threads) */
 uint32_t node_find_other_thread(struct node *node); /* MAP_ABSENT if no thread was ever evicted */
 
+static inline bool node_has_thread(const struct node *node, uint64_t number)
+{
+    return number < node->threads.count && node->threads.items[number].name;
+}
+
 static inline const struct thread_positions *node_positions(const struct node *node, const struct thread_entry *thread)
 {
     static const struct thread_positions none;
