@@ -9,6 +9,7 @@ if stack_library.found()
     'lines.c',
     'memory.c',
     'mixed_stack.c',
+    'native_call.c',
     'places.c',
     'processes.c',
     'samples.c',

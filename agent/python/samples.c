@@ -1,4 +1,5 @@
 /* From the evaluation loops in a sample to its Python frames. */
+#include "agent/python/native_call.h"
 #include "agent/python/state.h"
 #include "base/clock.h"
 
@@ -10,8 +11,6 @@
 enum { SAMPLES_PER_LAZY_WAKE = 8, NEED_PER_NEWS = 8, NEED_MAX = 64 };
 /* A further walk on the same wake is cheap, and finds the callers of functions that run rarely. */
 enum { WALKS_PER_CUT = 8, OWED_WALKS_MAX = 256, EXTRA_WALKS_MAX = 6 };
-enum { SAVED_REGISTERS_SIZE = 56, ENTRY_SIZE_MAX = 4096 };
-enum { FURTHER_WALKS = 3, CHECKS_PER_WALK = 6 }; /* so many checks take about as long as a walk */
 enum { WAITING_LOOPS_MAX = 1024, FRUITLESS_SAMPLES_MAX = 500 };
 
 struct python *python_create(struct tasks *tasks, struct batcher *batcher)
@@ -55,40 +54,13 @@ static size_t find_loop(struct python *python, const struct unwound_stack *stack
     return stack->depth;
 }
 
-/* Of the frames above the first evaluation loop, all but the interpreter's own. The leaf goes by its function. */
-static uint64_t hash_native_calls(const struct unwound_stack *stack, size_t first_loop)
+static bool inlines_calls(const struct python_sample *sample)
 {
-    uint64_t hash = 0;
-    for (size_t i = 0; i < first_loop; i++) {
-        struct code_location frame = stack->frames[i];
-        struct code_range function;
-        if (frame.module == stack->frames[first_loop].module)
-            continue;
-        if (i == 0 && module_function(frame.module, frame.offset, &function))
-            frame.offset = function.from;
-        uint64_t fields[] = {(uintptr_t)frame.module, frame.offset};
-        hash = text_hash((struct text){(const char *)fields, sizeof fields}, hash);
-    }
-    return hash;
+    return sample->process->build->interpreter.layout.minor >= PYTHON_INLINES_CALLS;
 }
 
-/* The frames from the loop to the first that is not the interpreter's. They hold what was called and with which
- * arguments, and they rest while it runs. Of a function that is itself running, only the registers that it saved do. */
-static struct hashed_slots hash_native_entry(const struct unwinder *unwinder, const struct event *event,
-                                             const struct unwound_stack *stack, size_t first_loop)
-{
-    size_t entry = first_loop - 1;
-    while (entry > 0 && stack->frames[entry].module == stack->frames[first_loop].module)
-        entry--;
-    struct address_range range = {unwinder_frame_bottom(unwinder, entry), unwinder_frame_bottom(unwinder, first_loop)};
-    if (entry == 0)
-        range.from = MAX(range.from, unwinder_frame_bottom(unwinder, 1) - SAVED_REGISTERS_SIZE);
-    range.from = MAX(range.from, range.to - ENTRY_SIZE_MAX);
-    return unwinder_hash_slots(unwinder, &event->stack, range);
-}
-
-uint32_t python_capture(struct python *python, const struct task *task, const struct event *event,
-                        const struct unwinder *unwinder, const struct unwound_stack *stack)
+static uint32_t capture(struct python *python, const struct task *task, const struct event *event,
+                        const struct unwinder *unwinder, const struct unwound_stack *stack, bool is_asleep)
 {
     struct build *build = NULL;
     size_t first = find_loop(python, stack, &build);
@@ -111,9 +83,9 @@ uint32_t python_capture(struct python *python, const struct task *task, const st
                                    event->time_ns,
                                    stack->is_complete,
                                    (uint32_t)python->loops.count};
-    sample.native = hash_native_calls(stack, first);
-    if (sample.native)
-        sample.entry = hash_native_entry(unwinder, event, stack, first);
+    sample.is_asleep = is_asleep;
+    if (!is_asleep && inlines_calls(&sample)) /* no other sample takes its callers from later walks */
+        native_call_capture(&sample, unwinder, event, stack, first);
     for (size_t i = first; i < stack->depth; i++)
         if (stack->frames[i].module == loop.module &&
             interpreter_is_in_loop(&build->interpreter, stack->frames[i].offset)) {
@@ -121,8 +93,15 @@ uint32_t python_capture(struct python *python, const struct task *task, const st
             sample.loop_count++;
         }
     *array_push(python->parent, &python->samples) = sample;
-    python->sampled_ns = event->time_ns;
+    if (!is_asleep)
+        python->sampled_ns = event->time_ns;
     return thread->last_sample = (uint32_t)python->samples.count;
+}
+
+uint32_t python_capture(struct python *python, const struct task *task, const struct event *event,
+                        const struct unwinder *unwinder, const struct unwound_stack *stack)
+{
+    return capture(python, task, event, unwinder, stack, false);
 }
 
 static void read_tops(struct python *python, struct python_sample *sample, int64_t now_ns)
@@ -147,11 +126,6 @@ static struct tops tops_of(const struct python *python, const struct python_samp
                          sample->number_in_thread,
                          sample->native,
                          sample->entry.hash};
-}
-
-static bool inlines_calls(const struct python_sample *sample)
-{
-    return sample->process->build->interpreter.layout.minor >= PYTHON_INLINES_CALLS;
 }
 
 static bool find_state(struct python_sample *sample, const struct frame_values *loop, int64_t now_ns)
@@ -186,15 +160,12 @@ static void keep_frames(struct python *python, struct python_sample *sample, con
 uint32_t python_capture_asleep(struct python *python, const struct task *task, const struct event *event,
                                const struct unwinder *unwinder, const struct unwound_stack *stack)
 {
-    int64_t sampled_ns = python->sampled_ns;
-    uint32_t number = python_capture(python, task, event, unwinder, stack);
-    python->sampled_ns = sampled_ns;
+    uint32_t number = capture(python, task, event, unwinder, stack, true);
     if (!number)
         return 0;
     struct python_sample *sample = &python->samples.items[number - 1];
     struct codes *codes = &sample->process->codes;
     struct python_walk walk;
-    sample->is_asleep = true;
     memory_refresh(&codes->memory, event->time_ns);
     /* Without its registers, a loop may not have the thread's state at hand. */
     find_state(sample, &python->loops.items[sample->first_loop], event->time_ns);
@@ -240,48 +211,6 @@ static void make_owed_walks(struct python_process *process, const struct python_
             callers_add_chain(&process->callers, &walk);
 }
 
-/* Whether the thread's stack still shows the sample's call into native code, or one just like it. */
-static bool is_in_same_call(const struct python_sample *sample)
-{
-    char slots[ENTRY_SIZE_MAX];
-    const struct hashed_slots *entry = &sample->entry;
-    return entry->size && memory_read(&sample->process->codes.memory, entry->address, slots, entry->size) &&
-           text_hash((struct text){slots, entry->size}, 0) == entry->hash;
-}
-
-static bool has_other_callers(const struct python_walk *one, const struct python_walk *other)
-{
-    for (size_t i = 1; one->frames->code == other->frames->code && i < MIN(one->depth, other->depth); i++)
-        if (one->frames[i].code != other->frames[i].code)
-            return true;
-    return false;
-}
-
-static bool is_soon_in_same_call(const struct python_sample *sample)
-{
-    for (size_t i = 0; i < CHECKS_PER_WALK; i++)
-        if (is_in_same_call(sample))
-            return true;
-    return false;
-}
-
-/* For a walk that began in the sample's call. A loop of a few microseconds can leave that and be back by the walk's
- * end. Further walks then find other callers, and yet the call is there again. */
-static enum walk_timing time_walk(const struct python_sample *sample, const struct python_walk *walk,
-                                  enum walk_timing otherwise)
-{
-    if (!is_in_same_call(sample))
-        return otherwise;
-    for (size_t i = 0; i < FURTHER_WALKS; i++) {
-        struct python_walk further;
-        if (!walk_thread(&sample->process->codes, sample->thread->state, &further) || !is_soon_in_same_call(sample))
-            return WALK_IN_SAME_CALL;
-        if (has_other_callers(walk, &further))
-            return WALK_CONTRADICTED;
-    }
-    return WALK_REPEATED;
-}
-
 static void walk_after(struct python *python, struct python_sample *sample)
 {
     struct python_process *process = sample->process;
@@ -290,12 +219,12 @@ static void walk_after(struct python *python, struct python_sample *sample)
     int64_t now_ns = clock_monotonic_ns();
     struct python_walk walk;
     memory_refresh(&process->codes.memory, now_ns);
-    bool was_in_call = process->callers.change_count && is_in_same_call(sample);
+    bool was_in_call = process->callers.change_count && native_call_is_current(sample);
     if (!find_state(sample, loop, now_ns) || !walk_thread(&process->codes, sample->thread->state, &walk))
         return;
     bool is_prompt = walk.time_ns - sample->time_ns < PROMPT_NS;
     enum walk_timing timing = is_prompt ? WALK_PROMPT : WALK_LATE;
-    timing = was_in_call ? time_walk(sample, &walk, timing) : timing;
+    timing = was_in_call ? native_call_time_walk(sample, &walk, timing) : timing;
     places_vote(&build->places, &process->codes, loop, &sample->thread->previous, &walk, is_prompt);
     if (sample->loop_count > 1)
         places_vote_outer(&build->places, &process->codes, loop + 1, &walk);

@@ -33,7 +33,7 @@ struct python_sample {
     uint32_t first_loop, loop_count; /* in `loops`; and in `tops`, once it has them */
     uint32_t first_top;
     bool has_tops;
-    uint64_t native;           /* as in struct tops */
+    uint64_t native;           /* as in struct tops; also 0 if asleep, or before Python 3.11 */
     struct hashed_slots entry; /* its call into that code */
     bool is_asleep;            /* its frames are those of its own walk */
 
