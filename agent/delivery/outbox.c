@@ -357,10 +357,15 @@ static void start_with_loss(struct stream *stream, const struct opened *opened)
     uint64_t lost = records - MIN(records, opened->records);
     if (opened->marks.applied < stream->loss_sequence)
         lost += stream->loss_count;
-    const char *cause = opened->marks.applied < stream->released
-                            ? "the aggregator restarted without them in its checkpoint"
-                            : "the aggregator was short of memory, and gave their agent up while it was away";
-    log_say("%" PRIu64 " records are lost: %s", lost, cause);
+    bool has_restarted = opened->marks.applied < stream->released;
+    const char *cause = has_restarted ? "the aggregator restarted without them in its checkpoint"
+                                      : "the aggregator was short of memory, and gave their agent up while it was away";
+    if (lost)
+        log_say("%" PRIu64 " records are lost: %s", lost, cause);
+    else
+        log_say("the aggregator %s; no records are lost",
+                has_restarted ? "restarted without this agent's latest batches in its checkpoint"
+                              : "was short of memory, and gave this agent up while it was away");
     start_from(stream, opened);
     batcher_restart(batcher);
     batcher_add_loss(batcher, LOSS_LOST, cause, lost);

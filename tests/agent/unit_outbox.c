@@ -74,6 +74,22 @@ TEST(a_live_stream_that_was_given_up_starts_afresh_and_reports_its_loss)
     outbox_destroy(outbox);
 }
 
+TEST(a_live_stream_that_was_given_up_with_all_applied_reports_no_loss)
+{
+    struct unpacker unpacker = {0};
+    struct outbox *outbox = outbox_create(NULL, MIB);
+    struct stream *stream = stream_open(outbox, TEXT(""));
+    assert_int_equal(flush_one(stream, 0, ""), 0);
+    struct opened opened = given_up(1, "");
+    stream_resume(stream, &opened);
+
+    const msgpack_object *batch = newest_batch(&unpacker, stream);
+    assert_true(as_bool(field(batch, "forget")));
+    assert_int_equal(item_count(field(batch, "losses")), 0);
+    unpacker_free(&unpacker);
+    outbox_destroy(outbox);
+}
+
 /* A file's stream, of which three batches have been sent. */
 static struct stream *send_three(struct outbox *outbox)
 {
@@ -121,6 +137,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(intervals_merge_while_the_spool_is_full),
         cmocka_unit_test(a_live_stream_that_was_given_up_starts_afresh_and_reports_its_loss),
+        cmocka_unit_test(a_live_stream_that_was_given_up_with_all_applied_reports_no_loss),
         cmocka_unit_test(a_file_that_was_given_up_is_read_again_from_what_was_counted),
         cmocka_unit_test(a_closed_file_that_was_given_up_fails_only_if_some_is_missing),
     };
