@@ -159,10 +159,10 @@ static bool is_worth_showing(struct gatherer *gatherer, const struct node *node,
         return true;
     if (thread->role == ROLE_HELPER || (gatherer->groups.job->has_ranks && !thread->has_rank))
         return false;
-    if (thread->has_rank && thread->tid == thread->pid && (suspicion == SUSPECT_BUSY || suspicion == SUSPECT_WAIT))
+    bool may_lead = thread->tid == thread->pid || gatherer->hang->began_unseen;
+    if (may_lead && thread->has_rank && (suspicion == SUSPECT_BUSY || suspicion == SUSPECT_WAIT))
         return !rank_awaits_others(gatherer, node, thread->rank); /* or it is a bystander, such as a monitor */
-    if (thread->tid == thread->pid || gatherer->hang->began_unseen ||
-        map_get(&gatherer->joining, thread->pid) != MAP_ABSENT)
+    if (may_lead || map_get(&gatherer->joining, thread->pid) != MAP_ABSENT)
         return suspicion != SUSPECT_IDLE;
     return suspicion == SUSPECT_LOCK || suspicion == SUSPECT_UNINTERRUPTIBLE;
 }

@@ -130,6 +130,14 @@ def test_a_monitor_beside_each_rank_is_not_taken_for_the_culprit(simulation):
         ("1", "read"), ("1", "nanosleep"), ("0,2", "MPI_Allreduce")]
 
 
+def test_a_heartbeat_is_not_taken_for_the_culprit_of_a_job_that_was_hung_when_first_watched(simulation):
+    for rank in range(2):
+        node = node_of(simulation, rank)
+        node.stand(node.thread(50 + rank, pid=100 + rank, rank=rank), ["beat"], "blocked", "nanosleep", "system")
+    run(simulation, [ALLREDUCE] * 2, 60)
+    assert findings(simulation, "stalled")[0]["text"].endswith("ranks 0-1 are in MPI_Allreduce (solver.c:88)")
+
+
 def test_a_hang_names_the_worker_that_was_killed_long_before(simulation):
     run(simulation, [WORK] * 2, 5)
     node_of(simulation, 0).process(77, ended=simulation.now, signal=9, ended_by="oom_killer")
