@@ -39,6 +39,7 @@ profile forks -- sh -c 'readlink /proc/$PPID/exe >parent; actor fork=1 threads=1
 profile idle -- sh -c 'actor threads={IDLE_THREADS} say=ready sleep=1 |
                        {{ head -n {IDLE_THREADS + 1} >/dev/null; grep "^perf_event " /proc/slabinfo >events; }}'
 profile asleep --workers=actor -- sh -c 'actor sleep=1 say=done | actor pause; exit'
+for calls in 1 130; do profile calls$calls --events none -- waits_in_call $calls; done
 (echo 0 >/sys/fs/cgroup/limited/cgroup.procs
  rank="perfweir run --dir $HOME/greedy --events none -- actor"
  ! mpiexec.hydra -n 1 $rank sleep=60 : -n 1 $rank work=0.2 touch=15000 sleep=2 touch=15000 >/dev/null 2>&1)
@@ -59,6 +60,7 @@ def results(tmp_path_factory):
     guest = Guest(tmp_path_factory.mktemp("guest"))
     guest.compile("actor")
     guest.compile("phases")
+    guest.compile("waits_in_call")
     guest.compile("stacks/shapes", "-fomit-frame-pointer", called="shapes")
     guest.compile("stacks/shapes", "-mbranch-protection=standard", called="signed")
     guest.install_python()
@@ -156,6 +158,11 @@ def test_under_yama_a_forked_python_worker_has_its_functions(results):
 def test_under_yama_attach_keeps_native_stacks_and_says_why(results):
     assert results["refusal"].count("ptrace_scope is 1") == 1
     assert "_PyEval_EvalFrameDefault" in results["attached"] and "scenes.py" not in results["attached"]
+
+
+def test_one_long_call_is_a_hang_and_many_from_one_place_are_none(results):
+    logs = [whole_job(results, name)["events"] for name in ("calls1", "calls130")]
+    assert [any(event["kind"] == "stalled" for event in log) for log in logs] == [True, False]
 
 
 def test_the_rank_that_its_cgroup_kills_is_named_with_the_limit(results):
