@@ -313,6 +313,24 @@ long procfs_read_setting(const char *path, long otherwise)
     return value;
 }
 
+int procfs_find_descriptor(uint32_t pid, bool (*passes)(void *context, const char *target), void *context)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "/proc/%u/fd", pid);
+    DIR *listing = opendir(path);
+    if (!listing)
+        return -1;
+    int descriptor = -1;
+    for (const struct dirent *entry; descriptor < 0 && (entry = readdir(listing));) {
+        ssize_t length = readlinkat(dirfd(listing), entry->d_name, path, sizeof path - 1);
+        path[MAX(length, 0)] = '\0';
+        if (length > 0 && passes(context, path))
+            descriptor = (int)strtol(entry->d_name, NULL, 10);
+    }
+    closedir(listing);
+    return descriptor;
+}
+
 static void list_ids(struct budget *budget, const char *path, struct id_list *list)
 {
     DIR *listing = opendir(path);

@@ -91,6 +91,10 @@ struct task_syscall {
 /* Returns 0, -EAGAIN if the thread is running, or another negative errno. It needs the right to trace the thread. */
 int procfs_read_syscall(uint32_t pid, uint32_t tid, struct task_syscall *call);
 
+/* The first of the process's descriptors whose target, such as "/dev/kfd" or "socket:[4711]", passes the test; or -1.
+ */
+int procfs_find_descriptor(uint32_t pid, bool (*passes)(void *context, const char *target), void *context);
+
 /* The number in a file such as a sysctl's, or `otherwise`. */
 long procfs_read_setting(const char *path, long otherwise);
 

@@ -1,6 +1,5 @@
 #include "agent/gpus/gpu_watch.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -156,21 +155,10 @@ static bool read_messages(struct gpu_watch *watch)
     return size < 0 && errno == EAGAIN;
 }
 
-static bool has_gpu_open(uint32_t pid, int64_t *cost_ns)
+static bool is_gpu(void *search, const char *target)
 {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%u/fd", pid);
-    DIR *listing = opendir(path);
-    if (!listing)
-        return false;
-    bool is_gpu = false;
-    for (const struct dirent *entry; !is_gpu && (entry = readdir(listing)); *cost_ns += DESCRIPTOR_COST_NS) {
-        ssize_t length = readlinkat(dirfd(listing), entry->d_name, path, sizeof path);
-        struct text target = {path, (size_t)MAX(length, 0)};
-        is_gpu = text_is(target, "/dev/kfd") || text_starts_with(target, "/dev/nvidia");
-    }
-    closedir(listing);
-    return is_gpu;
+    ((struct throttle *)search)->cost_ns += DESCRIPTOR_COST_NS;
+    return strcmp(target, "/dev/kfd") == 0 || text_starts_with(text_of(target), "/dev/nvidia");
 }
 
 /* Starts or stops the helper, by whether any process has a GPU open. */
@@ -179,7 +167,7 @@ static void search(struct gpu_watch *watch)
     bool has_driver = access("/dev/kfd", F_OK) == 0 || access("/dev/nvidiactl", F_OK) == 0, is_open = false;
     watch->search = (struct throttle){watch->round_ns};
     for (size_t i = 0; has_driver && !is_open && i < watch->tasks->processes.count; i++)
-        is_open = has_gpu_open(watch->tasks->processes.items[i]->pid, &watch->search.cost_ns);
+        is_open = procfs_find_descriptor(watch->tasks->processes.items[i]->pid, is_gpu, &watch->search) >= 0;
     if (!is_open) {
         stop_helper(watch);
         gpu_readings_leave(&watch->readings, NULL);

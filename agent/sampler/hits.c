@@ -24,7 +24,8 @@ static void record_loop(void *context, uint32_t loop, struct loop_sample sample)
 struct hits *hits_create(struct proc_stats *stats, bool finds_loops)
 {
     struct hits *hits = budget_alloc(stats->tasks->budget, sizeof *hits);
-    *hits = (struct hits){stats->tasks->budget, stats, .recent.choices.indices.budget = stats->tasks->budget};
+    struct map empty = {stats->tasks->budget};
+    *hits = (struct hits){stats->tasks->budget, stats, .recent.choices.indices = empty, .traffic = {empty, empty}};
     if (HAVE_LOOPS && finds_loops)
         hits->loops = hot_loops_create(hits->budget, stats->batcher, record_loop, stats,
                                        rings_descriptor(stats->tasks->plan.rings));
@@ -42,6 +43,7 @@ void hits_destroy(struct hits *hits, int64_t timeout_ns)
     }
     stack_rule_destroy(hits->rule);
     recent_stacks_free(&hits->recent);
+    tcp_traffic_forget(&hits->traffic);
     array_free(hits->budget, &hits->queue);
     array_free(hits->budget, &hits->frames);
     budget_free(hits->budget, hits);

@@ -1,6 +1,7 @@
 /* What hits.c and hits_asleep.c share. */
 #pragma once
 
+#include "agent/host/tcp_traffic.h"
 #include "agent/inspect/call_sites.h"
 #include "agent/python/python.h"
 #include "agent/sampler/hits.h"
@@ -35,6 +36,7 @@ struct hits {
     /* See progress.c. */
     int64_t updated_ns, progressed_ns, stirred_ns;
     size_t ended_count; /* of short-lived tasks, since that update */
+    struct tcp_traffic traffic;
 
     ARRAY(struct hit) queue;
     ARRAY(struct code_location) frames; /* each holds its module */

@@ -9,6 +9,9 @@
 #define GROWTH_MIN MIB
 enum { ENDED_TASKS_MIN = 10 };
 
+/* Without progress for so long, it is worth a closer look. */
+#define QUIET_FROM_NS (SECOND_NS / 2)
+
 /* An agent that has been suspended for longer was so with its job. */
 #define SUSPENDED_FROM_NS (5 * SECOND_NS)
 
@@ -172,6 +175,16 @@ static void update_task(struct hits *hits, const struct cast *cast, const struct
     own->work_ns = own->wait_ns = 0;
 }
 
+/* One message can take longer than a hang does, on a slow network. */
+static bool has_tcp_traffic(struct hits *hits)
+{
+    tcp_traffic_read(&hits->traffic, TRANSFER_MIN);
+    array_each (process, &hits->stats->tasks->processes)
+        if (tcp_traffic_involves(&hits->traffic, (*process)->pid))
+            return true;
+    return false;
+}
+
 void progress_update(struct hits *hits, int64_t now_ns)
 {
     const struct tasks *tasks = hits->stats->tasks;
@@ -181,9 +194,12 @@ void progress_update(struct hits *hits, int64_t now_ns)
     hits->ended_count = 0;
 
     struct cast cast = cast_of(tasks);
+    bool any_has_run = false;
     array_each (task, &tasks->all)
-        if ((*task)->position && !(*task)->has_ended)
+        if ((*task)->position && !(*task)->has_ended) {
+            any_has_run |= has_run(*task);
             update_task(hits, &cast, *task, now_ns);
+        }
 
     /* A program that has only ever stirred is idle when it stops, unless a peer or a lock holds it up. */
     if (hits->stirred_ns && (hits->progressed_ns || cast.has_communicators || cast.locked.count)) {
@@ -192,9 +208,14 @@ void progress_update(struct hits *hits, int64_t now_ns)
     }
     map_free(&cast.locked);
 
+    if (!any_has_run || now_ns - hits->progressed_ns <= QUIET_FROM_NS)
+        tcp_traffic_forget(&hits->traffic);
+    else if (has_tcp_traffic(hits))
+        progress_note(hits, now_ns);
+
     /* One thread that stirs among many idle ones must be found before the job counts as hung. */
     int64_t quiet_ns = now_ns - hits->progressed_ns;
-    hits->stats->is_thorough = hits->progressed_ns && quiet_ns > SECOND_NS / 2 && quiet_ns < HUNG_AFTER_NS;
+    hits->stats->is_thorough = hits->progressed_ns && quiet_ns > QUIET_FROM_NS && quiet_ns < HUNG_AFTER_NS;
 }
 
 void progress_retire(struct hits *hits, const struct task *task)

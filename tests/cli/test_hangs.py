@@ -187,6 +187,21 @@ def test_ranks_that_are_never_seen_outside_one_call_hang_unless_they_repeat_it(u
         finish(run, None)
 
 
+SLOW_NETWORK = ("unshare", "-c", "--keep-caps", "--net", "sh", "-ec", 'PATH=$PATH:/usr/sbin; ip link set lo up mtu 1500; '
+                'tc qdisc add dev lo root tbf rate 5mbit burst 16k latency 20ms; exec "$@"', "sh")
+
+
+def test_one_message_that_takes_long_on_a_slow_network_is_no_hang(user, installed):
+    if user.execute(*SLOW_NETWORK, "true", status=None).returncode:
+        pytest.skip("needs a network namespace with a token bucket")
+    program = installed.compile("broadcasts", "broadcasts.c", "-O2", compiler="mpicc.mpich")
+    over_tcp = "-genv", "UCX_TLS", "self,tcp", "-genv", "MPIR_CVAR_NOLOCAL", 1
+    user.execute(*SLOW_NETWORK, *RUN, "--", "mpirun.mpich", "-hosts", "127.0.0.1", *over_tcp, "-n", 2, program, "once")
+    job = user.job()
+    assert job["window"]["to"] - job["started"] > 13
+    assert [event for event in job["events"] if event["kind"] == "stalled"] == []
+
+
 def test_mpichs_launcher_does_not_kill_the_wrapper_before_it_has_told_of_the_crash(user, installed):
     user.execute(*MPIRUN["mpich"], *RUN, "--", troubles.build(installed, "mpich"), "crash", status=None)
     job = await_job(user, lambda job: job["state"] == "ended")

@@ -1,6 +1,7 @@
 /* Ranks that do nothing but one broadcast after another, whose data the kernel moves, and keep no count of them. With
  * `forever` they go on until they are killed. With `awhile`, after five seconds the root leaves the others waiting in
- * that same call. A timer's handler and a heartbeat run all along. It prints the Unix time at which it begins. */
+ * that same call. With `once` there is just one. A timer's handler and a heartbeat run all along. It prints the Unix
+ * time at which it begins. */
 #include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
@@ -31,6 +32,7 @@ static void *beat(void *unused)
 int main(int argc, char **argv)
 {
     int rank;
+    memset(message, 1, sizeof message);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     printf("%ld\n", (long)time(NULL));
@@ -38,6 +40,10 @@ int main(int argc, char **argv)
     pthread_create(&(pthread_t){0}, NULL, beat, NULL);
     signal(SIGALRM, tick);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, TICK_US}, {0, TICK_US}}, NULL);
+    if (strcmp(argv[1], "once") == 0) {
+        MPI_Bcast(message, sizeof message, MPI_CHAR, 0, MPI_COMM_WORLD);
+        return MPI_Finalize();
+    }
     int leaves = rank == 0 && strcmp(argv[1], "awhile") == 0;
     for (time_t until = time(NULL) + 5; !leaves || time(NULL) < until;)
         MPI_Bcast(message, sizeof message, MPI_CHAR, 0, MPI_COMM_WORLD);
