@@ -4,6 +4,7 @@
 
 #define ALONE_BELOW 0.7           /* the mean worker's time in a state, over the heaviest one's */
 #define DISPATCHER_LOAD_MAX 0.1   /* of the mean worker's */
+#define DISPATCHER_GROSS_MAX 0.5  /* the same, with its start and with chance */
 #define SLACK (UNEVEN_FROM - 1.0) /* of the load */
 
 static bool listens(struct text call)
@@ -21,27 +22,52 @@ static bool is_of_rank_0(const struct rollup *rollup, size_t thread)
     return rollup_thread(rollup, thread)->has_rank && rollup_thread(rollup, thread)->rank == 0;
 }
 
+/* Whether a sampled time is above a limit by more than chance. */
+static bool exceeds(const struct rollup *rollup, double time_ns, double limit_ns)
+{
+    return time_ns > limit_ns && !noise_explains(&rollup->noise, time_ns, limit_ns, rollup->possible_weight);
+}
+
+/* A start costs some I/O and sleep however short the job is, so that much of them is not counted. */
+static bool is_nearly_idle(const struct rollup *rollup, size_t rank)
+{
+    double load = member_load(rollup, LEVEL_RANK, rank), mean = peers_mean(&rollup->among[LEVEL_THREAD]);
+    if (!(load < DISPATCHER_GROSS_MAX * mean))
+        return false;
+    double compute = member_states(rollup, LEVEL_RANK, rank).ns[STATE_COMPUTE] *
+                     member_node(rollup, LEVEL_RANK, rank)->scale / (double)rollup->ranks.items[rank].workers.count;
+    return !exceeds(rollup, fmax(compute, load - (double)START_NS), DISPATCHER_LOAD_MAX * mean);
+}
+
+/* One that yields its CPU while it listens may have no samples at all, so only its other calls can speak against it. */
+static bool rank_0_mostly_listens(const struct rollup *rollup)
+{
+    double listening = 0, other = 0, maybe_starting = 0;
+    array_each (site, &rollup->sites) {
+        struct site call = site_of(rollup_site(rollup, site));
+        if (call.kind != SITE_CALL || !(site->times.count > 0) || !rollup->threads.items[site->slowest].worker ||
+            !is_of_rank_0(rollup, site->slowest) || text_starts_with(call.name, "MPI_Init") ||
+            text_is(call.name, "MPI_Finalize"))
+            continue;
+        if (listens(call.name))
+            listening += site->scaled_max;
+        else if (category_is_waiting(call.category) && call.caller.length)
+            other += site->scaled_max;
+        else /* I/O, a sleep, or a call whose stack was cut, perhaps inside MPI_Init or MPI_Finalize */
+            maybe_starting += site->scaled_max;
+    }
+    other += fmax(maybe_starting - (double)START_NS, 0);
+    return !exceeds(rollup, other, fmax(listening, SLACK * peers_mean(&rollup->among[LEVEL_THREAD])));
+}
+
 /* In a task farm, rank 0 does next to nothing but listen for requests from several others. */
 static bool has_dispatcher(const struct rollup *rollup)
 {
     size_t first = 0;
     while (first < rollup->ranks.count && rollup->ranks.items[first].rank != 0)
         first++;
-    if (rollup->ranks.count < 3 || first == rollup->ranks.count ||
-        !(member_load(rollup, LEVEL_RANK, first) < DISPATCHER_LOAD_MAX * peers_mean(&rollup->among[LEVEL_THREAD])))
-        return false;
-
-    /* One that yields its CPU while it listens may have no samples at all. */
-    double listening = 0, other = 0;
-    array_each (site, &rollup->sites) {
-        struct site call = site_of(rollup_site(rollup, site));
-        if (call.kind == SITE_CALL && site->times.count > 0 && rollup->threads.items[site->slowest].worker &&
-            is_of_rank_0(rollup, site->slowest) && !text_starts_with(call.name, "MPI_Init") &&
-            !text_is(call.name, "MPI_Finalize"))
-            *(listens(call.name) ? &listening : &other) += site->scaled_max;
-    }
-    return rollup->job->catalog.has_call_sites &&
-           other <= fmax(listening, SLACK * peers_mean(&rollup->among[LEVEL_THREAD]));
+    return rollup->ranks.count >= 3 && first < rollup->ranks.count && rollup->job->catalog.has_call_sites &&
+           is_nearly_idle(rollup, first) && rank_0_mostly_listens(rollup);
 }
 
 /* Whether the workers have been at work, or ready for it, equally long. */
@@ -58,7 +84,9 @@ static bool are_equally_occupied(const struct rollup *rollup, bool without_rank_
         }
     }
     array_free(rollup->budget, &places.states);
-    return occupied.max < UNEVEN_FROM * peers_mean(&occupied);
+    double mean = peers_mean(&occupied);
+    return occupied.max < UNEVEN_FROM * mean ||
+           noise_explains(&rollup->noise, occupied.max, mean, rollup->possible_weight);
 }
 
 enum excuse excuse_find(const struct rollup *rollup)

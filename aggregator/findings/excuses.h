@@ -2,6 +2,9 @@
 #pragma once
 
 #include "aggregator/findings/findings.h"
+#include "base/clock.h"
+
+#define START_NS (SECOND_NS / 4) /* of I/O or sleep: what a program's start and end may take */
 
 enum excuse excuse_find(const struct rollup *rollup);
 

@@ -2,16 +2,14 @@
 #include "aggregator/findings/activity.h"
 #include "aggregator/findings/excuses.h"
 #include "aggregator/query/states.h"
-#include "base/clock.h"
 
-#define SHARE_MIN 0.1               /* of the time on the clock, less that in the run queue */
-#define TIME_MIN_NS (SECOND_NS / 4) /* less is a program's start */
+#define SHARE_MIN 0.1 /* of the time on the clock, less that in the run queue */
 
 static bool is_much(const struct analysis *analysis, double time_ns)
 {
     const struct rollup *rollup = analysis->rollup;
     double queued_ns = rollup->states.ns[STATE_RUNQUEUE] / rollup->among[LEVEL_THREAD].count;
-    return time_ns >= SHARE_MIN * (analysis->walls[PROCESSOR_CPU] - queued_ns) && time_ns >= (double)TIME_MIN_NS;
+    return time_ns >= SHARE_MIN * (analysis->walls[PROCESSOR_CPU] - queued_ns) && time_ns >= (double)START_NS;
 }
 
 /* Begins the sentence, of the heaviest worker or, if they are much alike, of all. `verbs` are for one and for several.

@@ -78,9 +78,10 @@ class Part:
         number = self.define("sites", site["key"], {"kind": "call", "category": "mpi"} | site)
         self.rows["threads", True].append({"thread": thread, "site": number, "weight": weight})
 
-    def add_off_cpu(self, thread, weight, call=None, category=None, asleep=True):
+    def add_off_cpu(self, thread, weight, call=None, category=None, asleep=True, has_caller=True):
         """Time that is not asleep is in the run queue."""
-        site = {"kind": "call", "name": call, "category": category, "caller": "main", "source": "app.c:1"}
+        site = {"kind": "call", "name": call, "category": category}
+        site |= {"caller": "main", "source": "app.c:1"} if has_caller else {}
         row = {"thread": thread, "weight": weight} | ({"site": self.define("sites", (call,), site)} if call else {})
         self.rows["off_cpu", (asleep, bool(call))].append(row)
 
