@@ -26,6 +26,7 @@ struct hits *hits_create(struct proc_stats *stats, bool finds_loops)
     struct hits *hits = budget_alloc(stats->tasks->budget, sizeof *hits);
     struct map empty = {stats->tasks->budget};
     *hits = (struct hits){stats->tasks->budget, stats, .recent.choices.indices = empty, .traffic = {empty, empty}};
+    hits->traffic_read_ns = clock_monotonic_ns();
     if (HAVE_LOOPS && finds_loops)
         hits->loops = hot_loops_create(hits->budget, stats->batcher, record_loop, stats,
                                        rings_descriptor(stats->tasks->plan.rings));

@@ -37,6 +37,7 @@ struct hits {
     int64_t updated_ns, progressed_ns, stirred_ns;
     size_t ended_count; /* of short-lived tasks, since that update */
     struct tcp_traffic traffic;
+    int64_t traffic_read_ns; /* or when watching began */
 
     ARRAY(struct hit) queue;
     ARRAY(struct code_location) frames; /* each holds its module */

@@ -9,8 +9,7 @@
 #define GROWTH_MIN MIB
 enum { ENDED_TASKS_MIN = 10 };
 
-/* Without progress for so long, it is worth a closer look. */
-#define QUIET_FROM_NS (SECOND_NS / 2)
+#define TRAFFIC_INTERVAL_NS (5 * SECOND_NS / 2)
 
 /* An agent that has been suspended for longer was so with its job. */
 #define SUSPENDED_FROM_NS (5 * SECOND_NS)
@@ -175,14 +174,21 @@ static void update_task(struct hits *hits, const struct cast *cast, const struct
     own->work_ns = own->wait_ns = 0;
 }
 
-/* One message can take longer than a hang does, on a slow network. */
-static bool has_tcp_traffic(struct hits *hits)
+/* One message can take longer than a hang does, on a slow network. A reading takes the kernel a millisecond, so there
+ * are few of them unless they are the only sign of progress. */
+static void watch_traffic(struct hits *hits, int64_t now_ns)
 {
-    tcp_traffic_read(&hits->traffic, TRANSFER_MIN);
+    int64_t elapsed_ns = now_ns - hits->traffic_read_ns;
+    bool is_transferring = hits->progressed_ns == hits->traffic_read_ns;
+    if (!is_transferring && MIN(elapsed_ns, now_ns - hits->progressed_ns) < TRAFFIC_INTERVAL_NS)
+        return;
+    tcp_traffic_read(&hits->traffic, TRANSFER_MIN * (uint64_t)MAX(elapsed_ns / SECOND_NS, 1));
+    hits->traffic_read_ns = now_ns;
     array_each (process, &hits->stats->tasks->processes)
-        if (tcp_traffic_involves(&hits->traffic, (*process)->pid))
-            return true;
-    return false;
+        if (tcp_traffic_involves(&hits->traffic, (*process)->pid)) {
+            progress_note(hits, now_ns);
+            return;
+        }
 }
 
 void progress_update(struct hits *hits, int64_t now_ns)
@@ -208,14 +214,12 @@ void progress_update(struct hits *hits, int64_t now_ns)
     }
     map_free(&cast.locked);
 
-    if (!any_has_run || now_ns - hits->progressed_ns <= QUIET_FROM_NS)
-        tcp_traffic_forget(&hits->traffic);
-    else if (has_tcp_traffic(hits))
-        progress_note(hits, now_ns);
+    if (any_has_run)
+        watch_traffic(hits, now_ns);
 
     /* One thread that stirs among many idle ones must be found before the job counts as hung. */
     int64_t quiet_ns = now_ns - hits->progressed_ns;
-    hits->stats->is_thorough = hits->progressed_ns && quiet_ns > QUIET_FROM_NS && quiet_ns < HUNG_AFTER_NS;
+    hits->stats->is_thorough = hits->progressed_ns && quiet_ns > SECOND_NS / 2 && quiet_ns < HUNG_AFTER_NS;
 }
 
 void progress_retire(struct hits *hits, const struct task *task)
