@@ -35,7 +35,8 @@ static struct segment *find_segment(void)
         return first;
     }
     madvise(segment, sizeof *segment + count * sizeof segment->words[0], MADV_DONTDUMP);
-    segment->has_writers = true;
+    if (!atomic_exchange(&segment->has_writers, true) && segment->bell)
+        bell_ring(segment->bell - 1);
     return segment;
 }
 

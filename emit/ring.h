@@ -10,10 +10,12 @@
  * layout is the same for 32-bit and 64-bit programs. */
 #pragma once
 
+#include <linux/futex.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "emit/perfweir.h"
@@ -90,6 +92,7 @@ struct segment {
     _Atomic uint32_t names_size;
     _Atomic uint32_t rings_reached; /* high-water mark of rings ever owned */
     _Atomic uint32_t rings_freed;
+    _Atomic int32_t bell; /* 1 more than the id of the shared memory on which the agent waits for a first writer */
 
     struct ring rings[RING_COUNT_MAX];
     /* Pads to a multiple of every page size. _Alignas would promise more than shmat does. */
@@ -113,6 +116,14 @@ static inline uint64_t own_pid_namespace(void)
 {
     struct stat status;
     return stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
+}
+
+/* It only reads, since the id may be another's by now. */
+static inline void bell_ring(int id)
+{
+    void *futex = shmat(id, NULL, SHM_RDONLY);
+    syscall(SYS_futex, futex, FUTEX_WAKE, 1);
+    shmdt(futex);
 }
 
 struct segment_address {

@@ -23,7 +23,12 @@ struct job {
     uv_poll_t *rings;
     uv_timer_t *rings_timer; /* runs instead of `rings` */
     uv_timer_t *looks_timer;
-    uv_timer_t *shm_timer; /* NULL until the job has a segment */
+
+    /* NULL until the job has a segment. */
+    uv_timer_t *shm_timer;
+    struct bell *bell;
+    uv_poll_t *bell_poll;
+
     int64_t flushed_ns;
     bool is_refused;
 };
@@ -63,6 +68,8 @@ static void end_job(struct monitor *monitor, size_t index)
     handle_drop(job->rings_timer);
     handle_drop(job->looks_timer);
     handle_drop(job->shm_timer);
+    handle_drop(job->bell_poll);
+    bell_destroy(job->bell);
     sampler_destroy(job->sampler);
     flush(job);
     stream_close(job->stream);
@@ -186,11 +193,24 @@ static void on_segments_due(uv_timer_t *shm_timer)
     timer_start(shm_timer, on_segments_due, sampler_read_segments(job->sampler));
 }
 
+static void on_bell(uv_poll_t *bell_poll, int status, int events)
+{
+    (void)status, (void)events;
+    const struct job *job = bell_poll->data;
+    bell_clear(job->bell);
+    on_segments_due(job->shm_timer);
+}
+
 void monitor_open_segment(struct monitor *monitor, struct target *target, struct segment_address address)
 {
     struct job *job = monitor->jobs.items[0];
-    sampler_open_segment(job->sampler, target, address);
-    job->shm_timer = job->shm_timer ? job->shm_timer : loop_timer(&monitor->runtime->loop, job);
+    if (!job->shm_timer) {
+        struct runtime *runtime = monitor->runtime;
+        job->shm_timer = loop_timer(&runtime->loop, job);
+        job->bell = bell_create(&runtime->budget);
+        job->bell_poll = job->bell ? loop_poll(&runtime->loop, bell_descriptor(job->bell), on_bell, job) : NULL;
+    }
+    sampler_open_segment(job->sampler, target, address, job->bell);
     timer_start(job->shm_timer, on_segments_due, 0);
 }
 

@@ -358,9 +358,10 @@ void sampler_detach(struct sampler *sampler, uint32_t pid, const struct program_
         }
 }
 
-void sampler_open_segment(struct sampler *sampler, struct target *target, struct segment_address address)
+void sampler_open_segment(struct sampler *sampler, struct target *target, struct segment_address address,
+                          const struct bell *bell)
 {
-    target->segment = shm_segment_open(sampler->shm, address);
+    target->segment = shm_segment_open(sampler->shm, address, bell);
     if (!target->segment)
         batcher_add_loss_of(sampler->stats.batcher, LOSS_LOST, UNIT_PROCESS,
                             "a rank's libperfweir and GPU records, because it does not share memory with its agent", 1);

@@ -51,7 +51,8 @@ void sampler_detach(struct sampler *sampler, uint32_t pid, const struct program_
 
 /* Attaches the target's libperfweir shared memory. Then call sampler_read_segments at once, and again after the delay
  * that it returns. */
-void sampler_open_segment(struct sampler *sampler, struct target *target, struct segment_address address);
+void sampler_open_segment(struct sampler *sampler, struct target *target, struct segment_address address,
+                          const struct bell *bell);
 int64_t sampler_read_segments(struct sampler *sampler);
 
 /* Says that a wrapper started the target, and keeps a copy of the socket over which that lends its processes' memory.

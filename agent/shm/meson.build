@@ -1,4 +1,5 @@
 agent_sources += files(
+  'bell.c',
   'name_table.c',
   'ring_reader.c',
   'segment.c',

@@ -8,7 +8,7 @@
 
 #define INTERVAL_MIN_NS MILLISECOND_NS
 #define INTERVAL_MAX_NS (20 * MILLISECOND_NS)
-#define UNUSED_INTERVAL_NS (100 * MILLISECOND_NS) /* while no process has loaded the library */
+#define UNUSED_INTERVAL_NS SECOND_NS /* while no process has loaded the library */
 
 /* Unread words at which a ring is read early, and at which polling speeds up. */
 enum { DUE_WORDS = RING_WORDS / 16, HURRIED_WORDS = RING_WORDS / 8 };
@@ -34,6 +34,7 @@ struct shm_reader {
     struct segment_views views;
     ARRAY(struct shm_segment *) all;
     int64_t interval_ns;
+    bool was_used;
 };
 
 struct shm_reader *shm_reader_create(struct budget *budget, const struct shm_host *host)
@@ -58,11 +59,12 @@ void shm_reader_destroy(struct shm_reader *shm)
     budget_free(shm->budget, shm);
 }
 
-struct shm_segment *shm_segment_open(struct shm_reader *shm, struct segment_address address)
+struct shm_segment *shm_segment_open(struct shm_reader *shm, struct segment_address address, const struct bell *bell)
 {
     struct segment_view view;
     if (!segment_view_open(&view, &shm->views, address))
         return NULL;
+    view.segment->bell = bell ? bell_id(bell) + 1 : 0;
     struct shm_segment *segment = budget_alloc(shm->budget, sizeof *segment);
     *segment = (struct shm_segment){&shm->shared, view};
     *array_push(shm->budget, &shm->all) = segment;
@@ -152,11 +154,15 @@ bool shm_reader_poll(struct shm_reader *shm, int64_t *interval_ns)
             fullest = MAX(fullest, words);
         }
     }
-    if (fullest > HURRIED_WORDS)
+    if (is_used && !shm->was_used)
+        shm->interval_ns = INTERVAL_MIN_NS;
+    else if (fullest > HURRIED_WORDS)
         shm->interval_ns = MAX(shm->interval_ns / (int64_t)(2 * fullest / HURRIED_WORDS), INTERVAL_MIN_NS);
+    else if (is_used)
+        shm->interval_ns = MIN(shm->interval_ns + MILLISECOND_NS, INTERVAL_MAX_NS);
     else
-        shm->interval_ns = MIN(shm->interval_ns + MAX(is_used ? 0 : shm->interval_ns / 8, MILLISECOND_NS),
-                               is_used ? INTERVAL_MAX_NS : UNUSED_INTERVAL_NS);
+        shm->interval_ns = MIN(2 * shm->interval_ns, UNUSED_INTERVAL_NS);
+    shm->was_used = is_used;
     *interval_ns = shm->interval_ns;
     return fullest >= DUE_WORDS;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "agent/delivery/batcher.h"
+#include "agent/shm/bell.h"
 #include "emit/ring.h"
 
 /* A callback that seals a full batch early. False if it cannot now. */
@@ -30,8 +31,8 @@ struct shm_reader *shm_reader_create(struct budget *budget, const struct shm_hos
 /* After every segment has been closed. */
 void shm_reader_destroy(struct shm_reader *shm);
 
-/* NULL if the address is not that of a segment of this user's. */
-struct shm_segment *shm_segment_open(struct shm_reader *shm, struct segment_address address);
+/* NULL if the address is not that of a segment of this user's. Its first writer rings the bell, which may be NULL. */
+struct shm_segment *shm_segment_open(struct shm_reader *shm, struct segment_address address, const struct bell *bell);
 
 /* Reads what is left. Regions that are still open end now. Takes NULL. */
 void shm_segment_close(struct shm_reader *shm, struct shm_segment *segment);
