@@ -440,5 +440,7 @@ void proc_stats_begin(struct proc_stats *stats, struct target *target)
             task->was_unseen = false;
         }
     }
-    note_change(stats);
+    /* A refusal must be noticed soon. With stacks, the looks at sleeping threads see to that. */
+    if (!target->takes_stacks || !target->is_sampled)
+        note_change(stats);
 }

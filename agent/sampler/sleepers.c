@@ -7,7 +7,8 @@
 /* A young job is looked at more often, since few looks must do for it, unless they keep finding the same. */
 #define LOOK_INTERVAL_MIN_NS (20 * MILLISECOND_NS)
 #define LOOK_INTERVAL_MAX_NS (100 * MILLISECOND_NS)
-enum { AGE_PER_LOOK_INTERVAL = 250, CALM_PER_LOOK_INTERVAL = 32 };
+#define CALM_INTERVAL_MAX_NS (500 * MILLISECOND_NS)
+enum { AGE_PER_LOOK_INTERVAL = 250, CALM_PER_LOOK_INTERVAL = 16 };
 
 /* While a job is this young, the timer also watches for busy threads that fall asleep and, if the threads are few, for
  * those that go from one sleep to the next. */
@@ -26,6 +27,7 @@ enum { FOLLOWED_COUNT_MAX = 512 };
 void sleepers_close(struct sleepers *sleepers)
 {
     budget_free(sleepers->stats->tasks->budget, sleepers->stack);
+    array_free(sleepers->stats->tasks->budget, &sleepers->chosen);
 }
 
 static bool is_followed(const struct tasks *tasks, const struct task *task, int64_t now_ns)
@@ -90,13 +92,31 @@ static bool needs_looks(const struct sleepers *sleepers, const struct task *task
     return (now_ns < task->off_cpu.sleepy_until_ns || (is_silent && is_watched)) && can_look_at(tasks, task, now_ns);
 }
 
-/* For how long each thread that needs looks has been found in one sleep, or running. */
+static bool has_ranks(const struct tasks *tasks)
+{
+    array_each (process, &tasks->processes)
+        if ((*process)->has_rank)
+            return true;
+    return false;
+}
+
+/* Lists the threads that need looks. Beside ranks, no other process is a worker. */
+static void choose(struct sleepers *sleepers, int64_t now_ns)
+{
+    const struct tasks *tasks = sleepers->stats->tasks;
+    bool wants_rank = has_ranks(tasks);
+    sleepers->chosen.count = 0;
+    array_each (task, &tasks->all)
+        if ((*task)->process->has_rank == wants_rank && needs_looks(sleepers, *task, now_ns))
+            *array_push(tasks->budget, &sleepers->chosen) = *task;
+}
+
+/* For how long each of them has been found in one sleep, or running. */
 static int64_t calm_time_ns(const struct sleepers *sleepers, int64_t now_ns)
 {
-    int64_t changed_ns = 0;
-    array_each (task, &sleepers->stats->tasks->all)
-        if (needs_looks(sleepers, *task, now_ns))
-            changed_ns = MAX(changed_ns, (*task)->off_cpu.changed_ns ? (*task)->off_cpu.changed_ns : now_ns);
+    int64_t changed_ns = sleepers->began_ns;
+    array_each (task, &sleepers->chosen)
+        changed_ns = MAX(changed_ns, (*task)->off_cpu.changed_ns ? (*task)->off_cpu.changed_ns : now_ns);
     return now_ns - changed_ns;
 }
 
@@ -108,25 +128,20 @@ int64_t sleepers_look(struct sleepers *sleepers)
         return 0;
     if (now_ns < sleepers->due_ns)
         return sleepers->due_ns - now_ns;
-    size_t count = 0;
-    array_each (task, &tasks->all)
-        count += needs_looks(sleepers, *task, now_ns);
-    size_t left = MIN(count, MIN(MAX(count / SLEEPERS_PER_LOOK, LOOKS_MIN), LOOKS_MAX));
-    for (size_t turns = 0; left && turns < tasks->all.count; turns++) {
-        struct task *task = tasks->all.items[++sleepers->next_turn % tasks->all.count];
-        if (needs_looks(sleepers, task, now_ns)) {
-            bool is_asleep = look_at(sleepers, task, now_ns);
-            for (int64_t i = 0; is_asleep && i < sleepers->skipped_count; i++)
-                hits_repeat_sleep(sleepers->hits, task);
-            left--;
-        }
+    choose(sleepers, now_ns);
+    size_t count = sleepers->chosen.count;
+    for (size_t left = MIN(count, MIN(MAX(count / SLEEPERS_PER_LOOK, LOOKS_MIN), LOOKS_MAX)); left; left--) {
+        struct task *task = sleepers->chosen.items[++sleepers->next_chosen % count];
+        bool is_asleep = look_at(sleepers, task, now_ns);
+        for (int64_t i = 0; is_asleep && i < sleepers->skipped_count; i++)
+            hits_repeat_sleep(sleepers->hits, task);
     }
     if (!count && age_ns >= WATCHED_AGE_NS)
         return 0;
 
     int64_t usual_ns = MIN(MAX(age_ns / AGE_PER_LOOK_INTERVAL, LOOK_INTERVAL_MIN_NS), LOOK_INTERVAL_MAX_NS);
-    int64_t calm_ns = count ? calm_time_ns(sleepers, now_ns) : INT64_MAX;
-    int64_t interval_ns = MIN(MAX(calm_ns / CALM_PER_LOOK_INTERVAL, usual_ns), LOOK_INTERVAL_MAX_NS);
+    int64_t calm_ns = MIN(calm_time_ns(sleepers, now_ns) / CALM_PER_LOOK_INTERVAL, CALM_INTERVAL_MAX_NS);
+    int64_t interval_ns = MAX(calm_ns, count ? usual_ns : LOOK_INTERVAL_MAX_NS);
     sleepers->skipped_count = (interval_ns - usual_ns / 2) / usual_ns;
 
     /* The interval varies, so that it cannot fall into step with the program. */

@@ -15,7 +15,9 @@ struct sleepers {
     int64_t began_ns;             /* of the latest target */
     int64_t due_ns;               /* of the next looks */
     int64_t skipped_count;        /* of looks at the usual interval, for which those stand too */
-    size_t next_turn;             /* the index of the next task to look at */
+    size_t next_turn;             /* the index of the task that an update has last looked at */
+    size_t next_chosen;           /* likewise, among those that are looked at in between */
+    ARRAY(struct task *) chosen;  /* those; they hold during one call of sleepers_look */
     struct sleeping_stack *stack; /* NULL until it is needed */
 };
 
