@@ -99,19 +99,13 @@ static struct known_call *learn_call(struct call_sites *calls, const struct call
     return known;
 }
 
-/* Every shell and launcher sleeps, and none has lines that are worth a start of the helper. */
-static bool is_installed(const struct module *module)
-{
-    struct text path = text_of(module_file_of(module).path);
-    return text_starts_with(path, "/usr/bin/") || text_starts_with(path, "/usr/lib");
-}
-
 uint32_t call_sites_add(struct call_sites *calls, const struct call *call, struct module *module, uint64_t offset,
                         uint32_t thread, uint64_t weight)
 {
     struct question question = {.is_call = true, .call = offset};
-    bool can_ask =
-        HAVE_LOOPS && module_function(module, offset, &question.function) && !(call->sleep && is_installed(module));
+    /* Every shell and launcher sleeps, and none has lines that are worth a start of the helper. */
+    bool can_ask = HAVE_LOOPS && module_function(module, offset, &question.function) &&
+                   !(call->sleep && module_is_systems(module));
     uint64_t key = text_hash(call->name, (question.function.file + offset) * CATEGORY_COUNT + call->category);
     struct known_call **known = can_ask ? keyed_find(&calls->known, key) : NULL;
     if (can_ask && !known && calls->call_budget.used < CALLS_SIZE_MAX) {

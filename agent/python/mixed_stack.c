@@ -155,8 +155,7 @@ static bool is_installed(const struct module *module, const struct module *inter
     struct text prefix = {home, end ? (size_t)(end - home) : 0};
     bool is_beside =
         text_equals(text_head(path, prefix.length), prefix) && text_starts_with(text_skip(path, prefix.length), "/lib");
-    return is_beside || python_installed_path(path).length || text_starts_with(path, "/usr/lib") ||
-           text_starts_with(path, "/lib");
+    return is_beside || python_installed_path(path).length || module_is_systems(module);
 }
 
 bool python_record_call(struct python *python, const struct code_location *frames, size_t depth,

@@ -27,8 +27,7 @@ static int open_regular(const char *path, uint64_t inode)
 static int open_for(uint32_t pid, const char *path, uint64_t inode)
 {
     char inside[PATH_MAX];
-    int descriptor =
-        path_format(inside, "/proc/%u/root%s", procfs_live_id(pid), path) ? open_regular(inside, inode) : -1;
+    int descriptor = path_format(inside, "/proc/%u/root%s", pid, path) ? open_regular(inside, inode) : -1;
     return descriptor >= 0 ? descriptor : open_regular(path, inode);
 }
 
@@ -68,10 +67,10 @@ int module_file_open(uint32_t pid, const char *path, uint64_t inode)
         return copy_vdso();
     if (inode == 0)
         return -1;
-    int descriptor = open_for(pid, path, inode);
+    uint32_t live = procfs_live_id(pid);
+    int descriptor = open_for(live, path, inode);
     if (descriptor >= 0)
         return descriptor;
-    uint32_t live = procfs_live_id(pid);
     char executable[PATH_MAX];
     if (path_format(executable, "/proc/%u/exe", live))
         descriptor = open_regular(executable, inode);
@@ -98,6 +97,7 @@ int module_file_open_debug(uint32_t pid, const char *path, const struct elf_file
     if (strlen(file->build_id) < 4 ||
         !path_format(candidate, DEBUG_ROOT "/.build-id/%.2s/%s.debug", file->build_id, file->build_id + 2))
         return -1;
+    pid = procfs_live_id(pid);
     int descriptor = open_same_build(pid, candidate, file, debug);
 
     elf_file_read(file, SECTION_DEBUGLINK, 0, link, sizeof link - 1);

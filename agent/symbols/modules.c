@@ -367,6 +367,12 @@ struct text module_name(const struct module *module)
     return text_of(module->name);
 }
 
+bool module_is_systems(const struct module *module)
+{
+    struct text path = text_of(module->path);
+    return text_starts_with(path, "/usr/bin/") || text_starts_with(path, "/usr/lib") || text_starts_with(path, "/lib");
+}
+
 bool module_has_file(const struct module *module)
 {
     return module->inode != 0;
@@ -394,9 +400,10 @@ void modules_tidy(struct modules *modules, struct batcher *batcher)
             forget_functions(modules, module);
         if (module->jit)
             jit_code_check(module->jit);
-        if (module->references)
+        /* A user's file may be rebuilt before its first sample. Most of the system's many never get one. */
+        if (module->references && !module_is_systems(module))
             open_file(modules, module);
-        else if (module->functions.count == 0 || ++idle_count > IDLE_MODULES_MAX)
+        else if (!module->references && (module->functions.count == 0 || ++idle_count > IDLE_MODULES_MAX))
             remove_module(modules, index, batcher);
     }
 }

@@ -71,6 +71,7 @@ struct module_file {
 
 struct text module_name(const struct module *module);
 bool module_has_file(const struct module *module);
+bool module_is_systems(const struct module *module); /* it came with the operating system, by its path */
 
 /* Borrowed, while the module is held. */
 struct module_file module_file_of(const struct module *module);
