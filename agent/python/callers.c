@@ -124,8 +124,8 @@ static uint64_t sample_key(const struct tops *tops, uint32_t line)
 static bool is_ambiguous(const struct callers *callers, const struct tops *tops)
 {
     const struct last_walks *last = tops->native ? keyed_find(&callers->last, sample_key(tops, ANY_LINE)) : NULL;
-    return last && tops->number - last->other_number + FRESH_SAMPLES < RIVAL_SAMPLES &&
-           fits(callers, last->other, tops) && fits(callers, last->any, tops);
+    return last && (int32_t)(tops->number - last->other_number) < RIVAL_SAMPLES && fits(callers, last->other, tops) &&
+           fits(callers, last->any, tops);
 }
 
 static uint64_t native_key(const struct tops *tops, uint64_t hash)
@@ -169,6 +169,11 @@ static bool is_doubted(const struct callers *callers, const struct tops *tops)
     return last && last->doubt;
 }
 
+enum rivalry callers_rivalry(const struct callers *callers, const struct tops *tops)
+{
+    return !is_ambiguous(callers, tops) ? RIVALS_NONE : is_doubted(callers, tops) ? RIVALS_TOO_FAST : RIVALS_TOLD_APART;
+}
+
 uint32_t callers_add_walk(struct callers *callers, const struct python_walk *walk, const struct tops *tops,
                           enum walk_timing timing, enum own_walk *own)
 {
@@ -185,7 +190,7 @@ uint32_t callers_add_walk(struct callers *callers, const struct python_walk *wal
     remember(callers, position_key(walk->frames, ANY_LINE, outer, tops->tid), link, tops->number, *own >= OWN_FITS);
     if (tops->frames)
         weigh_doubt(callers, tops, timing);
-    if (*own == OWN_SAME_CALL && is_ambiguous(callers, tops) && !is_doubted(callers, tops)) {
+    if (*own == OWN_SAME_CALL && callers_rivalry(callers, tops) == RIVALS_TOLD_APART) {
         remember(callers, native_key(tops, tops->native), link, tops->number, true);
         remember(callers, native_key(tops, tops->entry), link, tops->number, true);
     }
@@ -259,11 +264,11 @@ static uint32_t borrow_from_like_call(const struct callers *callers, const struc
 bool callers_find(const struct callers *callers, const struct tops *tops, enum own_walk own, uint32_t own_link,
                   struct python_walk *stack)
 {
-    bool has_rivals = is_ambiguous(callers, tops), must_borrow = has_rivals && own != OWN_SAME_CALL;
-    bool is_unknowable = has_rivals && is_doubted(callers, tops);
-    uint32_t link = is_unknowable ? NO_LINK
-                    : must_borrow ? borrow_from_like_call(callers, tops, own)
-                                  : choose_walk(callers, tops, own, own_link);
+    enum rivalry rivalry = callers_rivalry(callers, tops);
+    bool has_rivals = rivalry != RIVALS_NONE, must_borrow = has_rivals && own != OWN_SAME_CALL;
+    uint32_t link = rivalry == RIVALS_TOO_FAST ? NO_LINK
+                    : must_borrow              ? borrow_from_like_call(callers, tops, own)
+                                               : choose_walk(callers, tops, own, own_link);
     stack->frames[0] = tops->frames[0];
     stack->depth = 1;
     if (link == NO_LINK)

@@ -58,6 +58,10 @@ struct callers {
 void callers_open(struct callers *callers, struct budget *budget);
 void callers_clear(struct callers *callers);
 
+/* Whether other callers could have led to a sample's native code, as far as walks have shown by now. */
+enum rivalry { RIVALS_NONE, RIVALS_TOLD_APART, RIVALS_TOO_FAST };
+enum rivalry callers_rivalry(const struct callers *callers, const struct tops *tops);
+
 enum own_walk { OWN_NONE, OWN_MISSED, OWN_OTHER_LINE, OWN_FITS, OWN_SAME_CALL };
 enum walk_timing {
     WALK_LATE,

@@ -195,11 +195,11 @@ static void find_frames(struct python *python, struct python_sample *sample)
             sample->thread->lacks_prompt_walk = true;
         else if (stack.is_cut && stack.depth < WALK_DEPTH_MAX)
             process->owed_walks = MIN(process->owed_walks + WALKS_PER_CUT, OWED_WALKS_MAX);
+        sample->rivalry = callers_rivalry(&process->callers, &tops);
         frames = stack.frames;
         sample->depth = (uint32_t)stack.depth;
         sample->is_cut = stack.is_cut;
     }
-    sample->change_count = sample->process->callers.change_count;
     keep_frames(python, sample, frames);
 }
 
@@ -325,8 +325,9 @@ bool python_confirmed_frames(struct python *python, struct python_sample *sample
     }
     struct codes *codes = &sample->process->codes;
     /* A later walk may have found its callers, or a rival to them. */
-    bool may_have_rival = sample->native && sample->process->callers.change_count != sample->change_count;
-    if ((sample->is_cut || may_have_rival) && !codes_have_churn(codes, sample->time_ns))
+    struct tops tops = tops_of(python, sample);
+    bool has_new_rival = tops.frames && callers_rivalry(&sample->process->callers, &tops) > sample->rivalry;
+    if ((sample->is_cut || has_new_rival) && !codes_have_churn(codes, sample->time_ns))
         find_frames(python, sample);
     copy_frames(python, sample, stack);
     memory_refresh(&codes->memory, sample->time_ns);

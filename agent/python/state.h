@@ -40,7 +40,7 @@ struct python_sample {
     enum own_walk own;
     uint32_t own_link;
     uint32_t first_frame, depth; /* in `frames` */
-    uint64_t change_count;       /* that of the callers when they were found */
+    enum rivalry rivalry;        /* when its frames were found */
     bool is_cut;
 };
 
