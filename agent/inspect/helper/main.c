@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "agent/classify/categories.h"
 #include "agent/classify/naming.h"
 #include "agent/inspect/answers.h"
 #include "agent/inspect/helper/analysis.h"
@@ -204,7 +205,14 @@ static bool answer_with_lines(struct packer *packer, struct binary *binary, Dwar
     return send_answer(packer);
 }
 
-static void answer_all(struct binary *binary, char **arguments, size_t count)
+/* The C library's lines are of no use to its callers, and to unpack them takes ten times as long as all else. */
+static bool wants_lines(const char *path)
+{
+    struct text name = module_short_name(text_of(path));
+    return !category_rule_is_c_library(category_rule_of_module(name)) && !text_starts_with(name, "libm.so");
+}
+
+static void answer_all(struct binary *binary, bool has_lines, char **arguments, size_t count)
 {
     struct request *requests = budget_alloc(NULL, count * sizeof *requests);
     struct buffer document = {0};
@@ -215,7 +223,8 @@ static void answer_all(struct binary *binary, char **arguments, size_t count)
         is_heard = answer_from_code(&packer, binary, &requests[i], i);
     }
 
-    Dwarf *dwarf = dwarf_begin(binary->has_debug ? binary->debug.descriptor : binary->file.descriptor, DWARF_C_READ);
+    const struct elf_file *file = binary->has_debug ? &binary->debug : &binary->file;
+    Dwarf *dwarf = has_lines ? dwarf_begin(file->descriptor, DWARF_C_READ) : NULL;
     for (size_t i = 0; i < count; i++) {
         is_heard = is_heard && answer_with_lines(&packer, binary, dwarf, &requests[i], i);
         if (requests[i].is_analysed)
@@ -239,7 +248,7 @@ int main(int argc, char **argv)
         log_say("%s", error.text);
         return EXIT_FAILED;
     }
-    answer_all(&binary, argv + FIRST_FUNCTION_ARGUMENT, (size_t)argc - FIRST_FUNCTION_ARGUMENT);
+    answer_all(&binary, wants_lines(argv[2]), argv + FIRST_FUNCTION_ARGUMENT, (size_t)argc - FIRST_FUNCTION_ARGUMENT);
     binary_close(&binary);
     return EXIT_DONE;
 }
