@@ -16,9 +16,8 @@ enum { HOT_SAMPLES_MIN = 5, HOT_SHARE_DIVISOR = 200 };
 /* Starting the helper costs as much as thousands of samples, and in a long job every lukewarm function turns hot at
  * last by chance. So a function waits until it has this much CPU time, or 1/50 of all so far, or until another of its
  * file has, or the job ends. */
-#define DUE_WEIGHT_NS (SECOND_NS / 4)
+#define DUE_WEIGHT_NS SECOND_NS
 enum { DUE_SHARE_DIVISOR = 50 };
-enum { EAGER_PERIODS = 2 }; /* most turn hot in these, so none waits beyond their ends */
 
 /* The samples of one thread and kind at one instruction. */
 struct waiting {
@@ -237,7 +236,7 @@ static void end_period(struct hot_loops *loops)
 {
     sweep_backlog(loops, false);
     forget_unused_functions(loops);
-    if (++loops->period_count <= EAGER_PERIODS)
+    if (loops->period_count++ == 0) /* most turn hot in the first, so none waits beyond its end */
         array_each (function, &loops->functions)
             (*function)->weight_ns += DUE_WEIGHT_NS;
     map_free(&loops->cold_counts);
