@@ -14,6 +14,7 @@
 #include "base/procfs.h"
 
 #define JIT_SIZE_MAX (3 * MIB)
+#define BOUNDS_SIZE_MAX MIB
 #define FUNCTIONS_SIZE_MAX (2 * MIB) /* past this, the cache of functions is emptied */
 enum { IDLE_MODULES_MAX = 256 };     /* kept for programs that are started again and again */
 
@@ -37,8 +38,9 @@ struct module {
     uint64_t version; /* of the file that `functions` came from */
 
     /* From the first search of its symbols on, while it is open. */
-    struct elf_file *headers;
+    struct elf_file *headers, *debug; /* the latter is NULL if it has no separate debug file */
     bool lacks_debug_file;
+    struct symbol_bounds bounds;
 
     ARRAY(struct function) functions; /* sorted and disjoint */
     ARRAY(struct symbol_query) queries;
@@ -49,7 +51,7 @@ struct module {
 };
 
 struct modules {
-    struct budget *budget, function_budget, jit_budget;
+    struct budget *budget, function_budget, jit_budget, bounds_budget;
     bool reads_others;
     memory_opener *open_memory; /* or NULL */
     void *context;
@@ -62,6 +64,7 @@ struct modules *modules_create(struct budget *budget)
     *modules = (struct modules){.budget = budget,
                                 .function_budget.parent = budget,
                                 .jit_budget = {budget, JIT_SIZE_MAX},
+                                .bounds_budget = {budget, BOUNDS_SIZE_MAX},
                                 .all.indices.budget = budget};
     return modules;
 }
@@ -108,8 +111,12 @@ static void close_file(struct module *module)
         close(module->descriptor);
     module->descriptor = -1;
     module->is_opened = module->lacks_debug_file = false;
+    if (module->debug)
+        close(module->debug->descriptor);
+    budget_free(module->budget, module->debug);
     budget_free(module->budget, module->headers);
-    module->headers = NULL;
+    module->headers = module->debug = NULL;
+    symbol_bounds_free(&module->bounds);
 }
 
 static void remove_module(struct modules *modules, size_t index, struct batcher *batcher)
@@ -150,6 +157,7 @@ struct module *modules_get(struct modules *modules, uint32_t pid, const char *pa
                                   .path = text_copy(modules->budget, text_of(path)),
                                   .name = text_copy(modules->budget, name),
                                   .descriptor = -1,
+                                  .bounds.budget = &modules->bounds_budget,
                                   .compiler_pid = is_jit ? pid : 0};
     } else if (is_dump) {
         budget_free(modules->budget, module->path);
@@ -276,25 +284,31 @@ static bool read_headers(struct modules *modules, struct module *module)
     return true;
 }
 
+static void find_debug_file(struct module *module)
+{
+    struct elf_file debug;
+    if (module->headers->sections[SECTION_SYMTAB].size || module->debug || module->lacks_debug_file)
+        return;
+    module->lacks_debug_file = module_file_open_debug(module->pid, module->path, module->headers, &debug) < 0;
+    if (!module->lacks_debug_file)
+        *(module->debug = budget_alloc(module->budget, sizeof debug)) = debug;
+}
+
 static void resolve(struct modules *modules, struct module *module)
 {
     if (!module->headers && !read_headers(modules, module))
         return;
-    struct elf_file *file = module->headers, debug;
+    struct elf_file *file = module->headers;
     size_t count = 0;
     array_each (query, &module->queries)
         if (elf_file_address(file, query->offset, &query->address))
             module->queries.items[count++] = *query;
     module->queries.count = count;
 
-    bool wants_debug_file = !file->sections[SECTION_SYMTAB].size && !module->lacks_debug_file;
-    int debug_descriptor = wants_debug_file ? module_file_open_debug(module->pid, module->path, file, &debug) : -1;
-    module->lacks_debug_file = debug_descriptor < 0;
-    symbols_find(modules->budget, file, debug_descriptor >= 0 ? &debug : NULL, module->queries.items, count);
+    find_debug_file(module);
+    symbols_find(modules->budget, file, module->debug, &module->bounds, module->queries.items, count);
     if (text_starts_with(text_of(module->name), "libgfortran"))
         symbols_mark_fortran_io(file, module->queries.items, count);
-    if (debug_descriptor >= 0)
-        close(debug_descriptor);
     array_each (query, &module->queries) {
         remember(modules, module, query);
         budget_free(modules->budget, query->name);

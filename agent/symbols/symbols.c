@@ -13,7 +13,7 @@ enum {
 };
 
 struct search {
-    struct budget *budget;
+    struct budget *budget, *bounds_budget;
     ARRAY(struct symbol_query) queries; /* borrowed */
     bool block_is_wanted[BLOCK_COUNT];  /* dismisses most symbols without a binary search */
     struct buffer name;
@@ -86,26 +86,64 @@ static void offer_symbol(struct search *search, const struct elf_file *file, enu
     }
 }
 
-static void search_table(struct search *search, const struct elf_file *file, enum section table, enum section names)
+static size_t entry_size_of(const struct elf_file *file)
 {
-    union {
-        Elf64_Sym wide[CHUNK_ENTRIES];
-        Elf32_Sym narrow[CHUNK_ENTRIES];
-    } chunk;
-    size_t entry_size = file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym), count;
-    for (uint64_t at = 0; (count = elf_file_read(file, table, at, &chunk, CHUNK_ENTRIES * entry_size) / entry_size);
-         at += count * entry_size)
-        for (size_t i = 0; i < count; i++) {
-            const Elf32_Sym *narrow = &chunk.narrow[i];
-            const Elf64_Sym *symbol = file->is_64_bit ? &chunk.wide[i]
-                                                      : &(Elf64_Sym){.st_name = narrow->st_name,
-                                                                     .st_info = narrow->st_info,
-                                                                     .st_shndx = narrow->st_shndx,
-                                                                     .st_value = narrow->st_value,
-                                                                     .st_size = narrow->st_size};
-            if (may_be_wanted(search, symbol->st_value, symbol->st_size))
+    return file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
+}
+
+/* Reads up to `count` symbols from number `first` on, and returns how many there were. */
+static size_t read_symbols(const struct elf_file *file, enum section table, size_t first, Elf64_Sym *symbols,
+                           size_t count)
+{
+    size_t entry_size = entry_size_of(file);
+    count = elf_file_read(file, table, (uint64_t)first * entry_size, symbols, count * entry_size) / entry_size;
+    for (size_t i = file->is_64_bit ? 0 : count; i-- > 0;) {
+        Elf32_Sym narrow;
+        memcpy(&narrow, (char *)symbols + i * sizeof narrow, sizeof narrow);
+        symbols[i] = (Elf64_Sym){narrow.st_name,  narrow.st_info,  narrow.st_other,
+                                 narrow.st_shndx, narrow.st_value, narrow.st_size};
+    }
+    return count;
+}
+
+static bool is_wanted(struct search *search, uint64_t start, uint64_t size)
+{
+    uint64_t odd = start & 1; /* it may be Thumb's mark */
+    return size && may_be_wanted(search, start, size) &&
+           lies_within(search, first_from(search, start - odd), start - odd, size + odd);
+}
+
+/* `kept` may be NULL. */
+static void search_table(struct search *search, const struct elf_file *file, enum section table, enum section names,
+                         struct kept_bounds *kept)
+{
+    Elf64_Sym chunk[CHUNK_ENTRIES];
+    size_t all_count = (size_t)(file->sections[table].size / entry_size_of(file));
+    if (kept && kept->count == all_count) {
+        for (size_t i = 0; i < all_count; i++)
+            if (is_wanted(search, kept->items[i].start, kept->items[i].size) && read_symbols(file, table, i, chunk, 1))
+                offer_symbol(search, file, names, chunk);
+        return;
+    }
+    bool keeps = kept && !kept->items && file->loaded_end <= UINT32_MAX &&
+                 all_count <= budget_room(search->bounds_budget) / sizeof *kept->items;
+    if (keeps)
+        kept->items = budget_resize(search->bounds_budget, NULL, all_count * sizeof *kept->items);
+    for (size_t first = 0, count; (count = read_symbols(file, table, first, chunk, CHUNK_ENTRIES)); first += count)
+        for (const Elf64_Sym *symbol = chunk; symbol < chunk + count; symbol++) {
+            if (keeps)
+                kept->items[kept->count++] =
+                    (struct symbol_extent){(uint32_t)symbol->st_value, (uint32_t)symbol->st_size};
+            if (is_wanted(search, symbol->st_value, symbol->st_size))
                 offer_symbol(search, file, names, symbol);
         }
+}
+
+void symbol_bounds_free(struct symbol_bounds *bounds)
+{
+    budget_free(bounds->budget, bounds->exported.items);
+    budget_free(bounds->budget, bounds->all.items);
+    *bounds = (struct symbol_bounds){bounds->budget};
 }
 
 /* Stub i jumps through slot i of the GOT, and that slot's relocation names the function. */
@@ -185,21 +223,21 @@ static int compare_queries(const void *left, const void *right)
 }
 
 void symbols_find(struct budget *budget, const struct elf_file *file, const struct elf_file *debug,
-                  struct symbol_query *queries, size_t count)
+                  struct symbol_bounds *bounds, struct symbol_query *queries, size_t count)
 {
     if (count == 0)
         return;
     qsort(queries, count, sizeof *queries, compare_queries);
-    struct search search = {.budget = budget, .queries = {queries, count}, .name.budget = budget};
+    struct search search = {budget, bounds ? bounds->budget : NULL, .queries = {queries, count}, .name.budget = budget};
     for (size_t i = 0; i < count; i++)
         *wanted_flag(&search, queries[i].address) = true;
 
     /* Exported names come first, so that a function is called the same on nodes with and without debug files. */
-    search_table(&search, file, SECTION_DYNSYM, SECTION_DYNSTR);
+    search_table(&search, file, SECTION_DYNSYM, SECTION_DYNSTR, bounds ? &bounds->exported : NULL);
     array_each (query, &search.queries)
         query->is_answered = query->name != NULL;
     if (!is_finished(&search))
-        search_table(&search, debug ? debug : file, SECTION_SYMTAB, SECTION_STRTAB);
+        search_table(&search, debug ? debug : file, SECTION_SYMTAB, SECTION_STRTAB, bounds ? &bounds->all : NULL);
     for (size_t i = 0; i < COUNT_OF(plt_layouts); i++)
         search_stubs(&search, file, &plt_layouts[i]);
     if (!is_finished(&search))

@@ -1,7 +1,6 @@
 /* Finds the functions around addresses of an ELF file.
  *
- * No table is kept, since one can be far larger than the agent: callers gather their addresses, and one pass over the
- * file answers all of them. */
+ * A table can be far larger than the agent, so callers gather their addresses, and one pass answers all of them. */
 #pragma once
 
 #include "agent/symbols/elf_file.h"
@@ -22,9 +21,23 @@ struct symbol_query {
     unsigned aliases_seen;
 };
 
-/* Sorts the queries by address and answers them. `debug` is the separate debug file, or NULL. */
+/* Where the symbols of a file's two tables lie, in the tables' order. With them, a later pass reads only those that it
+ * wants. They are kept as far as the budget has room. `{budget}` has none yet. */
+struct symbol_bounds {
+    struct budget *budget;
+    struct kept_bounds {
+        struct symbol_extent {
+            uint32_t start, size;
+        } * items;
+        size_t count;
+    } exported, all;
+};
+
+void symbol_bounds_free(struct symbol_bounds *bounds);
+
+/* Sorts the queries by address and answers them. `debug` is the separate debug file, or NULL. `bounds` may be NULL. */
 void symbols_find(struct budget *budget, const struct elf_file *file, const struct elf_file *debug,
-                  struct symbol_query *queries, size_t count);
+                  struct symbol_bounds *bounds, struct symbol_query *queries, size_t count);
 
 /* Sets `is_fortran_io` in answered queries of libgfortran. Its files for I/O are linked side by side, so their code
  * reaches from the first entry point of a statement to the first export after the last. */

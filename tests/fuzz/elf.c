@@ -32,8 +32,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         size_t count = 0;
         for (uint64_t offset = 0; offset < size && count < QUERY_COUNT_MAX; offset += 7)
             count += elf_file_address(&file, offset, &queries[count].address);
-        symbols_find(&budget, &file, size % 2 ? &file : NULL, queries, count);
-        check_answers(&budget, queries, count);
+        struct budget bounds_budget = {&budget, 4 * KIB};
+        struct symbol_bounds bounds = {&bounds_budget};
+        for (size_t pass = 0; pass < 2; pass++) {
+            symbols_find(&budget, &file, size % 2 ? &file : NULL, &bounds, queries, count);
+            check_answers(&budget, queries, count);
+            for (size_t i = 0; i < count; i++)
+                queries[i] = (struct symbol_query){queries[i].address};
+        }
+        symbol_bounds_free(&bounds);
 
 #if HAVE_STACKS
         interpreter_read(&(struct interpreter){0}, descriptor, &(struct error){{0}});

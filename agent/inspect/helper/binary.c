@@ -182,7 +182,7 @@ static void name_slots(const struct elf_file *file, struct symbol_query *queries
 
 void binary_find_callees(const struct binary *binary, struct symbol_query *callees, size_t count)
 {
-    symbols_find(NULL, &binary->file, binary->has_debug ? &binary->debug : NULL, callees, count);
+    symbols_find(NULL, &binary->file, binary->has_debug ? &binary->debug : NULL, NULL, callees, count);
     name_slots(&binary->file, callees, count);
     for (struct symbol_query *callee = callees; callee < callees + count; callee++)
         if (callee->name)
