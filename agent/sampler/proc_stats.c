@@ -185,12 +185,16 @@ static bool read_totals(struct task *task, struct task_totals *totals, struct ta
     counters[TASK_USER_NS] = status->user_ns;
     counters[TASK_SYSTEM_NS] = status->system_ns;
     counters[TASK_RUNQUEUE_NS] = schedule.runqueue_ns;
-    counters[TASK_CONTEXT_SWITCHES] = schedule.turns;
     counters[TASK_PAGE_FAULTS] = status->page_faults;
-    struct task_switches switches = {counters[TASK_MIGRATIONS]};
-    bool has_switches = procfs_read_switches(pid, task->tid, &switches);
-    counters[TASK_MIGRATIONS] = switches.migrations;
-    totals->voluntary_switches = has_switches ? switches.voluntary : schedule.turns + totals->run_ns;
+    /* A thread that has kept its CPU has neither slept nor moved. */
+    if (!has_schedule || status->is_asleep || task->totals.is_asleep ||
+        schedule.turns != counters[TASK_CONTEXT_SWITCHES]) {
+        struct task_switches switches = {counters[TASK_MIGRATIONS]};
+        bool has_switches = procfs_read_switches(pid, task->tid, &switches);
+        counters[TASK_MIGRATIONS] = switches.migrations;
+        totals->voluntary_switches = has_switches ? switches.voluntary : schedule.turns + totals->run_ns;
+    }
+    counters[TASK_CONTEXT_SWITCHES] = schedule.turns;
     struct task_transfers transfers;
     if (procfs_read_transfers(pid, task->tid, &transfers)) {
         counters[TASK_READ_BYTES] = transfers.read_bytes;

@@ -23,6 +23,7 @@ struct function {
     uint64_t key;
     struct code_kind kind;
     bool is_fortran_io;
+    uint32_t symbol_length;
     char *symbol; /* NULL for code that lies in no known function */
 };
 
@@ -242,6 +243,7 @@ static struct function describe(struct modules *modules, const struct module *mo
         .kind = {category_of_function(category_rule_of_module(text_of(module->name)), symbol),
                  polling_call_of(text_of(module->name), symbol)},
         .is_fortran_io = query->is_fortran_io,
+        .symbol_length = (uint32_t)symbol.length,
         .symbol = text_copy(&modules->function_budget, symbol),
     };
 }
@@ -355,7 +357,8 @@ struct stack_frame module_frame(const struct module *module, uint64_t offset)
     struct text name = text_of(module ? module->name : "");
     if (!function || !function->symbol)
         return (struct stack_frame){.module = name, .symbol = TEXT(UNKNOWN_SITE_NAME)};
-    return (struct stack_frame){function->key, name, text_of(function->symbol), function->is_fortran_io};
+    return (struct stack_frame){
+        function->key, name, {function->symbol, function->symbol_length}, function->is_fortran_io};
 }
 
 bool module_function(const struct module *module, uint64_t offset, struct code_range *range)
