@@ -8,7 +8,7 @@
 #define LOOK_INTERVAL_MIN_NS (20 * MILLISECOND_NS)
 #define LOOK_INTERVAL_MAX_NS (100 * MILLISECOND_NS)
 #define CALM_INTERVAL_MAX_NS (500 * MILLISECOND_NS)
-enum { AGE_PER_LOOK_INTERVAL = 250, CALM_PER_LOOK_INTERVAL = 16 };
+enum { AGE_PER_LOOK_INTERVAL = 250, CALM_PER_LOOK_INTERVAL = 8 };
 
 /* While a job is this young, the timer also watches for busy threads that fall asleep and, if the threads are few, for
  * those that go from one sleep to the next. */
