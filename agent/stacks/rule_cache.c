@@ -23,6 +23,7 @@ struct row {
 struct table {
     bool is_usable, is_loader;
     struct elf_file file;
+    struct recent_reads reads;
     struct frame_index index;
     ARRAY(struct row) rows; /* sorted and disjoint */
 };
@@ -99,6 +100,7 @@ static struct table *open_table(struct rule_cache *cache, struct module_file fil
         *keyed_add(&cache->tables, file.version) = table = budget_alloc(&cache->budget, sizeof *table);
         table->is_usable = elf_file_open(&table->file, file.descriptor) && table->file.is_64_bit &&
                            table->file.machine == cache->machine->elf_machine;
+        table->file.recent = &table->reads;
         if (table->is_usable)
             frame_index_open(&table->index, &cache->budget, &table->file);
         table->is_loader = elf_file_string(&table->file, SECTION_DYNSTR, table->file.soname, &cache->image) &&

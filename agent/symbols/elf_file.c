@@ -112,13 +112,26 @@ bool elf_file_address(const struct elf_file *file, uint64_t offset, uint64_t *ad
     return false;
 }
 
-size_t elf_file_read(const struct elf_file *file, enum section section, uint64_t at, void *bytes, size_t size)
+static size_t read_section(const struct elf_file *file, enum section section, uint64_t at, void *bytes, size_t size)
 {
     const struct extent *extent = &file->sections[section];
     if (at >= extent->size)
         return 0;
     ssize_t length = pread(file->descriptor, bytes, (size_t)MIN(size, extent->size - at), (off_t)(extent->offset + at));
     return length < 0 ? 0 : (size_t)length;
+}
+
+size_t elf_file_read(const struct elf_file *file, enum section section, uint64_t at, void *bytes, size_t size)
+{
+    struct recent_read *read = file->recent ? &file->recent->slots[at % COUNT_OF(file->recent->slots)] : NULL;
+    if (!read || section != SECTION_EH_FRAME || size > sizeof read->bytes)
+        return read_section(file, section, at, bytes, size);
+    if (!read->length || read->at != at) {
+        read->at = at;
+        read->length = read_section(file, section, at, read->bytes, sizeof read->bytes);
+    }
+    memcpy(bytes, read->bytes, MIN(size, read->length));
+    return MIN(size, read->length);
 }
 
 bool elf_file_string(const struct elf_file *file, enum section section, uint64_t at, struct buffer *string)

@@ -31,6 +31,15 @@ struct extent {
 
 enum { CODE_SEGMENTS_MAX = 16, BUILD_ID_SIZE_MAX = 64 };
 
+/* What was lately read of the unwinding table. Each rule needs two of its records twice, and one is mostly the same. */
+struct recent_reads {
+    struct recent_read {
+        uint64_t at;
+        size_t length;
+        char bytes[256];
+    } slots[7];
+};
+
 struct elf_file {
     int descriptor; /* borrowed */
     bool is_64_bit;
@@ -43,6 +52,7 @@ struct elf_file {
     char build_id[2 * BUILD_ID_SIZE_MAX + 1]; /* in hexadecimal; empty if there is none */
     uint64_t soname;                          /* an offset into SECTION_DYNSTR; 0 if there is none */
     uint64_t stub_slots;                      /* the address of the GOT's part for the PLT */
+    struct recent_reads *recent;              /* NULL unless the owner gives it room */
 };
 
 /* Reads the headers. False unless ELF in this machine's byte order. There is nothing to close. */
