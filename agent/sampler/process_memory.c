@@ -184,6 +184,18 @@ static void send_totals(struct process_watch *watch, struct common_limits *limit
             &(struct reading){GAUGE_NODE_MEMORY, 0, size, .limit = common_limit(limits, node.first->cgroup)});
 }
 
+/* Beside a shell or a small launcher, the largest process's own size is near enough to the sum. */
+static bool has_much_to_share(const struct process_watch *watch)
+{
+    uint64_t all = 0, largest = 0;
+    array_each (process, &watch->all) {
+        uint64_t size = is_alive(process) ? process->use.resident : 0;
+        all += size;
+        largest = MAX(largest, size);
+    }
+    return all - largest > all / SHARED_CHANGE_DIVISOR || watch->shared_count;
+}
+
 void process_memory_update(struct process_watch *watch, int64_t now_ns)
 {
     struct common_limits limits = {0};
@@ -193,7 +205,7 @@ void process_memory_update(struct process_watch *watch, int64_t now_ns)
         if (!process->facts.end.kind)
             poll_process(watch, process, &limits, now_ns);
     }
-    if (watch->all.count > 1)
+    if (has_much_to_share(watch))
         read_shares(watch, now_ns);
     send_totals(watch, &limits, now_ns);
 }
