@@ -144,7 +144,7 @@ static void parse_numbers(char *text, uint64_t *numbers, size_t count)
         numbers[i] = strtoull(text, &text, 10);
 }
 
-bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status)
+static bool parse_status(char *content, struct task_status *status)
 {
     /* Fields of /proc/PID/stat, numbered as in proc(5). */
     enum {
@@ -163,9 +163,6 @@ bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status)
         RESIDENT = 24
     };
     enum { FORKED_WITHOUT_EXEC = 0x40 };
-    char content[SHORT_FILE_SIZE];
-    if (!read_short(pid, tid, "stat", content))
-        return false;
     char *name = strchr(content, '('), *name_end = strrchr(content, ')');
     if (!name || !name_end || strlen(name_end) < strlen(") R "))
         return false;
@@ -190,6 +187,18 @@ bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status)
     };
     snprintf(status->name, sizeof status->name, "%.*s", (int)(name_end - name - 1), name + 1);
     return true;
+}
+
+bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status)
+{
+    char content[SHORT_FILE_SIZE];
+    return read_short(pid, tid, "stat", content) && parse_status(content, status);
+}
+
+bool procfs_poll_status(uint32_t pid, uint32_t tid, struct task_status *status)
+{
+    char content[SHORT_FILE_SIZE];
+    return read_polled(pid, tid, "stat", content) && parse_status(content, status);
 }
 
 /* Parses the last number of a line such as "NSpid:\t4711\t7". */

@@ -48,6 +48,9 @@ struct task_status {
 };
 bool procfs_read_status(uint32_t pid, uint32_t tid, struct task_status *status);
 
+/* The same from a file that may stay open, and that then does not show that procfs has begun to hide the thread. */
+bool procfs_poll_status(uint32_t pid, uint32_t tid, struct task_status *status);
+
 struct process_origin {
     uint32_t inner_pid; /* as the process sees it, in its container */
     uint32_t owner;     /* of the files that it makes */

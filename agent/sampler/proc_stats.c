@@ -179,7 +179,7 @@ static bool read_totals(struct task *task, struct task_totals *totals, struct ta
     bool has_schedule = procfs_read_schedule(pid, task->tid, &schedule);
     if (has_schedule && schedule.run_ns == totals->run_ns)
         return true;
-    if (!procfs_read_status(pid, task->tid, status))
+    if (!(task->is_refused ? procfs_read_status : procfs_poll_status)(pid, task->tid, status))
         return false;
     totals->run_ns = has_schedule ? schedule.run_ns : status->user_ns + status->system_ns;
     counters[TASK_USER_NS] = status->user_ns;
