@@ -6,6 +6,8 @@ enum {
     WORD_SIZE = 8,
     SCANNED_SIZE = 512,
     GUESSES_MAX = 4, /* frames without rules in one stack */
+    EXPECTED_STACK_COUNT = 256,
+    EXPECTED_DEPTH = 32,
 
     /* Looking up one function takes a pass over a module's symbols, so fruitless lookups are rationed. */
     LOOKUP_PRICE = 64,
@@ -25,7 +27,9 @@ struct unwinder {
     struct rule_cache *rules;
     unsigned lookup_credit;               /* each sample earns 1 */
     struct frame frames[STACK_DEPTH_MAX]; /* of the last stack */
-    size_t depth;
+
+    /* Where the frames of recent stacks ended, from the stack pointer on and by its hash. */
+    uint16_t expected[EXPECTED_STACK_COUNT][EXPECTED_DEPTH];
 };
 
 /* The unwinding of one sample. */
@@ -315,14 +319,27 @@ static bool climb(struct walk *walk, struct frame *frame)
     return false;
 }
 
-/* The copy is in no cache, and each step depends on the last. But the frames mostly lie where the last stack's did. */
-static void prefetch_frames(const struct walk *walk)
+/* The copy is in no cache, and each step depends on the last. But stacks that end at one address are mostly the same.
+ */
+static uint16_t *slots_expected(const struct walk *walk)
 {
-    for (size_t i = 1; i < walk->unwinder->depth; i++) {
-        uint64_t at = walk->unwinder->frames[i].registers[walk->machine->sp] - WORD_SIZE - walk->copied_from;
-        if (at < walk->copy->stack_size)
-            __builtin_prefetch(walk->copy->ring + ((walk->copy->stack_at + at) & (walk->copy->ring_size - 1)));
-    }
+    return walk->unwinder->expected[(walk->copied_from * 0x9e3779b97f4a7c15U >> 32) % EXPECTED_STACK_COUNT];
+}
+
+static void prefetch_slots(const struct walk *walk)
+{
+    const struct stack_copy *copy = walk->copy;
+    const uint16_t *slots = slots_expected(walk);
+    for (size_t i = 0; i < EXPECTED_DEPTH && slots[i]; i++)
+        __builtin_prefetch(copy->ring + ((copy->stack_at + slots[i] - 1) & (copy->ring_size - 1)));
+}
+
+static void note_slots(const struct walk *walk)
+{
+    uint16_t *slots = slots_expected(walk);
+    for (size_t i = 1; i <= EXPECTED_DEPTH; i++)
+        slots[i - 1] =
+            i < walk->stack->depth ? (uint16_t)(unwinder_frame_bottom(walk->unwinder, i) - walk->copied_from) : 0;
 }
 
 static void run(struct walk *walk, struct frame *frame)
@@ -333,9 +350,9 @@ static void run(struct walk *walk, struct frame *frame)
     stack->depth = 0;
     stack->missed = (struct address_range){0};
     stack->frames[0] = (struct code_location){0};
-    prefetch_frames(walk);
+    prefetch_slots(walk);
     stack->is_complete = climb(walk, frame);
-    unwinder->depth = stack->depth;
+    note_slots(walk);
     stack->depth = MAX(stack->depth, 1);
 }
 
