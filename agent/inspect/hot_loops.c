@@ -36,7 +36,7 @@ struct hot_loops {
 
     int64_t period_start_ns;
     uint64_t sample_count, previous_sample_count;
-    uint64_t total_ns, period_count;
+    uint64_t total_ns;
     bool is_ending;
     struct map cold_counts; /* samples, by identity */
     KEYED(struct waiting) backlog;
@@ -236,9 +236,6 @@ static void end_period(struct hot_loops *loops)
 {
     sweep_backlog(loops, false);
     forget_unused_functions(loops);
-    if (loops->period_count++ == 0) /* most turn hot in the first, so none waits beyond its end */
-        array_each (function, &loops->functions)
-            (*function)->weight_ns += DUE_WEIGHT_NS;
     map_free(&loops->cold_counts);
     loops->previous_sample_count = loops->sample_count;
     loops->sample_count = 0;
