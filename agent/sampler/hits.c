@@ -54,11 +54,8 @@ static void add_frame(struct hits *hits, struct hit *hit, struct code_location l
 {
     *array_push(hits->budget, &hits->frames) = location;
     hit->depth++;
-    if (!location.module)
-        return;
-    module_hold(location.module);
-    if (!python_is_frame(location))
-        module_want(hits->stats->tasks->modules, location.module, hit->task->process->pid, location.offset);
+    if (location.module)
+        module_hold(location.module);
 }
 
 void hits_add_frames(struct hits *hits, struct hit *hit, const struct recent_stack *stack)
@@ -274,9 +271,21 @@ bool hits_follow(struct hits *hits)
     return HAVE_STACKS && hits->python && python_follow(hits->python);
 }
 
+static void resolve_frames(const struct hits *hits)
+{
+    struct modules *modules = hits->stats->tasks->modules;
+    array_each (hit, &hits->queue) {
+        const struct code_location *frames = hits->frames.items + hit->first_frame;
+        for (const struct code_location *frame = frames; frame < frames + hit->depth; frame++)
+            if (frame->module && !python_is_frame(*frame))
+                module_want(modules, frame->module, hit->task->process->pid, frame->offset);
+    }
+    modules_resolve(modules);
+}
+
 void hits_record(struct hits *hits)
 {
-    modules_resolve(hits->stats->tasks->modules);
+    resolve_frames(hits);
     size_t held_count = hits->frames.count;
     array_each (hit, &hits->queue) {
         if (HAVE_STACKS && hit->python_sample)

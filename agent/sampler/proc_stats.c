@@ -23,7 +23,7 @@ enum { DELAY_DIVISOR = 8 };
 /* A procfs poll costs tens of microseconds. Allow one per this much of the job's CPU time, plus a few per second for
  * idle jobs. */
 #define POLL_PRICE_NS (250 * MILLISECOND_NS)
-enum { FREE_POLLS_PER_SECOND = 8, THOROUGH_POLLS_PER_SECOND = 128, STIRRING_POLLS_MAX = 16 };
+enum { FREE_POLLS_PER_SECOND = 4, THOROUGH_POLLS_PER_SECOND = 128, STIRRING_POLLS_MAX = 16 };
 
 /* Samples see only the user-mode part of a system call. Each sample in a polling call claims up to this many periods
  * of the thread's system time for that call. */
