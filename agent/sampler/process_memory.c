@@ -5,7 +5,6 @@
 #include "agent/sampler/process_watch.h"
 
 #define REFRESH_NS (2 * GAUGE_HOLD_NS / 3)
-#define LOADING_MAX_NS (3 * SECOND_NS)
 #define SETTLED_SHARES_NS (120 * SECOND_NS)
 #define SHARE_READING_MAX_NS (5 * MILLISECOND_NS) /* in one update, or else one process */
 
@@ -80,18 +79,6 @@ static bool has_outdated_shares(const struct process_watch *watch)
     return change > all / SHARED_CHANGE_DIVISOR;
 }
 
-/* While programs load, their shares would be outdated at once. */
-static bool is_loading(struct process_watch *watch, int64_t now_ns)
-{
-    uint64_t shareable = 0;
-    array_each (process, &watch->all)
-        shareable += is_alive(process) ? process->use.resident - process->use.anonymous : 0;
-    if (!differ(shareable, watch->shareable_size, SHARED_CHANGE_DIVISOR))
-        watch->settled_ns = now_ns;
-    watch->shareable_size = shareable;
-    return watch->settled_ns != now_ns && now_ns - watch->settled_ns < LOADING_MAX_NS;
-}
-
 /* Shares also drift, as pages are copied after a fork, or as those who had a part in them end. */
 static bool may_have_drifted(const struct process_watch *watch)
 {
@@ -108,7 +95,7 @@ static bool may_have_drifted(const struct process_watch *watch)
 /* A round may take many updates. Its shares count only once it is whole, since they add up only if read together. */
 static void read_shares(struct process_watch *watch, int64_t now_ns)
 {
-    if (is_loading(watch, now_ns) || now_ns < throttle_due_ns(watch->share_throttle, share_rest))
+    if (now_ns < throttle_due_ns(watch->share_throttle, share_rest))
         return;
     int64_t age_ns = now_ns - watch->shares_read_ns;
     if (!watch->next_shared && !has_outdated_shares(watch) &&

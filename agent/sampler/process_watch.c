@@ -16,7 +16,7 @@ void process_watch_open(struct process_watch *watch, struct proc_stats *stats)
 {
     *watch = (struct process_watch){stats, .all.indices.budget = stats->tasks->budget};
     watch->old_kills = watch->kills = memory_count_kills(NULL);
-    watch->kills_read_ns = watch->settled_ns = clock_monotonic_ns();
+    watch->kills_read_ns = clock_monotonic_ns();
 }
 
 static void describe(const struct process_watch *watch, struct watched_process *process)

@@ -43,8 +43,6 @@ struct process_watch {
     size_t next_shared;  /* the index of the process whose share is read next */
     size_t shared_count; /* of the processes in the last whole round */
     int64_t shares_read_ns;
-    uint64_t shareable_size; /* of all resident memory but the anonymous, at the last update */
-    int64_t settled_ns;      /* when that was last found unchanged */
     struct throttle share_throttle;
 
     /* The node's count of kills for want of memory. Those up to `old_kills` are stale, or put down to a process. */
