@@ -6,6 +6,7 @@ endif
 # project/test_unit.py runs each.
 unit_tests = {
   'agent/unit_batcher_stacks': [agent, aggregator],
+  'agent/unit_bell': [agent, libperfweir],
   'agent/unit_jit_index': agent,
   'agent/unit_lacking': agent,
   'agent/unit_outbox': agent,
