@@ -12,17 +12,25 @@ static struct last_position *position_of_task(const struct hits *hits, struct ta
     return task->position;
 }
 
-/* A thread that comes out of such a call has been answered by its peers. */
+/* These return whether or not the peers have answered. */
+static bool call_polls(const struct call *call)
+{
+    static const char *const prefixes[] = {
+        "MPI_Test",     "MPI_I",        "MPI_Wtime",      "MPI_Request_get_status", "MPI_Parrived",
+        "MPI_Win_test", "MPI_Win_lock", "MPI_Win_unlock", "MPI_Win_flush",          "MPI_Win_sync",
+        "omp_test_",    "omp_get_",     "GOMP_taskyield", "__kmpc_omp_taskyield"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (text_starts_with(call->name, prefixes[i]))
+            return true;
+    return false;
+}
+
+/* A thread that comes out of such a call has been answered by its peers. A stripped OpenMP runtime's barrier has no
+ * name on the stack. */
 static bool call_blocks(const struct call *call)
 {
-    static const char *const polling[] = {"MPI_Test", "MPI_I",       "MPI_Wtime", "MPI_Request_get_status",
-                                          "MPI_Win_", "MPI_Parrived"};
-    if (!call->is_named || (call->category != CATEGORY_MPI && call->category != CATEGORY_OPENMP))
-        return false;
-    for (size_t i = 0; i < COUNT_OF(polling); i++)
-        if (text_starts_with(call->name, polling[i]))
-            return false;
-    return call->category == CATEGORY_MPI || text_contains(call->name, TEXT("barrier"));
+    return (call->category == CATEGORY_OPENMP || (call->category == CATEGORY_MPI && call->is_named)) &&
+           !call_polls(call);
 }
 
 /* A cut stack that agrees with the last whole one, as far as it goes, does not show that the thread has moved. */
