@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/procfs.h"
 
 enum { ESTABLISHED = 1, REPLY_SIZE = 16 * 1024, TOTAL_MASK = INT32_MAX };
@@ -31,7 +32,8 @@ static void add_socket(struct reading *reading, const struct nlmsghdr *message)
     uint32_t earlier = map_get(&reading->earlier, socket->idiag_inode);
     map_put(&reading->traffic->totals, socket->idiag_inode, total);
     if (socket->idiag_inode && earlier != MAP_ABSENT && ((total - earlier) & TOTAL_MASK) >= reading->busy_kib)
-        map_put(&reading->traffic->busy, socket->idiag_inode, 0);
+        map_put(&reading->traffic->busy, socket->idiag_inode,
+                MIN(info.tcpi_last_data_recv, info.tcpi_last_data_sent) & TOTAL_MASK);
 }
 
 static void add_family(struct reading *reading, int diagnostics, uint8_t family)
@@ -63,16 +65,26 @@ void tcp_traffic_read(struct tcp_traffic *traffic, uint64_t size)
     map_free(&reading.earlier);
 }
 
-static bool is_busy_socket(void *busy, const char *target)
+struct search {
+    const struct map *busy;
+    uint32_t age_ms;
+};
+
+static bool note_socket(void *context, const char *target)
 {
     static const char prefix[] = "socket:[";
-    return text_starts_with(text_of(target), prefix) &&
-           map_get(busy, strtoull(target + strlen(prefix), NULL, 10)) != MAP_ABSENT;
+    struct search *search = context;
+    if (text_starts_with(text_of(target), prefix))
+        search->age_ms = MIN(search->age_ms, map_get(search->busy, strtoull(target + strlen(prefix), NULL, 10)));
+    return false;
 }
 
-bool tcp_traffic_involves(struct tcp_traffic *traffic, uint32_t pid)
+int64_t tcp_traffic_age_ns(struct tcp_traffic *traffic, uint32_t pid)
 {
-    return traffic->busy.count && procfs_find_descriptor(pid, is_busy_socket, &traffic->busy) >= 0;
+    struct search search = {&traffic->busy, MAP_ABSENT};
+    if (traffic->busy.count)
+        procfs_find_descriptor(pid, note_socket, &search);
+    return search.age_ms == MAP_ABSENT ? -1 : search.age_ms * MILLISECOND_NS;
 }
 
 void tcp_traffic_forget(struct tcp_traffic *traffic)

@@ -7,13 +7,13 @@
 /* `{.totals.budget = budget, .busy.budget = budget}` knows nothing. Both are keyed by a socket's inode. */
 struct tcp_traffic {
     struct map totals; /* of KiB, at the last reading */
-    struct map busy;
+    struct map busy;   /* how many milliseconds ago it last moved data */
 };
 
 /* A socket is busy if it has moved at least `size` bytes since the reading before. */
 void tcp_traffic_read(struct tcp_traffic *traffic, uint64_t size);
 
-/* Whether the process holds a busy socket. */
-bool tcp_traffic_involves(struct tcp_traffic *traffic, uint32_t pid);
+/* How long before the reading one of the process's busy sockets last moved data; -1 if it has none. */
+int64_t tcp_traffic_age_ns(struct tcp_traffic *traffic, uint32_t pid);
 
 void tcp_traffic_forget(struct tcp_traffic *traffic);

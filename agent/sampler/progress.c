@@ -175,20 +175,21 @@ static void update_task(struct hits *hits, const struct cast *cast, const struct
 }
 
 /* One message can take longer than a hang does, on a slow network. A reading takes the kernel a millisecond, so there
- * are few of them unless they are the only sign of progress. */
+ * are few. One that spans other progress may show only what led up to that. */
 static void watch_traffic(struct hits *hits, int64_t now_ns)
 {
-    int64_t elapsed_ns = now_ns - hits->traffic_read_ns;
-    bool is_transferring = hits->progressed_ns == hits->traffic_read_ns;
-    if (!is_transferring && MIN(elapsed_ns, now_ns - hits->progressed_ns) < TRAFFIC_INTERVAL_NS)
+    int64_t elapsed_ns = now_ns - hits->traffic_read_ns, quiet_ns = now_ns - hits->progressed_ns;
+    if (MIN(elapsed_ns, quiet_ns) < TRAFFIC_INTERVAL_NS)
         return;
-    tcp_traffic_read(&hits->traffic, TRANSFER_MIN * (uint64_t)MAX(elapsed_ns / SECOND_NS, 1));
+    tcp_traffic_read(&hits->traffic, TRANSFER_MIN * (uint64_t)(elapsed_ns / SECOND_NS));
     hits->traffic_read_ns = now_ns;
-    array_each (process, &hits->stats->tasks->processes)
-        if (tcp_traffic_involves(&hits->traffic, (*process)->pid)) {
-            progress_note(hits, now_ns);
+    array_each (process, &hits->stats->tasks->processes) {
+        int64_t age_ns = quiet_ns >= elapsed_ns ? tcp_traffic_age_ns(&hits->traffic, (*process)->pid) : -1;
+        if (age_ns >= 0)
+            progress_note(hits, now_ns - age_ns);
+        if (age_ns >= 0 && age_ns < SECOND_NS)
             return;
-        }
+    }
 }
 
 void progress_update(struct hits *hits, int64_t now_ns)
@@ -214,7 +215,7 @@ void progress_update(struct hits *hits, int64_t now_ns)
     }
     map_free(&cast.locked);
 
-    if (any_has_run)
+    if (any_has_run || now_ns - hits->progressed_ns < HUNG_AFTER_NS) /* a sender may sleep for long */
         watch_traffic(hits, now_ns);
 
     /* One thread that stirs among many idle ones must be found before the job counts as hung. */
