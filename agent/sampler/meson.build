@@ -1,4 +1,5 @@
 agent_sources += files(
+  'breakpoint.c',
   'counters.c',
   'counting.c',
   'event_list.c',
@@ -12,7 +13,6 @@ agent_sources += files(
   'progress.c',
   'recent_stacks.c',
   'reconcile.c',
-  'return_watch.c',
   'ring_records.c',
   'ring_sizes.c',
   'rings.c',

@@ -76,7 +76,7 @@ static void note(struct hits *hits, const struct hit *hit, const struct judged_s
     last->is_in_blocking_call = call != SITE_NONE && hit->is_complete && call_blocks(&judged->call);
     last->caller = first < depth ? locations[first] : (struct code_location){0};
     if (has_moved)
-        return_watch_close(&last->progress.watch);
+        breakpoint_clear(&last->progress.at_return);
     last->is_at_mutex = call != SITE_NONE && call_takes_lock(judged->call.category, judged->call.name);
     last->has_communicated |= call != SITE_NONE && hit->task->process->has_rank &&
                               (judged->call.category == CATEGORY_MPI || judged->call.category == CATEGORY_GPU);
@@ -216,7 +216,8 @@ void position_retire(struct hits *hits, struct task *task)
         return;
     if (last->key && (last->updated_ns > task->born_ns || task->process->pid == task->process->target->pid))
         send_position(hits, task);
-    return_watch_close(&last->progress.watch);
+    breakpoint_clear(&last->progress.at_return);
+    breakpoint_clear(&last->progress.at_copy);
     array_free(hits->budget, &last->frames);
     budget_free(hits->budget, last);
     task->position = NULL;

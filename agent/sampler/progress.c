@@ -138,20 +138,36 @@ static bool leads(const struct tasks *tasks, const struct cast *cast, const stru
     return first == task || !first || !first->position || first->position->cause == SLEEP_FUTEX;
 }
 
-/* A watch costs the thread one trap, so it is opened only where nothing else shows progress. */
-static void watch_call(struct hits *hits, const struct task *task, int64_t now_ns)
+static uint64_t return_address_of(const struct task *task)
 {
+    struct code_location caller = task->position->caller;
+    uint64_t call_end = address_space_address_of(&task->process->space, caller.module, caller.offset);
+    return call_end ? call_end + 1 : 0;
+}
+
+/* Where the kernel or the network moves a message, a thread is always sampled inside MPI. So breakpoints tell whether
+ * it returns from a blocking call, or has the kernel copy while it polls. They are set only if nothing else shows
+ * progress. */
+static void watch_messages(struct hits *hits, const struct task *task, int64_t now_ns)
+{
+    struct tasks *tasks = hits->stats->tasks;
     struct last_position *last = task->position;
-    struct return_watch *watch = &last->progress.watch;
-    if (return_watch_has_seen(watch)) {
+    struct thread_progress *own = &last->progress;
+    bool has_returned = breakpoint_take_hit(&own->at_return), has_copied = breakpoint_take_hit(&own->at_copy);
+    if (has_returned || has_copied)
         progress_note(hits, now_ns);
-        return_watch_close(watch);
-        return_watch_open(watch, task, last->caller);
-    } else if (!watch->is_open && last->is_in_blocking_call && (last->progress.wait_ns || has_run(task)) &&
-               now_ns - MAX(last->position.since_ns, hits->progressed_ns) > STANDING_FROM_NS &&
-               !task_is_service(task) && rings_has_spare_descriptors(hits->stats->tasks->plan.rings)) {
-        return_watch_open(watch, task, last->caller);
-    }
+    if (now_ns - hits->progressed_ns <= STANDING_FROM_NS || task_is_service(task))
+        return;
+    bool stands = last->is_in_blocking_call && now_ns - last->position.since_ns > STANDING_FROM_NS &&
+                  (own->wait_ns || has_run(task));
+    if (stands && !own->at_return.address && rings_has_spare_descriptors(tasks->plan.rings))
+        breakpoint_set(&own->at_return, task->tid, return_address_of(task));
+    bool may_copy =
+        last->has_communicated && (int64_t)added_to(task, TASK_SYSTEM_NS) > (now_ns - last->updated_ns) / 20;
+    if (may_copy && !stands && !own->at_copy.address && rings_has_spare_descriptors(tasks->plan.rings))
+        breakpoint_set(
+            &own->at_copy, task->tid,
+            address_space_find_in_libc(&task->process->space, tasks->modules, task->process->pid, "process_vm_readv"));
 }
 
 static void update_task(struct hits *hits, const struct cast *cast, const struct task *task, int64_t now_ns)
@@ -167,7 +183,7 @@ static void update_task(struct hits *hits, const struct cast *cast, const struct
         progress_note(hits, own->worked_ns);
     else if (is_telling && stirs(task, now_ns) && leads(hits->stats->tasks, cast, task))
         hits->stirred_ns = now_ns;
-    watch_call(hits, task, now_ns);
+    watch_messages(hits, task, now_ns);
     if (has_run(task))
         own->ran_ns = now_ns;
     memcpy(own->counters, task->totals.counters, sizeof own->counters);

@@ -1,15 +1,16 @@
 /* Whether a job gets on. The aggregator calls it hung once none of its nodes has for a while. */
 #pragma once
 
+#include "agent/sampler/breakpoint.h"
 #include "agent/sampler/hits_state.h"
-#include "agent/sampler/return_watch.h"
 
 struct thread_progress {
     uint64_t counters[TASK_COUNTER_COUNT]; /* as of the last update */
     int64_t ran_ns;                        /* the last update by which they had changed */
 
-    unsigned message_credit;   /* from its recent samples that moved a message's data */
-    struct return_watch watch; /* on the blocking call in which it stands */
+    unsigned message_credit;     /* from its recent samples that moved a message's data */
+    struct breakpoint at_return; /* of the blocking call in which it stands */
+    struct breakpoint at_copy;   /* from another process */
 
     /* Of its samples since the last update. */
     uint64_t work_ns, wait_ns;

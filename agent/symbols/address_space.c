@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "agent/symbols/module_file.h"
+#include "agent/symbols/symbols.h"
 
 /* The kernel reports no unmapping, so a JIT compiler's old mappings pile up. At so many more than twice what procfs
  * last showed, the address space is emptied, and filled again from there. */
@@ -144,6 +145,35 @@ uint64_t address_space_address_of(const struct address_space *space, const struc
     array_each (mapping, &space->mappings)
         if (mapping->module == module && offset - mapping->offset < mapping->end - mapping->start)
             return mapping->start + offset - mapping->offset;
+    return 0;
+}
+
+struct named_address {
+    const char *name;
+    uint64_t address;
+};
+
+static void note_if_named(void *context, const Elf64_Sym *symbol, struct text name)
+{
+    struct named_address *wanted = context;
+    if (text_is(name, wanted->name))
+        wanted->address = symbol->st_value;
+}
+
+uint64_t address_space_find_in_libc(const struct address_space *space, struct modules *modules, uint32_t pid,
+                                    const char *name)
+{
+    array_each (mapping, &space->mappings) {
+        struct named_address wanted = {name};
+        struct elf_file file;
+        if (!text_starts_with(module_name(mapping->module), "libc.so") ||
+            !elf_file_open(&file, module_open(modules, mapping->module, pid).descriptor) || !file.is_64_bit)
+            continue;
+        symbols_walk(&file, SECTION_DYNSYM, SECTION_DYNSTR, note_if_named, &wanted);
+        return wanted.address ? address_space_address_of(space, mapping->module,
+                                                         wanted.address - file.code[0].address + file.code[0].offset)
+                              : 0;
+    }
     return 0;
 }
 

@@ -37,4 +37,8 @@ const struct mapping *address_space_find(const struct address_space *space, uint
 /* Where the process has that code; 0 if nowhere. */
 uint64_t address_space_address_of(const struct address_space *space, const struct module *module, uint64_t offset);
 
+/* Where process `pid` has a function that its C library exports; 0 if nowhere. */
+uint64_t address_space_find_in_libc(const struct address_space *space, struct modules *modules, uint32_t pid,
+                                    const char *name);
+
 void address_space_clear(struct budget *budget, struct address_space *space);

@@ -177,11 +177,13 @@ def test_a_leak_has_its_rate_and_its_limit_and_memory_that_has_levelled_off_is_n
 def test_ranks_that_are_never_seen_outside_one_call_hang_unless_they_repeat_it(user, installed):
     program = installed.compile("broadcasts", "broadcasts.c", "-O2", compiler="mpicc.mpich")
     runs = {span: user.launch(*MPIRUN["mpich"], *RUN, "--dir", span, "--", program, span)
-            for span in ("forever", "awhile")}
+            for span in ("forever", "polled", "awhile")}
     began = {span: int(run.stdout.readline()) for span, run in runs.items()}
     assert await_hang(user, "--dir", "awhile")["findings"][0]["since"] == approx(began["awhile"] + 5, abs=2.5)
-    job = await_job(user, lambda job: job["window"]["to"] > began["forever"] + 14, "--dir", "forever")
-    assert (finding(job, "stalled"), [event for event in job["events"] if event["kind"] == "stalled"]) == (None, [])
+    for span in "forever", "polled":
+        until = began[span] + 14
+        job = await_job(user, lambda job: job["window"]["to"] > until, "--dir", span)
+        assert (finding(job, "stalled"), [event for event in job["events"] if event["kind"] == "stalled"]) == (None, [])
     for run in runs.values():
         run.terminate()
         finish(run, None)

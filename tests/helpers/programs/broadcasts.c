@@ -1,7 +1,7 @@
 /* Ranks that do nothing but one broadcast after another, whose data the kernel moves, and keep no count of them. With
  * `forever` they go on until they are killed. With `awhile`, after five seconds the root leaves the others waiting in
- * that same call. With `once` there is just one. A timer's handler and a heartbeat run all along. It prints the Unix
- * time at which it begins. */
+ * that same call. With `polled` each is polled to its end, and with `once` there is just one. A timer's handler and a
+ * heartbeat run all along. It prints the Unix time at which it begins. */
 #include <mpi.h>
 #include <pthread.h>
 #include <signal.h>
@@ -43,6 +43,11 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "once") == 0) {
         MPI_Bcast(message, sizeof message, MPI_CHAR, 0, MPI_COMM_WORLD);
         return MPI_Finalize();
+    }
+    for (MPI_Request request; strcmp(argv[1], "polled") == 0;) {
+        MPI_Ibcast(message, sizeof message, MPI_CHAR, 0, MPI_COMM_WORLD, &request);
+        for (int is_done = 0; !is_done;)
+            MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
     }
     int leaves = rank == 0 && strcmp(argv[1], "awhile") == 0;
     for (time_t until = time(NULL) + 5; !leaves || time(NULL) < until;)
