@@ -189,7 +189,8 @@ def test_ranks_that_are_never_seen_outside_one_call_hang_unless_they_repeat_it(u
         finish(run, None)
 
 
-SLOW_NETWORK = ("unshare", "-c", "--keep-caps", "--net", "sh", "-ec", 'PATH=$PATH:/usr/sbin; ip link set lo up mtu 1500; '
+SLOW_NETWORK = ("unshare", "-c", "--keep-caps", "--net", "sh", "-ec",
+                'PATH=$PATH:/usr/sbin; ip link set lo up mtu 1500; '
                 'tc qdisc add dev lo root tbf rate 5mbit burst 16k latency 20ms; exec "$@"', "sh")
 
 

@@ -29,6 +29,14 @@ static void *beat(void *unused)
     return unused;
 }
 
+static void broadcast_and_poll(void)
+{
+    MPI_Request request;
+    MPI_Ibcast(message, sizeof message, MPI_CHAR, 0, MPI_COMM_WORLD, &request);
+    for (int is_done = 0; !is_done;)
+        MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
+} /* NOLINT(clang-analyzer-optin.mpi.MPI-Checker): it does not know that a test can end a request */
+
 int main(int argc, char **argv)
 {
     int rank;
@@ -44,11 +52,8 @@ int main(int argc, char **argv)
         MPI_Bcast(message, sizeof message, MPI_CHAR, 0, MPI_COMM_WORLD);
         return MPI_Finalize();
     }
-    for (MPI_Request request; strcmp(argv[1], "polled") == 0;) {
-        MPI_Ibcast(message, sizeof message, MPI_CHAR, 0, MPI_COMM_WORLD, &request);
-        for (int is_done = 0; !is_done;)
-            MPI_Test(&request, &is_done, MPI_STATUS_IGNORE);
-    }
+    while (strcmp(argv[1], "polled") == 0)
+        broadcast_and_poll();
     int leaves = rank == 0 && strcmp(argv[1], "awhile") == 0;
     for (time_t until = time(NULL) + 5; !leaves || time(NULL) < until;)
         MPI_Bcast(message, sizeof message, MPI_CHAR, 0, MPI_COMM_WORLD);
