@@ -67,12 +67,13 @@ int module_file_open(uint32_t pid, const char *path, uint64_t inode)
         return copy_vdso();
     if (inode == 0)
         return -1;
-    uint32_t live = procfs_live_id(pid);
-    int descriptor = open_for(live, path, inode);
+    int descriptor = open_for(pid, path, inode);
     if (descriptor >= 0)
         return descriptor;
+    uint32_t live = procfs_live_id(pid);
+    descriptor = live != pid ? open_for(live, path, inode) : -1;
     char executable[PATH_MAX];
-    if (path_format(executable, "/proc/%u/exe", live))
+    if (descriptor < 0 && path_format(executable, "/proc/%u/exe", live))
         descriptor = open_regular(executable, inode);
     return descriptor >= 0 ? descriptor : open_held(live, path, inode);
 }
