@@ -10,5 +10,6 @@ agent_sources += files(
   'maps.c',
   'module_file.c',
   'modules.c',
+  'symbol_index.c',
   'symbols.c',
 )
