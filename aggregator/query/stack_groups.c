@@ -301,12 +301,19 @@ static unsigned tier_of(const struct stack_group *group)
     return SUSPECT_STOPPED + 1 + !stands_out;
 }
 
+/* Of threads that hold each other up, none is likelier. Which of them counts as a worker can change as the job ends. */
+static bool is_main_at_lock(const struct stack_group *group)
+{
+    return group->suspicion == SUSPECT_LOCK && group->thread->tid == group->thread->pid;
+}
+
 static int likeliest_first(const void *left, const void *right)
 {
     const struct stack_group *a = left, *b = right;
     int order = ORDER(tier_of(a), tier_of(b));
     order = order ? order : ORDER(a->ranks.count, b->ranks.count);
     order = order ? order : ORDER(a->suspicion, b->suspicion);
+    order = order ? order : ORDER(is_main_at_lock(b), is_main_at_lock(a));
     order = order ? order : ORDER(b->has_worker, a->has_worker);
     order = order ? order : ORDER(a->thread_count, b->thread_count);
     order = order ? order : ORDER(a->thread->rank, b->thread->rank);

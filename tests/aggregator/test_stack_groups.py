@@ -138,6 +138,20 @@ def test_a_heartbeat_is_not_taken_for_the_culprit_of_a_job_that_was_hung_when_fi
     assert findings(simulation, "stalled")[0]["text"].endswith("ranks 0-1 are in MPI_Allreduce (solver.c:88)")
 
 
+def test_of_two_threads_at_locks_the_main_one_comes_first_though_the_other_did_the_work(simulation):
+    node = node_of(simulation, 0)
+    main, other = (node.thread(tid, pid=100) for tid in (100, 7))
+    node.process(100, main=True)
+    node.add(main, "solve", SAMPLE)
+    node.add(other, "solve", SECOND)
+    node.stand(other, **WORK)
+    simulation.tick(times=5)
+    for thread, source in (main, "a.c:1"), (other, "a.c:2"):
+        node.stand(thread, ["solve"], "wait", "pthread_mutex_lock", "pthread", source)
+    simulation.tick(times=30)
+    assert [group["frames"][0]["source"] for group in simulation.job(stacks=True)["groups"]] == ["a.c:1", "a.c:2"]
+
+
 def test_a_hang_names_the_worker_that_was_killed_long_before(simulation):
     run(simulation, [WORK] * 2, 5)
     node_of(simulation, 0).process(77, ended=simulation.now, signal=9, ended_by="oom_killer")
