@@ -12,7 +12,6 @@ unit_tests = {
   'agent/unit_outbox': agent,
   'agent/unit_readers': agent,
   'agent/unit_sampler': agent,
-  'agent/unit_symbol_index': agent,
   'aggregator/unit_ceiling': aggregator,
   'aggregator/unit_delivery': aggregator,
   'aggregator/unit_listener': aggregator,

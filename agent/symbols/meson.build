@@ -10,6 +10,5 @@ agent_sources += files(
   'maps.c',
   'module_file.c',
   'modules.c',
-  'symbol_index.c',
   'symbols.c',
 )

@@ -14,7 +14,7 @@
 #include "base/procfs.h"
 
 #define JIT_SIZE_MAX (3 * MIB)
-#define BOUNDS_SIZE_MAX (3 * MIB / 2)
+#define BOUNDS_SIZE_MAX MIB
 #define FUNCTIONS_SIZE_MAX (2 * MIB) /* past this, the cache of functions is emptied */
 enum { IDLE_MODULES_MAX = 256 };     /* kept for programs that are started again and again */
 

@@ -67,24 +67,14 @@ static bool could_improve(struct symbol_query *query, uint64_t size)
     return !query->name || size < query->size || (size == query->size && query->aliases_seen++ < ALIASES_MAX);
 }
 
-static bool is_code(const Elf64_Sym *symbol)
-{
-    unsigned type = ELF64_ST_TYPE(symbol->st_info);
-    return (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE) && symbol->st_shndx != SHN_UNDEF &&
-           symbol->st_size;
-}
-
-/* Without Thumb's mark. */
-static uint64_t start_of(const struct elf_file *file, const Elf64_Sym *symbol)
-{
-    return file->machine == EM_ARM ? symbol->st_value & ~UINT64_C(1) : symbol->st_value;
-}
-
 static void offer_symbol(struct search *search, const struct elf_file *file, enum section names,
                          const Elf64_Sym *symbol)
 {
+    unsigned type = ELF64_ST_TYPE(symbol->st_info);
+    if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || symbol->st_shndx == SHN_UNDEF)
+        return;
     bool is_local = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL, has_name = false;
-    uint64_t start = start_of(file, symbol), size = symbol->st_size;
+    uint64_t thumb_bit = file->machine == EM_ARM ? 1 : 0, start = symbol->st_value & ~thumb_bit, size = symbol->st_size;
     for (struct symbol_query *query = first_from(search, start); lies_within(search, query, start, size); query++) {
         if (!could_improve(query, size))
             continue;
@@ -116,58 +106,44 @@ static size_t read_symbols(const struct elf_file *file, enum section table, size
     return count;
 }
 
-static int compare_numbers(const void *left, const void *right)
+static bool is_wanted(struct search *search, uint64_t start, uint64_t size)
 {
-    return ORDER(*(const uint32_t *)left, *(const uint32_t *)right);
+    uint64_t odd = start & 1; /* it may be Thumb's mark */
+    return size && may_be_wanted(search, start, size) &&
+           lies_within(search, first_from(search, start - odd), start - odd, size + odd);
 }
 
-/* It offers the symbols in the table's order, so that a function with very many names gets the same one either way. */
-static void search_index(struct search *search, const struct elf_file *file, enum section table, enum section names,
-                         struct symbol_index *index)
-{
-    ARRAY(uint32_t) numbers = {0};
-    array_each (query, &search->queries) {
-        struct extent_run run = symbol_index_near(index, search->bounds_budget, (uint32_t)query->address);
-        for (const struct symbol_extent *extent = run.first; extent < run.end; extent++)
-            if (query->address - extent->start < extent->size && first_from(search, extent->start) == query)
-                *array_push(search->budget, &numbers) = extent->number;
-    }
-    array_sort(&numbers, compare_numbers);
-    Elf64_Sym symbol;
-    array_each (number, &numbers)
-        if (read_symbols(file, table, *number, &symbol, 1))
-            offer_symbol(search, file, names, &symbol);
-    array_free(search->budget, &numbers);
-}
-
-/* `index` may be NULL. */
+/* `kept` may be NULL. */
 static void search_table(struct search *search, const struct elf_file *file, enum section table, enum section names,
-                         struct symbol_index *index)
+                         struct kept_bounds *kept)
 {
-    if (index && index->extents.items) {
-        search_index(search, file, table, names, index);
+    Elf64_Sym chunk[CHUNK_ENTRIES];
+    size_t all_count = (size_t)(file->sections[table].size / entry_size_of(file));
+    if (kept && kept->count == all_count) {
+        for (size_t i = 0; i < all_count; i++)
+            if (is_wanted(search, kept->items[i].start, kept->items[i].size) && read_symbols(file, table, i, chunk, 1))
+                offer_symbol(search, file, names, chunk);
         return;
     }
-    Elf64_Sym chunk[CHUNK_ENTRIES];
-    bool keeps =
-        index && file->loaded_end <= UINT32_MAX &&
-        symbol_index_open(index, search->bounds_budget, (size_t)(file->sections[table].size / entry_size_of(file)));
+    bool keeps = kept && !kept->items && file->loaded_end <= UINT32_MAX &&
+                 all_count <= budget_room(search->bounds_budget) / sizeof *kept->items;
+    if (keeps)
+        kept->items = budget_resize(search->bounds_budget, NULL, all_count * sizeof *kept->items);
     for (size_t first = 0, count; (count = read_symbols(file, table, first, chunk, CHUNK_ENTRIES)); first += count)
-        for (size_t i = 0; i < count; i++) {
-            if (!is_code(&chunk[i]))
-                continue;
-            uint64_t start = start_of(file, &chunk[i]), size = chunk[i].st_size;
+        for (const Elf64_Sym *symbol = chunk; symbol < chunk + count; symbol++) {
             if (keeps)
-                symbol_index_add(index, (struct symbol_extent){(uint32_t)start, (uint32_t)size, (uint32_t)(first + i)});
-            if (may_be_wanted(search, start, size))
-                offer_symbol(search, file, names, &chunk[i]);
+                kept->items[kept->count++] =
+                    (struct symbol_extent){(uint32_t)symbol->st_value, (uint32_t)symbol->st_size};
+            if (is_wanted(search, symbol->st_value, symbol->st_size))
+                offer_symbol(search, file, names, symbol);
         }
 }
 
 void symbol_bounds_free(struct symbol_bounds *bounds)
 {
-    symbol_index_close(&bounds->exported, bounds->budget);
-    symbol_index_close(&bounds->all, bounds->budget);
+    budget_free(bounds->budget, bounds->exported.items);
+    budget_free(bounds->budget, bounds->all.items);
+    *bounds = (struct symbol_bounds){bounds->budget};
 }
 
 /* Stub i jumps through slot i of the GOT, and that slot's relocation names the function. */

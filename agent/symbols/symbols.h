@@ -4,7 +4,6 @@
 #pragma once
 
 #include "agent/symbols/elf_file.h"
-#include "agent/symbols/symbol_index.h"
 
 struct symbol_query {
     uint64_t address; /* as the file's tables have it */
@@ -22,10 +21,16 @@ struct symbol_query {
     unsigned aliases_seen;
 };
 
-/* Where the functions of a file's two tables lie, as far as the budget has had room. `{budget}` has none yet. */
+/* Where the symbols of a file's two tables lie, in the tables' order. With them, a later pass reads only those that it
+ * wants. They are kept as far as the budget has room. `{budget}` has none yet. */
 struct symbol_bounds {
     struct budget *budget;
-    struct symbol_index exported, all;
+    struct kept_bounds {
+        struct symbol_extent {
+            uint32_t start, size;
+        } * items;
+        size_t count;
+    } exported, all;
 };
 
 void symbol_bounds_free(struct symbol_bounds *bounds);
