@@ -41,6 +41,16 @@ static bool is_part_of_last(const struct last_position *last, const struct hit *
            count <= last->frames.count && memcmp(sites, last->frames.items, count * sizeof *sites) == 0;
 }
 
+/* As is a signal's handler. An OpenMP call is left out, since what it calls is the program's work. */
+static bool is_above_mpi_call(const struct hits *hits, const struct last_position *last, const struct hit *hit)
+{
+    const struct code_location *frames = hits->frames.items + hit->first_frame;
+    for (size_t i = 1; last->is_in_mpi && i < hit->depth; i++)
+        if (frames[i].module == last->caller.module && frames[i].offset == last->caller.offset)
+            return true;
+    return false;
+}
+
 static void note(struct hits *hits, const struct hit *hit, const struct judged_stack *judged, uint32_t call,
                  enum thread_state state)
 {
@@ -58,7 +68,8 @@ static void note(struct hits *hits, const struct hit *hit, const struct judged_s
     if (has_current_ids && last->key && is_part_of_last(last, hit, call, judged->sites + first, depth - first))
         return;
     last->whole_ns = hit->is_complete ? hit->time_ns : 0;
-    if (has_moved && last->is_in_blocking_call && hit->is_complete && !task_is_service(hit->task))
+    if (has_moved && last->is_in_blocking_call && hit->is_complete && !task_is_service(hit->task) &&
+        (call != SITE_NONE || !is_above_mpi_call(hits, last, hit)))
         progress_note(hits, hit->time_ns);
     if (!has_moved && has_current_ids)
         return;
@@ -74,6 +85,7 @@ static void note(struct hits *hits, const struct hit *hit, const struct judged_s
     last->generation = batcher_generation(batcher);
     last->is_sent = last->has_read_status = false;
     last->is_in_blocking_call = call != SITE_NONE && hit->is_complete && call_blocks(&judged->call);
+    last->is_in_mpi = call != SITE_NONE && judged->call.category == CATEGORY_MPI;
     last->caller = first < depth ? locations[first] : (struct code_location){0};
     if (has_moved)
         breakpoint_clear(&last->progress.at_return);

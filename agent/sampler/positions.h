@@ -13,7 +13,7 @@ struct last_position {
     int64_t whole_ns;    /* when a whole stack last showed it, or 0 */
     bool is_sent;
     struct code_location caller; /* of the call that it is in; its module is not held */
-    bool is_in_blocking_call, is_at_mutex;
+    bool is_in_blocking_call, is_in_mpi, is_at_mutex;
     bool has_communicated;  /* it is a rank's, and has ever been seen in MPI or waiting for a GPU */
     enum sleep_cause cause; /* of the last sleep in which it was seen */
 
